@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure, with a message that names the cause and, where there is one, the remedy.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Error {
     pub kind: Kind,
     pub message: String,
@@ -15,7 +17,7 @@ pub struct Error {
     pub lead: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     /// Policy forbids the request. Shown with the prefix `refused: `.
     Refused,
@@ -35,7 +37,7 @@ pub enum Kind {
 }
 
 /// The part of making a connection that failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Step {
     /// The DSN, or a secret or certificate that it refers to.
     Config,

@@ -37,6 +37,10 @@ use crate::gateway::Gateway;
 use crate::{os, runtime};
 
 pub fn main() -> ExitCode {
+    #[cfg(feature = "sqlite")]
+    if std::env::args_os().skip(1).eq([crate::source::sqlite::HELPER_COMMAND]) {
+        crate::source::sqlite::run_helper();
+    }
     logger::install();
     let (status, message) = match run() {
         Ok(()) => return ExitCode::SUCCESS,

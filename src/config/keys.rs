@@ -12,17 +12,20 @@ use super::section::Section;
 use super::tree::{Format, Table};
 use super::{
     Config, Limits, LogFormat, Logging, PiiPattern, ResultFormat, Secret, SecretSource, Server, SourceConfig,
-    access, audit, hub, relay, sources,
+    TempConfig, access, audit, hub, relay, sources, temp,
 };
 use crate::error::Result;
 
 /// The most for any size, so that sums of sizes fit a 32-bit `usize`.
 pub const MAX_BYTES: usize = 1 << 30;
 
+const ONLY_IF_TRUSTED: &str = "counts only in a trusted file; name this one with -c";
+
 /// What every source inherits from `[security]`.
 #[derive(Clone, Debug, Default)]
 pub struct Defaults {
     pub limits: Limits,
+    pub temp: TempConfig,
     /// Whether `max_row_limit` is the operator's own choice, which a relay then cannot raise.
     pub sets_row_limit: bool,
     pub enable_pii_masking: bool,
@@ -44,8 +47,9 @@ pub fn read(found: Option<&Found>, format: Format, root: Table) -> Result<(Confi
     // A file that anyone may have written must not say where tokens and rows go, or which file is overwritten.
     if !is_trusted {
         for key in ["relay", "http", "audit", "clients", "hub"] {
-            root.discard(key, "counts only in a trusted file; name this one with -c")?;
+            root.discard(key, ONLY_IF_TRUSTED)?;
         }
+        security.discard("temp_dir", ONLY_IF_TRUSTED)?;
     }
     let (relay, http, audit) = (root.section("relay")?, root.section("http")?, root.section("audit")?);
     let (clients, hub) = (root.sections("clients")?, root.section("hub")?);
@@ -55,7 +59,8 @@ pub fn read(found: Option<&Found>, format: Format, root: Table) -> Result<(Confi
     let base_dir = absolute.parent().unwrap_or(Path::new(""));
 
     let mut tokens = HashSet::new();
-    let defaults = Defaults::default().refined(&mut security)?;
+    let temp = temp::read(&mut security, base_dir)?;
+    let defaults = Defaults { temp, ..Defaults::default() }.refined(&mut security)?;
     let mut config = Config {
         path: path.map(Path::to_owned),
         server: read_server(server, is_trusted)?,
@@ -100,6 +105,7 @@ impl Defaults {
     pub fn source(&self, name: String, dsn: &str) -> SourceConfig {
         SourceConfig {
             limits: self.limits,
+            temp: self.temp.clone(),
             enable_pii_masking: self.enable_pii_masking,
             blocked_keywords: self.blocked_keywords.clone(),
             ..SourceConfig::new(name, SecretSource::Literal(Secret::new(dsn)))
@@ -117,6 +123,9 @@ impl Defaults {
                 .unwrap_or(base.max_result_bytes),
             max_cell_bytes: section.number("max_cell_bytes", 16..=MAX_BYTES)?.unwrap_or(base.max_cell_bytes),
             max_row_bytes: section.number("max_row_bytes", 1024..=MAX_BYTES)?.unwrap_or(base.max_row_bytes),
+            max_schema_bytes: section
+                .number("max_schema_bytes", 1 << 20..=MAX_BYTES)?
+                .unwrap_or(base.max_schema_bytes),
             query_timeout: section.duration("query_timeout")?.unwrap_or(base.query_timeout),
         };
 
@@ -125,6 +134,7 @@ impl Defaults {
         let words = self.blocked_keywords.iter().cloned().chain(added);
         Ok(Self {
             limits,
+            temp: self.temp.clone(),
             sets_row_limit: self.sets_row_limit || max_row_limit.is_some(),
             enable_pii_masking,
             blocked_keywords: words.filter(|word| !word.is_empty()).collect(),
@@ -147,7 +157,7 @@ fn read_server(mut section: Section<'_>, is_trusted: bool) -> Result<Server> {
         lists_db_tools: false,
     };
     if server.use_aliases && !is_trusted {
-        return Err(section.error("use_aliases", "counts only in a trusted file; name this one with -c"));
+        return Err(section.error("use_aliases", ONLY_IF_TRUSTED));
     }
     if server.use_aliases && !cfg!(feature = "sqlite") {
         return Err(section.error("use_aliases", "needs a build that has the cargo feature `sqlite`"));

@@ -18,6 +18,7 @@ mod relay;
 mod secret;
 mod section;
 mod sources;
+mod temp;
 mod tree;
 mod trust;
 #[cfg(feature = "yaml")]
@@ -38,6 +39,7 @@ use log::LevelFilter;
 pub use relay::RelayConfig;
 pub use secret::{Secret, SecretSource};
 pub use sources::is_source_name;
+pub use temp::TempConfig;
 use tree::Format;
 
 use crate::error::{Error, Result, Step};
@@ -108,6 +110,8 @@ pub struct Limits {
     pub max_cell_bytes: usize,
     /// A longer row from the server fails the call and is never buffered.
     pub max_row_bytes: usize,
+    /// The memory that a SQLite database's parsed schema may take.
+    pub max_schema_bytes: usize,
     /// Covers waiting and connecting too.
     pub query_timeout: Duration,
 }
@@ -143,6 +147,7 @@ pub struct SourceConfig {
     pub max_connections: usize,
     pub idle_timeout: Duration,
     pub limits: Limits,
+    pub temp: TempConfig,
     pub enable_pii_masking: bool,
     pub unmasked_columns: Vec<String>,
     /// Words that refuse a query, in any letter case.
@@ -292,6 +297,7 @@ impl Default for Limits {
             max_result_bytes: 48_000,
             max_cell_bytes: 16 << 10,
             max_row_bytes: 4 << 20,
+            max_schema_bytes: 12 << 20,
             query_timeout: Duration::from_secs(30),
         }
     }
@@ -317,6 +323,7 @@ impl SourceConfig {
             max_connections: 2,
             idle_timeout: Duration::from_secs(300),
             limits: Limits::default(),
+            temp: TempConfig::default(),
             enable_pii_masking: false,
             unmasked_columns: Vec::new(),
             blocked_keywords: Vec::new(),

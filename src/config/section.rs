@@ -1,5 +1,6 @@
 //! Reads typed values out of one table of a config file. No error quotes a value.
 
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -22,6 +23,12 @@ pub struct Section<'a> {
     entries: Table,
     known: Vec<String>,
 }
+
+/// A type for a key's whole number. Sizes on disk are `u64`, since they may pass a 32-bit `usize`.
+pub trait Whole: TryFrom<i64> + PartialOrd + Display {}
+
+impl Whole for usize {}
+impl Whole for u64 {}
 
 impl<'a> Section<'a> {
     pub fn root(file: &'a Path, format: Format, entries: Table) -> Self {
@@ -126,7 +133,7 @@ impl<'a> Section<'a> {
         }
     }
 
-    pub fn number(&mut self, key: &str, range: RangeInclusive<usize>) -> Result<Option<usize>> {
+    pub fn number<T: Whole>(&mut self, key: &str, range: RangeInclusive<T>) -> Result<Option<T>> {
         let value = self.take_number(key);
         self.within(key, value, range)
     }
@@ -224,10 +231,15 @@ impl<'a> Section<'a> {
         }
     }
 
-    fn within(&self, key: &str, value: Option<Value>, range: RangeInclusive<usize>) -> Result<Option<usize>> {
+    fn within<T: Whole>(
+        &self,
+        key: &str,
+        value: Option<Value>,
+        range: RangeInclusive<T>,
+    ) -> Result<Option<T>> {
         let (number, advice) = match value {
             None => return Ok(None),
-            Some(Value::Integer(number)) => (usize::try_from(number).ok(), ""),
+            Some(Value::Integer(number)) => (T::try_from(number).ok(), ""),
             Some(Value::Text(_)) => (None, ", without quotes or a unit"),
             Some(_) => (None, ""),
         };

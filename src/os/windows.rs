@@ -1,9 +1,12 @@
 //! `unix.rs` says what each item is for. Here a file takes its permissions from its folder, and none is checked.
 
 use std::fs::{self, File, Metadata, OpenOptions};
-use std::io;
-use std::os::windows::fs::MetadataExt;
+use std::io::{self, Seek, SeekFrom, Write};
+use std::os::windows::ffi::OsStrExt;
+use std::os::windows::fs::{FileExt, MetadataExt};
+use std::os::windows::io::AsHandle;
 use std::path::{Path, PathBuf};
+use std::ptr::null_mut;
 use std::time::{Duration, SystemTime};
 
 use async_signal::Signal;
@@ -60,4 +63,45 @@ pub fn stderr_has_room(_wait: Duration) -> bool {
 
 pub fn raise_open_file_limit() -> Option<u64> {
     None
+}
+
+pub fn unbuffered_stdout() -> io::Result<File> {
+    io::stdout().as_handle().try_clone_to_owned().map(File::from)
+}
+
+pub fn read_at(file: &File, offset: u64, into: &mut [u8]) -> io::Result<usize> {
+    file.seek_read(into, offset)
+}
+
+pub fn write_all_at(mut file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    file.seek(SeekFrom::Start(offset))?;
+    file.write_all(bytes)
+}
+
+/// Stable Rust does not give the number of links.
+pub fn is_deleted(_: &File) -> bool {
+    false
+}
+
+#[cfg(feature = "sqlite")]
+pub fn nameless_file(folder: &Path) -> io::Result<File> {
+    tempfile::tempfile_in(folder)
+}
+
+#[expect(unsafe_code, reason = "std does not tell a disk's free space")]
+pub fn free_bytes(folder: &Path) -> io::Result<u64> {
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        fn GetDiskFreeSpaceExW(folder: *const u16, usable: *mut u64, total: *mut u64, free: *mut u64) -> i32;
+    }
+    let name: Vec<u16> = folder.as_os_str().encode_wide().chain([0]).collect();
+    let mut usable = 0;
+    // SAFETY: the name ends with a zero, and the call takes null for a figure that is not wanted.
+    let is_known =
+        unsafe { GetDiskFreeSpaceExW(name.as_ptr(), &raw mut usable, null_mut(), null_mut()) } != 0;
+    if is_known { Ok(usable) } else { Err(io::Error::last_os_error()) }
+}
+
+pub fn temp_folders() -> Vec<PathBuf> {
+    vec![std::env::temp_dir()]
 }

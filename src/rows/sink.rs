@@ -65,7 +65,17 @@ impl Sink {
 
     /// Call once, before the first row, and also when there are no rows.
     pub fn set_columns<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
-        self.name_columns(&names.into_iter().collect::<Vec<_>>())
+        let names: Vec<&str> = names.into_iter().collect();
+        if !self.lower_case_names {
+            return self.name_columns(&names);
+        }
+        let lowered: Vec<String> = names.iter().map(|name| name.to_lowercase()).collect();
+        self.name_columns(&lowered.iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
+    /// Forgets the columns and rows so far, for a query that starts again.
+    pub fn clear(&mut self) {
+        self.table.clear();
     }
 
     /// Replaces the note's advice on a cut value, which is worded for SQL. Keep it to one short sentence.
@@ -105,10 +115,6 @@ impl Sink {
     }
 
     fn name_columns(&mut self, names: &[&str]) -> Result<()> {
-        if std::mem::take(&mut self.lower_case_names) {
-            let lowered: Vec<_> = names.iter().map(|name| name.to_lowercase()).collect();
-            return self.set_columns(lowered.iter().map(String::as_str));
-        }
         self.table.write_head(names)?;
         let keys = match self.layout {
             Layout::Arrays => vec![String::new(); names.len()],

@@ -151,6 +151,15 @@ impl Table {
         }
     }
 
+    pub(super) fn clear(&mut self) {
+        EMPTY_HEAD.clone_into(&mut self.text);
+        self.head_len = EMPTY_HEAD.len();
+        self.row_ends.clear();
+        self.stop = None;
+        self.first_cut = None;
+        self.short_first_row = None;
+    }
+
     /// Starts the result afresh with these column names.
     pub(super) fn write_head(&mut self, names: &[&str]) -> Result<()> {
         let mut head = String::with_capacity(512);

@@ -1,10 +1,12 @@
-//! Where the executor's thread sleeps: in one `poll` of standard input and of a pipe that other threads ring.
+//! Where the executor's thread sleeps: in one `poll` of the pipes that tasks read and of one that other threads ring.
 //!
 //! smol's reactor keeps its own thread for sockets and timers. Sleeping in it took some twenty system calls a query.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, PipeWriter, Read, Write};
+use std::os::fd::AsFd;
 use std::pin::pin;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
@@ -19,8 +21,15 @@ const ASLEEP: u8 = 1;
 const RUNG: u8 = 2;
 
 thread_local! {
-    static INPUT_READER: Cell<Option<Waker>> = const { Cell::new(None) };
-    static HAS_INPUT: Cell<bool> = const { Cell::new(false) };
+    /// An entry dies with the future that waits.
+    static READERS: RefCell<Vec<Weak<Reader>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A task that waits for a pipe.
+struct Reader {
+    pipe: Box<dyn AsFd>,
+    is_ready: Cell<bool>,
+    waker: Cell<Option<Waker>>,
 }
 
 struct Bell {
@@ -39,7 +48,8 @@ impl Wake for Bell {
 pub fn block_on<T>(main: impl Future<Output = T>) -> T {
     let (mut ear, rope) = io::pipe().expect("two file descriptors are free at the start");
     let bell = Arc::new(Bell { state: AtomicU8::new(AWAKE), rope });
-    let (waker, stdin, mut main) = (Waker::from(bell.clone()), io::stdin(), pin!(main));
+    let waker = Waker::from(bell.clone());
+    let mut main = pin!(main);
     loop {
         bell.state.swap(AWAKE, Ordering::AcqRel);
         if let Poll::Ready(outcome) = main.as_mut().poll(&mut Context::from_waker(&waker)) {
@@ -48,38 +58,46 @@ pub fn block_on<T>(main: impl Future<Output = T>) -> T {
         if let Some(due) = ANSWER_DUE.get() {
             linger(due, || bell.state.load(Ordering::Acquire) == AWAKE);
         }
-        let reader = INPUT_READER.take();
+        let readers = waiting_readers();
         let is_idle = bell.state.compare_exchange(AWAKE, ASLEEP, Ordering::AcqRel, Ordering::Acquire).is_ok();
-        if !is_idle && reader.is_none() {
+        if !is_idle && readers.is_empty() {
             continue;
         }
-        let mut watched = [PollFd::new(&ear, PollFlags::IN), PollFd::new(&stdin, PollFlags::IN)];
-        let count = 1 + usize::from(reader.is_some());
+        let mut watched = vec![PollFd::new(&ear, PollFlags::IN)];
+        watched.extend(readers.iter().map(|reader| PollFd::new(&reader.pipe, PollFlags::IN)));
         // After a signal nothing is ready, and the loop comes round again.
-        let _ = rustix::event::poll(&mut watched[..count], (!is_idle).then_some(&Timespec::default()));
-        let [was_rung, has_input] = watched.map(|watched| !watched.revents().is_empty());
+        let _ = rustix::event::poll(&mut watched, (!is_idle).then_some(&Timespec::default()));
         bell.state.swap(AWAKE, Ordering::AcqRel);
+        let was_rung = !watched[0].revents().is_empty();
+        for (reader, watched) in readers.iter().zip(&watched[1..]) {
+            if !watched.revents().is_empty() {
+                reader.is_ready.set(true);
+                reader.waker.take().into_iter().for_each(Waker::wake);
+            }
+        }
         if was_rung {
             let _ = ear.read(&mut [0; 16]);
-        }
-        match reader {
-            Some(reader) if has_input => {
-                HAS_INPUT.set(true);
-                reader.wake();
-            }
-            reader => INPUT_READER.set(reader),
         }
     }
 }
 
-/// Waits until standard input has bytes or has ended. One task at a time may.
-pub async fn input_is_ready() {
+/// Waits until a pipe has bytes or has ended, so that one read of it will not block.
+pub async fn readable(pipe: impl AsFd + 'static) {
+    let reader = Rc::new(Reader { pipe: Box::new(pipe), is_ready: Cell::new(false), waker: Cell::new(None) });
+    READERS.with_borrow_mut(|readers| readers.push(Rc::downgrade(&reader)));
     future::poll_fn(|cx| {
-        if HAS_INPUT.take() {
+        if reader.is_ready.get() {
             return Poll::Ready(());
         }
-        INPUT_READER.set(Some(cx.waker().clone()));
+        reader.waker.set(Some(cx.waker().clone()));
         Poll::Pending
     })
     .await;
+}
+
+fn waiting_readers() -> Vec<Rc<Reader>> {
+    READERS.with_borrow_mut(|readers| {
+        readers.retain(|reader| reader.upgrade().is_some_and(|reader| !reader.is_ready.get()));
+        readers.iter().filter_map(Weak::upgrade).collect()
+    })
 }

@@ -14,6 +14,9 @@ use crate::error::{Error, Result};
 use crate::rows::Sink;
 use crate::sql::{Language, Statement, Write};
 
+/// A connection to a server, with its buffers, its TLS session and its thread.
+const USUAL_IDLE_BYTES: usize = 200 << 10;
+
 pub struct Driver {
     /// The canonical engine name, which is also the cargo feature.
     pub name: &'static str,
@@ -91,6 +94,11 @@ pub trait Connection {
     /// Runs after every call, failed ones too, once the answer is on its way. It leaves nothing of that call
     /// behind, running or set, and says whether the connection can serve another.
     async fn reset(&mut self) -> bool;
+
+    /// About how much memory it holds between calls, which counts against the process's limit for idle connections.
+    fn idle_bytes(&self) -> usize {
+        USUAL_IDLE_BYTES
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -100,7 +108,7 @@ pub enum Rollback {
     Partial,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Health {
     /// Such as `PostgreSQL 15.4, TLS 1.3`.
     pub summary: String,

@@ -9,6 +9,7 @@ mod dummy;
 mod firebird;
 #[cfg(feature = "graphql")]
 mod graphql;
+mod idle;
 mod login;
 #[cfg(feature = "mongodb")]
 mod mongodb;
@@ -28,7 +29,7 @@ mod rest;
 pub mod schema;
 mod session;
 #[cfg(feature = "sqlite")]
-mod sqlite;
+pub mod sqlite;
 mod worker;
 
 pub use call::Call;

@@ -1,25 +1,20 @@
-//! A source and its pool. Connections open on first use and close when idle.
+//! A source and its pool. Connections open on first use, and wait in [`idle`] between calls.
 
 use std::any::Any;
-use std::cell::{Cell, OnceCell, RefCell};
-use std::rc::{Rc, Weak};
+use std::cell::{Cell, OnceCell};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use smol::Timer;
-
 use super::driver::Driver;
-use super::registry;
 use super::session::{Endpoint, Job};
 use super::worker::Worker;
+use super::{idle, registry};
 use crate::config::SourceConfig;
 use crate::error::{Error, Kind, Result};
 use crate::runtime;
 use crate::slots::{Slot, Slots};
-
-/// How long an idle connection may take to say goodbye before it is cut.
-const CLOSE_GRACE: Duration = Duration::from_secs(1);
 
 pub struct Source {
     /// No other source of this process has had it, so it stands for these very settings.
@@ -30,9 +25,6 @@ pub struct Source {
     driver: OnceCell<&'static Driver>,
     /// One permit per connection in use or being stopped, which bounds threads as well as connections.
     slots: Rc<Slots>,
-    /// Oldest first, each with the time it closes.
-    idle: RefCell<Vec<(Worker, Instant)>>,
-    reaping: Cell<bool>,
     is_retired: Cell<bool>,
 }
 
@@ -52,8 +44,6 @@ impl Source {
             slots: Slots::new(config.max_connections),
             endpoint: Arc::new(Endpoint { config, login: Default::default() }),
             driver: OnceCell::new(),
-            idle: RefCell::default(),
-            reaping: Cell::new(false),
             is_retired: Cell::new(false),
         }
     }
@@ -64,16 +54,19 @@ impl Source {
         let endpoint = Arc::new(Endpoint { config: config.clone(), login: self.endpoint.login.clone() });
         let same_slots =
             (config.max_connections == self.config().max_connections).then(|| self.slots.clone());
-        let fresh = Self::new(config);
-        Self { endpoint, slots: same_slots.unwrap_or(fresh.slots), is_up: self.is_up.clone(), ..fresh }
+        let mut successor = Self::new(config);
+        successor.endpoint = endpoint;
+        successor.is_up = self.is_up.clone();
+        if let Some(slots) = same_slots {
+            successor.slots = slots;
+        }
+        successor
     }
 
     /// Closes the idle connections now, and the others as their calls end.
     pub fn retire(&self) {
         self.is_retired.set(true);
-        for (worker, _) in self.idle.take() {
-            runtime::spawn(worker.stop(CLOSE_GRACE)).detach();
-        }
+        idle::take_all(self.id).into_iter().for_each(idle::close);
     }
 
     pub fn config(&self) -> &SourceConfig {
@@ -100,17 +93,23 @@ impl Source {
         for _ in 0..self.config().max_connections {
             slots.push(self.slots.acquire().await);
         }
-        runtime::join_all(self.idle.take().into_iter().map(|(worker, _)| worker.stop(CLOSE_GRACE))).await;
+        runtime::join_all(idle::take_all(self.id).into_iter().map(|worker| worker.stop(idle::CLOSE_GRACE)))
+            .await;
     }
 
-    fn keep(self: &Rc<Self>, worker: Worker) {
+    fn keep(&self, worker: Worker) {
         if self.is_retired.get() {
-            return runtime::spawn(worker.stop(CLOSE_GRACE)).detach();
+            idle::close(worker);
+        } else {
+            idle::keep(self.id, worker, self.config().idle_timeout);
         }
-        self.idle.borrow_mut().push((worker, Instant::now() + self.config().idle_timeout));
-        if !self.reaping.replace(true) {
-            runtime::spawn(reap(Rc::downgrade(self))).detach();
-        }
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        // Dropping a worker ends its session.
+        drop(idle::take_all(self.id));
     }
 }
 
@@ -123,10 +122,12 @@ impl Lease<'_> {
     }
 
     async fn run_boxed(mut self, job: Box<dyn Job>, deadline: Instant) -> Result<Box<dyn Job>> {
-        let idle = self.source.idle.borrow_mut().pop();
-        let worker = match idle {
-            Some((worker, _)) if worker.is_alive() => worker,
-            _ => Worker::spawn(self.source.endpoint.clone(), self.source.driver()?)?,
+        let worker = match idle::take(self.source.id) {
+            Some(worker) if worker.is_alive() => worker,
+            _ => {
+                idle::make_room();
+                Worker::spawn(self.source.endpoint.clone(), self.source.driver()?)?
+            }
         };
         let outcome = self.busy.insert(worker).run(job, deadline).await;
         if let Some(worker) = self.busy.take() {
@@ -145,22 +146,6 @@ impl Drop for Lease<'_> {
                 drop(slot);
             })
             .detach();
-        }
-    }
-}
-
-/// Sleeps until the oldest idle connection is due, and ends when none is left: an idle pool sets no timer.
-async fn reap(source: Weak<Source>) {
-    while let Some(source) = source.upgrade() {
-        let Some(due) = source.idle.borrow().first().map(|(_, due)| *due) else {
-            return source.reaping.set(false);
-        };
-        if due <= Instant::now() {
-            let (worker, _) = source.idle.borrow_mut().remove(0);
-            runtime::spawn(worker.stop(CLOSE_GRACE)).detach();
-        } else {
-            drop(source);
-            Timer::at(due).await;
         }
     }
 }

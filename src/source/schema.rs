@@ -1,7 +1,9 @@
 //! The one model of a catalog that every driver fills.
 
+use serde::{Deserialize, Serialize};
+
 /// Which relations to visit, and how much to say of each.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scan {
     pub tables: bool,
     pub views: bool,
@@ -11,7 +13,7 @@ pub struct Scan {
 }
 
 /// Each depth includes those before it. A driver may give more than was asked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Depth {
     /// `name` and `kind`.
     Names,
@@ -21,7 +23,7 @@ pub enum Depth {
     Full,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Name {
     /// `None` on an engine without schemas.
     pub schema: Option<String>,
@@ -30,7 +32,7 @@ pub struct Name {
     pub visible: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RelationKind {
     #[default]
     Table,
@@ -38,7 +40,7 @@ pub enum RelationKind {
     MaterializedView,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Relation {
     pub name: Name,
     pub kind: RelationKind,
@@ -53,7 +55,7 @@ pub struct Relation {
     pub indexes: Vec<Index>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
     pub data_type: String,
@@ -63,7 +65,7 @@ pub struct Column {
     pub enum_labels: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ForeignKey {
     pub constraint: Option<String>,
     pub columns: Vec<String>,
@@ -71,7 +73,7 @@ pub struct ForeignKey {
     pub target_columns: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Index {
     pub name: String,
     /// Column names, or the text of expressions.

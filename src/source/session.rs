@@ -60,6 +60,10 @@ impl Session {
         }
     }
 
+    pub fn idle_bytes(&self) -> usize {
+        self.open.as_ref().map_or(0, |open| open.connection.idle_bytes())
+    }
+
     async fn attempt(&mut self, job: &mut dyn Job, deadline: Instant) -> Result<()> {
         let outcome = runtime::survive(async {
             let open = match self.open.take() {

@@ -1,6 +1,7 @@
 //! Runs a session beside its caller: as a task, or on a thread of its own if the driver blocks.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -13,18 +14,22 @@ use crate::error::{Error, Kind, Result};
 use crate::net::reach;
 use crate::runtime;
 
-/// Room for SQLite's deepest expression. Only the pages that are touched cost memory.
+/// Room for a driver's deepest document. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 1 << 20;
 /// How long an interrupted task has to tell its server, before it is dropped.
 const TASK_GRACE: Duration = Duration::from_secs(1);
 /// How long a thread stays awake after a job, for calls that come in a row.
 const NEXT_JOB: Duration = Duration::from_micros(200);
+/// What a session holds even with no connection: its task or the pages that its thread has touched.
+const SESSION_BYTES: usize = 32 << 10;
 
 pub struct Worker {
     jobs: Sender<(Box<dyn Job>, Instant)>,
     /// Closes when the session ends.
     outcomes: Receiver<Result<Box<dyn Job>>>,
     interrupt: Interrupt,
+    /// The connection's, as of its last job.
+    idle_bytes: Arc<AtomicUsize>,
     /// `None` for a thread.
     task: Option<Task<()>>,
 }
@@ -35,12 +40,15 @@ impl Worker {
         let (outbox, outcomes) = channel::bounded(1);
         let interrupt = Interrupt::default();
         let session_interrupt = interrupt.clone();
+        let idle_bytes = Arc::new(AtomicUsize::new(0));
+        let session_idle_bytes = idle_bytes.clone();
         let hosts = endpoint.config.allow_hosts.clone();
         let serve = move || {
             reach::confined(hosts, async move {
                 let mut session = Session::new(endpoint, driver, session_interrupt);
                 while let Ok((mut job, deadline)) = inbox.recv().await {
                     let outcome = session.run(job.as_mut(), deadline).await;
+                    session_idle_bytes.store(session.idle_bytes(), Ordering::Relaxed);
                     if outbox.try_send(outcome.map(|()| job)).is_err() {
                         break;
                     }
@@ -52,14 +60,14 @@ impl Worker {
             })
         };
         if !driver.blocks {
-            return Ok(Self { jobs, outcomes, interrupt, task: Some(runtime::spawn(serve())) });
+            return Ok(Self { jobs, outcomes, interrupt, idle_bytes, task: Some(runtime::spawn(serve())) });
         }
         thread::Builder::new()
             .name(driver.name.into())
             .stack_size(STACK_BYTES)
             .spawn(move || future::block_on(serve()))
             .map_err(|error| Error::new(Kind::Internal, format!("cannot start a thread: {error}")))?;
-        Ok(Self { jobs, outcomes, interrupt, task: None })
+        Ok(Self { jobs, outcomes, interrupt, idle_bytes, task: None })
     }
 
     /// If this future is dropped, the worker is good only for [`Self::stop`].
@@ -71,6 +79,10 @@ impl Worker {
             None => runtime::answer_of_thread(self.outcomes.recv()).await,
         };
         outcome.map_err(|_| ended())?
+    }
+
+    pub fn idle_bytes(&self) -> usize {
+        SESSION_BYTES + self.idle_bytes.load(Ordering::Relaxed)
     }
 
     pub fn is_alive(&self) -> bool {

@@ -31,7 +31,7 @@ pub(super) enum Style {
 }
 
 /// A value to bind.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Value {
     Null,
     Bool(bool),

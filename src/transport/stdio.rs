@@ -89,7 +89,7 @@ impl Input {
         match self {
             #[cfg(unix)]
             Self::Pipe(pipe) => loop {
-                crate::runtime::input_is_ready().await;
+                crate::runtime::readable(io::stdin()).await;
                 match io::Read::read(pipe, buffer) {
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                     outcome => return outcome,

@@ -15,7 +15,7 @@ pub(super) fn sink(max_result_bytes: usize, max_cell_bytes: usize, layout: Layou
 
 pub(super) fn limits(max_result_bytes: usize, max_cell_bytes: usize) -> Limits {
     let query_timeout = Duration::from_secs(1);
-    Limits { max_row_limit: 100, max_result_bytes, max_cell_bytes, max_row_bytes: 1 << 22, query_timeout }
+    Limits { max_row_limit: 100, max_result_bytes, max_cell_bytes, query_timeout, ..Limits::default() }
 }
 
 /// The text of one row without its brackets, and whether the result has a note.

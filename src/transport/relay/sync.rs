@@ -129,7 +129,13 @@ impl Policy {
         self.tighten(&mut sample);
         let SourceConfig { limits, enable_pii_masking, blocked_keywords, .. } = sample;
         let sets_row_limit = defaults.sets_row_limit || self.max_row_limit.is_some();
-        crate::config::Defaults { limits, sets_row_limit, enable_pii_masking, blocked_keywords }
+        crate::config::Defaults {
+            limits,
+            sets_row_limit,
+            enable_pii_masking,
+            blocked_keywords,
+            ..defaults.clone()
+        }
     }
 
     fn tighten(&self, source: &mut SourceConfig) {

@@ -1,14 +1,19 @@
 //! Reads the catalog one relation at a time, with a fixed set of statements that are prepared once.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::ControlFlow;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, Result, Row, Statement};
 
-use super::errors;
+use super::database::Database;
 use super::text::index_term;
+use super::{errors, parent};
+use crate::error::Error;
 use crate::source::driver::Visit;
 use crate::source::schema::{Column, Depth, ForeignKey, Index, Name, Relation, RelationKind, Scan};
+use crate::source::sqlite::message::{Reply, Settings};
 
 /// Leaves out SQLite's own tables and those in which a virtual table keeps its data. The `_content` table of
 /// FTS3 and FTS4 stays: without their module it is the only way to the text.
@@ -45,6 +50,48 @@ const INDEX_SQL: &str = "SELECT sql FROM sqlite_schema WHERE type = 'index' AND 
 /// The first number of `stat` counts an index's rows, which for a partial index is not all of them.
 const ESTIMATES: &str =
     "SELECT tbl, max(CAST(stat AS INTEGER)) FROM sqlite_stat1 WHERE ?1 IS NULL OR tbl = ?1 GROUP BY tbl";
+
+/// What one call has sent. Relations cannot be taken back as rows can, so a later attempt goes on after them.
+#[derive(Default)]
+pub struct Listing {
+    count: usize,
+    /// Of their names and columns, to tell that a later attempt meets the same ones.
+    digest: DefaultHasher,
+}
+
+impl Listing {
+    pub fn send(&mut self, database: &Database, wanted: &Scan, settings: &Settings) -> Result<(), Error> {
+        let mut met = Self::default();
+        let outcome = scan(&database.db, wanted, &mut |relation| {
+            if met.count < self.count {
+                met.add(&relation);
+                let differs = met.count == self.count && !met.is_same_as(self);
+                return if differs { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+            }
+            met.add(&relation);
+            self.add(&relation);
+            parent::offer(&Reply::Relation(relation))
+        });
+        match outcome {
+            Ok(()) if met.is_same_as(self) => Ok(()),
+            Ok(()) => {
+                Err(Error::engine("the database's tables changed while they were being read; try again"))
+            }
+            Err(_) if met.is_same_as(self) && parent::has_enough() => Ok(()),
+            Err(error) => Err(errors::of_call(&error, "", settings.max_row_bytes)),
+        }
+    }
+
+    fn add(&mut self, relation: &Relation) {
+        self.count += 1;
+        relation.name.name.hash(&mut self.digest);
+        relation.columns.iter().for_each(|column| column.name.hash(&mut self.digest));
+    }
+
+    fn is_same_as(&self, other: &Self) -> bool {
+        self.count == other.count && self.digest.finish() == other.digest.finish()
+    }
+}
 
 pub fn scan(db: &Connection, scan: &Scan, visit: Visit<'_, Relation>) -> Result<()> {
     let only = scan.only.as_ref().map(|only| only.name.as_str());

@@ -2,24 +2,16 @@
 
 use std::fs;
 use std::ops::ControlFlow;
-use std::time::Duration;
 
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 use tempfile::TempDir;
 
-use super::*;
-use crate::config::Limits;
-use crate::rows::Layout;
-use crate::source::schema::{Depth, Name, RelationKind};
+use super::{catalog, database, read};
+use crate::error::{Kind, Result};
+use crate::source::schema::{Depth, Name, Relation, RelationKind, Scan};
+use crate::source::sqlite::message::{Field, Query, Reply};
 
-const LIMITS: Limits = Limits {
-    max_row_limit: 100,
-    max_result_bytes: 10_000,
-    max_cell_bytes: 1000,
-    max_row_bytes: 1 << 20,
-    query_timeout: Duration::from_secs(60),
-};
-
-const ENDLESS: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n";
+const MAX_ROW_BYTES: usize = 1 << 20;
 
 #[test]
 fn the_engine_refuses_every_write_without_the_guard() {
@@ -55,8 +47,8 @@ fn the_engine_refuses_every_write_without_the_guard() {
         "SELECT * FROM pragma_optimize",
         "SELECT 1; DELETE FROM lines",
     ];
-    let mut connections = [file, open(None)];
-    for sqlite in &mut connections {
+    let connections = [file, demo()];
+    for sqlite in &connections {
         for sql in writes {
             let outcome = run(sqlite, sql).map_err(|error| error.kind);
             assert_eq!(outcome, Err(Kind::Refused), "{sql}");
@@ -65,7 +57,7 @@ fn the_engine_refuses_every_write_without_the_guard() {
         assert!(run(sqlite, "SELECT hall FROM lines WHERE id = 1").unwrap().contains("North"));
     }
     // The authorizer lets this name by, for the sake of R-trees.
-    assert_eq!(run(&mut connections[0], "INSERT INTO tree_node VALUES (1)").unwrap_err().kind, Kind::Refused);
+    assert_eq!(run(&connections[0], "INSERT INTO tree_node VALUES (1)").unwrap_err().kind, Kind::Refused);
     assert_eq!(fs::read(folder.path().join("test.db")).unwrap(), before);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 }
@@ -73,31 +65,19 @@ fn the_engine_refuses_every_write_without_the_guard() {
 #[test]
 fn writes_fail_even_without_the_authorizer() {
     let (_folder, file) = database("CREATE TABLE downtime (n)");
-    assert!(file.db.is_readonly("main").unwrap());
-    for mut sqlite in [file, open(None)] {
-        sqlite.db.authorizer(None::<fn(rusqlite::hooks::AuthContext<'_>) -> _>).unwrap();
-        assert_eq!(code(&sqlite.db.execute_batch("DELETE FROM downtime")), Some(ErrorCode::ReadOnly));
+    assert!(file.is_readonly("main").unwrap());
+    for mut sqlite in [file, demo()] {
+        sqlite.authorizer(None::<fn(rusqlite::hooks::AuthContext<'_>) -> _>).unwrap();
+        assert_eq!(
+            sqlite.execute_batch("DELETE FROM downtime").unwrap_err().sqlite_error_code(),
+            Some(ErrorCode::ReadOnly)
+        );
     }
 }
 
 #[test]
-fn a_call_abandoned_before_its_statement_starts_still_stops() {
-    let mut sqlite = open(None);
-    sqlite.watchdog.abandon();
-    sqlite.begin(Instant::now() + Duration::from_secs(1 << 20)).unwrap();
-    assert_eq!(run(&mut sqlite, ENDLESS).unwrap_err().kind, Kind::Timeout);
-}
-
-#[test]
-fn the_deadline_stops_a_query_that_nobody_interrupts() {
-    let mut sqlite = open(None);
-    sqlite.begin(Instant::now() + Duration::from_millis(20)).unwrap();
-    assert_eq!(run(&mut sqlite, ENDLESS).unwrap_err().kind, Kind::Timeout);
-}
-
-#[test]
 fn a_placeholder_without_a_value_is_not_taken_for_null() {
-    assert_eq!(run(&mut open(None), "SELECT ?").unwrap_err().kind, Kind::Invalid);
+    assert_eq!(run(&demo(), "SELECT ?").unwrap_err().kind, Kind::Invalid);
 }
 
 #[test]
@@ -147,29 +127,43 @@ fn a_broken_view_keeps_its_place_and_says_why() {
     assert_eq!((sound.kind, &*sound.columns[0].name), (RelationKind::View, "n"));
 }
 
-fn database(sql: &str) -> (TempDir, Sqlite) {
+fn database(sql: &str) -> (TempDir, Connection) {
     let folder = TempDir::new().unwrap();
-    rusqlite::Connection::open(folder.path().join("test.db")).unwrap().execute_batch(sql).unwrap();
-    let sqlite = open(Some(DatabaseFile::locate("test.db", folder.path()).unwrap()));
-    (folder, sqlite)
+    let path = folder.path().join("test.db");
+    Connection::open(&path).unwrap().execute_batch(sql).unwrap();
+    (folder, restricted(database::open_file(&path, OpenFlags::SQLITE_OPEN_READ_ONLY).unwrap()))
 }
 
-fn open(file: Option<DatabaseFile>) -> Sqlite {
-    let watchdog = Watchdog::new(Instant::now() + LIMITS.query_timeout);
-    Sqlite::open(file, LIMITS.max_row_bytes, Arc::new(watchdog)).unwrap()
+fn demo() -> Connection {
+    restricted(database::demo().unwrap())
 }
 
-fn run(sqlite: &mut Sqlite, sql: &str) -> Result<String> {
-    let mut sink = Sink::new(&LIMITS, None, Layout::Arrays);
-    sqlite.run(sql, &[], &mut sink)?;
-    Ok(sink.finish().into_compact())
+fn restricted(mut db: Connection) -> Connection {
+    database::confine(&db, MAX_ROW_BYTES).unwrap();
+    database::restrict(&mut db).unwrap();
+    db
 }
 
-fn relations(sqlite: &Sqlite, only: Option<&str>) -> Vec<Relation> {
+/// Gives the text in the first column.
+fn run(db: &Connection, sql: &str) -> Result<String> {
+    let query = Query { sql, values: Vec::new().into(), rows_wanted: 100, bytes_wanted: 1000 };
+    let mut found = String::new();
+    read::stream(db, &query, MAX_ROW_BYTES, &mut |part| {
+        if let Reply::Row(fields) = part
+            && let Field::Text(text) = &fields[0]
+        {
+            found += str::from_utf8(text.start).unwrap();
+        }
+        ControlFlow::Continue(())
+    })?;
+    Ok(found)
+}
+
+fn relations(sqlite: &Connection, only: Option<&str>) -> Vec<Relation> {
     let only = only.map(|name| Name { name: name.into(), ..Name::default() });
     let mut found = Vec::new();
     let scan = Scan { tables: true, views: true, only, depth: Depth::Full };
-    catalog::scan(&sqlite.db, &scan, &mut |relation| {
+    catalog::scan(sqlite, &scan, &mut |relation| {
         found.push(relation);
         ControlFlow::Continue(())
     })

@@ -1,25 +1,29 @@
 //! SQLite's errors, reworded where its own text would not tell anyone what to do.
 
+use std::path::Path;
+
 use rusqlite::{ErrorCode, ffi};
 
 use super::heap::{self, MIB};
-use crate::error::{Error, Kind};
-
-pub const LOCKED: &str = "database is locked: another program held its write lock for the whole of query_timeout; \
-                          try again, or put the file in WAL mode, where readers do not wait for writers";
+use super::spill;
+use crate::error::{Error, Kind, Step};
+use crate::source::sqlite::message::Settings;
 
 /// The authorizer lets every column be read, but rusqlite denies one whose name it cannot decode.
 const COLUMN_DENIED: &str = "access to ";
 
-pub fn of_call(error: &rusqlite::Error, max_row_bytes: usize) -> Error {
+pub fn of_call(error: &rusqlite::Error, sql: &str, max_row_bytes: usize) -> Error {
+    let is_io_failure =
+        matches!(error.sqlite_error_code(), Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure));
+    if let Some(failure) = spill::last_failure().filter(|_| is_io_failure) {
+        return failure;
+    }
+    let _ = sql;
     match error.sqlite_error_code() {
         Some(ErrorCode::TooBig) => too_long(max_row_bytes),
         Some(ErrorCode::OutOfMemory) => out_of_memory(),
-        Some(ErrorCode::DatabaseBusy) => Error::engine(LOCKED),
-        Some(ErrorCode::OperationInterrupted) => Error::new(
-            Kind::Timeout,
-            "the query passed query_timeout and was stopped; narrow it with WHERE, or use an indexed column",
-        ),
+        _ if is_passing(error) => Error::new(Kind::Stale, error.to_string()),
+        Some(ErrorCode::OperationInterrupted) => timed_out(),
         Some(ErrorCode::AuthorizationForStatementDenied) if !error.to_string().starts_with(COLUMN_DENIED) => {
             not_a_read()
         }
@@ -31,15 +35,43 @@ pub fn of_call(error: &rusqlite::Error, max_row_bytes: usize) -> Error {
     }
 }
 
-pub fn of_open(error: &rusqlite::Error) -> String {
-    match error.sqlite_error_code() {
-        Some(ErrorCode::DatabaseBusy) => LOCKED.to_owned(),
+pub fn of_open(path: &Path, error: &rusqlite::Error, settings: &Settings) -> Error {
+    let reason = match error.sqlite_error_code() {
+        _ if is_passing(error) => return Error::new(Kind::Stale, error.to_string()),
         Some(ErrorCode::OperationInterrupted) => "its schema did not load within query_timeout".to_owned(),
-        Some(ErrorCode::OutOfMemory) => {
-            format!("its schema needs more than {} MiB of memory", heap::MAX_SCHEMA / MIB)
-        }
+        Some(ErrorCode::OutOfMemory) => format!(
+            "its schema needs more memory than max_schema_bytes ({} bytes); raise that, if this machine can spare \
+             about 2,500 bytes for each table",
+            settings.max_schema_bytes
+        ),
         _ => describe(error),
-    }
+    };
+    cannot_open(path, &reason)
+}
+
+pub fn cannot_open(path: &Path, reason: &str) -> Error {
+    Error::connect(Step::Open, format!("{}: {reason}", path.display()))
+}
+
+pub fn locked_out(path: &Path) -> Error {
+    Error::engine(format!(
+        "database is locked: another program held its write lock for the whole of query_timeout; try again, or \
+         switch the file to WAL mode, where readers do not wait for writers: {}",
+        switch_to_wal(path)
+    ))
+}
+
+/// A line for a shell.
+pub fn switch_to_wal(path: &Path) -> String {
+    let quoted = path.display().to_string().replace('\'', r"'\''");
+    format!("sqlite3 '{quoted}' 'PRAGMA journal_mode=WAL'")
+}
+
+pub fn timed_out() -> Error {
+    Error::new(
+        Kind::Timeout,
+        "the query passed query_timeout and was stopped; narrow it with WHERE, or use an indexed column",
+    )
 }
 
 pub fn not_a_read() -> Error {
@@ -55,9 +87,8 @@ pub fn too_long(max_row_bytes: usize) -> Error {
 
 pub fn out_of_memory() -> Error {
     Error::engine(format!(
-        "out of memory: the query needs more than the {} MiB that running SQLite queries share for sorting, \
-         grouping and long values; add a LIMIT to ORDER BY, narrow the rows with WHERE, select fewer columns, \
-         or sort and group by an indexed column (raising max_row_bytes raises this limit)",
+        "out of memory: the query needs more than the {} MiB that SQLite has for the statement and its long values; \
+         shorten it, or select fewer and shorter values (raising max_row_bytes raises this limit)",
         (heap::room() + MIB / 2) / MIB
     ))
 }
@@ -79,18 +110,19 @@ pub fn describe(error: &rusqlite::Error) -> String {
     }
 }
 
+/// Whether a WAL's writer was caught between two steps, so that a fresh look will do.
+fn is_passing(error: &rusqlite::Error) -> bool {
+    error.sqlite_error().is_some_and(|failure| {
+        matches!(failure.code, ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed)
+            || failure.extended_code.get() == ffi::SQLITE_READONLY_CANTINIT
+    })
+}
+
 fn hint(failure: &ffi::Error, message: &str) -> Option<&'static str> {
     Some(match failure.code {
         ErrorCode::NotADatabase => "this is some other kind of file, or an encrypted database",
         ErrorCode::DatabaseCorrupt => {
             "the file is damaged or half copied; restore it, or copy it with VACUUM INTO"
-        }
-        ErrorCode::ReadOnly if failure.extended_code.get() == ffi::SQLITE_READONLY_ROLLBACK => {
-            "a writer crashed and left a -journal file; open the database once with a program that may write to it"
-        }
-        ErrorCode::ReadOnly | ErrorCode::CannotOpen => {
-            "rowgate's user must be able to read the file and, in WAL mode, the -wal and -shm files beside it; \
-             a -wal file without its -shm file can be read only if the folder is writable"
         }
         _ if message.starts_with(COLUMN_DENIED) => {
             "the name of a table or column is not valid UTF-8; name only the other columns"

@@ -1,0 +1,104 @@
+//! Runs a read until one attempt has seen a single state of the file from start to end.
+
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use super::database::Database;
+use super::view::{self, Lost, Trouble};
+use super::{deadline, errors};
+use crate::error::{Error, Kind, Result};
+use crate::source::sqlite::message::Settings;
+
+const MOST_ATTEMPTS: u32 = 10;
+/// Each one writes the whole file to the temporary folder.
+const MOST_COPIES: u32 = 3;
+/// A commit that slips by, or a writer that closes, may be a single event. Only if it repeats is a copy worth its cost.
+const MISSES_BEFORE_A_COPY: u32 = 2;
+/// Lets a rotation or a copy over the file finish. It grows with each attempt.
+const PAUSE_AFTER_A_CHANGE: Duration = Duration::from_millis(50);
+
+pub type Read<'a> = &'a mut dyn FnMut(&Database) -> Result<()>;
+
+/// `slot` holds the database that the last call left open, if any.
+pub fn run(slot: &mut Option<Database>, settings: &Settings, read: Read<'_>) -> Result<()> {
+    let mut last_loss = None;
+    let mut copies = 0;
+    let mut remark = String::new();
+    for attempt in 1..=MOST_ATTEMPTS {
+        let wants_copy = match last_loss {
+            Some(Lost::Outrun) => true,
+            Some(Lost::MissedCommit | Lost::Checkpointed) => attempt > MISSES_BEFORE_A_COPY,
+            Some(Lost::Changed) | None => false,
+        };
+        let copies_first = wants_copy && copies < MOST_COPIES;
+        copies += u32::from(copies_first);
+        let lost = match try_once(slot, settings, copies_first, read) {
+            Ok(()) => return Ok(()),
+            Err(Trouble::Lost(lost)) => lost,
+            Err(Trouble::NoRoom(error)) => {
+                // The writer may yet pause for long enough.
+                copies = MOST_COPIES;
+                remark = format!("\nA copy of the file could not be made: {}", error.message);
+                continue;
+            }
+            Err(Trouble::Failed(error)) if error.kind == Kind::Stale => Lost::Changed,
+            Err(Trouble::Failed(error)) if error.kind == Kind::Timeout => {
+                let loss = last_loss.or(view::has_given_way().then_some(Lost::Outrun));
+                let remark = "\nIt ran until query_timeout.";
+                return Err(if loss.is_some() { unfinished(loss, settings, remark) } else { error });
+            }
+            Err(Trouble::Failed(error)) => return Err(error),
+        };
+        last_loss = Some(lost);
+        *slot = None;
+        if !deadline::allows_waiting() {
+            break;
+        }
+        if lost == Lost::Changed {
+            thread::sleep(PAUSE_AFTER_A_CHANGE * attempt);
+        }
+    }
+    Err(unfinished(last_loss, settings, &remark))
+}
+
+fn try_once(
+    slot: &mut Option<Database>,
+    settings: &Settings,
+    copies_first: bool,
+    read: Read<'_>,
+) -> Result<(), Trouble> {
+    // Dropping a database that is out of date closes its view, which must come before the next one opens.
+    let kept = slot.take().filter(|database| database.resume());
+    let database = match kept {
+        Some(database) => database,
+        None => Database::open(settings, copies_first)?,
+    };
+    let outcome = read(&database);
+    let is_outgrown = outcome.is_err() && database.has_outgrown_its_room();
+    // Whatever SQLite made of a file that changed under it does not count, and neither does an error.
+    view::finish()?;
+    if is_outgrown {
+        return Err(Trouble::Lost(Lost::Changed));
+    }
+    if !copies_first {
+        *slot = Some(database);
+    }
+    outcome.map_err(Trouble::Failed)
+}
+
+fn unfinished(loss: Option<Lost>, settings: &Settings, remark: &str) -> Error {
+    let file = Path::new(settings.file.as_deref().unwrap_or_default());
+    let advice = match loss {
+        Some(Lost::Outrun | Lost::MissedCommit) => format!(
+            "the query kept giving way to a program that writes to the file, and could not finish. Narrow the query, \
+             or switch the file to WAL mode, where readers and writers do not wait for each other: {}",
+            errors::switch_to_wal(file)
+        ),
+        Some(Lost::Checkpointed) => "the query kept giving way to a program that opens, writes and closes the file, \
+                                     and could not finish. Narrow the query, or have that program keep the file open"
+            .to_owned(),
+        Some(Lost::Changed) | None => "the file kept being replaced or overwritten while it was read; try again".to_owned(),
+    };
+    Error::engine(advice + remark)
+}

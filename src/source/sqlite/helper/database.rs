@@ -1,0 +1,140 @@
+//! The connection that reads: opened on the [`view`] of the file, and able to do nothing else.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rusqlite::config::DbConfig;
+use rusqlite::limits::Limit;
+use rusqlite::{Connection, OpenFlags};
+
+use super::view::{self, Trouble};
+use super::{authorizer, deadline, errors, heap, parent};
+use crate::source::sqlite::message::Settings;
+
+/// SQLite applies its length limit to the schema's own text too, so a small `max_row_bytes` must not lower it.
+const MIN_LENGTH_LIMIT: usize = 1 << 20;
+/// Virtual machine steps between two looks at the clock: some tens of microseconds.
+const STEPS_PER_CHECK: i32 = 1000;
+const CHECK_PERIOD: Duration = Duration::from_millis(1);
+/// A schema of this size takes long enough to load that it is kept between calls, where the file allows that.
+const LARGE_SCHEMA: usize = 1 << 20;
+
+pub struct Database {
+    pub db: Connection,
+    /// `None` for the demo database. It comes after `db`, so that SQLite closes the file before the view does.
+    view: Option<view::Open>,
+    pub path: Option<PathBuf>,
+    pub schema_bytes: usize,
+    pub schema_version: i64,
+}
+
+impl Database {
+    /// Begins a call, which [`view::finish`] ends.
+    pub fn open(settings: &Settings, copies_first: bool) -> Result<Self, Trouble> {
+        let path = settings.file.as_ref().map(PathBuf::from);
+        let view = path.as_deref().map(|path| view::open(path, copies_first)).transpose()?;
+        match connect(path.as_deref(), settings) {
+            Ok((db, schema_bytes, schema_version)) => {
+                Ok(Self { db, view, path, schema_bytes, schema_version })
+            }
+            Err(error) => {
+                view::finish()?;
+                let path = path.as_deref().unwrap_or(Path::new("demo:"));
+                Err(Trouble::Failed(errors::of_open(path, &error, settings)))
+            }
+        }
+    }
+
+    /// Begins another call, unless the file is no longer as this connection knows it.
+    pub fn resume(&self) -> bool {
+        self.view.as_ref().is_none_or(view::Open::resume)
+    }
+
+    /// Whether the schema has changed since its part of the heap was measured. Only a WAL file's can, unnoticed.
+    pub fn has_outgrown_its_room(&self) -> bool {
+        self.is_wal() && schema_version(&self.db).is_ok_and(|version| version != self.schema_version)
+    }
+
+    pub fn is_wal(&self) -> bool {
+        self.view.as_ref().is_some_and(view::Open::is_wal)
+    }
+
+    /// An open file cannot be renamed on Windows, and a deleted one keeps its space.
+    pub fn is_worth_keeping(&self) -> bool {
+        self.view.is_none() || (!self.is_wal() && self.schema_bytes >= LARGE_SCHEMA)
+    }
+
+    pub fn kept_schema_bytes(&self) -> usize {
+        if self.is_worth_keeping() { self.schema_bytes } else { 0 }
+    }
+}
+
+/// Gives the connection, and the memory and the version of its schema.
+fn connect(path: Option<&Path>, settings: &Settings) -> rusqlite::Result<(Connection, usize, i64)> {
+    heap::allow_schema(settings.max_schema_bytes);
+    let mut db = match path {
+        Some(path) => open_file(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?,
+        None => demo()?,
+    };
+    watch(&mut db, true)?;
+    let version = schema_version(&db)?;
+    confine(&db, settings.max_row_bytes)?;
+    let schema_bytes = load_schema(&db, settings)?;
+    restrict(&mut db)?;
+    Ok((db, schema_bytes, version))
+}
+
+/// Never creates the file.
+pub fn open_file(path: &Path, access: OpenFlags) -> rusqlite::Result<Connection> {
+    Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)
+}
+
+pub fn demo() -> rusqlite::Result<Connection> {
+    let db = Connection::open_in_memory()?;
+    db.execute_batch(include_str!("demo.sql"))?;
+    Ok(db)
+}
+
+/// Stops the connection's work at the deadline and, if it only reads, as soon as its rows are of no more use.
+pub fn watch(db: &mut Connection, only_reads: bool) -> rusqlite::Result<()> {
+    let mut last_check = Instant::now();
+    let must_stop = move || {
+        if last_check.elapsed() < CHECK_PERIOD {
+            return false;
+        }
+        last_check = Instant::now();
+        deadline::has_passed() || (only_reads && (!view::look() || parent::seems_to_have_enough()))
+    };
+    db.progress_handler(STEPS_PER_CHECK, Some(must_stop))
+}
+
+/// Keeps a connection to its one database and within its memory.
+pub fn confine(db: &Connection, max_row_bytes: usize) -> rusqlite::Result<()> {
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
+    // Old views write their strings in double quotes. `read` keeps a caller's own text from doing so.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, true)?;
+    db.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+    let length = i32::try_from(max_row_bytes.max(MIN_LENGTH_LIMIT)).unwrap_or(i32::MAX);
+    db.set_limit(Limit::SQLITE_LIMIT_LENGTH, length)?;
+    db.execute_batch("PRAGMA temp_store = FILE; PRAGMA cell_size_check = ON")
+}
+
+/// Call [`heap::allow_schema`] first. Gives the memory that the schema takes.
+pub fn load_schema(db: &Connection, settings: &Settings) -> rusqlite::Result<usize> {
+    // This pragma loads the schema.
+    db.execute_batch(&format!("PRAGMA cache_size = -{}", heap::CACHE_KIB))?;
+    let page_bytes = db.query_row("PRAGMA page_size", [], |row| row.get(0))?;
+    Ok(heap::settle_schema(settings.max_row_bytes, page_bytes))
+}
+
+/// Leaves the connection able to read and do nothing else.
+pub fn restrict(db: &mut Connection) -> rusqlite::Result<()> {
+    db.execute_batch("PRAGMA query_only = ON")?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    db.authorizer(Some(authorizer::authorize))
+}
+
+/// Reads the file's header, without loading the schema.
+pub fn schema_version(db: &Connection) -> rusqlite::Result<i64> {
+    db.query_row("PRAGMA schema_version", [], |row| row.get(0))
+}

@@ -1,0 +1,33 @@
+//! The time that the current call has left. rowgate ends a helper that overruns it; stopping first gives a better error.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use super::locked;
+
+/// A wait for a lock ends this long before the deadline, so that the caller learns the cause.
+const LOCK_MARGIN: Duration = Duration::from_millis(100);
+/// By then rowgate would have ended this process, unless it has stalled or is gone.
+const OVERRUN: Duration = Duration::from_millis(800);
+
+static DEADLINE: Mutex<Option<Instant>> = Mutex::new(None);
+
+pub fn set(time_left: Duration) {
+    *locked(&DEADLINE) = Some(Instant::now() + time_left);
+}
+
+pub fn has_passed() -> bool {
+    is_before(Instant::now())
+}
+
+pub fn allows_waiting() -> bool {
+    !is_before(Instant::now() + LOCK_MARGIN)
+}
+
+pub fn is_long_past() -> bool {
+    locked(&DEADLINE).is_some_and(|deadline| deadline.elapsed() > OVERRUN)
+}
+
+fn is_before(time: Instant) -> bool {
+    locked(&DEADLINE).is_some_and(|deadline| deadline <= time)
+}

@@ -1,0 +1,134 @@
+//! The limit on this process's SQLite heap.
+//!
+//! The parsed schema and the running query share one room. A schema is not optional, so a large one may take half of
+//! the room and then raise the limit. Small temporary files stay in memory, and borrow from the query's part.
+
+use std::sync::Mutex;
+
+use rusqlite::ffi;
+
+use super::locked;
+
+/// For the file's pages, and again for each sort, which spills when it has this much.
+pub const CACHE_KIB: i64 = 1024;
+
+pub const MIB: i64 = 1 << 20;
+
+/// Leaves rowgate and the rest of the helper half of their 16 MiB.
+const MIN_ROOM: i64 = 8 * MIB;
+/// SQLite's own minimum for a sort is 250 pages, which is 16 MiB at the largest page size.
+const MIN_SORT_PAGES: i32 = 48;
+/// A sort's last pass needs a page for each piece that it has spilled, so large pages need more room.
+const MERGE_PAGES: i64 = 64;
+/// What every connection takes beside its schema.
+const CONNECTION_BYTES: i64 = 256 << 10;
+
+static BUDGET: Mutex<Budget> = Mutex::new(Budget { schema: 0, query: MIN_ROOM, lent: 0 });
+
+/// In bytes as SQLite counts them.
+struct Budget {
+    schema: i64,
+    query: i64,
+    /// The part of `query` that temporary files hold.
+    lent: i64,
+}
+
+/// Call before SQLite's first use.
+#[expect(unsafe_code, reason = "rusqlite does not wrap sqlite3_config")]
+pub fn prepare() {
+    // SAFETY: this option takes one int, and no other thread uses SQLite yet.
+    unsafe { ffi::sqlite3_config(ffi::SQLITE_CONFIG_PMASZ, MIN_SORT_PAGES) };
+}
+
+/// Makes way for a schema that takes up to `max_schema_bytes` of real memory, and for nothing else.
+pub fn allow_schema(max_schema_bytes: usize) {
+    // The soft limit keeps the page cache from growing meanwhile.
+    set_limits(1, counted(bytes(max_schema_bytes)) + CONNECTION_BYTES);
+}
+
+/// Gives queries their room beside the schema that has just been loaded, and says how much real memory that takes.
+pub fn settle_schema(max_row_bytes: usize, page_bytes: i64) -> usize {
+    let schema = used();
+    // The longest value must fit, with one copy made from it.
+    let room = MIN_ROOM.max(2 * bytes(max_row_bytes));
+    let mut budget = locked(&BUDGET);
+    budget.schema = schema;
+    budget.query = (room - real(schema)).max(room / 2) + MERGE_PAGES * page_bytes;
+    budget.apply();
+    usize::try_from(real(schema)).unwrap_or_default()
+}
+
+/// How much memory a query has.
+pub fn room() -> i64 {
+    locked(&BUDGET).query
+}
+
+/// Takes memory for a temporary file, if that leaves SQLite half of the query's room and more than it is using.
+pub fn borrow(amount: usize) -> bool {
+    let mut budget = locked(&BUDGET);
+    let lent = budget.lent + bytes(amount);
+    if lent > budget.query / 2 || used() + MIB > budget.schema + budget.query - lent {
+        return false;
+    }
+    budget.lent = lent;
+    budget.apply();
+    true
+}
+
+pub fn repay(amount: usize) {
+    if amount > 0 {
+        let mut budget = locked(&BUDGET);
+        budget.lent -= bytes(amount);
+        budget.apply();
+    }
+}
+
+/// Returns what a large query or schema has freed to the system, which glibc would keep.
+#[expect(unsafe_code, reason = "rusqlite does not wrap this counter")]
+pub fn give_back() {
+    // SAFETY: it is thread-safe and takes only a number.
+    let freed = unsafe { ffi::sqlite3_memory_highwater(1) } - used();
+    if freed > MIB / 2 {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        // SAFETY: any argument is valid.
+        unsafe {
+            libc::malloc_trim(0);
+        }
+    }
+}
+
+impl Budget {
+    fn apply(&self) {
+        let hard = self.schema + self.query - self.lent;
+        // Above the soft limit SQLite's caches stop growing, which leaves the rest to sorts and values.
+        set_limits(hard - self.query * 3 / 8, hard);
+    }
+}
+
+/// A schema is made of small blocks, whose headers and rounding SQLite does not count.
+fn real(counted: i64) -> i64 {
+    counted * 8 / 5
+}
+
+fn counted(real: i64) -> i64 {
+    real * 5 / 8
+}
+
+fn bytes(amount: usize) -> i64 {
+    u32::try_from(amount).unwrap_or(u32::MAX).into()
+}
+
+#[expect(unsafe_code, reason = "rusqlite does not wrap this counter")]
+fn used() -> i64 {
+    // SAFETY: it is thread-safe and takes nothing.
+    unsafe { ffi::sqlite3_memory_used() }
+}
+
+#[expect(unsafe_code, reason = "rusqlite wraps neither, and the PRAGMA can only lower the limit")]
+fn set_limits(soft: i64, hard: i64) {
+    // SAFETY: both are thread-safe and take only a number.
+    unsafe {
+        ffi::sqlite3_hard_heap_limit64(hard);
+        ffi::sqlite3_soft_heap_limit64(soft);
+    }
+}

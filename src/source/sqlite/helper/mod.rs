@@ -1,0 +1,158 @@
+//! The helper process, in which SQLite runs for one connection.
+//!
+//! One thread serves calls. The other, the watcher, does what must not wait for SQLite to end a long step: it gives
+//! way to a writer, lets go of the file after the last call, and ends the process once nobody waits for it.
+//!
+//! A helper has one database, so its limits, its [`view`] of the file and its pipe to the [`parent`] are statics,
+//! where SQLite's callbacks find them.
+
+mod attempts;
+mod authorizer;
+mod catalog;
+mod database;
+mod deadline;
+mod errors;
+mod heap;
+mod inspect;
+mod parent;
+mod read;
+mod spill;
+#[cfg(test)]
+mod tests;
+mod text;
+mod vfs;
+mod view;
+mod write;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+use std::{panic, process};
+
+use self::database::Database;
+use self::write::OpenWrite;
+use super::message::{self, Call, Outcome, Work};
+use crate::error::Result;
+use crate::os;
+
+/// Twice what SQLite's deepest expression needs. A statement that needs more ends this process alone.
+const STACK_BYTES: usize = 2 << 20;
+const WATCH_PERIOD: Duration = Duration::from_millis(40);
+/// Calls that come in a row keep the file open.
+const REST_AFTER: Duration = Duration::from_millis(120);
+
+/// Locked for the length of a call.
+static STATE: Mutex<State> = Mutex::new(State { database: None, write: None, last_call: None });
+
+struct State {
+    database: Option<Database>,
+    write: Option<OpenWrite>,
+    /// When it ended. `None` once the helper is at rest.
+    last_call: Option<Instant>,
+}
+
+pub fn run() -> ! {
+    os::become_helper(c"rowgate-sqlite");
+    let parent_id = os::parent_id();
+    let watcher = thread::current();
+    let server = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+        let outcome = panic::catch_unwind(|| serve(&watcher));
+        process::exit(i32::from(!matches!(outcome, Ok(Ok(())))));
+    });
+    if server.is_ok() {
+        watch(parent_id);
+    }
+    process::exit(1)
+}
+
+fn serve(watcher: &Thread) -> std::io::Result<()> {
+    heap::prepare();
+    vfs::register();
+    while let Some(bytes) = parent::next_call()? {
+        let call: Call<'_> = message::parse(&bytes)?;
+        let mut state = locked(&STATE);
+        watcher.unpark();
+        deadline::set(call.time_left);
+        spill::begin_call(call.settings.temp_folder.as_deref());
+        let outcome = state.answer(&call);
+        parent::finish(outcome, state.database.as_ref().map_or(0, Database::kept_schema_bytes));
+        heap::give_back();
+        state.last_call = Some(Instant::now());
+    }
+    // Closing an open write rolls it back.
+    locked(&STATE).write = None;
+    Ok(())
+}
+
+/// Returns when the process should end.
+fn watch(parent_id: Option<u32>) {
+    while os::parent_id() == parent_id {
+        thread::sleep(WATCH_PERIOD);
+        let Ok(mut state) = STATE.try_lock() else {
+            if deadline::is_long_past() {
+                return;
+            }
+            view::look();
+            continue;
+        };
+        if state.rest_if_due() {
+            drop(state);
+            thread::park();
+        }
+    }
+}
+
+impl State {
+    fn answer(&mut self, call: &Call<'_>) -> Result<Outcome> {
+        let settings = &call.settings;
+        let mut outcome = Outcome::default();
+        match &call.work {
+            Work::Read(query) => attempts::run(&mut self.database, settings, &mut |database| {
+                parent::start_again();
+                read::run(database, query, settings)
+            })?,
+            Work::Relations(scan) => {
+                let mut listing = catalog::Listing::default();
+                attempts::run(&mut self.database, settings, &mut |database| {
+                    listing.send(database, scan, settings)
+                })?;
+            }
+            Work::Inspect { may_spill } => attempts::run(&mut self.database, settings, &mut |database| {
+                outcome.health = inspect::health(database, *may_spill);
+                Ok(())
+            })?,
+            Work::Write { query, changes_schema, is_guarded } => {
+                let write = OpenWrite::begin(&mut self.database, settings)?;
+                outcome.rows_affected = write.run(query, *changes_schema, *is_guarded, settings)?;
+                self.write = Some(write);
+            }
+            Work::Commit => write::commit(self.write.take(), settings)?,
+            Work::RollBack => self.write = None,
+            Work::Recover => write::recover(settings),
+        }
+        Ok(outcome)
+    }
+
+    /// Lets go of what must not be held between calls, and says whether there is nothing more to watch.
+    fn rest_if_due(&mut self) -> bool {
+        if self.write.is_some() {
+            // rowgate has stalled before the commit, and the file's other writers are waiting.
+            if !deadline::is_long_past() {
+                return false;
+            }
+            self.write = None;
+        }
+        if self.last_call.is_some_and(|ended| ended.elapsed() < REST_AFTER) {
+            return false;
+        }
+        self.last_call = None;
+        if self.database.take_if(|database| !database.is_worth_keeping()).is_some() {
+            heap::give_back();
+        }
+        true
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,118 @@
+//! Runs one statement and offers its rows to rowgate.
+
+use std::ops::ControlFlow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, Row, Statement};
+
+use super::database::Database;
+use super::{errors, parent, text};
+use crate::error::{Error, Result};
+use crate::source::sqlite::message::{Bytes, Field, Query, Reply, Settings};
+use crate::sql::Value;
+
+/// Takes a part of the answer. `Break` means that no more is wanted.
+pub type Offer<'a> = &'a mut dyn FnMut(&Reply<'_>) -> ControlFlow<()>;
+
+pub fn run(database: &Database, query: &Query<'_>, settings: &Settings) -> Result<()> {
+    let outcome = stream(&database.db, query, settings.max_row_bytes, &mut parent::offer);
+    // Rows go in batches, so the statement may have failed on one that the answer has no room for.
+    outcome.or_else(|error| if parent::has_enough() { Ok(()) } else { Err(error) })
+}
+
+pub fn stream(db: &Connection, query: &Query<'_>, max_row_bytes: usize, offer: Offer<'_>) -> Result<()> {
+    let failed = |error| errors::of_call(&error, query.sql, max_row_bytes);
+    let mut statement = db.prepare(query.sql).map_err(failed)?;
+    if !statement.readonly() {
+        return Err(errors::not_a_read());
+    }
+    check_quoted_names(db, query.sql)?;
+    bind(&mut statement, &query.values)?;
+    let mut rows = statement.raw_query();
+    let mut count = 0;
+    while count < query.rows_wanted
+        && let Some(row) = rows.next().map_err(failed)?
+    {
+        // The first step compiles the statement anew if the schema has changed, so only now are its columns sure.
+        if count == 0 && offer(&Reply::Columns(row.as_ref().column_names().collect())).is_break() {
+            return Ok(());
+        }
+        count += 1;
+        if offer(&fields(row, query, max_row_bytes)?).is_break() {
+            break;
+        }
+    }
+    drop(rows);
+    if count == 0 {
+        let _ = offer(&Reply::Columns(statement.column_names().collect()));
+    }
+    Ok(())
+}
+
+/// SQLite takes a double-quoted name that matches no column for a string, so a typo would give wrong rows.
+/// A name in backticks gets no such leniency: the statement must also compile when written that way.
+pub fn check_quoted_names(db: &Connection, sql: &str) -> Result<()> {
+    let Some(strict) = text::with_backticks(sql) else { return Ok(()) };
+    match db.prepare(&strict).map_err(|error| errors::describe(&error)) {
+        Err(message) if message.starts_with("no such column") => Err(Error::engine(format!(
+            "{message}\nHint: double quotes are for names; put a string in single quotes"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+pub fn bind(statement: &mut Statement<'_>, values: &[Value]) -> Result<()> {
+    // SQLite would take a placeholder without a value for NULL.
+    if statement.parameter_count() != values.len() {
+        return Err(Error::invalid("a placeholder has no value; write each as :name, and give it in params"));
+    }
+    for (index, value) in values.iter().enumerate() {
+        let value = match value {
+            Value::Null => ValueRef::Null,
+            Value::Bool(flag) => ValueRef::Integer((*flag).into()),
+            Value::Integer(integer) => ValueRef::Integer(*integer),
+            Value::Number(digits) => digits.parse().map_or(ValueRef::Text(digits.as_bytes()), ValueRef::Real),
+            Value::Text(text) => ValueRef::Text(text.as_bytes()),
+            Value::List(_) => {
+                return Err(Error::invalid("SQLite has no arrays; pass JSON text to json_each()"));
+            }
+        };
+        statement
+            .raw_bind_parameter(index + 1, value)
+            .map_err(|error| Error::engine(format!("cannot bind parameter {}: {error}", index + 1)))?;
+    }
+    Ok(())
+}
+
+pub fn fields<'row>(row: &'row Row<'_>, query: &Query<'_>, max_row_bytes: usize) -> Result<Reply<'row>> {
+    // The first look at a value can allocate, to convert or expand it, and rusqlite panics if that fails.
+    catch_unwind(AssertUnwindSafe(|| fields_within(row, max_row_bytes, query.bytes_wanted)))
+        .map_err(|_| errors::out_of_memory())?
+        .map(Reply::Row)
+        .ok_or_else(|| errors::too_long(max_row_bytes))
+}
+
+/// SQLite limits each value, but not their sum.
+fn fields_within<'row>(
+    row: &'row Row<'_>,
+    mut bytes_left: usize,
+    bytes_wanted: usize,
+) -> Option<Vec<Field<'row>>> {
+    let mut shown = |whole: &'row [u8]| {
+        bytes_left = bytes_left.checked_sub(whole.len())?;
+        Some(Bytes { start: &whole[..whole.len().min(bytes_wanted)], size: whole.len() })
+    };
+    let count = row.as_ref().column_count();
+    let mut fields = Vec::with_capacity(count);
+    for value in (0..count).map_while(|index| row.get_ref(index).ok()) {
+        fields.push(match value {
+            ValueRef::Null => Field::Null,
+            ValueRef::Integer(integer) => Field::Integer(integer),
+            ValueRef::Real(real) => Field::Real(real),
+            ValueRef::Text(text) => Field::Text(shown(text)?),
+            ValueRef::Blob(blob) => Field::Blob(shown(blob)?),
+        });
+    }
+    Some(fields)
+}

@@ -1,0 +1,237 @@
+//! Temporary files. One starts in memory and moves to disk when it outgrows that, so a small sort wears no flash.
+//!
+//! On disk it has no name, and grows only by what rowgate grants.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use super::{heap, locked, parent};
+use crate::error::{Error, Result};
+use crate::os;
+use crate::source::sqlite::message::SpaceRequest;
+
+const BLOCK_BYTES: usize = 16 << 10;
+/// A file on disk grows by this much at a time.
+const GRANT_BYTES: u64 = 1 << 20;
+/// How much may be overwritten before the cost of that is looked up.
+const REWRITES_PER_REPORT: u64 = 16 << 20;
+
+static USAGE: Mutex<Usage> =
+    Mutex::new(Usage { folder: None, on_disk: 0, reported: 0, rewrites: 0, failure: None });
+
+struct Usage {
+    /// `temp_dir`, if it is set.
+    folder: Option<PathBuf>,
+    /// What the open files have been granted.
+    on_disk: u64,
+    /// All that this process has had counted against the daily allowance.
+    reported: u64,
+    /// The bytes overwritten since the last report.
+    rewrites: u64,
+    /// The reason for the last refusal, which SQLite has no way to pass on.
+    failure: Option<Error>,
+}
+
+#[derive(Default)]
+pub struct TempFile {
+    /// The contents, until `disk` is set.
+    blocks: Vec<Box<[u8]>>,
+    disk: Option<DiskFile>,
+    len: u64,
+}
+
+pub struct DiskFile {
+    file: File,
+    folder: PathBuf,
+    granted: u64,
+}
+
+pub fn begin_call(folder: Option<&OsStr>) {
+    let mut usage = locked(&USAGE);
+    usage.folder = folder.map(PathBuf::from);
+    usage.failure = None;
+}
+
+pub fn last_failure() -> Option<Error> {
+    locked(&USAGE).failure.clone()
+}
+
+/// Makes an empty file in the first folder that is fit for it, or says why none is and what to set.
+pub fn create_on_disk() -> Result<DiskFile, String> {
+    let configured = locked(&USAGE).folder.clone();
+    let mut reasons = Vec::new();
+    for folder in configured.map_or_else(os::temp_folders, |folder| vec![folder]) {
+        // Files there would be memory that no limit counts, and that the plant's programs need.
+        let made = if os::is_in_memory(&folder) {
+            Err(io::Error::other("it lives in memory"))
+        } else {
+            os::nameless_file(&folder)
+        };
+        match made {
+            Ok(file) => return Ok(DiskFile { file, folder, granted: 0 }),
+            Err(error) => reasons.push(format!("{}: {error}", folder.display())),
+        }
+    }
+    Err(format!(
+        "there is nowhere to put temporary files ({}); set temp_dir in [security] to a writable folder on disk",
+        reasons.join("; ")
+    ))
+}
+
+impl TempFile {
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Makes sure that writes up to `len` will not wait for rowgate, if that is possible without asking it.
+    pub fn reserve_at_once(&mut self, len: u64) -> bool {
+        if let Some(disk) = &self.disk {
+            return len <= disk.granted;
+        }
+        let wanted = usize::try_from(len).unwrap_or(usize::MAX).div_ceil(BLOCK_BYTES);
+        let missing = wanted.saturating_sub(self.blocks.len());
+        if missing > 0 && !heap::borrow(missing.saturating_mul(BLOCK_BYTES)) {
+            return false;
+        }
+        self.blocks.extend((0..missing).map(|_| vec![0; BLOCK_BYTES].into()));
+        true
+    }
+
+    /// The same, asking if need be.
+    pub fn reserve(&mut self, len: u64) -> Result<()> {
+        if self.reserve_at_once(len) { Ok(()) } else { self.grow_on_disk(len, len).inspect_err(remember) }
+    }
+
+    /// For a file that will be `len` bytes long: fails now if it would fail on the way there.
+    pub fn expect(&mut self, len: u64) -> Result<()> {
+        if self.reserve_at_once(len) { Ok(()) } else { self.grow_on_disk(1, len).inspect_err(remember) }
+    }
+
+    pub fn write_at(&mut self, offset: u64, mut bytes: &[u8]) -> Result<()> {
+        let end = offset + bytes.len() as u64;
+        self.reserve(end)?;
+        let is_rewrite = offset < self.len;
+        self.len = self.len.max(end);
+        if let Some(disk) = &mut self.disk {
+            return disk.write_at(offset, bytes, is_rewrite).inspect_err(remember);
+        }
+        for (block, range) in pieces(offset, bytes.len()) {
+            let piece = bytes.split_off(..range.len()).unwrap_or_default();
+            self.blocks[block][range].copy_from_slice(piece);
+        }
+        Ok(())
+    }
+
+    /// The bytes must lie within [`Self::len`].
+    pub fn read_at(&self, offset: u64, mut into: &mut [u8]) -> Result<()> {
+        if offset + into.len() as u64 > self.len {
+            return Err(Error::engine("a temporary file is shorter than what was written to it"));
+        }
+        if let Some(disk) = &self.disk {
+            let outcome = os::read_or_zero(&disk.file, offset, into);
+            return outcome.map(drop).map_err(|error| disk.failure(&error)).inspect_err(remember);
+        }
+        for (block, range) in pieces(offset, into.len()) {
+            let piece = into.split_off_mut(..range.len()).unwrap_or_default();
+            piece.copy_from_slice(&self.blocks[block][range]);
+        }
+        Ok(())
+    }
+
+    /// Keeps the space, and what lies in a part that is added is undefined.
+    pub fn set_len(&mut self, len: u64) -> Result<()> {
+        self.reserve(len)?;
+        self.len = len;
+        Ok(())
+    }
+
+    fn grow_on_disk(&mut self, len: u64, final_len: u64) -> Result<()> {
+        if let Some(disk) = &mut self.disk {
+            return disk.grow(len, final_len);
+        }
+        let mut disk = create_on_disk()
+            .map_err(|reason| Error::engine(format!("the query does not fit in memory, and {reason}")))?;
+        disk.grow(len.max((self.blocks.len() * BLOCK_BYTES) as u64), final_len)?;
+        for (index, block) in self.blocks.iter().enumerate() {
+            disk.write_at((index * BLOCK_BYTES) as u64, block, false)?;
+        }
+        heap::repay(std::mem::take(&mut self.blocks).len() * BLOCK_BYTES);
+        self.disk = Some(disk);
+        Ok(())
+    }
+}
+
+impl Drop for TempFile {
+    fn drop(&mut self) {
+        heap::repay(self.blocks.len() * BLOCK_BYTES);
+    }
+}
+
+impl DiskFile {
+    fn grow(&mut self, len: u64, final_len: u64) -> Result<()> {
+        let granted = len.next_multiple_of(GRANT_BYTES).max(self.granted);
+        self.ask(granted - self.granted, final_len.saturating_sub(granted), 0)?;
+        self.granted = granted;
+        Ok(())
+    }
+
+    fn write_at(&mut self, offset: u64, bytes: &[u8], is_rewrite: bool) -> Result<()> {
+        if is_rewrite {
+            self.count_rewrite(bytes.len() as u64)?;
+        }
+        os::write_all_at(&self.file, offset, bytes).map_err(|error| self.failure(&error))
+    }
+
+    /// The kernel's cache absorbs most overwriting, but not on a box that is short of memory. Its count tells.
+    fn count_rewrite(&self, bytes: u64) -> Result<()> {
+        let mut usage = locked(&USAGE);
+        usage.rewrites += bytes;
+        if usage.rewrites < REWRITES_PER_REPORT {
+            return Ok(());
+        }
+        usage.rewrites = 0;
+        let unreported = os::bytes_written().saturating_sub(usage.reported);
+        drop(usage);
+        self.ask(0, 0, unreported)
+    }
+
+    fn ask(&self, growth: u64, later_growth: u64, rewritten: u64) -> Result<()> {
+        let free = os::free_bytes(&self.folder).map_err(|error| self.failure(&error))?;
+        let held = locked(&USAGE).on_disk;
+        parent::ask_for_space(SpaceRequest { held, growth, later_growth, rewritten, free })?;
+        let mut usage = locked(&USAGE);
+        usage.on_disk += growth;
+        usage.reported += growth + rewritten;
+        Ok(())
+    }
+
+    fn failure(&self, error: &io::Error) -> Error {
+        Error::engine(format!(
+            "a temporary file in {} failed: {error}; temp_dir in [security] names another folder",
+            self.folder.display()
+        ))
+    }
+}
+
+impl Drop for DiskFile {
+    fn drop(&mut self) {
+        locked(&USAGE).on_disk -= self.granted;
+    }
+}
+
+fn remember(failure: &Error) {
+    locked(&USAGE).failure = Some(failure.clone());
+}
+
+/// Each block that a range of a file in memory touches, and the part of it.
+fn pieces(offset: u64, len: usize) -> impl Iterator<Item = (usize, std::ops::Range<usize>)> {
+    let start = offset as usize;
+    let end = start + len;
+    (start / BLOCK_BYTES..end.div_ceil(BLOCK_BYTES)).map(move |block| {
+        let block_start = block * BLOCK_BYTES;
+        (block, start.max(block_start) - block_start..end.min(block_start + BLOCK_BYTES) - block_start)
+    })
+}

@@ -1,0 +1,142 @@
+//! A database file and its path: finding it, its header, and telling whether it has changed.
+
+use std::fs::{self, Metadata};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, SystemTime};
+
+use rusqlite::ffi;
+
+use super::native::NativeFile;
+use super::{Code, Lost, Trouble};
+use crate::error::{Error, Result};
+use crate::os;
+use crate::source::sqlite::helper::errors::cannot_open;
+
+/// Two writes within this time can leave the same time on a file.
+const CLOCK_STEP: Duration = Duration::from_millis(20);
+/// The same on a file system that keeps whole seconds.
+const COARSE_CLOCK_STEP: Duration = Duration::from_millis(1020);
+
+pub struct DatabaseFile {
+    pub native: NativeFile,
+    /// As configured, so that a link that is pointed elsewhere counts as a replacement.
+    path: PathBuf,
+    /// With links followed. The journal and the WAL lie beside this one.
+    real_path: PathBuf,
+    identity: (u64, u64),
+}
+
+/// Equal stamps mean that nothing was written in between, unless within one step of the clock.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    pub size: u64,
+    changed: Option<Duration>,
+}
+
+/// The fields of the first page that a view needs, from SQLite's "Database File Format".
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Header {
+    pub page_bytes: u32,
+    pub is_wal: bool,
+    /// Each commit with a rollback journal adds one.
+    pub change_counter: u32,
+    pub first_free_trunk: u32,
+    pub free_pages: u32,
+}
+
+/// Gives the path with links followed.
+pub fn locate(path: &Path) -> Result<(PathBuf, Metadata)> {
+    let found = fs::canonicalize(path).and_then(|real| fs::metadata(&real).map(|metadata| (real, metadata)));
+    match found {
+        Ok((real, metadata)) if metadata.is_file() => Ok((real, metadata)),
+        Ok(_) => Err(cannot_open(path, "not a regular file; give the path of the database file itself")),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            Err(cannot_open(path, "no such file; check the path, as rowgate never creates a database"))
+        }
+        Err(error) => Err(cannot_open(path, &error.to_string())),
+    }
+}
+
+impl DatabaseFile {
+    pub fn open(path: &Path) -> Result<Self, Trouble> {
+        let (real_path, metadata) = locate(path)?;
+        let native = NativeFile::open(&real_path).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => Trouble::Lost(Lost::Changed),
+            _ => cannot_open(path, &format!("{error}; rowgate's user must be able to read the file")).into(),
+        })?;
+        Ok(Self { native, path: path.to_owned(), real_path, identity: os::identity(&metadata) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The file that SQLite keeps beside this one under `suffix`, such as `-wal`.
+    pub fn beside(&self, suffix: &str) -> PathBuf {
+        let mut name = self.real_path.clone().into_os_string();
+        name.push(suffix);
+        name.into()
+    }
+
+    /// Fails once the path names another file, or none.
+    pub fn stamp(&self) -> Result<Stamp, Lost> {
+        let metadata = fs::metadata(&self.path).ok().filter(|now| os::identity(now) == self.identity);
+        metadata.map(|metadata| Stamp::of(&metadata)).ok_or(Lost::Changed)
+    }
+
+    /// A file that is empty or is no database gives nonsense, which SQLite will report.
+    pub fn header(&self) -> Result<Header> {
+        let mut bytes = [0; Header::BYTES];
+        match self.native.read(0, &mut bytes) {
+            Ok(()) | Err(ffi::SQLITE_IOERR_SHORT_READ) => Ok(Header::parse(&bytes)),
+            Err(code) => Err(self.failure(code)),
+        }
+    }
+
+    pub fn failure(&self, code: Code) -> Error {
+        cannot_open(&self.path, &ffi::Error::new(code).to_string())
+    }
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self { size: metadata.len(), changed: os::change_time(metadata) }
+    }
+
+    /// Waits until any further write is sure to change the stamp. Only a file that was written just now waits at all.
+    pub fn settle(&self) {
+        let Some(changed) = self.changed else { return };
+        let step = if changed.subsec_nanos() == 0 { COARSE_CLOCK_STEP } else { CLOCK_STEP };
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        thread::sleep(step.saturating_sub(now.abs_diff(changed)));
+    }
+}
+
+impl Header {
+    pub const BYTES: usize = 40;
+
+    /// `page` is at least [`Self::BYTES`] long.
+    pub fn parse(page: &[u8]) -> Self {
+        Self {
+            page_bytes: match u16::from_be_bytes([page[16], page[17]]) {
+                1 => 1 << 16,
+                bytes => bytes.into(),
+            },
+            is_wal: page[19] == 2,
+            change_counter: number_at(page, 24),
+            first_free_trunk: number_at(page, 32),
+            free_pages: number_at(page, 36),
+        }
+    }
+
+    pub fn has_valid_page_size(&self) -> bool {
+        self.page_bytes >= 512 && self.page_bytes.is_power_of_two()
+    }
+}
+
+/// SQLite's files hold their numbers big-endian.
+pub fn number_at(bytes: &[u8], offset: usize) -> u32 {
+    bytes.get(offset..).and_then(<[u8]>::first_chunk).map_or(0, |number| u32::from_be_bytes(*number))
+}

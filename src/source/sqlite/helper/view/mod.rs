@@ -1,0 +1,232 @@
+//! One unchanging state of a database file, for as long as a call reads it, at no cost to the program that writes it.
+//!
+//! An ordinary SQLite reader gets that with locks, which make a writer wait, fail, or leave its rows behind when it
+//! rotates the file. A view holds no lock that could. It notices instead when the file has moved on without it, and is
+//! then [`Lost`]: the call's answer is thrown away and the call runs again.
+//!
+//! | The file | Read through |
+//! |---|---|
+//! | has a rollback journal | a [`rollback::Snapshot`], which lets each commit pass and keeps the pages that it replaced |
+//! | is in WAL mode | a [`wal::Reader`], which only ever reads the `-wal` and `-shm` files |
+//! | changes in a way that neither can follow | a [`copy`] in the temporary folder |
+
+mod copy;
+mod file;
+mod journal;
+mod native;
+mod rollback;
+mod side_files;
+mod wal;
+
+use std::ffi::{c_int, c_void};
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use file::locate;
+pub use native::system_vfs;
+use rusqlite::ffi;
+
+use self::file::DatabaseFile;
+use self::rollback::Snapshot;
+use super::locked;
+use super::spill::TempFile;
+use crate::error::Error;
+
+/// One of SQLite's result codes.
+pub type Code = c_int;
+
+static VIEW: Mutex<Option<View>> = Mutex::new(None);
+static HAS_GIVEN_WAY: AtomicBool = AtomicBool::new(false);
+
+/// Why what has been read may not be one state of the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lost {
+    /// The file was replaced or overwritten.
+    Changed,
+    /// A writer commits in a way that a snapshot cannot follow.
+    Outrun,
+    /// A snapshot has followed a writer, and then missed a commit.
+    MissedCommit,
+    /// A program closed a WAL file, which moves all its commits into the database whoever is reading.
+    Checkpointed,
+}
+
+#[derive(Clone)]
+pub enum Trouble {
+    Lost(Lost),
+    /// There is no temporary space for a copy.
+    NoRoom(Error),
+    Failed(Error),
+}
+
+/// Dropping it closes the view.
+pub struct Open {
+    is_wal: bool,
+}
+
+struct View {
+    method: Method,
+    is_in_call: bool,
+    /// Once it is set, every read fails.
+    trouble: Option<Trouble>,
+}
+
+enum Method {
+    Rollback(Box<Snapshot>),
+    Wal(Box<wal::Reader>),
+    Copy(TempFile),
+}
+
+/// Opens the view and begins a call.
+pub fn open(path: &Path, copies_first: bool) -> Result<Open, Trouble> {
+    HAS_GIVEN_WAY.store(false, Ordering::Relaxed);
+    let file = DatabaseFile::open(path)?;
+    let (method, is_wal) = match Snapshot::begin(file)? {
+        Ok(snapshot) => (Method::Rollback(snapshot.into()), false),
+        Err(file) if copies_first => (Method::Copy(copy::of_wal_file(&file)?), true),
+        Err(file) => (Method::Wal(wal::Reader::begin(file)?.into()), true),
+    };
+    let view = Open { is_wal };
+    install(method);
+    if copies_first && !is_wal {
+        install(Method::Copy(copy::of_view()?));
+    }
+    Ok(view)
+}
+
+fn install(method: Method) {
+    *locked(&VIEW) = Some(View { method, is_in_call: true, trouble: None });
+}
+
+/// Ends a call, and says whether what it read counts.
+pub fn finish() -> Result<(), Trouble> {
+    let mut view = locked(&VIEW);
+    let Some(view) = view.as_mut() else { return Ok(()) };
+    view.is_in_call = false;
+    let outcome = match &mut view.method {
+        Method::Rollback(snapshot) => snapshot.finish(),
+        Method::Wal(reader) => reader.check(),
+        Method::Copy(_) => Ok(()),
+    };
+    view.trouble.clone().map_or(outcome.map_err(Trouble::Lost), Err)
+}
+
+/// Gives way to a writer if one waits, and says whether the view still holds. Call it often: it is cheap when not due.
+pub fn look() -> bool {
+    locked(&VIEW).as_mut().is_none_or(View::look)
+}
+
+pub fn is_open() -> bool {
+    locked(&VIEW).is_some()
+}
+
+/// Whether a commit has passed since the view was opened.
+pub fn has_given_way() -> bool {
+    HAS_GIVEN_WAY.load(Ordering::Relaxed)
+}
+
+impl Open {
+    pub fn is_wal(&self) -> bool {
+        self.is_wal
+    }
+
+    /// Begins another call, if what SQLite has cached of the file is still good.
+    pub fn resume(&self) -> bool {
+        let mut view = locked(&VIEW);
+        let Some(view) = view.as_mut().filter(|view| view.trouble.is_none()) else { return false };
+        view.is_in_call = match &mut view.method {
+            Method::Rollback(snapshot) => snapshot.resume(),
+            Method::Wal(reader) => reader.resume(),
+            Method::Copy(_) => false,
+        };
+        view.is_in_call
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        *locked(&VIEW) = None;
+    }
+}
+
+impl View {
+    fn look(&mut self) -> bool {
+        if self.is_in_call && self.trouble.is_none() {
+            self.trouble = match &mut self.method {
+                Method::Rollback(snapshot) => snapshot.give_way_if_due().err(),
+                Method::Wal(reader) => reader.check_if_due().err().map(Trouble::Lost),
+                Method::Copy(_) => None,
+            };
+        }
+        self.trouble.is_none()
+    }
+}
+
+// The rest serves the VFS. Each read is given a buffer of zeros.
+
+pub fn read(offset: u64, into: &mut [u8]) -> Result<(), Code> {
+    with_method(|method| match method {
+        Method::Rollback(snapshot) => snapshot.read(offset, into),
+        Method::Wal(reader) => reader.read(offset, into),
+        Method::Copy(copy) => read_temp(copy, offset, into),
+    })
+}
+
+pub fn size() -> Result<u64, Code> {
+    with_method(|method| match method {
+        Method::Rollback(snapshot) => Ok(snapshot.size()),
+        Method::Wal(reader) => reader.size(),
+        Method::Copy(copy) => Ok(copy.len()),
+    })
+}
+
+pub fn read_temp(file: &TempFile, offset: u64, into: &mut [u8]) -> Result<(), Code> {
+    let present = file.len().saturating_sub(offset).min(into.len() as u64) as usize;
+    if present > 0 {
+        file.read_at(offset, &mut into[..present]).map_err(|_| ffi::SQLITE_IOERR_READ)?;
+    }
+    if present < into.len() { Err(ffi::SQLITE_IOERR_SHORT_READ) } else { Ok(()) }
+}
+
+/// A file in WAL mode that has no WAL reads as if it had an empty one.
+pub fn read_wal(offset: u64, into: &mut [u8]) -> Result<(), Code> {
+    with_wal_reader(|reader| reader.read_wal(offset, into)).unwrap_or(Err(ffi::SQLITE_IOERR_SHORT_READ))
+}
+
+pub fn wal_size() -> Result<u64, Code> {
+    with_wal_reader(|reader| reader.wal_size()).unwrap_or(Ok(0))
+}
+
+pub fn map_wal_index(region: c_int, region_bytes: c_int) -> (Code, *mut c_void) {
+    with_wal_reader(|reader| reader.map_index(region, region_bytes)).unwrap_or(wal::NO_INDEX)
+}
+
+pub fn lock_wal_index(slot: c_int, count: c_int, flags: c_int) -> Result<(), Code> {
+    with_wal_reader(|reader| reader.lock_index(slot, count, flags)).unwrap_or(Ok(()))
+}
+
+fn with_method<T>(work: impl FnOnce(&mut Method) -> Result<T, Code>) -> Result<T, Code> {
+    let mut view = locked(&VIEW);
+    let view = view.as_mut().ok_or(ffi::SQLITE_IOERR_READ)?;
+    if view.look() { work(&mut view.method) } else { Err(ffi::SQLITE_IOERR_READ) }
+}
+
+fn with_wal_reader<T>(work: impl FnOnce(&mut wal::Reader) -> T) -> Option<T> {
+    match &mut locked(&VIEW).as_mut()?.method {
+        Method::Wal(reader) => Some(work(reader)),
+        Method::Rollback(_) | Method::Copy(_) => None,
+    }
+}
+
+impl From<Lost> for Trouble {
+    fn from(lost: Lost) -> Self {
+        Self::Lost(lost)
+    }
+}
+
+impl From<Error> for Trouble {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}

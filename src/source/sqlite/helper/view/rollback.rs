@@ -1,0 +1,341 @@
+//! A snapshot of a file with a rollback journal, which lets the file's writer commit while a query reads.
+//!
+//! The snapshot holds SQLite's shared lock, but lets go of it every few milliseconds. A writer that was waiting then
+//! commits, and its journal tells what each page that it changed held before. Those pages are saved, and are read in
+//! place of the file's. Whenever a page is read:
+//!
+//! - the lock is held, and every commit since the snapshot began has been accounted for;
+//! - each page of the snapshot is either saved or still unchanged in the file.
+//!
+//! A journal leaves out one kind of change: a writer overwrites a free page without recording it. So a page is also
+//! saved as soon as a commit has freed it.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::sync::atomic::Ordering;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rusqlite::ffi;
+
+use super::file::{DatabaseFile, Header, Stamp, number_at};
+use super::side_files::SideFiles;
+use super::{Code, HAS_GIVEN_WAY, Lost, Trouble, journal, read_temp};
+use crate::os;
+use crate::source::sqlite::helper::spill::TempFile;
+use crate::source::sqlite::helper::{deadline, errors};
+
+/// A writer tries again after 1, 3 and 8 ms, and then ever more slowly.
+const LONGEST_HOLD: Duration = Duration::from_millis(2);
+/// Saving one commit's pages may hold the lock this long. A commit that takes longer loses the snapshot.
+const LONGEST_SAVE: Duration = Duration::from_millis(100);
+const LOCK_RETRY: Duration = Duration::from_millis(1);
+/// Their index then takes about 300 KiB.
+const MOST_SAVED_PAGES: usize = 28_000;
+/// How many pages a commit may free unnoticed in the count of free pages, by reusing as many others.
+const REUSED_PAGES: u32 = 128;
+/// The set of free pages then takes 1 MiB.
+const MOST_PAGES_WITH_FREE_ONES: u32 = 8 << 20;
+
+pub struct Snapshot {
+    file: DatabaseFile,
+    /// The file when the snapshot began.
+    start: State,
+    /// The file since the lock was last taken.
+    now: State,
+    locked_at: Instant,
+    /// Watched only once a call has lasted long enough to give way.
+    journals: Option<SideFiles>,
+    /// For each saved page's number, its place in `store`.
+    saved: HashMap<u32, u32>,
+    store: TempFile,
+    /// A bit for each page that was free at the start, and so is no part of the snapshot. Read when first needed.
+    free_at_start: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct State {
+    header: Header,
+    stamp: Stamp,
+}
+
+impl Snapshot {
+    /// Takes the lock. Gives the file back if it is in WAL mode.
+    pub fn begin(file: DatabaseFile) -> Result<Result<Self, DatabaseFile>, Trouble> {
+        // Even a moment's lock could keep the writer of a WAL file from tidying up as it closes.
+        if file.header()?.is_wal {
+            return Ok(Err(file));
+        }
+        let start = lock(&file, &mut thread::sleep)?;
+        if start.header.is_wal {
+            file.native.unlock();
+            return Ok(Err(file));
+        }
+        Ok(Ok(Self {
+            file,
+            start,
+            now: start,
+            locked_at: Instant::now(),
+            journals: None,
+            saved: HashMap::new(),
+            store: TempFile::default(),
+            free_at_start: None,
+        }))
+    }
+
+    /// Takes the lock for another call, if the file is still as it was at the start.
+    pub fn resume(&mut self) -> bool {
+        let is_unchanged = self.file.stamp() == Ok(self.start.stamp)
+            && self.now == self.start
+            && lock(&self.file, &mut thread::sleep).is_ok_and(|now| now == self.start);
+        self.locked_at = Instant::now();
+        is_unchanged
+    }
+
+    /// Lets go of the lock.
+    pub fn finish(&mut self) -> Result<(), Lost> {
+        let outcome = self.check_not_overwritten();
+        self.file.native.unlock();
+        self.journals = None;
+        self.store = TempFile::default();
+        outcome
+    }
+
+    pub fn size(&self) -> u64 {
+        self.start.stamp.size
+    }
+
+    /// The bytes lie within one page, unless they are whole pages.
+    pub fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Code> {
+        if offset >= self.size() {
+            return Err(ffi::SQLITE_IOERR_SHORT_READ);
+        }
+        let outcome = self.file.native.read(offset, into);
+        if self.saved.is_empty() {
+            return outcome;
+        }
+        let page_bytes = self.page_bytes();
+        for (index, piece) in into.chunks_mut(page_bytes as usize).enumerate() {
+            let number = u32::try_from(offset / page_bytes + index as u64 + 1).unwrap_or_default();
+            if let Some(&place) = self.saved.get(&number) {
+                read_temp(&self.store, u64::from(place) * page_bytes + offset % page_bytes, piece)?;
+            }
+        }
+        outcome
+    }
+
+    /// After an error the lock is no longer held.
+    pub fn give_way_if_due(&mut self) -> Result<(), Trouble> {
+        if self.locked_at.elapsed() < LONGEST_HOLD {
+            return Ok(());
+        }
+        self.give_way().inspect_err(|_| self.file.native.unlock())
+    }
+
+    fn give_way(&mut self) -> Result<(), Trouble> {
+        self.check_not_overwritten()?;
+        let journals = self.journals.get_or_insert_with(|| SideFiles::watch(self.file.beside("-journal")));
+        // While the lock was held, a journal can only have ended in a rollback.
+        journals.start_afresh();
+        let mut ended = Vec::new();
+        loop {
+            self.file.native.unlock();
+            let after = self.lock_again(&mut ended)?;
+            if after == self.now {
+                return Ok(());
+            }
+            if after.header.change_counter == self.now.header.change_counter && ended.is_empty() {
+                return Err(Lost::Changed.into());
+            }
+            HAS_GIVEN_WAY.store(true, Ordering::Relaxed);
+            let journal_bytes: u64 = ended.iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum();
+            let needed = self.store.len() + journal_bytes + self.room_for_freed_pages(&after);
+            if self.store.reserve_at_once(needed) {
+                return self.follow(&ended, after).ok_or_else(|| self.loss().into());
+            }
+            // The writer must not wait while rowgate is asked for space.
+            self.file.native.unlock();
+            self.store.reserve(needed).map_err(|_| Lost::Outrun)?;
+        }
+    }
+
+    /// Adds the journals of the transactions that ended while the lock was not held.
+    fn lock_again(&mut self, ended: &mut Vec<File>) -> Result<State, Trouble> {
+        let loss = self.loss();
+        let journals = self.journals.as_mut().ok_or(loss)?;
+        let after = lock(&self.file, &mut |pause| journals.wait(pause))?;
+        self.locked_at = Instant::now();
+        match journals.take_deleted() {
+            Some(deleted) => ended.extend(deleted),
+            None if after == self.now => {}
+            None => return Err(loss.into()),
+        }
+        Ok(after)
+    }
+
+    /// Saves what these transactions have replaced. Gives `None` unless they explain all that happened to the file.
+    fn follow(&mut self, journals: &[File], after: State) -> Option<()> {
+        let before = self.now.header;
+        // A file that shrinks loses pages that no journal holds.
+        let is_plain = !after.header.is_wal
+            && before.has_valid_page_size()
+            && after.header.page_bytes == before.page_bytes
+            && after.stamp.size >= self.now.stamp.size;
+        is_plain.then_some(())?;
+
+        // Each commit changes the first page, so its journal holds the counter that it started from.
+        let mut commits = 0;
+        for file in journals {
+            journal::read(file, before.page_bytes, self.page_count(&self.now), &mut |number, page| {
+                if number == 1 {
+                    let old = Header::parse(page);
+                    let earlier_commits = old.change_counter.wrapping_sub(before.change_counter);
+                    // A page that one of these commits freed, the next may have overwritten before it was saved.
+                    let may_have_reused = earlier_commits > 0 && old.first_free_trunk != 0;
+                    (earlier_commits <= commits && !may_have_reused).then_some(())?;
+                    commits = commits.max(earlier_commits + 1);
+                }
+                self.save(number, page)
+            })?;
+        }
+        (after.header.change_counter.wrapping_sub(before.change_counter) <= commits).then_some(())?;
+
+        let mut page = vec![0; before.page_bytes as usize];
+        for number in self.unsaved_free_pages(&after)? {
+            self.file.native.read(self.offset_of(number), &mut page).ok()?;
+            self.save(number, &page)?;
+        }
+        self.now = after;
+        Some(())
+    }
+
+    /// An estimate from the count of free pages. A commit that needs more is not followed.
+    fn room_for_freed_pages(&self, after: &State) -> u64 {
+        let growth = after.header.free_pages.saturating_sub(self.now.header.free_pages);
+        let most = after.header.free_pages.min(growth.saturating_add(REUSED_PAGES));
+        u64::from(most).min(MOST_SAVED_PAGES as u64) * self.page_bytes()
+    }
+
+    /// The free pages that the snapshot needs and has not saved.
+    fn unsaved_free_pages(&mut self, now: &State) -> Option<Vec<u32>> {
+        let mut numbers = Vec::new();
+        if now.header.first_free_trunk == 0 {
+            return Some(numbers);
+        }
+        let pages = self.page_count(&self.start);
+        if self.free_at_start.is_none() {
+            (pages <= MOST_PAGES_WITH_FREE_ONES).then_some(())?;
+            let mut bits = vec![0; pages as usize / 8 + 1];
+            self.visit_free_pages(&self.start, &|offset, into| self.read(offset, into), &mut |number| {
+                *bits.get_mut(number as usize / 8)? |= 1 << (number % 8);
+                Some(())
+            })?;
+            self.free_at_start = Some(bits);
+        }
+        let bits = self.free_at_start.as_ref()?;
+        self.visit_free_pages(now, &|offset, into| self.file.native.read(offset, into), &mut |number| {
+            let is_needed =
+                (1..=pages).contains(&number) && bits[number as usize / 8] & (1 << (number % 8)) == 0;
+            if is_needed && !self.saved.contains_key(&number) {
+                numbers.push(number);
+            }
+            (numbers.len() <= MOST_SAVED_PAGES).then_some(())
+        })?;
+        Some(numbers)
+    }
+
+    /// Free pages are listed on a chain of trunk pages, each with the next trunk, a count, and that many numbers.
+    fn visit_free_pages(
+        &self,
+        state: &State,
+        read: &dyn Fn(u64, &mut [u8]) -> Result<(), Code>,
+        visit: &mut dyn FnMut(u32) -> Option<()>,
+    ) -> Option<()> {
+        let mut page = vec![0; self.page_bytes() as usize];
+        let mut trunk = state.header.first_free_trunk;
+        while trunk != 0 {
+            // This also ends a chain that loops, in a damaged file.
+            self.is_in_time().then_some(())?;
+            read(self.offset_of(trunk), &mut page).ok()?;
+            let numbers = page.get(8..)?.chunks_exact(4).take(number_at(&page, 4) as usize);
+            numbers.map(|number| number_at(number, 0)).try_for_each(&mut *visit)?;
+            trunk = number_at(&page, 0);
+        }
+        Some(())
+    }
+
+    fn save(&mut self, number: u32, page: &[u8]) -> Option<()> {
+        self.is_in_time().then_some(())?;
+        if number > self.page_count(&self.start) || self.saved.contains_key(&number) {
+            return Some(());
+        }
+        let place = self.store.len();
+        let has_room =
+            self.saved.len() < MOST_SAVED_PAGES && self.store.reserve_at_once(place + self.page_bytes());
+        has_room.then_some(())?;
+        self.store.write_at(place, page).ok()?;
+        self.saved.insert(number, self.saved.len() as u32);
+        Some(())
+    }
+
+    /// No SQLite can write while the lock is held, so any change is another program's, such as `cp`.
+    fn check_not_overwritten(&self) -> Result<(), Lost> {
+        if self.file.stamp()? == self.now.stamp { Ok(()) } else { Err(Lost::Changed) }
+    }
+
+    fn is_in_time(&self) -> bool {
+        self.locked_at.elapsed() < LONGEST_SAVE
+    }
+
+    fn loss(&self) -> Lost {
+        if self.now == self.start { Lost::Outrun } else { Lost::MissedCommit }
+    }
+
+    fn page_bytes(&self) -> u64 {
+        self.start.header.page_bytes.max(1).into()
+    }
+
+    fn page_count(&self, state: &State) -> u32 {
+        u32::try_from(state.stamp.size / self.page_bytes()).unwrap_or(u32::MAX)
+    }
+
+    fn offset_of(&self, page_number: u32) -> u64 {
+        u64::from(page_number.saturating_sub(1)) * self.page_bytes()
+    }
+}
+
+/// Takes the shared lock, calling `pause` between tries, and gives the state that the file is in.
+fn lock(file: &DatabaseFile, pause: &mut dyn FnMut(Duration)) -> Result<State, Trouble> {
+    let began = Instant::now();
+    loop {
+        match file.native.lock_shared() {
+            Ok(()) => break,
+            Err(ffi::SQLITE_BUSY) if deadline::allows_waiting() => {
+                pause((began.elapsed() / 20).clamp(LOCK_RETRY, 20 * LOCK_RETRY));
+            }
+            Err(ffi::SQLITE_BUSY) => return Err(errors::locked_out(file.path()).into()),
+            Err(code) => return Err(file.failure(code).into()),
+        }
+    }
+    let state = State { stamp: file.stamp()?, header: file.header()? };
+    if state.stamp.size > 0 && is_half_written(file) {
+        let reason = "a writer crashed and left a -journal file; open the database once with a program that may write \
+                      to it";
+        return Err(errors::cannot_open(file.path(), reason).into());
+    }
+    Ok(state)
+}
+
+/// Whether there is a journal in force that no writer is at work on. Call it with the shared lock held.
+fn is_half_written(file: &DatabaseFile) -> bool {
+    let is_in_force = || match File::open(file.beside("-journal")) {
+        Ok(journal) => {
+            let mut first = [0];
+            os::read_or_zero(&journal, 0, &mut first).is_err() || first != [0]
+        }
+        Err(error) => error.kind() != ErrorKind::NotFound,
+    };
+    // A writer may roll back, and another begin, between any two of these looks.
+    (0..3).all(|_| is_in_force() && !file.native.is_reserved())
+}

@@ -1,0 +1,102 @@
+//! Runs one write on a connection of its own, so that the one that reads can never write.
+
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+
+use super::database::{self, Database};
+use super::{authorizer, deadline, errors, heap, parent, read, view};
+use crate::error::{Error, Kind, Result};
+use crate::source::sqlite::message::{Query, Reply, Settings};
+
+/// Whoever holds the lock for longer has undone the write already.
+const RECOVERY_WAIT: Duration = Duration::from_secs(1);
+
+/// A transaction that is not yet committed. Dropping it rolls back.
+pub struct OpenWrite(Connection);
+
+impl OpenWrite {
+    /// Closes `reader`, since a helper has one connection at a time.
+    pub fn begin(reader: &mut Option<Database>, settings: &Settings) -> Result<Self> {
+        let Some(file) = &settings.file else {
+            return Err(Error::invalid("the demo database takes no writes"));
+        };
+        *reader = None;
+        view::locate(Path::new(file))?;
+        connect(Path::new(file), settings).map(Self).map_err(|error| failure(&error, "", settings))
+    }
+
+    /// Gives the number of rows that the statement changed.
+    pub fn run(
+        &self,
+        query: &Query<'_>,
+        changes_schema: bool,
+        is_guarded: bool,
+        settings: &Settings,
+    ) -> Result<u64> {
+        let db = &self.0;
+        let failed = |error| failure(&error, query.sql, settings);
+        let mut statement = db.prepare(query.sql).map_err(failed)?;
+        // A mistyped name would be a string, and its WHERE could match every row.
+        if !changes_schema {
+            read::check_quoted_names(db, query.sql)?;
+        }
+        read::bind(&mut statement, &query.values)?;
+        let _ = parent::offer(&Reply::Columns(statement.column_names().collect()));
+        let mut rows = statement.raw_query();
+        while let Some(row) = rows.next().map_err(failed)? {
+            let _ = parent::offer(&read::fields(row, query, settings.max_row_bytes)?);
+        }
+        drop(rows);
+        Ok(match db.changes() {
+            // All that a write to a view changes, its triggers change.
+            0 if is_guarded => db.total_changes(),
+            changes => changes,
+        })
+    }
+}
+
+pub fn commit(write: Option<OpenWrite>, settings: &Settings) -> Result<()> {
+    let OpenWrite(db) = write.ok_or_else(|| Error::new(Kind::Internal, "no write is open"))?;
+    db.execute_batch("COMMIT").map_err(|error| failure(&error, "", settings))
+}
+
+/// SQLite undoes an unfinished write by itself, when a connection that may write next reads the file.
+pub fn recover(settings: &Settings) {
+    let Some(file) = &settings.file else { return };
+    let _ = database::open_file(Path::new(file), OpenFlags::SQLITE_OPEN_READ_WRITE).and_then(|db| {
+        db.busy_timeout(RECOVERY_WAIT)?;
+        database::schema_version(&db)
+    });
+}
+
+fn connect(path: &Path, settings: &Settings) -> rusqlite::Result<Connection> {
+    heap::allow_schema(settings.max_schema_bytes);
+    let mut db = database::open_file(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    database::watch(&mut db, false)?;
+    db.busy_handler(Some(|attempts: i32| {
+        std::thread::sleep(Duration::from_millis(attempts.clamp(1, 20).unsigned_abs().into()));
+        deadline::allows_waiting()
+    }))?;
+    database::confine(&db, settings.max_row_bytes)?;
+    database::load_schema(&db, settings)?;
+    db.execute_batch("PRAGMA foreign_keys = ON; BEGIN IMMEDIATE")?;
+    db.authorizer(Some(authorizer::authorize_write))?;
+    Ok(db)
+}
+
+fn failure(error: &rusqlite::Error, sql: &str, settings: &Settings) -> Error {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => Error::engine(format!(
+            "{error}\nHint: rowgate's user must be able to write the file and its folder"
+        )),
+        Some(ErrorCode::DatabaseBusy) => Error::engine(
+            "database is locked: another program used it for the whole of query_timeout, and nothing was \
+             written; try again",
+        ),
+        // A write is never tried again, so no failure of one is `Stale`.
+        Some(ErrorCode::FileLockingProtocolFailed) => Error::engine(error.to_string()),
+        _ => errors::of_call(error, sql, settings.max_row_bytes),
+    }
+}

@@ -1,0 +1,145 @@
+//! What rowgate and its SQLite helper say to each other. Both are the same binary, so the format is free to change.
+//!
+//! rowgate sends a [`Call`], and the helper answers with [`Reply`]s up to `Done`. Each message is its length in four
+//! bytes, and then its value.
+
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::io;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::error::Result;
+use crate::source::Health;
+use crate::source::schema::{Relation, Scan};
+use crate::sql::Value;
+
+pub const LENGTH_BYTES: usize = 4;
+
+#[derive(Serialize, Deserialize)]
+pub struct Call<'a> {
+    pub settings: Settings,
+    pub time_left: Duration,
+    #[serde(borrow)]
+    pub work: Work<'a>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Settings {
+    /// `None` for the demo database.
+    pub file: Option<OsString>,
+    pub temp_folder: Option<OsString>,
+    pub max_row_bytes: usize,
+    pub max_schema_bytes: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Work<'a> {
+    Read(#[serde(borrow)] Query<'a>),
+    Relations(Scan),
+    Inspect {
+        may_spill: bool,
+    },
+    /// Leaves its transaction open for `Commit` or `RollBack`.
+    Write {
+        query: Query<'a>,
+        changes_schema: bool,
+        is_guarded: bool,
+    },
+    Commit,
+    RollBack,
+    /// Undoes what a helper that ended during a write has left in the file.
+    Recover,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Query<'a> {
+    pub sql: &'a str,
+    pub values: Cow<'a, [Value]>,
+    pub rows_wanted: usize,
+    /// Of each text or blob.
+    pub bytes_wanted: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply<'a> {
+    Columns(#[serde(borrow)] Vec<&'a str>),
+    Row(Vec<Field<'a>>),
+    Relation(Relation),
+    /// The file changed under the query, so its columns and rows so far do not count.
+    StartsAgain,
+    /// Waits for a `bool`.
+    WantsMore,
+    /// Waits for a `Result<()>`.
+    NeedsSpace(SpaceRequest),
+    Done {
+        outcome: Result<Outcome>,
+        /// The memory that the helper goes on holding for the schema.
+        kept_schema_bytes: usize,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Field<'a> {
+    Null,
+    Integer(i64),
+    Real(f64),
+    Text(#[serde(borrow)] Bytes<'a>),
+    Blob(Bytes<'a>),
+}
+
+/// As much of a value as the answer can show.
+#[derive(Serialize, Deserialize)]
+pub struct Bytes<'a> {
+    #[serde(serialize_with = "as_one_block")]
+    pub start: &'a [u8],
+    pub size: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SpaceRequest {
+    /// The size of the query's temporary files now.
+    pub held: u64,
+    /// How much they are about to grow.
+    pub growth: u64,
+    /// How much they are known to grow after that. This must fit too, but is not yet taken.
+    pub later_growth: u64,
+    /// What overwriting them has cost the disk since the last request.
+    pub rewritten: u64,
+    /// Of their disk.
+    pub free: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Outcome {
+    pub rows_affected: u64,
+    pub health: Health,
+}
+
+pub fn append(buffer: &mut Vec<u8>, message: &impl Serialize) -> io::Result<()> {
+    let start = buffer.len();
+    buffer.extend([0; LENGTH_BYTES]);
+    *buffer = postcard::to_extend(message, std::mem::take(buffer)).map_err(|_| malformed())?;
+    let length = u32::try_from(buffer.len() - start - LENGTH_BYTES).map_err(|_| malformed())?;
+    buffer[start..start + LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
+    Ok(())
+}
+
+/// The length of the value that follows these bytes.
+pub fn length(head: [u8; LENGTH_BYTES]) -> usize {
+    u32::from_le_bytes(head) as usize
+}
+
+pub fn parse<'a, T: Deserialize<'a>>(value: &'a [u8]) -> io::Result<T> {
+    postcard::from_bytes(value).map_err(|_| malformed())
+}
+
+fn malformed() -> io::Error {
+    io::ErrorKind::InvalidData.into()
+}
+
+/// serde would otherwise write a slice byte by byte.
+fn as_one_block<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
+}

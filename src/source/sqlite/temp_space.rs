@@ -1,0 +1,194 @@
+//! Shares out the disk space for SQLite's temporary files among the running queries of this process.
+//!
+//! A query fails only for what it needs by itself. When several do not fit together, the one that holds most is
+//! displaced: it gives up its files and runs again after the others. So a runaway sort never fails a small one.
+
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+use std::time::{Duration, Instant};
+
+use event_listener::Event;
+
+use super::message::SpaceRequest;
+use crate::config::TempConfig;
+use crate::error::{Error, Result};
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+
+const NARROW_IT: &str =
+    "Narrow the rows with WHERE, select fewer columns, or sort and group by an indexed column";
+
+/// A claim has been displaced, or has given its space back.
+static CHANGED: Event = Event::new();
+
+thread_local! {
+    static HOLDERS: RefCell<Vec<Weak<Share>>> = const { RefCell::new(Vec::new()) };
+    static TODAY: Cell<Day> = const { Cell::new(Day { began: None, written: 0 }) };
+}
+
+/// One call's part of the space, given back when this is dropped.
+pub struct Claim(Rc<Share>);
+
+#[derive(Default)]
+struct Share {
+    bytes: Cell<u64>,
+    is_holder: Cell<bool>,
+    is_displaced: Cell<bool>,
+}
+
+/// The 24 hours from a first write. The count is kept in memory, since saving it would wear the flash too.
+#[derive(Clone, Copy)]
+struct Day {
+    began: Option<Instant>,
+    written: u64,
+}
+
+impl Claim {
+    pub fn new() -> Self {
+        Self(Rc::default())
+    }
+
+    /// Waits while a larger claim gives its space back. If this is the largest, it is displaced and never returns.
+    pub async fn grow(&self, request: &SpaceRequest, config: &TempConfig) -> Result<()> {
+        self.0.bytes.set(request.held);
+        if !self.0.is_holder.replace(true) {
+            HOLDERS.with_borrow_mut(|holders| holders.push(Rc::downgrade(&self.0)));
+        }
+        // Our own files are part of what would be free without us.
+        let half_of_disk = request.free.saturating_add(total_bytes()) / 2;
+        refuse_if_too_large(request.held + request.growth + request.later_growth, half_of_disk, config)?;
+
+        let room = half_of_disk.min(config.max_bytes);
+        while total_bytes() + request.growth > room {
+            let changed = CHANGED.listen();
+            if let Some(largest) = holders().into_iter().max_by_key(|share| share.bytes.get())
+                && !largest.is_displaced.replace(true)
+            {
+                CHANGED.notify(usize::MAX);
+            }
+            changed.await;
+        }
+        TODAY.set(TODAY.get().after(request, config.max_bytes_per_day, Instant::now())?);
+        self.0.bytes.set(request.held + request.growth);
+        Ok(())
+    }
+
+    pub async fn displaced(&self) {
+        wait_until(|| self.0.is_displaced.get()).await;
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if self.0.is_holder.get() {
+            let ours = Rc::downgrade(&self.0);
+            HOLDERS.with_borrow_mut(|holders| holders.retain(|holder| !holder.ptr_eq(&ours)));
+            CHANGED.notify(usize::MAX);
+        }
+    }
+}
+
+pub async fn all_free() {
+    wait_until(|| holders().is_empty()).await;
+}
+
+impl Day {
+    /// The count with this request in it, if the allowance covers that.
+    fn after(self, request: &SpaceRequest, allowance: Option<u64>, now: Instant) -> Result<Self> {
+        let (began, before) = match self.began {
+            Some(began) if now - began < DAY => (began, self.written),
+            _ => (now, 0),
+        };
+        let written = before + request.rewritten + request.growth;
+        match allowance {
+            Some(allowance) if written + request.later_growth > allowance => {
+                let hours = (DAY - (now - began)).as_secs().div_ceil(3600);
+                Err(Error::engine(format!(
+                    "the query needs more temporary files than max_temp_bytes_per_day ({allowance} bytes) has left; \
+                     that limit spares the flash, and starts afresh within {hours} h. {NARROW_IT}"
+                )))
+            }
+            _ => Ok(Self { began: Some(began), written }),
+        }
+    }
+}
+
+fn refuse_if_too_large(bytes: u64, half_of_disk: u64, config: &TempConfig) -> Result<()> {
+    let max_bytes = config.max_bytes;
+    let problem = if max_bytes == 0 {
+        "the query does not fit in memory, and max_temp_bytes = 0 forbids temporary files; raise it in [security]"
+            .to_owned()
+    } else if bytes > max_bytes {
+        format!("the query needs more temporary files than max_temp_bytes ({max_bytes} bytes) allows")
+    } else if bytes > half_of_disk {
+        format!(
+            "the query needs more temporary files than half of their disk's free space ({half_of_disk} bytes); \
+             set temp_dir in [security] to a folder on a larger disk"
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Error::engine(format!("{problem}. {NARROW_IT}")))
+}
+
+fn holders() -> Vec<Rc<Share>> {
+    HOLDERS.with_borrow(|holders| holders.iter().filter_map(Weak::upgrade).collect())
+}
+
+fn total_bytes() -> u64 {
+    holders().iter().map(|share| share.bytes.get()).sum()
+}
+
+async fn wait_until(is_done: impl Fn() -> bool) {
+    // All of this runs on one thread, so nothing changes between the look and the wait.
+    while !is_done() {
+        CHANGED.listen().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use smol::future::{block_on, poll_once};
+
+    use super::*;
+
+    fn request(held: u64, growth: u64) -> SpaceRequest {
+        SpaceRequest { held, growth, later_growth: 0, rewritten: 0, free: 1 << 40 }
+    }
+
+    #[test]
+    fn the_largest_claim_gives_way_to_a_small_one() {
+        let config = TempConfig { max_bytes: 100, ..TempConfig::default() };
+        let large = Claim::new();
+        let small = Claim::new();
+        block_on(large.grow(&request(0, 95), &config)).unwrap();
+        let ten = request(0, 10);
+        let mut waiting = Box::pin(small.grow(&ten, &config));
+        assert!(block_on(poll_once(&mut waiting)).is_none());
+        assert!(block_on(poll_once(large.displaced())).is_some());
+        assert!(block_on(poll_once(small.displaced())).is_none());
+        drop(large);
+        assert!(block_on(waiting).is_ok());
+    }
+
+    #[test]
+    fn half_of_the_disk_stays_free() {
+        let claim = Claim::new();
+        let grow = |held, free| {
+            block_on(claim.grow(&SpaceRequest { free, ..request(held, 10) }, &TempConfig::default()))
+        };
+        assert!(grow(40, 60).is_ok());
+        assert!(grow(50, 50).unwrap_err().message.contains("temp_dir"));
+    }
+
+    #[test]
+    fn the_daily_allowance_counts_rewrites_and_starts_afresh() {
+        let start = Instant::now();
+        let unused = Day { began: None, written: 0 };
+        let used = unused.after(&SpaceRequest { rewritten: 30, ..request(0, 60) }, Some(100), start).unwrap();
+        let refusal = used.after(&request(0, 11), Some(100), start + DAY / 2).err().unwrap();
+        assert!(refusal.message.contains("within 12 h"), "{refusal}");
+        assert!(used.after(&request(0, 10), Some(100), start + DAY / 2).is_ok());
+        assert_eq!(used.after(&request(0, 100), Some(100), start + DAY).unwrap().written, 100);
+    }
+}
