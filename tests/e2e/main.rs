@@ -26,6 +26,8 @@
 //! | `rowgate`, `Rowgate` | the command, in an empty environment and a home folder of its own |
 //! | `Mcp` | a client over stdio, in either protocol era, with a limit on every wait |
 //! | `Scratch` | a temporary folder with text files and SQLite databases |
+//! | `readings` | a logger's SQLite file, six questions with their answers, and the logger |
+//! | `Footprint` | the memory and processor time of a process with its children |
 //! | `postgres` | a database on a shared server, or a private server to configure and restart |
 //! | `http` | a rowgate that listens, tokens, and clients for HTTP and for MCP over it |
 //! | `relay` | a relay for `rowgate connect` to dial |
@@ -76,6 +78,7 @@ mod postgres;
 mod pressure;
 mod procedures;
 mod protocol;
+mod readings_support;
 mod relay_link;
 mod relay_mcp;
 mod relay_protocol;
@@ -126,6 +129,7 @@ fn main() -> ExitCode {
     relay_protocol::register(&mut suite);
     relay_sync::register(&mut suite);
     outside::register(&mut suite);
+    readings_support::register(&mut suite);
     relay_link::register(&mut suite);
     saved_files::register(&mut suite);
     sqlite::register(&mut suite);

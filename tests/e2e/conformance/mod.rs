@@ -121,7 +121,7 @@ fn memory<F: Fixture>() {
     for (case, query) in [("a huge result", F::ENDLESS), ("a huge value", F::HUGE_VALUE)] {
         let mut mcp = serve(&db.dsn(), "");
         assert_next_call_works::<F>(&mut mcp);
-        let idle = mcp.status("VmRSS");
+        let idle = mcp.peak_kib();
         let answer = mcp.query(query);
         // A driver that can read part of a value may cut it. Any other must fail the call.
         assert_contains(&answer.text, if answer.is_error { "max_row_bytes" } else { r#""truncated":true"# });

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::command::Process;
-use super::{Outcome, PATIENCE, Rowgate, Scratch, process_status, rowgate};
+use super::{Footprint, Outcome, PATIENCE, Rowgate, Scratch, process_status, rowgate};
 
 /// The newest revision that opens with `initialize`.
 pub const LEGACY: &str = "2025-11-25";
@@ -231,9 +231,9 @@ impl Mcp {
         super::signal(self.pid(), name);
     }
 
-    /// The most memory that was ever resident, in KiB.
+    /// The most memory that was ever resident in the server and its living children, in KiB.
     pub fn peak_kib(&self) -> u64 {
-        self.status("VmHWM")
+        Footprint::of(self.pid()).peak_kib
     }
 
     pub fn threads(&self) -> u64 {
@@ -249,11 +249,9 @@ impl Mcp {
         process_status(self.pid(), field)
     }
 
-    /// Processor time used so far, in clock ticks.
+    /// Processor time used so far by the server and its children, in clock ticks.
     pub fn cpu_ticks(&self) -> u64 {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid())).unwrap();
-        let (_, after_name) = stat.rsplit_once(") ").unwrap();
-        after_name.split(' ').skip(11).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+        Footprint::of(self.pid()).cpu_ticks
     }
 
     #[track_caller]

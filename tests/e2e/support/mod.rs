@@ -8,11 +8,13 @@ pub mod mysql;
 pub mod oracle;
 pub mod pki;
 pub mod postgres;
+pub mod readings;
 pub mod relay;
 
 mod command;
 mod daemon;
 pub mod device;
+mod footprint;
 mod mcp;
 mod scratch;
 mod suite;
@@ -22,6 +24,7 @@ use std::{fs, thread};
 
 pub use command::{Outcome, Process, Rowgate, rowgate, rowgate_behind, rowgate_from};
 pub use daemon::{Daemon, free_port, unprivileged};
+pub use footprint::{Footprint, named_number};
 pub use mcp::{Answer, LEGACY, MODERN, Mcp, REVISIONS, Table};
 pub use scratch::Scratch;
 pub use suite::{Need, PYTHON, Suite, program, tests, tool};
@@ -53,8 +56,7 @@ pub fn signal(pid: u32, name: &str) {
 /// A number from `/proc/PID/status`, such as `VmRSS` in KiB.
 pub fn process_status(pid: u32, field: &str) -> u64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-    value.expect("the process is running").trim_end_matches("kB").trim().parse().unwrap()
+    named_number(&status, field).expect("the process is running")
 }
 
 /// What a process that leaks would use more and more of.
