@@ -2,15 +2,21 @@
 
 use std::fmt::Write;
 use std::fs;
+use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::support::{LEGACY, Mcp, Need, Scratch, Suite, assert_contains, assert_lacks, rowgate, tests};
+use crate::support::{
+    Mcp, Need, Scratch, Suite, assert_contains, assert_lacks, children, rowgate, tests, wait_until,
+};
 
 pub const NEEDS: &[Need] = &[Need::Feature("sqlite")];
 
 /// Starts a query with `n`, the numbers from 1 without end.
 pub const NUMBERS: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)";
+
+/// One call of a built-in function that runs for minutes, in which SQLite looks for no interrupt.
+pub const ONE_LONG_STEP: &str = "ltrim(printf('%.*c', 1000000, 'a'), printf('%.*c', 100000, 'b') || 'a')";
 
 pub fn register(suite: &mut Suite) {
     suite.add(
@@ -28,7 +34,6 @@ pub fn register(suite: &mut Suite) {
             a_huge_stored_value_is_refused_and_its_row_stays_readable,
             max_row_bytes_bounds_the_sum_of_a_row,
             endless_rows_stop_at_the_cap,
-            endless_sorting_stops_at_the_heap_limit,
             a_slow_query_stops_at_the_timeout,
             a_cancelled_query_frees_its_connection,
             the_listing_hides_internals_and_survives_broken_entries,
@@ -41,6 +46,21 @@ pub fn register(suite: &mut Suite) {
 /// Serves one file with these keys added to its source.
 pub fn serve_with(file: &str, keys: &str) -> Mcp {
     Mcp::with_config(&format!("[[sources]]\nname = 'db'\ndsn = '{file}'\n{keys}"))
+}
+
+/// Waits until the server has worked for longer than starting a query takes.
+pub fn wait_until_busy(mcp: &Mcp) {
+    let before = mcp.cpu_ticks();
+    wait_until("the query is running", || mcp.cpu_ticks() > before + 15);
+}
+
+/// What the server and its helpers have open: each descriptor's link in `/proc`, and the name that it leads to.
+pub fn open_files(mcp: &Mcp) -> Vec<(PathBuf, String)> {
+    let processes = children(mcp.pid()).chain([mcp.pid()]);
+    let links = processes.filter_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).ok()).flatten().flatten();
+    links
+        .filter_map(|link| Some((link.path(), fs::read_link(link.path()).ok()?.display().to_string())))
+        .collect()
 }
 
 fn the_demo_database_is_sound_and_always_the_same() {
@@ -174,24 +194,6 @@ fn endless_rows_stop_at_the_cap() {
     assert_eq!((table.row_count, table.truncated), (1000, true));
 }
 
-fn endless_sorting_stops_at_the_heap_limit() {
-    let spill = Scratch::new();
-    let untouched = fs::metadata(spill.path()).unwrap().modified().unwrap();
-    let mut mcp = Mcp::start(rowgate(&["serve", "demo:"]).env("SQLITE_TMPDIR", spill.path()), LEGACY);
-    for rest in [
-        "i FROM n ORDER BY -i",
-        "i % 7, count(*) FROM n GROUP BY 1",
-        "count(DISTINCT printf('%200d', i)) FROM n",
-        "sum(i) OVER (), printf('%200d', i) FROM n",
-    ] {
-        assert_contains(&mcp.query(&format!("{NUMBERS} SELECT {rest}")).error(), "add a LIMIT");
-    }
-    // SQLite unlinks a temporary file at once, which shows only in the folder's time.
-    assert_eq!(fs::metadata(spill.path()).unwrap().modified().unwrap(), untouched);
-    let advised = format!("{NUMBERS} SELECT i FROM (SELECT i FROM n LIMIT 400000) ORDER BY -i LIMIT 1");
-    assert_eq!(mcp.rows(&advised), "[[400000]]");
-}
-
 fn a_slow_query_stops_at_the_timeout() {
     let mut mcp = serve_with("demo:", "query_timeout = '1s'\nmax_connections = 1");
     assert_contains(&mcp.query(&format!("{NUMBERS} SELECT max(i) FROM n")).error(), "query_timeout");
@@ -239,7 +241,9 @@ fn explores_five_thousand_tables() {
     assert_contains(&mcp.call("describe_table", json!({"table_name": "ledger_2500"})).ok(), "only_in_2500");
     let calls: Vec<u64> = (0..4).map(|_| mcp.send_query("SELECT count(*) FROM ledger_4999")).collect();
     calls.into_iter().for_each(|id| assert_eq!(mcp.answer(id).rows(), "[[0]]"));
-    assert_contains(&mcp.query(&format!("{NUMBERS} SELECT i FROM n ORDER BY -i")).error(), "out of memory");
+    let sort =
+        format!("{NUMBERS} SELECT count(*) FROM (SELECT 1 FROM (SELECT i FROM n LIMIT 300000) GROUP BY -i)");
+    assert_eq!(mcp.rows(&sort), "[[300000]]");
 }
 
 fn follows_a_schema_that_outgrows_the_heap() {

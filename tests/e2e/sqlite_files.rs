@@ -30,7 +30,7 @@ pub fn register(suite: &mut Suite) {
             a_logger_writes_during_a_query,
             waits_for_a_writers_lock_but_not_past_the_timeout,
             reads_a_wal_database_in_a_read_only_folder,
-            explains_a_wal_file_that_cannot_be_read,
+            reads_a_wal_file_without_its_shm_file,
             follows_a_file_that_is_replaced_or_deleted,
             follows_a_link_that_is_pointed_elsewhere,
             follows_a_copy_made_over_the_file,
@@ -150,7 +150,7 @@ fn reads_a_wal_database_in_a_read_only_folder() {
     set_mode(folder.path(), 0o755);
 }
 
-fn explains_a_wal_file_that_cannot_be_read() {
+fn reads_a_wal_file_without_its_shm_file() {
     let (live, copy) = (Scratch::new(), Scratch::new());
     let logger = impatient(&live.sqlite("a.db", WAL));
     logger.execute_batch("UPDATE log SET n = 2").unwrap();
@@ -159,7 +159,10 @@ fn explains_a_wal_file_that_cannot_be_read() {
         set_mode(copy.file(name), 0o444);
     }
     set_mode(copy.path(), 0o555);
-    assert_contains(&serve_unprivileged(&copy.file("a.db")).query("SELECT n FROM log").error(), "-shm");
+    let mut mcp = serve_unprivileged(&copy.file("a.db"));
+    assert_eq!(mcp.rows("SELECT n FROM log"), "[[2]]");
+    set_mode(copy.file("a.db-wal"), 0o000);
+    assert_contains(&mcp.query("SELECT n FROM log").error(), "must be able to read");
     set_mode(copy.path(), 0o755);
 }
 

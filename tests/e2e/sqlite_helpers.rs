@@ -34,7 +34,10 @@ fn helpers(mcp: &Mcp) -> Vec<u32> {
 
 fn chained_ctes(links: usize, terms: usize, term: &str) -> String {
     let link = |n: usize| format!(", c{n}(v) AS (SELECT v{} FROM c{})", term.repeat(terms), n - 1);
-    format!("WITH c0(v) AS (SELECT id FROM lines){} SELECT max(v) FROM c{links}", (1..=links).map(link).collect::<String>())
+    format!(
+        "WITH c0(v) AS (SELECT id FROM lines){} SELECT max(v) FROM c{links}",
+        (1..=links).map(link).collect::<String>()
+    )
 }
 
 fn deep_statements_give_rows_or_an_error() {
@@ -47,7 +50,11 @@ fn deep_statements_give_rows_or_an_error() {
     ] {
         let answer = mcp.query(&sql);
         if answer.is_error {
-            assert!(["too deeply", "too large", "out of memory"].iter().any(|it| answer.text.contains(it)), "{}", answer.text);
+            assert!(
+                ["too deeply", "too large", "out of memory"].iter().any(|it| answer.text.contains(it)),
+                "{}",
+                answer.text
+            );
         } else {
             assert_eq!(answer.rows(), format!("[[{right}]]"));
         }
@@ -95,28 +102,49 @@ fn generated_statements_neither_end_the_process_nor_run_on() {
             None => cancelled += 1,
         }
     }
-    println!("{count} statements: {cancelled} cancelled, {crashed} ended their helper, longest stop {longest_stop:?}");
+    println!(
+        "{count} statements: {cancelled} cancelled, {crashed} ended their helper, longest stop {longest_stop:?}"
+    );
     assert!(cancelled > 0, "no statement was costly");
 }
 
 /// A statement that recurses deeply in some part of SQLite, or does much work within one step, or both.
 fn hard_statement(random: &mut Rng) -> String {
     let size = 1 << random.usize(8..15);
-    let nested = |open: &str, core: &str, close: &str| format!("{}{core}{}", open.repeat(size), close.repeat(size));
+    let nested =
+        |open: &str, core: &str, close: &str| format!("{}{core}{}", open.repeat(size), close.repeat(size));
     let listed = |item: &str, separator: &str| vec![item; size].join(separator);
     match random.u32(0..12) {
-        0 => chained_ctes(random.usize(2..100), random.usize(100..990), pick(random, &["+1", "||1", " AND 1", " COLLATE NOCASE"])),
+        0 => chained_ctes(
+            random.usize(2..100),
+            random.usize(100..990),
+            pick(random, &["+1", "||1", " AND 1", " COLLATE NOCASE"]),
+        ),
         1 => chained_ctes(random.usize(10..60), 2, "+v"),
-        2 => chained_ctes(size, 1, pick(random, &["+1", " FROM lines UNION ALL SELECT v", " FROM lines, c0 UNION SELECT v"])),
-        3 => format!("SELECT {}", nested(pick(random, &["abs(", "(SELECT ", "-(", "(1, ", "coalesce(NULL, "]), "1", ")")),
+        2 => chained_ctes(
+            size,
+            1,
+            pick(random, &["+1", " FROM lines UNION ALL SELECT v", " FROM lines, c0 UNION SELECT v"]),
+        ),
+        3 => format!(
+            "SELECT {}",
+            nested(pick(random, &["abs(", "(SELECT ", "-(", "(1, ", "coalesce(NULL, "]), "1", ")")
+        ),
         4 => format!("SELECT * FROM {}", nested("(SELECT * FROM ", "lines", ")")),
-        5 => format!("SELECT count(*) FROM notes WHERE notes MATCH '{}'", listed("a", pick(random, &[" + ", " OR ", " NOT ", "* "]))),
+        5 => format!(
+            "SELECT count(*) FROM notes WHERE notes MATCH '{}'",
+            listed("a", pick(random, &[" + ", " OR ", " NOT ", "* "]))
+        ),
         6 => format!("SELECT snippet(notes, 0, '', '', '', 64) FROM notes('{}')", nested("(a OR ", "a", ")")),
         7 => format!("SELECT count(*) FROM json_tree('{}')", nested("[", "1", "]")),
         // Thousands of calls with no jump between them, where SQLite never looks for an interrupt.
         8 => {
             let calls = format!("max({})", vec!["instr(big, 'ab')"; 100].join(","));
-            format!("WITH t(big) AS MATERIALIZED (SELECT {}) SELECT {} FROM t", run_of(3_000_000, "a"), vec![calls; size / 64].join(","))
+            format!(
+                "WITH t(big) AS MATERIALIZED (SELECT {}) SELECT {} FROM t",
+                run_of(3_000_000, "a"),
+                vec![calls; size / 64].join(",")
+            )
         }
         _ => format!("SELECT length({})", costly_call(random)),
     }
@@ -126,9 +154,15 @@ fn costly_call(random: &mut Rng) -> String {
     let long = run_of(random.usize(20_000..2_000_000), "a");
     let near_miss = format!("{} || 'b'", run_of(random.usize(10_000..200_000), "a"));
     let pattern = |piece: &str| format!("replace({}, 'x', '{piece}')", run_of(24_000, "x"));
-    let object = |first: u32| format!("({NUMBERS} SELECT json_group_object({first} + i || '', 1) FROM (SELECT i FROM n LIMIT 60000))");
+    let object = |first: u32| {
+        format!(
+            "({NUMBERS} SELECT json_group_object({first} + i || '', 1) FROM (SELECT i FROM n LIMIT 60000))"
+        )
+    };
     match random.u32(0..9) {
-        0 => format!("{}({long}, {} || 'a')", pick(random, &["ltrim", "rtrim", "trim"]), run_of(100_000, "b")),
+        0 => {
+            format!("{}({long}, {} || 'a')", pick(random, &["ltrim", "rtrim", "trim"]), run_of(100_000, "b"))
+        }
         1 => format!("instr({long}, {near_miss})"),
         2 => format!("replace({long}, {near_miss}, '')"),
         3 => format!("{long} LIKE {}", pattern("%a")),
@@ -186,7 +220,10 @@ fn a_signal_to_every_process_leaves_a_helper_running() {
 fn idle_connections_give_way() {
     let folder = Scratch::new();
     let source = |n| {
-        let file = folder.sqlite(&format!("{n}.db"), &format!("PRAGMA synchronous = OFF; CREATE TABLE t AS SELECT {n} AS n"));
+        let file = folder.sqlite(
+            &format!("{n}.db"),
+            &format!("PRAGMA synchronous = OFF; CREATE TABLE t AS SELECT {n} AS n"),
+        );
         format!("[[sources]]\nname = 's{n}'\ndsn = '{file}'\n")
     };
     let mut mcp = Mcp::with_config(&(0..30).map(source).collect::<String>());

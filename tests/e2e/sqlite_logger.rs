@@ -23,8 +23,12 @@ pub fn register(suite: &mut Suite) {
     for (habit, start) in habits {
         for journal in [Journal::Wal, Journal::Delete] {
             let name = |test| format!("sqlite_logger::{test}::{journal:?}_{habit}").to_lowercase();
-            suite.case(NEEDS, &name("answers_while_it_writes"), move || answers_while_it_writes(start, journal));
-            suite.case(NEEDS, &name("it_rotates_during_a_query"), move || it_rotates_during_a_query(start, journal));
+            suite.case(NEEDS, &name("answers_while_it_writes"), move || {
+                answers_while_it_writes(start, journal)
+            });
+            suite.case(NEEDS, &name("it_rotates_during_a_query"), move || {
+                it_rotates_during_a_query(start, journal)
+            });
         }
     }
     suite.add(
@@ -126,8 +130,6 @@ fn nothing_is_held_or_left_behind_after_the_last_answer() {
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1, "reading made a file");
 
     let holds_the_file = |mcp: &Mcp| open_files(mcp).iter().any(|(_, name)| name.starts_with(&file));
-    let logger = Logger::start(&logged_file(&Scratch::new(), 1), Journal::Wal);
-    drop(logger);
     let writer = Connection::open(&file).unwrap();
     writer.execute_batch("UPDATE log SET n = 2; UPDATE log SET n = 3").unwrap();
     let call = mcp.send_query(&format!("{NUMBERS} SELECT max(i) FROM log CROSS JOIN n"));
@@ -175,7 +177,9 @@ fn without_room_for_a_copy_the_error_gives_the_line_for_wal() {
     let file = folder.file("line 4's log.db");
     readings::create(&file, 2 * READINGS);
     let logger = Logger::start(&file, Journal::Truncate);
-    let mut mcp = Mcp::with_config(&format!("[security]\nmax_temp_bytes = 0\n[[sources]]\nname = 'db'\ndsn = \"{file}\""));
+    let mut mcp = Mcp::with_config(&format!(
+        "[security]\nmax_temp_bytes = 0\n[[sources]]\nname = 'db'\ndsn = \"{file}\""
+    ));
     let error = mcp.query(&format!("{NUMBERS} SELECT max(i) FROM r CROSS JOIN n")).error();
     assert_contains(&error, &format!("sqlite3 '{}' 'PRAGMA journal_mode=WAL'", file.replace('\'', r"'\''")));
     assert_contains(&error, "max_temp_bytes");
@@ -194,7 +198,9 @@ fn a_snapshot_survives_every_kind_of_change() {
         ),
     );
     // With no temporary space there is no copy, so a right answer comes from following the commits.
-    let mut mcp = Mcp::with_config(&format!("[security]\nmax_temp_bytes = 0\n[[sources]]\nname = 'db'\ndsn = '{file}'"));
+    let mut mcp = Mcp::with_config(&format!(
+        "[security]\nmax_temp_bytes = 0\n[[sources]]\nname = 'db'\ndsn = '{file}'"
+    ));
     let sql = format!(
         "{NUMBERS} SELECT commits, rows, total, (SELECT max(i) FROM (SELECT i FROM n LIMIT 400000)),
          (SELECT count(*) FROM t INDEXED BY by_amount WHERE amount >= 0),
@@ -234,14 +240,20 @@ fn churn(file: &str, is_done: &AtomicBool) {
         let range = format!("id BETWEEN {first} AND {first} + {count}");
         let change = match random.u32(0..4) {
             0 => format!("DELETE FROM t WHERE {range}"),
-            1 => format!("UPDATE t SET amount = (amount + 313) % 1000, pad = zeroblob(id * {count} % 6000) WHERE {range}"),
-            _ => format!("{NUMBERS} INSERT OR IGNORE INTO t SELECT {first} + i, i, zeroblob(i * 150) FROM n LIMIT {count}"),
+            1 => format!(
+                "UPDATE t SET amount = (amount + 313) % 1000, pad = zeroblob(id * {count} % 6000) WHERE {range}"
+            ),
+            _ => format!(
+                "{NUMBERS} INSERT OR IGNORE INTO t SELECT {first} + i, i, zeroblob(i * 150) FROM n LIMIT {count}"
+            ),
         };
         let end = if random.u32(0..8) == 0 { "ROLLBACK" } else { "COMMIT" };
         let sync = if random.bool() { "OFF" } else { "FULL" };
         let account = "UPDATE ledger SET commits = commits + 1,
                        (rows, total) = (SELECT count(*), sum(amount * id + length(pad)) FROM t)";
-        writer.execute_batch(&format!("PRAGMA synchronous = {sync}; BEGIN; {change}; {account}; {end}")).unwrap();
+        writer
+            .execute_batch(&format!("PRAGMA synchronous = {sync}; BEGIN; {change}; {account}; {end}"))
+            .unwrap();
         thread::sleep(Duration::from_millis(random.u64(5..40)));
     }
 }
@@ -251,7 +263,10 @@ fn a_copy_over_the_file_never_mixes_two_answers() {
         let folder = Scratch::new();
         let export = |name, value| {
             let rows = format!("{NUMBERS} SELECT {value} AS v, zeroblob(1000) FROM n LIMIT 3000");
-            folder.sqlite(name, &format!("PRAGMA journal_mode = {mode}; CREATE TABLE a AS {rows}; CREATE TABLE b AS {rows}"))
+            folder.sqlite(
+                name,
+                &format!("PRAGMA journal_mode = {mode}; CREATE TABLE a AS {rows}; CREATE TABLE b AS {rows}"),
+            )
         };
         let file = export("log.db", 2);
         let other = export("other.db", 3);

@@ -28,7 +28,8 @@ pub fn register(suite: &mut Suite) {
             an_untrusted_config_cannot_choose_the_folder,
         ],
     );
-    let has_memory_folder = || fs::read_to_string("/proc/mounts").is_ok_and(|it| it.contains(" /dev/shm tmpfs "));
+    let has_memory_folder =
+        || fs::read_to_string("/proc/mounts").is_ok_and(|it| it.contains(" /dev/shm tmpfs "));
     let needs = [NEEDS, &[Need::Other(has_memory_folder, "a tmpfs at /dev/shm")]].concat();
     suite.add(&needs, tests![a_folder_in_memory_is_passed_over]);
 }
@@ -40,7 +41,10 @@ fn folder_on_disk() -> TempDir {
 
 fn serve_in(folder: &Path, security: &str) -> Mcp {
     let sources = "[[sources]]\nname = 'a'\ndsn = 'demo:'\n[[sources]]\nname = 'b'\ndsn = 'demo:'";
-    Mcp::with_config(&format!("[security]\ntemp_dir = '{}'\n{ROOMY}\n{security}\n{sources}", folder.display()))
+    Mcp::with_config(&format!(
+        "[security]\ntemp_dir = '{}'\n{ROOMY}\n{security}\n{sources}",
+        folder.display()
+    ))
 }
 
 /// Sorts about `megabytes` in rows of 1,000 bytes. Its answer is `[[1000]]` for each megabyte.
@@ -68,7 +72,8 @@ fn every_kind_of_sort_spills_and_is_right() {
     let folder = folder_on_disk();
     let mut spilling = serve_in(folder.path(), "");
     let mut in_memory = serve_in(folder.path(), "max_temp_bytes = 0");
-    let rows = format!("{NUMBERS}, r AS (SELECT i, printf('%400d', i * 7919 % 30011) AS text FROM n LIMIT 30011)");
+    let rows =
+        format!("{NUMBERS}, r AS (SELECT i, printf('%400d', i * 7919 % 30011) AS text FROM n LIMIT 30011)");
     for (rest, right) in [
         ("SELECT count(*), sum(c) FROM (SELECT count(*) AS c FROM r GROUP BY text)", "[[30011,30011]]"),
         ("SELECT count(DISTINCT text) FROM r", "[[30011]]"),
@@ -96,7 +101,8 @@ fn the_files_are_private_nameless_and_gone_after_a_cancel() {
     let mut mcp = Mcp::start(rowgate(&["serve", "demo:"]).env("TMPDIR", folder.path()), LEGACY);
     let call = mcp.send_query(&format!("{NUMBERS} SELECT i FROM n ORDER BY -i"));
     let spilled = |mcp: &Mcp| {
-        let mut files = open_files(mcp).into_iter().filter(|(_, name)| Path::new(name).starts_with(folder.path()));
+        let mut files =
+            open_files(mcp).into_iter().filter(|(_, name)| Path::new(name).starts_with(folder.path()));
         files.find_map(|(link, _)| fs::metadata(link).ok().filter(|file| file.len() > 0))
     };
     wait_until("the sort has spilled", || spilled(&mcp).is_some());
@@ -117,7 +123,10 @@ fn an_endless_sort_stops_at_max_temp_bytes() {
         "count(DISTINCT printf('%500d', i)) FROM n",
         "sum(i) OVER (), printf('%1000d', i) FROM n",
     ] {
-        assert_contains(&ask(&mut mcp, &format!("{NUMBERS} SELECT {rest}")).error(), "max_temp_bytes (20000000 bytes)");
+        assert_contains(
+            &ask(&mut mcp, &format!("{NUMBERS} SELECT {rest}")).error(),
+            "max_temp_bytes (20000000 bytes)",
+        );
     }
     assert_eq!(ask(&mut mcp, &sort_of(10)).rows(), "[[10000]]");
 }

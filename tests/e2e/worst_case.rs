@@ -35,7 +35,7 @@ fn every_call_is_answered_under_the_cap() {
         }
     }
     for (source, id) in calls {
-        // SQLite's queries share one heap, and those that find it full are refused.
+        // A long value, with the copies that SQLite makes of it, can fill a helper's heap.
         let answer = mcp.answer(id);
         assert!(!answer.is_error || (source == "file" && answer.text.contains("memory")), "{}", answer.text);
     }

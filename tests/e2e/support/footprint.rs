@@ -90,7 +90,7 @@ pub fn named_number(text: &str, name: &str) -> Option<u64> {
 }
 
 /// Not every kernel lists a process's children, so this asks each process for its parent.
-fn children(parent: u32) -> impl Iterator<Item = u32> {
+pub fn children(parent: u32) -> impl Iterator<Item = u32> {
     let entries = fs::read_dir("/proc").unwrap().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     pids.filter(move |pid| {

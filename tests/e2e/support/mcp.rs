@@ -183,12 +183,18 @@ impl Mcp {
     #[track_caller]
     pub fn reply(&mut self, id: u64) -> Value {
         loop {
-            if let Some(at) = self.early.iter().position(|message| message["id"] == id) {
-                return self.early.remove(at).unwrap();
+            if let Some(reply) = self.early_reply(id) {
+                return reply;
             }
             let message = parse(&self.receive_line());
             self.early.push_back(message);
         }
+    }
+
+    /// The reply with this id, if it arrived while another was awaited.
+    pub fn early_reply(&mut self, id: u64) -> Option<Value> {
+        let position = self.early.iter().position(|message| message["id"] == id)?;
+        self.early.remove(position)
     }
 
     /// The oldest message not yet taken.

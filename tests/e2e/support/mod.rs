@@ -24,7 +24,7 @@ use std::{fs, thread};
 
 pub use command::{Outcome, Process, Rowgate, rowgate, rowgate_behind, rowgate_from};
 pub use daemon::{Daemon, free_port, unprivileged};
-pub use footprint::{Footprint, named_number};
+pub use footprint::{Footprint, children, named_number};
 pub use mcp::{Answer, LEGACY, MODERN, Mcp, REVISIONS, Table};
 pub use scratch::Scratch;
 pub use suite::{Need, PYTHON, Suite, program, tests, tool};
