@@ -5,6 +5,7 @@
 // Shared code serves every driver, so a build that leaves some out does not use all of it.
 #![cfg_attr(not(all(unix, feature = "full")), allow(dead_code, unused_imports))]
 
+mod calendar;
 mod cli;
 mod config;
 mod error;

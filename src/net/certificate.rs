@@ -6,6 +6,8 @@ use std::time::Duration;
 use futures_rustls::rustls::pki_types::{SignatureVerificationAlgorithm, UnixTime, alg_id};
 use ring::digest;
 
+use crate::calendar;
+
 pub struct Certificate<'a> {
     pub der: &'a [u8],
     pub is_version_1: bool,
@@ -183,18 +185,10 @@ impl Date {
 
 impl fmt::Display for Date {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (days, minutes) = (self.0 / DAY, self.0 % DAY / 60);
-        let year = (1970..9999).find(|year| days_before(year + 1, 1) > days).unwrap_or(9999);
-        let month = (1..12).find(|month| days_before(year, month + 1) > days).unwrap_or(12);
-        let day = days - days_before(year, month) + 1;
+        let calendar::Date { year, month, day } = calendar::Date::from_days((self.0 / DAY) as i64);
+        let minutes = self.0 % DAY / 60;
         write!(f, "{year}-{month:02}-{day:02} {:02}:{:02} UTC", minutes / 60, minutes % 60)
     }
-}
-
-/// Days from 1970 to the first of a month. Years are counted from March, which puts the leap day last.
-fn days_before(year: u64, month: u64) -> u64 {
-    let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
-    year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 - 719_468
 }
 
 /// `YYMMDDHHMMSSZ` or `YYYYMMDDHHMMSSZ`. A time before 1970 counts as 1970.
@@ -209,7 +203,8 @@ fn time((tag, text): (u8, &[u8])) -> Option<UnixTime> {
     let seconds = match (year, field(4), field(3)) {
         (..1970, ..) => 0,
         (_, month @ 1..=12, day @ 1..=31) => {
-            (days_before(year, month) + day - 1) * DAY + field(2) * 3600 + field(1) * 60 + field(0)
+            let date = calendar::Date { year: year as i64, month: month as i64, day: day as i64 };
+            date.to_days() as u64 * DAY + field(2) * 3600 + field(1) * 60 + field(0)
         }
         _ => return None,
     };

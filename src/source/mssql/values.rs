@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
+use crate::calendar::Date;
 use crate::rows::{Cell, Row};
 use crate::sql;
 
@@ -117,7 +118,8 @@ impl fmt::Display for Moment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let local = self.ticks.unwrap_or(0) + i64::from(self.offset_minutes.unwrap_or(0)) * Self::MINUTE;
         if let Some(days) = self.days {
-            let (year, month, day) = civil(days + local.div_euclid(Self::DAY));
+            let first_day = Date { year: 1, month: 1, day: 1 }.to_days();
+            let Date { year, month, day } = Date::from_days(first_day + days + local.div_euclid(Self::DAY));
             write!(f, "{year:04}-{month:02}-{day:02}{}", if self.ticks.is_some() { "T" } else { "" })?;
         }
         if self.ticks.is_some() {
@@ -139,19 +141,6 @@ impl fmt::Display for Moment {
     }
 }
 
-/// The Gregorian date. Counting years from March puts each leap day last in its year, and so in its cycle.
-fn civil(days: i64) -> (i64, i64, i64) {
-    const MARCH_TO_JANUARY: i64 = 306;
-    let (mut year, mut day) = (0, days + MARCH_TO_JANUARY);
-    for (years, length, most) in [(400, 146_097, i64::MAX), (100, 36_524, 3), (4, 1461, 24), (1, 365, 3)] {
-        let cycles = day.div_euclid(length).min(most);
-        (year, day) = (year + cycles * years, day - cycles * length);
-    }
-    // Five months from March, and from August, have 153 days.
-    let month = (day * 5 + 2) / 153;
-    (year + month / 10, (month + 2) % 12 + 1, day - (month * 153 + 2) / 5 + 1)
-}
-
 fn decimal(units: i128, scale: usize, scratch: &mut String) -> &str {
     let (sign, width) = (if units < 0 { "-" } else { "" }, scale + 1);
     spell(scratch, format_args!("{sign}{:0width$}", units.unsigned_abs()));
@@ -171,22 +160,6 @@ fn spell<'a>(scratch: &'a mut String, text: fmt::Arguments<'_>) -> &'a str {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_day_follows_the_one_before() {
-        let mut expected = (1, 1, 1);
-        for days in 0..3_652_059 {
-            assert_eq!(civil(days), expected);
-            let (year, month, day) = expected;
-            let february = 28 + i64::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0));
-            expected = match day == [31, february, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31][month as usize - 1]
-            {
-                true => (year + month / 12, month % 12 + 1, 1),
-                false => (year, month, day + 1),
-            };
-        }
-        assert_eq!(expected, (10_000, 1, 1));
-    }
 
     #[test]
     fn an_offset_can_move_the_date() {
