@@ -11,7 +11,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-QUERY="SELECT 6 * 7 FROM machines LIMIT 1"
+# sqrt() shows that the math functions need no build option.
+QUERY="SELECT 6 * 7 FROM machines WHERE sqrt(4) = 2 LIMIT 1"
 # answers COMMAND...: runs it as an MCP client would. Its server must have one source, with a table of machines.
 answers() {
   printf '%s\n' \
