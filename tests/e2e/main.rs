@@ -90,6 +90,7 @@ mod sqlite_files;
 mod sqlite_helpers;
 mod sqlite_logger;
 mod sqlite_sorts;
+mod sqlite_functions;
 mod tools;
 mod worst_case;
 mod writes;
@@ -140,6 +141,7 @@ fn main() -> ExitCode {
     sqlite_helpers::register(&mut suite);
     sqlite_logger::register(&mut suite);
     sqlite_sorts::register(&mut suite);
+    sqlite_functions::register(&mut suite);
     packaging::register(&mut suite);
     pool::register(&mut suite);
     pressure::register(&mut suite);

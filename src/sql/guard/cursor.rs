@@ -180,7 +180,8 @@ fn complaint(flaw: Flaw) -> &'static str {
             "has a UESCAPE that is not one character in plain quotes. Write the name without escapes"
         }
         Flaw::TclParameter => {
-            "is neither a cast nor a plain parameter on SQLite. Write CAST(x AS type) or :name"
+            "is neither a cast nor a plain parameter on SQLite. Write CAST(x AS REAL), INTEGER or TEXT; \
+             date(x) for a date, which a CAST would cut to its year; or :name"
         }
         Flaw::Character => "is not SQL of this engine. Use ASCII punctuation and the engine's own quotes",
         Flaw::Nul => "holds a NUL character. Remove it, or pass the value in params",
