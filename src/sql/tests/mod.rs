@@ -1,7 +1,7 @@
 mod binding;
+mod cases;
 mod guard;
 mod local_rules;
-mod outside;
 mod paging;
 mod properties;
 mod templates;

@@ -1,6 +1,4 @@
-//! Verdicts from a case file kept outside the repository.
-
-use std::path::Path;
+//! The verdicts in `tests/cases/guard.jsonl`.
 
 use serde::Deserialize;
 
@@ -15,10 +13,9 @@ struct Case {
 }
 
 #[test]
-#[ignore = "needs ROWGATE_CASES, a folder that holds guard.jsonl"]
-fn outside_cases_get_their_verdicts() {
-    let folder = std::env::var_os("ROWGATE_CASES").expect("ROWGATE_CASES names a folder");
-    let file = std::fs::read_to_string(Path::new(&folder).join("guard.jsonl")).unwrap();
+fn each_case_gets_its_verdict() {
+    let file =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/guard.jsonl")).unwrap();
     let cases: Vec<Case> = file.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(!cases.is_empty());
     let wrong: Vec<_> = cases
