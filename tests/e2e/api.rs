@@ -1,21 +1,18 @@
 //! REST and GraphQL sources against FastAPI and Ariadne under uvicorn.
 
-use std::env;
-use std::path::Path;
-use std::process::Command;
-
+use rcgen::{BasicConstraints, IsCa};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Answer, Daemon, Mcp, Need, Scratch, Suite, assert_contains, assert_lacks, free_port, rowgate, tests,
+    Answer, Daemon, Mcp, Need, Scratch, Suite, assert_contains, assert_lacks, free_port, pki, python,
+    rowgate, tests,
 };
 
 pub fn register(suite: &mut Suite) {
     let needs = [
         Need::Feature("rest"),
         Need::Feature("graphql"),
-        Need::Env("ROWGATE_TOOLS", "the folder that `.ci/run install` filled"),
-        Need::Program("openssl", "apt install openssl"),
+        Need::Python("ariadne, fastapi, python_multipart, uvicorn"),
     ];
     suite.add(
         &needs,
@@ -41,7 +38,7 @@ pub fn serve(dsn: &str, keys: &str) -> Mcp {
 
 fn start(tls_files: &[&str]) -> (Daemon, u16) {
     let port = free_port();
-    let mut python = Command::new(Path::new(&env::var("ROWGATE_TOOLS").unwrap()).join("venv/bin/python"));
+    let mut python = python();
     python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/api/plant.py"));
     let mut server = Daemon::start(python.arg(port.to_string()).args(tls_files));
     server.wait_for_port(port);
@@ -171,15 +168,13 @@ fn a_wrong_key_is_tried_once_and_a_new_one_at_once() {
 
 fn verifies_the_servers_certificate() {
     let folder = Scratch::new();
-    let words = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=api -days 2 \
-                 -addext subjectAltName=IP:127.0.0.1 -keyout key -out crt";
-    let made = Command::new("openssl").args(words.split_whitespace()).current_dir(folder.path()).output();
-    assert!(made.unwrap().status.success());
-    let (_server, port) = start(&[&folder.file("crt"), &folder.file("key")]);
+    // It claims to be an authority, as the certificates from `openssl req -x509` do.
+    pki::write_self_signed(&folder, &["127.0.0.1"], IsCa::Ca(BasicConstraints::Unconstrained));
+    let (_server, port) = start(&[&folder.file("server.crt"), &folder.file("server.key")]);
     for (engine, path, name) in [("rest", "api", "get-pump"), ("graphql", "graphql", "query_pump")] {
         let dsn = format!("{engine}://127.0.0.1:{port}/{path}?scheme=https&apiKey={KEY}");
         assert_contains(&call(&mut serve(&dsn, ""), name, json!({"id": 1})).error(), "point caFile at");
-        let dsn = format!("{dsn}&caFile={}", folder.file("crt"));
+        let dsn = format!("{dsn}&caFile={}", folder.file("server.crt"));
         assert_contains(&call(&mut serve(&dsn, ""), name, json!({"id": 1})).ok(), "Soğutma");
     }
 }

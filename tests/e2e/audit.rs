@@ -13,7 +13,7 @@ use crate::support::{Answer, LEGACY, Mcp, Need, Scratch, Suite, assert_contains,
 use crate::support::{free_port, postgres, rowgate, tests, wait_until};
 
 const SQLITE: Need = Need::Feature("sqlite");
-const FULL_DISK: Need = Need::Other(|| Path::new("/dev/full").exists(), "/dev/full");
+const FULL_DISK: Need = Need::Machine(|| Path::new("/dev/full").exists(), "/dev/full");
 
 pub fn register(suite: &mut Suite) {
     suite.add(

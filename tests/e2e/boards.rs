@@ -3,14 +3,14 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Need, Scratch, Suite, assert_contains, rowgate, tests};
+use crate::support::{Need, SCRIPT_TOOLS, Scratch, Suite, assert_contains, rowgate, tests};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const SMALLEST: &str = "DESCRIPTION=A box\nTARGET=armv7-unknown-linux-musleabihf\nMEMORY_MAX_MB=32\n";
 
 pub fn register(suite: &mut Suite) {
-    suite.add(&[Need::Feature("sqlite")], tests![every_profile_gives_a_config_that_loads]);
-    suite.add(&[], tests![a_profile_reads_the_same_however_it_is_saved, a_mistake_is_named]);
+    suite.add(&[Need::Feature("sqlite"), SCRIPT_TOOLS], tests![every_profile_gives_a_config_that_loads]);
+    suite.add(&[SCRIPT_TOOLS], tests![a_profile_reads_the_same_however_it_is_saved, a_mistake_is_named]);
 }
 
 /// Standard output, or else standard error.

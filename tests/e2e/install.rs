@@ -33,7 +33,10 @@ pub fn register(suite: &mut Suite) {
         ],
     );
     suite.add(device::NEEDS, tests![flashes_the_real_binary, flashes_through_sudo, obeys_the_settings_file]);
-    suite.add(&[Need::Program("systemd-analyze", "apt install systemd")], tests![systemd_accepts_the_units]);
+    suite.add(
+        &[Need::Program("systemd-analyze", "apt install systemd"), crate::support::SCRIPT_TOOLS],
+        tests![systemd_accepts_the_units],
+    );
     suite.add(&[], tests![offline_check_connects_to_nothing]);
 }
 

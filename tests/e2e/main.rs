@@ -19,7 +19,8 @@
 //! }
 //! ```
 //!
-//! A test whose needs are not met shows as ignored, with the remedy.
+//! A test whose needs are not met shows as ignored, and the run ends with a count of what was missing. List
+//! every program that a test starts, apart from the base ones in `tests/bare.sh`.
 //!
 //! | In `support` | Gives |
 //! |---|---|
@@ -31,6 +32,7 @@
 //! | `postgres` | a database on a shared server, or a private server to configure and restart |
 //! | `http` | a rowgate that listens, tokens, and clients for HTTP and for MCP over it |
 //! | `relay` | a relay for `rowgate connect` to dial |
+//! | `proxy`, `pki` | an HTTP proxy, and certificates |
 //! | `hub` | a hub, and agents that dial it |
 //! | `device` | a throwaway box with only BusyBox, to install on |
 //! | `Daemon`, `free_port` | any other server, stopped even if the tests are killed |
@@ -38,7 +40,9 @@
 //!
 //! | Variable | Effect |
 //! |---|---|
-//! | `ROWGATE_REQUIRE_ALL=1` | an unmet need fails the test |
+//! | `ROWGATE_REQUIRE_ALL=1` | an unmet need fails the test, unless it is a `Need::Reference` |
+//! | `ROWGATE_TOOLS` | where `.ci/run install` put its tools, if not in `target/tools` |
+//! | `ROWGATE_PATH_ONLY=1` | servers are looked for on `PATH` alone, and not in Debian's folders too |
 //! | `ROWGATE_TEST_BIN` | the binary to test, in place of the one that cargo built |
 //! | `ROWGATE_TEST_RUNNER` | words to put before the binary, such as `qemu-arm` |
 
@@ -51,6 +55,7 @@ mod audit;
 mod boards;
 mod cache;
 mod caps;
+mod cases;
 mod cli;
 mod client_config;
 mod config;
@@ -107,6 +112,7 @@ fn main() -> ExitCode {
     cache::register(&mut suite);
     reload::register(&mut suite);
     caps::register(&mut suite);
+    cases::register(&mut suite);
     cli::register(&mut suite);
     client_config::register(&mut suite);
     config::register(&mut suite);

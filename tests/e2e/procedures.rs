@@ -7,7 +7,7 @@ use crate::support::{Answer, Mcp, Suite, assert_contains, assert_lacks, tests};
 
 pub fn register(suite: &mut Suite) {
     suite.add(
-        postgres::NEEDS,
+        &[postgres::NEEDS, &[postgres::CONTRIB]].concat(),
         tests![
             a_read_only_source_calls_nothing,
             only_listed_and_permitted_routines_run,

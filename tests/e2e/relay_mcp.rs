@@ -1,8 +1,10 @@
 //! MCP over the relay link, and the `client` that narrows it.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
-use crate::relay_protocol::{PLANT, needs, source};
+use crate::relay_protocol::{ENDLESS, ONE_CONNECTION, PLANT, needs, source};
 use crate::support::relay::Relay;
 use crate::support::{Answer, Daemon, LEGACY, Mcp, Need, Scratch, Suite, postgres, tests, wait_until};
 use crate::support::{assert_contains, assert_lacks};
@@ -16,6 +18,8 @@ pub fn register(suite: &mut Suite) {
             a_client_sees_nothing_of_other_sources,
             a_client_that_cannot_be_read_gets_no_source,
             a_client_always_gets_the_compact_format,
+            only_its_own_client_cancels_a_sqlite_call,
+            a_full_queue_of_sqlite_calls_refuses_and_still_cancels,
         ],
     );
     suite.add(
@@ -176,8 +180,11 @@ fn a_client_always_gets_the_compact_format() {
     }
 }
 
-fn sleep(relay: &mut Relay, client: &Value, id: u32, padding: usize) {
-    let query = format!("SELECT pg_sleep(600) /* {} */", "x".repeat(padding));
+const SLEEP: &str = "SELECT pg_sleep(600)";
+
+/// Sends a query, made longer by a comment of `padding` bytes, and does not wait for its answer.
+fn start_query(relay: &mut Relay, client: &Value, id: u32, sql: &str, padding: usize) {
+    let query = format!("{sql} /* {} */", "x".repeat(padding));
     send(
         relay,
         client,
@@ -191,12 +198,27 @@ fn cancel(relay: &mut Relay, client: &Value, id: u32) {
     send(relay, client, None, "notifications/cancelled", json!({"requestId": id}));
 }
 
+fn only_its_own_client_cancels_a_sqlite_call() {
+    let (mut relay, _agent) = Relay::with_agent(ONE_CONNECTION);
+    let owner = json!({"name": "a", "sources": ["*"]});
+    start_query(&mut relay, &owner, 1, ENDLESS, 0);
+    start_query(&mut relay, &owner, 2, "SELECT 7", 0);
+    cancel(&mut relay, &Value::Null, 1);
+    cancel(&mut relay, &json!({"name": "b", "sources": ["*"]}), 1);
+    assert_eq!(relay.receive_within(Duration::from_millis(500)), None, "the first holds the connection");
+
+    cancel(&mut relay, &owner, 1);
+    let mut reply = relay.receive()["payload"].take();
+    assert_eq!(reply["id"], 2);
+    assert_eq!(Answer::from_result(reply["result"].take()).rows(), "[[7]]");
+}
+
 fn only_its_own_client_cancels_a_call() {
     let db = postgres::database("");
     let (mut relay, _agent) = Relay::with_agent(&(source("db", &db.dsn()) + "query_timeout = '10m'"));
     let clients = [Value::Null, json!({"sources": ["*"]}), json!({"name": "a", "sources": ["*"]})];
     for owner in &clients {
-        sleep(&mut relay, owner, 1, 0);
+        start_query(&mut relay, owner, 1, SLEEP, 0);
         wait_until("the query runs", || db.running("pg_sleep") == 1);
         for other in clients.iter().filter(|other| *other != owner) {
             cancel(&mut relay, other, 1);
@@ -213,18 +235,38 @@ fn only_its_own_client_cancels_a_call() {
     assert_eq!(request(&mut relay, &Value::Null, "ping", json!({}))["result"], json!({}));
 }
 
+fn a_full_queue_of_sqlite_calls_refuses_and_still_cancels() {
+    let (mut relay, _agent) = Relay::with_agent(ONE_CONNECTION);
+    overfill_the_queue_then_cancel(&mut relay, ENDLESS);
+    // The queue has room again only once the cancelled calls have stopped.
+    wait_until("the queue has room", || {
+        request(&mut relay, &Value::Null, "tools/list", json!({}))["error"].is_null()
+    });
+    assert_eq!(
+        call(&mut relay, &Value::Null, "query_database", json!({"query": "SELECT 1"})).rows(),
+        "[[1]]"
+    );
+}
+
 fn a_full_queue_refuses_at_once_and_still_cancels() {
     let db = postgres::database("");
     let (mut relay, _agent) = Relay::with_agent(&(source("db", &db.dsn()) + "query_timeout = '10m'"));
+    overfill_the_queue_then_cancel(&mut relay, SLEEP);
+    wait_until("the queries are stopped", || db.running("pg_sleep") == 0);
+    assert_eq!(
+        call(&mut relay, &Value::Null, "query_database", json!({"query": "SELECT 1"})).rows(),
+        "[[1]]"
+    );
+}
+
+fn overfill_the_queue_then_cancel(relay: &mut Relay, slow_sql: &str) {
     let anyone = Value::Null;
-    (1..=3).for_each(|id| sleep(&mut relay, &anyone, id, 750_000));
-    assert_contains(&request(&mut relay, &anyone, "tools/list", json!({}))["error"].to_string(), "busy");
+    (1..=3).for_each(|id| start_query(relay, &anyone, id, slow_sql, 750_000));
+    assert_contains(&request(relay, &anyone, "tools/list", json!({}))["error"].to_string(), "busy");
     relay.send(json!({"type": "command", "payload": {"command_type": "list_sources"}}));
     assert_contains(&relay.receive()["payload"]["error"].to_string(), "busy");
     relay.send(json!({"type": "ping"}));
     assert_eq!(relay.receive()["payload"]["status"], "alive");
 
-    (1..=3).for_each(|id| cancel(&mut relay, &anyone, id));
-    wait_until("the queries are stopped", || db.running("pg_sleep") == 0);
-    assert_eq!(call(&mut relay, &anyone, "query_database", json!({"query": "SELECT 1"})).rows(), "[[1]]");
+    (1..=3).for_each(|id| cancel(relay, &anyone, id));
 }

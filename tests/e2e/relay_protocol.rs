@@ -16,6 +16,7 @@ pub fn register(suite: &mut Suite) {
             each_error_has_its_exact_text,
             fields_match_in_any_case_and_odd_ones_are_passed_over,
             sqlite_takes_the_one_path,
+            the_command_timeout_stops_a_sqlite_query,
             a_large_result_is_cut_at_the_relays_own_cap,
             sqlite_gives_five_thousand_tables_and_never_a_part,
         ],
@@ -37,6 +38,13 @@ pub const PLANT: &str = "CREATE TABLE site (id integer NOT NULL PRIMARY KEY);
         site_id integer, CONSTRAINT fk_site FOREIGN KEY (site_id) REFERENCES site);
     CREATE VIEW everyone AS SELECT * FROM staff;
     INSERT INTO staff VALUES (1, 'ayse@example.test', NULL), (2, 'b', NULL), (3, 'c', NULL);";
+
+/// A SQLite query that runs until it is stopped.
+pub const ENDLESS: &str =
+    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n";
+/// Its next query can run only once the one before has stopped, which no timeout does for it.
+pub const ONE_CONNECTION: &str =
+    "[[sources]]\nname = 'db'\ndsn = 'demo:'\nmax_connections = 1\nquery_timeout = '10m'\n";
 
 pub fn needs(others: &[Need]) -> Vec<Need> {
     [relay::NEEDS, others].concat()
@@ -309,6 +317,14 @@ fn list_sources_tells_the_true_state() {
     assert_states(["disconnected", "disconnected"]);
     server.restart();
     assert_states(["connected", "disconnected"]);
+}
+
+fn the_command_timeout_stops_a_sqlite_query() {
+    let mut relay = Relay::start();
+    let _agent = relay.agent().args(&["--command-timeout", "1.5s"]).config(ONE_CONNECTION).daemon();
+    relay.accept();
+    assert_contains(&error(run_sql(&mut relay, "db", ENDLESS)), "timed out after 1.5s");
+    assert_eq!(rows(run_sql(&mut relay, "db", "SELECT 1 AS n")), json!([{"n": 1}]));
 }
 
 fn the_command_timeout_stops_the_query() {

@@ -19,6 +19,8 @@ pub fn register(suite: &mut Suite) {
             sources_are_added_only_where_the_owner_allows,
             a_command_sees_every_sync_before_it,
             a_malformed_sync_changes_nothing,
+            a_sync_tightens_and_sets_only_what_the_owner_left_open,
+            a_sync_cannot_loosen_a_sqlite_source,
             what_was_synced_outlives_the_link,
             plaintext_beyond_loopback_needs_the_owners_word,
         ],
@@ -27,7 +29,6 @@ pub fn register(suite: &mut Suite) {
         &needs(postgres::NEEDS),
         tests![
             the_local_policy_is_a_ceiling,
-            a_sync_tightens_and_sets_only_what_the_owner_left_open,
             nothing_local_is_reached,
             hosts_are_checked_by_their_address,
             secrets_stay_in_memory,
@@ -210,15 +211,29 @@ fn the_local_policy_is_a_ceiling() {
     assert_eq!(db.sql("SELECT count(*) FROM staff"), "3");
 }
 
+fn a_sync_cannot_loosen_a_sqlite_source() {
+    let folder = Scratch::new();
+    let local = source("db", &folder.sqlite("plant.db", PLANT));
+    let policy = "[security]\nmax_row_limit = 2\nenable_pii_masking = true\nblocked_keywords = ['site']";
+    let (mut relay, _agent) = Relay::with_agent(&format!("{local}{policy}\n[relay]\naccept_sources = true"));
+    let security = json!({"max_row_limit": 9, "enable_pii_masking": false, "blocked_keywords": [], "allowed_keywords": ["DELETE"]});
+    sync(&mut relay, &[("new", "demo:")], security);
+    assert_eq!(names(&mut relay), ["db", "new"]);
+    assert_eq!(mails(&mut relay, "db"), ["***@***.***", "b"]);
+    for refused in ["DELETE FROM staff", "SELECT * FROM site"] {
+        assert_contains(&error(run_sql(&mut relay, "db", refused)), "query validation failed");
+    }
+}
+
 fn a_sync_tightens_and_sets_only_what_the_owner_left_open() {
-    let db = postgres::database(PLANT);
-    let (mut relay, _agent) =
-        Relay::with_agent(&(source("db", &db.dsn()) + "[relay]\naccept_sources = true"));
+    const NUMBERS: &str =
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2000) SELECT i FROM n";
+    let folder = Scratch::new();
+    let local = source("db", &folder.sqlite("plant.db", PLANT));
+    let (mut relay, _agent) = Relay::with_agent(&(local + "[relay]\naccept_sources = true"));
     let mut counts = |security| {
-        sync(&mut relay, &[("new", &db.dsn())], security);
-        ["db", "new"].map(|name| {
-            rows(run_sql(&mut relay, name, "SELECT generate_series(1, 2000)")).as_array().unwrap().len()
-        })
+        sync(&mut relay, &[("new", "demo:")], security);
+        ["db", "new"].map(|name| rows(run_sql(&mut relay, name, NUMBERS)).as_array().unwrap().len())
     };
     assert_eq!(counts(json!({"max_row_limit": 5})), [5, 5]);
     assert_eq!(counts(json!({"max_row_limit": 1500})), [1000, 1500]);

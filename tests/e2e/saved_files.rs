@@ -1,12 +1,11 @@
 //! Configs, secrets and certificates as editors, shells and Windows save them: the same result, or the cause.
 
 use crate::support::mysql::Flavor;
-use crate::support::pki::{EC, Pki};
+use crate::support::pki::Pki;
 use crate::support::relay::{self, Relay};
 use crate::support::{Mcp, Need, Suite, assert_contains, assert_lacks, mongodb, postgres, rowgate, tests};
 
 const SQLITE: Need = Need::Feature("sqlite");
-const OPENSSL: Need = Need::Program("openssl", "apt install openssl");
 
 pub fn register(suite: &mut Suite) {
     suite.add(
@@ -22,9 +21,9 @@ pub fn register(suite: &mut Suite) {
     );
     suite.add(postgres::NEEDS, tests![password_files_log_in]);
     suite.add(relay::NEEDS, tests![a_token_file_gives_the_same_token]);
-    suite.add(&[postgres::NEEDS, &[OPENSSL]].concat(), tests![pem_files_are_read]);
+    suite.add(postgres::NEEDS, tests![pem_files_are_read]);
     suite.add(Flavor::MySql.needs(), tests![mysql_names_a_byte_order_mark]);
-    suite.add(&[mongodb::NEEDS, &[OPENSSL]].concat(), tests![mongodb_names_a_byte_order_mark]);
+    suite.add(mongodb::NEEDS, tests![mongodb_names_a_byte_order_mark]);
 }
 
 /// The text as Unix editors, Notepad and Windows PowerShell save it.
@@ -148,8 +147,8 @@ fn a_token_file_gives_the_same_token() {
 
 fn pem_files_are_read() {
     let (pki, other) = (Pki::new(), Pki::new());
-    pki.issue("server", "server", "root", "subjectAltName=IP:127.0.0.1", EC, "");
-    pki.issue("client", postgres::USER, "root", "basicConstraints=CA:FALSE", EC, "");
+    pki.issue_server("server", &["127.0.0.1"]);
+    pki.issue_client("client", postgres::USER);
     let server = postgres::Server::builder().setting("ssl", "on").setting("ssl_ca_file", "root.crt");
     let names = ["root.crt", "server.crt", "server.key"];
     let server = names.iter().fold(server, |server, name| server.file(name, pki.0.read(name)));

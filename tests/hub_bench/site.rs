@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::fleet::{Fleet, token_of};
 use crate::support::http::{Client, Request, Token};
 use crate::support::hub::{DEMO, Roster};
-use crate::support::pki::{EC, Pki};
+use crate::support::pki::Pki;
 use crate::support::{Daemon, MODERN, free_port, process_status, wait_until};
 use crate::wire::{self, Address};
 
@@ -30,7 +30,7 @@ impl Site {
     /// Beside `agents`, there are `real`, and `slow` and `loud` to misbehave.
     pub fn start(binary: &Path, agents: usize, is_tls: bool) -> Self {
         let pki = Pki::new();
-        pki.issue("hub", "hub", "root", "subjectAltName=IP:127.0.0.1", EC, "");
+        pki.issue_server("hub", &["127.0.0.1"]);
         let tls = is_tls.then(|| wire::trusting(&pki.0.file("root.crt")));
         let [hub, direct] = [free_port(), free_port()].map(|port| Address { port, tls: tls.clone() });
         let http = |Address { port, .. }: &Address| {

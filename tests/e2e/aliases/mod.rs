@@ -3,19 +3,18 @@
 mod original;
 
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use serde_json::{Value, json};
 
 use crate::support::{
-    LEGACY, Mcp, Need, Outcome, Rowgate, Scratch, Suite, assert_contains, assert_lacks, program, rowgate,
-    tests,
+    LEGACY, Mcp, Need, Outcome, PYTHON3, Rowgate, Scratch, Suite, assert_contains, assert_lacks, program,
+    rowgate, tests,
 };
 
 const SQLITE: Need = Need::Feature("sqlite");
-const PYTHON: Need = Need::Program("python3", "apt install python3");
 
 pub fn register(suite: &mut Suite) {
     suite.add(
@@ -27,14 +26,11 @@ pub fn register(suite: &mut Suite) {
             flags_go_by_prefix_and_mistakes_keep_secrets,
             a_running_server_follows_the_store,
             serve_offers_aliases_only_when_told,
+            reads_the_sample_store,
         ],
     );
-    suite.add(&[SQLITE, PYTHON], tests![setup_hides_the_secret_and_tests_the_alias]);
+    suite.add(&[SQLITE, PYTHON3], tests![setup_hides_the_secret_and_tests_the_alias]);
     original::register(suite);
-    suite.add(
-        &[SQLITE, Need::Env("ROWGATE_CASES", "a folder with config/mcp_config.sqlite3")],
-        tests![reads_the_sample_store],
-    );
 }
 
 struct Store(Scratch);
@@ -188,8 +184,7 @@ fn setup_hides_the_secret_and_tests_the_alias() {
 fn reads_the_sample_store() {
     let store = Store::new();
     fs::create_dir(store.path().parent().unwrap()).unwrap();
-    let cases = env::var("ROWGATE_CASES").unwrap();
-    fs::copy(Path::new(&cases).join("config/mcp_config.sqlite3"), store.path()).unwrap();
+    fs::write(store.path(), include_bytes!("../../cases/config/mcp_config.sqlite3")).unwrap();
     let mut mcp = Mcp::start(store.command(&["run"]), LEGACY);
     let aliases = mcp.call("db_list_aliases", json!({})).json();
     let types: Vec<_> =

@@ -1,15 +1,16 @@
 //! rowgate beside custom-mcp-database 0.6.2, on one store and one real database.
 
 use std::collections::BTreeSet;
-use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
 use super::{SQLITE, Store};
 use crate::support::mysql::{self, Flavor};
-use crate::support::{LEGACY, Mcp, Need, Rowgate, Suite, assert_contains, mongodb, postgres, program, tests};
+use crate::support::{
+    LEGACY, Mcp, Need, Rowgate, Suite, assert_contains, mongodb, postgres, program, tests, tool,
+};
 
 const ORIGINAL: Need = Need::Other(|| original().is_some(), "mcp-db: pip install custom-mcp-database==0.6.2");
 const VARIABLES: [(&str, &str); 4] = [
@@ -28,9 +29,8 @@ pub fn register(suite: &mut Suite) {
 }
 
 fn original() -> Option<PathBuf> {
-    let tools = env::var_os("ROWGATE_TOOLS");
-    let installed = tools.map(|tools| Path::new(&tools).join("custom-mcp-database/bin/mcp-db"));
-    installed.filter(|file| file.is_file()).or_else(|| program("mcp-db"))
+    let installed = tool("custom-mcp-database/bin/mcp-db");
+    if installed.is_file() { Some(installed) } else { program("mcp-db") }
 }
 
 /// Each program adds an alias of the same database, and is then asked about the one that the other added.

@@ -5,21 +5,20 @@ use std::process::Command;
 use super::{DEMO, PING};
 use crate::support::device::host;
 use crate::support::http::{self, Request, Server, Token};
-use crate::support::pki::{EC, Pki};
+use crate::support::pki::Pki;
 use crate::support::{Need, Suite, assert_contains, assert_lacks, tests};
 
-const PROGRAMS: &[Need] =
-    &[Need::Program("openssl", "apt install openssl"), Need::Program("curl", "apt install curl")];
+const CURL: Need = Need::Program("curl", "apt install curl");
 const UNTRUSTED: i32 = 60;
 
 pub fn register(suite: &mut Suite) {
-    suite.add(&[http::NEEDS, PROGRAMS].concat(), tests![a_reload_renews_the_certificate]);
+    suite.add(&[http::NEEDS, &[CURL]].concat(), tests![a_reload_renews_the_certificate]);
 }
 
 fn a_reload_renews_the_certificate() {
     let (old, new, token) = (Pki::new(), Pki::new(), Token::new());
     for pki in [&old, &new] {
-        pki.issue("gate", "gate", "root", "subjectAltName=IP:127.0.0.1", EC, "");
+        pki.issue_server("gate", &["127.0.0.1"]);
     }
     let plain = format!("{DEMO}{}", token.client("ada", &["*"]));
     let (certificate, key) = (old.0.file("gate.crt"), old.0.file("gate.key"));

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use super::fake::Fake;
 use crate::support::device::host;
 use crate::support::hub::{DEMO, Hub, NEEDS};
-use crate::support::{Answer, Daemon, LEGACY, MODERN, Need, Rowgate, Scratch, Suite, assert_contains, tests};
+use crate::support::{
+    Answer, Daemon, LEGACY, MODERN, Need, Rowgate, SCRIPT_TOOLS, Scratch, Suite, assert_contains, tests,
+};
 
 const ONE: &str = r#"{"columns":["n"],"rows":[[1]],"truncated":false}"#;
 
@@ -22,8 +24,9 @@ pub fn register(suite: &mut Suite) {
             only_so_many_agents_are_asked_at_once,
         ],
     );
-    let native = Need::Other(|| Rowgate::words().len() == 1, "a binary that runs without an emulator");
-    suite.add(&[NEEDS, &[native, Need::Program("curl", "apt install curl")]].concat(), tests![the_demo_runs]);
+    let native = Need::Machine(|| Rowgate::words().len() == 1, "a binary that runs without an emulator");
+    let curl = Need::Program("curl", "apt install curl");
+    suite.add(&[NEEDS, &[native, curl, SCRIPT_TOOLS]].concat(), tests![the_demo_runs]);
 }
 
 /// An agent whose table `t` has the numbers from 1 to `rows`, under this name.

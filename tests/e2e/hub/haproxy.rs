@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::device::host;
 use crate::support::http::Server;
 use crate::support::hub::{DEMO, Hub, NEEDS, Roster};
-use crate::support::pki::{EC, Pki};
+use crate::support::pki::Pki;
 use crate::support::{Answer, Daemon, Need, Suite, assert_contains, free_port, program, rowgate};
 use crate::support::{tests, wait_until};
 
@@ -15,11 +15,8 @@ const CONFIG: &str = include_str!("../../../docs/haproxy.cfg");
 const IDS: [&str; 6] = ["bursa", "gdansk", "lyon", "porto", "tartu", "ulm"];
 
 pub fn register(suite: &mut Suite) {
-    let programs = [
-        Need::Program("haproxy", "apt install haproxy"),
-        Need::Program("openssl", "apt install openssl"),
-        Need::Program("curl", "apt install curl"),
-    ];
+    let programs =
+        [Need::Program("haproxy", "apt install haproxy"), Need::Program("curl", "apt install curl")];
     suite.add(
         &[NEEDS, &programs].concat(),
         tests![
@@ -86,7 +83,7 @@ impl Site {
     fn start(config: &str) -> Self {
         let (roster, pki, port) = (Roster::new(&IDS), Pki::new(), free_port());
         let hubs = [hub_on(&roster, free_port()), hub_on(&roster, free_port())];
-        pki.issue("proxy", "proxy", "root", "subjectAltName=IP:127.0.0.1", EC, "");
+        pki.issue_server("proxy", &["127.0.0.1"]);
         let mut haproxy = Command::new(program("haproxy").unwrap());
         haproxy.args(["-db", "-f", &pki.0.write("haproxy.cfg", config)]);
         haproxy

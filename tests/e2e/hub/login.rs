@@ -7,7 +7,7 @@ use super::{assert_serves, query};
 use crate::support::device::host;
 use crate::support::http::{Connection, Request, Token};
 use crate::support::hub::{DEMO, Hub, NEEDS, Roster};
-use crate::support::pki::{EC, Pki};
+use crate::support::pki::Pki;
 use crate::support::{Need, Suite, assert_contains, assert_lacks, rowgate, tests};
 
 const POLICY: u16 = 1008;
@@ -25,9 +25,8 @@ pub fn register(suite: &mut Suite) {
             mistakes_in_the_config_stop_the_start,
         ],
     );
-    let programs =
-        [Need::Program("openssl", "apt install openssl"), Need::Program("curl", "apt install curl")];
-    suite.add(&[NEEDS, &programs].concat(), tests![agents_and_clients_share_one_tls_port]);
+    let curl = Need::Program("curl", "apt install curl");
+    suite.add(&[NEEDS, &[curl]].concat(), tests![agents_and_clients_share_one_tls_port]);
 }
 
 fn a_token_is_good_for_its_own_id_only() {
@@ -156,7 +155,7 @@ fn mistakes_in_the_config_stop_the_start() {
 
 fn agents_and_clients_share_one_tls_port() {
     let pki = Pki::new();
-    pki.issue("hub", "hub", "root", "subjectAltName=IP:127.0.0.1", EC, "");
+    pki.issue_server("hub", &["127.0.0.1"]);
     let [certificate, key, root] = ["hub.crt", "hub.key", "root.crt"].map(|name| pki.0.file(name));
     let hub = Hub::start(&["north"], &format!("[http]\ntls_cert = '{certificate}'\ntls_key = '{key}'"));
     let (url, token) = (format!("wss://127.0.0.1:{}/ws/agent", hub.port), &hub.roster.agents["north"].text);

@@ -1,6 +1,5 @@
 //! Agents other than rowgate's own: one that keeps to the protocol, and many that do not.
 
-use std::process::Command;
 use std::thread;
 
 use serde_json::json;
@@ -10,7 +9,7 @@ use super::{assert_serves, prepare, query};
 use crate::support::http::{Client, Connection, Token};
 use crate::support::hub::{DEMO, Hub, NEEDS};
 use crate::support::{
-    Daemon, MODERN, Suite, assert_contains, assert_lacks, process_status, program, relay, tests, wait_until,
+    Daemon, MODERN, Need, Suite, assert_contains, assert_lacks, process_status, python, tests, wait_until,
 };
 
 /// Longer than a test waits, so that no call ends by it.
@@ -30,7 +29,7 @@ pub fn register(suite: &mut Suite) {
             stuck_calls_crowd_nobody_out,
         ],
     );
-    suite.add(&[NEEDS, relay::NEEDS].concat(), tests![another_websocket_library_gets_along]);
+    suite.add(&[NEEDS, &[Need::Python("websockets")]].concat(), tests![another_websocket_library_gets_along]);
 }
 
 /// A hub with the real agent `good`, and the agent `bad`.
@@ -198,7 +197,7 @@ fn stuck_calls_crowd_nobody_out() {
 
 fn another_websocket_library_gets_along() {
     let mut hub = Hub::start(&["python"], "");
-    let mut python = Command::new(program("websockets").unwrap().with_file_name("python3"));
+    let mut python = python();
     python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/relay/agent.py"));
     python.args([&hub.port.to_string(), "python", &hub.roster.agents["python"].text]);
     let mut agent = Daemon::start(&python);

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::relay_protocol::{error, needs, rows, run_sql};
 use crate::support::mongodb::{self, Database, PASSWORD, Server};
-use crate::support::pki::{EC, Pki};
+use crate::support::pki::Pki;
 use crate::support::relay::Relay;
 use crate::support::{
     Need, Scratch, Suite, assert_contains, assert_lacks, free_port, rowgate, serve, tests, wait_until,
@@ -84,13 +84,13 @@ fn a_wrong_password_is_tried_once() {
 
 fn tls_is_verified() {
     let pki = Pki::new();
-    let file = |name: &str, extensions| {
-        pki.issue(name, name, "root", extensions, EC, "");
+    pki.issue_server("server", &["localhost"]);
+    pki.issue_client("reader", "reader");
+    let file = |name: &str| {
         let [certificate, key] = ["crt", "key"].map(|kind| pki.0.read(&format!("{name}.{kind}")));
         pki.0.write(&format!("{name}.pem"), certificate + &key)
     };
-    let (own, client) =
-        (file("server", "subjectAltName=DNS:localhost"), file("reader", "extendedKeyUsage=clientAuth"));
+    let (own, client) = (file("server"), file("reader"));
     let root = pki.0.file("root.crt");
     let lenient = "--tlsAllowConnectionsWithoutCertificates";
     let server = Server::start(&[

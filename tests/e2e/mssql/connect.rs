@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::fixture::{Fixture, MACHINES, NEEDS, PASSWORD, USER};
 use super::query;
+use crate::support::pki::OPENSSL;
 use crate::support::{Need, Suite, assert_contains, assert_lacks, free_port, rowgate, tests};
 
 pub fn register(suite: &mut Suite) {
@@ -19,13 +20,16 @@ pub fn register(suite: &mut Suite) {
             strict_encryption_comes_before_the_first_packet,
             never_falls_back_to_plaintext,
             verifies_the_certificate_when_asked,
-            takes_the_certificate_that_a_server_makes_for_itself,
-            old_servers_get_a_remedy,
             finds_a_named_instance,
             follows_a_redirect_and_fails_over,
             a_wrong_password_is_not_tried_again_at_once,
             check_warns_of_a_sysadmin,
         ],
+    );
+    // SQL Server's own certificates have RSA keys, which ring cannot make.
+    suite.add(
+        &[NEEDS, &[OPENSSL]].concat(),
+        tests![takes_the_certificate_that_a_server_makes_for_itself, old_servers_get_a_remedy],
     );
     suite.add(&[NEEDS, &[Need::Feature("ntlm")]].concat(), tests![logs_in_to_a_domain]);
 }

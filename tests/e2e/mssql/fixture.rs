@@ -2,16 +2,13 @@
 
 use std::process::Command;
 
+use rcgen::IsCa;
 use serde_json::Value;
 
-use crate::support::{Daemon, Mcp, Need, Scratch, wait_until};
+use crate::support::{Daemon, Mcp, Need, PYTHON3, Scratch, pki, wait_until};
 
-pub const NEEDS: &[Need] = &[
-    Need::Feature("mssql"),
-    Need::Program("python3", "apt install python3"),
-    Need::Program("openssl", "apt install openssl"),
-];
-pub const NEEDS_2000: &[Need] = &[Need::Feature("mssql2000"), NEEDS[1], NEEDS[2]];
+pub const NEEDS: &[Need] = &[Need::Feature("mssql"), PYTHON3];
+pub const NEEDS_2000: &[Need] = &[Need::Feature("mssql2000"), PYTHON3];
 pub const USER: &str = "reader";
 pub const PASSWORD: &str = "tds-Secret-7";
 /// The rows of `SELECT * FROM machines`.
@@ -28,11 +25,13 @@ pub struct Fixture {
 }
 
 impl Fixture {
-    /// `tests/fixtures/tds/__main__.py` lists the options.
+    /// `tests/fixtures/tds/__main__.py` lists the options. A test that sets `--certificate` needs `openssl`.
     pub fn start(options: &[&str]) -> Self {
         let folder = Scratch::new();
+        pki::write_self_signed(&folder, &["localhost", "127.0.0.1"], IsCa::ExplicitNoCa);
         let mut command = Command::new("python3");
-        command.args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/tds")]).args(options);
+        command.args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/tds")]);
+        command.args(["--certificate", "given"]).args(options);
         let mut daemon = Daemon::start(command.current_dir(folder.path()));
         daemon.wait_for_log("}\n");
         let mut fixture = Self { daemon, folder, protocol: "", port: 0 };

@@ -1,16 +1,14 @@
 //! TDS 7.1 beside two independent clients, FreeTDS and python-tds: they read the same values from the scripted
 //! server as rowgate does, and send it the same fields.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
 
 use super::fixture::{Fixture, NEEDS_2000, PASSWORD, USER};
 use super::values::{FREETDS, FreeTds, cases, column, values_of_2000};
-use crate::support::{Need, PYTHON, Suite, assert_contains, tests, tool, wait_until};
+use crate::support::{Need, Suite, assert_contains, python, tests, wait_until};
 
 pub fn register(suite: &mut Suite) {
-    let python_tds = Need::Other(|| tool(PYTHON).is_file(), "python-tds: `.ci/run install`");
+    let python_tds = Need::Python("pytds");
     suite.add(
         &[NEEDS_2000, FREETDS, &[python_tds]].concat(),
         tests![
@@ -23,7 +21,7 @@ pub fn register(suite: &mut Suite) {
 }
 
 fn python_tds(server: &Fixture, arguments: &[&str]) -> String {
-    let mut command = Command::new(tool(PYTHON));
+    let mut command = python();
     command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/mssql/python_tds.py"));
     let output = command.args([&server.port.to_string(), USER, PASSWORD]).args(arguments).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

@@ -1,9 +1,12 @@
 //! DSNs, logins and TLS.
 
+use std::path::Path;
+use std::process::Command;
+
 use super::Test;
 use crate::support::mysql::{Flavor, PASSWORD, Server, USER};
 use crate::support::pki::Pki;
-use crate::support::{Suite, assert_contains, assert_lacks, free_port, rowgate, serve, tests};
+use crate::support::{Need, Suite, assert_contains, assert_lacks, free_port, program, rowgate, serve, tests};
 
 pub const ON_BOTH: &[Test] = &[
     ("a_failure_names_its_step", a_failure_names_its_step),
@@ -20,10 +23,22 @@ pub fn register(suite: &mut Suite) {
             a_first_sha2_login_needs_no_tls
         ],
     );
+    suite.add(Flavor::MariaDb.needs(), tests![required_tls_never_falls_back]);
+    let ed25519 =
+        Need::Other(has_ed25519_plugin, "MariaDB's auth_ed25519 plugin: apt install mariadb-server");
     suite.add(
-        Flavor::MariaDb.needs(),
-        tests![required_tls_never_falls_back, the_servers_own_settings_cannot_mislead_the_guard],
+        &[Flavor::MariaDb.needs(), &[ed25519]].concat(),
+        tests![the_servers_own_settings_cannot_mislead_the_guard],
     );
+}
+
+/// Debian's `mariadb-server-core` has the server without its plugins.
+fn has_ed25519_plugin() -> bool {
+    let Some(server) = program("mariadbd") else { return false };
+    let help = Command::new(server).args(["--no-defaults", "--verbose", "--help"]).output().unwrap();
+    let help = String::from_utf8_lossy(&help.stdout);
+    let folder = help.lines().find_map(|line| line.strip_prefix("plugin-dir "));
+    folder.is_some_and(|folder| Path::new(folder.trim()).join("auth_ed25519.so").is_file())
 }
 
 fn uses_tls(dsn: &str) -> bool {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use crate::support::oracle::{self, Mirror, PASSWORD};
-use crate::support::pki::{EC, Pki};
+use crate::support::pki::Pki;
 use crate::support::{Need, Suite, assert_contains, assert_lacks, rowgate, serve, tests, wait_until};
 
 const INTERRUPT: &str = "\0\0\0\x0b\x0c\0\0\0\x01\0\x03";
@@ -17,9 +17,7 @@ pub fn register(suite: &mut Suite) {
         &[Need::Feature("oracle")],
         tests![no_dsn_text_reaches_a_descriptor, names_what_a_listener_says],
     );
-    suite.add(oracle::NEEDS, tests![reads_only_and_interrupts, follows_a_redirect]);
-    let openssl = [Need::Program("openssl", "apt install openssl")];
-    suite.add(&[oracle::NEEDS, &openssl].concat(), tests![verifies_tls]);
+    suite.add(oracle::NEEDS, tests![reads_only_and_interrupts, follows_a_redirect, verifies_tls]);
 }
 
 /// Serves each connection on a thread, and gives the port.
@@ -130,7 +128,7 @@ fn follows_a_redirect() {
 
 fn verifies_tls() {
     let pki = Pki::new();
-    pki.issue("server", "localhost", "root", "subjectAltName=DNS:localhost", EC, "");
+    pki.issue_server("server", &["localhost"]);
     let chain = pki.0.write("chain.crt", pki.0.read("server.crt") + &pki.0.read("root.crt"));
     let mirror = Mirror::start(&[], &[&chain, &pki.0.file("server.key")]);
     let (by_address, root) = (mirror.dsn(), pki.0.file("root.crt"));

@@ -4,11 +4,12 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{TOOLS, node, output, path, python, script};
+use super::{NODE, node, output, script, sdk_needs};
 use crate::support::device::host;
 use crate::support::http::{NEEDS, Server, Token};
-use crate::support::{LEGACY, MODERN, Suite, assert_contains, assert_lacks};
+use crate::support::{LEGACY, MODERN, Need, Suite, assert_contains, assert_lacks, python, tool};
 
+const CONFORMANCE: &str = "node_modules/.bin/conformance";
 /// The other scenarios expect the suite's own test tools, or capabilities that rowgate does not declare.
 const IN_BOTH_ERAS: &str =
     "tools-list prompts-list resources-list dns-rebinding-protection server-sse-multiple-streams";
@@ -23,7 +24,7 @@ const EXCUSED: &str = "server:
 ";
 
 pub fn register(suite: &mut Suite) {
-    let needs = [NEEDS, &[TOOLS]].concat();
+    let needs = [NEEDS, &[NODE, Need::Tool(CONFORMANCE, "MCP's conformance suite")]].concat();
     for (revision, own) in [(LEGACY, LEGACY_ONLY), (MODERN, MODERN_ONLY)] {
         for scenario in IN_BOTH_ERAS.split(' ').chain(own.split(' ')) {
             let name = format!("outside::http::conformance::{revision}::{scenario}");
@@ -32,6 +33,7 @@ pub fn register(suite: &mut Suite) {
         for client in ["python", "typescript", "typescript1"] {
             if (client, revision) != ("typescript1", MODERN) {
                 let name = format!("outside::http::{client}::{revision}");
+                let needs = [NEEDS, sdk_needs(client)].concat();
                 suite.case(&needs, &name, move || an_sdk_queries_with_a_token(client, revision));
             }
         }
@@ -41,7 +43,7 @@ pub fn register(suite: &mut Suite) {
 fn conforms(revision: &str, scenario: &str) {
     let server = Server::serve(&["demo:"]);
     let mut suite = node();
-    suite.args([&path("ROWGATE_TOOLS", "node_modules/.bin/conformance"), "server"]);
+    suite.arg(tool(CONFORMANCE)).arg("server");
     suite.args(["--url", &server.url("/mcp"), "--spec-version", revision, "--scenario", scenario]);
     if scenario == "server-stateless" {
         suite.args(["--expected-failures", &server.daemon.home.write("excused.yml", EXCUSED)]);

@@ -1,45 +1,37 @@
 //! Checks against other people's work: the official MCP schemas and clients, and a real database.
 //!
-//! That material is not in the repository. `.ci/run` installs the programs and sets the variables.
+//! That material is not in the repository. `.ci/run install` installs the programs. Variables name the
+//! schemas, the database and two client scripts; without them those tests are ignored, even in CI.
 
-mod coremcp;
 mod http;
 
 use std::process::Command;
 use std::{env, fs};
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::support::mysql::Flavor;
 use crate::support::{
-    Answer, LEGACY, MODERN, Mcp, Need, REVISIONS, Rowgate, Suite, assert_contains, postgres, rowgate,
+    Answer, LEGACY, MODERN, Mcp, Need, REVISIONS, Rowgate, Suite, assert_contains, postgres, python, rowgate,
+    tool,
 };
 
 const SQLITE: &[Need] = &[Need::Feature("sqlite")];
-const TOOLS: Need = Need::Env("ROWGATE_TOOLS", "the folder that `.ci/run install` filled");
+const NODE: Need = Need::Tool("node/bin/node", "Node.js 22");
+const INSPECTOR: &str = "node_modules/.bin/mcp-inspector";
 const SCHEMAS: Need =
-    Need::Env("ROWGATE_MCP_SCHEMAS", "a folder with each revision's official REVISION.json");
-const CASES: Need = Need::Env("ROWGATE_CASES", "a folder with values.jsonl and config/coremcp.yaml");
-const CLIENTS: Need = Need::Env("ROWGATE_MCP_CLIENTS", "a folder with sdk_python.py and sdk_node.mjs");
-const CHINOOK: Need = Need::Env("ROWGATE_CHINOOK", "a folder with chinook.sqlite and postgres.sql");
+    Need::Reference("ROWGATE_MCP_SCHEMAS", "a folder with each revision's official REVISION.json");
+const CLIENTS: Need = Need::Reference("ROWGATE_MCP_CLIENTS", "a folder with sdk_python.py and sdk_node.mjs");
+const CHINOOK: Need = Need::Reference("ROWGATE_CHINOOK", "a folder with chinook.sqlite and postgres.sql");
 
 pub fn register(suite: &mut Suite) {
     http::register(suite);
-    suite.case(
-        &[Need::Feature("yaml"), CASES],
-        "outside::coremcp_yaml",
-        coremcp::the_sample_loads_and_its_tools_answer,
-    );
     for revision in REVISIONS {
         let name = format!("outside::results_fit_the_schema::{revision}");
-        suite.case(&[SQLITE[0], SCHEMAS, TOOLS], &name, move || results_fit_the_schema(revision));
+        suite.case(&[SQLITE[0], SCHEMAS, Need::Python("jsonschema")], &name, move || {
+            results_fit_the_schema(revision)
+        });
     }
     for (engine, needs) in [("sqlite", SQLITE), ("postgres", postgres::NEEDS)] {
-        suite.case(&[needs, &[CASES]].concat(), &format!("outside::values::{engine}"), move || {
-            let dsn = if engine == "sqlite" { "demo:".into() } else { postgres::database("").dsn() };
-            values_come_out_as_expected(engine, &dsn);
-        });
         for (client, era) in [
             ("python", "legacy"),
             ("python", "modern"),
@@ -48,46 +40,27 @@ pub fn register(suite: &mut Suite) {
             ("typescript1", "legacy"),
         ] {
             let name = format!("outside::chinook::{engine}::{client}::{era}");
-            let needs = [needs, &[CHINOOK, CLIENTS, TOOLS]].concat();
+            let needs = [needs, &[CHINOOK, CLIENTS], sdk_needs(client)].concat();
             suite.case(&needs, &name, move || explore_chinook(engine, client, era));
         }
     }
-    for flavor in Flavor::BOTH {
-        suite.case(
-            &[flavor.needs(), &[CASES]].concat(),
-            &format!("outside::values::{}", flavor.name()),
-            move || {
-                values_come_out_as_expected("mysql", &flavor.database("").dsn());
-            },
-        );
-    }
     for era in ["legacy", "modern"] {
         let name = format!("outside::the_inspector_finds_the_tools_portable::{era}");
-        suite.case(&[SQLITE[0], CLIENTS, TOOLS], &name, move || the_inspector_finds_the_tools_portable(era));
+        let needs = [SQLITE[0], NODE, Need::Tool(INSPECTOR, "the MCP Inspector")];
+        suite.case(&needs, &name, move || the_inspector_finds_the_tools_portable(era));
     }
 }
 
-/// Runs each case of `values.jsonl` in this dialect, and reports every mismatch.
-pub fn values_come_out_as_expected(dialect: &str, dsn: &str) {
-    #[derive(Deserialize)]
-    struct Case {
-        dialect: String,
-        sql: String,
-        rows: String,
+fn sdk_needs(client: &str) -> &'static [Need] {
+    const VERSION_1: Need =
+        Need::Tool("node_modules/@modelcontextprotocol/sdk/package.json", "MCP's TypeScript SDK 1");
+    const VERSION_2: Need =
+        Need::Tool("node_modules/@modelcontextprotocol/client/package.json", "MCP's TypeScript SDK 2");
+    match client {
+        "python" => &[Need::Python("mcp, httpx2")],
+        "typescript1" => &[NODE, VERSION_1],
+        _ => &[NODE, VERSION_2],
     }
-    let file = fs::read_to_string(path("ROWGATE_CASES", "values.jsonl")).unwrap();
-    let all = file.lines().map(|line| serde_json::from_str::<Case>(line).unwrap());
-    let cases: Vec<Case> = all.filter(|case| case.dialect == dialect).collect();
-    assert!(!cases.is_empty());
-    let mut mcp = Mcp::serve(&[dsn]);
-    let mut wrong = String::new();
-    for Case { sql, rows, .. } in cases {
-        let answer = mcp.query(&sql);
-        if answer.is_error || canonical(&answer.rows()) != canonical(&rows) {
-            wrong += &format!("{sql}\n  expected {rows}\n  got      {}\n", answer.text);
-        }
-    }
-    assert!(wrong.is_empty(), "{wrong}");
 }
 
 fn results_fit_the_schema(revision: &str) {
@@ -167,7 +140,7 @@ fn explore_chinook(engine: &str, client: &str, era: &str) {
 
 fn the_inspector_finds_the_tools_portable(era: &str) {
     let mut inspector = node();
-    inspector.args([&path("ROWGATE_TOOLS", "node_modules/.bin/mcp-inspector"), "--cli"]);
+    inspector.arg(tool(INSPECTOR)).arg("--cli");
     inspector.args(Rowgate::words()).args(["serve", "demo:", "--", "--protocol-era", era]);
     let report = output(inspector.args(["--method", "tools/list", "--strict", "--format", "json"]));
     assert_contains(&report.to_string(), r#""name":"query_database""#);
@@ -180,19 +153,6 @@ fn postgres_chinook() -> String {
     postgres::database(tables).dsn()
 }
 
-/// JSON text with one spelling for spaces, escapes and exponent signs, and every digit kept.
-fn canonical(mut json: &str) -> String {
-    let mut text = String::new();
-    loop {
-        let (between, rest) = json.split_at(json.find('"').unwrap_or(json.len()));
-        text.extend(between.chars().filter(|&c| !c.is_whitespace() && c != '+'));
-        let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
-        let Some(string) = strings.next() else { return text };
-        text += &string.unwrap().to_string();
-        json = &rest[strings.byte_offset()..];
-    }
-}
-
 fn path(variable: &str, file: &str) -> String {
     format!("{}/{file}", env::var(variable).unwrap())
 }
@@ -201,13 +161,9 @@ fn script(name: &str) -> String {
     format!("{}/tests/e2e/outside/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
-fn python() -> Command {
-    Command::new(path("ROWGATE_TOOLS", "venv/bin/python"))
-}
-
 fn node() -> Command {
-    let mut node = Command::new(path("ROWGATE_TOOLS", "node/bin/node"));
-    node.env("NODE_DEPS", path("ROWGATE_TOOLS", "")).env("NODE_PATH", path("ROWGATE_TOOLS", "node_modules"));
+    let mut node = Command::new(tool("node/bin/node"));
+    node.env("NODE_DEPS", tool("")).env("NODE_PATH", tool("node_modules"));
     node
 }
 

@@ -10,7 +10,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::support::{
-    LEGACY, Mcp, Need, Rowgate, Scratch, Suite, assert_contains, program, rowgate_from, tests,
+    LEGACY, Mcp, Need, PYTHON3, Rowgate, SCRIPT_TOOLS, Scratch, Suite, assert_contains, program,
+    rowgate_from, succeeds, tests,
 };
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -23,8 +24,10 @@ const RELEASE_NEEDS: &[Need] = &[
     Need::Program("zip", "apt install zip"),
     Need::Program("unzip", "apt install unzip"),
     Need::Program("curl", "apt install curl"),
-    Need::Program("python3", "apt install python3-venv"),
-    Need::Other(has_toolchain, "the release toolchain, for its licences: run make size"),
+    SCRIPT_TOOLS,
+    PYTHON3,
+    Need::Other(has_venv, "Python's venv module: apt install python3-venv"),
+    Need::Other(has_toolchain, "the release toolchain, for its licences"),
 ];
 
 pub fn register(suite: &mut Suite) {
@@ -34,9 +37,12 @@ pub fn register(suite: &mut Suite) {
     version::register(suite);
 }
 
+fn has_venv() -> bool {
+    succeeds(Command::new("python3").args(["-c", "import ensurepip, venv"]))
+}
+
 fn has_toolchain() -> bool {
-    let tools = std::env::var("ROWGATE_TOOLS").unwrap_or_else(|_| format!("{ROOT}/target/tools"));
-    let mut folders = fs::read_dir(tools).into_iter().flatten().flatten();
+    let mut folders = fs::read_dir(crate::support::tool("")).into_iter().flatten().flatten();
     folders.any(|folder| folder.path().join("bin/cargo-zigbuild").exists())
 }
 

@@ -3,11 +3,11 @@
 use std::fs;
 
 use super::{ROOT, VERSION, tool};
-use crate::support::{Need, Outcome, Scratch, Suite, assert_contains, tests};
+use crate::support::{Need, Outcome, SCRIPT_TOOLS, Scratch, Suite, assert_contains, tests};
 
 pub fn register(suite: &mut Suite) {
     suite.add(
-        &[Need::Program("git", "apt install git")],
+        &[Need::Program("git", "apt install git"), SCRIPT_TOOLS],
         tests![the_commits_choose_the_step, an_untagged_version_is_next, only_rowgates_version_is_written],
     );
 }

@@ -11,11 +11,11 @@ pub fn register(suite: &mut Suite) {
         NEEDS,
         tests![
             describes_tables_and_views,
-            lists_only_the_users_own_routines,
             shows_only_what_the_account_can_read,
             five_thousand_tables_take_one_query,
         ],
     );
+    suite.add(&[NEEDS, &[postgres::CONTRIB]].concat(), tests![lists_only_the_users_own_routines]);
 }
 
 const PLANT: &str = r#"

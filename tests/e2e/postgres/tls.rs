@@ -1,13 +1,13 @@
 //! Every `sslmode` against the certificates that people make with `openssl`.
 
 use super::connect::query;
-use crate::support::pki::{AUTHORITY, EC, Pki};
+use crate::support::pki::{AUTHORITY, EC, OPENSSL, Pki};
 use crate::support::postgres::{Builder, NEEDS, PASSWORD, Server, USER};
-use crate::support::{Need, Suite, assert_contains, tests};
+use crate::support::{Suite, assert_contains, tests};
 
 pub fn register(suite: &mut Suite) {
     suite.add(
-        &[NEEDS, &[Need::Program("openssl", "apt install openssl")]].concat(),
+        &[NEEDS, &[OPENSSL]].concat(),
         tests![
             verifies_the_certificates_people_make,
             refuses_forged_chains_and_bad_dates,
@@ -22,6 +22,13 @@ const LEAF: &str = "basicConstraints=CA:FALSE\nsubjectAltName=DNS:db.plant.test"
 const UNTRUSTED: &str = "no trusted authority";
 
 impl Pki {
+    /// Here even the root is made by `openssl`.
+    fn from_openssl() -> Self {
+        let pki = Self::new();
+        pki.issue("root", "root", "root", AUTHORITY, EC, "");
+        pki
+    }
+
     fn server(&self) -> Builder {
         self.issue("first", "first", "root", LEAF, EC, "");
         let builder = Server::builder().setting("ssl", "on").file("root.crt", self.0.read("root.crt"));
@@ -53,7 +60,7 @@ fn dsn(server: &Server) -> String {
 }
 
 fn verifies_the_certificates_people_make() {
-    let pki = Pki::new();
+    let pki = Pki::from_openssl();
     let mut server = pki.server().start();
     let host = "db.plant.test";
     pki.issue("stranger", "root", "stranger", AUTHORITY, EC, "");
@@ -97,7 +104,7 @@ fn verifies_the_certificates_people_make() {
 }
 
 fn a_pinned_certificate_vouches_for_no_other() {
-    let pki = Pki::new();
+    let pki = Pki::from_openssl();
     let mut server = pki.server().start();
     assert_contains(&pki.connect(&server, "sslmode=verify-full sslrootcert=first.crt"), "is-encrypted");
     pki.issue("forged", "forged", "first", LEAF, EC, "");
@@ -106,7 +113,7 @@ fn a_pinned_certificate_vouches_for_no_other() {
 }
 
 fn refuses_forged_chains_and_bad_dates() {
-    let pki = Pki::new();
+    let pki = Pki::from_openssl();
     let mut server = pki.server().start();
     let host = "db.plant.test";
     pki.issue("by_leaf", host, "first", "", EC, "");
@@ -144,7 +151,7 @@ fn refuses_forged_chains_and_bad_dates() {
 }
 
 fn each_mode_meets_each_server_policy() {
-    let pki = Pki::new();
+    let pki = Pki::from_openssl();
     let hba = "hostssl all secure 127.0.0.1/32 trust\nhostnossl all bare 127.0.0.1/32 trust\n\
                host all rowgate 127.0.0.1/32 scram-sha-256";
     let server = pki.server().hba(hba).start();
@@ -174,7 +181,7 @@ fn each_mode_meets_each_server_policy() {
 }
 
 fn presents_a_client_certificate() {
-    let pki = Pki::new();
+    let pki = Pki::from_openssl();
     let server =
         pki.server().setting("ssl_ca_file", "root.crt").hba("hostssl all all 127.0.0.1/32 cert").start();
     pki.issue("client", USER, "root", "", "-newkey rsa:2048", "");

@@ -2,27 +2,34 @@
 
 use std::fs;
 use std::net::TcpListener;
-use std::path::PathBuf;
+use std::process::Command;
 
-use super::{DEMO, OPENSSL, PROXY_PASSWORD, Proxy, TINYPROXY, assert_serves, secure_relay};
+use super::{DEMO, assert_serves, secure_relay};
+use crate::support::device::host;
+use crate::support::proxy::{self, Proxy};
 use crate::support::relay::{NEEDS, TOKEN};
 use crate::support::{
     Need, Rowgate, Scratch, Suite, assert_contains, assert_lacks, free_port, rowgate, tests,
 };
 
 pub fn register(suite: &mut Suite) {
-    let with = |needs: &[Need]| [NEEDS, &[OPENSSL], needs].concat();
-    let ipv6 = Need::Other(|| TcpListener::bind("[::1]:0").is_ok(), "IPv6 on loopback");
-    let faketime = Need::Other(|| libfaketime().is_some(), "libfaketime: apt install libfaketime");
-    let dynamic = Need::Other(is_native_and_dynamic, "a native, dynamically linked binary to preload into");
-    suite.add(&with(&[]), tests![trusts_a_private_authority_only_when_told]);
-    suite.add(&with(&[TINYPROXY]), tests![tunnels_through_a_proxy_with_a_password, check_names_each_step]);
-    suite.add(&with(&[ipv6, TINYPROXY]), tests![reaches_an_ipv6_address, obeys_the_proxy_variables]);
-    suite.add(&with(&[dynamic, faketime]), tests![waits_for_a_clock_that_says_1970]);
+    let ipv6 = Need::Machine(|| TcpListener::bind("[::1]:0").is_ok(), "IPv6 on loopback");
+    let dynamic = Need::Machine(is_native_and_dynamic, "a native, dynamically linked binary to preload into");
+    let compiler = Need::Program("cc", "apt install build-essential");
+    suite.add(
+        NEEDS,
+        tests![
+            trusts_a_private_authority_only_when_told,
+            tunnels_through_a_proxy_with_a_password,
+            check_names_each_step
+        ],
+    );
+    suite.add(&[NEEDS, &[ipv6]].concat(), tests![reaches_an_ipv6_address, obeys_the_proxy_variables]);
+    suite.add(&[NEEDS, &[dynamic, compiler]].concat(), tests![waits_for_a_clock_that_says_1970]);
 }
 
 fn trusts_a_private_authority_only_when_told() {
-    let (mut relay, config, _pki) = secure_relay("127.0.0.1", "DNS:localhost");
+    let (mut relay, config, _pki) = secure_relay("127.0.0.1", &["localhost"]);
     let by_name = relay.url.replace("127.0.0.1", "localhost");
     let once =
         |url: &str, config: &str| rowgate(&["connect", "-s", url, "-t", TOKEN, "-r", "1"]).config(config);
@@ -37,7 +44,7 @@ fn trusts_a_private_authority_only_when_told() {
 }
 
 fn reaches_an_ipv6_address() {
-    let ((mut relay, config, _pki), proxy) = (secure_relay("::1", "IP:::1"), Proxy::start());
+    let ((mut relay, config, _pki), proxy) = (secure_relay("::1", &["::1"]), Proxy::start());
     for config in [config.clone(), format!("{config}proxy = '{}'", proxy.url())] {
         let _agent = relay.agent().config(&config).daemon();
         relay.accept();
@@ -47,7 +54,7 @@ fn reaches_an_ipv6_address() {
 }
 
 fn tunnels_through_a_proxy_with_a_password() {
-    let ((mut relay, config, _pki), proxy) = (secure_relay("127.0.0.1", "IP:127.0.0.1"), Proxy::start());
+    let ((mut relay, config, _pki), proxy) = (secure_relay("127.0.0.1", &["127.0.0.1"]), Proxy::start());
     let escaped = proxy.url().replace('-', "%2D");
     for key in [format!("proxy = '{}'", proxy.url()), "proxy_file = 'proxy'".into()] {
         let agent = relay.agent().config(&(config.clone() + &key)).file("proxy", &escaped);
@@ -55,7 +62,7 @@ fn tunnels_through_a_proxy_with_a_password() {
         relay.accept();
         assert_serves(&mut relay);
         assert_contains(&agent.log(), "through the proxy 127.0.0.1");
-        assert_lacks(&agent.log(), PROXY_PASSWORD);
+        assert_lacks(&agent.log(), proxy::PASSWORD);
     }
     assert_eq!(proxy.tunnels(), 2);
 }
@@ -63,7 +70,7 @@ fn tunnels_through_a_proxy_with_a_password() {
 fn obeys_the_proxy_variables() {
     // This spelling of 127.0.0.1 is not exempt from the variables, as the usual ones are.
     const MAPPED: &str = "[::ffff:127.0.0.1]";
-    let (mut relay, config, _pki) = secure_relay("127.0.0.1", "IP:127.0.0.1,IP:::ffff:127.0.0.1");
+    let (mut relay, config, _pki) = secure_relay("127.0.0.1", &["127.0.0.1", "::ffff:127.0.0.1"]);
     let proxy = Proxy::start();
     for (host, variable, exempt, tunnels) in [
         (MAPPED, "HTTPS_PROXY", "", 1),
@@ -82,25 +89,23 @@ fn obeys_the_proxy_variables() {
 }
 
 fn waits_for_a_clock_that_says_1970() {
-    let ((mut relay, config, _pki), folder) = (secure_relay("127.0.0.1", "IP:127.0.0.1"), Scratch::new());
-    let clock = folder.write("clock", "1970-01-02 00:00:00");
+    let ((mut relay, config, _pki), folder) = (secure_relay("127.0.0.1", &["127.0.0.1"]), Scratch::new());
+    let clock_is_unset = folder.write("unset", "");
     let mut agent = rowgate(&["connect", "-s", &relay.url, "-t", TOKEN, "-r", "2", "-d", "50ms"])
         .config(&config)
-        .env("LD_PRELOAD", libfaketime().unwrap())
-        .env("FAKETIME_TIMESTAMP_FILE", &clock)
-        .env("FAKETIME_NO_CACHE", "1")
-        .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
+        .env("LD_PRELOAD", build_clock_library(&folder))
+        .env("CLOCK_UNSET_FILE", &clock_is_unset)
         .daemon();
     agent.wait_until("it outlasts -r", |agent| agent.log().matches("clock is not set").count() > 3);
     assert_contains(&agent.log(), "clock says 1970");
-    fs::rename(folder.write("new", "+0"), clock).unwrap();
+    fs::remove_file(clock_is_unset).unwrap();
     // The first link to arrive is from after the clock was set, so none was made without verifying.
     assert!(relay.accept()["timestamp"].as_u64().unwrap() > 1_000_000_000);
     assert_serves(&mut relay);
 }
 
 fn check_names_each_step() {
-    let ((mut relay, config, _pki), proxy) = (secure_relay("127.0.0.1", "IP:127.0.0.1"), Proxy::start());
+    let ((mut relay, config, _pki), proxy) = (secure_relay("127.0.0.1", &["127.0.0.1"]), Proxy::start());
     let (url, nobody) = (relay.url.clone(), format!("127.0.0.1:{}", free_port()));
     let check = |server: &str, keys: &str| {
         rowgate(&["check"])
@@ -112,7 +117,7 @@ fn check_names_each_step() {
         for part in ["db: ok", &format!("relay: FAILED at {step}: "), cause] {
             assert_contains(&outcome.stdout, part);
         }
-        assert_lacks(&format!("{outcome:?}"), PROXY_PASSWORD);
+        assert_lacks(&format!("{outcome:?}"), proxy::PASSWORD);
         outcome.failure(1);
     };
     let through = |url: &str| format!("proxy = '{url}'");
@@ -139,9 +144,11 @@ fn check_names_each_step() {
     assert_contains(&report, "through the proxy");
 }
 
-fn libfaketime() -> Option<PathBuf> {
-    let folders = fs::read_dir("/usr/lib").ok()?.flatten();
-    folders.map(|folder| folder.path().join("faketime/libfaketimeMT.so.1")).find(|file| file.is_file())
+fn build_clock_library(folder: &Scratch) -> String {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/clock/unset.c");
+    let library = folder.file("unset.so");
+    host(Command::new("cc").args(["-shared", "-fPIC", "-o", &library, source])).success();
+    library
 }
 
 fn is_native_and_dynamic() -> bool {

@@ -2,7 +2,9 @@
 
 use std::env;
 
-use super::{LONG_QUERY, OPENSSL, Proxy, TINYPROXY, assert_serves, run_sql, secure_relay};
+use super::{LONG_QUERY, assert_serves, run_sql, secure_relay};
+use crate::relay_protocol::ENDLESS;
+use crate::support::proxy::Proxy;
 use crate::support::relay::{NEEDS, Relay};
 use crate::support::{Suite, Usage, tests, wait_until};
 
@@ -10,12 +12,12 @@ use crate::support::{Suite, Usage, tests, wait_until};
 const SLACK_KIB: u64 = 1536;
 
 pub fn register(suite: &mut Suite) {
-    suite.add(&[NEEDS, &[OPENSSL, TINYPROXY]].concat(), tests![comes_back_after_every_cut_and_leaks_nothing]);
+    suite.add(NEEDS, tests![comes_back_after_every_cut_and_leaks_nothing]);
 }
 
 fn comes_back_after_every_cut_and_leaks_nothing() {
     let asked: Option<usize> = env::var("ROWGATE_LINK_CUTS").ok().map(|cuts| cuts.parse().unwrap());
-    let ((mut relay, config, _pki), proxy) = (secure_relay("127.0.0.1", "IP:127.0.0.1"), Proxy::start());
+    let ((mut relay, config, _pki), proxy) = (secure_relay("127.0.0.1", &["127.0.0.1"]), Proxy::start());
     let config = format!("{config}proxy = '{}'\nsilence_timeout = '4s'", proxy.url());
     let agent = relay.agent().config(&config).daemon();
     let measure = |when: &str| {
@@ -56,8 +58,6 @@ fn comes_back_after_every_cut_and_leaks_nothing() {
 }
 
 fn cut(relay: &mut Relay, round: usize) {
-    const ENDLESS: &str =
-        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n";
     // Black holes are the rarest, because each takes a whole silence_timeout.
     match (round % 50, round % 4) {
         (3, _) => relay.stop_reading(),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{DEMO, LONG_QUERY, assert_serves, run_sql};
+use crate::relay_protocol::{ENDLESS, ONE_CONNECTION};
 use crate::support::relay::{NEEDS, Relay, TOKEN};
 use crate::support::{
     Suite, assert_contains, assert_lacks, free_port, postgres, process_status, rowgate, tests, wait_until,
@@ -21,6 +22,7 @@ pub fn register(suite: &mut Suite) {
             a_quiet_link_stays_and_a_silent_one_is_replaced,
             a_flood_from_a_relay_that_does_not_read_cannot_grow_memory,
             replies_wait_for_a_relay_that_reads_again,
+            a_dropped_link_cancels_a_sqlite_query,
             malformed_messages_are_skipped,
             broken_frames_end_the_link_with_their_code,
             oversize_messages_are_refused,
@@ -87,6 +89,16 @@ fn a_quiet_link_stays_and_a_silent_one_is_replaced() {
     relay.accept();
     assert_serves(&mut relay);
     assert_eq!(agent.log().matches("nothing was heard for 4s").count(), 1);
+}
+
+fn a_dropped_link_cancels_a_sqlite_query() {
+    let (mut relay, _agent) = Relay::with_agent(ONE_CONNECTION);
+    relay.send(run_sql("endless", ENDLESS));
+    relay.send(run_sql("waiting", "SELECT 1"));
+    assert_eq!(relay.receive_within(Duration::from_millis(500)), None, "the first holds the connection");
+    relay.cut_after(0);
+    relay.accept();
+    assert_serves(&mut relay);
 }
 
 fn a_dropped_link_cancels_its_queries() {

@@ -4,12 +4,17 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use super::{Daemon, Need, Outcome, Rowgate, Scratch, wait_until};
+use super::{Daemon, Need, Outcome, Rowgate, SCRIPT_TOOLS, Scratch, program, succeeds, wait_until};
 
 pub const NEEDS: &[Need] = &[
     Need::Program("busybox", "apt install busybox"),
-    Need::Other(can_make_namespaces, "root, to make mount and process namespaces"),
-    Need::Other(|| Rowgate::words().len() == 1, "a binary for this machine's processor"),
+    Need::Program("unshare", "apt install util-linux"),
+    Need::Program("nsenter", "apt install util-linux"),
+    Need::Program("mount", "apt install mount"),
+    Need::Program("strip", "apt install binutils"),
+    SCRIPT_TOOLS,
+    Need::Machine(can_make_namespaces, "root, to make mount and process namespaces"),
+    Need::Machine(|| Rowgate::words().len() == 1, "a binary for this machine's processor"),
 ];
 pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -104,6 +109,7 @@ pub fn host(command: &mut Command) -> Outcome {
 }
 
 fn can_make_namespaces() -> bool {
-    let unshare = Command::new("unshare").args(["--mount", "--pid", "--fork", "true"]).output();
-    unshare.is_ok_and(|output| output.status.success())
+    // Without the program there is no telling, and its own need reports it.
+    program("unshare")
+        .is_none_or(|unshare| succeeds(Command::new(unshare).args(["--mount", "--pid", "--fork", "true"])))
 }

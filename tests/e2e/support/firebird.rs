@@ -14,6 +14,7 @@ pub const NEEDS: &[Need] = &[
     Need::Feature("firebird"),
     Need::Program("firebird", "apt install firebird3.0-server"),
     Need::Program("isql-fb", "apt install firebird3.0-utils"),
+    Need::Other(|| find_installation().is_some(), "Firebird 3's plugins: apt install firebird3.0-server"),
 ];
 
 /// Of SYSDBA, and of READER, who has no rights until a test grants some.
@@ -158,7 +159,10 @@ fn shared_site() -> Arc<Site> {
 }
 
 fn installation() -> PathBuf {
-    let mut folders =
-        fs::read_dir("/usr/lib").unwrap().flatten().map(|entry| entry.path().join("firebird/3.0"));
-    folders.find(|folder| folder.join("plugins").is_dir()).expect("Firebird 3 is installed")
+    find_installation().expect("the test lists firebird::NEEDS")
+}
+
+fn find_installation() -> Option<PathBuf> {
+    let mut folders = fs::read_dir("/usr/lib").ok()?.flatten().map(|entry| entry.path().join("firebird/3.0"));
+    folders.find(|folder| folder.join("plugins").is_dir())
 }

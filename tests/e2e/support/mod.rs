@@ -9,14 +9,18 @@ pub mod oracle;
 pub mod pki;
 pub mod postgres;
 pub mod readings;
+pub mod proxy;
 pub mod relay;
 
 mod command;
 mod daemon;
 pub mod device;
 mod footprint;
+mod listener;
 mod mcp;
+mod needs;
 mod scratch;
+mod skipped;
 mod suite;
 
 use std::time::{Duration, Instant};
@@ -26,8 +30,9 @@ pub use command::{Outcome, Process, Rowgate, rowgate, rowgate_behind, rowgate_fr
 pub use daemon::{Daemon, free_port, unprivileged};
 pub use footprint::{Footprint, children, named_number};
 pub use mcp::{Answer, LEGACY, MODERN, Mcp, REVISIONS, Table};
+pub use needs::{Need, PYTHON3, SCRIPT_TOOLS, program, python, succeeds, tool};
 pub use scratch::Scratch;
-pub use suite::{Need, PYTHON, Suite, program, tests, tool};
+pub use suite::{Suite, tests};
 
 /// The longest wait for anything. It turns a hang into a failure and is no speed target.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -4,12 +4,10 @@ use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use super::{Daemon, Need, PYTHON, Scratch, free_port, tool};
+use super::{Daemon, Need, Scratch, free_port, tool};
 
-pub const NEEDS: &[Need] = &[
-    Need::Feature("mongodb"),
-    Need::Other(|| tool(MONGOD).is_file() && tool(PYTHON).is_file(), "mongod and pymongo: `.ci/run install`"),
-];
+pub const NEEDS: &[Need] =
+    &[Need::Feature("mongodb"), Need::Tool(MONGOD, "MongoDB"), Need::Python("pymongo")];
 
 /// Of `root`, who may do anything, and of any other account that a test makes.
 pub const PASSWORD: &str = "pw-41d8be";
@@ -136,7 +134,7 @@ fn python(port: u16, login: &str, script: &str) -> String {
     let script = format!(
         "{head}\nclient = MongoClient('127.0.0.1', {port}, directConnection=True, {login})\n{script}"
     );
-    let output = Command::new(tool(PYTHON)).args(["-c", &script]).output().unwrap();
+    let output = super::python().args(["-c", &script]).output().unwrap();
     assert!(output.status.success(), "pymongo: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
 }

@@ -1,14 +1,14 @@
 //! Throwaway MySQL and MariaDB servers.
 
+use std::fs;
 use std::io::{Seek, Write};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
-use std::{env, fs};
 
-use super::pki::{EC, Pki};
-use super::{Daemon, Need, Scratch, free_port, program};
+use super::pki::Pki;
+use super::{Daemon, Need, Scratch, free_port, program, tool};
 
 /// An account of every server, with all privileges.
 pub const USER: &str = "rowgate";
@@ -34,13 +34,18 @@ impl Flavor {
     }
 
     pub fn needs(self) -> &'static [Need] {
-        const MYSQL: Need =
-            Need::Other(|| mysql_tool("mysqld").is_file(), "MySQL in $ROWGATE_TOOLS: run `.ci/run install`");
         match self {
-            Self::MySql => &[Need::Feature("mysql"), MYSQL, Need::Program("openssl", "apt install openssl")],
-            Self::MariaDb => {
-                &[Need::Feature("mysql"), Need::Program("mariadbd", "apt install mariadb-server")]
-            }
+            Self::MySql => &[
+                Need::Feature("mysql"),
+                Need::Tool("mysql/bin/mysqld", "MySQL"),
+                Need::Tool("mysql/bin/mysql", "MySQL's client"),
+            ],
+            Self::MariaDb => &[
+                Need::Feature("mysql"),
+                Need::Program("mariadbd", "apt install mariadb-server"),
+                Need::Program("mariadb-install-db", "apt install mariadb-server"),
+                Need::Program("mariadb", "apt install mariadb-client"),
+            ],
         }
     }
 
@@ -221,12 +226,12 @@ pub(super) fn stop_shared() {
 
 /// Debian's `mysqld` is MariaDB, so PATH is no guide.
 fn mysql_tool(name: &str) -> PathBuf {
-    PathBuf::from(env::var_os("ROWGATE_TOOLS").unwrap_or_default()).join("mysql/bin").join(name)
+    tool("mysql/bin").join(name)
 }
 
 fn certificates() -> Scratch {
     let pki = Pki::new();
-    pki.issue("server", "localhost", "root", "subjectAltName=DNS:localhost", EC, "");
-    pki.issue("client", "client", "root", "basicConstraints=CA:FALSE", EC, "");
+    pki.issue_server("server", &["localhost"]);
+    pki.issue_client("client", "client");
     pki.0
 }

@@ -1,13 +1,11 @@
 //! A stand-in for Oracle: seerdb, which speaks its protocol in front of PostgreSQL.
 
-use std::process::Command;
-
-use super::{Daemon, Need, free_port, postgres, program};
+use super::{Daemon, Need, free_port, postgres, python};
 
 pub const NEEDS: &[Need] = &[
     Need::Feature("oracle"),
     Need::Program("initdb", "apt install postgresql"),
-    Need::Program("seerdb-mirror", "pip install 'seerdb[mirror]' oracledb"),
+    Need::Python("seerdb, oracledb, psycopg"),
     Need::Other(has_orafce, "orafce: apt install postgresql-15-orafce"),
 ];
 pub const USER: &str = "scott";
@@ -39,7 +37,7 @@ impl Mirror {
 
     pub fn restart(&mut self) {
         self.daemon = None;
-        let mut python = Command::new(program("seerdb-mirror").unwrap().with_file_name("python3"));
+        let mut python = python();
         python.arg("-B").args(&self.arguments).env("MIRROR_USERS", format!("{USER}:{PASSWORD}"));
         self.daemon.insert(Daemon::start(&python)).wait_for_log("ready\n");
     }

@@ -8,6 +8,8 @@ use std::sync::{Mutex, PoisonError};
 use super::{Daemon, Need, Scratch, free_port, program, unprivileged};
 
 pub const NEEDS: &[Need] = &[Need::Feature("postgres"), Need::Program("initdb", "apt install postgresql")];
+/// Extensions such as `citext` and `dblink`, which some systems pack apart from the server.
+pub const CONTRIB: Need = Need::Other(has_contrib, "PostgreSQL's extensions: apt install postgresql-contrib");
 
 /// The superuser of every server.
 pub const USER: &str = "rowgate";
@@ -178,4 +180,8 @@ fn tool(name: &str) -> Command {
     let mut command = Command::new(initdb.with_file_name(name));
     command.env_clear();
     command
+}
+
+fn has_contrib() -> bool {
+    database("").sql("SELECT count(*) FROM pg_available_extensions WHERE name IN ('citext', 'dblink')") == "2"
 }

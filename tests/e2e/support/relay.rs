@@ -1,4 +1,4 @@
-//! A relay for `rowgate connect` to dial, written with Python's `websockets` library.
+//! A relay for `rowgate connect` to dial. It runs inside the test, and misbehaves when told to.
 //!
 //! ```ignore
 //! let (mut relay, agent) = Relay::with_agent("[[sources]]\nname = 'db'\ndsn = 'demo:'");
@@ -6,24 +6,36 @@
 //! assert_eq!(relay.receive()["payload"]["data"]["count"], 1);
 //! ```
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpStream;
-use std::process::Command;
+mod frame;
+mod handshake;
+mod link;
+mod valve;
+
+use std::io;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use futures_rustls::TlsAcceptor;
+use serde_json::Value;
+use smol::channel::{self, Receiver, Sender};
+use smol::io::{AsyncRead, AsyncWrite};
+use smol::net::TcpStream;
 
-use super::{Daemon, Need, PATIENCE, Rowgate, free_port, program, rowgate};
+use super::listener::{Listener, RequestHead, within};
+use super::{Daemon, Need, PATIENCE, Rowgate, rowgate};
+use link::Link;
 
-pub const NEEDS: &[Need] = &[Need::Feature("relay"), Need::Program("websockets", "pip install websockets")];
+pub const NEEDS: &[Need] = &[Need::Feature("relay")];
 pub const TOKEN: &str = "tok-5c1e77";
 
 /// Every method acts on the link that [`Self::accept`] took last.
 pub struct Relay {
     pub url: String,
     pub port: u16,
-    control: BufReader<TcpStream>,
-    _daemon: Daemon,
+    link: Option<Link>,
+    arrivals: Receiver<Link>,
+    forced_status: Arc<Mutex<Option<u16>>>,
+    _listener: Listener,
 }
 
 impl Relay {
@@ -34,19 +46,16 @@ impl Relay {
 
     /// Speaks `wss://` if `identity` holds the paths of a certificate and its key.
     pub fn start_on(address: &str, identity: &[&str]) -> Self {
-        let (control_port, port) = (free_port(), free_port());
-        let library = program("websockets").expect("the test lists relay::NEEDS");
-        let mut python = Command::new(library.with_file_name("python3"));
-        python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/relay/relay.py"));
-        python.args([&control_port.to_string(), address, &port.to_string()]).args(identity);
-        let mut daemon = Daemon::start(&python);
-        daemon.wait_for_port(control_port);
-        let control = TcpStream::connect(("127.0.0.1", control_port)).unwrap();
-        control.set_read_timeout(Some(PATIENCE)).unwrap();
-        let scheme = if identity.is_empty() { "ws" } else { "wss" };
+        let tls = (!identity.is_empty()).then(|| handshake::tls_acceptor(identity[0], identity[1]));
+        let scheme = if tls.is_some() { "wss" } else { "ws" };
+        let (arrived, arrivals) = channel::unbounded();
+        let forced_status = Arc::<Mutex<_>>::default();
+        let server = Server { tls, forced_status: forced_status.clone(), arrived };
+        let listener = Listener::start(address, move |stream| server.clone().serve(stream));
+        let port = listener.port;
         let host = if address.contains(':') { format!("[{address}]") } else { address.into() };
         let url = format!("{scheme}://{host}:{port}/ws/agent");
-        Self { url, port, control: BufReader::new(control), _daemon: daemon }
+        Self { url, port, link: None, arrivals, forced_status, _listener: listener }
     }
 
     /// A relay, and an agent with this TOML that has logged in to it.
@@ -66,7 +75,9 @@ impl Relay {
     /// Waits for the next link, drops the one before, and gives the `auth` message.
     #[track_caller]
     pub fn accept(&mut self) -> Value {
-        assert_eq!(self.order(json!(["accept"])), "/ws/agent");
+        let link = within(PATIENCE, self.arrivals.recv()).expect("the agent dials in time").unwrap();
+        assert_eq!(link.path, "/ws/agent");
+        self.link = Some(link);
         let auth = self.receive();
         assert_eq!(auth["type"], "auth", "{auth}");
         auth
@@ -75,14 +86,16 @@ impl Relay {
     /// The same, after dropping all but the newest of the links that have arrived.
     #[track_caller]
     pub fn accept_newest(&mut self) -> Value {
-        self.order(json!(["skip_to_newest"]));
+        while self.arrivals.len() > 1 {
+            drop(self.arrivals.try_recv());
+        }
         self.accept()
     }
 
     /// Sends one text message: a string as it is, or a JSON value.
     #[track_caller]
     pub fn send(&mut self, message: impl ToString) {
-        self.order(json!(["send", message.to_string()]));
+        self.link().write(frame::encode(frame::TEXT, message.to_string().as_bytes()));
     }
 
     /// The next message that is not the periodic heartbeat.
@@ -107,67 +120,93 @@ impl Relay {
     /// The next message of any kind, if one comes in time.
     #[track_caller]
     pub fn receive_within(&mut self, time: Duration) -> Option<String> {
-        self.order(json!(["receive", time.as_secs_f64()])).as_str().map(String::from)
+        self.link().receive_within(time)
     }
 
     /// Sends a WebSocket ping and waits for its pong.
     #[track_caller]
     pub fn ping(&mut self) {
-        self.order(json!(["ping"]));
+        self.link().ping();
     }
 
     /// Writes to the connection with no framing.
     pub fn send_bytes(&mut self, bytes: &[u8]) {
-        self.order(json!(["send_bytes", bytes]));
+        self.link().write(bytes.to_vec());
     }
 
     /// Sends `message` again and again in the background, until the link ends.
     pub fn flood(&mut self, message: impl ToString) {
-        self.order(json!(["flood", message.to_string()]));
+        self.link().flood(frame::encode(frame::TEXT, message.to_string().as_bytes()));
     }
 
     /// Whether the agent takes messages more slowly than they are sent.
     pub fn is_backed_up(&mut self) -> bool {
-        self.order(json!(["is_backed_up"])) == true
+        self.link().is_write_blocked()
     }
 
     /// From now on no ping is answered either, so to the agent the link is a black hole.
     pub fn stop_reading(&mut self) {
-        self.order(json!(["stop_reading"]));
+        self.link().valve.pause();
     }
 
     pub fn resume_reading(&mut self) {
-        self.order(json!(["resume_reading"]));
+        self.link().valve.resume();
     }
 
     pub fn close(&mut self, code: u16, reason: &str) {
-        self.order(json!(["close", code, reason]));
+        self.link().close(code, reason);
     }
 
     /// Drops the connection with no close frame, once this many more bytes have arrived.
     pub fn cut_after(&mut self, bytes: usize) {
-        self.order(json!(["cut", bytes]));
+        match bytes {
+            0 => self.link().cut(),
+            _ => self.link().valve.cut_after(bytes),
+        }
     }
 
     /// Waits for the link to end. 1006 means that the agent sent no close frame.
     #[track_caller]
     pub fn close_code(&mut self) -> u64 {
-        self.order(json!(["close_code"])).as_u64().unwrap()
+        self.link().wait_for_end().into()
     }
 
     /// Answers new connections with this status in place of the upgrade.
     pub fn answer_http(&mut self, status: Option<u16>) {
-        self.order(json!(["answer_http", status]));
+        *self.forced_status.lock().unwrap() = status;
     }
 
     #[track_caller]
-    fn order(&mut self, order: Value) -> Value {
-        self.control.get_mut().write_all(format!("{order}\n").as_bytes()).unwrap();
-        let mut line = String::new();
-        let read = self.control.read_line(&mut line);
-        assert!(matches!(read, Ok(1..)), "the relay gave up waiting in {}: {read:?}", order[0]);
-        let mut answer: Value = serde_json::from_str(&line).unwrap();
-        assert!(answer.get("ok").is_some(), "the relay's {}: {}", order[0], answer["failed"]);
-        answer["ok"].take()
+    fn link(&self) -> &Link {
+        self.link.as_ref().expect("the test has called accept")
+    }
+}
+
+/// Turns each connection into a [`Link`] for [`Relay::accept`].
+#[derive(Clone)]
+struct Server {
+    tls: Option<TlsAcceptor>,
+    forced_status: Arc<Mutex<Option<u16>>>,
+    arrived: Sender<Link>,
+}
+
+impl Server {
+    async fn serve(self, stream: TcpStream) -> io::Result<()> {
+        match self.tls.clone() {
+            Some(tls) => self.serve_websocket(tls.accept(stream).await?).await,
+            None => self.serve_websocket(stream).await,
+        }
+    }
+
+    async fn serve_websocket(self, mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+        let request = RequestHead::read(&mut stream).await?;
+        let forced_status = *self.forced_status.lock().unwrap();
+        handshake::upgrade(&mut stream, &request, forced_status).await?;
+        let (link, serve) = Link::open(stream, request.target);
+        let _ = self.arrived.try_send(link);
+        // A waiting link lives as long as its channel. Letting go of ours makes it end with the relay.
+        drop(self);
+        serve.await;
+        Ok(())
     }
 }

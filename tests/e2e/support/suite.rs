@@ -1,13 +1,13 @@
-//! The list of tests, and what each needs from the machine.
+//! The list of tests. It runs those whose needs are met, and shows the rest as ignored.
 
-use std::path::{Path, PathBuf};
+use std::env;
 use std::process::ExitCode;
-use std::sync::LazyLock;
-use std::{env, fs};
+use std::sync::{Arc, Mutex};
 
 use libtest_mimic::{Arguments, Completion, Trial};
 
-use super::{postgres, rowgate};
+use super::skipped::{Remedy, Skipped};
+use super::{Need, postgres};
 
 /// Pairs test functions with their names, for [`Suite::add`].
 #[macro_export]
@@ -18,21 +18,10 @@ macro_rules! tests {
 }
 pub use tests;
 
-#[derive(Clone, Copy)]
-pub enum Need {
-    /// A cargo feature, as `rowgate version` lists it.
-    Feature(&'static str),
-    /// A program that [`program`] finds, and how to install it.
-    Program(&'static str, &'static str),
-    /// An environment variable, and what to set it to.
-    Env(&'static str, &'static str),
-    /// Anything else: whether it is there, and what it is.
-    Other(fn() -> bool, &'static str),
-}
-
 #[derive(Default)]
 pub struct Suite {
     trials: Vec<Trial>,
+    skipped: Arc<Mutex<Skipped>>,
 }
 
 impl Suite {
@@ -45,20 +34,34 @@ impl Suite {
 
     /// Adds one test under a name of the caller's making, as for each row of a table.
     pub fn case(&mut self, needs: &[Need], name: &str, test: impl FnOnce() + Send + 'static) {
-        let needs = needs.to_vec();
-        self.trials.push(Trial::ignorable_test(name, move || match needs.iter().find_map(Need::unmet) {
-            Some(remedy) if env::var("ROWGATE_REQUIRE_ALL").is_ok_and(|all| all == "1") => Err(remedy.into()),
-            Some(remedy) => Ok(Completion::ignored_with(remedy)),
-            None => {
+        let mut needs = needs.to_vec();
+        // What cannot be installed comes first, so that the summary promises no more than installing gives.
+        // Reference material comes before all else, since its absence is never a failure.
+        needs.sort_by_key(|need| (need.is_installable(), !matches!(need, Need::Reference(..))));
+        let skipped = self.skipped.clone();
+        self.trials.push(Trial::ignorable_test(name, move || {
+            let Some((need, missing)) = needs.iter().find_map(|need| Some((need, need.unmet()?))) else {
                 test();
-                Ok(Completion::Completed)
+                return Ok(Completion::Completed);
+            };
+            let reason = format!("needs {missing}");
+            let requires_all = env::var("ROWGATE_REQUIRE_ALL").is_ok_and(|all| all == "1");
+            if requires_all && !matches!(need, Need::Reference(..)) {
+                return Err(reason.into());
             }
+            let remedy = if need.is_installable() { Remedy::Install } else { Remedy::Other };
+            skipped.lock().unwrap().count(remedy, &missing);
+            Ok(Completion::ignored_with(reason))
         }));
     }
 
     /// Lists a test that cannot be run on any machine, so that it shows as ignored with the reason.
     pub fn gap(&mut self, name: &str, reason: &'static str) {
-        self.trials.push(Trial::ignorable_test(name, move || Ok(Completion::ignored_with(reason))));
+        let skipped = self.skipped.clone();
+        self.trials.push(Trial::ignorable_test(name, move || {
+            skipped.lock().unwrap().count(Remedy::None, reason);
+            Ok(Completion::ignored_with(reason))
+        }));
     }
 
     /// A filter with commas picks the tests whose names start with any of its parts.
@@ -72,40 +75,7 @@ impl Suite {
         postgres::stop_shared();
         super::firebird::stop_shared();
         super::mysql::stop_shared();
+        print!("{}", self.skipped.lock().unwrap());
         conclusion.exit_code()
-    }
-}
-
-/// Finds a program on `PATH`, or where Debian keeps servers off a user's `PATH`.
-pub fn program(name: &str) -> Option<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let postgres_versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    env::split_paths(&path)
-        .chain([PathBuf::from("/usr/sbin")])
-        .chain(postgres_versions.map(|version| version.path().join("bin")))
-        .map(|folder| folder.join(name))
-        .find(|file| file.is_file())
-}
-
-/// The [`tool`] that has the Python packages.
-pub const PYTHON: &str = "venv/bin/python";
-
-/// A file that `.ci/run install` put in place.
-pub fn tool(path: &str) -> PathBuf {
-    let usual = || Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools");
-    env::var_os("ROWGATE_TOOLS").map_or_else(usual, PathBuf::from).join(path)
-}
-
-impl Need {
-    fn unmet(&self) -> Option<String> {
-        // Asking the binary is right for `ROWGATE_TEST_BIN` too, whose features are not those of this build.
-        static VERSION: LazyLock<String> = LazyLock::new(|| rowgate(&["version"]).run().success());
-        match *self {
-            Self::Feature(name) => (!VERSION.split(|c: char| !c.is_alphanumeric()).any(|word| word == name))
-                .then(|| format!("needs --features {name}")),
-            Self::Program(name, how) => program(name).is_none().then(|| format!("needs {name}: {how}")),
-            Self::Other(is_met, what) => (!is_met()).then(|| format!("needs {what}")),
-            Self::Env(name, what) => env::var_os(name).is_none().then(|| format!("needs ${name}: {what}")),
-        }
     }
 }

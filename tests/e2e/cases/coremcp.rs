@@ -6,8 +6,8 @@ use crate::support::{LEGACY, Mcp, assert_contains, assert_lacks, rowgate};
 
 /// Only the dummy source is called, since the others name hosts that do not exist.
 pub fn the_sample_loads_and_its_tools_answer() {
-    let file = super::path("ROWGATE_CASES", "config/coremcp.yaml");
-    let mut mcp = Mcp::spawn(rowgate(&["serve", "--config", &file]));
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/config/coremcp.yaml");
+    let mut mcp = Mcp::spawn(rowgate(&["serve", "--config", file]));
     let server = &mcp.initialize(LEGACY)["serverInfo"];
     assert_eq!([&server["name"], &server["version"]], ["line-3-gateway", "2.4.0"]);
 
