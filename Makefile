@@ -18,9 +18,11 @@ DRIVERS = $(shell sed -n 's/.*cfg(feature = "\(.*\)").*/\1/p' src/source/registr
 build:
 	cargo build --release --locked
 
-# A test whose server or checker is not installed shows as ignored, with how to install it.
+# A test whose server or checker is not installed shows as ignored. The end-to-end tests come last, because they end
+# with a count of what was skipped. TEST_FLAGS="--skip NAME" goes to the tests.
 test:
-	cargo test --locked --features full
+	cargo test --locked --features full --doc
+	cargo test --locked --features full --tests -- $(TEST_FLAGS)
 
 # Cuts the relay link 1,000 times. ROWGATE_TEST_BIN names another binary to try.
 link-soak:
