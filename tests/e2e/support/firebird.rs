@@ -145,6 +145,8 @@ impl Site {
     fn tool(&self, name: &str) -> Command {
         let mut command = Command::new(program(name).expect("the test lists firebird::NEEDS"));
         command.env("FIREBIRD", self.root.path()).env("FIREBIRD_LOCK", self.root.file("lock"));
+        // In any other locale, isql drops the letters of a script that are not ASCII.
+        command.env("LC_ALL", "C.UTF-8");
         command
     }
 }
