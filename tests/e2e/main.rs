@@ -65,6 +65,7 @@ mod custom_tools;
 mod db_tools;
 mod differential;
 mod firebird;
+mod footprint_support;
 mod guard;
 mod http;
 mod hub;
@@ -122,6 +123,7 @@ fn main() -> ExitCode {
     db_tools::register(&mut suite);
     differential::register(&mut suite);
     firebird::register(&mut suite);
+    footprint_support::register(&mut suite);
     guard::register(&mut suite);
     http::register(&mut suite);
     hub::register(&mut suite);

@@ -79,6 +79,8 @@ impl Footprint {
             most_mapped_kib = most_mapped_kib.max(kib("RssFile") + kib("RssShmem"));
         }
         total.resident_kib = total.resident_kib.max(anonymous_kib + most_mapped_kib);
+        // The counters behind `VmHWM` lag by some pages, while `Pss` is counted exactly.
+        total.peak_kib = total.peak_kib.max(total.resident_kib);
         total
     }
 }
