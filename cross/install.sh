@@ -214,6 +214,8 @@ uninstall() {
   # shellcheck disable=SC2046 # one word per link
   rm -f $(service_links) "$SERVICE" "$LAUNCHER" "$BINARY"
   rm -rf /var/run/rowgate /var/run/rowgate-init
+  # /var may be a read-only file system of its own, which is no reason to stop half-way.
+  rm -rf /var/cache/rowgate || echo "warning: /var/cache/rowgate could not be removed"
   service_reload
   echo "Removed. $CONFIG_DIR and the account rowgate are kept."
 }

@@ -69,6 +69,7 @@ try_image() {
     root=$(images mount "$(images from --pull-never --platform "linux/${pair%:*}" "localhost/$processor")")
     user=$(images inspect --format '{{.OCIv1.Config.User}}' "localhost/$processor")
     [ "${user%:*}" -gt 0 ] || fail "the image runs as root"
+    [ "$(stat -c %u "$root/var/tmp")" = "${user%:*}" ] || fail "the image's user does not own /var/tmp"
     start=$(images inspect --format '{{range .OCIv1.Config.Entrypoint}}{{.}} {{end}}{{range .OCIv1.Config.Cmd}}{{.}} {{end}}' \
       "localhost/$processor")
     if [ "$processor" != "$(uname -m)" ]; then

@@ -10,6 +10,12 @@ use crate::support::{Need, Outcome, Rowgate, Scratch, Suite, assert_contains, fr
 
 const CRASHES: &str = r#"[ "$1" != connect ] || { echo out of luck >&2; exit 1; }"#;
 const NEVER_LINKS: &str = r#"[ "$1" != connect ] || while sleep 1; do :; done"#;
+/// A release that says which TMPDIR it was given, in place of `check` and `connect`.
+const SHOWS_TMPDIR: &str = r#"case $1 in
+    check) echo "TMPDIR=${TMPDIR-none}"; exit ;;
+    connect) echo "TMPDIR=${TMPDIR-none}" >/run/rowgate/seen; while sleep 1; do :; done ;;
+esac"#;
+const TEMP_FOLDER: &str = "/var/cache/rowgate";
 const LEFTOVERS: &str = "find /etc /usr /tmp -name '.rowgate*' -o -name '*rollback*' -o -name '*.rowgate'";
 
 pub fn register(suite: &mut Suite) {
@@ -20,6 +26,9 @@ pub fn register(suite: &mut Suite) {
             survives_a_power_cut(init)
         });
         suite.case(&needs, &format!("install::reloads_and_audits::{init}"), move || reloads_and_audits(init));
+        suite.case(device::NEEDS, &format!("install::gets_a_temp_folder::{init}"), move || {
+            gets_a_temp_folder(init)
+        });
     }
     suite.add(
         &needs,
@@ -36,6 +45,14 @@ pub fn register(suite: &mut Suite) {
     suite.add(
         &[Need::Program("systemd-analyze", "apt install systemd"), crate::support::SCRIPT_TOOLS],
         tests![systemd_accepts_the_units],
+    );
+    suite.add(
+        device::NEEDS,
+        tests![
+            the_temp_folder_goes_to_an_account_without_a_name,
+            a_link_is_not_taken_for_the_temp_folder,
+            a_helper_is_not_taken_for_the_service,
+        ],
     );
     suite.add(&[], tests![offline_check_connects_to_nothing]);
 }
@@ -61,7 +78,7 @@ fn lives_a_whole_life(init: &str) {
     assert_eq!(device.sh(config), before);
 
     device.sh("sh /usb/two/install.sh --uninstall");
-    assert_eq!(device.sh("find /etc /usr -name '*rowgate*' ! -path '/etc/rowgate*'"), "");
+    assert_eq!(device.sh("find /etc /usr /var -name '*rowgate*' ! -path '/etc/rowgate*'"), "");
     assert_eq!(device.sh("pidof rowgate || true"), "");
     assert_eq!(device.sh(config), before);
 }
@@ -90,6 +107,66 @@ fn reloads_and_audits(init: &str) {
 
     device.sh("echo 'kep = 2' >>/etc/rowgate/rowgate.toml");
     assert_contains(&device.run(reload).failure(2), "audit.kep: unknown key");
+}
+
+fn gets_a_temp_folder(init: &str) {
+    let device = device_that_shows_tmpdir(init);
+    let restart = if init == "systemd" { "systemctl restart rowgate" } else { "/etc/init.d/rowgate restart" };
+    let assert_tmpdir_after_restart = |expected: &str| {
+        device.sh(&format!("rm -f /run/rowgate/seen; {restart}"));
+        device.wait_for("[ -s /run/rowgate/seen ]");
+        assert_eq!(device.sh("cat /run/rowgate/seen"), format!("TMPDIR={expected}"));
+        assert_eq!(device.sh("TMPDIR=/mine rowgate-service check"), format!("TMPDIR={expected}"));
+    };
+    let owner_and_mode = format!("stat -c '%U %a' {TEMP_FOLDER}");
+
+    // As on a box that empties /var at each boot.
+    device.sh("rm -r /var/cache");
+    assert_tmpdir_after_restart(TEMP_FOLDER);
+    assert_eq!(device.sh(&owner_and_mode), "rowgate 700");
+
+    device.sh(&format!("chown admin {TEMP_FOLDER}; chmod 777 {TEMP_FOLDER}"));
+    assert_tmpdir_after_restart(TEMP_FOLDER);
+    assert_eq!(device.sh(&owner_and_mode), "rowgate 700");
+
+    // On a read-only root the service starts without the folder, whether that exists or not.
+    device.sh("mount -o remount,ro /");
+    assert_tmpdir_after_restart("none");
+    device.sh("mount -o remount,rw /; rm -r /var/cache; mount -o remount,ro /");
+    assert_tmpdir_after_restart("none");
+
+    device.sh("mount -o remount,rw /; echo TMPDIR=/mnt/card >>/etc/rowgate/service.conf");
+    assert_tmpdir_after_restart("/mnt/card");
+}
+
+/// As with systemd's DynamicUser in an image that has no account `rowgate`.
+fn the_temp_folder_goes_to_an_account_without_a_name() {
+    let device = device_that_shows_tmpdir("systemd");
+    let owner = format!("stat -c %u {TEMP_FOLDER}");
+    device.sh("chown 61234 /run/rowgate; rowgate-service temp-folder");
+    assert_eq!(device.sh(&owner), "61234");
+    device.sh("rowgate-service check");
+    assert_eq!(device.sh(&owner), "61234", "a check leaves the folder to the running service");
+}
+
+fn a_link_is_not_taken_for_the_temp_folder() {
+    let device = device_that_shows_tmpdir("busybox");
+    device.sh("/etc/init.d/rowgate stop; echo RUN_AS=root >>/etc/rowgate/service.conf");
+    device.sh("mkdir -m 755 /var/other; chown admin /var/other");
+    device.sh(&format!("rmdir {TEMP_FOLDER}; ln -s /var/other {TEMP_FOLDER}"));
+    assert_eq!(device.sh("rowgate-service check"), "TMPDIR=none");
+    assert_eq!(device.sh("stat -c '%U %a' /var/other"), "admin 755");
+}
+
+fn a_helper_is_not_taken_for_the_service() {
+    let device = device_that_shows_tmpdir("busybox");
+    let pid = device.sh("rowgate-service pid");
+    assert_contains(&device.sh("rowgate-service status"), &format!("process {pid}"));
+    // The pid file now names a process that looks like a helper, as if the number had been reused.
+    device.sh(r#"sh -c 'printf rowgate-sqlite >/proc/$$/comm; echo $$ >/run/rowgate/pid; sleep 60; :' \
+                 rowgate sqlite-helper </dev/null >/dev/null 2>&1 &"#);
+    device.wait_for(&format!("grep -qvx {pid} /run/rowgate/pid"));
+    assert_contains(&device.run("rowgate-service status").stdout, "not running");
 }
 
 fn survives_a_power_cut(init: &str) {
@@ -263,6 +340,9 @@ fn systemd_accepts_the_units() {
     // `verify` looks for the programs that a unit names.
     let bin = format!("{root}/usr/bin");
     let unit = folder.read("root/etc/systemd/system/rowgate.service").replace("/usr/bin", &bin);
+    // No test runs the real systemd, so these two lines are checked as text.
+    assert_contains(&unit, &format!("\nReadWritePaths=-{TEMP_FOLDER}\n"));
+    assert_contains(&unit, "\nOOMPolicy=continue\n");
     let hook = folder.read("kit/services/systemd/rowgate-rollback.service").replace("@BIN_DIR@", &bin);
     let units = [("rowgate.service", unit), ("rowgate-rollback.service", hook)].map(|(name, text)| {
         fs::write(folder.file(name), text).unwrap();
@@ -293,6 +373,14 @@ fn linked_device(init: &str) -> (Relay, Device) {
     device.sh(advice.split("3. ").nth(1).unwrap());
     device.wait_for("rowgate-service linked");
     (relay, device)
+}
+
+/// A box on which a release with [`SHOWS_TMPDIR`] runs.
+fn device_that_shows_tmpdir(init: &str) -> Device {
+    let device = Device::boot(init);
+    device.release("one", SHOWS_TMPDIR);
+    assert_contains(&device.install("one").success(), "Done");
+    device
 }
 
 /// One of the sources is a database that is down.
