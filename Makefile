@@ -57,8 +57,8 @@ fuzz:
 	@tests/fuzz/run.sh $(TARGETS)
 
 # OTHERS="old=/path/to/rowgate ..." adds more builds to the comparison over stdio.
-# PARTS picks some parts, and LOAD_SECONDS shortens each run of wrk.
-PARTS ?= speed memory growth http
+# PARTS picks some parts, LOAD_SECONDS shortens each run of wrk, and READINGS sets the rows of the logger's file.
+PARTS ?= speed memory growth readings http
 bench:
 	tests/bench/install-peers.sh
 ifneq ($(filter-out http,$(PARTS)),)
@@ -112,5 +112,6 @@ cross-test:
 	@for target in $(TARGET); do cross/test.sh $$target "$(FEATURES)" $(TESTS) || exit; done
 
 # Boots an emulated armv7 box with 64 MB, flashes it over ssh, and tries the service and its rollback there.
+# STEPS="memory logger" runs only those steps, after the install.
 boot-test:
-	tarball=$$(cross/dist.sh --board generic-armv7) && cargo test --locked --features full --test boot -- "$$tarball"
+	tarball=$$(cross/dist.sh --board generic-armv7) && cargo test --locked --features full --test boot -- "$$tarball" $(STEPS)

@@ -3,13 +3,14 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use crate::median;
-use crate::support::{Scratch, process_status};
+use crate::support::{Footprint, Scratch, signal};
 
 pub struct Client {
     child: Child,
@@ -43,25 +44,57 @@ impl Client {
         self.request("tools/call", json!({"name": tool, "arguments": arguments}))
     }
 
+    /// Calls a tool, and kills the server if it has not replied within `limit`. An error says why there is no reply.
+    pub fn call_within(&mut self, limit: Duration, tool: &str, arguments: Value) -> Result<Reply, String> {
+        let request = self.next_request("tools/call", json!({"name": tool, "arguments": arguments}));
+        let pid = self.pid();
+        let (waiting, replied) = mpsc::channel::<()>();
+        let watchdog = thread::spawn(move || {
+            let is_late = replied.recv_timeout(limit) == Err(RecvTimeoutError::Timeout);
+            if is_late {
+                signal(pid, "KILL");
+            }
+            is_late
+        });
+        let reply = self.try_exchange(request.as_bytes());
+        drop(waiting);
+        if watchdog.join().unwrap() {
+            return Err(format!("no answer within {} s", limit.as_secs()));
+        }
+        reply.ok_or_else(|| "the server exited".into())
+    }
+
     pub fn request(&mut self, method: &str, params: Value) -> Reply {
-        self.last_id += 1;
-        let request = json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params});
-        self.exchange(format!("{request}\n").as_bytes())
+        let request = self.next_request(method, params);
+        self.exchange(request.as_bytes())
     }
 
     pub fn exchange(&mut self, request: &[u8]) -> Reply {
+        self.try_exchange(request).expect("the server exited")
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// The memory of the server and its children.
+    pub fn footprint(&self) -> Footprint {
+        Footprint::of(self.pid())
+    }
+
+    fn next_request(&mut self, method: &str, params: Value) -> String {
+        self.last_id += 1;
+        let request = json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params});
+        format!("{request}\n")
+    }
+
+    fn try_exchange(&mut self, request: &[u8]) -> Option<Reply> {
         let mut line = Vec::with_capacity(4096);
         let start = Instant::now();
         self.write(request);
         self.output.read_until(b'\n', &mut line).unwrap();
         let seconds = start.elapsed().as_secs_f64();
-        assert!(!line.is_empty(), "the server exited");
-        Reply { line, id: self.last_id, seconds }
-    }
-
-    /// `VmRSS` or `VmHWM`.
-    pub fn mebibytes(&self, field: &str) -> f64 {
-        process_status(self.child.id(), field) as f64 / 1024.0
+        line.ends_with(b"\n").then_some(Reply { line, id: self.last_id, seconds })
     }
 
     fn spawn(mut command: Command, home: Scratch) -> Self {
@@ -94,9 +127,16 @@ impl Reply {
     }
 
     pub fn result(&self) -> Value {
-        let mut reply: Value = serde_json::from_str(self.text()).unwrap();
-        assert!(reply["id"] == self.id && reply["result"].is_object(), "{:.500}", self.text());
-        reply["result"].take()
+        self.try_result().unwrap()
+    }
+
+    /// The result, or the start of a reply that is anything else.
+    pub fn try_result(&self) -> Result<Value, String> {
+        let mut reply: Value = serde_json::from_str(self.text()).unwrap_or_default();
+        if reply["id"] != self.id || !reply["result"].is_object() {
+            return Err(format!("{:.500}", self.text()));
+        }
+        Ok(reply["result"].take())
     }
 }
 

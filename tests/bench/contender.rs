@@ -10,15 +10,16 @@ use crate::client::{Client, Reply};
 use crate::data::{COLUMNS, Database};
 use crate::support::http::Token;
 use crate::support::postgres::{PASSWORD, USER};
-use crate::support::{Answer, Scratch, program};
+use crate::support::{Scratch, program};
 
 #[derive(Clone)]
 pub enum Contender {
-    /// `limits` are lines for `[security]`.
+    /// `limits` are lines for `[security]`, and `more_sources` are sections for the sources beside `db`.
     Rowgate {
         name: String,
         binary: PathBuf,
         limits: String,
+        more_sources: String,
     },
     Toolbox,
     Dbhub,
@@ -28,7 +29,7 @@ impl Contender {
     pub fn rowgate(argument: &str) -> Self {
         let (name, path) = argument.split_once('=').expect("an argument is NAME=PATH");
         let binary = fs::canonicalize(path).unwrap_or_else(|error| panic!("{path}: {error}"));
-        Self::Rowgate { name: name.into(), binary, limits: String::new() }
+        Self::Rowgate { name: name.into(), binary, limits: String::new(), more_sources: String::new() }
     }
 
     /// The same server with one more line of `[security]`, which only rowgate has.
@@ -36,6 +37,16 @@ impl Contender {
         let mut copy = self.clone();
         if let Self::Rowgate { limits, .. } = &mut copy {
             *limits += &format!("{line}\n");
+        }
+        copy
+    }
+
+    /// The same rowgate with more sources, each a name and a DSN.
+    pub fn with_sources(&self, sources: &[(String, String)]) -> Self {
+        let mut copy = self.clone();
+        let Self::Rowgate { more_sources, .. } = &mut copy else { unreachable!("a peer has one source") };
+        for (name, dsn) in sources {
+            *more_sources += &format!("[[sources]]\nname = '{name}'\ndsn = '{dsn}'\n");
         }
         copy
     }
@@ -53,8 +64,8 @@ impl Contender {
         let dsn = database.dsn();
         let mut command;
         match self {
-            Self::Rowgate { binary, limits, .. } => {
-                command = rowgate(binary, database, &home, &format!("[security]\n{limits}"));
+            Self::Rowgate { binary, limits, more_sources, .. } => {
+                command = rowgate(binary, database, &home, &format!("[security]\n{limits}{more_sources}"));
             }
             Self::Toolbox => {
                 command = toolbox(database, &home);
@@ -103,22 +114,29 @@ impl Contender {
 
     /// The rows of an answer, each as an array in the order of [`COLUMNS`].
     pub fn rows(&self, reply: &Reply) -> Vec<Value> {
-        let answer = Answer::from_result(reply.result());
-        let as_array = |row: &Value| COLUMNS.iter().map(|name| row[name].clone()).collect();
-        match self {
-            Self::Rowgate { .. } => serde_json::from_str(&answer.rows()).unwrap(),
-            Self::Toolbox => {
-                answer.ok();
-                let blocks = answer.result["content"].as_array().unwrap().iter();
-                blocks.map(|block| as_array(&block["text"].as_str().unwrap().parse().unwrap())).collect()
-            }
-            Self::Dbhub => answer.json()["data"]["statements"][0]["rows"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(as_array)
-                .collect(),
+        self.try_rows(reply, &COLUMNS).unwrap()
+    }
+
+    /// The rows of an answer, each as an array in the order of `columns`, or else the server's error.
+    pub fn try_rows(&self, reply: &Reply, columns: &[&str]) -> Result<Vec<Value>, String> {
+        let result = reply.try_result()?;
+        let blocks = result["content"].as_array().ok_or("the result has no content")?;
+        let texts: Vec<&str> = blocks.iter().filter_map(|block| block["text"].as_str()).collect();
+        if result["isError"] == true {
+            return Err(texts.concat());
         }
+        let parse = |text: &str| text.parse::<Value>().map_err(|_| format!("not JSON: {text:.500}"));
+        let rows_at = |pointer: &str| -> Result<Vec<Value>, String> {
+            let answer = parse(texts.first().ok_or("the result has no text")?)?;
+            let rows = answer.pointer(pointer).and_then(Value::as_array);
+            rows.cloned().ok_or_else(|| format!("no rows in {:.500}", texts[0]))
+        };
+        let objects = match self {
+            Self::Rowgate { .. } => return rows_at("/rows"),
+            Self::Toolbox => texts.iter().map(|text| parse(text)).collect::<Result<_, _>>()?,
+            Self::Dbhub => rows_at("/data/statements/0/rows")?,
+        };
+        Ok(objects.iter().map(|row| columns.iter().map(|name| row[name].clone()).collect()).collect())
     }
 }
 

@@ -48,10 +48,27 @@ impl Database {
 }
 
 pub fn erp_script(tables: u64) -> String {
+    (0..tables).map(erp_table).collect()
+}
+
+/// A SQLite file with the tables of [`erp_script`], for counts at which that script would take minutes.
+///
+/// Each `CREATE TABLE` scans the whole catalog. So each table's entry waits elsewhere until all are made.
+pub fn huge_erp(files: &Scratch, tables: u64) -> String {
+    let mut script = String::from(
+        "PRAGMA writable_schema = ON; BEGIN; CREATE TEMP TABLE entries AS SELECT * FROM main.sqlite_schema;",
+    );
+    for number in 0..tables {
+        script += &erp_table(number);
+        script += "INSERT INTO entries SELECT * FROM main.sqlite_schema; DELETE FROM main.sqlite_schema;";
+    }
+    script += "INSERT INTO main.sqlite_schema SELECT * FROM entries; COMMIT";
+    files.sqlite("huge-erp.db", &script)
+}
+
+fn erp_table(number: u64) -> String {
     let columns: String = (0..18).map(|n| format!(", field_{n} varchar(40)")).collect();
-    let table =
-        |n| format!("CREATE TABLE erp_{n:04} (id integer PRIMARY KEY, code_{n:04} integer{columns});\n");
-    (0..tables).map(table).collect()
+    format!("CREATE TABLE erp_{number:04} (id integer PRIMARY KEY, code_{number:04} integer{columns});\n")
 }
 
 /// The query for `count` rows from id `first` on.

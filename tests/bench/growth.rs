@@ -6,8 +6,8 @@ use serde_json::json;
 
 use crate::contender::Contender;
 use crate::data::{self, Database};
-use crate::support::{Answer, LEGACY, Mcp, Scratch, assert_contains, free_port, rowgate_from};
-use crate::{median, print_head, print_row, verdict};
+use crate::support::{Answer, Footprint, LEGACY, Mcp, Scratch, assert_contains, free_port, rowgate_from};
+use crate::{mebibytes, median, print_head, print_row, verdict};
 
 const REPEATS: usize = 7;
 /// Ten times, and a margin for noise and for the processor's caches.
@@ -106,11 +106,13 @@ fn grow(
     [size, 10 * size].map(|size| {
         let command = rowgate_from(&[binary.display().to_string()], &["serve"]).config(&config(size));
         let mut mcp = Mcp::start(command, LEGACY);
+        let pid = mcp.pid();
         let time = |_| {
             let start = Instant::now();
             job(&mut mcp, size);
             start.elapsed().as_secs_f64()
         };
-        (median((0..REPEATS).map(time).collect()), mcp.peak_kib() as f64 / 1024.0)
+        let (times, peak_kib) = Footprint::peak_kib_during(pid, || (0..REPEATS).map(time).collect());
+        (median(times), mebibytes(peak_kib))
     })
 }

@@ -10,8 +10,8 @@ use crate::contender::Contender;
 use crate::data::{self, COLUMNS, Database};
 use crate::support::device::host;
 use crate::support::http::Token;
-use crate::support::{Daemon, Scratch, free_port, process_status, program};
-use crate::{print_head, print_row, verdict};
+use crate::support::{Daemon, Footprint, Scratch, free_port, program};
+use crate::{mebibytes, print_head, print_row, verdict};
 
 const CONNECTIONS: u32 = 200;
 const BUDGET_MIB: f64 = 32.0;
@@ -64,8 +64,8 @@ fn load(contender: &Contender, database: &Database, seconds: u32) -> Run {
     ] {
         wrk.args(["-H", header]);
     }
-    let outcome =
-        host(wrk.args([&format!("http://127.0.0.1:{port}/mcp"), "--", &home.write("cases", cases)]));
+    wrk.args([&format!("http://127.0.0.1:{port}/mcp"), "--", &home.write("cases", cases)]);
+    let (outcome, peak_kib) = Footprint::peak_kib_during(server.pid(), || host(&mut wrk));
     let example = outcome.stderr.clone();
     let run: Run = serde_json::from_str(outcome.success().lines().last().unwrap()).unwrap();
     let (name, Run { right, wrong, lost, .. }) = (contender.name(), &run);
@@ -73,7 +73,7 @@ fn load(contender: &Contender, database: &Database, seconds: u32) -> Run {
         *right > 0.0 && wrong + lost == 0,
         "{name}: {right} right, {wrong} wrong, {lost} lost: {example:.500}"
     );
-    Run { peak_mib: process_status(server.pid(), "VmHWM") as f64 / 1024.0, ..run }
+    Run { peak_mib: mebibytes(peak_kib), ..run }
 }
 
 /// A line for the script: the lookup of one row, and that whole row as this server spells it.

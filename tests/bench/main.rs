@@ -1,6 +1,7 @@
 //! `make bench`: rowgate, MCP Toolbox and DBHub take turns on the same databases. docs/performance.md has the method.
 //!
-//! The first argument is the part, `speed`, `memory`, `growth` or `http`, and each other is `NAME=PATH` of a rowgate binary.
+//! The first argument is the part, `speed`, `memory`, `growth`, `readings` or `http`.
+//! Each other is `NAME=PATH` of a rowgate binary.
 //! A wrong answer fails the run; a missed budget is only shown.
 
 #[path = "../e2e/support/mod.rs"]
@@ -12,6 +13,7 @@ mod data;
 mod growth;
 mod load;
 mod memory;
+mod readings;
 mod speed;
 
 use std::{env, fs, thread};
@@ -19,6 +21,9 @@ use std::{env, fs, thread};
 use contender::Contender;
 use data::Database;
 use support::{Scratch, postgres};
+
+/// What rowgate and its helpers may take together, with one call at a time.
+const PEAK_BUDGET_MIB: f64 = 16.0;
 
 fn main() {
     let part = env::args().nth(1).unwrap_or_default();
@@ -28,6 +33,10 @@ fn main() {
     let cores = thread::available_parallelism().unwrap();
     println!("{}, {cores} cores, load {}", env::consts::ARCH, load.split(' ').next().unwrap());
 
+    // This part alone needs no PostgreSQL.
+    if part == "readings" {
+        return readings::compare(&builds);
+    }
     let (files, server) = (Scratch::new(), postgres::Server::builder().start());
     let databases = [Database::sqlite(&files), Database::postgres(&server)];
     match &*part {
@@ -39,7 +48,7 @@ fn main() {
         "memory" => memory::measure(&builds, &files, &server),
         "growth" => growth::measure(&builds[0], &files, &databases[0]),
         "http" => databases.iter().for_each(|database| load::compare(&builds, database)),
-        _ => panic!("the parts are speed, memory, growth and http"),
+        _ => panic!("the parts are speed, memory, growth, readings and http"),
     }
 }
 
@@ -55,6 +64,10 @@ fn print_head(label: &str, names: &[&str]) {
 
 fn verdict(is_met: bool) -> &'static str {
     if is_met { "met" } else { "MISSED" }
+}
+
+fn mebibytes(kib: u64) -> f64 {
+    kib as f64 / 1024.0
 }
 
 fn median(mut samples: Vec<f64>) -> f64 {

@@ -1,20 +1,19 @@
-//! rowgate's peak memory under the worst inputs, with default limits and a new process for each.
+//! The peak memory of rowgate and its helpers under the worst inputs, with default limits and a new process for each.
 //! The peers are left out: some of these would make them take all the memory there is.
 
 use serde_json::json;
 
 use crate::client::Client;
 use crate::contender::Contender;
-use crate::data::{Database, ERP_TABLES};
-use crate::support::{Answer, Scratch, assert_contains, postgres};
-use crate::{print_head, print_row, verdict};
+use crate::data::{self, Database, ERP_TABLES};
+use crate::support::{Answer, Footprint, Scratch, assert_contains, postgres};
+use crate::{PEAK_BUDGET_MIB, mebibytes, print_head, print_row, verdict};
 
-const BUDGET_MIB: f64 = 16.0;
 const COUNTER: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n";
 
 pub fn measure(builds: &[Contender], files: &Scratch, server: &postgres::Server) {
     let names: Vec<&str> = builds.iter().map(Contender::name).collect();
-    print_head(&format!("Peak memory, MiB (budget {BUDGET_MIB})"), &names);
+    print_head(&format!("Peak memory, MiB (budget {PEAK_BUDGET_MIB})"), &names);
     let big = "CREATE TABLE big (size integer, body text);";
     let databases = [
         Database::Sqlite(files.sqlite(
@@ -27,9 +26,7 @@ pub fn measure(builds: &[Contender], files: &Scratch, server: &postgres::Server)
     ];
     for (database, erp) in databases.iter().zip(Database::erps(files, server)) {
         let case = |label: &str, database: &Database, work: &dyn Fn(&mut Client)| {
-            let peaks = builds.iter().map(|build| peak(build.start(database), work));
-            let cells = peaks.map(|mib| format!("{mib:.1} {}", verdict(mib <= BUDGET_MIB)));
-            print_row(&format!("{}: {label}", database.engine()), cells);
+            print_case(builds, label, database, work);
         };
         case("endless rows", database, &|client| first_rows(client, COUNTER));
         case("ten million rows", database, &|client| {
@@ -44,17 +41,63 @@ pub fn measure(builds: &[Contender], files: &Scratch, server: &postgres::Server)
         });
         case("a 100 MB request", database, &huge_request);
         case("5,000 tables", &erp, &explore);
+        if matches!(database, Database::Sqlite(_)) {
+            too_many_tables(builds, files, database);
+            many_sources(builds, files, database);
+        }
     }
 }
 
+fn print_case(builds: &[Contender], label: &str, database: &Database, work: &dyn Fn(&mut Client)) {
+    let peaks = builds.iter().map(|build| peak(build.start(database), work));
+    let cells = peaks.map(|mib| format!("{mib:.1} {}", verdict(mib <= PEAK_BUDGET_MIB)));
+    print_row(&format!("{}: {label}", database.engine()), cells);
+}
+
 fn peak(mut client: Client, work: &dyn Fn(&mut Client)) -> f64 {
-    work(&mut client);
-    assert_eq!(query(&mut client, "SELECT 42").rows(), "[[42]]", "the next call works");
-    client.mebibytes("VmHWM")
+    let ((), peak_kib) = Footprint::peak_kib_during(client.pid(), || {
+        work(&mut client);
+        assert_eq!(query(&mut client, "SELECT 42").rows(), "[[42]]", "the next call works");
+    });
+    mebibytes(peak_kib)
 }
 
 fn query(client: &mut Client, sql: &str) -> Answer {
-    Answer::from_result(client.call("query_database", json!({"query": sql})).result())
+    query_source(client, "db", sql)
+}
+
+fn query_source(client: &mut Client, source: &str, sql: &str) -> Answer {
+    let arguments = json!({"source_name": source, "query": sql});
+    Answer::from_result(client.call("query_database", arguments).result())
+}
+
+/// The refused file is a second source, so that the next call has one that works.
+fn too_many_tables(builds: &[Contender], files: &Scratch, database: &Database) {
+    let sources = [("erp".into(), data::huge_erp(files, 20_000))];
+    let builds: Vec<Contender> = builds.iter().map(|build| build.with_sources(&sources)).collect();
+    print_case(&builds, "20,000 tables, refused", database, &|client| {
+        assert_contains(&query_source(client, "erp", "SELECT id FROM erp_0000").error(), "max_schema_bytes");
+    });
+}
+
+/// Each source is a file of its own that holds its own name, so an answer from the wrong one fails.
+fn many_sources(builds: &[Contender], files: &Scratch, database: &Database) {
+    let source = |number| {
+        let name = format!("line{number}");
+        let script = format!("PRAGMA synchronous = OFF; CREATE TABLE line AS SELECT '{name}' AS name");
+        let file = files.sqlite(&format!("{name}.db"), &script);
+        (name, file)
+    };
+    let sources: Vec<(String, String)> = (0..1000).map(source).collect();
+    let builds: Vec<Contender> = builds.iter().map(|build| build.with_sources(&sources)).collect();
+    print_case(&builds, "1,000 sources, read in turn", database, &|client| {
+        for (name, _) in &sources {
+            assert_eq!(
+                query_source(client, name, "SELECT name FROM line").rows(),
+                format!(r#"[["{name}"]]"#)
+            );
+        }
+    });
 }
 
 fn first_rows(client: &mut Client, sql: &str) {
@@ -62,16 +105,12 @@ fn first_rows(client: &mut Client, sql: &str) {
     assert!(table.truncated && table.row_count == 1000 && table.rows.get().ends_with("[1000]]"));
 }
 
-/// PostgreSQL sorts on its own side. SQLite would sort in rowgate's memory, so it may refuse.
+/// PostgreSQL sorts on its own side. SQLite sorts in a helper, and must spill to disk.
 fn sorted_rows(client: &mut Client) {
     let ten = "(SELECT 0 AS d UNION ALL VALUES (1), (2), (3), (4), (5), (6), (7), (8), (9))";
     let sql = format!("SELECT i FROM ({COUNTER} LIMIT 1000000) a, {ten} b ORDER BY d, i DESC");
-    let answer = query(client, &sql);
-    if answer.is_error {
-        assert_contains(&answer.text, "memory");
-    } else {
-        assert!(answer.rows().starts_with("[[1000000],[999999],"));
-    }
+    let first_rows: Vec<[u64; 1]> = (0..1000).map(|n| [1_000_000 - n]).collect();
+    assert_eq!(query(client, &sql).rows(), json!(first_rows).to_string());
 }
 
 fn huge_request(client: &mut Client) {

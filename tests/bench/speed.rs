@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::client::{Client, Reply};
 use crate::contender::Contender;
 use crate::data::{self, Database};
-use crate::{median, print_head, print_row, verdict};
+use crate::{mebibytes, median, print_head, print_row, verdict};
 
 const STARTS: u64 = 5;
 /// Each server has this many turns, so that a busy spell of the machine hits all of them.
@@ -31,14 +31,17 @@ pub fn compare(builds: &[Contender], database: &Database) {
     let start = time_starts(&all, database);
     let mut runners: Vec<Runner> =
         all.iter().map(|one| Runner::start(one.clone(), database, false)).collect();
-    runners.extend(masking.map(|build| Runner::start(build, database, true)));
 
     // Gives each server time to finish what it does after its first answer.
     thread::sleep(Duration::from_millis(500));
-    let idle: Vec<f64> = runners.iter().map(|runner| runner.client.mebibytes("VmRSS")).collect();
+    let idle: Vec<f64> =
+        runners.iter().map(|runner| mebibytes(runner.client.footprint().resident_kib)).collect();
+    // These start only now, since a second copy of a binary would take a share of the first one's code.
+    runners.extend(masking.map(|build| Runner::start(build, database, true)));
     let lookup = time_queries(&mut runners[..all.len()], 1, LOOKUPS_A_TURN);
     let thousand = time_queries(&mut runners, 1000, BIG_QUERIES_A_TURN);
-    let peak: Vec<f64> = runners.iter().map(|runner| runner.client.mebibytes("VmHWM")).collect();
+    // Sampling would disturb such short calls, and the helpers that served them are still there.
+    let peak: Vec<f64> = runners.iter().map(|runner| mebibytes(runner.client.footprint().peak_kib)).collect();
     let (thousand, masked) = thousand.split_at(all.len());
 
     let names: Vec<&str> = all.iter().map(Contender::name).collect();

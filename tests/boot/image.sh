@@ -33,8 +33,8 @@ download() (
   armhf apt-get update
   kernel=$(armhf apt-cache depends linux-image-armmp | awk '/Depends: linux-image/ { print $2 }')
   [ -n "$kernel" ] || fail "apt's sources have no linux-image-armmp for armhf: add Debian 12's"
-  armhf apt-get download "$kernel" busybox-static dropbear-bin \
-    libc6 libcrypt1 libgcc-s1 libgmp10 libtomcrypt1 libtommath1 zlib1g
+  armhf apt-get download "$kernel" busybox-static dropbear-bin sqlite3 \
+    libc6 libcrypt1 libgcc-s1 libgmp10 libtomcrypt1 libtommath1 zlib1g libreadline8 libsqlite3-0 libtinfo6
   for package in *.deb; do
     case $package in
       linux-image-*) dpkg-deb -x "$package" kernel ;;
@@ -44,11 +44,13 @@ download() (
   rm -rf parts/root/usr/share parts/root/usr/lib/*/gconv
   cp kernel/boot/vmlinuz-* parts/vmlinuz
   for module in $modules; do cp "$(find kernel -name "$module.ko")" parts/modules/; done
+  rm -rf "$parts"
   mv parts "$parts"
   rm -rf "$work"
 )
 
-[ -d "$parts" ] || download
+# An older checkout may have left parts without the SQLite shell.
+[ -e "$parts/root/usr/bin/sqlite3" ] || download
 cp "$parts/vmlinuz" "$out/"
 
 # The initramfs only loads the drivers, and is freed when the disk takes over.
@@ -72,6 +74,6 @@ mkdir -p dev proc sys run tmp sbin var etc/dropbear
 ln -s ../run var/run
 ln -s busybox bin/sh
 # shellcheck disable=SC2016 # for the inner shell to expand
-fakeroot sh -c 'chown -R 0:0 . && mke2fs -q -t ext4 -d . "$1" 320M' sh "$out/disk.img" >/dev/null
+fakeroot sh -c 'chown -R 0:0 . && mke2fs -q -t ext4 -d . "$1" 512M' sh "$out/disk.img" >/dev/null
 cd ..
 rm -r root initramfs

@@ -5,6 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::guest::{Guest, HOST, LOGIN, run};
+use crate::logger;
 use crate::support::pki::{EC, Pki};
 use crate::support::relay::{Relay, TOKEN};
 use crate::support::{Answer, LEGACY, PATIENCE, Scratch, assert_contains, postgres};
@@ -26,7 +27,7 @@ pub struct Site {
 }
 
 impl Site {
-    /// The box has its SQLite database and the relay's authority, and nothing of rowgate.
+    /// The box has its SQLite databases and the relay's authority, and nothing of rowgate.
     pub fn new(tarball: String) -> Self {
         let pki = Pki::new();
         pki.issue("relay", "relay", "root", &format!("subjectAltName=IP:{HOST}"), EC, "");
@@ -43,6 +44,7 @@ impl Site {
                 "{TABLES} INSERT INTO big VALUES (2, hex(zeroblob(1000000))), (200, hex(zeroblob(100000000)))"
             ),
         );
+        logger::lay_out(&folder);
         let guest = Guest::boot(folder, &[relay.port, postgres.port]);
         Self { guest, postgres, tarball, relay, _pki: pki }
     }
@@ -65,8 +67,10 @@ impl Site {
             "cat >>{CONFIG} <<END\n\
              [[sources]]\nname = 'sqlite'\ndsn = '/data/plant.db'\n\
              [[sources]]\nname = 'postgres'\ndsn = '{}'\n\
-             [relay]\nserver = '{relay}'\ntoken = '{TOKEN}'\nca_file = '/data/relay-ca.crt'\nEND",
-            dsn.replace("127.0.0.1", HOST)
+             [relay]\nserver = '{relay}'\ntoken = '{TOKEN}'\nca_file = '/data/relay-ca.crt'\n\
+             {}END",
+            dsn.replace("127.0.0.1", HOST),
+            logger::sources()
         ));
     }
 
