@@ -18,10 +18,11 @@ function key(name, pattern, wording) {
   wanted[name] = wording
 }
 
+# Give a bound above 2^31 as a string: some awks would print such a number as 1e+15 or as 2147483647.
 function number(name, least, most) {
-  key(name, "[1-9][0-9]*", "a whole number from " least " to " most)
-  lowest[name] = least
-  highest[name] = most
+  key(name, "0|[1-9][0-9]*", "a whole number from " least " to " most)
+  lowest[name] = least + 0
+  highest[name] = most + 0
 }
 
 BEGIN {
@@ -41,6 +42,8 @@ BEGIN {
   number("MAX_CONCURRENT_CALLS", 1, 256)
   number("MAX_ROW_BYTES", 1024, 1073741824)
   number("MAX_REQUEST_BYTES", 1024, 1073741824)
+  number("MAX_TEMP_BYTES", 0, "1000000000000000")
+  number("MAX_TEMP_BYTES_PER_DAY", 1048576, "1000000000000000")
 
   value["FEATURES"] = "default"
   value["BIN_DIR"] = "/usr/local/bin"

@@ -34,7 +34,7 @@ case $1 in
       while IFS= read -r line; do
         printf '%s\n' "$line"
         [ "$line" = "[security]" ] || continue
-        echo "# Sized for a memory limit of $(value MEMORY_MAX_MB) MB."
+        echo "# Sized for a memory limit of $(value MEMORY_MAX_MB) MB, and for the board's flash."
         printf '%s\n' "$profile" | sed -n 's/^\(MAX_.*\)=\(..*\)/\1 = \2/p' | tr '[:upper:]' '[:lower:]'
         echo
       done

@@ -1,9 +1,10 @@
 //! The board profiles, and the script that reads them.
 
-use std::fs;
+use std::os::unix::fs::symlink;
 use std::process::Command;
+use std::{env, fs};
 
-use crate::support::{Need, SCRIPT_TOOLS, Scratch, Suite, assert_contains, rowgate, tests};
+use crate::support::{Need, SCRIPT_TOOLS, Scratch, Suite, assert_contains, program, rowgate, tests};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const SMALLEST: &str = "DESCRIPTION=A box\nTARGET=armv7-unknown-linux-musleabihf\nMEMORY_MAX_MB=32\n";
@@ -11,11 +12,19 @@ const SMALLEST: &str = "DESCRIPTION=A box\nTARGET=armv7-unknown-linux-musleabihf
 pub fn register(suite: &mut Suite) {
     suite.add(&[Need::Feature("sqlite"), SCRIPT_TOOLS], tests![every_profile_gives_a_config_that_loads]);
     suite.add(&[SCRIPT_TOOLS], tests![a_profile_reads_the_same_however_it_is_saved, a_mistake_is_named]);
+    suite.add(&[SCRIPT_TOOLS], tests![every_board_has_room_for_its_calls, every_board_spares_its_flash]);
+    suite.add(&[SCRIPT_TOOLS, Need::Program("mawk", "apt install mawk")], tests![mawk_keeps_large_numbers]);
+    suite.add(&[SCRIPT_TOOLS, Need::Program("busybox", "apt install busybox")], tests![busybox_keeps_large_numbers]);
 }
 
 /// Standard output, or else standard error.
 fn read(what: &str, board: &str) -> Result<String, String> {
-    let output = Command::new(format!("{ROOT}/cross/board.sh")).args([what, board]).output().unwrap();
+    read_with_path(what, board, &env::var("PATH").unwrap())
+}
+
+fn read_with_path(what: &str, board: &str, path: &str) -> Result<String, String> {
+    let mut script = Command::new(format!("{ROOT}/cross/board.sh"));
+    let output = script.args([what, board]).env("PATH", path).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
@@ -24,12 +33,23 @@ fn read_saved(content: impl AsRef<[u8]>) -> Result<String, String> {
     read("profile", &Scratch::new().write("mine.conf", content))
 }
 
-fn every_profile_gives_a_config_that_loads() {
+fn boards() -> Vec<String> {
     let files = fs::read_dir(format!("{ROOT}/boards")).unwrap().map(|file| file.unwrap().file_name());
     let boards: Vec<String> =
         files.filter_map(|name| Some(name.to_str()?.strip_suffix(".conf")?.to_owned())).collect();
     assert!(boards.len() >= 8, "{boards:?}");
-    for board in boards {
+    boards
+}
+
+/// The number on the line `KEY=number`, in a profile or a systemd unit.
+#[track_caller]
+fn number(text: &str, key: &str) -> u64 {
+    let value = text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')?.parse().ok());
+    value.unwrap_or_else(|| panic!("{key} has no number in: {text}"))
+}
+
+fn every_profile_gives_a_config_that_loads() {
+    for board in boards() {
         let config = read("config", &board).unwrap();
         for line in read("profile", &board).unwrap().lines() {
             if let Some((key, value)) = line.split_once('=').filter(|_| line.starts_with("MAX_")) {
@@ -39,6 +59,59 @@ fn every_profile_gives_a_config_that_loads() {
         }
         let answer = rowgate(&["query", "--json"]).config(&config).args(&["demo", "SELECT 6 * 7"]).run();
         assert_contains(&answer.success(), "[[42]]");
+    }
+}
+
+/// docs/releases.md gives this rule for memory.
+fn every_board_has_room_for_its_calls() {
+    const MIB: u64 = 1 << 20;
+    const AT_REST: u64 = 6 * MIB;
+    const SQLITE_HELPER: u64 = 10 * MIB;
+    const STATEMENT_AND_ANSWER: u64 = 2 * MIB;
+    // A generous count of the threads for one call, in rowgate and in its helper.
+    const TASKS_PER_CALL: u64 = 4;
+    let unit = fs::read_to_string(format!("{ROOT}/boards/services/systemd/rowgate.service")).unwrap();
+    for board in boards() {
+        let profile = read("profile", &board).unwrap();
+        let calls = number(&profile, "MAX_CONCURRENT_CALLS");
+        let per_call = SQLITE_HELPER + STATEMENT_AND_ANSWER + number(&profile, "MAX_ROW_BYTES");
+        let limit = number(&profile, "MEMORY_MAX_MB") * MIB;
+        assert!(AT_REST + calls * per_call <= limit / 4 * 3, "{board} has too little memory");
+        // The other half is for idle connections and rowgate's own threads.
+        assert!(calls * TASKS_PER_CALL <= number(&unit, "TasksMax") / 2, "{board} has too few tasks");
+    }
+}
+
+fn every_board_spares_its_flash() {
+    for board in boards() {
+        assert_contains(&read("config", &board).unwrap(), "\nmax_temp_bytes_per_day = ");
+    }
+}
+
+fn mawk_keeps_large_numbers() {
+    assert_keeps_large_numbers("mawk");
+}
+
+fn busybox_keeps_large_numbers() {
+    assert_keeps_large_numbers("busybox");
+}
+
+fn assert_keeps_large_numbers(awk: &str) {
+    let folder = Scratch::new();
+    symlink(program(awk).unwrap(), folder.file("awk")).unwrap();
+    let path = format!("{}:{}", folder.path().display(), env::var("PATH").unwrap());
+    let config = |lines: &str| {
+        let profile = folder.write("mine.conf", format!("{SMALLEST}{lines}\n"));
+        read_with_path("config", &profile, &path)
+    };
+    assert_contains(
+        &config("MAX_TEMP_BYTES=4294967297\nMAX_TEMP_BYTES_PER_DAY=999999999999999").unwrap(),
+        "\nmax_temp_bytes = 4294967297\nmax_temp_bytes_per_day = 999999999999999\n",
+    );
+    assert_contains(&config("MAX_TEMP_BYTES=0").unwrap(), "\nmax_temp_bytes = 0\n");
+    for refused in ["0", "1000000000000001", "5e9", "05000000000"] {
+        let error = config(&format!("MAX_TEMP_BYTES_PER_DAY={refused}")).unwrap_err();
+        assert_contains(&error, "a whole number from 1048576 to 1000000000000000");
     }
 }
 
