@@ -14,7 +14,10 @@ pub fn register(suite: &mut Suite) {
     suite.add(&[SCRIPT_TOOLS], tests![a_profile_reads_the_same_however_it_is_saved, a_mistake_is_named]);
     suite.add(&[SCRIPT_TOOLS], tests![every_board_has_room_for_its_calls, every_board_spares_its_flash]);
     suite.add(&[SCRIPT_TOOLS, Need::Program("mawk", "apt install mawk")], tests![mawk_keeps_large_numbers]);
-    suite.add(&[SCRIPT_TOOLS, Need::Program("busybox", "apt install busybox")], tests![busybox_keeps_large_numbers]);
+    suite.add(
+        &[SCRIPT_TOOLS, Need::Program("busybox", "apt install busybox")],
+        tests![busybox_keeps_large_numbers],
+    );
 }
 
 /// Standard output, or else standard error.

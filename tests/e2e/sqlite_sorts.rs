@@ -18,6 +18,7 @@ pub fn register(suite: &mut Suite) {
         NEEDS,
         tests![
             every_kind_of_sort_spills_and_is_right,
+            a_deep_page_is_the_one_that_sqlite_gives,
             a_file_with_large_pages_sorts_too,
             the_files_are_private_nameless_and_gone_after_a_cancel,
             an_endless_sort_stops_at_max_temp_bytes,
@@ -30,7 +31,7 @@ pub fn register(suite: &mut Suite) {
     );
     let has_memory_folder =
         || fs::read_to_string("/proc/mounts").is_ok_and(|it| it.contains(" /dev/shm tmpfs "));
-    let needs = [NEEDS, &[Need::Other(has_memory_folder, "a tmpfs at /dev/shm")]].concat();
+    let needs = [NEEDS, &[Need::Machine(has_memory_folder, "a tmpfs at /dev/shm")]].concat();
     suite.add(&needs, tests![a_folder_in_memory_is_passed_over]);
 }
 
@@ -80,12 +81,41 @@ fn every_kind_of_sort_spills_and_is_right() {
         ("SELECT text + 0 FROM r ORDER BY text LIMIT 2 OFFSET 29000", "[[29000],[29001]]"),
         ("SELECT sum(d) FROM (SELECT text - lag(text) OVER (ORDER BY text) AS d FROM r)", "[[30010]]"),
         ("SELECT count(*) FROM (SELECT text FROM r UNION SELECT text FROM r)", "[[30011]]"),
-        ("SELECT count(*) FROM r AS one JOIN r AS other USING (text)", "[[30011]]"),
+        ("SELECT count(*) FROM r WHERE text IN (SELECT text FROM r)", "[[30011]]"),
     ] {
         let sql = format!("{rows} {rest}");
         assert_eq!(ask(&mut spilling, &sql).rows(), right, "{rest}");
         assert_contains(&ask(&mut in_memory, &sql).error(), "max_temp_bytes = 0");
     }
+}
+
+/// rowgate cuts such a page out of a whole sort. The test's own SQLite says what it must hold, ties included.
+fn a_deep_page_is_the_one_that_sqlite_gives() {
+    let data = Scratch::new();
+    let rows = format!("{NUMBERS} SELECT i AS id, i * 7919 % 101 AS v FROM n LIMIT 30000");
+    let file =
+        data.sqlite("a.db", &format!("CREATE TABLE r AS {rows}; CREATE TABLE few AS SELECT 25000 AS n"));
+    let reference = rusqlite::Connection::open(&file).unwrap();
+    let mut mcp = Mcp::serve(&[&file]);
+    for sql in [
+        "SELECT id FROM r ORDER BY v LIMIT 5 OFFSET 25000",
+        "SELECT id FROM r ORDER BY v DESC LIMIT 25000, 5; -- the offset comes first",
+        "SELECT id FROM r ORDER BY v LIMIT -1 OFFSET 29997",
+        "SELECT id FROM r ORDER BY v LIMIT 0 OFFSET 25000",
+        "SELECT id FROM r ORDER BY v LIMIT 5 OFFSET 40000",
+        "SELECT id FROM r ORDER BY v LIMIT '2' OFFSET 2.5e4",
+        "SELECT id FROM r ORDER BY v LIMIT 2 -- two\n OFFSET (SELECT count(*) - 9 FROM r ORDER BY 1 LIMIT 1)",
+        "SELECT DISTINCT id / 2 FROM r UNION ALL SELECT v FROM r ORDER BY 1 LIMIT 3 OFFSET 40000",
+        "SELECT id FROM r ORDER BY rowid LIMIT 3 OFFSET 25000",
+        "WITH few AS (SELECT 26000 AS n) SELECT id FROM r ORDER BY v LIMIT 3 OFFSET (SELECT n FROM few)",
+    ] {
+        let mut statement = reference.prepare(sql).unwrap();
+        let right = statement.query_map([], |row| Ok([row.get::<_, i64>(0)?])).unwrap();
+        assert_eq!(mcp.rows(sql), json!(right.map(Result::unwrap).collect::<Vec<_>>()).to_string(), "{sql}");
+    }
+    let sql = "SELECT id FROM r WHERE id > :least ORDER BY -id LIMIT :size OFFSET :skip";
+    let arguments = json!({"query": sql, "params": {"least": 7, "size": 2, "skip": 29992}});
+    assert_eq!(mcp.call("query_database", arguments).rows(), "[[8]]");
 }
 
 fn a_file_with_large_pages_sorts_too() {

@@ -8,8 +8,8 @@ pub mod mysql;
 pub mod oracle;
 pub mod pki;
 pub mod postgres;
-pub mod readings;
 pub mod proxy;
+pub mod readings;
 pub mod relay;
 
 mod command;

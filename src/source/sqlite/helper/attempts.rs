@@ -15,6 +15,8 @@ const MOST_ATTEMPTS: u32 = 10;
 const MOST_COPIES: u32 = 3;
 /// A commit that slips by, or a writer that closes, may be a single event. Only if it repeats is a copy worth its cost.
 const MISSES_BEFORE_A_COPY: u32 = 2;
+/// At a file that is missing, empty or damaged, before that is reported. The pauses come to 0.3 s at least.
+const MOST_LOOKS: u32 = 3;
 /// Lets a rotation or a copy over the file finish. It grows with each attempt.
 const PAUSE_AFTER_A_CHANGE: Duration = Duration::from_millis(50);
 
@@ -24,6 +26,7 @@ pub type Read<'a> = &'a mut dyn FnMut(&Database) -> Result<()>;
 pub fn run(slot: &mut Option<Database>, settings: &Settings, read: Read<'_>) -> Result<()> {
     let mut last_loss = None;
     let mut copies = 0;
+    let mut looks = 0;
     let mut remark = String::new();
     for attempt in 1..=MOST_ATTEMPTS {
         let wants_copy = match last_loss {
@@ -42,13 +45,16 @@ pub fn run(slot: &mut Option<Database>, settings: &Settings, read: Read<'_>) -> 
                 remark = format!("\nA copy of the file could not be made: {}", error.message);
                 continue;
             }
-            Err(Trouble::Failed(error)) if error.kind == Kind::Stale => Lost::Changed,
+            Err(Trouble::Unready(_)) if looks < MOST_LOOKS && deadline::allows_waiting() => {
+                looks += 1;
+                Lost::Changed
+            }
             Err(Trouble::Failed(error)) if error.kind == Kind::Timeout => {
                 let loss = last_loss.or(view::has_given_way().then_some(Lost::Outrun));
                 let remark = "\nIt ran until query_timeout.";
                 return Err(if loss.is_some() { unfinished(loss, settings, remark) } else { error });
             }
-            Err(Trouble::Failed(error)) => return Err(error),
+            Err(Trouble::Failed(error) | Trouble::Unready(error)) => return Err(error),
         };
         last_loss = Some(lost);
         *slot = None;
@@ -75,16 +81,14 @@ fn try_once(
         None => Database::open(settings, copies_first)?,
     };
     let outcome = read(&database);
-    let is_outgrown = outcome.is_err() && database.has_outgrown_its_room();
+    let is_new =
+        outcome.as_ref().is_err_and(|error| error.unknown_table.is_some()) && database.has_no_tables();
     // Whatever SQLite made of a file that changed under it does not count, and neither does an error.
     view::finish()?;
-    if is_outgrown {
-        return Err(Trouble::Lost(Lost::Changed));
-    }
     if !copies_first {
         *slot = Some(database);
     }
-    outcome.map_err(Trouble::Failed)
+    outcome.map_err(if is_new { Trouble::Unready } else { Trouble::Failed })
 }
 
 fn unfinished(loss: Option<Lost>, settings: &Settings, remark: &str) -> Error {

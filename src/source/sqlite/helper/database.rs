@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::view::{self, Trouble};
-use super::{authorizer, deadline, errors, heap, parent};
+use super::{authorizer, deadline, errors, functions, heap, parent};
 use crate::source::sqlite::message::Settings;
 
 /// SQLite applies its length limit to the schema's own text too, so a small `max_row_bytes` must not lower it.
@@ -25,7 +25,6 @@ pub struct Database {
     view: Option<view::Open>,
     pub path: Option<PathBuf>,
     pub schema_bytes: usize,
-    pub schema_version: i64,
 }
 
 impl Database {
@@ -33,16 +32,16 @@ impl Database {
     pub fn open(settings: &Settings, copies_first: bool) -> Result<Self, Trouble> {
         let path = settings.file.as_ref().map(PathBuf::from);
         let view = path.as_deref().map(|path| view::open(path, copies_first)).transpose()?;
-        match connect(path.as_deref(), settings) {
-            Ok((db, schema_bytes, schema_version)) => {
-                Ok(Self { db, view, path, schema_bytes, schema_version })
-            }
-            Err(error) => {
-                view::finish()?;
-                let path = path.as_deref().unwrap_or(Path::new("demo:"));
-                Err(Trouble::Failed(errors::of_open(path, &error, settings)))
-            }
-        }
+        let error = match connect(path.as_deref(), settings) {
+            Ok((db, schema_bytes)) => return Ok(Self { db, view, path, schema_bytes }),
+            Err(error) => error,
+        };
+        view::finish()?;
+        let failure = errors::of_open(path.as_deref().unwrap_or(Path::new("demo:")), &error, settings);
+        Err(match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Trouble::Unready(failure),
+            _ => Trouble::Failed(failure),
+        })
     }
 
     /// Begins another call, unless the file is no longer as this connection knows it.
@@ -50,9 +49,8 @@ impl Database {
         self.view.as_ref().is_none_or(view::Open::resume)
     }
 
-    /// Whether the schema has changed since its part of the heap was measured. Only a WAL file's can, unnoticed.
-    pub fn has_outgrown_its_room(&self) -> bool {
-        self.is_wal() && schema_version(&self.db).is_ok_and(|version| version != self.schema_version)
+    pub fn has_no_tables(&self) -> bool {
+        self.db.query_row("SELECT NOT EXISTS (SELECT 1 FROM sqlite_schema)", [], |row| row.get(0)) == Ok(true)
     }
 
     pub fn is_wal(&self) -> bool {
@@ -69,19 +67,18 @@ impl Database {
     }
 }
 
-/// Gives the connection, and the memory and the version of its schema.
-fn connect(path: Option<&Path>, settings: &Settings) -> rusqlite::Result<(Connection, usize, i64)> {
+/// Gives the connection, and the memory that its schema takes.
+fn connect(path: Option<&Path>, settings: &Settings) -> rusqlite::Result<(Connection, usize)> {
     heap::allow_schema(settings.max_schema_bytes);
     let mut db = match path {
         Some(path) => open_file(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?,
         None => demo()?,
     };
     watch(&mut db, true)?;
-    let version = schema_version(&db)?;
     confine(&db, settings.max_row_bytes)?;
     let schema_bytes = load_schema(&db, settings)?;
     restrict(&mut db)?;
-    Ok((db, schema_bytes, version))
+    Ok((db, schema_bytes))
 }
 
 /// Never creates the file.
@@ -108,8 +105,9 @@ pub fn watch(db: &mut Connection, only_reads: bool) -> rusqlite::Result<()> {
     db.progress_handler(STEPS_PER_CHECK, Some(must_stop))
 }
 
-/// Keeps a connection to its one database and within its memory.
+/// Gives a connection its functions, and keeps it to its one database and within its memory.
 pub fn confine(db: &Connection, max_row_bytes: usize) -> rusqlite::Result<()> {
+    functions::register(db)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
     // Old views write their strings in double quotes. `read` keeps a caller's own text from doing so.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, true)?;
@@ -132,9 +130,4 @@ pub fn restrict(db: &mut Connection) -> rusqlite::Result<()> {
     db.execute_batch("PRAGMA query_only = ON")?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     db.authorizer(Some(authorizer::authorize))
-}
-
-/// Reads the file's header, without loading the schema.
-pub fn schema_version(db: &Connection) -> rusqlite::Result<i64> {
-    db.query_row("PRAGMA schema_version", [], |row| row.get(0))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use rusqlite::{ErrorCode, ffi};
 
 use super::heap::{self, MIB};
-use super::spill;
+use super::{advice, spill};
 use crate::error::{Error, Kind, Step};
 use crate::source::sqlite::message::Settings;
 
@@ -18,17 +18,18 @@ pub fn of_call(error: &rusqlite::Error, sql: &str, max_row_bytes: usize) -> Erro
     if let Some(failure) = spill::last_failure().filter(|_| is_io_failure) {
         return failure;
     }
-    let _ = sql;
     match error.sqlite_error_code() {
         Some(ErrorCode::TooBig) => too_long(max_row_bytes),
         Some(ErrorCode::OutOfMemory) => out_of_memory(),
-        _ if is_passing(error) => Error::new(Kind::Stale, error.to_string()),
         Some(ErrorCode::OperationInterrupted) => timed_out(),
         Some(ErrorCode::AuthorizationForStatementDenied) if !error.to_string().starts_with(COLUMN_DENIED) => {
             not_a_read()
         }
         _ => {
-            let message = describe(error);
+            let mut message = describe(error);
+            if let Some(hint) = advice::for_message(&message, sql) {
+                message += &format!("\nHint: {hint}");
+            }
             let unknown_table = message.lines().next().and_then(|line| line.strip_prefix("no such table: "));
             Error { unknown_table: unknown_table.map(String::from), ..Error::engine(message) }
         }
@@ -37,7 +38,6 @@ pub fn of_call(error: &rusqlite::Error, sql: &str, max_row_bytes: usize) -> Erro
 
 pub fn of_open(path: &Path, error: &rusqlite::Error, settings: &Settings) -> Error {
     let reason = match error.sqlite_error_code() {
-        _ if is_passing(error) => return Error::new(Kind::Stale, error.to_string()),
         Some(ErrorCode::OperationInterrupted) => "its schema did not load within query_timeout".to_owned(),
         Some(ErrorCode::OutOfMemory) => format!(
             "its schema needs more memory than max_schema_bytes ({} bytes); raise that, if this machine can spare \
@@ -108,14 +108,6 @@ pub fn describe(error: &rusqlite::Error) -> String {
         },
         other => other.to_string(),
     }
-}
-
-/// Whether a WAL's writer was caught between two steps, so that a fresh look will do.
-fn is_passing(error: &rusqlite::Error) -> bool {
-    error.sqlite_error().is_some_and(|failure| {
-        matches!(failure.code, ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed)
-            || failure.extended_code.get() == ffi::SQLITE_READONLY_CANTINIT
-    })
 }
 
 fn hint(failure: &ffi::Error, message: &str) -> Option<&'static str> {

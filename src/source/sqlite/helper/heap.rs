@@ -23,14 +23,24 @@ const MERGE_PAGES: i64 = 64;
 /// What every connection takes beside its schema.
 const CONNECTION_BYTES: i64 = 256 << 10;
 
-static BUDGET: Mutex<Budget> = Mutex::new(Budget { schema: 0, query: MIN_ROOM, lent: 0 });
+static BUDGET: Mutex<Budget> =
+    Mutex::new(Budget { stage: Stage::Unlimited, schema: 0, query: MIN_ROOM, lent: 0 });
 
 /// In bytes as SQLite counts them.
 struct Budget {
+    stage: Stage,
     schema: i64,
     query: i64,
     /// The part of `query` that temporary files hold.
     lent: i64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// In any process but a helper, such as that of the unit tests.
+    Unlimited,
+    LoadingSchema,
+    Querying,
 }
 
 /// Call before SQLite's first use.
@@ -38,12 +48,15 @@ struct Budget {
 pub fn prepare() {
     // SAFETY: this option takes one int, and no other thread uses SQLite yet.
     unsafe { ffi::sqlite3_config(ffi::SQLITE_CONFIG_PMASZ, MIN_SORT_PAGES) };
+    locked(&BUDGET).stage = Stage::Querying;
 }
 
 /// Makes way for a schema that takes up to `max_schema_bytes` of real memory, and for nothing else.
 pub fn allow_schema(max_schema_bytes: usize) {
-    // The soft limit keeps the page cache from growing meanwhile.
-    set_limits(1, counted(bytes(max_schema_bytes)) + CONNECTION_BYTES);
+    let mut budget = locked(&BUDGET);
+    budget.stage = Stage::LoadingSchema;
+    budget.schema = counted(bytes(max_schema_bytes)) + CONNECTION_BYTES;
+    budget.apply();
 }
 
 /// Gives queries their room beside the schema that has just been loaded, and says how much real memory that takes.
@@ -52,6 +65,7 @@ pub fn settle_schema(max_row_bytes: usize, page_bytes: i64) -> usize {
     // The longest value must fit, with one copy made from it.
     let room = MIN_ROOM.max(2 * bytes(max_row_bytes));
     let mut budget = locked(&BUDGET);
+    budget.stage = Stage::Querying;
     budget.schema = schema;
     budget.query = (room - real(schema)).max(room / 2) + MERGE_PAGES * page_bytes;
     budget.apply();
@@ -67,7 +81,8 @@ pub fn room() -> i64 {
 pub fn borrow(amount: usize) -> bool {
     let mut budget = locked(&BUDGET);
     let lent = budget.lent + bytes(amount);
-    if lent > budget.query / 2 || used() + MIB > budget.schema + budget.query - lent {
+    let is_too_much = lent > budget.query / 2 || used() + MIB > budget.schema + budget.query - lent;
+    if is_too_much && budget.stage != Stage::Unlimited {
         return false;
     }
     budget.lent = lent;
@@ -100,8 +115,12 @@ pub fn give_back() {
 impl Budget {
     fn apply(&self) {
         let hard = self.schema + self.query - self.lent;
-        // Above the soft limit SQLite's caches stop growing, which leaves the rest to sorts and values.
-        set_limits(hard - self.query * 3 / 8, hard);
+        // Above the soft limit SQLite's caches stop growing, which leaves the rest to the schema, sorts and values.
+        match self.stage {
+            Stage::Unlimited => {}
+            Stage::LoadingSchema => set_limits(1, self.schema),
+            Stage::Querying => set_limits(hard - self.query * 3 / 8, hard),
+        }
     }
 }
 

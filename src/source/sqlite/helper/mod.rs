@@ -6,14 +6,17 @@
 //! A helper has one database, so its limits, its [`view`] of the file and its pipe to the [`parent`] are statics,
 //! where SQLite's callbacks find them.
 
+mod advice;
 mod attempts;
 mod authorizer;
 mod catalog;
 mod database;
 mod deadline;
 mod errors;
+mod functions;
 mod heap;
 mod inspect;
+mod paging;
 mod parent;
 mod read;
 mod spill;

@@ -7,7 +7,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row, Statement};
 
 use super::database::Database;
-use super::{errors, parent, text};
+use super::{errors, paging, parent, text};
 use crate::error::{Error, Result};
 use crate::source::sqlite::message::{Bytes, Field, Query, Reply, Settings};
 use crate::sql::Value;
@@ -29,22 +29,34 @@ pub fn stream(db: &Connection, query: &Query<'_>, max_row_bytes: usize, offer: O
     }
     check_quoted_names(db, query.sql)?;
     bind(&mut statement, &query.values)?;
+    let mut rows_wanted = query.rows_wanted as u64;
+    let mut rows_to_skip = 0;
+    if let Some(page) = paging::deep_page(db, query.sql, &query.values) {
+        statement = db.prepare(page.sql).map_err(failed)?;
+        bind_used(&mut statement, &query.values)?;
+        rows_wanted = rows_wanted.min(page.limit);
+        rows_to_skip = page.offset;
+    }
+    let mut has_columns = false;
     let mut rows = statement.raw_query();
-    let mut count = 0;
-    while count < query.rows_wanted
+    while rows_wanted > 0
         && let Some(row) = rows.next().map_err(failed)?
     {
         // The first step compiles the statement anew if the schema has changed, so only now are its columns sure.
-        if count == 0 && offer(&Reply::Columns(row.as_ref().column_names().collect())).is_break() {
-            return Ok(());
+        if !std::mem::replace(&mut has_columns, true) {
+            let _ = offer(&Reply::Columns(row.as_ref().column_names().collect()));
         }
-        count += 1;
+        if rows_to_skip > 0 {
+            rows_to_skip -= 1;
+            continue;
+        }
+        rows_wanted -= 1;
         if offer(&fields(row, query, max_row_bytes)?).is_break() {
             break;
         }
     }
     drop(rows);
-    if count == 0 {
+    if !has_columns {
         let _ = offer(&Reply::Columns(statement.column_names().collect()));
     }
     Ok(())
@@ -67,7 +79,12 @@ pub fn bind(statement: &mut Statement<'_>, values: &[Value]) -> Result<()> {
     if statement.parameter_count() != values.len() {
         return Err(Error::invalid("a placeholder has no value; write each as :name, and give it in params"));
     }
-    for (index, value) in values.iter().enumerate() {
+    bind_used(statement, values)
+}
+
+/// For a part of a statement, which keeps the numbers of its placeholders.
+pub fn bind_used(statement: &mut Statement<'_>, values: &[Value]) -> Result<()> {
+    for (index, value) in values.iter().enumerate().take(statement.parameter_count()) {
         let value = match value {
             Value::Null => ValueRef::Null,
             Value::Bool(flag) => ValueRef::Integer((*flag).into()),

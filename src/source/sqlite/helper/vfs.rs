@@ -52,9 +52,9 @@ static METHODS: sqlite3_io_methods = sqlite3_io_methods {
     xFileControl: Some(knows_no_control),
     xSectorSize: Some(sector_size),
     xDeviceCharacteristics: Some(promises_nothing),
-    xShmMap: Some(map_index),
-    xShmLock: Some(lock_index),
-    xShmBarrier: Some(barrier),
+    xShmMap: Some(has_no_index),
+    xShmLock: Some(needs_no_index_lock),
+    xShmBarrier: Some(needs_no_barrier),
     xShmUnmap: Some(do_nothing),
     xFetch: None,
     xUnfetch: None,
@@ -160,25 +160,27 @@ unsafe extern "C" fn size(file: *mut sqlite3_file, result: *mut i64) -> c_int {
     unsafe { answer(result, size.map(u64::cast_signed)) }
 }
 
-unsafe extern "C" fn map_index(
+/// Says that nobody keeps a `-shm` file up to date, so that SQLite indexes the WAL in its own memory.
+extern "C" fn has_no_index(
     _file: *mut sqlite3_file,
-    region: c_int,
-    region_bytes: c_int,
+    _region: c_int,
+    _region_bytes: c_int,
     _extend: c_int,
-    address: *mut *mut c_void,
+    _address: *mut *mut c_void,
 ) -> c_int {
-    let (code, mapped) = view::map_wal_index(region, region_bytes);
-    unsafe { address.write(mapped) };
-    code
+    ffi::SQLITE_READONLY_CANTINIT
 }
 
-extern "C" fn lock_index(_file: *mut sqlite3_file, slot: c_int, count: c_int, flags: c_int) -> c_int {
-    code(view::lock_wal_index(slot, count, flags))
+extern "C" fn needs_no_index_lock(
+    _file: *mut sqlite3_file,
+    _slot: c_int,
+    _count: c_int,
+    _how: c_int,
+) -> c_int {
+    ffi::SQLITE_OK
 }
 
-extern "C" fn barrier(_file: *mut sqlite3_file) {
-    std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
-}
+extern "C" fn needs_no_barrier(_file: *mut sqlite3_file) {}
 
 extern "C" fn do_nothing(_file: *mut sqlite3_file, _how: c_int) -> c_int {
     ffi::SQLITE_OK

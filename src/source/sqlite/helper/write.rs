@@ -67,7 +67,7 @@ pub fn recover(settings: &Settings) {
     let Some(file) = &settings.file else { return };
     let _ = database::open_file(Path::new(file), OpenFlags::SQLITE_OPEN_READ_WRITE).and_then(|db| {
         db.busy_timeout(RECOVERY_WAIT)?;
-        database::schema_version(&db)
+        db.query_row("PRAGMA schema_version", [], |_| Ok(()))
     });
 }
 
@@ -95,8 +95,6 @@ fn failure(error: &rusqlite::Error, sql: &str, settings: &Settings) -> Error {
             "database is locked: another program used it for the whole of query_timeout, and nothing was \
              written; try again",
         ),
-        // A write is never tried again, so no failure of one is `Stale`.
-        Some(ErrorCode::FileLockingProtocolFailed) => Error::engine(error.to_string()),
         _ => errors::of_call(error, sql, settings.max_row_bytes),
     }
 }

@@ -10,8 +10,8 @@ use rusqlite::ffi;
 
 use super::file::{DatabaseFile, number_at};
 use super::side_files::SideFiles;
-use super::wal::WAL_HEADER_BYTES;
-use super::{Code, Lost, Trouble};
+use super::wal::{FRAME_HEADER_BYTES, WAL_HEADER_BYTES};
+use super::{Lost, ReadAt, Trouble};
 use crate::error::Error;
 use crate::os;
 use crate::source::sqlite::helper::spill::TempFile;
@@ -22,7 +22,6 @@ const CHUNK_BYTES: u64 = 64 << 10;
 /// A writer that keeps the file open for longer is read through its WAL, with no copy.
 const LONGEST_WAL: Duration = Duration::from_secs(1);
 const WATCH_PERIOD: Duration = Duration::from_millis(1);
-const FRAME_HEADER_BYTES: u64 = 24;
 /// Their set then takes about 1 MiB.
 const MOST_CHANGED_CHUNKS: usize = 50_000;
 
@@ -70,7 +69,7 @@ pub fn of_wal_file(file: &DatabaseFile) -> Result<TempFile, Trouble> {
 
 /// Leaves out what lies past `size`, and gives the copy that length.
 fn copy_chunks(
-    read: &dyn Fn(u64, &mut [u8]) -> Result<(), Code>,
+    read: ReadAt<'_>,
     size: u64,
     offsets: &mut dyn Iterator<Item = u64>,
     copy: &mut TempFile,

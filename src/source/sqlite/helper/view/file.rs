@@ -61,7 +61,8 @@ pub fn locate(path: &Path) -> Result<(PathBuf, Metadata)> {
 
 impl DatabaseFile {
     pub fn open(path: &Path) -> Result<Self, Trouble> {
-        let (real_path, metadata) = locate(path)?;
+        let (real_path, metadata) = locate(path)
+            .map_err(|error| if path.exists() { error.into() } else { Trouble::Unready(error) })?;
         let native = NativeFile::open(&real_path).map_err(|error| match error.kind() {
             ErrorKind::NotFound => Trouble::Lost(Lost::Changed),
             _ => cannot_open(path, &format!("{error}; rowgate's user must be able to read the file")).into(),

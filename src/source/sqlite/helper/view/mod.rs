@@ -18,7 +18,7 @@ mod rollback;
 mod side_files;
 mod wal;
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -35,6 +35,9 @@ use crate::error::Error;
 
 /// One of SQLite's result codes.
 pub type Code = c_int;
+
+/// Fills a buffer from an offset of the database.
+type ReadAt<'a> = &'a dyn Fn(u64, &mut [u8]) -> Result<(), Code>;
 
 static VIEW: Mutex<Option<View>> = Mutex::new(None);
 static HAS_GIVEN_WAY: AtomicBool = AtomicBool::new(false);
@@ -57,6 +60,8 @@ pub enum Trouble {
     Lost(Lost),
     /// There is no temporary space for a copy.
     NoRoom(Error),
+    /// The file is missing, empty or damaged, as it also is in the middle of a rotation or a copy.
+    Unready(Error),
     Failed(Error),
 }
 
@@ -106,7 +111,7 @@ pub fn finish() -> Result<(), Trouble> {
     view.is_in_call = false;
     let outcome = match &mut view.method {
         Method::Rollback(snapshot) => snapshot.finish(),
-        Method::Wal(reader) => reader.check(),
+        Method::Wal(reader) => reader.finish(),
         Method::Copy(_) => Ok(()),
     };
     view.trouble.clone().map_or(outcome.map_err(Trouble::Lost), Err)
@@ -176,7 +181,7 @@ pub fn read(offset: u64, into: &mut [u8]) -> Result<(), Code> {
 pub fn size() -> Result<u64, Code> {
     with_method(|method| match method {
         Method::Rollback(snapshot) => Ok(snapshot.size()),
-        Method::Wal(reader) => reader.size(),
+        Method::Wal(reader) => Ok(reader.size()),
         Method::Copy(copy) => Ok(copy.len()),
     })
 }
@@ -189,34 +194,25 @@ pub fn read_temp(file: &TempFile, offset: u64, into: &mut [u8]) -> Result<(), Co
     if present < into.len() { Err(ffi::SQLITE_IOERR_SHORT_READ) } else { Ok(()) }
 }
 
-/// A file in WAL mode that has no WAL reads as if it had an empty one.
+/// A copy of a file in WAL mode reads as if it had an empty WAL.
 pub fn read_wal(offset: u64, into: &mut [u8]) -> Result<(), Code> {
-    with_wal_reader(|reader| reader.read_wal(offset, into)).unwrap_or(Err(ffi::SQLITE_IOERR_SHORT_READ))
+    with_method(|method| match method {
+        Method::Wal(reader) => reader.read_wal(offset, into),
+        Method::Rollback(_) | Method::Copy(_) => Err(ffi::SQLITE_IOERR_SHORT_READ),
+    })
 }
 
 pub fn wal_size() -> Result<u64, Code> {
-    with_wal_reader(|reader| reader.wal_size()).unwrap_or(Ok(0))
-}
-
-pub fn map_wal_index(region: c_int, region_bytes: c_int) -> (Code, *mut c_void) {
-    with_wal_reader(|reader| reader.map_index(region, region_bytes)).unwrap_or(wal::NO_INDEX)
-}
-
-pub fn lock_wal_index(slot: c_int, count: c_int, flags: c_int) -> Result<(), Code> {
-    with_wal_reader(|reader| reader.lock_index(slot, count, flags)).unwrap_or(Ok(()))
+    with_method(|method| match method {
+        Method::Wal(reader) => Ok(reader.wal_size()),
+        Method::Rollback(_) | Method::Copy(_) => Ok(0),
+    })
 }
 
 fn with_method<T>(work: impl FnOnce(&mut Method) -> Result<T, Code>) -> Result<T, Code> {
     let mut view = locked(&VIEW);
     let view = view.as_mut().ok_or(ffi::SQLITE_IOERR_READ)?;
     if view.look() { work(&mut view.method) } else { Err(ffi::SQLITE_IOERR_READ) }
-}
-
-fn with_wal_reader<T>(work: impl FnOnce(&mut wal::Reader) -> T) -> Option<T> {
-    match &mut locked(&VIEW).as_mut()?.method {
-        Method::Wal(reader) => Some(work(reader)),
-        Method::Rollback(_) | Method::Copy(_) => None,
-    }
 }
 
 impl From<Lost> for Trouble {

@@ -4,7 +4,7 @@
 
 #![expect(unsafe_code, reason = "rusqlite does not wrap SQLite's files")]
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CString, c_char, c_int};
 use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
@@ -35,16 +35,15 @@ pub fn system_vfs() -> *mut sqlite3_vfs {
 
 // SAFETY, for all that follows: `file` is open, and each method gets buffers of the sizes that it is told.
 impl NativeFile {
-    /// `path` has no links in it. The `-shm` file beside it will never be created or written.
+    /// `path` has no links in it.
     pub fn open(path: &Path) -> std::io::Result<Self> {
         let path = CString::new(path.as_os_str().as_encoded_bytes())?;
-        let mut options = [c"readonly_shm".as_ptr(), c"1".as_ptr()];
         let vfs = system_vfs();
         let unused = c"".as_ptr();
         unsafe {
-            let name = ffi::sqlite3_create_filename(path.as_ptr(), unused, unused, 1, options.as_mut_ptr());
+            let name = ffi::sqlite3_create_filename(path.as_ptr(), unused, unused, 0, null_mut());
             let file = ffi::sqlite3_malloc((*vfs).szOsFile).cast::<sqlite3_file>();
-            let flags = ffi::SQLITE_OPEN_READONLY | ffi::SQLITE_OPEN_MAIN_DB | ffi::SQLITE_OPEN_URI;
+            let flags = ffi::SQLITE_OPEN_READONLY | ffi::SQLITE_OPEN_MAIN_DB;
             let open = (*vfs).xOpen.filter(|_| !name.is_null() && !file.is_null());
             if open.is_some_and(|open| open(vfs, name, file, flags, &mut 0) == ffi::SQLITE_OK) {
                 return Ok(Self { file, name });
@@ -67,12 +66,6 @@ impl NativeFile {
         )
     }
 
-    pub fn size(&self) -> Result<u64, Code> {
-        let mut size = 0;
-        outcome(self.methods().xFileSize.map(|measure| unsafe { measure(self.file, &raw mut size) }))?;
-        Ok(size.unsigned_abs())
-    }
-
     /// Fails with `SQLITE_BUSY` while a writer holds the file or waits for it.
     pub fn lock_shared(&self) -> Result<(), Code> {
         outcome(self.methods().xLock.map(|lock| unsafe { lock(self.file, ffi::SQLITE_LOCK_SHARED) }))
@@ -89,23 +82,6 @@ impl NativeFile {
         is_reserved != 0
     }
 
-    /// Gives `SQLITE_READONLY` and an address if a running program keeps that part of the `-shm` file up to date.
-    /// The address is good until [`Self::unmap_index`], or until this file is dropped.
-    pub fn map_index(&self, region: c_int, region_bytes: c_int) -> (Code, *mut c_void) {
-        let mut address = null_mut();
-        let map = self.methods().xShmMap;
-        let code = map.map(|map| unsafe { map(self.file, region, region_bytes, 0, &raw mut address) });
-        (code.unwrap_or(ffi::SQLITE_CANTOPEN), address)
-    }
-
-    pub fn lock_index(&self, slot: c_int, count: c_int, flags: c_int) -> Result<(), Code> {
-        outcome(self.methods().xShmLock.map(|lock| unsafe { lock(self.file, slot, count, flags) }))
-    }
-
-    pub fn unmap_index(&mut self) {
-        self.methods().xShmUnmap.map(|unmap| unsafe { unmap(self.file, 0) });
-    }
-
     fn methods(&self) -> &sqlite3_io_methods {
         unsafe { &*(*self.file).pMethods }
     }
@@ -113,7 +89,6 @@ impl NativeFile {
 
 impl Drop for NativeFile {
     fn drop(&mut self) {
-        self.unmap_index();
         unsafe {
             self.methods().xClose.map(|close| close(self.file));
             ffi::sqlite3_free(self.file.cast());

@@ -21,7 +21,7 @@ use rusqlite::ffi;
 
 use super::file::{DatabaseFile, Header, Stamp, number_at};
 use super::side_files::SideFiles;
-use super::{Code, HAS_GIVEN_WAY, Lost, Trouble, journal, read_temp};
+use super::{Code, HAS_GIVEN_WAY, Lost, ReadAt, Trouble, journal, read_temp};
 use crate::os;
 use crate::source::sqlite::helper::spill::TempFile;
 use crate::source::sqlite::helper::{deadline, errors};
@@ -249,7 +249,7 @@ impl Snapshot {
     fn visit_free_pages(
         &self,
         state: &State,
-        read: &dyn Fn(u64, &mut [u8]) -> Result<(), Code>,
+        read: ReadAt<'_>,
         visit: &mut dyn FnMut(u32) -> Option<()>,
     ) -> Option<()> {
         let mut page = vec![0; self.page_bytes() as usize];
