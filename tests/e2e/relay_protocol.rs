@@ -288,7 +288,8 @@ fn assert_five_thousand_tables(relay: &mut Relay, agent: &Daemon, width: usize) 
 
 fn sqlite_gives_five_thousand_tables_and_never_a_part() {
     let folder = Scratch::new();
-    let huge = source("huge", &folder.sqlite("huge.db", &tables(20, 1000, &"c".repeat(900))));
+    let huge = source("huge", &folder.sqlite("huge.db", &tables(20, 1000, &"c".repeat(900))))
+        + "max_schema_bytes = 64_000_000\n";
     let large = source("db", &folder.sqlite("large.db", &tables(5000, 20, "column_")));
     let (mut relay, agent) = Relay::with_agent(&(large + &huge + PATIENT));
     assert_five_thousand_tables(&mut relay, &agent, 20);

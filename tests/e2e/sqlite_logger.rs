@@ -35,6 +35,7 @@ pub fn register(suite: &mut Suite) {
         NEEDS,
         tests![
             a_wal_file_is_rotated_or_replaced_right_after_a_read,
+            a_query_starts_again_on_the_new_file,
             nothing_is_held_or_left_behind_after_the_last_answer,
             overlapping_reads_let_every_commit_pass,
             one_long_step_lets_every_commit_pass,
@@ -86,16 +87,41 @@ fn it_rotates_during_a_query(start: Start, journal: Journal) {
     let file = logged_file(&folder, 1000);
     let logger = start(&file, journal);
     let mut mcp = serve_with(&file, PATIENT);
-    // Endless on the first file, and quick on the second.
-    let sql = "WITH RECURSIVE n(i) AS (SELECT min(id) FROM r UNION ALL SELECT i FROM n WHERE i = 1) SELECT max(i) FROM n";
-    let call = mcp.send_query(sql);
-    wait_until_busy(&mcp);
-    let before = logger.last_id();
-    wait_until("the logger has committed during the query", || logger.last_id() > before + 3);
-    logger.rotate();
-    let rows: Value = serde_json::from_str(&mcp.answer(call).rows()).unwrap();
-    assert!(rows[0][0].as_u64().unwrap() > before, "{rows}");
+    let call = rotate_during_a_query(&mut mcp, &logger);
+    wait_for_commits(&logger, 3);
+    mcp.cancel(call);
+    assert_eq!(mcp.rows("SELECT min(id) > 1000 FROM r"), "[[1]]");
     logger.stop().assert_unharmed();
+}
+
+fn a_query_starts_again_on_the_new_file() {
+    for journal in [Journal::Wal, Journal::Delete] {
+        let folder = Scratch::new();
+        let file = logged_file(&folder, 1000);
+        let logger = Logger::start(&file, journal);
+        let mut mcp = serve_with(&file, PATIENT);
+        let call = rotate_during_a_query(&mut mcp, &logger);
+        assert_eq!(mcp.answer(call).rows(), r#"[["new"]]"#);
+        logger.stop().assert_unharmed();
+    }
+}
+
+/// On the first file the query gives one row and then never ends.
+fn rotate_during_a_query(mcp: &mut Mcp, logger: &Logger) -> u64 {
+    let call = mcp.send_query(
+        "WITH RECURSIVE n(first_id, step) AS
+           (SELECT min(id), 0 FROM r UNION ALL SELECT first_id, 1 FROM n WHERE first_id = 1)
+         SELECT iif(first_id = 1, 'old', 'new') FROM n WHERE step = 0",
+    );
+    wait_until_busy(mcp);
+    wait_for_commits(logger, 3);
+    logger.rotate();
+    call
+}
+
+fn wait_for_commits(logger: &Logger, count: u64) {
+    let before = logger.last_id();
+    wait_until("the logger has committed", || logger.last_id() >= before + count);
 }
 
 fn a_wal_file_is_rotated_or_replaced_right_after_a_read() {
@@ -144,7 +170,8 @@ fn overlapping_reads_let_every_commit_pass() {
     let file = logged_file(&folder, 1000);
     let logger = Logger::start(&file, Journal::Delete);
     let mut mcp = serve_with(&file, PATIENT);
-    let calls: Vec<u64> = (1..=8).map(|call| mcp.send_query(&slow_counts(300_000 + call * 50_000))).collect();
+    let calls: Vec<u64> =
+        (1..=8).map(|call| mcp.send_query(&slow_counts(1_000_000 + call * 100_000))).collect();
     calls.into_iter().for_each(|call| assert_one_state(&mcp.answer(call).rows()));
     logger.stop().assert_unharmed();
 }
@@ -156,8 +183,7 @@ fn one_long_step_lets_every_commit_pass() {
     let mut mcp = serve_with(&file, PATIENT);
     let call = mcp.send_query(&format!("SELECT {ONE_LONG_STEP} FROM r"));
     wait_until_busy(&mcp);
-    let before = logger.last_id();
-    wait_until("the logger has committed during the step", || logger.last_id() > before + 10);
+    wait_for_commits(&logger, 12);
     mcp.cancel(call);
     logger.stop().assert_unharmed();
 }
@@ -167,7 +193,7 @@ fn a_journal_that_cannot_be_followed_is_read_from_a_copy() {
         let folder = Scratch::new();
         let file = logged_file(&folder, 1000);
         let logger = Logger::start(&file, journal);
-        assert_one_state(&serve_with(&file, PATIENT).rows(&slow_counts(1_500_000)));
+        assert_one_state(&serve_with(&file, PATIENT).rows(&slow_counts(3_000_000)));
         logger.stop().assert_unharmed();
     }
 }
@@ -202,7 +228,7 @@ fn a_snapshot_survives_every_kind_of_change() {
         "[security]\nmax_temp_bytes = 0\n[[sources]]\nname = 'db'\ndsn = '{file}'"
     ));
     let sql = format!(
-        "{NUMBERS} SELECT commits, rows, total, (SELECT max(i) FROM (SELECT i FROM n LIMIT 400000)),
+        "{NUMBERS} SELECT commits, rows, total, (SELECT max(i) FROM (SELECT i FROM n LIMIT 600000)),
          (SELECT count(*) FROM t INDEXED BY by_amount WHERE amount >= 0),
          (SELECT sum(amount * id + length(CAST(pad || '' AS BLOB))) FROM t) FROM ledger"
     );
@@ -272,13 +298,13 @@ fn a_copy_over_the_file_never_mixes_two_answers() {
         let other = export("other.db", 3);
         let mut mcp = serve_with(&file, PATIENT);
         let call = mcp.send_query(&format!(
-            "{NUMBERS} SELECT (SELECT sum(v) FROM a), (SELECT max(i) FROM (SELECT i FROM n LIMIT 2000000)),
+            "{NUMBERS} SELECT (SELECT sum(v) FROM a), (SELECT max(i) FROM (SELECT i FROM n LIMIT 6000000)),
              (SELECT sum(v) FROM b)"
         ));
         wait_until_busy(&mcp);
         fs::copy(&other, &file).unwrap();
         let rows = mcp.answer(call).rows();
-        assert!(["[[6000,2000000,6000]]", "[[9000,2000000,9000]]"].contains(&&*rows), "{mode}: {rows}");
+        assert!(["[[6000,4000000,6000]]", "[[9000,4000000,9000]]"].contains(&&*rows), "{mode}: {rows}");
     }
 }
 

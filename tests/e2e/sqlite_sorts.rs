@@ -73,8 +73,8 @@ fn every_kind_of_sort_spills_and_is_right() {
     let folder = folder_on_disk();
     let mut spilling = serve_in(folder.path(), "");
     let mut in_memory = serve_in(folder.path(), "max_temp_bytes = 0");
-    let rows =
-        format!("{NUMBERS}, r AS (SELECT i, printf('%400d', i * 7919 % 30011) AS text FROM n LIMIT 30011)");
+    let rows = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 30011),
+                r AS (SELECT printf('%400d', i * 7919 % 30011) AS text FROM n)";
     for (rest, right) in [
         ("SELECT count(*), sum(c) FROM (SELECT count(*) AS c FROM r GROUP BY text)", "[[30011,30011]]"),
         ("SELECT count(DISTINCT text) FROM r", "[[30011]]"),
@@ -106,6 +106,7 @@ fn a_deep_page_is_the_one_that_sqlite_gives() {
         "SELECT id FROM r ORDER BY v LIMIT '2' OFFSET 2.5e4",
         "SELECT id FROM r ORDER BY v LIMIT 2 -- two\n OFFSET (SELECT count(*) - 9 FROM r ORDER BY 1 LIMIT 1)",
         "SELECT DISTINCT id / 2 FROM r UNION ALL SELECT v FROM r ORDER BY 1 LIMIT 3 OFFSET 40000",
+        "SELECT id FROM (SELECT * FROM r LIMIT 26000) ORDER BY v LIMIT 3 OFFSET 25000",
         "SELECT id FROM r ORDER BY rowid LIMIT 3 OFFSET 25000",
         "WITH few AS (SELECT 26000 AS n) SELECT id FROM r ORDER BY v LIMIT 3 OFFSET (SELECT n FROM few)",
     ] {

@@ -11,6 +11,7 @@ use crate::sql::{Dialect, Lexer, Value};
 
 /// About what the B-tree's cache holds of short rows.
 const MOST_RANKED_ROWS: i64 = 20_000;
+const SORT_STEP: &str = "USE TEMP B-TREE FOR ORDER BY";
 
 pub struct Page<'a> {
     /// The statement without its `LIMIT` and `OFFSET`.
@@ -20,7 +21,6 @@ pub struct Page<'a> {
 }
 
 /// The parts of a statement that ends with `ORDER BY … LIMIT …`.
-#[derive(Debug, PartialEq, Eq)]
 struct Clause<'a> {
     before: &'a str,
     limit: &'a str,
@@ -39,24 +39,29 @@ pub fn deep_page<'a>(db: &Connection, sql: &'a str, values: &[Value]) -> Option<
     let limit: i64 = row.get(0).ok().map(|limit| if limit < 0 { i64::MAX } else { limit })?;
     let offset = row.get::<_, i64>(1).ok()?.max(0);
     let is_deep = limit > 0 && limit.saturating_add(offset) > MOST_RANKED_ROWS;
-    (is_deep && sorts(db, sql)? && sorts(db, before)?).then_some(Page {
-        sql: before,
-        offset: offset.unsigned_abs(),
-        limit: limit.unsigned_abs(),
-    })
+    if !is_deep {
+        return None;
+    }
+    // Where an index gives the order, SQLite skips rows faster than it could return them.
+    // Another plan could break ties differently, or apply a subquery's own LIMIT after the sort.
+    let plan = outermost_steps(db, sql)?;
+    let is_same_sort = plan.iter().any(|step| step == SORT_STEP) && plan == outermost_steps(db, before)?;
+    is_same_sort.then_some(Page { sql: before, offset: offset.unsigned_abs(), limit: limit.unsigned_abs() })
 }
 
-/// False if an index gives the order, in which case SQLite skips rows faster than it could return them.
-fn sorts(db: &Connection, sql: &str) -> Option<bool> {
+/// Leaves out subqueries that give one value, such as one in the `OFFSET`.
+fn outermost_steps(db: &Connection, sql: &str) -> Option<Vec<String>> {
     let mut plan = db.prepare(&format!("EXPLAIN QUERY PLAN {sql}")).ok()?;
-    let mut steps = plan.raw_query();
-    while let Some(step) = steps.next().ok()? {
-        let is_outermost = step.get::<_, i64>(1).ok()? == 0;
-        if is_outermost && step.get_ref(3).ok()?.as_str().ok()? == "USE TEMP B-TREE FOR ORDER BY" {
-            return Some(true);
+    let mut rows = plan.raw_query();
+    let mut steps = Vec::new();
+    while let Some(row) = rows.next().ok()? {
+        let parent: i64 = row.get(1).ok()?;
+        let step: String = row.get(3).ok()?;
+        if parent == 0 && !step.starts_with("SCALAR SUBQUERY") {
+            steps.push(step);
         }
     }
-    Some(false)
+    Some(steps)
 }
 
 impl<'a> Clause<'a> {
@@ -91,5 +96,26 @@ impl<'a> Clause<'a> {
         let second = sql.get(separator.end()..end)?;
         let (limit, offset) = if separator.is(",") { (second, first) } else { (first, second) };
         Some(Self { before, limit, offset })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_deep_page_of_a_sort_is_cut_out() {
+        let db = Connection::open_in_memory().unwrap();
+        db.execute_batch(
+            "CREATE TABLE r (id INTEGER PRIMARY KEY, v); CREATE VIEW some AS SELECT * FROM r LIMIT 9",
+        )
+        .unwrap();
+        let page = |sql| deep_page(&db, sql, &[]).map(|page| (page.sql.trim(), page.offset, page.limit));
+        let deep = Some(("SELECT * FROM r ORDER BY v", 30_000, 10));
+        assert_eq!(page("SELECT * FROM r ORDER BY v LIMIT 10 OFFSET 30000"), deep);
+        assert_eq!(page("SELECT * FROM r ORDER BY v LIMIT (SELECT count(*) + 30000 FROM r), 10;"), deep);
+        assert_eq!(page("SELECT * FROM r ORDER BY v LIMIT 10 OFFSET 100"), None);
+        assert_eq!(page("SELECT * FROM r ORDER BY id LIMIT 10 OFFSET 30000"), None);
+        assert_eq!(page("SELECT * FROM some ORDER BY v LIMIT 10 OFFSET 30000"), None);
     }
 }
