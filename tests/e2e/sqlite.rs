@@ -29,6 +29,7 @@ pub fn register(suite: &mut Suite) {
             reads_a_utf16_database,
             an_error_gives_the_engines_words_and_position,
             a_mistyped_quoted_name_is_an_error_while_old_views_work,
+            a_cast_to_a_date_is_refused_since_it_would_give_the_year,
             a_name_that_is_not_utf8_is_explained,
             a_huge_computed_value_is_refused,
             a_huge_stored_value_is_refused_and_its_row_stays_readable,
@@ -141,6 +142,18 @@ fn a_mistyped_quoted_name_is_an_error_while_old_views_work() {
     assert_eq!(mcp.rows(r#"SELECT "odd ""`name", [odd "`name] FROM job"#), "[[1,1]]");
     assert_contains(&mcp.query(r#"SELECT "odd ""`name", "stat" FROM job"#).error(), "no such column: stat");
     assert_contains(&mcp.query(r#"SELECT * FROM open_jobs WHERE state = "open""#).error(), "single quotes");
+}
+
+fn a_cast_to_a_date_is_refused_since_it_would_give_the_year() {
+    let mut mcp = Mcp::serve(&["demo:"]);
+    for (type_name, function) in
+        [("DATE", "date(x)"), ("timestamp with time zone", "datetime(x)"), ("Time", "time(x)")]
+    {
+        let sql = format!("SELECT CAST(coalesce(NULL, '2024-03-05 06:07:08') AS {type_name})");
+        assert_contains(&mcp.query(&sql).error(), &format!("write {function}"));
+    }
+    let harmless = "SELECT CAST((SELECT '7' AS date) AS integer) AS time, 'CAST(1 AS date)' AS timestamp";
+    assert_eq!(mcp.rows(harmless), r#"[[7,"CAST(1 AS date)"]]"#);
 }
 
 fn a_name_that_is_not_utf8_is_explained() {

@@ -27,7 +27,7 @@ pub fn stream(db: &Connection, query: &Query<'_>, max_row_bytes: usize, offer: O
     if !statement.readonly() {
         return Err(errors::not_a_read());
     }
-    check_quoted_names(db, query.sql)?;
+    check_meaning(db, query.sql)?;
     bind(&mut statement, &query.values)?;
     let mut rows_wanted = query.rows_wanted as u64;
     let mut rows_to_skip = 0;
@@ -62,9 +62,20 @@ pub fn stream(db: &Connection, query: &Query<'_>, max_row_bytes: usize, offer: O
     Ok(())
 }
 
+/// Refuses what SQLite would run, but with another meaning than its writer can have had in mind.
+pub fn check_meaning(db: &Connection, sql: &str) -> Result<()> {
+    if let Some(function) = text::function_for_time_cast(sql) {
+        return Err(Error::engine(format!(
+            "SQLite has no date or time types, so this CAST would keep only the leading number, such as the year\n\
+             Hint: write {function}(x), or {function}(x, 'unixepoch') for Unix seconds"
+        )));
+    }
+    check_quoted_names(db, sql)
+}
+
 /// SQLite takes a double-quoted name that matches no column for a string, so a typo would give wrong rows.
 /// A name in backticks gets no such leniency: the statement must also compile when written that way.
-pub fn check_quoted_names(db: &Connection, sql: &str) -> Result<()> {
+fn check_quoted_names(db: &Connection, sql: &str) -> Result<()> {
     let Some(strict) = text::with_backticks(sql) else { return Ok(()) };
     match db.prepare(&strict).map_err(|error| errors::describe(&error)) {
         Err(message) if message.starts_with("no such column") => Err(Error::engine(format!(

@@ -18,6 +18,31 @@ pub fn with_backticks(sql: &str) -> Option<String> {
     (copied > 0).then(|| strict + &sql[copied..])
 }
 
+/// The function that does what the first `CAST` to a date or time in `sql` means to.
+pub fn function_for_time_cast(sql: &str) -> Option<&'static str> {
+    let mut lexer = Lexer::new(Dialect::Sqlite, sql);
+    // For each open bracket, whether it is a `CAST`'s.
+    let mut brackets = Vec::new();
+    let mut previous = lexer.next_code()?;
+    loop {
+        let token = lexer.next_code()?;
+        if token.is("(") {
+            brackets.push(previous.is("cast"));
+        } else if token.is(")") {
+            brackets.pop();
+        } else if previous.is("as") && brackets.last() == Some(&true) {
+            if token.is("date") {
+                return Some("date");
+            } else if token.is("time") {
+                return Some("time");
+            } else if token.is_any(&["datetime", "datetime2", "smalldatetime", "timestamp", "timestamptz"]) {
+                return Some("datetime");
+            }
+        }
+        previous = token;
+    }
+}
+
 /// One term of a `CREATE INDEX` statement, which is the only record of an indexed expression.
 pub fn index_term(sql: &str, position: usize) -> Option<&str> {
     let mut lexer = Lexer::new(Dialect::Sqlite, sql);

@@ -40,7 +40,7 @@ impl OpenWrite {
         let mut statement = db.prepare(query.sql).map_err(failed)?;
         // A mistyped name would be a string, and its WHERE could match every row.
         if !changes_schema {
-            read::check_quoted_names(db, query.sql)?;
+            read::check_meaning(db, query.sql)?;
         }
         read::bind(&mut statement, &query.values)?;
         let _ = parent::offer(&Reply::Columns(statement.column_names().collect()));
