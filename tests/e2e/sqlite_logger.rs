@@ -37,6 +37,7 @@ pub fn register(suite: &mut Suite) {
             a_wal_file_is_rotated_or_replaced_right_after_a_read,
             a_query_starts_again_on_the_new_file,
             nothing_is_held_or_left_behind_after_the_last_answer,
+            a_full_answer_starts_again_on_a_large_schema,
             overlapping_reads_let_every_commit_pass,
             one_long_step_lets_every_commit_pass,
             a_journal_that_cannot_be_followed_is_read_from_a_copy,
@@ -163,6 +164,21 @@ fn nothing_is_held_or_left_behind_after_the_last_answer() {
     mcp.cancel(call);
     assert_eq!(mcp.rows("SELECT n FROM log"), "[[3]]");
     wait_until("the file is let go", || !holds_the_file(&mcp));
+}
+
+/// The attempt that was lost has left the answer full, which must not stop the next one from loading the schema.
+fn a_full_answer_starts_again_on_a_large_schema() {
+    let folder = Scratch::new();
+    let file = logged_file(&folder, 2000);
+    let tables: String = (0..600).map(|n| format!("CREATE TABLE t{n} (a, b, c, d);")).collect();
+    folder.sqlite("log.db", &format!("BEGIN; {tables} COMMIT"));
+    let logger = Logger::start_reopening(&file, Journal::Wal);
+    let mut mcp = serve_with(&file, PATIENT);
+    let before = logger.last_id();
+    while logger.last_id() < before + 30 {
+        assert!(mcp.query("SELECT *, printf('%200d', id) FROM r").table().truncated);
+    }
+    logger.stop().assert_unharmed();
 }
 
 fn overlapping_reads_let_every_commit_pass() {
@@ -298,7 +314,7 @@ fn a_copy_over_the_file_never_mixes_two_answers() {
         let other = export("other.db", 3);
         let mut mcp = serve_with(&file, PATIENT);
         let call = mcp.send_query(&format!(
-            "{NUMBERS} SELECT (SELECT sum(v) FROM a), (SELECT max(i) FROM (SELECT i FROM n LIMIT 6000000)),
+            "{NUMBERS} SELECT (SELECT sum(v) FROM a), (SELECT max(i) FROM (SELECT i FROM n LIMIT 4000000)),
              (SELECT sum(v) FROM b)"
         ));
         wait_until_busy(&mcp);

@@ -92,31 +92,39 @@ fn every_kind_of_sort_spills_and_is_right() {
 /// rowgate cuts such a page out of a whole sort. The test's own SQLite says what it must hold, ties included.
 fn a_deep_page_is_the_one_that_sqlite_gives() {
     let data = Scratch::new();
-    let rows = format!("{NUMBERS} SELECT i AS id, i * 7919 % 101 AS v FROM n LIMIT 30000");
+    let rows = format!("{NUMBERS} SELECT i AS id, i * 7919 % 101 AS v FROM n LIMIT 130000");
     let file =
-        data.sqlite("a.db", &format!("CREATE TABLE r AS {rows}; CREATE TABLE few AS SELECT 25000 AS n"));
+        data.sqlite("a.db", &format!("CREATE TABLE r AS {rows}; CREATE TABLE few AS SELECT 125000 AS n"));
     let reference = rusqlite::Connection::open(&file).unwrap();
     let mut mcp = Mcp::serve(&[&file]);
     for sql in [
-        "SELECT id FROM r ORDER BY v LIMIT 5 OFFSET 25000",
-        "SELECT id FROM r ORDER BY v DESC LIMIT 25000, 5; -- the offset comes first",
-        "SELECT id FROM r ORDER BY v LIMIT -1 OFFSET 29997",
-        "SELECT id FROM r ORDER BY v LIMIT 0 OFFSET 25000",
-        "SELECT id FROM r ORDER BY v LIMIT 5 OFFSET 40000",
-        "SELECT id FROM r ORDER BY v LIMIT '2' OFFSET 2.5e4",
+        "SELECT id FROM r ORDER BY v LIMIT 5 OFFSET 125000",
+        "SELECT id FROM r ORDER BY v DESC LIMIT 125000, 5; -- the offset comes first",
+        "SELECT id FROM r ORDER BY v LIMIT -1 OFFSET 129997",
+        "SELECT id FROM r ORDER BY v LIMIT 0 OFFSET 125000",
+        "SELECT id FROM r ORDER BY v LIMIT 5 OFFSET 140000",
+        "SELECT id FROM r ORDER BY v LIMIT '2' OFFSET 1.25e5",
         "SELECT id FROM r ORDER BY v LIMIT 2 -- two\n OFFSET (SELECT count(*) - 9 FROM r ORDER BY 1 LIMIT 1)",
-        "SELECT DISTINCT id / 2 FROM r UNION ALL SELECT v FROM r ORDER BY 1 LIMIT 3 OFFSET 40000",
-        "SELECT id FROM (SELECT * FROM r LIMIT 26000) ORDER BY v LIMIT 3 OFFSET 25000",
-        "SELECT id FROM r ORDER BY rowid LIMIT 3 OFFSET 25000",
-        "WITH few AS (SELECT 26000 AS n) SELECT id FROM r ORDER BY v LIMIT 3 OFFSET (SELECT n FROM few)",
+        "SELECT DISTINCT id / 2 FROM r UNION ALL SELECT v FROM r ORDER BY 1 LIMIT 3 OFFSET 140000",
+        "SELECT id FROM (SELECT * FROM r LIMIT 126000) ORDER BY v LIMIT 3 OFFSET 125000",
+        "SELECT id FROM r ORDER BY rowid LIMIT 3 OFFSET 125000",
+        "WITH few AS (SELECT 126000 AS n) SELECT id FROM r ORDER BY v LIMIT 3 OFFSET (SELECT n FROM few)",
     ] {
         let mut statement = reference.prepare(sql).unwrap();
         let right = statement.query_map([], |row| Ok([row.get::<_, i64>(0)?])).unwrap();
         assert_eq!(mcp.rows(sql), json!(right.map(Result::unwrap).collect::<Vec<_>>()).to_string(), "{sql}");
     }
     let sql = "SELECT id FROM r WHERE id > :least ORDER BY -id LIMIT :size OFFSET :skip";
-    let arguments = json!({"query": sql, "params": {"least": 7, "size": 2, "skip": 29992}});
+    let arguments = json!({"query": sql, "params": {"least": 7, "size": 2, "skip": 129992}});
     assert_eq!(mcp.call("query_database", arguments).rows(), "[[8]]");
+
+    let source = format!("[[sources]]\nname = 'a'\ndsn = '{file}'");
+    let mut in_memory = Mcp::with_config(&format!("[security]\nmax_temp_bytes = 0\n{source}"));
+    let first_of_many = in_memory.rows("SELECT id FROM r ORDER BY printf('%100d', id) DESC LIMIT 1000000");
+    assert!(first_of_many.starts_with("[[130000],[129999],"));
+    // The whole sort does not fit in memory, and the rows up to the page do.
+    let repeated = "SELECT id FROM r, (VALUES (1), (2), (3), (4), (5)) ORDER BY +id LIMIT 1 OFFSET 100000";
+    assert_eq!(in_memory.rows(repeated), "[[20001]]");
 }
 
 fn a_file_with_large_pages_sorts_too() {

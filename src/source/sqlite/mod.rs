@@ -91,7 +91,7 @@ impl Sqlite {
         work: Work<'_>,
         receiver: Receiver<'_, '_>,
     ) -> Option<Result<Outcome>> {
-        let claim = Claim::new();
+        let claim = Claim::new(matches!(work, Work::Read(_)));
         let displaced = async {
             claim.displaced().await;
             None

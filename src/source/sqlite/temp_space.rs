@@ -23,7 +23,7 @@ static CHANGED: Event = Event::new();
 
 thread_local! {
     static HOLDERS: RefCell<Vec<Weak<Share>>> = const { RefCell::new(Vec::new()) };
-    static TODAY: Cell<Day> = const { Cell::new(Day { began: None, written: 0 }) };
+    static TODAY: Cell<Day> = Cell::new(Day { began: Instant::now(), written: 0 });
 }
 
 /// One call's part of the space, given back when this is dropped.
@@ -32,6 +32,7 @@ pub struct Claim(Rc<Share>);
 #[derive(Default)]
 struct Share {
     bytes: Cell<u64>,
+    can_start_again: bool,
     is_holder: Cell<bool>,
     is_displaced: Cell<bool>,
 }
@@ -39,13 +40,14 @@ struct Share {
 /// The 24 hours from a first write. The count is kept in memory, since saving it would wear the flash too.
 #[derive(Clone, Copy)]
 struct Day {
-    began: Option<Instant>,
+    began: Instant,
     written: u64,
 }
 
 impl Claim {
-    pub fn new() -> Self {
-        Self(Rc::default())
+    /// A call that cannot start again, such as a write, is displaced only by another of its kind.
+    pub fn new(can_start_again: bool) -> Self {
+        Self(Rc::new(Share { can_start_again, ..Share::default() }))
     }
 
     /// Waits while a larger claim gives its space back. If this is the largest, it is displaced and never returns.
@@ -54,6 +56,8 @@ impl Claim {
         if !self.0.is_holder.replace(true) {
             HOLDERS.with_borrow_mut(|holders| holders.push(Rc::downgrade(&self.0)));
         }
+        // This has reached the disk already, whatever the answer is.
+        TODAY.set(TODAY.get().with(request.rewritten, Instant::now()));
         // Our own files are part of what would be free without us.
         let half_of_disk = request.free.saturating_add(total_bytes()) / 2;
         refuse_if_too_large(request.held + request.growth + request.later_growth, half_of_disk, config)?;
@@ -61,14 +65,17 @@ impl Claim {
         let room = half_of_disk.min(config.max_bytes);
         while total_bytes() + request.growth > room {
             let changed = CHANGED.listen();
-            if let Some(largest) = holders().into_iter().max_by_key(|share| share.bytes.get())
+            if let Some(largest) =
+                holders().into_iter().max_by_key(|share| (share.can_start_again, share.bytes.get()))
                 && !largest.is_displaced.replace(true)
             {
                 CHANGED.notify(usize::MAX);
             }
             changed.await;
         }
-        TODAY.set(TODAY.get().after(request, config.max_bytes_per_day, Instant::now())?);
+        let today = TODAY.get().with(request.growth, Instant::now());
+        today.refuse_if_over(request.later_growth, config.max_bytes_per_day)?;
+        TODAY.set(today);
         self.0.bytes.set(request.held + request.growth);
         Ok(())
     }
@@ -93,23 +100,24 @@ pub async fn all_free() {
 }
 
 impl Day {
-    /// The count with this request in it, if the allowance covers that.
-    fn after(self, request: &SpaceRequest, allowance: Option<u64>, now: Instant) -> Result<Self> {
-        let (began, before) = match self.began {
-            Some(began) if now - began < DAY => (began, self.written),
-            _ => (now, 0),
-        };
-        let written = before + request.rewritten + request.growth;
-        match allowance {
-            Some(allowance) if written + request.later_growth > allowance => {
-                let hours = (DAY - (now - began)).as_secs().div_ceil(3600);
-                Err(Error::engine(format!(
-                    "the query needs more temporary files than max_temp_bytes_per_day ({allowance} bytes) has left; \
-                     that limit spares the flash, and starts afresh within {hours} h. {NARROW_IT}"
-                )))
-            }
-            _ => Ok(Self { began: Some(began), written }),
+    /// The count with `bytes` more in it.
+    fn with(self, bytes: u64, now: Instant) -> Self {
+        if now.saturating_duration_since(self.began) < DAY {
+            Self { written: self.written + bytes, ..self }
+        } else {
+            Self { began: now, written: bytes }
         }
+    }
+
+    fn refuse_if_over(self, later_bytes: u64, allowance: Option<u64>) -> Result<()> {
+        let Some(allowance) = allowance.filter(|&allowance| self.written + later_bytes > allowance) else {
+            return Ok(());
+        };
+        let hours = DAY.saturating_sub(self.began.elapsed()).as_secs().div_ceil(3600);
+        Err(Error::engine(format!(
+            "the query needs more temporary files than max_temp_bytes_per_day ({allowance} bytes) has left; that \
+             limit spares the flash, and starts afresh within {hours} h. {NARROW_IT}"
+        )))
     }
 }
 
@@ -159,8 +167,8 @@ mod tests {
     #[test]
     fn the_largest_claim_gives_way_to_a_small_one() {
         let config = TempConfig { max_bytes: 100, ..TempConfig::default() };
-        let large = Claim::new();
-        let small = Claim::new();
+        let large = Claim::new(true);
+        let small = Claim::new(true);
         block_on(large.grow(&request(0, 95), &config)).unwrap();
         let ten = request(0, 10);
         let mut waiting = Box::pin(small.grow(&ten, &config));
@@ -173,7 +181,7 @@ mod tests {
 
     #[test]
     fn half_of_the_disk_stays_free() {
-        let claim = Claim::new();
+        let claim = Claim::new(true);
         let grow = |held, free| {
             block_on(claim.grow(&SpaceRequest { free, ..request(held, 10) }, &TempConfig::default()))
         };
@@ -182,13 +190,28 @@ mod tests {
     }
 
     #[test]
+    fn a_write_keeps_its_space_while_a_read_can_start_again() {
+        let config = TempConfig { max_bytes: 100, ..TempConfig::default() };
+        let write = Claim::new(false);
+        let read = Claim::new(true);
+        block_on(write.grow(&request(0, 95), &config)).unwrap();
+        assert!(block_on(poll_once(read.grow(&request(0, 10), &config))).is_none());
+        assert!(block_on(poll_once(read.displaced())).is_some());
+        assert!(block_on(poll_once(write.displaced())).is_none());
+    }
+
+    #[test]
     fn the_daily_allowance_counts_rewrites_and_starts_afresh() {
-        let start = Instant::now();
-        let unused = Day { began: None, written: 0 };
-        let used = unused.after(&SpaceRequest { rewritten: 30, ..request(0, 60) }, Some(100), start).unwrap();
-        let refusal = used.after(&request(0, 11), Some(100), start + DAY / 2).err().unwrap();
-        assert!(refusal.message.contains("within 12 h"), "{refusal}");
-        assert!(used.after(&request(0, 10), Some(100), start + DAY / 2).is_ok());
-        assert_eq!(used.after(&request(0, 100), Some(100), start + DAY).unwrap().written, 100);
+        let config = TempConfig { max_bytes_per_day: Some(100), ..TempConfig::default() };
+        let claim = Claim::new(true);
+        let grow = |growth, rewritten| {
+            block_on(claim.grow(&SpaceRequest { rewritten, ..request(0, growth) }, &config))
+        };
+        assert!(grow(60, 0).is_ok());
+        assert!(grow(20, 30).unwrap_err().message.contains("within 24 h"));
+        assert!(grow(11, 0).is_err());
+        assert!(grow(10, 0).is_ok());
+        assert_eq!(TODAY.get().with(5, Instant::now() + DAY / 2).written, 105);
+        assert_eq!(TODAY.get().with(5, Instant::now() + DAY).written, 5);
     }
 }

@@ -74,9 +74,10 @@ fn connect(path: Option<&Path>, settings: &Settings) -> rusqlite::Result<(Connec
         Some(path) => open_file(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?,
         None => demo()?,
     };
-    watch(&mut db, true)?;
+    watch(&mut db, view::look)?;
     confine(&db, settings.max_row_bytes)?;
     let schema_bytes = load_schema(&db, settings)?;
+    watch(&mut db, || view::look() && !parent::seems_to_have_enough())?;
     restrict(&mut db)?;
     Ok((db, schema_bytes))
 }
@@ -92,15 +93,15 @@ pub fn demo() -> rusqlite::Result<Connection> {
     Ok(db)
 }
 
-/// Stops the connection's work at the deadline and, if it only reads, as soon as its rows are of no more use.
-pub fn watch(db: &mut Connection, only_reads: bool) -> rusqlite::Result<()> {
+/// Stops the connection's work at the deadline and as soon as it is of no more use.
+pub fn watch(db: &mut Connection, is_of_use: fn() -> bool) -> rusqlite::Result<()> {
     let mut last_check = Instant::now();
     let must_stop = move || {
         if last_check.elapsed() < CHECK_PERIOD {
             return false;
         }
         last_check = Instant::now();
-        deadline::has_passed() || (only_reads && (!view::look() || parent::seems_to_have_enough()))
+        deadline::has_passed() || !is_of_use()
     };
     db.progress_handler(STEPS_PER_CHECK, Some(must_stop))
 }

@@ -3,6 +3,7 @@
 //! The parsed schema and the running query share one room. A schema is not optional, so a large one may take half of
 //! the room and then raise the limit. Small temporary files stay in memory, and borrow from the query's part.
 
+use std::ptr::NonNull;
 use std::sync::Mutex;
 
 use rusqlite::ffi;
@@ -61,10 +62,10 @@ pub fn allow_schema(max_schema_bytes: usize) {
 
 /// Gives queries their room beside the schema that has just been loaded, and says how much real memory that takes.
 pub fn settle_schema(max_row_bytes: usize, page_bytes: i64) -> usize {
-    let schema = used();
     // The longest value must fit, with one copy made from it.
     let room = MIN_ROOM.max(2 * bytes(max_row_bytes));
     let mut budget = locked(&BUDGET);
+    let schema = used() - budget.lent;
     budget.stage = Stage::Querying;
     budget.schema = schema;
     budget.query = (room - real(schema)).max(room / 2) + MERGE_PAGES * page_bytes;
@@ -77,24 +78,48 @@ pub fn room() -> i64 {
     locked(&BUDGET).query
 }
 
-/// Takes memory for a temporary file, if that leaves SQLite half of the query's room and more than it is using.
-pub fn borrow(amount: usize) -> bool {
-    let mut budget = locked(&BUDGET);
-    let lent = budget.lent + bytes(amount);
-    let is_too_much = lent > budget.query / 2 || used() + MIB > budget.schema + budget.query - lent;
-    if is_too_much && budget.stage != Stage::Unlimited {
-        return false;
+/// Memory for a temporary file. It comes from SQLite's heap, so that the same pages serve SQLite again afterwards.
+pub struct Block(NonNull<[u8; Block::BYTES]>);
+
+#[expect(unsafe_code, reason = "memory from sqlite3_malloc")]
+// SAFETY: a block owns its memory, and SQLite's allocator is thread-safe.
+unsafe impl Send for Block {}
+
+#[expect(unsafe_code, reason = "memory from sqlite3_malloc")]
+impl Block {
+    pub const BYTES: usize = 16 << 10;
+
+    /// Gives `None` unless that leaves SQLite half of the query's room, and more than it is using.
+    pub fn borrow() -> Option<Self> {
+        let mut budget = locked(&BUDGET);
+        let is_too_much = budget.lent >= budget.query / 2 || used() + MIB > budget.schema + budget.query;
+        if is_too_much && budget.stage != Stage::Unlimited {
+            return None;
+        }
+        // SAFETY: it takes only a size, and what it returns is that long if it is not null.
+        let memory = NonNull::new(unsafe { ffi::sqlite3_malloc(Self::BYTES as i32) })?.cast();
+        unsafe { memory.write_bytes(0, 1) };
+        budget.lent += bytes(Self::BYTES);
+        Some(Self(memory))
     }
-    budget.lent = lent;
-    budget.apply();
-    true
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the memory is initialised, and this block's alone.
+        unsafe { self.0.as_ref() }
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as above.
+        unsafe { self.0.as_mut() }
+    }
 }
 
-pub fn repay(amount: usize) {
-    if amount > 0 {
-        let mut budget = locked(&BUDGET);
-        budget.lent -= bytes(amount);
-        budget.apply();
+#[expect(unsafe_code, reason = "memory from sqlite3_malloc")]
+impl Drop for Block {
+    fn drop(&mut self) {
+        locked(&BUDGET).lent -= bytes(Self::BYTES);
+        // SAFETY: it came from `sqlite3_malloc`.
+        unsafe { ffi::sqlite3_free(self.0.as_ptr().cast()) };
     }
 }
 
@@ -114,12 +139,12 @@ pub fn give_back() {
 
 impl Budget {
     fn apply(&self) {
-        let hard = self.schema + self.query - self.lent;
+        let hard = self.schema + self.query;
         // Above the soft limit SQLite's caches stop growing, which leaves the rest to the schema, sorts and values.
         match self.stage {
             Stage::Unlimited => {}
-            Stage::LoadingSchema => set_limits(1, self.schema),
-            Stage::Querying => set_limits(hard - self.query * 3 / 8, hard),
+            Stage::LoadingSchema => set_limits(1, self.schema + self.lent),
+            Stage::Querying => set_limits(hard - self.query / 2, hard),
         }
     }
 }

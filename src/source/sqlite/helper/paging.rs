@@ -4,20 +4,22 @@
 //! costs a page read and a page written: 19 GB for the middle of 5,000,000 rows. Without one, it merges sorted runs.
 //! Both keep equal rows in the order that they were found, so the pages of one query fit together.
 
+use std::ops::Range;
+
 use rusqlite::Connection;
 
 use super::read::bind_used;
 use crate::sql::{Dialect, Lexer, Value};
 
-/// About what the B-tree's cache holds of short rows.
-const MOST_RANKED_ROWS: i64 = 20_000;
+/// Up to here the B-tree is cheaper, since it turns most rows away unwritten.
+const MOST_RANKED_ROWS: u64 = 100_000;
 const SORT_STEP: &str = "USE TEMP B-TREE FOR ORDER BY";
 
-pub struct Page<'a> {
-    /// The statement without its `LIMIT` and `OFFSET`.
-    pub sql: &'a str,
-    pub offset: u64,
-    pub limit: u64,
+/// Another way to the same rows.
+pub struct Page {
+    pub sql: String,
+    /// Their positions among the rows of `sql`.
+    pub rows: Range<u64>,
 }
 
 /// The parts of a statement that ends with `ORDER BY … LIMIT …`.
@@ -28,7 +30,7 @@ struct Clause<'a> {
 }
 
 /// `sql` is known to compile. Wherever this gives `None`, it runs as it is.
-pub fn deep_page<'a>(db: &Connection, sql: &'a str, values: &[Value]) -> Option<Page<'a>> {
+pub fn deep_page(db: &Connection, sql: &str, values: &[Value], rows_wanted: u64) -> Option<Page> {
     let Clause { before, limit, offset } = Clause::find(sql)?;
     // The line breaks end any comment.
     let mut numbers = db.prepare(&format!("SELECT ({limit}\n), ({offset}\n)")).ok()?;
@@ -36,17 +38,23 @@ pub fn deep_page<'a>(db: &Connection, sql: &'a str, values: &[Value]) -> Option<
     let mut rows = numbers.raw_query();
     let row = rows.next().ok()??;
     // SQLite takes a negative limit for none, and a negative offset for zero.
-    let limit: i64 = row.get(0).ok().map(|limit| if limit < 0 { i64::MAX } else { limit })?;
-    let offset = row.get::<_, i64>(1).ok()?.max(0);
-    let is_deep = limit > 0 && limit.saturating_add(offset) > MOST_RANKED_ROWS;
-    if !is_deep {
+    let limit = u64::try_from(row.get::<_, i64>(0).ok()?).unwrap_or(u64::MAX);
+    let offset = u64::try_from(row.get::<_, i64>(1).ok()?).unwrap_or(0);
+    if limit == 0 || limit.saturating_add(offset) <= MOST_RANKED_ROWS {
         return None;
     }
+    let rows_wanted = rows_wanted.min(limit);
+    let page = if rows_wanted + offset <= MOST_RANKED_ROWS {
+        // It was deep only by rows that the answer has no room for.
+        Page { sql: format!("{before} LIMIT {rows_wanted} OFFSET {offset}"), rows: 0..rows_wanted }
+    } else {
+        Page { sql: before.to_owned(), rows: offset..offset + rows_wanted }
+    };
     // Where an index gives the order, SQLite skips rows faster than it could return them.
     // Another plan could break ties differently, or apply a subquery's own LIMIT after the sort.
     let plan = outermost_steps(db, sql)?;
-    let is_same_sort = plan.iter().any(|step| step == SORT_STEP) && plan == outermost_steps(db, before)?;
-    is_same_sort.then_some(Page { sql: before, offset: offset.unsigned_abs(), limit: limit.unsigned_abs() })
+    let is_same_sort = plan.iter().any(|step| step == SORT_STEP) && plan == outermost_steps(db, &page.sql)?;
+    is_same_sort.then_some(page)
 }
 
 /// Leaves out subqueries that give one value, such as one in the `OFFSET`.
@@ -110,12 +118,14 @@ mod tests {
             "CREATE TABLE r (id INTEGER PRIMARY KEY, v); CREATE VIEW some AS SELECT * FROM r LIMIT 9",
         )
         .unwrap();
-        let page = |sql| deep_page(&db, sql, &[]).map(|page| (page.sql.trim(), page.offset, page.limit));
-        let deep = Some(("SELECT * FROM r ORDER BY v", 30_000, 10));
-        assert_eq!(page("SELECT * FROM r ORDER BY v LIMIT 10 OFFSET 30000"), deep);
-        assert_eq!(page("SELECT * FROM r ORDER BY v LIMIT (SELECT count(*) + 30000 FROM r), 10;"), deep);
+        let page = |sql| deep_page(&db, sql, &[], 50).map(|page| (page.sql, page.rows));
+        let deep = Some(("SELECT * FROM r ORDER BY v ".into(), 300_000..300_010));
+        assert_eq!(page("SELECT * FROM r ORDER BY v LIMIT 10 OFFSET 300000"), deep);
+        assert_eq!(page("SELECT * FROM r ORDER BY v LIMIT (SELECT count(*) + 300000 FROM r), 10;"), deep);
+        let shortened = Some(("SELECT * FROM r ORDER BY v  LIMIT 50 OFFSET 0".into(), 0..50));
+        assert_eq!(page("SELECT * FROM r ORDER BY v LIMIT 300000"), shortened);
         assert_eq!(page("SELECT * FROM r ORDER BY v LIMIT 10 OFFSET 100"), None);
-        assert_eq!(page("SELECT * FROM r ORDER BY id LIMIT 10 OFFSET 30000"), None);
-        assert_eq!(page("SELECT * FROM some ORDER BY v LIMIT 10 OFFSET 30000"), None);
+        assert_eq!(page("SELECT * FROM r ORDER BY id LIMIT 10 OFFSET 300000"), None);
+        assert_eq!(page("SELECT * FROM some ORDER BY v LIMIT 10 OFFSET 300000"), None);
     }
 }

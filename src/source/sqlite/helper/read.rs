@@ -1,13 +1,13 @@
 //! Runs one statement and offers its rows to rowgate.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row, Statement};
 
 use super::database::Database;
-use super::{errors, paging, parent, text};
+use super::{errors, paging, parent, spill, text};
 use crate::error::{Error, Result};
 use crate::source::sqlite::message::{Bytes, Field, Query, Reply, Settings};
 use crate::sql::Value;
@@ -29,34 +29,44 @@ pub fn stream(db: &Connection, query: &Query<'_>, max_row_bytes: usize, offer: O
     }
     check_meaning(db, query.sql)?;
     bind(&mut statement, &query.values)?;
-    let mut rows_wanted = query.rows_wanted as u64;
-    let mut rows_to_skip = 0;
-    if let Some(page) = paging::deep_page(db, query.sql, &query.values) {
-        statement = db.prepare(page.sql).map_err(failed)?;
-        bind_used(&mut statement, &query.values)?;
-        rows_wanted = rows_wanted.min(page.limit);
-        rows_to_skip = page.offset;
+    let whole = 0..query.rows_wanted as u64;
+    if let Some(page) = paging::deep_page(db, query.sql, &query.values, whole.end) {
+        let mut rewritten = db.prepare(&page.sql).map_err(failed)?;
+        bind_used(&mut rewritten, &query.values)?;
+        match offer_rows(&mut rewritten, page.rows, query, max_row_bytes, offer) {
+            // SQLite's own way needs less space, and a sort is refused that before its first row.
+            Err(_) if spill::forget_failure() => {}
+            outcome => return outcome,
+        }
     }
-    let mut has_columns = false;
+    offer_rows(&mut statement, whole, query, max_row_bytes, offer)
+}
+
+/// Offers the columns, and the rows that have these positions.
+fn offer_rows(
+    statement: &mut Statement<'_>,
+    positions: Range<u64>,
+    query: &Query<'_>,
+    max_row_bytes: usize,
+    offer: Offer<'_>,
+) -> Result<()> {
+    let failed = |error| errors::of_call(&error, query.sql, max_row_bytes);
     let mut rows = statement.raw_query();
-    while rows_wanted > 0
+    let mut position = 0;
+    while position < positions.end
         && let Some(row) = rows.next().map_err(failed)?
     {
         // The first step compiles the statement anew if the schema has changed, so only now are its columns sure.
-        if !std::mem::replace(&mut has_columns, true) {
+        if position == positions.start {
             let _ = offer(&Reply::Columns(row.as_ref().column_names().collect()));
         }
-        if rows_to_skip > 0 {
-            rows_to_skip -= 1;
-            continue;
-        }
-        rows_wanted -= 1;
-        if offer(&fields(row, query, max_row_bytes)?).is_break() {
+        position += 1;
+        if position > positions.start && offer(&fields(row, query, max_row_bytes)?).is_break() {
             break;
         }
     }
     drop(rows);
-    if !has_columns {
+    if position <= positions.start {
         let _ = offer(&Reply::Columns(statement.column_names().collect()));
     }
     Ok(())

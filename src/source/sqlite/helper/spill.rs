@@ -8,12 +8,12 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use super::{heap, locked, parent};
+use super::heap::Block;
+use super::{locked, parent};
 use crate::error::{Error, Result};
 use crate::os;
 use crate::source::sqlite::message::SpaceRequest;
 
-const BLOCK_BYTES: usize = 16 << 10;
 /// A file on disk grows by this much at a time.
 const GRANT_BYTES: u64 = 1 << 20;
 /// How much may be overwritten before the cost of that is looked up.
@@ -38,7 +38,7 @@ struct Usage {
 #[derive(Default)]
 pub struct TempFile {
     /// The contents, until `disk` is set.
-    blocks: Vec<Box<[u8]>>,
+    blocks: Vec<Block>,
     disk: Option<DiskFile>,
     len: u64,
 }
@@ -57,6 +57,11 @@ pub fn begin_call(folder: Option<&OsStr>) {
 
 pub fn last_failure() -> Option<Error> {
     locked(&USAGE).failure.clone()
+}
+
+/// Says whether there was one.
+pub fn forget_failure() -> bool {
+    locked(&USAGE).failure.take().is_some()
 }
 
 /// Makes an empty file in the first folder that is fit for it, or says why none is and what to set.
@@ -91,12 +96,11 @@ impl TempFile {
         if let Some(disk) = &self.disk {
             return len <= disk.granted;
         }
-        let wanted = usize::try_from(len).unwrap_or(usize::MAX).div_ceil(BLOCK_BYTES);
-        let missing = wanted.saturating_sub(self.blocks.len());
-        if missing > 0 && !heap::borrow(missing.saturating_mul(BLOCK_BYTES)) {
-            return false;
+        let wanted = usize::try_from(len).unwrap_or(usize::MAX).div_ceil(Block::BYTES);
+        while self.blocks.len() < wanted {
+            let Some(block) = Block::borrow() else { return false };
+            self.blocks.push(block);
         }
-        self.blocks.extend((0..missing).map(|_| vec![0; BLOCK_BYTES].into()));
         true
     }
 
@@ -120,7 +124,7 @@ impl TempFile {
         }
         for (block, range) in pieces(offset, bytes.len()) {
             let piece = bytes.split_off(..range.len()).unwrap_or_default();
-            self.blocks[block][range].copy_from_slice(piece);
+            self.blocks[block].bytes_mut()[range].copy_from_slice(piece);
         }
         Ok(())
     }
@@ -136,7 +140,7 @@ impl TempFile {
         }
         for (block, range) in pieces(offset, into.len()) {
             let piece = into.split_off_mut(..range.len()).unwrap_or_default();
-            piece.copy_from_slice(&self.blocks[block][range]);
+            piece.copy_from_slice(&self.blocks[block].bytes()[range]);
         }
         Ok(())
     }
@@ -152,21 +156,17 @@ impl TempFile {
         if let Some(disk) = &mut self.disk {
             return disk.grow(len, final_len);
         }
+        // A reservation that failed may have left blocks that hold nothing.
+        self.blocks.truncate((self.len as usize).div_ceil(Block::BYTES));
         let mut disk = create_on_disk()
             .map_err(|reason| Error::engine(format!("the query does not fit in memory, and {reason}")))?;
-        disk.grow(len.max((self.blocks.len() * BLOCK_BYTES) as u64), final_len)?;
+        disk.grow(len.max((self.blocks.len() * Block::BYTES) as u64), final_len)?;
         for (index, block) in self.blocks.iter().enumerate() {
-            disk.write_at((index * BLOCK_BYTES) as u64, block, false)?;
+            disk.write_at((index * Block::BYTES) as u64, block.bytes(), false)?;
         }
-        heap::repay(std::mem::take(&mut self.blocks).len() * BLOCK_BYTES);
+        self.blocks = Vec::new();
         self.disk = Some(disk);
         Ok(())
-    }
-}
-
-impl Drop for TempFile {
-    fn drop(&mut self) {
-        heap::repay(self.blocks.len() * BLOCK_BYTES);
     }
 }
 
@@ -230,8 +230,8 @@ fn remember(failure: &Error) {
 fn pieces(offset: u64, len: usize) -> impl Iterator<Item = (usize, std::ops::Range<usize>)> {
     let start = offset as usize;
     let end = start + len;
-    (start / BLOCK_BYTES..end.div_ceil(BLOCK_BYTES)).map(move |block| {
-        let block_start = block * BLOCK_BYTES;
-        (block, start.max(block_start) - block_start..end.min(block_start + BLOCK_BYTES) - block_start)
+    (start / Block::BYTES..end.div_ceil(Block::BYTES)).map(move |block| {
+        let block_start = block * Block::BYTES;
+        (block, start.max(block_start) - block_start..end.min(block_start + Block::BYTES) - block_start)
     })
 }

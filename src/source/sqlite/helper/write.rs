@@ -74,7 +74,7 @@ pub fn recover(settings: &Settings) {
 fn connect(path: &Path, settings: &Settings) -> rusqlite::Result<Connection> {
     heap::allow_schema(settings.max_schema_bytes);
     let mut db = database::open_file(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    database::watch(&mut db, false)?;
+    database::watch(&mut db, || true)?;
     db.busy_handler(Some(|attempts: i32| {
         std::thread::sleep(Duration::from_millis(attempts.clamp(1, 20).unsigned_abs().into()));
         deadline::allows_waiting()

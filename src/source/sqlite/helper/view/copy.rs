@@ -80,9 +80,8 @@ fn copy_chunks(
         let chunk = &mut buffer[..(size - offset).min(CHUNK_BYTES) as usize];
         match read(offset, chunk) {
             _ if deadline::has_passed() => return Err(errors::timed_out().into()),
-            Ok(()) | Err(ffi::SQLITE_IOERR_SHORT_READ) => {
-                copy.write_at(offset, chunk).map_err(Trouble::NoRoom)?
-            }
+            Ok(()) => copy.write_at(offset, chunk).map_err(Trouble::NoRoom)?,
+            Err(ffi::SQLITE_IOERR_SHORT_READ) => return Err(Lost::Changed.into()),
             Err(code) => return Err(Error::engine(ffi::Error::new(code).to_string()).into()),
         }
     }

@@ -16,8 +16,8 @@ use crate::source::sqlite::helper::errors::cannot_open;
 
 /// Two writes within this time can leave the same time on a file.
 const CLOCK_STEP: Duration = Duration::from_millis(20);
-/// The same on a file system that keeps whole seconds.
-const COARSE_CLOCK_STEP: Duration = Duration::from_millis(1020);
+/// The same on a file system that keeps whole seconds, or even ones as FAT does.
+const COARSE_CLOCK_STEP: Duration = Duration::from_millis(2020);
 
 pub struct DatabaseFile {
     pub native: NativeFile,
@@ -62,7 +62,7 @@ pub fn locate(path: &Path) -> Result<(PathBuf, Metadata)> {
 impl DatabaseFile {
     pub fn open(path: &Path) -> Result<Self, Trouble> {
         let (real_path, metadata) = locate(path)
-            .map_err(|error| if path.exists() { error.into() } else { Trouble::Unready(error) })?;
+            .map_err(|error| if may_be_rotating(path) { Trouble::Unready(error) } else { error.into() })?;
         let native = NativeFile::open(&real_path).map_err(|error| match error.kind() {
             ErrorKind::NotFound => Trouble::Lost(Lost::Changed),
             _ => cannot_open(path, &format!("{error}; rowgate's user must be able to read the file")).into(),
@@ -110,8 +110,7 @@ impl Stamp {
     pub fn settle(&self) {
         let Some(changed) = self.changed else { return };
         let step = if changed.subsec_nanos() == 0 { COARSE_CLOCK_STEP } else { CLOCK_STEP };
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        thread::sleep(step.saturating_sub(now.abs_diff(changed)));
+        thread::sleep(step.saturating_sub(age(changed)));
     }
 }
 
@@ -135,6 +134,16 @@ impl Header {
     pub fn has_valid_page_size(&self) -> bool {
         self.page_bytes >= 512 && self.page_bytes.is_power_of_two()
     }
+}
+
+/// Whether a file is missing from a folder that has changed just now.
+fn may_be_rotating(path: &Path) -> bool {
+    let folder_changed = path.parent().and_then(|folder| os::change_time(&folder.metadata().ok()?));
+    !path.exists() && folder_changed.is_some_and(|changed| age(changed) < COARSE_CLOCK_STEP)
+}
+
+fn age(since_1970: Duration) -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().abs_diff(since_1970)
 }
 
 /// SQLite's files hold their numbers big-endian.

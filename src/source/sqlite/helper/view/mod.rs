@@ -1,7 +1,7 @@
-//! One unchanging state of a database file, for as long as a call reads it, at no cost to the program that writes it.
+//! One unchanging state of a database file, for as long as a call reads it, while the program that writes it goes on.
 //!
 //! An ordinary SQLite reader gets that with locks, which make a writer wait, fail, or leave its rows behind when it
-//! rotates the file. A view holds no lock that could. It notices instead when the file has moved on without it, and is
+//! rotates the file. A view holds fewer locks, and gives them up to a writer that waits. It notices when the file has moved on without it, and is
 //! then [`Lost`]: the call's answer is thrown away and the call runs again.
 //!
 //! | The file | Read through |

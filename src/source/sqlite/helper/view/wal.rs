@@ -24,6 +24,7 @@ use crate::source::sqlite::helper::{deadline, errors};
 pub const WAL_HEADER_BYTES: usize = 32;
 pub const FRAME_HEADER_BYTES: u64 = 24;
 const INDEX_HEADER_BYTES: usize = 48;
+const IS_FILLED_IN: usize = 12;
 /// Bytes of the `-shm` file. A checkpoint must lock the first read mark, and a restart of the WAL all the others.
 const FIRST_READ_MARK: u64 = 123;
 const LAST_READ_MARK: u64 = 127;
@@ -71,7 +72,6 @@ impl Reader {
         }
         let index = lock_read_marks(&file)?;
         let (state, wal) = State::read(&file, index.as_ref())?;
-        state.stamp.settle();
         Ok(Self { file, state, wal, index, last_check: Instant::now() })
     }
 
@@ -95,8 +95,7 @@ impl Reader {
             return Ok(());
         }
         self.last_check = Instant::now();
-        // A writer that starts after a crash needs the marks, to build its index again.
-        self.index.take_if(|index| !os::is_locked_by_another(index, IN_USE));
+        self.index.take_if(|index| !is_in_use(index));
         self.check()
     }
 
@@ -132,6 +131,7 @@ impl State {
     fn read(file: &DatabaseFile, index: Option<&File>) -> Result<(Self, Option<File>), Trouble> {
         // The stamp comes first, so that a checkpoint during the other looks shows as a change.
         let without_wal = Self { stamp: file.stamp()?, wal_header: [0; _], wal_size: 0, wal_stamp: None };
+        without_wal.stamp.settle();
         let progress = index.and_then(Progress::read);
         if progress.as_ref().is_some_and(|progress| progress.checkpointed == progress.committed) {
             return Ok((without_wal, None));
@@ -173,7 +173,7 @@ impl Progress {
         os::read_or_zero(index, 0, &mut bytes).ok()?;
         let (header, rest) = bytes.split_at(INDEX_HEADER_BYTES);
         let (copy, checkpointed) = rest.split_at(INDEX_HEADER_BYTES);
-        let is_filled_in = header[12] != 0;
+        let is_filled_in = header[IS_FILLED_IN] != 0;
         (is_filled_in && header == copy).then_some(Self {
             committed: u32::from_ne_bytes(*header[16..].first_chunk()?),
             checkpointed: u32::from_ne_bytes(*checkpointed.first_chunk()?),
@@ -185,7 +185,7 @@ impl Progress {
 /// Waits for a checkpoint that is under way. Closing the file that this gives lets go of the marks.
 fn lock_read_marks(file: &DatabaseFile) -> Result<Option<File>, Trouble> {
     let Ok(index) = File::open(file.beside("-shm")) else { return Ok(None) };
-    if !os::is_locked_by_another(&index, IN_USE) {
+    if !is_in_use(&index) {
         return Ok(None);
     }
     for mark in [FIRST_READ_MARK, LAST_READ_MARK] {
@@ -198,6 +198,14 @@ fn lock_read_marks(file: &DatabaseFile) -> Result<Option<File>, Trouble> {
         }
     }
     Ok(Some(index))
+}
+
+/// False too while a program that has just opened the database builds the index, for which it may need every mark.
+fn is_in_use(index: &File) -> bool {
+    let mut flag = [0];
+    os::is_locked_by_another(index, IN_USE)
+        && os::read_or_zero(index, IS_FILLED_IN as u64, &mut flag).is_ok()
+        && flag != [0]
 }
 
 fn header_of(wal: &File) -> io::Result<[u8; WAL_HEADER_BYTES]> {
