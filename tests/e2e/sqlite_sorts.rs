@@ -19,6 +19,7 @@ pub fn register(suite: &mut Suite) {
         tests![
             every_kind_of_sort_spills_and_is_right,
             a_deep_page_is_the_one_that_sqlite_gives,
+            a_distinct_that_times_out_names_the_faster_way,
             a_file_with_large_pages_sorts_too,
             the_files_are_private_nameless_and_gone_after_a_cancel,
             an_endless_sort_stops_at_max_temp_bytes,
@@ -125,6 +126,18 @@ fn a_deep_page_is_the_one_that_sqlite_gives() {
     // The whole sort does not fit in memory, and the rows up to the page do.
     let repeated = "SELECT id FROM r, (VALUES (1), (2), (3), (4), (5)) ORDER BY +id LIMIT 1 OFFSET 100000";
     assert_eq!(in_memory.rows(repeated), "[[20001]]");
+}
+
+fn a_distinct_that_times_out_names_the_faster_way() {
+    let folder = folder_on_disk();
+    let config = "[[sources]]\nname = 'a'\ndsn = 'demo:'\nquery_timeout = '3s'";
+    let mut mcp = Mcp::start(rowgate(&["serve"]).config(config).env("TMPDIR", folder.path()), LEGACY);
+    // On a busy machine rowgate's own timeout may come first, which has no advice.
+    wait_until("the error has the advice", || {
+        mcp.query(&format!("{NUMBERS} SELECT count(DISTINCT randomblob(300)) FROM n"))
+            .error()
+            .contains("GROUP BY x")
+    });
 }
 
 fn a_file_with_large_pages_sorts_too() {

@@ -8,6 +8,7 @@ use super::heap::{self, MIB};
 use super::{advice, spill};
 use crate::error::{Error, Kind, Step};
 use crate::source::sqlite::message::Settings;
+use crate::sql::{Dialect, Lexer};
 
 /// The authorizer lets every column be read, but rusqlite denies one whose name it cannot decode.
 const COLUMN_DENIED: &str = "access to ";
@@ -21,6 +22,11 @@ pub fn of_call(error: &rusqlite::Error, sql: &str, max_row_bytes: usize) -> Erro
     match error.sqlite_error_code() {
         Some(ErrorCode::TooBig) => too_long(max_row_bytes),
         Some(ErrorCode::OutOfMemory) => out_of_memory(),
+        // SQLite keeps the values that it has seen in a B-tree, which is slow on disk. It sorts for a GROUP BY.
+        Some(ErrorCode::OperationInterrupted) if spill::has_churned() && has_distinct(sql) => Error::engine(
+            "the query passed query_timeout and was stopped, as DISTINCT is slow over so many values\nHint: GROUP BY \
+             is much faster; for count(DISTINCT x) write SELECT count(x) FROM (SELECT x FROM t GROUP BY x)",
+        ),
         Some(ErrorCode::OperationInterrupted) => timed_out(),
         Some(ErrorCode::AuthorizationForStatementDenied) if !error.to_string().starts_with(COLUMN_DENIED) => {
             not_a_read()
@@ -108,6 +114,10 @@ pub fn describe(error: &rusqlite::Error) -> String {
         },
         other => other.to_string(),
     }
+}
+
+fn has_distinct(sql: &str) -> bool {
+    Lexer::new(Dialect::Sqlite, sql).any(|token| token.is("distinct"))
 }
 
 fn hint(failure: &ffi::Error, message: &str) -> Option<&'static str> {

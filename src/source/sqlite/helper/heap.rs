@@ -87,12 +87,13 @@ unsafe impl Send for Block {}
 
 #[expect(unsafe_code, reason = "memory from sqlite3_malloc")]
 impl Block {
-    pub const BYTES: usize = 16 << 10;
+    /// A little under 16 KiB, which musl would round up by a quarter.
+    pub const BYTES: usize = 16_000;
 
-    /// Gives `None` unless that leaves SQLite half of the query's room, and more than it is using.
+    /// Gives `None` unless that leaves SQLite most of the query's room, and more than it is using.
     pub fn borrow() -> Option<Self> {
         let mut budget = locked(&BUDGET);
-        let is_too_much = budget.lent >= budget.query / 2 || used() + MIB > budget.schema + budget.query;
+        let is_too_much = budget.lent >= budget.query * 3 / 8 || used() + MIB > budget.schema + budget.query;
         if is_too_much && budget.stage != Stage::Unlimited {
             return None;
         }

@@ -34,8 +34,12 @@ pub fn stream(db: &Connection, query: &Query<'_>, max_row_bytes: usize, offer: O
         let mut rewritten = db.prepare(&page.sql).map_err(failed)?;
         bind_used(&mut rewritten, &query.values)?;
         match offer_rows(&mut rewritten, page.rows, query, max_row_bytes, offer) {
-            // SQLite's own way needs less space, and a sort is refused that before its first row.
-            Err(_) if spill::forget_failure() => {}
+            // SQLite's own way is slow, but needs less space.
+            Err(_) if spill::forget_failure() => {
+                if offer(&Reply::StartsAgain).is_break() {
+                    return Ok(());
+                }
+            }
             outcome => return outcome,
         }
     }

@@ -19,8 +19,14 @@ const GRANT_BYTES: u64 = 1 << 20;
 /// How much may be overwritten before the cost of that is looked up.
 const REWRITES_PER_REPORT: u64 = 16 << 20;
 
-static USAGE: Mutex<Usage> =
-    Mutex::new(Usage { folder: None, on_disk: 0, reported: 0, rewrites: 0, failure: None });
+static USAGE: Mutex<Usage> = Mutex::new(Usage {
+    folder: None,
+    on_disk: 0,
+    reported: 0,
+    rewrites: 0,
+    has_churned: false,
+    failure: None,
+});
 
 struct Usage {
     /// `temp_dir`, if it is set.
@@ -31,6 +37,8 @@ struct Usage {
     reported: u64,
     /// The bytes overwritten since the last report.
     rewrites: u64,
+    /// Whether this call has overwritten enough for a report.
+    has_churned: bool,
     /// The reason for the last refusal, which SQLite has no way to pass on.
     failure: Option<Error>,
 }
@@ -52,7 +60,12 @@ pub struct DiskFile {
 pub fn begin_call(folder: Option<&OsStr>) {
     let mut usage = locked(&USAGE);
     usage.folder = folder.map(PathBuf::from);
+    usage.has_churned = false;
     usage.failure = None;
+}
+
+pub fn has_churned() -> bool {
+    locked(&USAGE).has_churned
 }
 
 pub fn last_failure() -> Option<Error> {
@@ -193,6 +206,7 @@ impl DiskFile {
             return Ok(());
         }
         usage.rewrites = 0;
+        usage.has_churned = true;
         let unreported = os::bytes_written().saturating_sub(usage.reported);
         drop(usage);
         self.ask(0, 0, unreported)
