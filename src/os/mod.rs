@@ -2,6 +2,7 @@
 
 mod deletions;
 mod helper;
+pub mod locks;
 mod mounts;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]

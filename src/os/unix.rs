@@ -1,6 +1,6 @@
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -110,27 +110,4 @@ pub fn free_bytes(folder: &Path) -> io::Result<u64> {
 pub fn temp_folders() -> Vec<PathBuf> {
     let named = std::env::var_os("TMPDIR").filter(|folder| !folder.is_empty());
     named.into_iter().chain(["/var/tmp".into(), "/tmp".into()]).map(PathBuf::from).collect()
-}
-
-/// Takes a shared lock on one byte of a file, without waiting. It lasts until the process closes that file.
-pub fn lock_shared(file: &File, byte: u64) -> bool {
-    control_lock(file, libc::F_SETLK, libc::F_RDLCK.into(), byte).is_some()
-}
-
-/// Whether another process holds a shared lock on one byte of a file.
-pub fn is_locked_by_another(file: &File, byte: u64) -> bool {
-    control_lock(file, libc::F_GETLK, libc::F_WRLCK.into(), byte) == Some(libc::F_RDLCK.into())
-}
-
-/// Gives the kind of lock that the call has left in its argument.
-#[expect(unsafe_code, reason = "rustix locks whole files only")]
-fn control_lock(file: &File, command: libc::c_int, kind: i64, byte: u64) -> Option<i64> {
-    // SAFETY: `flock` is plain numbers, and zeros count from the start of the file.
-    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
-    lock.l_type = kind.try_into().ok()?;
-    lock.l_start = byte.try_into().ok()?;
-    lock.l_len = 1;
-    // SAFETY: the descriptor is open, and both commands take a pointer to a `flock`.
-    let status = unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) };
-    (status == 0).then_some(lock.l_type.into())
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::os::windows::ffi::OsStrExt;
 use std::os::windows::fs::{FileExt, MetadataExt};
-use std::os::windows::io::{AsHandle, AsRawHandle, RawHandle};
+use std::os::windows::io::AsHandle;
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::time::{Duration, SystemTime};
@@ -100,56 +100,4 @@ pub fn free_bytes(folder: &Path) -> io::Result<u64> {
 
 pub fn temp_folders() -> Vec<PathBuf> {
     vec![std::env::temp_dir()]
-}
-
-pub fn lock_shared(file: &File, byte: u64) -> bool {
-    const FAIL_IMMEDIATELY: u32 = 1;
-    lock_byte(file, FAIL_IMMEDIATELY, byte)
-}
-
-/// The only way to ask is to try for the lock.
-pub fn is_locked_by_another(file: &File, byte: u64) -> bool {
-    const FAIL_IMMEDIATELY_EXCLUSIVE: u32 = 3;
-    let is_free = lock_byte(file, FAIL_IMMEDIATELY_EXCLUSIVE, byte);
-    if is_free {
-        unlock_byte(file, byte);
-    }
-    !is_free
-}
-
-/// The system's `OVERLAPPED`.
-#[repr(C)]
-#[derive(Default)]
-struct Position {
-    internal: [usize; 2],
-    offset: [u32; 2],
-    event: usize,
-}
-
-#[expect(unsafe_code, reason = "std locks whole files only")]
-fn lock_byte(file: &File, flags: u32, byte: u64) -> bool {
-    #[link(name = "kernel32")]
-    unsafe extern "system" {
-        fn LockFileEx(
-            file: RawHandle,
-            flags: u32,
-            unused: u32,
-            low: u32,
-            high: u32,
-            at: *mut Position,
-        ) -> i32;
-    }
-    let mut position = Position { offset: [byte as u32, (byte >> 32) as u32], ..Position::default() };
-    // SAFETY: the handle is open, and the call is done with `position` when it returns.
-    unsafe { LockFileEx(file.as_raw_handle(), flags, 0, 1, 0, &raw mut position) != 0 }
-}
-
-#[expect(unsafe_code, reason = "std locks whole files only")]
-fn unlock_byte(file: &File, byte: u64) {
-    #[link(name = "kernel32")]
-    unsafe extern "system" {
-        fn UnlockFile(file: RawHandle, low: u32, high: u32, count_low: u32, count_high: u32) -> i32;
-    }
-    // SAFETY: the handle is open.
-    unsafe { UnlockFile(file.as_raw_handle(), byte as u32, (byte >> 32) as u32, 1, 0) };
 }

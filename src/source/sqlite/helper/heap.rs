@@ -91,9 +91,10 @@ impl Block {
     pub const BYTES: usize = 16_000;
 
     /// Gives `None` unless that leaves SQLite most of the query's room, and more than it is using.
-    pub fn borrow() -> Option<Self> {
+    pub fn borrow(is_urgent: bool) -> Option<Self> {
         let mut budget = locked(&BUDGET);
-        let is_too_much = budget.lent >= budget.query * 3 / 8 || used() + MIB > budget.schema + budget.query;
+        let share = budget.query * 3 / 8 + if is_urgent { MIB / 2 } else { 0 };
+        let is_too_much = budget.lent >= share || used() + MIB > budget.schema + budget.query;
         if is_too_much && budget.stage != Stage::Unlimited {
             return None;
         }

@@ -49,6 +49,7 @@ pub struct TempFile {
     blocks: Vec<Block>,
     disk: Option<DiskFile>,
     len: u64,
+    is_urgent: bool,
 }
 
 pub struct DiskFile {
@@ -100,6 +101,11 @@ pub fn create_on_disk() -> Result<DiskFile, String> {
 }
 
 impl TempFile {
+    /// For a file that is written while a writer may be waiting. It gets some memory even when others have had theirs.
+    pub fn urgent() -> Self {
+        Self { is_urgent: true, ..Self::default() }
+    }
+
     pub fn len(&self) -> u64 {
         self.len
     }
@@ -111,7 +117,7 @@ impl TempFile {
         }
         let wanted = usize::try_from(len).unwrap_or(usize::MAX).div_ceil(Block::BYTES);
         while self.blocks.len() < wanted {
-            let Some(block) = Block::borrow() else { return false };
+            let Some(block) = Block::borrow(self.is_urgent) else { return false };
             self.blocks.push(block);
         }
         true

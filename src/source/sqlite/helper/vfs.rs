@@ -6,11 +6,15 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::slice;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use rusqlite::ffi::{self, sqlite3_file, sqlite3_io_methods, sqlite3_vfs};
 
 use super::spill::TempFile;
 use super::view::{self, Code};
+
+/// SQLite's own VFS for this system.
+static SYSTEM: AtomicPtr<sqlite3_vfs> = AtomicPtr::new(std::ptr::null_mut());
 
 /// Lives in the memory that SQLite sets aside for an open file.
 #[repr(C)]
@@ -27,7 +31,9 @@ enum Content {
 
 /// Makes this the default for every connection of the process.
 pub fn register() {
-    let system = view::system_vfs();
+    // SAFETY: a null name asks for the default.
+    let system = unsafe { ffi::sqlite3_vfs_find(std::ptr::null()) };
+    SYSTEM.store(system, Ordering::Relaxed);
     // SAFETY: SQLite's own VFS lives as long as the process, and its other functions work for a copy of it.
     let mut vfs = unsafe { system.read() };
     vfs.zName = c"rowgate".as_ptr();
@@ -73,7 +79,7 @@ unsafe extern "C" fn open(
     let (content, granted) = if name.is_null() {
         (Content::Temp(TempFile::default()), flags)
     } else if !view::is_open() {
-        let system = view::system_vfs();
+        let system = SYSTEM.load(Ordering::Relaxed);
         let open = unsafe { (*system).xOpen };
         return open
             .map_or(ffi::SQLITE_CANTOPEN, |open| unsafe { open(system, name, file, flags, granted_flags) });
@@ -102,7 +108,7 @@ unsafe extern "C" fn access(
     flags: c_int,
     result: *mut c_int,
 ) -> c_int {
-    let system = view::system_vfs();
+    let system = SYSTEM.load(Ordering::Relaxed);
     match unsafe { (*system).xAccess } {
         Some(access) if !view::is_open() => unsafe { access(system, name, flags, result) },
         _ => unsafe { answer(result, Ok(0)) },

@@ -50,7 +50,7 @@ pub fn of_wal_file(file: &DatabaseFile) -> Result<TempFile, Trouble> {
             Some(offsets) => Box::new(offsets.into_iter()),
             None => Box::new(chunks(stamp.size)),
         };
-        let read = |offset, into: &mut [u8]| file.native.read(offset, into);
+        let read = |offset, into: &mut [u8]| file.read(offset, into);
         while_watching(&mut wals, || copy_chunks(&read, stamp.size, &mut offsets, &mut copy))?;
 
         wait_until_closed(&mut wals)?;

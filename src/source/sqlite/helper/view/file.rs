@@ -1,18 +1,28 @@
-//! A database file and its path: finding it, its header, and telling whether it has changed.
+//! A database file and its path: finding it, its header and locks, and telling whether it has changed.
+//!
+//! Nothing else in the process may open the file meanwhile, since closing that descriptor would drop the locks.
 
-use std::fs::{self, Metadata};
-use std::io::ErrorKind;
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
 use rusqlite::ffi;
 
-use super::native::NativeFile;
 use super::{Code, Lost, Trouble};
 use crate::error::{Error, Result};
-use crate::os;
+use crate::os::{self, locks};
 use crate::source::sqlite::helper::errors::cannot_open;
+
+// The bytes that SQLite locks, from its "File Locking And Concurrency" and "Database File Format".
+/// A writer holds it while it waits for the readers to leave, which keeps new ones out.
+const PENDING: Range<u32> = 0x4000_0000..0x4000_0001;
+/// A writer holds it from the start of its transaction.
+const RESERVED: Range<u32> = 0x4000_0001..0x4000_0002;
+const SHARED: Range<u32> = 0x4000_0002..0x4000_0200;
 
 /// Two writes within this time can leave the same time on a file.
 const CLOCK_STEP: Duration = Duration::from_millis(20);
@@ -20,7 +30,7 @@ const CLOCK_STEP: Duration = Duration::from_millis(20);
 const COARSE_CLOCK_STEP: Duration = Duration::from_millis(2020);
 
 pub struct DatabaseFile {
-    pub native: NativeFile,
+    pub handle: Arc<File>,
     /// As configured, so that a link that is pointed elsewhere counts as a replacement.
     path: PathBuf,
     /// With links followed. The journal and the WAL lie beside this one.
@@ -63,11 +73,16 @@ impl DatabaseFile {
     pub fn open(path: &Path) -> Result<Self, Trouble> {
         let (real_path, metadata) = locate(path)
             .map_err(|error| if may_be_rotating(path) { Trouble::Unready(error) } else { error.into() })?;
-        let native = NativeFile::open(&real_path).map_err(|error| match error.kind() {
+        let handle = locks::open_for_locking(&real_path).map_err(|error| match error.kind() {
             ErrorKind::NotFound => Trouble::Lost(Lost::Changed),
             _ => cannot_open(path, &format!("{error}; rowgate's user must be able to read the file")).into(),
         })?;
-        Ok(Self { native, path: path.to_owned(), real_path, identity: os::identity(&metadata) })
+        Ok(Self {
+            handle: handle.into(),
+            path: path.to_owned(),
+            real_path,
+            identity: os::identity(&metadata),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -90,14 +105,44 @@ impl DatabaseFile {
     /// A file that is empty or is no database gives nonsense, which SQLite will report.
     pub fn header(&self) -> Result<Header> {
         let mut bytes = [0; Header::BYTES];
-        match self.native.read(0, &mut bytes) {
-            Ok(()) | Err(ffi::SQLITE_IOERR_SHORT_READ) => Ok(Header::parse(&bytes)),
-            Err(code) => Err(self.failure(code)),
-        }
+        os::read_or_zero(&self.handle, 0, &mut bytes).map_err(|error| self.failure(&error))?;
+        Ok(Header::parse(&bytes))
     }
 
-    pub fn failure(&self, code: Code) -> Error {
-        cannot_open(&self.path, &ffi::Error::new(code).to_string())
+    pub fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Code> {
+        read(&self.handle, offset, into)
+    }
+
+    /// Gives false while a writer holds the file or waits for it.
+    pub fn lock_shared(&self) -> Result<bool> {
+        if !locks::lock_shared(&self.handle, PENDING).map_err(|error| self.failure(&error))? {
+            return Ok(false);
+        }
+        let outcome = locks::lock_shared(&self.handle, SHARED);
+        locks::unlock(&self.handle, PENDING);
+        outcome.map_err(|error| self.failure(&error))
+    }
+
+    pub fn unlock(&self) {
+        locks::unlock(&self.handle, SHARED);
+    }
+
+    /// Whether another program has begun a write.
+    pub fn is_reserved(&self) -> bool {
+        locks::is_held_exclusively(&self.handle, RESERVED)
+    }
+
+    fn failure(&self, error: &io::Error) -> Error {
+        cannot_open(&self.path, &error.to_string())
+    }
+}
+
+/// As SQLite expects it: with zeros for what lies past the end of the file, and a code that says so.
+pub fn read(file: &File, offset: u64, into: &mut [u8]) -> Result<(), Code> {
+    match os::read_or_zero(file, offset, into) {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(ffi::SQLITE_IOERR_SHORT_READ),
+        Err(_) => Err(ffi::SQLITE_IOERR_READ),
     }
 }
 

@@ -13,18 +13,17 @@
 mod copy;
 mod file;
 mod journal;
-mod native;
 mod rollback;
 mod side_files;
 mod wal;
 
 use std::ffi::c_int;
+use std::fs::File;
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 pub use file::locate;
-pub use native::system_vfs;
 use rusqlite::ffi;
 
 use self::file::DatabaseFile;
@@ -71,6 +70,7 @@ pub struct Open {
 }
 
 struct View {
+    file: Arc<File>,
     method: Method,
     is_in_call: bool,
     /// Once it is set, every read fails.
@@ -87,6 +87,10 @@ enum Method {
 pub fn open(path: &Path, copies_first: bool) -> Result<Open, Trouble> {
     HAS_GIVEN_WAY.store(false, Ordering::Relaxed);
     let file = DatabaseFile::open(path)?;
+    let handle = Arc::clone(&file.handle);
+    let install = |method| {
+        *locked(&VIEW) = Some(View { file: Arc::clone(&handle), method, is_in_call: true, trouble: None });
+    };
     let (method, is_wal) = match Snapshot::begin(file)? {
         Ok(snapshot) => (Method::Rollback(snapshot.into()), false),
         Err(file) if copies_first => (Method::Copy(copy::of_wal_file(&file)?), true),
@@ -98,10 +102,6 @@ pub fn open(path: &Path, copies_first: bool) -> Result<Open, Trouble> {
         install(Method::Copy(copy::of_view()?));
     }
     Ok(view)
-}
-
-fn install(method: Method) {
-    *locked(&VIEW) = Some(View { method, is_in_call: true, trouble: None });
 }
 
 /// Ends a call, and says whether what it read counts.
@@ -171,10 +171,19 @@ impl View {
 // The rest serves the VFS. Each read is given a buffer of zeros.
 
 pub fn read(offset: u64, into: &mut [u8]) -> Result<(), Code> {
+    let file = {
+        let view = locked(&VIEW);
+        let view = view.as_ref().ok_or(ffi::SQLITE_IOERR_READ)?;
+        if let Method::Copy(copy) = &view.method {
+            return read_temp(copy, offset, into);
+        }
+        Arc::clone(&view.file)
+    };
+    // Slow flash can take seconds over one read, and the watcher must be free to give way to a writer meanwhile.
+    let outcome = file::read(&file, offset, into);
     with_method(|method| match method {
-        Method::Rollback(snapshot) => snapshot.read(offset, into),
-        Method::Wal(reader) => reader.read(offset, into),
-        Method::Copy(copy) => read_temp(copy, offset, into),
+        Method::Rollback(snapshot) => snapshot.restore(offset, into).and(outcome),
+        Method::Wal(_) | Method::Copy(_) => outcome,
     })
 }
 

@@ -2,10 +2,10 @@
 //!
 //! The snapshot holds SQLite's shared lock, but lets go of it every few milliseconds. A writer that was waiting then
 //! commits, and its journal tells what each page that it changed held before. Those pages are saved, and are read in
-//! place of the file's. Whenever a page is read:
+//! place of the file's. Whenever the lock is held:
 //!
-//! - the lock is held, and every commit since the snapshot began has been accounted for;
-//! - each page of the snapshot is either saved or still unchanged in the file.
+//! - every commit since the snapshot began has been accounted for;
+//! - each page of the snapshot is either saved, or has not changed in the file since then.
 //!
 //! A journal leaves out one kind of change: a writer overwrites a free page without recording it. So a page is also
 //! saved as soon as a commit has freed it.
@@ -69,7 +69,7 @@ impl Snapshot {
         }
         let start = lock(&file, &mut thread::sleep)?;
         if start.header.is_wal {
-            file.native.unlock();
+            file.unlock();
             return Ok(Err(file));
         }
         Ok(Ok(Self {
@@ -79,7 +79,7 @@ impl Snapshot {
             locked_at: Instant::now(),
             journals: None,
             saved: HashMap::new(),
-            store: TempFile::default(),
+            store: TempFile::urgent(),
             free_at_start: None,
         }))
     }
@@ -96,9 +96,9 @@ impl Snapshot {
     /// Lets go of the lock.
     pub fn finish(&mut self) -> Result<(), Lost> {
         let outcome = self.check_not_overwritten();
-        self.file.native.unlock();
+        self.file.unlock();
         self.journals = None;
-        self.store = TempFile::default();
+        self.store = TempFile::urgent();
         outcome
     }
 
@@ -106,14 +106,15 @@ impl Snapshot {
         self.start.stamp.size
     }
 
-    /// The bytes lie within one page, unless they are whole pages.
-    pub fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Code> {
+    /// Turns bytes that were read from the file, at any time since the snapshot began, into the snapshot's. They lie
+    /// within one page, unless they are whole pages.
+    pub fn restore(&self, offset: u64, into: &mut [u8]) -> Result<(), Code> {
         if offset >= self.size() {
+            into.fill(0);
             return Err(ffi::SQLITE_IOERR_SHORT_READ);
         }
-        let outcome = self.file.native.read(offset, into);
         if self.saved.is_empty() {
-            return outcome;
+            return Ok(());
         }
         let page_bytes = self.page_bytes();
         for (index, piece) in into.chunks_mut(page_bytes as usize).enumerate() {
@@ -122,7 +123,7 @@ impl Snapshot {
                 read_temp(&self.store, u64::from(place) * page_bytes + offset % page_bytes, piece)?;
             }
         }
-        outcome
+        Ok(())
     }
 
     /// After an error the lock is no longer held.
@@ -130,7 +131,7 @@ impl Snapshot {
         if self.locked_at.elapsed() < LONGEST_HOLD {
             return Ok(());
         }
-        self.give_way().inspect_err(|_| self.file.native.unlock())
+        self.give_way().inspect_err(|_| self.file.unlock())
     }
 
     fn give_way(&mut self) -> Result<(), Trouble> {
@@ -140,13 +141,11 @@ impl Snapshot {
         journals.start_afresh();
         let mut ended = Vec::new();
         loop {
-            self.file.native.unlock();
+            self.file.unlock();
             let after = self.lock_again(&mut ended)?;
-            if after == self.now {
-                return Ok(());
-            }
-            if after.header.change_counter == self.now.header.change_counter && ended.is_empty() {
-                return Err(Lost::Changed.into());
+            // Even a transaction that was rolled back counts, since a page may have been read while it was changed.
+            if ended.is_empty() && after.header.change_counter == self.now.header.change_counter {
+                return if after == self.now { Ok(()) } else { Err(Lost::Changed.into()) };
             }
             HAS_GIVEN_WAY.store(true, Ordering::Relaxed);
             let journal_bytes: u64 = ended.iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum();
@@ -155,7 +154,7 @@ impl Snapshot {
                 return self.follow(&ended, after).ok_or_else(|| self.loss().into());
             }
             // The writer must not wait while rowgate is asked for space.
-            self.file.native.unlock();
+            self.file.unlock();
             self.store.reserve(needed).map_err(|_| Lost::Outrun)?;
         }
     }
@@ -166,11 +165,7 @@ impl Snapshot {
         let journals = self.journals.as_mut().ok_or(loss)?;
         let after = lock(&self.file, &mut |pause| journals.wait(pause))?;
         self.locked_at = Instant::now();
-        match journals.take_deleted() {
-            Some(deleted) => ended.extend(deleted),
-            None if after == self.now => {}
-            None => return Err(loss.into()),
-        }
+        ended.extend(journals.take_deleted().ok_or(loss)?);
         Ok(after)
     }
 
@@ -203,7 +198,7 @@ impl Snapshot {
 
         let mut page = vec![0; before.page_bytes as usize];
         for number in self.unsaved_free_pages(&after)? {
-            self.file.native.read(self.offset_of(number), &mut page).ok()?;
+            self.file.read(self.offset_of(number), &mut page).ok()?;
             self.save(number, &page)?;
         }
         self.now = after;
@@ -227,14 +222,18 @@ impl Snapshot {
         if self.free_at_start.is_none() {
             (pages <= MOST_PAGES_WITH_FREE_ONES).then_some(())?;
             let mut bits = vec![0; pages as usize / 8 + 1];
-            self.visit_free_pages(&self.start, &|offset, into| self.read(offset, into), &mut |number| {
-                *bits.get_mut(number as usize / 8)? |= 1 << (number % 8);
-                Some(())
-            })?;
+            self.visit_free_pages(
+                &self.start,
+                &|offset, into| self.file.read(offset, into).and_then(|()| self.restore(offset, into)),
+                &mut |number| {
+                    *bits.get_mut(number as usize / 8)? |= 1 << (number % 8);
+                    Some(())
+                },
+            )?;
             self.free_at_start = Some(bits);
         }
         let bits = self.free_at_start.as_ref()?;
-        self.visit_free_pages(now, &|offset, into| self.file.native.read(offset, into), &mut |number| {
+        self.visit_free_pages(now, &|offset, into| self.file.read(offset, into), &mut |number| {
             let is_needed =
                 (1..=pages).contains(&number) && bits[number as usize / 8] & (1 << (number % 8)) == 0;
             if is_needed && !self.saved.contains_key(&number) {
@@ -308,15 +307,11 @@ impl Snapshot {
 /// Takes the shared lock, calling `pause` between tries, and gives the state that the file is in.
 fn lock(file: &DatabaseFile, pause: &mut dyn FnMut(Duration)) -> Result<State, Trouble> {
     let began = Instant::now();
-    loop {
-        match file.native.lock_shared() {
-            Ok(()) => break,
-            Err(ffi::SQLITE_BUSY) if deadline::allows_waiting() => {
-                pause((began.elapsed() / 20).clamp(LOCK_RETRY, 20 * LOCK_RETRY));
-            }
-            Err(ffi::SQLITE_BUSY) => return Err(errors::locked_out(file.path()).into()),
-            Err(code) => return Err(file.failure(code).into()),
+    while !file.lock_shared()? {
+        if !deadline::allows_waiting() {
+            return Err(errors::locked_out(file.path()).into());
         }
+        pause((began.elapsed() / 20).clamp(LOCK_RETRY, 20 * LOCK_RETRY));
     }
     let state = State { stamp: file.stamp()?, header: file.header()? };
     if state.stamp.size > 0 && is_half_written(file) {
@@ -337,5 +332,5 @@ fn is_half_written(file: &DatabaseFile) -> bool {
         Err(error) => error.kind() != ErrorKind::NotFound,
     };
     // A writer may roll back, and another begin, between any two of these looks.
-    (0..3).all(|_| is_in_force() && !file.native.is_reserved())
+    (0..3).all(|_| is_in_force() && !file.is_reserved())
 }

@@ -9,15 +9,16 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use rusqlite::ffi;
 
-use super::file::{DatabaseFile, Stamp, number_at};
+use super::file::{self, DatabaseFile, Stamp, number_at};
 use super::{Code, Lost, Trouble};
 use crate::error::Error;
-use crate::os;
+use crate::os::{self, locks};
 use crate::source::sqlite::helper::{deadline, errors};
 
 // From SQLite's "Database File Format" and "WAL-mode File Format".
@@ -26,10 +27,10 @@ pub const FRAME_HEADER_BYTES: u64 = 24;
 const INDEX_HEADER_BYTES: usize = 48;
 const IS_FILLED_IN: usize = 12;
 /// Bytes of the `-shm` file. A checkpoint must lock the first read mark, and a restart of the WAL all the others.
-const FIRST_READ_MARK: u64 = 123;
-const LAST_READ_MARK: u64 = 127;
+const FIRST_READ_MARK: Range<u32> = 123..124;
+const LAST_READ_MARK: Range<u32> = 127..128;
 /// Every program that has the database open holds this one.
-const IN_USE: u64 = 128;
+const IN_USE: Range<u32> = 128..129;
 
 /// A query that is lost ends this soon.
 const CHECK_PERIOD: Duration = Duration::from_millis(20);
@@ -67,8 +68,8 @@ struct Progress {
 impl Reader {
     pub fn begin(file: DatabaseFile) -> Result<Self, Trouble> {
         // There a file that is open cannot be renamed, and a deleted WAL that is open would block the writer's next one.
-        if cfg!(windows) {
-            file.native.lock_shared().map_err(|_| Lost::Changed)?;
+        if cfg!(windows) && !file.lock_shared()? {
+            return Err(Lost::Changed.into());
         }
         let index = lock_read_marks(&file)?;
         let (state, wal) = State::read(&file, index.as_ref())?;
@@ -99,20 +100,12 @@ impl Reader {
         self.check()
     }
 
-    pub fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Code> {
-        self.file.native.read(offset, into)
-    }
-
     pub fn size(&self) -> u64 {
         self.state.stamp.size
     }
 
     pub fn read_wal(&self, offset: u64, into: &mut [u8]) -> Result<(), Code> {
-        match self.wal.as_ref().map(|wal| os::read_or_zero(wal, offset, into)) {
-            Some(Ok(true)) => Ok(()),
-            Some(Ok(false)) | None => Err(ffi::SQLITE_IOERR_SHORT_READ),
-            Some(Err(_)) => Err(ffi::SQLITE_IOERR_READ),
-        }
+        file::read(self.wal.as_ref().ok_or(ffi::SQLITE_IOERR_SHORT_READ)?, offset, into)
     }
 
     pub fn wal_size(&self) -> u64 {
@@ -189,7 +182,7 @@ fn lock_read_marks(file: &DatabaseFile) -> Result<Option<File>, Trouble> {
         return Ok(None);
     }
     for mark in [FIRST_READ_MARK, LAST_READ_MARK] {
-        while !os::lock_shared(&index, mark) {
+        while !locks::lock_shared(&index, mark.clone()).unwrap_or(false) {
             if !deadline::allows_waiting() {
                 let reason = "another program's checkpoint lasted for the whole of query_timeout; try again";
                 return Err(Error::engine(format!("database is locked: {reason}")).into());
@@ -203,7 +196,7 @@ fn lock_read_marks(file: &DatabaseFile) -> Result<Option<File>, Trouble> {
 /// False too while a program that has just opened the database builds the index, for which it may need every mark.
 fn is_in_use(index: &File) -> bool {
     let mut flag = [0];
-    os::is_locked_by_another(index, IN_USE)
+    locks::is_held_shared(index, IN_USE)
         && os::read_or_zero(index, IS_FILLED_IN as u64, &mut flag).is_ok()
         && flag != [0]
 }
