@@ -16,8 +16,8 @@ use crate::runtime;
 /// How long an idle connection may take to say goodbye before it is cut.
 pub const CLOSE_GRACE: Duration = Duration::from_secs(1);
 
-/// About 20 connections to servers, or two SQLite helpers.
-const LIMIT_BYTES: usize = 9 << 19;
+/// About 20 connections to servers, or five and a SQLite helper.
+const LIMIT_BYTES: usize = 4600 << 10;
 const LONGEST_WAIT_OVER_LIMIT: Duration = Duration::from_secs(1);
 
 thread_local! {

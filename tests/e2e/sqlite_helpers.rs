@@ -230,9 +230,9 @@ fn idle_connections_give_way() {
     for n in (0..30).chain(0..3) {
         let arguments = json!({"source_name": format!("s{n}"), "query": "SELECT n FROM t"});
         assert_eq!(mcp.call("query_database", arguments).rows(), format!("[[{n}]]"));
-        wait_until("three helpers are left at most", || helpers(&mcp).len() <= 3);
+        wait_until("two helpers are left at most", || helpers(&mcp).len() <= 2);
     }
-    wait_until("two helpers are left", || helpers(&mcp).len() == 2);
+    wait_until("one helper is left", || helpers(&mcp).len() == 1);
 }
 
 fn a_schema_over_its_limit_is_refused_until_that_is_raised() {

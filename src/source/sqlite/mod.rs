@@ -36,7 +36,7 @@ pub static DRIVER: Driver = Driver {
 };
 
 /// The resident memory of a helper that has no database open.
-const IDLE_HELPER_BYTES: usize = 2 << 20;
+const IDLE_HELPER_BYTES: usize = 3 << 20;
 
 struct Sqlite {
     /// `None` before the first call, and after a helper has ended.

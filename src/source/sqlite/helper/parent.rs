@@ -18,17 +18,28 @@ use crate::source::sqlite::message::{self, LENGTH_BYTES, Outcome, Reply, SpaceRe
 
 /// Most of what a pipe holds, and a whole answer of the default size.
 const BATCH_BYTES: usize = 56 << 10;
+/// A batch goes in pieces, so that rowgate encodes one while SQLite finds the next.
+const PIECE_BYTES: usize = 8 << 10;
 /// Rows that trickle in are not held back longer, since they may be all that the answer has room for.
 const LONGEST_BATCH: Duration = Duration::from_millis(20);
 
 static PARENT: LazyLock<Mutex<Parent>> = LazyLock::new(|| {
     let output = or_exit(os::unbuffered_stdout());
-    Mutex::new(Parent { output, unsent: Vec::new(), batch_began: None, has_begun: false, has_enough: false })
+    Mutex::new(Parent {
+        output,
+        unsent: Vec::new(),
+        batch_bytes: 0,
+        batch_began: None,
+        has_begun: false,
+        has_enough: false,
+    })
 });
 
 struct Parent {
     output: File,
     unsent: Vec<u8>,
+    /// How much has been sent since the last question.
+    batch_bytes: usize,
     /// When the first part since the last question was offered.
     batch_began: Option<Instant>,
     /// Whether any part of this attempt's answer was offered.
@@ -51,8 +62,10 @@ pub fn offer(part: &Reply<'_>) -> ControlFlow<()> {
         parent.append(part);
         parent.has_begun = true;
         parent.batch_began.get_or_insert_with(Instant::now);
-        if parent.unsent.len() >= BATCH_BYTES {
+        if parent.batch_bytes + parent.unsent.len() >= BATCH_BYTES {
             parent.end_batch();
+        } else if parent.unsent.len() >= PIECE_BYTES {
+            parent.flush();
         }
     }
     if parent.has_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -97,6 +110,7 @@ fn has_enough_after(batch_age: Duration) -> bool {
 
 impl Parent {
     fn begin_answer(&mut self) {
+        self.batch_bytes = 0;
         self.batch_began = None;
         self.has_begun = false;
         self.has_enough = false;
@@ -105,6 +119,7 @@ impl Parent {
     fn end_batch(&mut self) {
         let wants_more: bool = self.ask(&Reply::WantsMore);
         self.has_enough = !wants_more;
+        self.batch_bytes = 0;
         self.batch_began = None;
     }
 
@@ -120,8 +135,9 @@ impl Parent {
 
     fn flush(&mut self) {
         or_exit(self.output.write_all(&self.unsent));
+        self.batch_bytes += self.unsent.len();
         self.unsent.clear();
-        self.unsent.shrink_to(2 * BATCH_BYTES);
+        self.unsent.shrink_to(2 * PIECE_BYTES);
     }
 }
 
