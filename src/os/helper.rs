@@ -1,6 +1,8 @@
 //! Starting this same program as a helper process, and what a helper does to itself.
 
 use std::io;
+#[cfg(unix)]
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -9,14 +11,11 @@ pub fn start_helper(argument: &str, connect: impl Fn(&mut Command) -> io::Result
     let start = |mut command: Command| {
         // In a group of its own, Ctrl-Z cannot freeze a helper that holds a lock.
         #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        command.process_group(0).arg0(env!("CARGO_PKG_NAME"));
         connect(command.arg(argument).stderr(Stdio::null()))?;
         command.spawn()
     };
-    let mut command = Command::new(own_program()?);
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::arg0(&mut command, env!("CARGO_PKG_NAME"));
-    match start(command) {
+    match start(Command::new(own_program()?)) {
         // Under qemu-user the kernel cannot run our binary. This link, which qemu does not fake, is the emulator.
         #[cfg(target_os = "linux")]
         Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => {

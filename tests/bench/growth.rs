@@ -77,7 +77,7 @@ pub fn measure(build: &Contender, files: &Scratch, database: &Database) {
     let port = free_port();
     let mut shapes = Vec::new();
     for dsn in [
-        "absent.db".into(),
+        "nowhere/absent.db".into(),
         format!("postgres://u@127.0.0.1:{port}"),
         format!("mssql://u:p@127.0.0.1:{port}"),
     ] {
