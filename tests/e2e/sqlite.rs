@@ -29,7 +29,7 @@ pub fn register(suite: &mut Suite) {
             reads_a_utf16_database,
             an_error_gives_the_engines_words_and_position,
             a_mistyped_quoted_name_is_an_error_while_old_views_work,
-            a_cast_to_a_date_is_refused_since_it_would_give_the_year,
+            what_would_take_a_date_for_its_year_is_refused,
             a_name_that_is_not_utf8_is_explained,
             a_huge_computed_value_is_refused,
             a_huge_stored_value_is_refused_and_its_row_stays_readable,
@@ -144,7 +144,7 @@ fn a_mistyped_quoted_name_is_an_error_while_old_views_work() {
     assert_contains(&mcp.query(r#"SELECT * FROM open_jobs WHERE state = "open""#).error(), "single quotes");
 }
 
-fn a_cast_to_a_date_is_refused_since_it_would_give_the_year() {
+fn what_would_take_a_date_for_its_year_is_refused() {
     let mut mcp = Mcp::serve(&["demo:"]);
     for (type_name, function) in
         [("DATE", "date(x)"), ("timestamp with time zone", "datetime(x)"), ("Time", "time(x)")]
@@ -152,6 +152,12 @@ fn a_cast_to_a_date_is_refused_since_it_would_give_the_year() {
         let sql = format!("SELECT CAST(coalesce(NULL, '2024-03-05 06:07:08') AS {type_name})");
         assert_contains(&mcp.query(&sql).error(), &format!("write {function}"));
     }
+    assert_contains(&mcp.query("SELECT CAST('5 minutes' AS interval)").error(), "+5 minutes");
+    for sum in ["current_date - 7", "date('now') + 1", "datetime(max(name)) - datetime(min(name))"] {
+        assert_contains(&mcp.query(&format!("SELECT {sum} FROM lines")).error(), "'-7 days'");
+    }
+    let shifted = "SELECT date('2024-03-05', '-7 days'), unixepoch(date('1970-01-02')) - 400";
+    assert_eq!(mcp.rows(shifted), r#"[["2024-02-27",86000]]"#);
     let harmless = "SELECT CAST((SELECT '7' AS date) AS integer) AS time, 'CAST(1 AS date)' AS timestamp";
     assert_eq!(mcp.rows(harmless), r#"[[7,"CAST(1 AS date)"]]"#);
 }

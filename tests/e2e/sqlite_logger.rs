@@ -38,6 +38,7 @@ pub fn register(suite: &mut Suite) {
             a_query_starts_again_on_the_new_file,
             nothing_is_held_or_left_behind_after_the_last_answer,
             a_full_answer_starts_again_on_a_large_schema,
+            a_writer_that_reopens_at_once_is_read_from_a_copy,
             overlapping_reads_let_every_commit_pass,
             one_long_step_lets_every_commit_pass,
             a_journal_that_cannot_be_followed_is_read_from_a_copy,
@@ -179,6 +180,31 @@ fn a_full_answer_starts_again_on_a_large_schema() {
         assert!(mcp.query("SELECT *, printf('%200d', id) FROM r").table().truncated);
     }
     logger.stop().assert_unharmed();
+}
+
+/// Such a writer is hardly ever without a WAL, which is empty in the first order of steps and not in the second.
+fn a_writer_that_reopens_at_once_is_read_from_a_copy() {
+    for commits_before_its_pause in [false, true] {
+        let folder = Scratch::new();
+        let file = logged_file(&folder, 20_000);
+        let commit = |writer: &Connection| writer.execute_batch("INSERT INTO r (v) VALUES (1)").unwrap();
+        folder.sqlite("log.db", "PRAGMA journal_mode = WAL");
+        let mut mcp = serve_with(&file, PATIENT);
+        thread::scope(|scope| {
+            let reading = scope.spawn(|| assert_one_state(&mcp.rows(&slow_counts(3_000_000))));
+            while !reading.is_finished() {
+                let writer = Connection::open(&file).unwrap();
+                writer.execute_batch("PRAGMA journal_mode = WAL; SELECT max(id) FROM r").unwrap();
+                if commits_before_its_pause {
+                    commit(&writer);
+                }
+                thread::sleep(Duration::from_millis(100));
+                if !commits_before_its_pause {
+                    commit(&writer);
+                }
+            }
+        });
+    }
 }
 
 fn overlapping_reads_let_every_commit_pass() {

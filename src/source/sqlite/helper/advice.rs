@@ -28,7 +28,7 @@ const MESSAGES: &[(&str, &str)] = &[
     ("no such module: fts4", FULL_TEXT),
     (
         "wrong number of arguments to function trunc(",
-        "write `round(x, 2)`, or `time_bucket('1 day', t)` for a time",
+        "write `trunc(x * 100) / 100.0`, or `time_bucket('1 day', t)` for a time",
     ),
     (
         "wrong number of arguments to function time_bucket(",
@@ -60,18 +60,21 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("time_bucket ( interval $", "the width as plain text: `time_bucket('1 hour', t)`"),
     (
         "interval $,dateadd(,date_add(,date_sub(,adddate(,subdate(,timestampadd(,add_months(",
-        "`datetime(t, '+3 hours')` or `datetime('now', '-7 days')`",
+        "`datetime(t, '+3 hours')` or `datetime('now', '-7 days')` (it has no weeks), and compare that with \
+         `datetime(t)` or, for Unix seconds, `datetime(x, 'unixepoch')`",
     ),
     (
         "now(,getdate(,getutcdate(,sysdatetime(,sysdate(,utc_timestamp(,current_timestamp(,sysdate,systimestamp,\
          localtimestamp",
-        "`datetime('now')`, which is UTC, or `datetime('now', '-7 days')`",
+        "`datetime('now')`, which is UTC, or `datetime('now', '-7 days')`, and compare that with `datetime(t)` or, for \
+         Unix seconds, `datetime(x, 'unixepoch')`",
     ),
     ("curdate(,today(,current_date(", "`date('now')`"),
     ("unix_timestamp(,epoch(,extract ( epoch", "`unixepoch(t)`"),
     (
         "extract(,date_part(,datepart(,year(,month(,day(,hour(,minute(,second(,dayofmonth(,dayofweek(,weekday(",
-        "`CAST(strftime('%Y', t) AS INTEGER)`, or %m, %d, %H, %M, %S or %w (0 is Sunday) in place of %Y",
+        "`CAST(strftime('%Y', t) AS INTEGER)`, or %m, %d, %H, %M, %S or %w (0 is Sunday) in place of %Y; for Unix \
+         seconds, t is `datetime(x, 'unixepoch')`",
     ),
     (
         "datediff(,date_diff(,timestampdiff(,age(",
@@ -93,7 +96,8 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("split_part(,substring_index(", "`substr(s, 1, instr(s || ',', ',') - 1)` for the text before a comma"),
     ("lpad(,rpad(", "`format('%05d', x)` or `format('%-8s', s)`"),
     ("ilike,starts_with(", "`s LIKE 'a%'`, which ignores the case of A to Z"),
-    ("regexp_like(,regexp_matches(,rlike,similar to,~ $,~ * $,! ~", "`s REGEXP '^a'`"),
+    ("~ * $", "`s REGEXP '(?i)^A'`"),
+    ("regexp_like(,regexp_matches(,rlike,similar to,~ $,! ~", "`s REGEXP '^a'`"),
     (
         "regexp_replace(,regexp_extract(,regexp_substr(",
         "`replace(s, 'a', 'b')` or `substr(s, 2, 3)`, since REGEXP only tests for a match",
@@ -109,7 +113,7 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("listagg(,separator $", "`group_concat(s, ', ' ORDER BY s)`"),
     (
         "within group,quantile(,quantile_cont(,approx_quantile(,approx_percentile(",
-        "`percentile_cont(x, 0.95)` or `group_concat(s, ', ' ORDER BY s)`, without WITHIN GROUP",
+        "`percentile_cont(x, 0.95)`, `percentile_disc(x, 0.95)` or `group_concat(s, ', ' ORDER BY s)`, without WITHIN GROUP",
     ),
     ("count_if(,countif(", "`count(*) FILTER (WHERE x > 1)`"),
     ("bool_and(,bool_or(", "`min(x > 1)` for all rows, or `max(x > 1)` for any"),
@@ -211,7 +215,6 @@ mod tests {
 
     /// Each spelling that a hint recommends, and what it gives on `TABLES`.
     const RESULTS: &str = "
-        round(x, 2) => 2.0
         time_bucket('1 day', t) => 2024-01-02 00:00:00
         time_bucket('1 day', datetime(t, '+3 hours')) => 2024-01-03 00:00:00
         s COLLATE NOCASE => ab,part
@@ -243,6 +246,9 @@ mod tests {
         format('%-8s', s) => ab,part\x20
         s LIKE 'a%' => 1
         s REGEXP '^a' => 1
+        s REGEXP '(?i)^A' => 1
+        trunc(x * 100) / 100.0 => 2.0
+        percentile_disc(x, 0.95) => 2.0
         replace(s, 'a', 'b') => bb,pbrt
         coalesce(x, y) => 2
         max(x, y) => 5

@@ -61,7 +61,7 @@ pub fn cannot_open(path: &Path, reason: &str) -> Error {
 
 pub fn locked_out(path: &Path) -> Error {
     Error::engine(format!(
-        "database is locked: another program held its write lock for the whole of query_timeout; try again, or \
+        "database is locked: another program held its write lock until query_timeout; try again, or \
          switch the file to WAL mode, where readers do not wait for writers: {}",
         switch_to_wal(path)
     ))
@@ -70,7 +70,7 @@ pub fn locked_out(path: &Path) -> Error {
 /// A line for a shell.
 pub fn switch_to_wal(path: &Path) -> String {
     let quoted = path.display().to_string().replace('\'', r"'\''");
-    format!("sqlite3 '{quoted}' 'PRAGMA journal_mode=WAL'")
+    format!("sqlite3 '{quoted}' 'PRAGMA journal_mode=WAL'  # if it is locked, stop the writer for a moment")
 }
 
 pub fn timed_out() -> Error {

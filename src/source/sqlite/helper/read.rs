@@ -7,6 +7,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row, Statement};
 
 use super::database::Database;
+use super::text::TimeMistake;
 use super::{errors, paging, parent, spill, text};
 use crate::error::{Error, Result};
 use crate::source::sqlite::message::{Bytes, Field, Query, Reply, Settings};
@@ -78,13 +79,17 @@ fn offer_rows(
 
 /// Refuses what SQLite would run, but with another meaning than its writer can have had in mind.
 pub fn check_meaning(db: &Connection, sql: &str) -> Result<()> {
-    if let Some(function) = text::function_for_time_cast(sql) {
-        return Err(Error::engine(format!(
-            "SQLite has no date or time types, so this CAST would keep only the leading number, such as the year\n\
-             Hint: write {function}(x), or {function}(x, 'unixepoch') for Unix seconds"
-        )));
-    }
-    check_quoted_names(db, sql)
+    let (construct, remedy) = match text::time_mistake(sql) {
+        None => return check_quoted_names(db, sql),
+        Some(TimeMistake::Cast(remedy)) => ("this CAST", remedy),
+        Some(TimeMistake::Arithmetic) => (
+            "+ or - on one",
+            "date(x, '-7 days') to shift a time, or unixepoch(x) - unixepoch(y) for seconds",
+        ),
+    };
+    Err(Error::engine(format!(
+        "SQLite's times are text, so {construct} would use only the leading number, such as the year\nHint: write {remedy}"
+    )))
 }
 
 /// SQLite takes a double-quoted name that matches no column for a string, so a typo would give wrong rows.

@@ -2,6 +2,17 @@
 
 use crate::sql::{Dialect, Lexer, TokenKind};
 
+/// Other engines' types, and what SQLite has in place of a cast to them.
+const TIME_TYPES: [(&[&str], &str); 4] = [
+    (&["date"], "date(x), or date(x, 'unixepoch') for Unix seconds"),
+    (&["time"], "time(x), or time(x, 'unixepoch') for Unix seconds"),
+    (
+        &["datetime", "datetime2", "smalldatetime", "timestamp", "timestamptz"],
+        "datetime(x), or datetime(x, 'unixepoch') for Unix seconds",
+    ),
+    (&["interval"], "datetime(x, '+5 minutes')"),
+];
+
 /// `sql` with each double-quoted name put in backticks, if it has any.
 pub fn with_backticks(sql: &str) -> Option<String> {
     if !sql.contains('"') {
@@ -18,25 +29,34 @@ pub fn with_backticks(sql: &str) -> Option<String> {
     (copied > 0).then(|| strict + &sql[copied..])
 }
 
-/// The function that does what the first `CAST` to a date or time in `sql` means to.
-pub fn function_for_time_cast(sql: &str) -> Option<&'static str> {
+/// A way of writing times that SQLite would run, and answer wrongly. Its times are text, which as a number is the year.
+pub enum TimeMistake {
+    /// Holds what to write instead.
+    Cast(&'static str),
+    Arithmetic,
+}
+
+pub fn time_mistake(sql: &str) -> Option<TimeMistake> {
     let mut lexer = Lexer::new(Dialect::Sqlite, sql);
-    // For each open bracket, whether it is a `CAST`'s.
-    let mut brackets = Vec::new();
+    // The token before each open bracket.
+    let mut callers = Vec::new();
     let mut previous = lexer.next_code()?;
+    let mut follows_a_time = false;
     loop {
         let token = lexer.next_code()?;
+        if follows_a_time && token.is_any(&["+", "-"]) {
+            return Some(TimeMistake::Arithmetic);
+        }
+        follows_a_time = token.is_any(&["current_date", "current_time", "current_timestamp"]);
         if token.is("(") {
-            brackets.push(previous.is("cast"));
+            callers.push(previous);
         } else if token.is(")") {
-            brackets.pop();
-        } else if previous.is("as") && brackets.last() == Some(&true) {
-            if token.is("date") {
-                return Some("date");
-            } else if token.is("time") {
-                return Some("time");
-            } else if token.is_any(&["datetime", "datetime2", "smalldatetime", "timestamp", "timestamptz"]) {
-                return Some("datetime");
+            follows_a_time =
+                callers.pop().is_some_and(|caller| caller.is_any(&["date", "datetime", "time_bucket"]));
+        } else if previous.is("as") && callers.last().is_some_and(|caller| caller.is("cast")) {
+            let remedy = TIME_TYPES.iter().find(|(names, _)| token.is_any(names));
+            if let Some((_, remedy)) = remedy {
+                return Some(TimeMistake::Cast(remedy));
             }
         }
         previous = token;

@@ -10,7 +10,7 @@ use rusqlite::ffi;
 
 use super::file::{DatabaseFile, number_at};
 use super::side_files::SideFiles;
-use super::wal::{FRAME_HEADER_BYTES, WAL_HEADER_BYTES};
+use super::wal::{self, FRAME_HEADER_BYTES, WAL_HEADER_BYTES};
 use super::{Lost, ReadAt, Trouble};
 use crate::error::Error;
 use crate::os;
@@ -35,17 +35,20 @@ pub fn of_view() -> Result<TempFile, Trouble> {
 }
 
 /// For a WAL file whose writer opens and closes it for each commit. The file is copied with no lock, and then again
-/// those parts that the WALs in the meantime name, until a round has passed with no writer.
+/// those parts that the WALs in the meantime name, until a round has passed in which the writer has not closed.
 pub fn of_wal_file(file: &DatabaseFile) -> Result<TempFile, Trouble> {
     let mut wals = SideFiles::watch(file.beside("-wal"));
     let mut copy = TempFile::default();
     // `None` stands for all of them.
     let mut outdated: Option<BTreeSet<u64>> = None;
-    wait_until_closed(&mut wals)?;
+    // Commits from before the call must be in the database itself. Those of a later WAL may be left out.
+    let first_wal =
+        File::open(file.beside("-wal")).ok().filter(|wal| wal.metadata().is_ok_and(|it| it.len() > 0));
+    wait_until(&mut wals, &|| first_wal.as_ref().is_none_or(os::is_deleted))?;
+    wait_until(&mut wals, &|| wal::is_before_first_checkpoint(file))?;
     wals.start_afresh();
     loop {
         let stamp = file.stamp()?;
-        let is_quiet = !file.beside("-wal").exists();
         let mut offsets: Box<dyn Iterator<Item = u64>> = match outdated.take() {
             Some(offsets) => Box::new(offsets.into_iter()),
             None => Box::new(chunks(stamp.size)),
@@ -53,11 +56,11 @@ pub fn of_wal_file(file: &DatabaseFile) -> Result<TempFile, Trouble> {
         let read = |offset, into: &mut [u8]| file.read(offset, into);
         while_watching(&mut wals, || copy_chunks(&read, stamp.size, &mut offsets, &mut copy))?;
 
-        wait_until_closed(&mut wals)?;
+        wait_until(&mut wals, &|| wal::is_before_first_checkpoint(file))?;
         let closed = wals.take_deleted().ok_or(Lost::Checkpointed)?;
         if closed.is_empty() {
             // The file may still have been overwritten, or changed by a writer that could not be watched.
-            if !is_quiet || file.stamp()? != stamp {
+            if file.stamp()? != stamp {
                 return Err(Lost::Checkpointed.into());
             }
             return Ok(copy);
@@ -103,12 +106,12 @@ fn while_watching(wals: &mut SideFiles, work: impl FnOnce() -> Result<(), Troubl
     })
 }
 
-fn wait_until_closed(wals: &mut SideFiles) -> Result<(), Lost> {
+fn wait_until(wals: &mut SideFiles, is_ready: &dyn Fn() -> bool) -> Result<(), Lost> {
     let began = Instant::now();
     wals.wait(Duration::ZERO);
-    while wals.has_current() {
+    while !is_ready() {
         if began.elapsed() > LONGEST_WAL || !deadline::allows_waiting() {
-            return Err(Lost::Changed);
+            return Err(Lost::Checkpointed);
         }
         wals.wait(WATCH_PERIOD);
     }
@@ -120,8 +123,7 @@ fn add_changed_chunks(wal: &File, offsets: &mut BTreeSet<u64>) -> Option<()> {
     let mut header = [0; WAL_HEADER_BYTES];
     let has_header = os::read_or_zero(wal, 0, &mut header).ok()?;
     let page_bytes = u64::from(number_at(&header, 8));
-    let restarts = number_at(&header, 12);
-    (has_header && restarts == 0 && (512..=CHUNK_BYTES).contains(&page_bytes)).then_some(())?;
+    (has_header && wal::restarts(&header) == 0 && (512..=CHUNK_BYTES).contains(&page_bytes)).then_some(())?;
     let mut frame = WAL_HEADER_BYTES as u64;
     let mut page_number = [0; 4];
     while os::read_or_zero(wal, frame, &mut page_number).ok()? {

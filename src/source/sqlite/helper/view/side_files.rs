@@ -48,11 +48,6 @@ impl SideFiles {
         self.catch();
     }
 
-    /// Whether a caught file has yet to be deleted.
-    pub fn has_current(&self) -> bool {
-        self.caught.last().is_some_and(|file| !os::is_deleted(file))
-    }
-
     /// The files that were deleted since the last call or fresh start, or `None` unless these are all that were.
     pub fn take_deleted(&mut self) -> Option<Vec<File>> {
         let current = self.caught.pop_if(|file| !os::is_deleted(file));
@@ -62,7 +57,8 @@ impl SideFiles {
     }
 
     fn catch(&mut self) {
-        if self.counter.is_some() && self.caught.len() < MOST_FILES && !self.has_current() {
+        let has_current = self.caught.last().is_some_and(|file| !os::is_deleted(file));
+        if self.counter.is_some() && self.caught.len() < MOST_FILES && !has_current {
             self.caught.extend(File::open(&self.path));
         }
     }

@@ -25,7 +25,9 @@ use crate::source::sqlite::helper::{deadline, errors};
 pub const WAL_HEADER_BYTES: usize = 32;
 pub const FRAME_HEADER_BYTES: u64 = 24;
 const INDEX_HEADER_BYTES: usize = 48;
+const COMMIT_COUNT: usize = 8;
 const IS_FILLED_IN: usize = 12;
+const CHECKPOINT_BEGUN: usize = 128;
 /// Bytes of the `-shm` file. A checkpoint must lock the first read mark, and a restart of the WAL all the others.
 const FIRST_READ_MARK: Range<u32> = 123..124;
 const LAST_READ_MARK: Range<u32> = 127..128;
@@ -173,6 +175,25 @@ impl Progress {
             salt: *header[32..].first_chunk()?,
         })
     }
+}
+
+/// Whether the WAL that is there now, if any, has yet to change the database. Call it with no read mark held.
+pub fn is_before_first_checkpoint(file: &DatabaseFile) -> bool {
+    let Ok(wal) = File::open(file.beside("-wal")) else { return true };
+    let Ok(header) = header_of(&wal) else { return false };
+    // A missing index reads as zeros. A closing writer deletes it before the WAL.
+    let mut index = [0; CHECKPOINT_BEGUN + 4];
+    let _ = File::open(file.beside("-shm")).and_then(|shm| os::read_or_zero(&shm, 0, &mut index));
+    if header == [0; WAL_HEADER_BYTES] {
+        // Either nothing was committed yet, or a checkpoint has emptied the WAL.
+        return number_at(&index, COMMIT_COUNT) == 0;
+    }
+    index[IS_FILLED_IN] != 0 && number_at(&index, CHECKPOINT_BEGUN) == 0 && restarts(&header) == 0
+}
+
+/// How often a writer has started again from the top of the WAL, which it does after a checkpoint.
+pub fn restarts(header: &[u8; WAL_HEADER_BYTES]) -> u32 {
+    number_at(header, 12)
 }
 
 /// Waits for a checkpoint that is under way. Closing the file that this gives lets go of the marks.
