@@ -127,6 +127,10 @@ impl DatabaseFile {
         locks::unlock(&self.handle, SHARED);
     }
 
+    pub fn is_writer_waiting(&self) -> bool {
+        locks::is_held_exclusively(&self.handle, PENDING)
+    }
+
     /// Whether another program has begun a write.
     pub fn is_reserved(&self) -> bool {
         locks::is_held_exclusively(&self.handle, RESERVED)

@@ -1,7 +1,7 @@
 //! A snapshot of a file with a rollback journal, which lets the file's writer commit while a query reads.
 //!
-//! The snapshot holds SQLite's shared lock, but lets go of it every few milliseconds. A writer that was waiting then
-//! commits, and its journal tells what each page that it changed held before. Those pages are saved, and are read in
+//! The snapshot holds SQLite's shared lock, and looks every few milliseconds for a writer that waits. It lets that
+//! one commit, and its journal tells what each page that it changed held before. Those pages are saved, and are read in
 //! place of the file's. Whenever the lock is held:
 //!
 //! - every commit since the snapshot began has been accounted for;
@@ -27,9 +27,9 @@ use crate::source::sqlite::helper::spill::TempFile;
 use crate::source::sqlite::helper::{deadline, errors};
 
 /// A writer tries again after 1, 3 and 8 ms, and then ever more slowly.
-const LONGEST_HOLD: Duration = Duration::from_millis(2);
-/// Saving one commit's pages may hold the lock this long. A commit that takes longer loses the snapshot.
-const LONGEST_SAVE: Duration = Duration::from_millis(100);
+const LOOK_PERIOD: Duration = Duration::from_millis(2);
+/// Saving one commit's pages may take this long if the next commit waits, and ten times as long otherwise.
+const LONGEST_SAVE: Duration = Duration::from_millis(200);
 const LOCK_RETRY: Duration = Duration::from_millis(1);
 /// Their index then takes about 300 KiB.
 const MOST_SAVED_PAGES: usize = 28_000;
@@ -44,8 +44,8 @@ pub struct Snapshot {
     start: State,
     /// The file since the lock was last taken.
     now: State,
-    locked_at: Instant,
-    /// Watched only once a call has lasted long enough to give way.
+    last_look: Instant,
+    /// Watched only once a call has met a writer.
     journals: Option<SideFiles>,
     /// For each saved page's number, its place in `store`.
     saved: HashMap<u32, u32>,
@@ -76,7 +76,7 @@ impl Snapshot {
             file,
             start,
             now: start,
-            locked_at: Instant::now(),
+            last_look: Instant::now(),
             journals: None,
             saved: HashMap::new(),
             store: TempFile::urgent(),
@@ -89,7 +89,7 @@ impl Snapshot {
         let is_unchanged = self.file.stamp() == Ok(self.start.stamp)
             && self.now == self.start
             && lock(&self.file, &mut thread::sleep).is_ok_and(|now| now == self.start);
-        self.locked_at = Instant::now();
+        self.last_look = Instant::now();
         is_unchanged
     }
 
@@ -128,7 +128,7 @@ impl Snapshot {
 
     /// After an error the lock is no longer held.
     pub fn give_way_if_due(&mut self) -> Result<(), Trouble> {
-        if self.locked_at.elapsed() < LONGEST_HOLD {
+        if self.last_look.elapsed() < LOOK_PERIOD {
             return Ok(());
         }
         self.give_way().inspect_err(|_| self.file.unlock())
@@ -136,6 +136,10 @@ impl Snapshot {
 
     fn give_way(&mut self) -> Result<(), Trouble> {
         self.check_not_overwritten()?;
+        if !self.file.is_writer_waiting() {
+            self.last_look = Instant::now();
+            return Ok(());
+        }
         let journals = self.journals.get_or_insert_with(|| SideFiles::watch(self.file.beside("-journal")));
         // While the lock was held, a journal can only have ended in a rollback.
         journals.start_afresh();
@@ -164,7 +168,7 @@ impl Snapshot {
         let loss = self.loss();
         let journals = self.journals.as_mut().ok_or(loss)?;
         let after = lock(&self.file, &mut |pause| journals.wait(pause))?;
-        self.locked_at = Instant::now();
+        self.last_look = Instant::now();
         ended.extend(journals.take_deleted().ok_or(loss)?);
         Ok(after)
     }
@@ -284,7 +288,8 @@ impl Snapshot {
     }
 
     fn is_in_time(&self) -> bool {
-        self.locked_at.elapsed() < LONGEST_SAVE
+        let time = self.last_look.elapsed();
+        time < LONGEST_SAVE || (time < 10 * LONGEST_SAVE && !self.file.is_writer_waiting())
     }
 
     fn loss(&self) -> Lost {
