@@ -225,10 +225,10 @@ fn huge_value(mut mcp: Mcp, sql: &str) {
 #[track_caller]
 fn without_buffering<T>(mcp: &mut Mcp, work: impl FnOnce(&mut Mcp) -> T) -> T {
     mcp.rows("SELECT 1");
-    let before = mcp.peak_kib();
+    let before = mcp.status("VmHWM");
     let outcome = work(mcp);
     mcp.rows("SELECT 1");
-    let grown = mcp.peak_kib().saturating_sub(before);
+    let grown = mcp.status("VmHWM").saturating_sub(before);
     assert!(grown < NOT_BUFFERED_KIB, "the server grew by {grown} KiB");
     outcome
 }

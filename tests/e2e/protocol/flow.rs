@@ -140,7 +140,8 @@ fn a_client_that_stops_reading_loses_nothing() {
     const HALF_OF_ALL_KIB: u64 = CALLS * 15;
     let mut mcp = with_limits(&format!("{NO_TIMEOUT}\nmax_cell_bytes = 40000"));
     mcp.rows("SELECT 1");
-    let before = mcp.peak_kib();
+    // Answers wait in the server itself. A second SQLite helper may start too, and is no part of that.
+    let before = mcp.status("VmHWM");
     let sql = "SELECT hex(zeroblob(15000))";
     let ids: Vec<u64> = (0..CALLS).map(|_| mcp.send_query(sql)).collect();
     wait_until("the server comes to rest", || {
@@ -148,7 +149,7 @@ fn a_client_that_stops_reading_loses_nothing() {
         thread::sleep(Duration::from_millis(500));
         mcp.cpu_ticks() == ticks
     });
-    let grown = mcp.peak_kib().saturating_sub(before);
+    let grown = mcp.status("VmHWM").saturating_sub(before);
     assert!(grown < HALF_OF_ALL_KIB, "unread answers piled up to {grown} KiB");
     let expected = format!(r#"[["{}"]]"#, "0".repeat(30000));
     for id in ids {
