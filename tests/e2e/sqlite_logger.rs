@@ -39,6 +39,7 @@ pub fn register(suite: &mut Suite) {
             nothing_is_held_or_left_behind_after_the_last_answer,
             a_full_answer_starts_again_on_a_large_schema,
             a_writer_that_reopens_at_once_is_read_from_a_copy,
+            a_write_that_was_rolled_back_leaves_no_trace_in_the_next_call,
             overlapping_reads_let_every_commit_pass,
             one_long_step_lets_every_commit_pass,
             a_journal_that_cannot_be_followed_is_read_from_a_copy,
@@ -205,6 +206,34 @@ fn a_writer_that_reopens_at_once_is_read_from_a_copy() {
             }
         });
     }
+}
+
+/// The file is then as it was, so the next call goes on with the same snapshot.
+fn a_write_that_was_rolled_back_leaves_no_trace_in_the_next_call() {
+    let folder = Scratch::new();
+    let file = folder.sqlite("log.db", "CREATE TABLE a AS SELECT 1 AS n; CREATE TABLE b AS SELECT 2 AS n");
+    let mut mcp = serve_with(&file, &format!("{PATIENT}\nmax_connections = 1"));
+    let pause = format!("({NUMBERS} SELECT max(i) FROM (SELECT i FROM n LIMIT 4000000))");
+    // Under an emulator, starting the helper would pass for a running query.
+    mcp.rows(&format!("SELECT n, {} FROM a", pause.replace("4000000", "9")));
+    let first = mcp.send_query(&format!("SELECT n, {pause} FROM a"));
+    let second = mcp.send_query(&format!("SELECT n, {pause}, (SELECT n FROM b) FROM a"));
+
+    wait_until_busy(&mcp);
+    let writer = Connection::open(&file).unwrap();
+    writer
+        .execute_batch("PRAGMA synchronous = OFF; PRAGMA busy_timeout = 0; BEGIN; UPDATE a SET n = 5")
+        .unwrap();
+    writer.execute_batch("COMMIT").unwrap_err();
+    // The writer still counts as waiting, and rowgate gives way to it meanwhile.
+    thread::sleep(Duration::from_millis(100));
+    writer.execute_batch("ROLLBACK; PRAGMA busy_timeout = 30000").unwrap();
+    assert_eq!(mcp.answer(first).rows(), "[[1,4000000]]");
+
+    wait_until_busy(&mcp);
+    writer.execute_batch("BEGIN; UPDATE b SET n = 20; UPDATE a SET n = 10; COMMIT").unwrap();
+    let rows = mcp.answer(second).rows();
+    assert!(["[[1,4000000,2]]", "[[10,4000000,20]]"].contains(&&*rows), "{rows}");
 }
 
 fn overlapping_reads_let_every_commit_pass() {

@@ -98,6 +98,7 @@ impl Snapshot {
         let outcome = self.check_not_overwritten();
         self.file.unlock();
         self.journals = None;
+        self.saved.clear();
         self.store = TempFile::urgent();
         outcome
     }
