@@ -11,6 +11,7 @@ mod process;
 mod temp_space;
 
 use std::ops::ControlFlow;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use async_trait::async_trait;
@@ -247,4 +248,8 @@ fn push_field(row: &mut Row<'_>, field: &Field<'_>) {
         Field::Blob(blob) => (Cell::Binary(blob.start), blob),
     };
     if value.start.len() < value.size { row.head(cell, value.size, " bytes") } else { row.cell(cell) }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

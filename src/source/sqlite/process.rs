@@ -2,11 +2,12 @@
 
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::process::{Child, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::Serialize;
 
+use super::locked;
 use super::message::{self, Call, LENGTH_BYTES, Reply, Settings, Work};
 use crate::error::{Error, Kind, Result, Step};
 use crate::os;
@@ -177,8 +178,4 @@ fn explain(status: io::Result<ExitStatus>) -> Error {
              chains of expressions, CTEs and views, or its patterns. Otherwise the machine ran out of memory"
         ),
     )
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

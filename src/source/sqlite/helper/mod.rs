@@ -27,13 +27,14 @@ mod vfs;
 mod view;
 mod write;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 use std::{panic, process};
 
 use self::database::Database;
 use self::write::OpenWrite;
+use super::locked;
 use super::message::{self, Call, Outcome, Work};
 use crate::error::Result;
 use crate::os;
@@ -154,8 +155,4 @@ impl State {
         }
         true
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

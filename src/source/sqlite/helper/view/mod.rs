@@ -1,8 +1,8 @@
 //! One unchanging state of a database file, for as long as a call reads it, while the program that writes it goes on.
 //!
 //! An ordinary SQLite reader gets that with locks, which make a writer wait, fail, or leave its rows behind when it
-//! rotates the file. A view holds fewer locks, and gives them up to a writer that waits. It notices when the file has moved on without it, and is
-//! then [`Lost`]: the call's answer is thrown away and the call runs again.
+//! rotates the file. A view holds fewer locks, and gives them up to a writer that waits. It notices when the file has
+//! moved on without it, and is then [`Lost`]: the call's answer is thrown away and the call runs again.
 //!
 //! | The file | Read through |
 //! |---|---|
