@@ -10,17 +10,24 @@ fn main() -> Result<(), env::VarError> {
     let is_unix = env::var_os("CARGO_CFG_UNIX").is_some();
     let is_listed = |name: &&str| !UNLISTED.contains(name) && (is_unix || *name != "mysql");
     let listed: Vec<_> = enabled.split_terminator(',').filter(is_listed).collect();
-    let features = if listed.is_empty() { "none".into() } else { listed.join(" ") };
+    let features = if listed.is_empty() {
+        "none".into()
+    } else {
+        listed.join(" ")
+    };
     println!("cargo::rustc-env=ROWGATE_FEATURES={features}");
     println!("cargo::rustc-env=ROWGATE_TARGET={}", env::var("TARGET")?);
     // Not every linker reads such a script, so it is left out for one of the user's choice.
-    let is_usual_linker =
-        env::var_os("RUSTC_LINKER").is_none() && !env::var("CARGO_ENCODED_RUSTFLAGS")?.contains("link");
+    let is_usual_linker = env::var_os("RUSTC_LINKER").is_none()
+        && !env::var("CARGO_ENCODED_RUSTFLAGS")?.contains("link");
     if env::var("TARGET")? == "x86_64-unknown-linux-gnu"
         && env::var("PROFILE")? == "release"
         && is_usual_linker
     {
-        println!("cargo::rustc-link-arg-bins=-T{}/src/layout.ld", env::var("CARGO_MANIFEST_DIR")?);
+        println!(
+            "cargo::rustc-link-arg-bins=-T{}/src/layout.ld",
+            env::var("CARGO_MANIFEST_DIR")?
+        );
     }
     println!("cargo::rerun-if-changed=src/layout.ld");
     Ok(())

@@ -14,7 +14,10 @@ const CP850: &str = "ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜø£�
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
     Web(&'static encoding_rs::Encoding),
-    Dos { name: &'static str, upper_half: &'static str },
+    Dos {
+        name: &'static str,
+        upper_half: &'static str,
+    },
 }
 
 impl Encoding {
@@ -24,19 +27,38 @@ impl Encoding {
     pub fn for_label(label: &str) -> Option<Self> {
         let label = label.trim().to_ascii_lowercase();
         let prefix = label.trim_end_matches(|c: char| c.is_ascii_digit());
-        if matches!(prefix.trim_end_matches(['-', '_', ' ']), "" | "cp" | "win" | "windows" | "dos" | "ibm") {
+        if matches!(
+            prefix.trim_end_matches(['-', '_', ' ']),
+            "" | "cp" | "win" | "windows" | "dos" | "ibm"
+        ) {
             return Self::for_code_page(label[prefix.len()..].parse().ok()?);
         }
-        let spellings = [label.replace('_', "-"), label.replace(['-', '_'], ""), label];
-        let known = spellings.iter().find_map(|it| encoding_rs::Encoding::for_label(it.as_bytes()))?;
+        let spellings = [
+            label.replace('_', "-"),
+            label.replace(['-', '_'], ""),
+            label,
+        ];
+        let known = spellings
+            .iter()
+            .find_map(|it| encoding_rs::Encoding::for_label(it.as_bytes()))?;
         known.is_ascii_compatible().then_some(Self::Web(known))
     }
 
     /// Takes Windows' number for it.
     pub fn for_code_page(number: u16) -> Option<Self> {
         let label = match number {
-            437 => return Some(Self::Dos { name: "cp437", upper_half: CP437 }),
-            850 => return Some(Self::Dos { name: "cp850", upper_half: CP850 }),
+            437 => {
+                return Some(Self::Dos {
+                    name: "cp437",
+                    upper_half: CP437,
+                });
+            }
+            850 => {
+                return Some(Self::Dos {
+                    name: "cp850",
+                    upper_half: CP850,
+                });
+            }
             866 => "ibm866",
             932 => "shift_jis",
             936 => "gbk",
@@ -67,7 +89,9 @@ impl Encoding {
             Self::Web(encoding) => encoding.decode_without_bom_handling(bytes),
             Self::Dos { upper_half, .. } => {
                 let letter = |&byte: &u8| {
-                    let upper = byte.checked_sub(128).and_then(|at| upper_half.chars().nth(at.into()));
+                    let upper = byte
+                        .checked_sub(128)
+                        .and_then(|at| upper_half.chars().nth(at.into()));
                     upper.unwrap_or(byte.into())
                 };
                 (bytes.iter().map(letter).collect(), false)
@@ -78,7 +102,9 @@ impl Encoding {
     /// Fails on a letter that this encoding lacks, since any stand-in for it could match other rows.
     pub fn encode(self, text: &str) -> Result<Cow<'_, [u8]>> {
         self.try_encode(text).ok_or_else(|| {
-            let missing = text.chars().find(|c| self.try_encode(c.encode_utf8(&mut [0; 4])).is_none());
+            let missing = text
+                .chars()
+                .find(|c| self.try_encode(c.encode_utf8(&mut [0; 4])).is_none());
             Error::invalid(format!(
                 "this source's encoding ({}) has no '{}', so no stored text holds it",
                 self.name(),
@@ -96,7 +122,10 @@ impl Encoding {
             Self::Dos { upper_half, .. } => {
                 let byte = |letter: char| match letter.is_ascii() {
                     true => Some(letter as u8),
-                    false => upper_half.chars().position(|it| it == letter).map(|at| at as u8 + 128),
+                    false => upper_half
+                        .chars()
+                        .position(|it| it == letter)
+                        .map(|at| at as u8 + 128),
                 };
                 text.chars().map(byte).collect()
             }
@@ -112,13 +141,23 @@ mod tests {
     fn an_encoding_is_known_by_the_names_that_databases_give_it() {
         for (labels, name) in [
             (&["UTF8", "utf-8", " 65001"][..], "UTF-8"),
-            (&["latin1", "Latin-1", "ISO8859_1", "WIN1252", "cp1252"], "windows-1252"),
-            (&["WIN1254", "windows-1254", "Windows_1254", "latin5", "1254"], "windows-1254"),
+            (
+                &["latin1", "Latin-1", "ISO8859_1", "WIN1252", "cp1252"],
+                "windows-1252",
+            ),
+            (
+                &["WIN1254", "windows-1254", "Windows_1254", "latin5", "1254"],
+                "windows-1254",
+            ),
             (&["cp850", "DOS850", "IBM850"], "cp850"),
             (&["SJIS", "shift_jis", "cp932"], "Shift_JIS"),
         ] {
             for label in labels {
-                assert_eq!(Encoding::for_label(label).map(Encoding::name), Some(name), "{label}");
+                assert_eq!(
+                    Encoding::for_label(label).map(Encoding::name),
+                    Some(name),
+                    "{label}"
+                );
             }
         }
         for label in ["", "cp", "cp99999", "utf-16", "iso-2022-jp", "klingon"] {
@@ -132,12 +171,24 @@ mod tests {
         for page in [437, 850].map(|number| Encoding::for_code_page(number).unwrap()) {
             assert_eq!(page.encode(&page.decode(&bytes).0).unwrap(), bytes);
         }
-        assert_eq!(Encoding::for_code_page(850).unwrap().decode(b"M\x81ller \x9b").0, "Müller ø");
+        assert_eq!(
+            Encoding::for_code_page(850)
+                .unwrap()
+                .decode(b"M\x81ller \x9b")
+                .0,
+            "Müller ø"
+        );
     }
 
     #[test]
     fn a_missing_letter_is_named() {
-        let error = Encoding::for_code_page(1252).unwrap().encode("Ayşe").unwrap_err();
-        assert!(error.message.contains("(windows-1252) has no 'ş'"), "{error}");
+        let error = Encoding::for_code_page(1252)
+            .unwrap()
+            .encode("Ayşe")
+            .unwrap_err();
+        assert!(
+            error.message.contains("(windows-1252) has no 'ş'"),
+            "{error}"
+        );
     }
 }

@@ -54,12 +54,20 @@ pub enum Step {
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), unknown_table: None, lead: String::new() }
+        Self {
+            kind,
+            message: message.into(),
+            unknown_table: None,
+            lead: String::new(),
+        }
     }
 
     /// Says what failed, and keeps the kind.
     pub fn after(self, lead: &str) -> Self {
-        Self { lead: format!("{lead}: {}", self.lead), ..self }
+        Self {
+            lead: format!("{lead}: {}", self.lead),
+            ..self
+        }
     }
 
     pub fn refused(message: impl Into<String>) -> Self {

@@ -30,7 +30,10 @@ struct Line {
 
 impl Slots {
     pub fn new(count: usize) -> Rc<Self> {
-        Rc::new(Self { free: Cell::new(count), lines: RefCell::default() })
+        Rc::new(Self {
+            free: Cell::new(count),
+            lines: RefCell::default(),
+        })
     }
 
     /// All callers without a name are one client.
@@ -50,7 +53,11 @@ impl Slots {
         if let Some(line) = lines.iter().find(|line| line.client == client) {
             return line.clone();
         }
-        let line = Rc::new(Line { client: client.into(), held: Cell::new(0), waiting: RefCell::default() });
+        let line = Rc::new(Line {
+            client: client.into(),
+            held: Cell::new(0),
+            waiting: RefCell::default(),
+        });
         lines.push(line.clone());
         line
     }
@@ -96,7 +103,9 @@ impl Line {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let Some((slots, holder)) = self.0.take() else { return };
+        let Some((slots, holder)) = self.0.take() else {
+            return;
+        };
         // This slot still counts against its holder, who has just had a turn.
         let next = slots.take_next();
         holder.held.set(holder.held.get() - 1);
@@ -120,13 +129,20 @@ mod tests {
         let slots = Slots::new(1);
         let held = block_on(slots.acquire(None));
         let mut line: Vec<_> = (0..4).map(|_| Box::pin(slots.acquire(None))).collect();
-        line.iter_mut().for_each(|waiter| assert!(block_on(poll_once(waiter)).is_none()));
+        line.iter_mut()
+            .for_each(|waiter| assert!(block_on(poll_once(waiter)).is_none()));
         // The first gives up before its turn, and the second after its turn has come.
         drop(line.remove(0));
         drop(held);
-        assert!(block_on(poll_once(slots.acquire(None))).is_none(), "a newcomer passed");
+        assert!(
+            block_on(poll_once(slots.acquire(None))).is_none(),
+            "a newcomer passed"
+        );
         drop(line.remove(0));
-        assert!(block_on(poll_once(&mut line[1])).is_none(), "the last passed the third");
+        assert!(
+            block_on(poll_once(&mut line[1])).is_none(),
+            "the last passed the third"
+        );
         assert!(block_on(poll_once(&mut line[0])).is_some());
         assert!(block_on(poll_once(&mut line[1])).is_some());
         let only = block_on(poll_once(slots.acquire(None)));
@@ -137,13 +153,16 @@ mod tests {
     fn order_of_service(count: usize, arrivals: &str) -> String {
         let slots = Slots::new(count);
         let clients = (0..arrivals.len()).map(|at| &arrivals[at..=at]);
-        let mut calls: Vec<_> =
-            clients.map(|client| (client, Box::pin(slots.acquire(Some(client))))).collect();
+        let mut calls: Vec<_> = clients
+            .map(|client| (client, Box::pin(slots.acquire(Some(client)))))
+            .collect();
         let mut running = VecDeque::new();
         let mut order = String::new();
         while !calls.is_empty() {
             calls.retain_mut(|(client, call)| {
-                let Some(slot) = block_on(poll_once(call)) else { return true };
+                let Some(slot) = block_on(poll_once(call)) else {
+                    return true;
+                };
                 running.push_back(slot);
                 order += client;
                 false

@@ -42,22 +42,35 @@ impl Check {
         if let Some(path) = &config.path {
             terminal::print(|out| writeln!(out, "config: {}", escape(&path.to_string_lossy())))?;
         }
-        let names: Vec<_> = config.sources.iter().map(|source| source.name.clone()).collect();
+        let names: Vec<_> = config
+            .sources
+            .iter()
+            .map(|source| source.name.clone())
+            .collect();
         // Sources that hang must not use up the time of those behind them.
         config.max_concurrent_calls = names.len().max(1);
 
         with_gateway(config, async |gateway| {
             if self.offline {
-                let relay = if gateway.config().relay.server.is_some() { "configured" } else { "none" };
-                return terminal::print(|out| writeln!(out, "sources: {}\nrelay: {relay}", names.len()));
+                let relay = if gateway.config().relay.server.is_some() {
+                    "configured"
+                } else {
+                    "none"
+                };
+                return terminal::print(|out| {
+                    writeln!(out, "sources: {}\nrelay: {relay}", names.len())
+                });
             }
             let inspections = names.iter().map(async |name| {
                 let call = gateway.begin("check");
                 let health = call.gateway().inspect(name).await;
                 report(name, &call.end(health).await, remedy)
             });
-            let (sources, relay) =
-                future::zip(runtime::join_all(inspections), check_relay(gateway.config())).await;
+            let (sources, relay) = future::zip(
+                runtime::join_all(inspections),
+                check_relay(gateway.config()),
+            )
+            .await;
             if let Some(problem) = gateway.audit_problem() {
                 return Err(Failure::Failed(problem));
             }
@@ -68,7 +81,10 @@ impl Check {
             match (failed, relay?) {
                 (0, false) => Ok(()),
                 (0, true) => Err(Failure::Failed("the relay failed".into())),
-                _ => Err(Failure::Failed(format!("{failed} of {} sources failed", names.len()))),
+                _ => Err(Failure::Failed(format!(
+                    "{failed} of {} sources failed",
+                    names.len()
+                ))),
             }
         })
         .unwrap_or_else(Failure::interrupted)
@@ -83,8 +99,18 @@ async fn check_relay(config: &Config) -> Result<bool, Failure> {
     #[cfg(feature = "relay")]
     let summary = async { relay::probe(&Relay::new(config)?).await }.await;
     #[cfg(not(feature = "relay"))]
-    let summary = Err(crate::error::Error::connect(Step::Config, "this build lacks the `relay` feature"));
-    report("relay", &summary.map(|summary| Health { summary, warnings: Vec::new() }), |_| None)
+    let summary = Err(crate::error::Error::connect(
+        Step::Config,
+        "this build lacks the `relay` feature",
+    ));
+    report(
+        "relay",
+        &summary.map(|summary| Health {
+            summary,
+            warnings: Vec::new(),
+        }),
+        |_| None,
+    )
 }
 
 /// Says whether it was a failure.
@@ -96,7 +122,10 @@ fn report(
     terminal::print(|out| match health {
         Ok(health) => {
             writeln!(out, "{name}: ok: {}", escape(&health.summary))?;
-            health.warnings.iter().try_for_each(|warning| writeln!(out, "  warning: {}", escape(warning)))
+            health
+                .warnings
+                .iter()
+                .try_for_each(|warning| writeln!(out, "  warning: {}", escape(warning)))
         }
         Err(error) => {
             let step = match error.kind {
@@ -114,12 +143,18 @@ fn report(
 /// Where to look, beyond what the driver's own message says.
 fn remedy(kind: Kind) -> Option<&'static str> {
     Some(match kind {
-        Kind::Connect(Step::Config) => "this source's DSN and the files and variables that it refers to",
-        Kind::Connect(Step::Dns) => "the host name in the DSN and this machine's DNS, or use an IP address",
+        Kind::Connect(Step::Config) => {
+            "this source's DSN and the files and variables that it refers to"
+        }
+        Kind::Connect(Step::Dns) => {
+            "the host name in the DSN and this machine's DNS, or use an IP address"
+        }
         Kind::Connect(Step::Tcp) => {
             "the host and port, that the server listens there, and any firewall between"
         }
-        Kind::Connect(Step::Tls) => "the TLS settings in the DSN, the CA file, and this machine's clock",
+        Kind::Connect(Step::Tls) => {
+            "the TLS settings in the DSN, the CA file, and this machine's clock"
+        }
         Kind::Connect(Step::Login) => {
             "the user and password, and that the server admits them from this machine"
         }

@@ -59,37 +59,52 @@ pub struct Connect {
 
 impl Connect {
     pub fn run(self) -> Outcome {
-        #[cfg_attr(not(feature = "http"), expect(unused_variables, reason = "only a listener needs it"))]
+        #[cfg_attr(
+            not(feature = "http"),
+            expect(unused_variables, reason = "only a listener needs it")
+        )]
         let load = |before: Option<&Config>| {
             let mut config = Config::load_for_relay(self.config.as_deref())?;
             let given = |flag: &Option<String>| flag.clone().filter(|text| !text.is_empty());
             let token = given(&self.token).map(|token| SecretSource::Literal(Secret::new(token)));
             let section = &mut config.relay;
-            section.server = given(&self.server).map(Secret::new).or(section.server.take());
+            section.server = given(&self.server)
+                .map(Secret::new)
+                .or(section.server.take());
             section.token = token.or(section.token.take());
             section.agent_id = given(&self.agent_id).or(section.agent_id.take());
             Relay::new(&config)?;
             match self.listen.as_deref() {
                 None => Ok(config),
                 #[cfg(feature = "http")]
-                address => super::listen::prepare(super::listen::Command::Connect, config, address, before),
+                address => {
+                    super::listen::prepare(super::listen::Command::Connect, config, address, before)
+                }
                 #[cfg(not(feature = "http"))]
-                _ => Err(crate::error::Error::invalid("--listen needs a build with the `http` feature")),
+                _ => Err(crate::error::Error::invalid(
+                    "--listen needs a build with the `http` feature",
+                )),
             }
         };
         let options = Options {
             max_attempts: self.max_reconnect,
             reconnect_delay: self.reconnect_delay.max(SHORTEST_DELAY),
-            command_timeout: self
-                .command_timeout
-                .map(|time| if time.is_zero() { LONGEST_COMMAND } else { time }),
+            command_timeout: self.command_timeout.map(|time| {
+                if time.is_zero() {
+                    LONGEST_COMMAND
+                } else {
+                    time
+                }
+            }),
             on_link: service::report_link,
         };
         unattended::run("relay", &load, async |live, stopped| {
             #[cfg(feature = "http")]
             let _monitoring = self.listen.is_some().then(|| monitor(live)).transpose()?;
             let _watchdog = service::report_ready();
-            relay::serve(live, &options, stopped).await.map_err(|error| Failure::Failed(error.to_string()))
+            relay::serve(live, &options, stopped)
+                .await
+                .map_err(|error| Failure::Failed(error.to_string()))
         })
     }
 }
@@ -103,6 +118,8 @@ fn monitor(live: &std::rc::Rc<crate::gateway::Live>) -> Result<smol::Task<()>, F
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
-    let duration = humantime::parse_duration(text).ok().filter(|duration| *duration <= LONGEST_COMMAND);
+    let duration = humantime::parse_duration(text)
+        .ok()
+        .filter(|duration| *duration <= LONGEST_COMMAND);
     duration.ok_or_else(|| "give a duration of up to 24h, such as 5s, 1m30s or 500ms".into())
 }

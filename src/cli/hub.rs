@@ -30,14 +30,18 @@ impl Hub {
     pub fn run(self) -> Outcome {
         let load = |before: Option<&Config>| {
             let config = Config::load_for_hub(&self.config)?;
-            let config = listen::prepare(listen::Command::Hub, config, self.listen.as_deref(), before)?;
+            let config =
+                listen::prepare(listen::Command::Hub, config, self.listen.as_deref(), before)?;
             make_room_for(config.hub.agents.len());
             Ok(config)
         };
         unattended::run("hub", &load, async |live, stopped| {
             let hub = Rc::new(hub::Hub::new(live));
             let (url, serving) = listen::start(live, hub.clone())?;
-            log::info!("the hub is at {url}/mcp, for {} agents", live.get().config().hub.agents.len());
+            log::info!(
+                "the hub is at {url}/mcp, for {} agents",
+                live.get().config().hub.agents.len()
+            );
             let _watchdog = service::report_ready();
             future::or(stopped, hub.follow_config()).await;
             drop(serving);
@@ -51,6 +55,8 @@ impl Hub {
 fn make_room_for(agents: usize) {
     let needed = agents as u64 + SPARE_DESCRIPTORS;
     if let Some(limit) = crate::os::raise_open_file_limit().filter(|&limit| limit < needed) {
-        log::warn!("this process may open {limit} files and needs {needed}; raise LimitNOFILE or ulimit -n");
+        log::warn!(
+            "this process may open {limit} files and needs {needed}; raise LimitNOFILE or ulimit -n"
+        );
     }
 }

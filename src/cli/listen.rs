@@ -36,7 +36,9 @@ pub fn prepare(
         None => check_exposure(&config)?,
     }
     if config.http.allow_anonymous && !address(&config)?.ip().is_loopback() {
-        return Err(Error::invalid("allow_anonymous in [http] works on loopback only; remove it"));
+        return Err(Error::invalid(
+            "allow_anonymous in [http] works on loopback only; remove it",
+        ));
     }
     config.http.admission = admission(command, &config, before)?;
     Ok(config)
@@ -47,12 +49,18 @@ pub fn start(live: &Rc<Live>, site: Rc<dyn Site>) -> Result<(String, Task<()>), 
     let address = address(live.get().config()).map_err(Failure::config)?;
     let failed = |error| Failure::Failed(format!("cannot listen on {address}: {error}"));
     let server = Server::bind(address, live, site).map_err(failed)?;
-    Ok((server.url().map_err(failed)?, runtime::spawn(server.serve())))
+    Ok((
+        server.url().map_err(failed)?,
+        runtime::spawn(server.serve()),
+    ))
 }
 
 fn refuse_another_port(before: &Config, now: &Config) -> Result<()> {
-    if before.http.listen != now.http.listen || before.http.tls.is_some() != now.http.tls.is_some() {
-        return Err(Error::invalid("changing listen, or turning TLS on or off, takes a restart"));
+    if before.http.listen != now.http.listen || before.http.tls.is_some() != now.http.tls.is_some()
+    {
+        return Err(Error::invalid(
+            "changing listen, or turning TLS on or off, takes a restart",
+        ));
     }
     Ok(())
 }
@@ -68,7 +76,9 @@ fn check_exposure(config: &Config) -> Result<()> {
         )));
     }
     if config.http.tls.is_none() {
-        log::warn!("tokens and rows cross the network unencrypted; set tls_cert and tls_key in [http]");
+        log::warn!(
+            "tokens and rows cross the network unencrypted; set tls_cert and tls_key in [http]"
+        );
     }
     Ok(())
 }
@@ -77,7 +87,9 @@ fn admission(command: Command, config: &Config, before: Option<&Config>) -> Resu
     if !config.clients.is_empty() {
         // As an error, it would fail the very reload that closes an open port.
         if config.http.allow_anonymous {
-            log::warn!("allow_anonymous has no effect beside [[clients]]: every request needs a token");
+            log::warn!(
+                "allow_anonymous has no effect beside [[clients]]: every request needs a token"
+            );
         }
         return Ok(Admission::Clients);
     }
@@ -118,8 +130,11 @@ fn address(config: &Config) -> Result<SocketAddr> {
         Ok(port) => vec![([127, 0, 0, 1], port).into()],
         Err(_) => text.to_socket_addrs().into_iter().flatten().collect(),
     };
-    let first = addresses.iter().find(|address| address.is_ipv4()).or(addresses.first());
-    first
-        .copied()
-        .ok_or_else(|| Error::invalid("listen must be a port, or an address such as 127.0.0.1:8080"))
+    let first = addresses
+        .iter()
+        .find(|address| address.is_ipv4())
+        .or(addresses.first());
+    first.copied().ok_or_else(|| {
+        Error::invalid("listen must be a port, or an address such as 127.0.0.1:8080")
+    })
 }

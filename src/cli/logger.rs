@@ -31,7 +31,9 @@ pub fn install() {
 pub fn configure(load: impl FnOnce() -> Result<Config>) -> Result<Config> {
     *output() = Output::Hold(Vec::new());
     let config = load();
-    let logging = config.as_ref().map_or(Logging::DEFAULT, |config| config.logging);
+    let logging = config
+        .as_ref()
+        .map_or(Logging::DEFAULT, |config| config.logging);
     apply(logging);
     config
 }
@@ -39,7 +41,8 @@ pub fn configure(load: impl FnOnce() -> Result<Config>) -> Result<Config> {
 pub fn apply(logging: Logging) {
     let level = level_from_variable().unwrap_or(logging.level);
     log::set_max_level(level);
-    if let Output::Hold(records) = std::mem::replace(&mut *output(), Output::Write(logging.format)) {
+    if let Output::Hold(records) = std::mem::replace(&mut *output(), Output::Write(logging.format))
+    {
         for (severity, message) in records.iter().filter(|(severity, _)| *severity <= level) {
             write(logging.format, *severity, message);
         }
@@ -85,7 +88,9 @@ fn output() -> MutexGuard<'static, Output> {
 }
 
 fn level_from_variable() -> Option<LevelFilter> {
-    let text = std::env::var(LEVEL_VARIABLE).ok().filter(|text| !text.trim().is_empty())?;
+    let text = std::env::var(LEVEL_VARIABLE)
+        .ok()
+        .filter(|text| !text.trim().is_empty())?;
     let level = text.trim().parse().ok();
     if level.is_none() {
         log::warn!("{LEVEL_VARIABLE} must be off, error, warn, info or debug; it is ignored");
@@ -122,7 +127,8 @@ fn line(format: LogFormat, level: Level, message: &str) -> String {
         LogFormat::Text => format!("rowgate: {level}: {message}\n"),
         LogFormat::Json => {
             // A box without a clock battery may start before 1970, which cannot be formatted.
-            let time = humantime::format_rfc3339_millis(SystemTime::now().max(SystemTime::UNIX_EPOCH));
+            let time =
+                humantime::format_rfc3339_millis(SystemTime::now().max(SystemTime::UNIX_EPOCH));
             let mut line = format!(r#"{{"time":"{time}","level":"{level}","message":"#);
             push_json_string(&mut line, &message);
             line + "}\n"

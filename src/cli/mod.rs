@@ -41,7 +41,10 @@ use crate::{os, runtime};
 pub fn main() -> ExitCode {
     os::survive_file_size_limit();
     #[cfg(feature = "sqlite")]
-    if std::env::args_os().skip(1).eq([crate::source::sqlite::HELPER_COMMAND]) {
+    if std::env::args_os()
+        .skip(1)
+        .eq([crate::source::sqlite::HELPER_COMMAND])
+    {
         crate::source::sqlite::run_helper();
     }
     logger::install();
@@ -57,7 +60,10 @@ pub fn main() -> ExitCode {
 
 /// Lets AI agents read databases over MCP without seeing a credential.
 #[derive(FromArgs)]
-#[argh(help_triggers("-h", "--help", "help"), example = "{command_name} serve demo:")]
+#[argh(
+    help_triggers("-h", "--help", "help"),
+    example = "{command_name} serve demo:"
+)]
 struct Rowgate {
     #[argh(subcommand)]
     command: Command,
@@ -176,12 +182,17 @@ fn with_signals<T>(
     let mut signals = signals(os::STOP_SIGNALS)?;
     let gateway = Gateway::new(config, "cli").map_err(Failure::config)?;
     runtime::block_on(async {
-        let outcome = work(&gateway, Box::pin(async move { drop(signals.next().await) })).await;
+        let outcome = work(
+            &gateway,
+            Box::pin(async move { drop(signals.next().await) }),
+        )
+        .await;
         gateway.close().await;
         outcome
     })
 }
 
 fn signals(kinds: &[Signal]) -> Result<Signals, Failure> {
-    Signals::new(kinds).map_err(|error| Failure::Failed(format!("cannot watch for signals: {error}")))
+    Signals::new(kinds)
+        .map_err(|error| Failure::Failed(format!("cannot watch for signals: {error}")))
 }

@@ -38,17 +38,28 @@ impl Query {
         let config = self.config_with_one_source()?;
         with_gateway(config, async |gateway| {
             let params = Params::default();
-            let query =
-                gateway::Query { sql: &self.sql, params, layout: Layout::Arrays, ..Default::default() };
+            let query = gateway::Query {
+                sql: &self.sql,
+                params,
+                layout: Layout::Arrays,
+                ..Default::default()
+            };
             let call = gateway.begin("query");
             let result = call.gateway().query(query).await;
-            let result = call.end(result).await.map_err(|error| Failure::Failed(error.to_string()))?;
+            let result = call
+                .end(result)
+                .await
+                .map_err(|error| Failure::Failed(error.to_string()))?;
             let (result, as_json) = (result.into_compact(), self.json);
             // On another thread, so that a signal is still heard while the pipe is full.
             smol::unblock(move || {
-                terminal::print(
-                    |out| if as_json { writeln!(out, "{result}") } else { table::write(out, &result) },
-                )
+                terminal::print(|out| {
+                    if as_json {
+                        writeln!(out, "{result}")
+                    } else {
+                        table::write(out, &result)
+                    }
+                })
             })
             .await
         })
@@ -60,16 +71,25 @@ impl Query {
         let (file, source) = (self.config.as_deref(), &self.source);
         let is_dsn = !is_source_name(source);
         let is_file = Path::new(source).is_file();
-        let as_dsn = if is_dsn || is_file { slice::from_ref(source) } else { &[] };
-        let mut config = logger::configure(|| Config::load(file, as_dsn)).map_err(|error| match file {
-            None if as_dsn.is_empty() => Failure::Usage(format!(
-                "{source} is not a file, and cannot be looked up as a source: {error}"
-            )),
-            _ => Failure::config(error),
-        })?;
+        let as_dsn = if is_dsn || is_file {
+            slice::from_ref(source)
+        } else {
+            &[]
+        };
+        let mut config =
+            logger::configure(|| Config::load(file, as_dsn)).map_err(|error| match file {
+                None if as_dsn.is_empty() => Failure::Usage(format!(
+                    "{source} is not a file, and cannot be looked up as a source: {error}"
+                )),
+                _ => Failure::config(error),
+            })?;
 
         let configured = config.sources.len() - as_dsn.len();
-        let index = config.sources.iter().take(configured).position(|it| it.name == *source);
+        let index = config
+            .sources
+            .iter()
+            .take(configured)
+            .position(|it| it.name == *source);
         match index.or((!as_dsn.is_empty()).then_some(configured)) {
             Some(index) => config.sources = vec![config.sources.swap_remove(index)],
             None => {

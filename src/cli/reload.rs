@@ -18,11 +18,16 @@ const MOST_LOOKS: usize = 50;
 
 pub async fn reload(live: &Live, load: Load<'_>) {
     let before = live.get();
-    let outcome = read(before.config(), load).await.and_then(|config| live.reload(config));
+    let outcome = read(before.config(), load)
+        .await
+        .and_then(|config| live.reload(config));
     let now = live.get();
     if let Err(error) = outcome {
         now.metrics().count(|figures| figures.reload_failed = true);
-        return log::error!("reload failed, so the old config stays in force: {}", error.message);
+        return log::error!(
+            "reload failed, so the old config stays in force: {}",
+            error.message
+        );
     }
     now.metrics().count(|figures| figures.reload_failed = false);
     // Under the old level, which the file may have lost too.
@@ -33,17 +38,28 @@ pub async fn reload(live: &Live, load: Load<'_>) {
 }
 
 async fn read(before: &Config, load: Load<'_>) -> Result<Config> {
-    let Some(path) = &before.path else { return load(Some(before)) };
+    let Some(path) = &before.path else {
+        return load(Some(before));
+    };
     let refusal = |problem: &str| Error::invalid(format!("{}: {problem}", path.display()));
-    wait_until_saved(path).await.map_err(|problem| refusal(&problem))?;
+    wait_until_saved(path)
+        .await
+        .map_err(|problem| refusal(&problem))?;
     let config = load(Some(before))?;
     if config.path != before.path {
-        return Err(refusal("the search now finds another file; changing to it takes a restart"));
+        return Err(refusal(
+            "the search now finds another file; changing to it takes a restart",
+        ));
     }
     if has_sources(before) && !has_sources(&config) {
-        return Err(refusal("it has no sources left; removing the last one takes a restart"));
+        return Err(refusal(
+            "it has no sources left; removing the last one takes a restart",
+        ));
     }
-    if let Some(loss) = safeguards::losses(before, &config).iter().find(|loss| loss.is_omitted) {
+    if let Some(loss) = safeguards::losses(before, &config)
+        .iter()
+        .find(|loss| loss.is_omitted)
+    {
         return Err(refusal(&format!(
             "it has lost {}, and may have been cut short; if you mean that, {} or restart",
             loss.what, loss.remedy
@@ -73,7 +89,11 @@ fn has_sources(config: &Config) -> bool {
 }
 
 fn warn_of_losses(before: &Config, now: &Config) {
-    for old in before.sources.iter().filter(|old| now.sources.iter().all(|new| new.name != old.name)) {
+    for old in before
+        .sources
+        .iter()
+        .filter(|old| now.sources.iter().all(|new| new.name != old.name))
+    {
         log::warn!("the reload removed the source {}", old.name);
     }
     for loss in safeguards::losses(before, now) {

@@ -17,14 +17,22 @@ use crate::transport::stdio;
 /// Serve the sources over MCP.
 #[derive(FromArgs)]
 #[argh(subcommand, name = "serve", help_triggers("-h", "--help", "help"))]
-#[argh(example = "{command_name} plant=postgresql://reader@db.example.test/plant /var/log/line4.db")]
+#[argh(
+    example = "{command_name} plant=postgresql://reader@db.example.test/plant /var/log/line4.db"
+)]
 pub struct Serve {
     /// the config file; without it and without a DSN, rowgate.toml or coremcp.yaml is searched for
     #[argh(option, short = 'c', arg_name = "FILE")]
     config: Option<PathBuf>,
 
     /// stdio (the default) or http
-    #[argh(option, short = 't', arg_name = "NAME", default = "Transport::Stdio", from_str_fn(transport))]
+    #[argh(
+        option,
+        short = 't',
+        arg_name = "NAME",
+        default = "Transport::Stdio",
+        from_str_fn(transport)
+    )]
     transport: Transport,
 
     /// the address to listen on, for -t http; or listen in [http], or else 127.0.0.1:8080
@@ -43,7 +51,8 @@ enum Transport {
 
 impl Serve {
     pub fn run(self) -> Outcome {
-        let load = |_: Option<&Config>| Config::load_for_serving(self.config.as_deref(), &self.dsns);
+        let load =
+            |_: Option<&Config>| Config::load_for_serving(self.config.as_deref(), &self.dsns);
         match self.transport {
             Transport::Stdio if self.listen.is_some() => {
                 Err(Failure::Usage("--listen goes with -t http".into()))
@@ -51,12 +60,17 @@ impl Serve {
             Transport::Stdio => over_stdio(&load, &|config| serving(config, "over stdio")),
             #[cfg(feature = "http")]
             Transport::Http => over_http(&|before| {
-                listen::prepare(listen::Command::Serve, load(before)?, self.listen.as_deref(), before)
+                listen::prepare(
+                    listen::Command::Serve,
+                    load(before)?,
+                    self.listen.as_deref(),
+                    before,
+                )
             }),
             #[cfg(not(feature = "http"))]
-            Transport::Http => {
-                Err(Failure::Usage("this build lacks the `http` feature; use -t stdio".into()))
-            }
+            Transport::Http => Err(Failure::Usage(
+                "this build lacks the `http` feature; use -t stdio".into(),
+            )),
         }
     }
 }
@@ -64,7 +78,8 @@ impl Serve {
 #[cfg(feature = "http")]
 fn over_http(load: Load<'_>) -> Outcome {
     unattended::run("http", load, async |live, stopped| {
-        let (url, _serving) = listen::start(live, std::rc::Rc::new(http::Plain { offers_mcp: true }))?;
+        let (url, _serving) =
+            listen::start(live, std::rc::Rc::new(http::Plain { offers_mcp: true }))?;
         log::info!("{}", serving(live.get().config(), &format!("at {url}/mcp")));
         let _watchdog = service::report_ready();
         stopped.await;
@@ -80,15 +95,30 @@ pub(super) fn over_stdio(load: Load<'_>, started: &dyn Fn(&Config) -> String) ->
             stopped.await;
             Ok(())
         };
-        future::or(served, stopped).await.map_err(|error| Failure::Failed(format!("stdio failed: {error}")))
+        future::or(served, stopped)
+            .await
+            .map_err(|error| Failure::Failed(format!("stdio failed: {error}")))
     })
 }
 
 fn serving(config: &Config, place: &str) -> String {
     let aliases = config.server.use_aliases.then_some("the aliases");
-    let names: Vec<_> = config.sources.iter().map(|source| &*source.name).chain(aliases).collect();
-    let origin = config.path.as_ref().map(|path| format!(" with {}", path.display())).unwrap_or_default();
-    let names = if names.is_empty() { "no source".into() } else { names.join(", ") };
+    let names: Vec<_> = config
+        .sources
+        .iter()
+        .map(|source| &*source.name)
+        .chain(aliases)
+        .collect();
+    let origin = config
+        .path
+        .as_ref()
+        .map(|path| format!(" with {}", path.display()))
+        .unwrap_or_default();
+    let names = if names.is_empty() {
+        "no source".into()
+    } else {
+        names.join(", ")
+    };
     format!("serving {names} {place}{origin}")
 }
 

@@ -17,7 +17,10 @@ pub fn write(out: &mut dyn Write, json: &str) -> io::Result<()> {
     let header: Vec<_> = result.columns.iter().map(|name| escape(name)).collect();
     let mut columns: Vec<_> = header
         .iter()
-        .map(|name| Column { width: name.width().min(MAX_COLUMN_WIDTH), numeric: true })
+        .map(|name| Column {
+            width: name.width().min(MAX_COLUMN_WIDTH),
+            numeric: true,
+        })
         .collect();
     // Each row is decoded once to measure it and once to print it, so that only one is held at a time.
     for row in &result.rows {
@@ -28,7 +31,10 @@ pub fn write(out: &mut dyn Write, json: &str) -> io::Result<()> {
     }
 
     write_row(out, &columns, &header)?;
-    let rules: Vec<_> = columns.iter().map(|column| "-".repeat(column.width)).collect();
+    let rules: Vec<_> = columns
+        .iter()
+        .map(|column| "-".repeat(column.width))
+        .collect();
     writeln!(out, "{}", rules.join("-+-"))?;
     for row in &result.rows {
         write_row(out, &columns, &cells(row)?)?;
@@ -41,7 +47,10 @@ pub fn write(out: &mut dyn Write, json: &str) -> io::Result<()> {
     if let Some(masked) = result.masked {
         writeln!(out, "masked values: {masked}")?;
     }
-    result.warnings.iter().try_for_each(|warning| writeln!(out, "warning: {}", escape(warning)))
+    result
+        .warnings
+        .iter()
+        .try_for_each(|warning| writeln!(out, "warning: {}", escape(warning)))
 }
 
 #[derive(Deserialize)]
@@ -65,9 +74,11 @@ fn cells(row: &RawValue) -> io::Result<Vec<String>> {
     let cells: Vec<&RawValue> = serde_json::from_str(row.get())?;
     let show = |cell: &RawValue| match cell.get() {
         "null" => "NULL".into(),
-        json if json.starts_with('"') => {
-            escape(serde_json::from_str::<String>(json).as_deref().unwrap_or(json))
-        }
+        json if json.starts_with('"') => escape(
+            serde_json::from_str::<String>(json)
+                .as_deref()
+                .unwrap_or(json),
+        ),
         json => escape(json),
     };
     Ok(cells.into_iter().map(show).collect())
@@ -97,10 +108,18 @@ mod tests {
 
     #[test]
     fn digits_and_embedded_json_are_untouched() {
-        let json = r#"{"columns":["n","j"],"rows":[[1.10,{"a":12345678901234567890.10}],[1e400,[null]]]}"#;
+        let json =
+            r#"{"columns":["n","j"],"rows":[[1.10,{"a":12345678901234567890.10}],[1e400,[null]]]}"#;
         let mut out = Vec::new();
         write(&mut out, json).unwrap();
         let lines: Vec<_> = str::from_utf8(&out).unwrap().lines().skip(2).collect();
-        assert_eq!(lines, [r#" 1.10 | {"a":12345678901234567890.10}"#, "1e400 | [null]", "(2 rows)"]);
+        assert_eq!(
+            lines,
+            [
+                r#" 1.10 | {"a":12345678901234567890.10}"#,
+                "1e400 | [null]",
+                "(2 rows)"
+            ]
+        );
     }
 }

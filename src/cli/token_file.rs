@@ -12,7 +12,8 @@ use crate::os;
 const MAX_FILE_BYTES: u64 = 1024;
 /// A token that someone put there must not be one that another user could guess.
 const SHORTEST_TOKEN: usize = 32;
-const REMEDY: &str = "set token_file in [http] to a place that this account can write, or add [[clients]]";
+const REMEDY: &str =
+    "set token_file in [http] to a place that this account can write, or add [[clients]]";
 
 /// Reads the token of this command, after making it if there is none. Gives its file too.
 pub fn read_or_make(config: &Config, command: &str) -> Result<(PathBuf, TokenHash)> {
@@ -31,10 +32,17 @@ fn places(config: &Config, command: &str) -> Vec<PathBuf> {
     // systemd sets it for a unit that has `StateDirectory=`.
     let state = env::var_os("STATE_DIRECTORY").and_then(|list| env::split_paths(&list).next());
     let own = config::user_folder().map(|folder| folder.join("rowgate"));
-    let beside_config =
-        config.path.as_ref().and_then(|file| Some(path::absolute(file).ok()?.parent()?.into()));
-    let folders = [state, own, beside_config].into_iter().flatten().filter(|folder| folder.is_absolute());
-    folders.map(|folder| folder.join(format!("{command}-http.token"))).collect()
+    let beside_config = config
+        .path
+        .as_ref()
+        .and_then(|file| Some(path::absolute(file).ok()?.parent()?.into()));
+    let folders = [state, own, beside_config]
+        .into_iter()
+        .flatten()
+        .filter(|folder| folder.is_absolute());
+    folders
+        .map(|folder| folder.join(format!("{command}-http.token")))
+        .collect()
 }
 
 fn make_in_first(places: &[PathBuf]) -> Result<&PathBuf> {
@@ -66,7 +74,8 @@ fn write_unless_present(path: &Path, token: &str) -> io::Result<()> {
 }
 
 fn read(path: &Path) -> Result<TokenHash> {
-    let refusal = |problem: &str| Error::invalid(format!("the token file {} {problem}", path.display()));
+    let refusal =
+        |problem: &str| Error::invalid(format!("the token file {} {problem}", path.display()));
     let unreadable = |error: io::Error| refusal(&format!("cannot be read: {error}"));
     let file = fs::metadata(path).map_err(unreadable)?;
     if !file.is_file() {

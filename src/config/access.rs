@@ -52,7 +52,9 @@ impl TokenHash {
     #[cfg(feature = "tls")]
     pub fn of(token: &str) -> Self {
         let mut hash = [0; 32];
-        hash.copy_from_slice(ring::digest::digest(&ring::digest::SHA256, token.as_bytes()).as_ref());
+        hash.copy_from_slice(
+            ring::digest::digest(&ring::digest::SHA256, token.as_bytes()).as_ref(),
+        );
         Self(hash)
     }
 
@@ -61,7 +63,9 @@ impl TokenHash {
         const KEY: &str = "token_sha256";
         let text = section.text(KEY)?.unwrap_or_default();
         section.reject_unknown()?;
-        let bytes = data_encoding::HEXLOWER_PERMISSIVE.decode(text.trim().as_bytes()).unwrap_or_default();
+        let bytes = data_encoding::HEXLOWER_PERMISSIVE
+            .decode(text.trim().as_bytes())
+            .unwrap_or_default();
         let problem = "must be the 64 hex digits that `rowgate token` prints, not the token itself";
         let hash = Self(bytes.try_into().map_err(|_| section.error(KEY, problem))?);
         if !taken.insert(hash) {
@@ -72,10 +76,16 @@ impl TokenHash {
 }
 
 pub fn read_http(mut section: Section<'_>, base_dir: &Path) -> Result<HttpConfig> {
-    let (certificate, key) = (section.path("tls_cert", base_dir)?, section.path("tls_key", base_dir)?);
+    let (certificate, key) = (
+        section.path("tls_cert", base_dir)?,
+        section.path("tls_key", base_dir)?,
+    );
     let mut words = |key| {
         let words = section.texts(key)?.unwrap_or_default();
-        Ok(words.iter().map(|word| word.trim_end_matches('/').to_lowercase()).collect::<Vec<_>>())
+        Ok(words
+            .iter()
+            .map(|word| word.trim_end_matches('/').to_lowercase())
+            .collect::<Vec<_>>())
     };
     let (allowed_origins, allowed_hosts) = (words("allowed_origins")?, words("allowed_hosts")?);
     let listen = section.trimmed_text("listen")?;
@@ -83,7 +93,9 @@ pub fn read_http(mut section: Section<'_>, base_dir: &Path) -> Result<HttpConfig
     let token_file = section.path("token_file", base_dir)?;
     section.reject_unknown()?;
     let is_origin = |origin: &String| {
-        origin.split_once("://").is_some_and(|(_, host)| !host.is_empty() && !host.contains(['/', '*']))
+        origin
+            .split_once("://")
+            .is_some_and(|(_, host)| !host.is_empty() && !host.contains(['/', '*']))
     };
     if !allowed_origins.iter().all(is_origin) {
         let problem = "takes origins such as https://app.example.test, with no path or wildcard";
@@ -93,7 +105,10 @@ pub fn read_http(mut section: Section<'_>, base_dir: &Path) -> Result<HttpConfig
         .iter()
         .any(|host| host.contains(['/', '*']) || (host.contains(':') && !host.ends_with(']')))
     {
-        return Err(section.error("allowed_hosts", "takes host names, with no scheme, port or wildcard"));
+        return Err(section.error(
+            "allowed_hosts",
+            "takes host names, with no scheme, port or wildcard",
+        ));
     }
     let tls = match (certificate, key) {
         (Some(_), None) => return Err(section.error("tls_cert", "needs tls_key beside it")),
@@ -101,27 +116,44 @@ pub fn read_http(mut section: Section<'_>, base_dir: &Path) -> Result<HttpConfig
         (certificate, key) => certificate.zip(key),
     };
     let admission = Admission::Clients;
-    Ok(HttpConfig { listen, tls, allowed_origins, allowed_hosts, allow_anonymous, token_file, admission })
+    Ok(HttpConfig {
+        listen,
+        tls,
+        allowed_origins,
+        allowed_hosts,
+        allow_anonymous,
+        token_file,
+        admission,
+    })
 }
 
-pub fn read_clients(sections: Vec<Section<'_>>, taken: &mut HashSet<TokenHash>) -> Result<Vec<Client>> {
+pub fn read_clients(
+    sections: Vec<Section<'_>>,
+    taken: &mut HashSet<TokenHash>,
+) -> Result<Vec<Client>> {
     let mut clients: Vec<Client> = Vec::new();
     for mut section in sections {
         let name = section.text("name")?.unwrap_or_default();
         let sources = section.texts("sources")?;
         let token = TokenHash::read(&mut section, taken)?;
         if name.trim().is_empty() || name.len() > LONGEST_NAME || name.contains(char::is_control) {
-            return Err(
-                section.error("name", &format!("must be 1 to {LONGEST_NAME} bytes of printable text"))
-            );
+            return Err(section.error(
+                "name",
+                &format!("must be 1 to {LONGEST_NAME} bytes of printable text"),
+            ));
         }
         if clients.iter().any(|client| client.name == name) {
             return Err(section.error("name", "another client has this name"));
         }
-        let problem = format!(r#"must list up to {MOST_PATTERNS} names or patterns; ["*"] is every source"#);
+        let problem =
+            format!(r#"must list up to {MOST_PATTERNS} names or patterns; ["*"] is every source"#);
         let sources = sources.filter(|patterns| patterns.len() <= MOST_PATTERNS);
         let sources = sources.ok_or_else(|| section.error("sources", &problem))?;
-        clients.push(Client { name, token, sources });
+        clients.push(Client {
+            name,
+            token,
+            sources,
+        });
     }
     Ok(clients)
 }

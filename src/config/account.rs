@@ -7,8 +7,10 @@ use super::{Credentials, Secret, SourceConfig};
 /// Engines whose accounts belong to the server. With the others, any part of the DSN may choose the account.
 const SERVER_WIDE: [&str; 4] = ["postgres", "mysql", "mssql", "firebird"];
 /// A setting with one of these in its name says where to log in, as whom, or with what proof.
-const LOGIN_WORDS: [&str; 12] =
-    ["host", "server", "source", "addr", "port", "socket", "user", "uid", "pass", "pwd", "cert", "key"];
+const LOGIN_WORDS: [&str; 12] = [
+    "host", "server", "source", "addr", "port", "socket", "user", "uid", "pass", "pwd", "cert",
+    "key",
+];
 
 /// Equal for credentials that one server would judge alike.
 #[derive(Clone, PartialEq, Eq)]
@@ -23,10 +25,18 @@ pub struct AccountKey {
 
 impl AccountKey {
     pub fn new(config: &SourceConfig, engine: &'static str, credentials: &Credentials) -> Self {
-        let parts = SERVER_WIDE.contains(&engine).then(|| login_parts(engine, credentials.dsn.reveal()));
+        let parts = SERVER_WIDE
+            .contains(&engine)
+            .then(|| login_parts(engine, credentials.dsn.reveal()));
         let whole_dsn = || (Vec::new(), vec![(String::new(), credentials.dsn.clone())]);
         let (hosts, settings) = parts.flatten().unwrap_or_else(whole_dsn);
-        Self { engine, is_trusted: config.trusted, hosts, settings, password: credentials.password.clone() }
+        Self {
+            engine,
+            is_trusted: config.trusted,
+            hosts,
+            settings,
+            password: credentials.password.clone(),
+        }
     }
 }
 
@@ -34,7 +44,14 @@ impl AccountKey {
 fn login_parts(engine: &str, dsn: &str) -> Option<(Vec<Host>, Pairs)> {
     let (hosts, mut settings) = match Form::of(dsn) {
         Form::Url(_) => {
-            let Url { user, password, hosts, path, mut query, .. } = Url::parse(dsn).ok()?;
+            let Url {
+                user,
+                password,
+                hosts,
+                path,
+                mut query,
+                ..
+            } = Url::parse(dsn).ok()?;
             query.extend(user.map(|user| ("user".into(), Secret::new(user))));
             query.extend(password.map(|password| ("password".into(), password)));
             // SQL Server's path names an instance, which has accounts of its own.
@@ -67,10 +84,22 @@ mod tests {
     fn the_database_and_other_options_do_not_count() {
         for [first, second] in [
             ["mysql://u:p@h/erp", "mariadb://u:p@h/mes?ssl-mode=required"],
-            ["postgres://u:p@h/erp", "postgres://h/mes?user=u&password=p&application_name=x"],
-            ["host=h user=u password=p dbname=erp", "host=h dbname=mes user=u password=p"],
-            ["sqlserver://u:p@h?database=erp", "sqlserver://u:p@h?database=mes"],
-            ["Server=h;UID=u;PWD=p;Initial Catalog=erp", "server=h;uid=u;pwd=p;database=mes"],
+            [
+                "postgres://u:p@h/erp",
+                "postgres://h/mes?user=u&password=p&application_name=x",
+            ],
+            [
+                "host=h user=u password=p dbname=erp",
+                "host=h dbname=mes user=u password=p",
+            ],
+            [
+                "sqlserver://u:p@h?database=erp",
+                "sqlserver://u:p@h?database=mes",
+            ],
+            [
+                "Server=h;UID=u;PWD=p;Initial Catalog=erp",
+                "server=h;uid=u;pwd=p;database=mes",
+            ],
             ["firebird://u:p@h/erp", "firebird://u:p@h//var/db/mes.fdb"],
             ["oracle://u:p@h/erp", "oracle://u:p@h/erp"],
         ] {

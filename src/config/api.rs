@@ -24,14 +24,22 @@ impl ApiKeys {
         let named = [
             ("apiKey", api_key),
             ("specURL", spec_url.map(Secret::new)),
-            ("timeout", timeout.map(|seconds| Secret::new(seconds.to_string()))),
+            (
+                "timeout",
+                timeout.map(|seconds| Secret::new(seconds.to_string())),
+            ),
         ];
-        let mut parameters: Pairs =
-            named.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
+        let mut parameters: Pairs = named
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+            .collect();
         for (name, value) in section.section("headers")?.into_texts()? {
             parameters.push((format!("header_{name}"), Secret::new(value)));
         }
-        Ok(Self { base_url, parameters })
+        Ok(Self {
+            base_url,
+            parameters,
+        })
     }
 
     pub fn are_absent(&self) -> bool {
@@ -42,14 +50,17 @@ impl ApiKeys {
     pub fn into_dsn(self, engine: &str) -> Result<Secret, &'static str> {
         let base_url = self.base_url.ok_or("is missing; give base_url, or a dsn")?;
         let (scheme, address) = split_scheme(base_url.trim()).unwrap_or(("", base_url.trim()));
-        if !(scheme.is_empty() || is_web_scheme(scheme)) || address.is_empty() || address.starts_with('/') {
+        if !(scheme.is_empty() || is_web_scheme(scheme))
+            || address.is_empty()
+            || address.starts_with('/')
+        {
             return Err("must be an http or https URL, such as https://api.example.test/v2");
         }
         if address.contains(['?', '#']) {
             return Err("must end before any ? or #; give a key through api_key or headers");
         }
-        let scheme =
-            (!scheme.is_empty()).then(|| ("scheme".into(), Secret::new(scheme.to_ascii_lowercase())));
+        let scheme = (!scheme.is_empty())
+            .then(|| ("scheme".into(), Secret::new(scheme.to_ascii_lowercase())));
         let mut dsn = format!("{engine}://{address}");
         for (index, (name, value)) in scheme.into_iter().chain(self.parameters).enumerate() {
             dsn.push(if index == 0 { '?' } else { '&' });
@@ -62,7 +73,9 @@ impl ApiKeys {
 }
 
 pub fn is_web_scheme(scheme: &str) -> bool {
-    ["http", "https"].iter().any(|web| web.eq_ignore_ascii_case(scheme))
+    ["http", "https"]
+        .iter()
+        .any(|web| web.eq_ignore_ascii_case(scheme))
 }
 
 #[cfg(test)]
@@ -74,7 +87,8 @@ mod tests {
     use crate::config::{Result, SecretSource, SourceConfig, keys};
 
     fn source(keys: &str) -> Result<SourceConfig> {
-        let root = Format::Toml.parse(Path::new(""), &format!("[[sources]]\nname = 'a'\n{keys}"))?;
+        let root =
+            Format::Toml.parse(Path::new(""), &format!("[[sources]]\nname = 'a'\n{keys}"))?;
         Ok(keys::read(None, Format::Toml, root)?.0.sources.remove(0))
     }
 
@@ -84,9 +98,15 @@ mod tests {
                     spec_url = 'https://h/s?a=b'\nheaders = { X-Line = 'İzmir & co' }";
         let credentials = source(keys).unwrap().credentials("rest").unwrap();
         let url = Url::parse(credentials.dsn.reveal()).unwrap();
-        assert_eq!((&*url.scheme, url.hosts[0].port, &*url.path), ("rest", Some(81), "v2"));
-        let query: Vec<_> =
-            url.query.iter().map(|(key, value)| format!("{key} {}", value.reveal())).collect();
+        assert_eq!(
+            (&*url.scheme, url.hosts[0].port, &*url.path),
+            ("rest", Some(81), "v2")
+        );
+        let query: Vec<_> = url
+            .query
+            .iter()
+            .map(|(key, value)| format!("{key} {}", value.reveal()))
+            .collect();
         let expected = [
             "scheme http",
             "apiKey k+&= /@%41",
@@ -95,7 +115,10 @@ mod tests {
             "header_X-Line İzmir & co",
         ];
         assert_eq!(query, expected);
-        assert_eq!(credentials.redact("k+&= /@%41, İzmir & co"), "***REDACTED***, ***REDACTED***");
+        assert_eq!(
+            credentials.redact("k+&= /@%41, İzmir & co"),
+            "***REDACTED***, ***REDACTED***"
+        );
     }
 
     #[test]
@@ -109,9 +132,15 @@ mod tests {
         for (keys, expected) in [
             ("dsn = 'rest://h'\napi_key = 'k'", "without a dsn"),
             ("base_url = 'https://h'", "give rest or graphql"),
-            ("type = 'rest'\nbase_url = 'https://h?key=k'", "before any ?"),
+            (
+                "type = 'rest'\nbase_url = 'https://h?key=k'",
+                "before any ?",
+            ),
         ] {
-            assert!(source(keys).unwrap_err().message.contains(expected), "{keys}");
+            assert!(
+                source(keys).unwrap_err().message.contains(expected),
+                "{keys}"
+            );
         }
     }
 }

@@ -13,20 +13,32 @@ use crate::error::{Error, Result};
 const SETTINGS: &str = "host hostaddr port dbname user password passfile service options application_name \
                         connect_timeout sslmode sslrootcert sslcert sslkey server database";
 
-pub fn add_sources(sources: &mut Vec<SourceConfig>, arguments: &[String], defaults: &Defaults) -> Result<()> {
-    let arguments: Vec<_> = arguments.iter().map(|argument| split_name(argument)).collect::<Result<_>>()?;
+pub fn add_sources(
+    sources: &mut Vec<SourceConfig>,
+    arguments: &[String],
+    defaults: &Defaults,
+) -> Result<()> {
+    let arguments: Vec<_> = arguments
+        .iter()
+        .map(|argument| split_name(argument))
+        .collect::<Result<_>>()?;
     let is_lone_setting = |dsn: &str| Form::of(dsn) == Form::Libpq && !dsn.contains(' ');
     if arguments.len() > 1 && arguments.iter().any(|(_, dsn)| is_lone_setting(dsn)) {
-        return Err(Error::invalid("put a key=value DSN in quotes, as one argument: 'host=db dbname=plant'"));
+        return Err(Error::invalid(
+            "put a key=value DSN in quotes, as one argument: 'host=db dbname=plant'",
+        ));
     }
 
     for (index, &(name, dsn)) in arguments.iter().enumerate() {
-        let engine = engine::identify(None, dsn)
-            .map_err(|problem| Error::invalid(format!("DSN {} on the command line: {problem}", index + 1)))?;
+        let engine = engine::identify(None, dsn).map_err(|problem| {
+            Error::invalid(format!("DSN {} on the command line: {problem}", index + 1))
+        })?;
         let exists = |name: &str| sources.iter().any(|source| source.name == name);
         let name = match name {
             Some(name) if exists(name) => {
-                return Err(Error::invalid(format!("two sources are named {name}; rename one")));
+                return Err(Error::invalid(format!(
+                    "two sources are named {name}; rename one"
+                )));
             }
             Some(name) => name.to_owned(),
             None => {
@@ -47,10 +59,17 @@ pub fn add_sources(sources: &mut Vec<SourceConfig>, arguments: &[String], defaul
 
 /// `NAME=` counts only before a URL or a path, so that `host=db dbname=plant` stays whole.
 fn split_name(argument: &str) -> Result<(Option<&str>, &str)> {
-    let Some((name, dsn)) = argument.split_once('=').filter(|(name, _)| is_source_name(name)) else {
+    let Some((name, dsn)) = argument
+        .split_once('=')
+        .filter(|(name, _)| is_source_name(name))
+    else {
         return Ok((None, argument));
     };
-    let is_setting = |key: &str| SETTINGS.split(' ').any(|setting| setting.eq_ignore_ascii_case(key));
+    let is_setting = |key: &str| {
+        SETTINGS
+            .split(' ')
+            .any(|setting| setting.eq_ignore_ascii_case(key))
+    };
     let form = Form::of(dsn);
     match form {
         Form::Url(_) if form.engine().is_some() => Ok((Some(name), dsn)),
@@ -60,7 +79,9 @@ fn split_name(argument: &str) -> Result<(Option<&str>, &str)> {
         )),
         Form::Libpq | Form::Ado => Ok((None, argument)),
         // Such as `search_path=a,b password=c`, of which no part may become a path.
-        Form::Sqlite | Form::Unknown if dsn.contains('=') && dsn.contains([' ', ';']) => Ok((None, argument)),
+        Form::Sqlite | Form::Unknown if dsn.contains('=') && dsn.contains([' ', ';']) => {
+            Ok((None, argument))
+        }
         Form::Url(_) | Form::Sqlite | Form::Unknown => Ok((Some(name), dsn)),
     }
 }
@@ -68,19 +89,29 @@ fn split_name(argument: &str) -> Result<(Option<&str>, &str)> {
 fn database_name(dsn: &str, engine: &str) -> Option<String> {
     let dsn = dsn.trim();
     let in_settings = |settings: Pairs| {
-        let names_database = |key: &str| ["dbname", "database"].contains(&&*key.to_ascii_lowercase());
-        settings.iter().rfind(|(key, _)| names_database(key)).map(|(_, name)| name.reveal().to_owned())
+        let names_database =
+            |key: &str| ["dbname", "database"].contains(&&*key.to_ascii_lowercase());
+        settings
+            .iter()
+            .rfind(|(key, _)| names_database(key))
+            .map(|(_, name)| name.reveal().to_owned())
     };
     match (engine, Form::of(dsn)) {
         ("sqlite", _) => {
-            let path = dsn.split('?').next()?.rsplit(':').find(|part| !part.is_empty())?;
+            let path = dsn
+                .split('?')
+                .next()?
+                .rsplit(':')
+                .find(|part| !part.is_empty())?;
             Some(Path::new(path).file_stem()?.to_str()?.to_owned())
         }
         (_, Form::Libpq) => in_settings(dsn::key_values(dsn).ok()?),
         (_, Form::Ado) => in_settings(dsn::ado_settings(dsn)),
         // The path of an API may hold a token.
         ("rest" | "graphql" | "dummy", _) => None,
-        _ => Url::parse(dsn).ok().map(|url| in_settings(url.query).unwrap_or(url.path)),
+        _ => Url::parse(dsn)
+            .ok()
+            .map(|url| in_settings(url.query).unwrap_or(url.path)),
     }
 }
 
@@ -89,9 +120,16 @@ mod tests {
     use crate::config::Config;
 
     fn names(arguments: &[&str]) -> Result<Vec<String>, String> {
-        let arguments: Vec<_> = arguments.iter().map(|&argument| argument.to_owned()).collect();
+        let arguments: Vec<_> = arguments
+            .iter()
+            .map(|&argument| argument.to_owned())
+            .collect();
         let config = Config::load(None, &arguments).map_err(|error| error.message)?;
-        Ok(config.sources.iter().map(|it| format!("{} {}", it.name, it.engine_name().unwrap())).collect())
+        Ok(config
+            .sources
+            .iter()
+            .map(|it| format!("{} {}", it.name, it.engine_name().unwrap()))
+            .collect())
     }
 
     #[test]
@@ -121,13 +159,29 @@ mod tests {
     fn default_names_give_way_and_given_names_must_differ() {
         let named = names(&["a/log.db", "b/log.db", "log=c.db"]).unwrap();
         assert_eq!(named, ["log-2 sqlite", "log-3 sqlite", "log sqlite"]);
-        assert!(names(&["a=x.db", "a=y.db"]).unwrap_err().contains("two sources are named a"));
+        assert!(
+            names(&["a=x.db", "a=y.db"])
+                .unwrap_err()
+                .contains("two sources are named a")
+        );
     }
 
     #[test]
     fn likely_slips_are_explained() {
-        assert!(names(&["host=db", "dbname=plant"]).unwrap_err().contains("in quotes"));
-        assert!(names(&["mes=host=db dbname=plant"]).unwrap_err().contains("NAME="));
-        assert!(names(&["demo:", "mes=u:p@h/db"]).unwrap_err().starts_with("DSN 2 "));
+        assert!(
+            names(&["host=db", "dbname=plant"])
+                .unwrap_err()
+                .contains("in quotes")
+        );
+        assert!(
+            names(&["mes=host=db dbname=plant"])
+                .unwrap_err()
+                .contains("NAME=")
+        );
+        assert!(
+            names(&["demo:", "mes=u:p@h/db"])
+                .unwrap_err()
+                .starts_with("DSN 2 ")
+        );
     }
 }

@@ -76,7 +76,11 @@ impl Declared<'_> {
             };
             let Some(source) = sources.iter().find(is_meant) else {
                 let names: Vec<_> = sources.iter().map(|source| &*source.name).collect();
-                let problem = format!("{} must name one of the sources: {}", tool.name, names.join(", "));
+                let problem = format!(
+                    "{} must name one of the sources: {}",
+                    tool.name,
+                    names.join(", ")
+                );
                 if !self.skipped_a_source {
                     return Err(section.error("source", &problem));
                 }
@@ -84,7 +88,13 @@ impl Declared<'_> {
                 continue;
             };
             tool.source.clone_from(&source.name);
-            tool.inputs = Trial { tool: &tool, source, section: &section, parameters: &parameters }.run()?;
+            tool.inputs = Trial {
+                tool: &tool,
+                source,
+                section: &section,
+                parameters: &parameters,
+            }
+            .run()?;
             tools.push(tool);
         }
         Ok(tools)
@@ -92,12 +102,18 @@ impl Declared<'_> {
 }
 
 fn check_name(name: &str, earlier: &[CustomTool]) -> Result<(), String> {
-    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+    let is_plain = name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
     let lower = name.to_ascii_lowercase();
     if name.is_empty() || name.len() > MAX_NAME_BYTES || !is_plain {
-        Err(format!("must be a word of up to {MAX_NAME_BYTES} ASCII letters, digits, _, - and ."))
+        Err(format!(
+            "must be a word of up to {MAX_NAME_BYTES} ASCII letters, digits, _, - and ."
+        ))
     } else if BUILT_IN.contains(&&*lower) || lower.starts_with(BUILT_IN_PREFIX) {
-        Err(format!("{name} is kept for a built-in tool, as is {BUILT_IN_PREFIX}*; choose another name"))
+        Err(format!(
+            "{name} is kept for a built-in tool, as is {BUILT_IN_PREFIX}*; choose another name"
+        ))
     } else if earlier.iter().any(|tool| tool.name == name) {
         Err(format!("another tool is already named {name}"))
     } else {
@@ -115,10 +131,16 @@ fn read_input(section: &mut Section<'_>, earlier: &[Input]) -> Result<Input> {
     };
     section.reject_unknown()?;
     if !Input::is_name(&input.name) {
-        return Err(section.error("name", "must be a letter or _, and then letters, digits, _, - and ."));
+        return Err(section.error(
+            "name",
+            "must be a letter or _, and then letters, digits, _, - and .",
+        ));
     }
     if earlier.iter().any(|other| other.name == input.name) {
-        return Err(section.error("name", &format!("another parameter is already named {}", input.name)));
+        return Err(section.error(
+            "name",
+            &format!("another parameter is already named {}", input.name),
+        ));
     }
     Ok(input)
 }
@@ -135,26 +157,37 @@ impl Trial<'_> {
     /// Gives the inputs as their places narrow them.
     fn run(&self) -> Result<Vec<Input>> {
         if self.tool.query.trim().is_empty() {
-            return Err(self.section.error("query", "is missing; give one statement that reads"));
+            return Err(self
+                .section
+                .error("query", "is missing; give one statement that reads"));
         }
         // A DSN behind a reference may not be there yet. Each call then checks the template in full.
         let Ok(engine) = self.source.engine_name() else {
-            let trials = DIALECTS.iter().map(|&(_, dialect)| self.in_dialect(dialect));
+            let trials = DIALECTS
+                .iter()
+                .map(|&(_, dialect)| self.in_dialect(dialect));
             return trials
                 .reduce(|first, other| first.or_else(|error| other.or(Err(error))))
                 .unwrap_or(Ok(Vec::new()));
         };
         match dialect_of(engine) {
             Some(dialect) => self.in_dialect(dialect),
-            None => {
-                Err(self.section.error("source", &format!("is a {engine} source; name one that takes SQL")))
-            }
+            None => Err(self.section.error(
+                "source",
+                &format!("is a {engine} source; name one that takes SQL"),
+            )),
         }
     }
 
     fn in_dialect(&self, dialect: Dialect) -> Result<Vec<Input>> {
-        let Self { tool, source, section, parameters } = self;
-        let located = |section: &Section, key, error| section.error(key, &format!("{}: {error}", tool.name));
+        let Self {
+            tool,
+            source,
+            section,
+            parameters,
+        } = self;
+        let located =
+            |section: &Section, key, error| section.error(key, &format!("{}: {error}", tool.name));
         let template = Template::parse(dialect, &tool.query, &tool.inputs)
             .map_err(|error| located(section, "query", error))?;
         let attempt = |template: &Template, given: &[Option<&str>]| {
@@ -169,7 +202,8 @@ impl Trial<'_> {
             if !usage.is_used {
                 log::warn!(
                     "{}",
-                    parameters[index].error("name", &format!("the query has no {{{{{}}}}}", input.name))
+                    parameters[index]
+                        .error("name", &format!("the query has no {{{{{}}}}}", input.name))
                 );
             }
             input.required |= usage.narrowed.is_some();
@@ -187,9 +221,14 @@ impl Trial<'_> {
         let template = Template::parse(dialect, &tool.query, &inputs)
             .map_err(|error| located(section, "query", error))?;
         attempt(&template, &samples).map_err(|error| located(section, "query", error))?;
-        for (index, _) in inputs.iter().enumerate().filter(|(_, input)| input.default.is_some()) {
+        for (index, _) in inputs
+            .iter()
+            .enumerate()
+            .filter(|(_, input)| input.default.is_some())
+        {
             let sample = samples[index].take();
-            attempt(&template, &samples).map_err(|error| located(&parameters[index], "default", error))?;
+            attempt(&template, &samples)
+                .map_err(|error| located(&parameters[index], "default", error))?;
             samples[index] = sample;
         }
         Ok(inputs)
@@ -197,5 +236,8 @@ impl Trial<'_> {
 }
 
 pub fn dialect_of(engine: &str) -> Option<Dialect> {
-    DIALECTS.iter().find(|(name, _)| *name == engine).map(|&(_, dialect)| dialect)
+    DIALECTS
+        .iter()
+        .find(|(name, _)| *name == engine)
+        .map(|&(_, dialect)| dialect)
 }

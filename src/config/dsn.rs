@@ -37,8 +37,8 @@ const ESCAPE_ADVICE: &str = "in a password or name, write / as %2F, ? as %3F, @ 
 impl Url {
     /// A password may hold an unescaped `@`, `:` or `#`; a DSN has no fragment.
     pub fn parse(dsn: &str) -> Result<Self> {
-        let (scheme, rest) =
-            split_scheme(dsn.trim()).ok_or_else(|| malformed("it does not start with a scheme and ://"))?;
+        let (scheme, rest) = split_scheme(dsn.trim())
+            .ok_or_else(|| malformed("it does not start with a scheme and ://"))?;
         let scheme = scheme.to_ascii_lowercase();
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
@@ -46,17 +46,25 @@ impl Url {
         // Reading on would take a piece of the password for the host, and show it in an error.
         let stray_at = path.contains('@') || raw_pairs(query).any(|(key, _)| key.contains('@'));
         if stray_at && authority.contains(':') {
-            return Err(malformed(&format!("it has an @ after the host; {ESCAPE_ADVICE}")));
+            return Err(malformed(&format!(
+                "it has an @ after the host; {ESCAPE_ADVICE}"
+            )));
         }
 
         let (account, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) = account.split_once(':').unwrap_or((account, ""));
         // libpq alone keeps a `+` in the query.
-        let plus = if scheme.starts_with("postgres") { "+" } else { " " };
+        let plus = if scheme.starts_with("postgres") {
+            "+"
+        } else {
+            " "
+        };
         let decode_query = |text: &str| decode(&text.replace('+', plus));
         Ok(Self {
             user: Some(decode(user)?).filter(|user| !user.is_empty()),
-            password: Some(decode(password)?).filter(|password| !password.is_empty()).map(Secret::new),
+            password: Some(decode(password)?)
+                .filter(|password| !password.is_empty())
+                .map(Secret::new),
             hosts: match hosts {
                 "" => Vec::new(),
                 _ => hosts.split(',').map(Host::parse).collect::<Result<_>>()?,
@@ -64,7 +72,8 @@ impl Url {
             path: decode(path)?,
             query: raw_pairs(query)
                 .map(|(key, value)| {
-                    let value = value.ok_or_else(|| malformed("a parameter after the ? has no ="))?;
+                    let value =
+                        value.ok_or_else(|| malformed("a parameter after the ? has no ="))?;
                     Ok((decode_query(key)?, Secret::new(decode_query(value)?)))
                 })
                 .collect::<Result<_>>()?,
@@ -79,7 +88,11 @@ impl Host {
             Some(bracketed) => match bracketed.split_once(']') {
                 Some((address, "")) => (address, ""),
                 Some((address, rest)) if rest.starts_with(':') => (address, &rest[1..]),
-                _ => return Err(malformed("write an IPv6 address as [ADDRESS] or [ADDRESS]:PORT")),
+                _ => {
+                    return Err(malformed(
+                        "write an IPv6 address as [ADDRESS] or [ADDRESS]:PORT",
+                    ));
+                }
             },
             None => text.split_once(':').unwrap_or((text, "")),
         };
@@ -92,7 +105,10 @@ impl Host {
                 )));
             }
         };
-        Ok(Self { name: decode(name)?, port })
+        Ok(Self {
+            name: decode(name)?,
+            port,
+        })
     }
 }
 
@@ -100,7 +116,9 @@ impl Host {
 pub fn split_scheme(dsn: &str) -> Option<(&str, &str)> {
     dsn.split_once("://").filter(|(scheme, _)| {
         scheme.starts_with(|c: char| c.is_ascii_alphabetic())
-            && scheme.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '+' | '-' | '.'))
+            && scheme
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || matches!(c, '+' | '-' | '.'))
     })
 }
 
@@ -114,7 +132,9 @@ pub fn key_values(dsn: &str) -> Result<Pairs> {
             .split_once('=')
             .map(|(key, value)| (key.trim_ascii_end(), value.trim_ascii_start()))
             .filter(|(key, _)| !key.is_empty() && !key.contains(is_space))
-            .ok_or_else(|| malformed("expected key=value; put a value with spaces in single quotes"))?;
+            .ok_or_else(|| {
+                malformed("expected key=value; put a value with spaces in single quotes")
+            })?;
         let quoted = value.starts_with('\'');
         let mut chars = value[usize::from(quoted)..].chars();
         let mut text = String::new();
@@ -157,23 +177,31 @@ pub fn ado_settings(dsn: &str) -> Pairs {
             text.push(c);
         }
         let key = key.rsplit(';').next().unwrap_or(key).trim();
-        pairs.push((key.to_owned(), Secret::new(if quoted { &text } else { text.trim_end() })));
+        pairs.push((
+            key.to_owned(),
+            Secret::new(if quoted { &text } else { text.trim_end() }),
+        ));
         rest = chars.as_str();
     }
     pairs
 }
 
 fn raw_pairs(query: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
-    query.split('&').filter(|pair| !pair.is_empty()).map(|pair| match pair.split_once('=') {
-        Some((key, value)) => (key, Some(value)),
-        None => (pair, None),
-    })
+    query
+        .split('&')
+        .filter(|pair| !pair.is_empty())
+        .map(|pair| match pair.split_once('=') {
+            Some((key, value)) => (key, Some(value)),
+            None => (pair, None),
+        })
 }
 
 fn decode(text: &str) -> Result<String> {
     match percent_decode_str(text).decode_utf8() {
         Ok(decoded) if !decoded.contains('\0') => Ok(decoded.into_owned()),
-        _ => Err(malformed("a % escape gives a NUL or is not UTF-8; write a literal % as %25")),
+        _ => Err(malformed(
+            "a % escape gives a NUL or is not UTF-8; write a literal % as %25",
+        )),
     }
 }
 
@@ -186,42 +214,67 @@ mod tests {
     use super::*;
 
     fn host(name: &str, port: Option<u16>) -> Host {
-        Host { name: name.into(), port }
+        Host {
+            name: name.into(),
+            port,
+        }
     }
 
     fn pairs(list: &[(&str, &str)]) -> Pairs {
-        list.iter().map(|(key, value)| ((*key).to_owned(), Secret::new(*value))).collect()
+        list.iter()
+            .map(|(key, value)| ((*key).to_owned(), Secret::new(*value)))
+            .collect()
     }
 
     #[test]
     fn splits_every_part_of_a_url() {
-        let url = Url::parse("PostgreSQL://m%C3%BCller:a%2Fb@one:5433,[::1]:6,%2Frun/my%20db?a=1+2&user=x@y");
+        let url = Url::parse(
+            "PostgreSQL://m%C3%BCller:a%2Fb@one:5433,[::1]:6,%2Frun/my%20db?a=1+2&user=x@y",
+        );
         let expected = Url {
             scheme: "postgresql".into(),
             user: Some("müller".into()),
             password: Some(Secret::new("a/b")),
-            hosts: vec![host("one", Some(5433)), host("::1", Some(6)), host("/run", None)],
+            hosts: vec![
+                host("one", Some(5433)),
+                host("::1", Some(6)),
+                host("/run", None),
+            ],
             path: "my db".into(),
             query: pairs(&[("a", "1+2"), ("user", "x@y")]),
         };
         assert_eq!(url.unwrap(), expected);
         assert_eq!(Url::parse("postgres:///db").unwrap().hosts, []);
-        assert_eq!(Url::parse("sqlserver://h?app+name=a%2Bb").unwrap().query, pairs(&[("app name", "a+b")]));
+        assert_eq!(
+            Url::parse("sqlserver://h?app+name=a%2Bb").unwrap().query,
+            pairs(&[("app name", "a+b")])
+        );
     }
 
     #[test]
     fn forgives_unescaped_characters_in_a_password() {
-        for password in ["p@ss", "p#ss", "p:ss", "100%sure", "@@", "[x]", "a,b", "a b"] {
+        for password in [
+            "p@ss", "p#ss", "p:ss", "100%sure", "@@", "[x]", "a,b", "a b",
+        ] {
             let url = Url::parse(&format!("postgres://u:{password}@db/plant")).unwrap();
-            assert_eq!((url.password, url.hosts), (Some(Secret::new(password)), vec![host("db", None)]));
+            assert_eq!(
+                (url.password, url.hosts),
+                (Some(Secret::new(password)), vec![host("db", None)])
+            );
         }
     }
 
     #[test]
     fn errors_never_quote_the_dsn() {
-        for rest in
-            ["u:zq/zq@h/d", "u:1/zq@h", "u:a@zq/zq@h", "u:zq?zq@h", "u:a@zq?zq@h", "u:zq", "u:zq%ff@h"]
-        {
+        for rest in [
+            "u:zq/zq@h/d",
+            "u:1/zq@h",
+            "u:a@zq/zq@h",
+            "u:zq?zq@h",
+            "u:a@zq?zq@h",
+            "u:zq",
+            "u:zq%ff@h",
+        ] {
             let error = Url::parse(&format!("postgres://{rest}")).unwrap_err();
             assert!(!error.message.contains("zq"), "{error}");
         }
@@ -233,15 +286,27 @@ mod tests {
     #[test]
     fn splits_sql_server_strings() {
         let parsed = ado_settings("odbc:Server = db ;; User Id=me;pwd={a;}}=b};app='it''s';port=");
-        let expected = [("Server", "db"), ("User Id", "me"), ("pwd", "a;}=b"), ("app", "it's"), ("port", "")];
+        let expected = [
+            ("Server", "db"),
+            ("User Id", "me"),
+            ("pwd", "a;}=b"),
+            ("app", "it's"),
+            ("port", ""),
+        ];
         assert_eq!(parsed, pairs(&expected));
     }
 
     #[test]
     fn splits_libpq_strings() {
-        let parsed = key_values(" host = db\tpassword='it\\'s a=b' options=a\\ b user='' port=\n").unwrap();
-        let expected =
-            [("host", "db"), ("password", "it's a=b"), ("options", "a b"), ("user", ""), ("port", "")];
+        let parsed =
+            key_values(" host = db\tpassword='it\\'s a=b' options=a\\ b user='' port=\n").unwrap();
+        let expected = [
+            ("host", "db"),
+            ("password", "it's a=b"),
+            ("options", "a b"),
+            ("user", ""),
+            ("port", ""),
+        ];
         assert_eq!(parsed, pairs(&expected));
     }
 }

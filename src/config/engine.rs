@@ -38,7 +38,9 @@ impl<'a> Form<'a> {
         if let Some((scheme, _)) = split_scheme(dsn) {
             return Self::Url(scheme);
         }
-        let prefix = dsn.split_once(':').and_then(|(prefix, _)| canonical(prefix));
+        let prefix = dsn
+            .split_once(':')
+            .and_then(|(prefix, _)| canonical(prefix));
         if dsn.starts_with(['/', '.', '~'])
             || std::path::Path::new(dsn).is_absolute()
             || prefix == Some("sqlite")
@@ -46,13 +48,16 @@ impl<'a> Form<'a> {
             return Self::Sqlite;
         }
         let names_server = |setting| {
-            key_of(setting).is_some_and(|key| ["server", "data source"].contains(&&*key.to_ascii_lowercase()))
+            key_of(setting)
+                .is_some_and(|key| ["server", "data source"].contains(&&*key.to_ascii_lowercase()))
         };
         match key_of(dsn) {
             _ if dsn.starts_with("odbc:") => Self::Ado,
             Some(_) if dsn.split(';').any(names_server) => Self::Ado,
             Some(_) => Self::Libpq,
-            None if dsn.is_empty() || dsn.contains(['@', '=']) || dsn.contains(":/") => Self::Unknown,
+            None if dsn.is_empty() || dsn.contains(['@', '=']) || dsn.contains(":/") => {
+                Self::Unknown
+            }
             None => Self::Sqlite,
         }
     }
@@ -80,23 +85,29 @@ pub fn identify(declared: Option<&str>, dsn: &str) -> Result<&'static str, Strin
         (Some("dummy"), _) => Ok("dummy"),
         (Some(declared), Some(implied)) if declared == implied => Ok(declared),
         (Some(declared), Some(implied)) if declared == "sqlite" || matches!(form, Form::Url(_)) => {
-            Err(format!("the DSN is for {implied}, but type says {declared}; mend it, or leave type out"))
+            Err(format!(
+                "the DSN is for {implied}, but type says {declared}; mend it, or leave type out"
+            ))
         }
         (Some(declared), _) if declared != "sqlite" => Ok(declared),
         (None, Some(implied)) => Ok(implied),
-        _ if matches!(form, Form::Url(_)) => {
-            Err(format!("the DSN has an unknown scheme; use one of {}", all_names()))
-        }
-        _ => Err("the DSN is neither a URL such as postgresql://user@host/db nor key=value settings; \
+        _ if matches!(form, Form::Url(_)) => Err(format!(
+            "the DSN has an unknown scheme; use one of {}",
+            all_names()
+        )),
+        _ => Err(
+            "the DSN is neither a URL such as postgresql://user@host/db nor key=value settings; \
                   if it is a file, write sqlite:PATH"
-            .into()),
+                .into(),
+        ),
     }
 }
 
 /// Refuses what editors and shells leave in a DSN. Read as it stands, it would name another host or file.
 fn check_for_debris(dsn: &str, form: Form<'_>) -> Result<(), String> {
     let has_control = |text: &str| text.trim().contains(char::is_control);
-    let is_url = |text: &str| split_scheme(text).is_some_and(|(scheme, _)| canonical(scheme).is_some());
+    let is_url =
+        |text: &str| split_scheme(text).is_some_and(|(scheme, _)| canonical(scheme).is_some());
     let is_assignment = dsn.split_once('=').is_some_and(|(key, value)| {
         key.trim() != "password" && is_url(value.trim_start().trim_start_matches(is_quote))
     });
@@ -110,7 +121,9 @@ fn check_for_debris(dsn: &str, form: Form<'_>) -> Result<(), String> {
     } else if form == Form::Libpq && is_assignment {
         "the DSN starts with NAME=; leave only the URL".into()
     } else if is_broken {
-        format!("the DSN has several lines or a control character; keep it on one line{BACKSLASH_ADVICE}")
+        format!(
+            "the DSN has several lines or a control character; keep it on one line{BACKSLASH_ADVICE}"
+        )
     } else if form != Form::Sqlite && dsn.contains(ODD_SPACES) {
         "the DSN has a no-break space or an invisible character; type it again".into()
     } else {
@@ -120,16 +133,27 @@ fn check_for_debris(dsn: &str, form: Form<'_>) -> Result<(), String> {
 
 fn canonical(name: &str) -> Option<&'static str> {
     let name = name.to_ascii_lowercase();
-    ENGINES.iter().find(|(engine, others)| *engine == name || others.contains(&&*name)).map(|entry| entry.0)
+    ENGINES
+        .iter()
+        .find(|(engine, others)| *engine == name || others.contains(&&*name))
+        .map(|entry| entry.0)
 }
 
 fn all_names() -> String {
-    ENGINES.iter().map(|entry| entry.0).collect::<Vec<_>>().join(", ")
+    ENGINES
+        .iter()
+        .map(|entry| entry.0)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn key_of(setting: &str) -> Option<&str> {
     let key = setting.split_once('=')?.0.trim();
-    (!key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == ' ')).then_some(key)
+    (!key.is_empty()
+        && key
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == ' '))
+    .then_some(key)
 }
 
 #[cfg(test)]
@@ -141,10 +165,28 @@ mod tests {
         let cases: &[(&str, &[&str])] = &[
             (
                 "sqlite",
-                &["demo:", "plant.db", "/srv/a=b@c.db", "sqlite:a@b.db", "sqlite:///x", "file:/x?mode=ro"],
+                &[
+                    "demo:",
+                    "plant.db",
+                    "/srv/a=b@c.db",
+                    "sqlite:a@b.db",
+                    "sqlite:///x",
+                    "file:/x?mode=ro",
+                ],
             ),
-            ("postgres", &["postgres://h", " PostgreSQL://h", "host=/run dbname=x", "password = a;b host=h"]),
-            ("mssql", &["sqlserver://h", "User Id=u; Server=h", "odbc:server=h"]),
+            (
+                "postgres",
+                &[
+                    "postgres://h",
+                    " PostgreSQL://h",
+                    "host=/run dbname=x",
+                    "password = a;b host=h",
+                ],
+            ),
+            (
+                "mssql",
+                &["sqlserver://h", "User Id=u; Server=h", "odbc:server=h"],
+            ),
             ("dummy", &["dummy://x"]),
             ("mysql", &["mysql://h", "mariadb://h"]),
             ("mongodb", &["mongodb://h", "mongodb+srv://h"]),
@@ -160,11 +202,19 @@ mod tests {
 
     #[test]
     fn a_mistyped_dsn_is_never_taken_for_a_path() {
-        for dsn in
-            ["postgres:/u:zq@h", "u:zq@h/db", "u/zq@h", "jdbc:postgresql://h?password=zq", "zq://h", ""]
-        {
+        for dsn in [
+            "postgres:/u:zq@h",
+            "u:zq@h/db",
+            "u/zq@h",
+            "jdbc:postgresql://h?password=zq",
+            "zq://h",
+            "",
+        ] {
             for declared in [None, Some("sqlite")] {
-                assert!(!identify(declared, dsn).unwrap_err().contains("zq"), "{dsn}");
+                assert!(
+                    !identify(declared, dsn).unwrap_err().contains("zq"),
+                    "{dsn}"
+                );
             }
         }
         assert!(identify(Some("sqlite"), "host=h password=zq").is_err());

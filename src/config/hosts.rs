@@ -22,16 +22,21 @@ pub struct Network {
 impl AllowedHost {
     pub fn parse(text: &str) -> Option<Self> {
         let is_name = text.contains(|c: char| c.is_ascii_alphabetic())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        Network::parse(text).map(Self::Network).or_else(|| is_name.then(|| Self::Name(text.into())))
+            && text
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        Network::parse(text)
+            .map(Self::Network)
+            .or_else(|| is_name.then(|| Self::Name(text.into())))
     }
 }
 
 impl Network {
     /// `192.0.2.7`, `192.0.2.0/24` or `2001:db8::/32`
     pub fn parse(text: &str) -> Option<Self> {
-        let (address, prefix) =
-            text.split_once('/').map_or((text, None), |(address, bits)| (address, Some(bits)));
+        let (address, prefix) = text
+            .split_once('/')
+            .map_or((text, None), |(address, bits)| (address, Some(bits)));
         let address: IpAddr = address.parse().ok()?;
         let width = if address.is_ipv4() { 32 } else { 128 };
         let prefix = prefix.map_or(Some(width), |bits| bits.parse().ok())?;
@@ -57,8 +62,11 @@ mod tests {
 
     #[test]
     fn a_network_holds_its_addresses_in_any_spelling() {
-        let holds =
-            |network, address: &str| Network::parse(network).unwrap().contains(address.parse().unwrap());
+        let holds = |network, address: &str| {
+            Network::parse(network)
+                .unwrap()
+                .contains(address.parse().unwrap())
+        };
         assert!(holds("192.0.2.0/25", "192.0.2.127") && !holds("192.0.2.0/25", "192.0.2.128"));
         assert!(holds("192.0.2.7", "::ffff:192.0.2.7") && !holds("192.0.2.7", "192.0.2.6"));
         assert!(holds("2001:db8::/32", "2001:db8::1") && !holds("::/0", "::ffff:192.0.2.7"));

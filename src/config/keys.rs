@@ -12,8 +12,8 @@ use super::safeguards::Stated;
 use super::section::Section;
 use super::tree::{Format, Table};
 use super::{
-    Config, Limits, LogFormat, Logging, PiiPattern, ResultFormat, Secret, SecretSource, Server, SourceConfig,
-    TempConfig, access, audit, hub, relay, sources, temp,
+    Config, Limits, LogFormat, Logging, PiiPattern, ResultFormat, Secret, SecretSource, Server,
+    SourceConfig, TempConfig, access, audit, hub, relay, sources, temp,
 };
 use crate::error::Result;
 
@@ -54,7 +54,11 @@ pub fn read(found: Option<&Found>, format: Format, root: Table) -> Result<(Confi
         }
         security.discard("temp_dir", ONLY_IF_TRUSTED)?;
     }
-    let (relay, http, audit) = (root.section("relay")?, root.section("http")?, root.section("audit")?);
+    let (relay, http, audit) = (
+        root.section("relay")?,
+        root.section("http")?,
+        root.section("audit")?,
+    );
     let (clients, hub) = (root.sections("clients")?, root.section("hub")?);
     root.reject_unknown()?;
     stated.add(None, Stated::keys_of(&security));
@@ -65,14 +69,22 @@ pub fn read(found: Option<&Found>, format: Format, root: Table) -> Result<(Confi
 
     let mut tokens = HashSet::new();
     let temp = temp::read(&mut security, base_dir)?;
-    let defaults = Defaults { temp, ..Defaults::default() }.refined(&mut security)?;
+    let defaults = Defaults {
+        temp,
+        ..Defaults::default()
+    }
+    .refined(&mut security)?;
     let mut config = Config {
         path: path.map(Path::to_owned),
         server: read_server(server, is_trusted)?,
         logging: read_logging(logging)?,
         limits: defaults.limits,
-        max_request_bytes: security.number("max_request_bytes", 1024..=MAX_BYTES)?.unwrap_or(1 << 20),
-        max_concurrent_calls: security.number("max_concurrent_calls", 1..=256)?.unwrap_or(4),
+        max_request_bytes: security
+            .number("max_request_bytes", 1024..=MAX_BYTES)?
+            .unwrap_or(1 << 20),
+        max_concurrent_calls: security
+            .number("max_concurrent_calls", 1..=256)?
+            .unwrap_or(4),
         pii_patterns: read_patterns(security.sections("pii_patterns")?)?,
         sources: Vec::new(),
         custom_tools: Vec::new(),
@@ -96,14 +108,20 @@ pub fn read(found: Option<&Found>, format: Format, root: Table) -> Result<(Confi
         sources::add(&mut config, section, base_dir)?;
     }
     if listed > 0 && config.sources.is_empty() {
-        return Err(root.error("sources", "every one was skipped; mend what the warnings name"));
+        return Err(root.error(
+            "sources",
+            "every one was skipped; mend what the warnings name",
+        ));
     }
     for source in &mut config.sources {
         source.trusted = is_trusted;
     }
     sources::warn_of_public_secrets(file, &config.sources);
     warn_of_idle_masking(&config, &defaults);
-    let tools = Declared { sections: tools, skipped_a_source: config.sources.len() < listed };
+    let tools = Declared {
+        sections: tools,
+        skipped_a_source: config.sources.len() < listed,
+    };
     Ok((config, tools))
 }
 
@@ -128,15 +146,23 @@ impl Defaults {
             max_result_bytes: section
                 .number("max_result_bytes", 1024..=MAX_BYTES)?
                 .unwrap_or(base.max_result_bytes),
-            max_cell_bytes: section.number("max_cell_bytes", 16..=MAX_BYTES)?.unwrap_or(base.max_cell_bytes),
-            max_row_bytes: section.number("max_row_bytes", 1024..=MAX_BYTES)?.unwrap_or(base.max_row_bytes),
+            max_cell_bytes: section
+                .number("max_cell_bytes", 16..=MAX_BYTES)?
+                .unwrap_or(base.max_cell_bytes),
+            max_row_bytes: section
+                .number("max_row_bytes", 1024..=MAX_BYTES)?
+                .unwrap_or(base.max_row_bytes),
             max_schema_bytes: section
                 .number("max_schema_bytes", 1 << 20..=MAX_BYTES)?
                 .unwrap_or(base.max_schema_bytes),
-            query_timeout: section.duration("query_timeout")?.unwrap_or(base.query_timeout),
+            query_timeout: section
+                .duration("query_timeout")?
+                .unwrap_or(base.query_timeout),
         };
 
-        let enable_pii_masking = section.flag("enable_pii_masking")?.unwrap_or(self.enable_pii_masking);
+        let enable_pii_masking = section
+            .flag("enable_pii_masking")?
+            .unwrap_or(self.enable_pii_masking);
         let added = section.texts("blocked_keywords")?.unwrap_or_default();
         let words = self.blocked_keywords.iter().cloned().chain(added);
         Ok(Self {
@@ -150,14 +176,25 @@ impl Defaults {
 }
 
 fn read_server(mut section: Section<'_>, is_trusted: bool) -> Result<Server> {
-    let usual_format = if section.is_yaml() { ResultFormat::Objects } else { ResultFormat::Compact };
+    let usual_format = if section.is_yaml() {
+        ResultFormat::Objects
+    } else {
+        ResultFormat::Compact
+    };
     let server = Server {
-        name: section.filled_text("name")?.unwrap_or_else(|| env!("CARGO_PKG_NAME").into()),
-        version: section.filled_text("version")?.unwrap_or_else(|| env!("CARGO_PKG_VERSION").into()),
+        name: section
+            .filled_text("name")?
+            .unwrap_or_else(|| env!("CARGO_PKG_NAME").into()),
+        version: section
+            .filled_text("version")?
+            .unwrap_or_else(|| env!("CARGO_PKG_VERSION").into()),
         result_format: section
             .choice(
                 "result_format",
-                &[("compact", ResultFormat::Compact), ("objects", ResultFormat::Objects)],
+                &[
+                    ("compact", ResultFormat::Compact),
+                    ("objects", ResultFormat::Objects),
+                ],
             )?
             .unwrap_or(usual_format),
         use_aliases: section.flag("use_aliases")?.unwrap_or_default(),
@@ -167,7 +204,10 @@ fn read_server(mut section: Section<'_>, is_trusted: bool) -> Result<Server> {
         return Err(section.error("use_aliases", ONLY_IF_TRUSTED));
     }
     if server.use_aliases && !cfg!(feature = "sqlite") {
-        return Err(section.error("use_aliases", "needs a build that has the cargo feature `sqlite`"));
+        return Err(section.error(
+            "use_aliases",
+            "needs a build that has the cargo feature `sqlite`",
+        ));
     }
     // As in CoreMCP, only the command line picks the transport.
     if section.is_yaml() {
@@ -188,8 +228,14 @@ fn read_logging(mut section: Section<'_>) -> Result<Logging> {
         ("debug", LevelFilter::Debug),
     ];
     let level = section.choice("level", &levels);
-    let format = section.choice("format", &[("text", LogFormat::Text), ("json", LogFormat::Json)]);
-    for error in [level.as_ref().err(), format.as_ref().err()].into_iter().flatten() {
+    let format = section.choice(
+        "format",
+        &[("text", LogFormat::Text), ("json", LogFormat::Json)],
+    );
+    for error in [level.as_ref().err(), format.as_ref().err()]
+        .into_iter()
+        .flatten()
+    {
         section.tolerate(error.clone(), "; using the default")?;
     }
     section.reject_unknown()?;
@@ -203,9 +249,13 @@ fn read_logging(mut section: Section<'_>) -> Result<Logging> {
 fn read_patterns(sections: Vec<Section<'_>>) -> Result<Option<Vec<PiiPattern>>> {
     let mut patterns = Vec::new();
     for (index, mut section) in sections.into_iter().enumerate() {
-        let name = section.text("name")?.unwrap_or_else(|| format!("#{}", index + 1));
+        let name = section
+            .text("name")?
+            .unwrap_or_else(|| format!("#{}", index + 1));
         let pattern = section.text("pattern")?.unwrap_or_default();
-        let replacement = section.text("replacement")?.filter(|text| !(text.is_empty() && section.is_yaml()));
+        let replacement = section
+            .text("replacement")?
+            .filter(|text| !(text.is_empty() && section.is_yaml()));
         let replacement = replacement.unwrap_or_else(|| "***MASKED***".into());
         let enabled = section.flag("enabled")?;
         section.reject_unknown()?;
@@ -217,18 +267,32 @@ fn read_patterns(sections: Vec<Section<'_>>) -> Result<Option<Vec<PiiPattern>>> 
         }
         // In double quotes TOML reads `\b` as a backspace, and the pattern would never match.
         if pattern.contains('\u{8}') {
-            return Err(section.error("pattern", r"has \b inside double quotes; put it in 'single quotes'"));
+            return Err(section.error(
+                "pattern",
+                r"has \b inside double quotes; put it in 'single quotes'",
+            ));
         }
         if let Err(error) = regex_lite::Regex::new(&pattern) {
-            return Err(section.error("pattern", &format!("is not a valid regular expression: {error}")));
+            return Err(section.error(
+                "pattern",
+                &format!("is not a valid regular expression: {error}"),
+            ));
         }
-        patterns.push(PiiPattern { name, pattern, replacement });
+        patterns.push(PiiPattern {
+            name,
+            pattern,
+            replacement,
+        });
     }
     Ok(Some(patterns).filter(|patterns| !patterns.is_empty()))
 }
 
 fn warn_of_idle_masking(config: &Config, defaults: &Defaults) {
-    let masks = defaults.enable_pii_masking || config.sources.iter().any(|source| source.enable_pii_masking);
+    let masks = defaults.enable_pii_masking
+        || config
+            .sources
+            .iter()
+            .any(|source| source.enable_pii_masking);
     if config.pii_patterns.is_some() && !masks {
         log::warn!("nothing is masked: pii_patterns need enable_pii_masking = true");
     }

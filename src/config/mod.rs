@@ -207,7 +207,11 @@ enum WithoutSources {
 impl Config {
     /// Reads `file` and adds a source for each `[NAME=]DSN`. Given neither, searches for a file.
     pub fn load(file: Option<&Path>, dsns: &[String]) -> Result<Self> {
-        Self::read(Self::find(file, dsns)?.as_ref(), dsns, WithoutSources::ComplainUnlessRelayed)
+        Self::read(
+            Self::find(file, dsns)?.as_ref(),
+            dsns,
+            WithoutSources::ComplainUnlessRelayed,
+        )
     }
 
     /// Like [`Config::load`], but the search may find no file: a client shows a tool's error, and hides a failed start.
@@ -215,7 +219,13 @@ impl Config {
         match Self::find(file, dsns) {
             Err(error) if file.is_none() => {
                 log::warn!("{error}");
-                Self::build(None, Format::Yaml, Vec::new(), dsns, WithoutSources::ServeUnconfigured)
+                Self::build(
+                    None,
+                    Format::Yaml,
+                    Vec::new(),
+                    dsns,
+                    WithoutSources::ServeUnconfigured,
+                )
             }
             found => Self::read(found?.as_ref(), dsns, WithoutSources::ServeUnconfigured),
         }
@@ -223,15 +233,18 @@ impl Config {
 
     /// Needs neither a source nor a file, since the relay can supply the one and flags the other.
     pub fn load_for_relay(file: Option<&Path>) -> Result<Self> {
-        let found =
-            Self::find(file, &[]).or_else(|error| if file.is_some() { Err(error) } else { Ok(None) })?;
+        let found = Self::find(file, &[])
+            .or_else(|error| if file.is_some() { Err(error) } else { Ok(None) })?;
         Self::read(found.as_ref(), &[], WithoutSources::Accept)
     }
 
     /// For the aliases of the store. No file is searched for.
     pub fn load_for_aliases(file: Option<&Path>) -> Result<Self> {
-        let mut config =
-            Self::read(file.map(file::named).transpose()?.as_ref(), &[], WithoutSources::Accept)?;
+        let mut config = Self::read(
+            file.map(file::named).transpose()?.as_ref(),
+            &[],
+            WithoutSources::Accept,
+        )?;
         config.server.use_aliases = true;
         Ok(config)
     }
@@ -243,7 +256,10 @@ impl Config {
             return Err(Error::invalid(format!("{}: {problem}", file.display())));
         }
         hub::refuse_settings_of_agents(&config)?;
-        Ok(Self { capacity: hub::CAPACITY, ..config })
+        Ok(Self {
+            capacity: hub::CAPACITY,
+            ..config
+        })
     }
 
     fn find(file: Option<&Path>, dsns: &[String]) -> Result<Option<Found>> {
@@ -254,7 +270,9 @@ impl Config {
     }
 
     fn read(found: Option<&Found>, dsns: &[String], empty: WithoutSources) -> Result<Self> {
-        let Some(found) = found else { return Self::build(None, Format::Toml, Vec::new(), dsns, empty) };
+        let Some(found) = found else {
+            return Self::build(None, Format::Toml, Vec::new(), dsns, empty);
+        };
         let text = file::read_config(&found.path)?;
         if !found.trusted {
             log::info!(
@@ -264,7 +282,13 @@ impl Config {
             );
         }
         let format = Format::of(&found.path, &text);
-        let mut config = Self::build(Some(found), format, format.parse(&found.path, &text)?, dsns, empty)?;
+        let mut config = Self::build(
+            Some(found),
+            format,
+            format.parse(&found.path, &text)?,
+            dsns,
+            empty,
+        )?;
         config.stated.ends_within_line = format == Format::Yaml && !text.ends_with('\n');
         Ok(config)
     }
@@ -292,7 +316,10 @@ impl Config {
                     Format::Toml => "add a [[sources]] section with a name and a dsn",
                     Format::Yaml => "add one under sources, with a name and a dsn",
                 };
-                return Err(Error::invalid(format!("{}: no sources; {remedy}", path.display())));
+                return Err(Error::invalid(format!(
+                    "{}: no sources; {remedy}",
+                    path.display()
+                )));
             }
             _ => {
                 log::warn!("no sources are configured, so every tool answers with an error");
@@ -305,7 +332,10 @@ impl Config {
 }
 
 impl Logging {
-    pub const DEFAULT: Self = Self { level: LevelFilter::Info, format: LogFormat::Text };
+    pub const DEFAULT: Self = Self {
+        level: LevelFilter::Info,
+        format: LogFormat::Text,
+    };
 }
 
 impl Default for Limits {
@@ -359,7 +389,11 @@ impl SourceConfig {
     /// Whether any routine that may write can be called. `allow_writes` needs `readonly = false`, which must not open
     /// every routine on the way.
     pub fn opens_procedures(&self) -> bool {
-        !self.readonly && self.procedures.as_ref().map_or(!self.allow_writes, |listed| !listed.is_empty())
+        !self.readonly
+            && self
+                .procedures
+                .as_ref()
+                .map_or(!self.allow_writes, |listed| !listed.is_empty())
     }
 
     /// Reads the referenced files and variables for `driver`. Called at each connect, so that secrets can rotate.
@@ -383,7 +417,11 @@ impl SourceConfig {
             )));
         }
         redact::refuse_misplaced_secret(dsn.reveal(), engine).map_err(unusable)?;
-        let password = self.password.as_ref().map(|password| password.read_line("password")).transpose()?;
+        let password = self
+            .password
+            .as_ref()
+            .map(|password| password.read_line("password"))
+            .transpose()?;
         Ok(Credentials { dsn, password })
     }
 
@@ -401,7 +439,11 @@ impl SourceConfig {
 
     /// Fails if this source is not trusted and refers to something on this machine.
     pub fn check_trust(&self) -> Result<()> {
-        if self.trusted { Ok(()) } else { trust::admit(self).map_err(unusable) }
+        if self.trusted {
+            Ok(())
+        } else {
+            trust::admit(self).map_err(unusable)
+        }
     }
 }
 

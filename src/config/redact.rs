@@ -20,16 +20,22 @@ impl Credentials {
         if !secrets.is_empty() {
             secrets.push(self.dsn.clone());
         }
-        secrets.extend(self.password.clone().filter(|password| !password.reveal().is_empty()));
+        secrets.extend(
+            self.password
+                .clone()
+                .filter(|password| !password.reveal().is_empty()),
+        );
         secrets.sort_by_key(|secret| Reverse(secret.reveal().len()));
 
         let mut out = String::with_capacity(text.len());
         let mut rest = text;
         while let Some(next) = rest.chars().next() {
             let after_secret = secrets.iter().map(Secret::reveal).find_map(|secret| {
-                let after = rest.strip_prefix(secret).or_else(|| strip_escaped(rest, secret))?;
-                let in_word =
-                    out.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric);
+                let after = rest
+                    .strip_prefix(secret)
+                    .or_else(|| strip_escaped(rest, secret))?;
+                let in_word = out.ends_with(char::is_alphanumeric)
+                    || after.starts_with(char::is_alphanumeric);
                 (secret.len() >= SHORTEST_MATCHED_ANYWHERE || !in_word).then_some(after)
             });
             let (first, after_first) = rest.split_at(next.len_utf8());
@@ -45,7 +51,10 @@ pub fn secrets_in(dsn: &str) -> Vec<Secret> {
     let settings: Option<Pairs> = match Form::of(dsn) {
         Form::Sqlite => Some(Vec::new()),
         Form::Url(_) => Url::parse(dsn).ok().map(|url| {
-            url.query.into_iter().chain(url.password.map(|password| ("password".into(), password))).collect()
+            url.query
+                .into_iter()
+                .chain(url.password.map(|password| ("password".into(), password)))
+                .collect()
         }),
         Form::Libpq => dsn::key_values(dsn).ok(),
         Form::Ado => Some(dsn::ado_settings(dsn)),
@@ -60,7 +69,11 @@ pub fn secrets_in(dsn: &str) -> Vec<Secret> {
             secrets.extend(secrets_in(value.reveal()));
         } else if is_secret(&key) && !value.reveal().is_empty() {
             // A server may quote the token of `Bearer TOKEN` alone.
-            let token = value.reveal().trim().split_once(' ').map(|(_, token)| Secret::new(token.trim()));
+            let token = value
+                .reveal()
+                .trim()
+                .split_once(' ')
+                .map(|(_, token)| Secret::new(token.trim()));
             secrets.extend(token.filter(|_| key.to_ascii_lowercase().ends_with("authorization")));
             secrets.push(value);
         }
@@ -87,12 +100,21 @@ pub fn refuse_misplaced_secret(dsn: &str, engine: &str) -> Result<(), String> {
         Form::Ado => dsn::ado_settings(dsn),
         Form::Sqlite | Form::Unknown => vec![(String::new(), Secret::new(dsn))],
     };
-    let plain = settings.iter().filter(|(key, _)| !is_secret(key) && !key.eq_ignore_ascii_case("specURL"));
+    let plain = settings
+        .iter()
+        .filter(|(key, _)| !is_secret(key) && !key.eq_ignore_ascii_case("specURL"));
     let holds_secret = |text: &str| {
-        let mut pairs = text.split(['&', ';', '?', ',', '/', '\\']).flat_map(|part| part.rsplit('=').skip(1));
+        let mut pairs = text
+            .split(['&', ';', '?', ',', '/', '\\'])
+            .flat_map(|part| part.rsplit('=').skip(1));
         pairs.any(is_secret)
     };
-    if names.iter().map(String::as_str).chain(plain.map(|(_, value)| value.reveal())).any(holds_secret) {
+    if names
+        .iter()
+        .map(String::as_str)
+        .chain(plain.map(|(_, value)| value.reveal()))
+        .any(holds_secret)
+    {
         return Err(
             "the DSN is malformed: a password or key stands inside another setting. Check the separator \
                     before it: a URL has ? before its first parameter and & before the others"
@@ -105,7 +127,9 @@ pub fn refuse_misplaced_secret(dsn: &str, engine: &str) -> Result<(), String> {
 fn is_secret(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
     let is_switch = key.contains("allow_cleartext");
-    let words = ["password", "passwd", "pwd", "secret", "token", "apikey", "api_key", "header_"];
+    let words = [
+        "password", "passwd", "pwd", "secret", "token", "apikey", "api_key", "header_",
+    ];
     matches!(&*key, "pass" | "pw") || (!is_switch && words.iter().any(|word| key.contains(word)))
 }
 
@@ -114,9 +138,15 @@ fn strip_escaped<'a>(text: &'a str, secret: &str) -> Option<&'a str> {
     let mut rest = text.as_bytes();
     for byte in secret.bytes() {
         rest = match rest {
-            [b'%', high, low, after @ ..] if percent_decode(&[b'%', *high, *low]).eq([byte]) => after,
-            [b'\\', escaped, after @ ..] if *escaped == byte && byte.is_ascii_punctuation() => after,
-            [first @ (b'\'' | b'"'), second, after @ ..] if *first == byte && *second == byte => after,
+            [b'%', high, low, after @ ..] if percent_decode(&[b'%', *high, *low]).eq([byte]) => {
+                after
+            }
+            [b'\\', escaped, after @ ..] if *escaped == byte && byte.is_ascii_punctuation() => {
+                after
+            }
+            [first @ (b'\'' | b'"'), second, after @ ..] if *first == byte && *second == byte => {
+                after
+            }
             [b'+', after @ ..] if byte == b' ' => after,
             [first, after @ ..] if *first == byte => after,
             _ => return None,
@@ -130,9 +160,12 @@ mod tests {
     use super::*;
 
     fn redact(dsn: &str, password: Option<&str>, text: &str) -> String {
-        Credentials { dsn: Secret::new(dsn), password: password.map(Secret::new) }
-            .redact(text)
-            .replace(MARK, "#")
+        Credentials {
+            dsn: Secret::new(dsn),
+            password: password.map(Secret::new),
+        }
+        .redact(text)
+        .replace(MARK, "#")
     }
 
     #[test]
@@ -153,15 +186,31 @@ mod tests {
             "graphql://h?apiKey=s3cret",
             "rest://h?specURL=https%3A%2F%2Fh%2Fspec%3Ftoken%3Ds3cret",
         ] {
-            assert_eq!(redact(dsn, Some("other"), "h: s3cret, another"), "h: #, an#", "{dsn}");
+            assert_eq!(
+                redact(dsn, Some("other"), "h: s3cret, another"),
+                "h: #, an#",
+                "{dsn}"
+            );
         }
-        assert_eq!(redact("postgres://u:a/b@h", None, "at postgres://u:a/b@h"), "at #");
+        assert_eq!(
+            redact("postgres://u:a/b@h", None, "at postgres://u:a/b@h"),
+            "at #"
+        );
     }
 
     #[test]
     fn leaves_other_text_alone() {
-        assert_eq!(redact("/srv/plant.db", Some(""), "no /srv/plant.db: ğ"), "no /srv/plant.db: ğ");
-        assert_eq!(redact("postgres://u:x@h", None, "x does not exist"), "# does not exist");
-        assert_eq!(redact("postgres://u:REDACTED@h", Some("DACT"), "REDACTED"), "#");
+        assert_eq!(
+            redact("/srv/plant.db", Some(""), "no /srv/plant.db: ğ"),
+            "no /srv/plant.db: ğ"
+        );
+        assert_eq!(
+            redact("postgres://u:x@h", None, "x does not exist"),
+            "# does not exist"
+        );
+        assert_eq!(
+            redact("postgres://u:REDACTED@h", Some("DACT"), "REDACTED"),
+            "#"
+        );
     }
 }

@@ -41,16 +41,28 @@ pub fn read(mut section: Section<'_>, base_dir: &Path) -> Result<RelayConfig> {
         accept_sources: section.flag("accept_sources")?.unwrap_or(false),
         allow_hosts: read_hosts(&mut section)?,
         allow_plaintext: section.flag("allow_plaintext")?.unwrap_or(false),
-        silence_timeout: section.duration("silence_timeout")?.unwrap_or(Duration::from_secs(75)),
-        max_result_bytes: section.number("max_result_bytes", 1024..=MAX_BYTES)?.unwrap_or(1 << 20),
+        silence_timeout: section
+            .duration("silence_timeout")?
+            .unwrap_or(Duration::from_secs(75)),
+        max_result_bytes: section
+            .number("max_result_bytes", 1024..=MAX_BYTES)?
+            .unwrap_or(1 << 20),
     };
     section.reject_unknown()?;
     Ok(relay)
 }
 
 fn read_hosts(section: &mut Section<'_>) -> Result<Option<AllowedHosts>> {
-    let Some(entries) = section.texts("allow_hosts")? else { return Ok(None) };
-    let hosts: Option<AllowedHosts> = entries.iter().map(|entry| AllowedHost::parse(entry)).collect();
-    let problem = "takes host names, addresses and networks such as 192.0.2.0/24, with no port or wildcard";
-    hosts.map(Some).ok_or_else(|| section.error("allow_hosts", problem))
+    let Some(entries) = section.texts("allow_hosts")? else {
+        return Ok(None);
+    };
+    let hosts: Option<AllowedHosts> = entries
+        .iter()
+        .map(|entry| AllowedHost::parse(entry))
+        .collect();
+    let problem =
+        "takes host names, addresses and networks such as 192.0.2.0/24, with no port or wildcard";
+    hosts
+        .map(Some)
+        .ok_or_else(|| section.error("allow_hosts", problem))
 }

@@ -37,7 +37,9 @@ impl SecretSource {
             Self::Literal(secret) => return Ok(secret.clone()),
             // Opening a pipe would block, and it could not be read again at the next connect.
             Self::File(path) => match fs::metadata(path) {
-                Ok(metadata) if !metadata.is_file() => Err(io::Error::other("it is not a regular file")),
+                Ok(metadata) if !metadata.is_file() => {
+                    Err(io::Error::other("it is not a regular file"))
+                }
                 _ => file::read_text(path, MAX_FILE_BYTES),
             }
             .map_err(|error| format!("cannot be read: {error}")),
@@ -58,18 +60,31 @@ impl SecretSource {
     pub fn read_line(&self, key: &str) -> Result<Secret> {
         let secret = self.read(key)?;
         let origin = self.describe(key);
-        let mut lines = secret.reveal().split(['\r', '\n']).filter(|line| !line.trim().is_empty());
+        let mut lines = secret
+            .reveal()
+            .split(['\r', '\n'])
+            .filter(|line| !line.trim().is_empty());
         let line = match (self, lines.next(), lines.next()) {
             (Self::Literal(_), ..) => return Ok(secret),
             (Self::Env(_), ..) => secret.reveal(),
             (Self::File(_), Some(line), None) => line,
-            _ => return Err(unusable(format!("{origin} has several lines; leave only the {key} in it"))),
+            _ => {
+                return Err(unusable(format!(
+                    "{origin} has several lines; leave only the {key} in it"
+                )));
+            }
         };
         // Windows's `echo` and `set` keep both the quotes and the space before `>` or `&`.
         if line.trim().trim_matches(ODD_SPACES) != line {
-            log::warn!("{origin} starts or ends with a space or tab, which counts as part of the {key}");
+            log::warn!(
+                "{origin} starts or ends with a space or tab, which counts as part of the {key}"
+            );
         }
-        if line.trim().strip_suffix(is_quote).is_some_and(|rest| rest.contains(is_quote)) {
+        if line
+            .trim()
+            .strip_suffix(is_quote)
+            .is_some_and(|rest| rest.contains(is_quote))
+        {
             log::warn!("{origin} has quotes, which count as part of the {key}");
         }
         Ok(Secret::new(line))

@@ -33,7 +33,14 @@ impl Whole for u64 {}
 
 impl<'a> Section<'a> {
     pub fn root(file: &'a Path, format: Format, entries: Table) -> Self {
-        Self { file, format, prefix: String::new(), line: 1, entries, known: Vec::new() }
+        Self {
+            file,
+            format,
+            prefix: String::new(),
+            line: 1,
+            entries,
+            known: Vec::new(),
+        }
     }
 
     pub fn is_yaml(&self) -> bool {
@@ -66,11 +73,16 @@ impl<'a> Section<'a> {
 
     /// Text that never has spaces around it, and for which empty means absent.
     pub fn trimmed_text(&mut self, key: &str) -> Result<Option<String>> {
-        Ok(self.text(key)?.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()))
+        Ok(self
+            .text(key)?
+            .map(|text| text.trim().to_owned())
+            .filter(|text| !text.is_empty()))
     }
 
     pub fn path(&mut self, key: &str, base_dir: &Path) -> Result<Option<PathBuf>> {
-        self.trimmed_text(key)?.map(|text| self.resolve(key, &text, base_dir)).transpose()
+        self.trimmed_text(key)?
+            .map(|text| self.resolve(key, &text, base_dir))
+            .transpose()
     }
 
     /// Where `text`, the value of `key`, points.
@@ -92,12 +104,18 @@ impl<'a> Section<'a> {
         match self.take(key) {
             // A list whose entries are all commented out is empty. Absent could mean that all is allowed.
             None => Ok(self.position(key).map(|_| Vec::new())),
-            Some(Value::List(items)) => {
-                items.into_iter().map(|item| text(self, item)).collect::<Result<_>>().map(Some)
-            }
-            Some(Value::Loose(text)) => {
-                Ok(Some(text.split(',').map(str::trim).filter(|it| !it.is_empty()).map(Into::into).collect()))
-            }
+            Some(Value::List(items)) => items
+                .into_iter()
+                .map(|item| text(self, item))
+                .collect::<Result<_>>()
+                .map(Some),
+            Some(Value::Loose(text)) => Ok(Some(
+                text.split(',')
+                    .map(str::trim)
+                    .filter(|it| !it.is_empty())
+                    .map(Into::into)
+                    .collect(),
+            )),
             Some(_) => Err(self.error(key, problem)),
         }
     }
@@ -105,13 +123,20 @@ impl<'a> Section<'a> {
     /// Every key with its text, for a section whose keys the user chooses.
     pub fn into_texts(mut self) -> Result<Vec<(String, String)>> {
         let keys: Vec<_> = self.entries.iter().map(|(key, _)| key.clone()).collect();
-        keys.into_iter().map(|key| self.text(&key).map(|text| (key, text.unwrap_or_default()))).collect()
+        keys.into_iter()
+            .map(|key| self.text(&key).map(|text| (key, text.unwrap_or_default())))
+            .collect()
     }
 
     /// One of a few words, in any letter case.
     pub fn choice<T: Copy>(&mut self, key: &str, options: &[(&str, T)]) -> Result<Option<T>> {
-        let Some(text) = self.filled_text(key)? else { return Ok(None) };
-        match options.iter().find(|(word, _)| word.eq_ignore_ascii_case(text.trim())) {
+        let Some(text) = self.filled_text(key)? else {
+            return Ok(None);
+        };
+        match options
+            .iter()
+            .find(|(word, _)| word.eq_ignore_ascii_case(text.trim()))
+        {
             Some(&(_, value)) => Ok(Some(value)),
             None => {
                 let words: Vec<_> = options.iter().map(|&(word, _)| word).collect();
@@ -156,7 +181,9 @@ impl<'a> Section<'a> {
 
     /// The same, where zero is as good as absent.
     pub fn duration_or_off(&mut self, key: &str) -> Result<Option<Duration>> {
-        Ok(self.milliseconds(key, 0)?.filter(|duration| !duration.is_zero()))
+        Ok(self
+            .milliseconds(key, 0)?
+            .filter(|duration| !duration.is_zero()))
     }
 
     /// An absent section reads as an empty one.
@@ -164,14 +191,22 @@ impl<'a> Section<'a> {
         match self.take(key) {
             None => Ok(self.child(key, self.line, Table::new())),
             Some(Value::Table(entries)) => Ok(self.child(key, self.line_of(key), entries)),
-            Some(_) if self.is_yaml() => Err(self.error(key, "must be a section: indent its keys below it")),
-            Some(_) => Err(self.error(key, &format!("must be a section: write [{}{key}]", self.prefix))),
+            Some(_) if self.is_yaml() => {
+                Err(self.error(key, "must be a section: indent its keys below it"))
+            }
+            Some(_) => Err(self.error(
+                key,
+                &format!("must be a section: write [{}{key}]", self.prefix),
+            )),
         }
     }
 
     pub fn sections(&mut self, key: &str) -> Result<Vec<Self>> {
         let problem = match self.format {
-            Format::Toml => format!("must be a list of sections: write [[{}{key}]] above each", self.prefix),
+            Format::Toml => format!(
+                "must be a list of sections: write [[{}{key}]] above each",
+                self.prefix
+            ),
             Format::Yaml => "must be a list of sections: start each with a dash and a space".into(),
         };
         let items = match self.take_from_file(key) {
@@ -179,7 +214,10 @@ impl<'a> Section<'a> {
             Some(Value::List(items)) => items,
             Some(Value::Table(entries)) if self.is_yaml() => {
                 let line = self.line_of(key);
-                Vec::from_iter((!entries.is_empty()).then_some(Node { line, value: Value::Table(entries) }))
+                Vec::from_iter((!entries.is_empty()).then_some(Node {
+                    line,
+                    value: Value::Table(entries),
+                }))
             }
             Some(_) => return Err(self.error(key, &problem)),
         };
@@ -197,7 +235,9 @@ impl<'a> Section<'a> {
 
     /// Takes out a key that may not stand here, so that it reads as absent.
     pub fn discard(&mut self, key: &str, problem: &str) -> Result<()> {
-        let Some(position) = self.position(key) else { return Ok(()) };
+        let Some(position) = self.position(key) else {
+            return Ok(());
+        };
         let error = self.error(key, problem);
         self.entries.remove(position);
         self.tolerate(error, "")
@@ -205,7 +245,9 @@ impl<'a> Section<'a> {
 
     /// How many parts of a key's value the file could be cut between and stay valid. 0 if it has no value.
     pub fn entries_of(&self, key: &str) -> usize {
-        let Some(position) = self.position(key) else { return 0 };
+        let Some(position) = self.position(key) else {
+            return 0;
+        };
         let is_section = |item: &Node| matches!(item.value, Value::Table(_));
         match &self.entries[position].1.value {
             Value::List(items) if self.is_yaml() || items.iter().any(is_section) => 1 + items.len(),
@@ -245,7 +287,12 @@ impl<'a> Section<'a> {
     pub fn error(&self, key: &str, problem: &str) -> Error {
         match self.overriding(key) {
             Some((variable, _)) => Error::invalid(format!("{variable}: {problem}")),
-            None => located(self.file, self.line_of(key), &format!("{}{key}", self.prefix), problem),
+            None => located(
+                self.file,
+                self.line_of(key),
+                &format!("{}{key}", self.prefix),
+                problem,
+            ),
         }
     }
 
@@ -264,25 +311,38 @@ impl<'a> Section<'a> {
         let (least, most) = (range.start(), range.end());
         match number {
             Some(number) if range.contains(&number) => Ok(Some(number)),
-            _ => Err(self.error(key, &format!("must be a whole number from {least} to {most}{advice}"))),
+            _ => Err(self.error(
+                key,
+                &format!("must be a whole number from {least} to {most}{advice}"),
+            )),
         }
     }
 
     fn milliseconds(&mut self, key: &str, least: u128) -> Result<Option<Duration>> {
         let duration = match self.take(key) {
             None => return Ok(None),
-            Some(Value::Text(text) | Value::Loose(text)) => humantime::parse_duration(text.trim()).ok(),
+            Some(Value::Text(text) | Value::Loose(text)) => {
+                humantime::parse_duration(text.trim()).ok()
+            }
             Some(_) => None,
         };
         match duration {
-            Some(duration) if (least..=24 * 3_600_000).contains(&duration.as_millis()) => Ok(Some(duration)),
-            _ => Err(self.error(key, r#"must be a duration from "1ms" to "24h", such as "30s" or "1m30s""#)),
+            Some(duration) if (least..=24 * 3_600_000).contains(&duration.as_millis()) => {
+                Ok(Some(duration))
+            }
+            _ => Err(self.error(
+                key,
+                r#"must be a duration from "1ms" to "24h", such as "30s" or "1m30s""#,
+            )),
         }
     }
 
     fn unknown(&self, key: &str) -> Error {
         // A quoted key can be anything, a misplaced DSN included.
-        let is_plain = key.len() <= 64 && key.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-');
+        let is_plain = key.len() <= 64
+            && key
+                .chars()
+                .all(|c| c.is_alphanumeric() || c == '_' || c == '-');
         let spelling = key.to_lowercase();
         let nearest = self
             .known
@@ -295,12 +355,19 @@ impl<'a> Section<'a> {
             None => format!("unknown key; the keys here are {}", self.known.join(", ")),
         };
         let shown = if is_plain { key } else { "\"…\"" };
-        located(self.file, self.line_of(key), &format!("{}{shown}", self.prefix), &problem)
+        located(
+            self.file,
+            self.line_of(key),
+            &format!("{}{shown}", self.prefix),
+            &problem,
+        )
     }
 
     fn take(&mut self, key: &str) -> Option<Value> {
         let in_file = self.take_from_file(key);
-        self.overriding(key).map(|(_, text)| Value::Loose(text)).or(in_file)
+        self.overriding(key)
+            .map(|(_, text)| Value::Loose(text))
+            .or(in_file)
     }
 
     fn take_from_file(&mut self, key: &str) -> Option<Value> {
@@ -326,7 +393,9 @@ impl<'a> Section<'a> {
         if !self.is_yaml() || !OVERRIDABLE.contains(&&*self.prefix) {
             return None;
         }
-        let variable = format!("COREMCP_{}{key}", self.prefix).replace('.', "_").to_ascii_uppercase();
+        let variable = format!("COREMCP_{}{key}", self.prefix)
+            .replace('.', "_")
+            .to_ascii_uppercase();
         let value = env::var_os(&variable).filter(|value| !value.is_empty())?;
         Some((variable, value.to_string_lossy().into_owned()))
     }
@@ -336,16 +405,26 @@ impl<'a> Section<'a> {
     }
 
     fn position(&self, key: &str) -> Option<usize> {
-        self.entries.iter().position(|(name, _)| self.is_same_key(name, key))
+        self.entries
+            .iter()
+            .position(|(name, _)| self.is_same_key(name, key))
     }
 
     fn line_of(&self, key: &str) -> usize {
-        self.position(key).map_or(self.line, |position| self.entries[position].1.line)
+        self.position(key)
+            .map_or(self.line, |position| self.entries[position].1.line)
     }
 
     fn child(&self, key: &str, line: usize, entries: Table) -> Self {
         let prefix = format!("{}{key}.", self.prefix);
-        Self { file: self.file, format: self.format, prefix, line, entries, known: Vec::new() }
+        Self {
+            file: self.file,
+            format: self.format,
+            prefix,
+            line,
+            entries,
+            known: Vec::new(),
+        }
     }
 }
 
@@ -355,6 +434,10 @@ fn loose_integer(text: &str) -> Option<i64> {
     match digits.strip_prefix("0x") {
         Some(hex) => i64::from_str_radix(hex, 16).ok(),
         None if digits.ends_with(".000") => None,
-        None => digits.parse().ok().filter(|number: &f64| number.fract() == 0.0).map(|number| number as i64),
+        None => digits
+            .parse()
+            .ok()
+            .filter(|number: &f64| number.fract() == 0.0)
+            .map(|number| number as i64),
     }
 }

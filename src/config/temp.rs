@@ -19,7 +19,11 @@ pub struct TempConfig {
 
 impl Default for TempConfig {
     fn default() -> Self {
-        Self { folder: None, max_bytes: 1 << 30, max_bytes_per_day: None }
+        Self {
+            folder: None,
+            max_bytes: 1 << 30,
+            max_bytes_per_day: None,
+        }
     }
 }
 

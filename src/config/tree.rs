@@ -50,7 +50,10 @@ impl Format {
     /// By the file's extension, or else by its first line that says anything.
     pub fn of(path: &Path, text: &str) -> Self {
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
+        let first = text
+            .lines()
+            .map(str::trim)
+            .find(|line| !line.is_empty() && !line.starts_with('#'));
         let looks_like_yaml = first.is_some_and(|line| {
             line.starts_with(['-', '%', '{']) || line.matches([':', '=', '[']).next() == Some(":")
         });
@@ -98,7 +101,10 @@ pub fn is_quote(character: char) -> bool {
 /// An error in the form `FILE:LINE: KEY: PROBLEM`.
 pub fn located(path: &Path, line: usize, key: &str, problem: &str) -> Error {
     let separator = if key.is_empty() { "" } else { ": " };
-    Error::invalid(format!("{}:{line}: {key}{separator}{problem}", path.display()))
+    Error::invalid(format!(
+        "{}:{line}: {key}{separator}{problem}",
+        path.display()
+    ))
 }
 
 /// What to add to a parser's `message` about `line`.
@@ -111,7 +117,11 @@ pub fn advice(message: &str, line: &str) -> Option<&'static str> {
         "; save the file with LF or CRLF line endings"
     } else if line.starts_with("```") {
         "; remove the ``` lines that were pasted with it"
-    } else if line.contains('\\') && ["escape", "unicode", "hex"].iter().any(|word| message.contains(word)) {
+    } else if line.contains('\\')
+        && ["escape", "unicode", "hex"]
+            .iter()
+            .any(|word| message.contains(word))
+    {
         BACKSLASH_ADVICE
     } else {
         return None;
@@ -131,7 +141,10 @@ fn convert_table(table: DeTable<'_>, lines: &Lines) -> Table {
     let mut entries = Table::new();
     for (key, value) in table {
         let line = lines.at(key.span().start);
-        let node = Node { line, value: convert(value.into_inner(), lines) };
+        let node = Node {
+            line,
+            value: convert(value.into_inner(), lines),
+        };
         let position = entries.partition_point(|(_, other)| other.line <= line);
         entries.insert(position, (key.into_inner().into_owned(), node));
     }
@@ -141,9 +154,8 @@ fn convert_table(table: DeTable<'_>, lines: &Lines) -> Table {
 fn convert(value: DeValue<'_>, lines: &Lines) -> Value {
     match value {
         DeValue::String(text) => Value::Text(text.into_owned()),
-        DeValue::Integer(digits) => {
-            i64::from_str_radix(digits.as_str(), digits.radix()).map_or(Value::Other, Value::Integer)
-        }
+        DeValue::Integer(digits) => i64::from_str_radix(digits.as_str(), digits.radix())
+            .map_or(Value::Other, Value::Integer),
         DeValue::Boolean(flag) => Value::Bool(flag),
         DeValue::Array(items) => Value::List(
             items
@@ -163,5 +175,12 @@ fn convert(value: DeValue<'_>, lines: &Lines) -> Value {
 /// The key of a `key = value` line, if it looks like one of ours and so not like a piece of a secret.
 fn leading_key(line: &str) -> &str {
     let key = line.split_once('=').map_or("", |(key, _)| key.trim());
-    if key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') { key } else { "" }
+    if key
+        .bytes()
+        .all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+    {
+        key
+    } else {
+        ""
+    }
 }

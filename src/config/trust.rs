@@ -6,10 +6,15 @@ use super::dsn::{self, Pairs, Url};
 use super::{SecretSource, SourceConfig, engine};
 
 /// A DSN parameter whose name holds one of these points at something on this machine.
-const LOCAL_WORDS: [&str; 9] =
-    ["file", "cert", "sslkey", "sslca", "crl", "socket", "keytab", "krb5", "wallet"];
+const LOCAL_WORDS: [&str; 9] = [
+    "file", "cert", "sslkey", "sslca", "crl", "socket", "keytab", "krb5", "wallet",
+];
 /// Parameters that hold one of those words, and only a mode or a name.
-const HARMLESS: [&str; 3] = ["trustservercertificate", "hostnameincertificate", "sslcertmode"];
+const HARMLESS: [&str; 3] = [
+    "trustservercertificate",
+    "hostnameincertificate",
+    "sslcertmode",
+];
 
 /// Fails if the source refers to a local secret, file or socket. The error does not quote the DSN.
 pub fn admit(source: &SourceConfig) -> Result<(), String> {
@@ -26,14 +31,20 @@ pub fn admit(source: &SourceConfig) -> Result<(), String> {
         _ => dsn::key_values(dsn),
     };
     let settings = settings.map_err(|error| error.message)?;
-    match settings.iter().find_map(|(key, value)| local_reference(key, value.reveal())) {
+    match settings
+        .iter()
+        .find_map(|(key, value)| local_reference(key, value.reveal()))
+    {
         Some(what) => Err(refusal(what)),
         None => Ok(()),
     }
 }
 
 fn url_settings(url: Url) -> Pairs {
-    let hosts = url.hosts.into_iter().map(|host| ("host".to_owned(), super::Secret::new(host.name)));
+    let hosts = url
+        .hosts
+        .into_iter()
+        .map(|host| ("host".to_owned(), super::Secret::new(host.name)));
     hosts.chain(url.query).collect()
 }
 
@@ -42,10 +53,13 @@ fn local_reference(key: &str, value: &str) -> Option<&'static str> {
     if value.is_empty() || key.starts_with("header_") {
         return None;
     }
-    let is_web = || dsn::split_scheme(value).is_some_and(|(scheme, _)| super::api::is_web_scheme(scheme));
+    let is_web =
+        || dsn::split_scheme(value).is_some_and(|(scheme, _)| super::api::is_web_scheme(scheme));
     let is_socket = |host: &str| host.trim().starts_with(['/', '@']);
     match &*key.replace(|c: char| !c.is_alphanumeric(), "") {
-        "host" | "hostaddr" | "server" => value.split(',').any(is_socket).then_some("a Unix socket"),
+        "host" | "hostaddr" | "server" => {
+            value.split(',').any(is_socket).then_some("a Unix socket")
+        }
         "specurl" => (!is_web()).then_some("a specURL that is not an http or https URL"),
         "sslrootcert" if value == "system" => None,
         key if HARMLESS.contains(&key) => None,
@@ -66,7 +80,11 @@ mod tests {
     use crate::config::Secret;
 
     fn admits(dsn: &str) -> bool {
-        admit(&SourceConfig::new("s", SecretSource::Literal(Secret::new(dsn)))).is_ok()
+        admit(&SourceConfig::new(
+            "s",
+            SecretSource::Literal(Secret::new(dsn)),
+        ))
+        .is_ok()
     }
 
     #[test]

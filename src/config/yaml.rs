@@ -14,22 +14,41 @@ const MAX_TREE_BYTES: usize = 4 << 20;
 
 pub fn parse(path: &Path, text: &str) -> Result<Table> {
     let events = Parser::new_from_str(text);
-    let mut reader = Reader { path, text, events, anchors: Vec::new(), line: 1, tree_bytes: 0 };
+    let mut reader = Reader {
+        path,
+        text,
+        events,
+        anchors: Vec::new(),
+        line: 1,
+        tree_bytes: 0,
+    };
     let mut root = None;
     loop {
         match reader.next()? {
             Event::StreamEnd => return Ok(root.unwrap_or_default()),
             Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {}
             event => match reader.node(event, 0)? {
-                Node { value: Value::Null, .. } => {}
+                Node {
+                    value: Value::Null, ..
+                } => {}
                 Node { line, .. } if root.is_some() => {
                     log::warn!(
                         "{}",
-                        located(path, line, "", "only the first document counts; remove the ---")
+                        located(
+                            path,
+                            line,
+                            "",
+                            "only the first document counts; remove the ---"
+                        )
                     );
                 }
-                Node { value: Value::Table(table), .. } => root = Some(table),
-                Node { line, .. } => return Err(reader.malformed(line, "expected keys, such as sources:")),
+                Node {
+                    value: Value::Table(table),
+                    ..
+                } => root = Some(table),
+                Node { line, .. } => {
+                    return Err(reader.malformed(line, "expected keys, such as sources:"));
+                }
             },
         }
     }
@@ -65,13 +84,17 @@ impl<'a> Reader<'a> {
         let (value, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => {
                 self.spend(text.len(), depth)?;
-                (self.scalar(&text, style == ScalarStyle::Plain && tag.is_none()), anchor)
+                (
+                    self.scalar(&text, style == ScalarStyle::Plain && tag.is_none()),
+                    anchor,
+                )
             }
             Event::SequenceStart(anchor, _) => (self.list(depth + 1)?, anchor),
             Event::MappingStart(anchor, _) => (self.table(depth + 1)?, anchor),
             Event::Alias(anchor) => {
                 let value = self.anchors.get(anchor).cloned().flatten();
-                let value = value.ok_or_else(|| self.error("an alias cannot stand inside its own anchor"))?;
+                let value = value
+                    .ok_or_else(|| self.error("an alias cannot stand inside its own anchor"))?;
                 self.spend_on_copy(&value, depth)?;
                 (value, 0)
             }
@@ -79,7 +102,8 @@ impl<'a> Reader<'a> {
         };
         if anchor > 0 {
             self.spend_on_copy(&value, depth)?;
-            self.anchors.resize(self.anchors.len().max(anchor + 1), None);
+            self.anchors
+                .resize(self.anchors.len().max(anchor + 1), None);
             self.anchors[anchor] = Some(value.clone());
         }
         Ok(Node { line, value })
@@ -90,12 +114,21 @@ impl<'a> Reader<'a> {
             return Value::Null;
         }
         if is_bare && text.starts_with(CURLY_QUOTES) {
-            log::warn!("{}", self.error("curly quotes count as part of the value; use straight ones"));
+            log::warn!(
+                "{}",
+                self.error("curly quotes count as part of the value; use straight ones")
+            );
         }
         if is_bare && text.contains(":\u{a0}") {
-            log::warn!("{}", self.error("a no-break space after a colon ends no key; use a plain space"));
+            log::warn!(
+                "{}",
+                self.error("a no-break space after a colon ends no key; use a plain space")
+            );
         } else if is_bare && text.trim_matches(ODD_SPACES) != text {
-            log::warn!("{}", self.error("a no-break or invisible space at either end counts; remove it"));
+            log::warn!(
+                "{}",
+                self.error("a no-break or invisible space at either end counts; remove it")
+            );
         }
         Value::Loose(text.to_owned())
     }
@@ -106,7 +139,9 @@ impl<'a> Reader<'a> {
             match self.next()? {
                 Event::SequenceEnd => return Ok(Value::List(items)),
                 event => match self.node(event, depth)? {
-                    Node { value: Value::Null, .. } => {}
+                    Node {
+                        value: Value::Null, ..
+                    } => {}
                     item => items.push(item),
                 },
             }
@@ -153,13 +188,19 @@ impl<'a> Reader<'a> {
         let Node { line, value } = self.node(event, depth)?;
         match value {
             Value::Loose(key) if !key.contains(ODD_SPACES) => Ok((key, line)),
-            _ => Err(self.malformed(line, "expected a key; put a value that starts with { in quotes")),
+            _ => Err(self.malformed(
+                line,
+                "expected a key; put a value that starts with { in quotes",
+            )),
         }
     }
 
     /// If the key is there already, it stays, and this gives its line.
     fn insert(&self, entries: &mut Table, key: String, node: Node) -> Result<Option<usize>> {
-        if let Some((_, first)) = entries.iter().find(|(other, _)| other.eq_ignore_ascii_case(&key)) {
+        if let Some((_, first)) = entries
+            .iter()
+            .find(|(other, _)| other.eq_ignore_ascii_case(&key))
+        {
             return Ok(Some(first.line));
         }
         if entries.len() == MAX_KEYS {
@@ -174,7 +215,9 @@ impl<'a> Reader<'a> {
             Value::Loose(text) => self.spend(text.len(), depth),
             Value::List(items) => {
                 self.spend(0, depth)?;
-                items.iter().try_for_each(|item| self.spend_on_copy(&item.value, depth + 1))
+                items
+                    .iter()
+                    .try_for_each(|item| self.spend_on_copy(&item.value, depth + 1))
             }
             Value::Table(entries) => {
                 self.spend(0, depth)?;
@@ -194,7 +237,9 @@ impl<'a> Reader<'a> {
         }
         if self.tree_bytes > MAX_TREE_BYTES {
             let most = MAX_TREE_BYTES >> 20;
-            return Err(self.error(&format!("the values expand to more than {most} MiB; use fewer aliases")));
+            return Err(self.error(&format!(
+                "the values expand to more than {most} MiB; use fewer aliases"
+            )));
         }
         Ok(())
     }
@@ -205,11 +250,28 @@ impl<'a> Reader<'a> {
 
     fn malformed(&self, line: usize, message: &str) -> Error {
         // The parser often stumbles a line or two after the cause.
-        let near: Vec<_> = self.text.lines().skip(line.saturating_sub(3)).take(3).collect();
-        let advice = match near.iter().any(|line| line.trim_start_matches(' ').starts_with('\t')) {
+        let near: Vec<_> = self
+            .text
+            .lines()
+            .skip(line.saturating_sub(3))
+            .take(3)
+            .collect();
+        let advice = match near
+            .iter()
+            .any(|line| line.trim_start_matches(' ').starts_with('\t'))
+        {
             true => "; indent with spaces, not tabs",
-            false => near.iter().rev().find_map(|line| tree::advice(message, line)).unwrap_or_default(),
+            false => near
+                .iter()
+                .rev()
+                .find_map(|line| tree::advice(message, line))
+                .unwrap_or_default(),
         };
-        located(self.path, line, "", &format!("not valid YAML: {message}{advice}"))
+        located(
+            self.path,
+            line,
+            "",
+            &format!("not valid YAML: {message}{advice}"),
+        )
     }
 }

@@ -62,5 +62,12 @@ pub(super) fn is_json(text: &str) -> bool {
 
 fn gateway() -> Gateway {
     let config = Config::load(None, &["db=dummy://default".into()]).expect("a valid DSN");
-    Gateway::new(Config { max_request_bytes: MAX_REQUEST_BYTES, ..config }, "fuzz").expect("a valid config")
+    Gateway::new(
+        Config {
+            max_request_bytes: MAX_REQUEST_BYTES,
+            ..config
+        },
+        "fuzz",
+    )
+    .expect("a valid config")
 }

@@ -32,11 +32,22 @@ mod tests {
     fn every_seed_is_accepted_and_no_finding_returns() {
         for (name, target) in super::TARGETS {
             let folder = format!("{}/tests/fuzz/seeds/{name}", env!("CARGO_MANIFEST_DIR"));
-            let files: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+            let files: Vec<_> = fs::read_dir(folder)
+                .unwrap()
+                .map(|entry| entry.unwrap().path())
+                .collect();
             assert!(!files.is_empty(), "{name} has no seed");
             for file in files {
-                let is_finding = file.file_name().unwrap().to_string_lossy().starts_with("finding-");
-                assert!(target(&fs::read(&file).unwrap()) || is_finding, "{}", file.display());
+                let is_finding = file
+                    .file_name()
+                    .unwrap()
+                    .to_string_lossy()
+                    .starts_with("finding-");
+                assert!(
+                    target(&fs::read(&file).unwrap()) || is_finding,
+                    "{}",
+                    file.display()
+                );
             }
         }
     }

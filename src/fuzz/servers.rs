@@ -21,7 +21,9 @@ static PORT: LazyLock<u16> = LazyLock::new(|| {
     thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
             let script = std::mem::take(&mut *SCRIPT.lock().expect("no panic under the lock"));
-            let _ = client.write_all(&script).and_then(|()| client.shutdown(Shutdown::Write));
+            let _ = client
+                .write_all(&script)
+                .and_then(|()| client.shutdown(Shutdown::Write));
             let _ = io::copy(&mut client, &mut io::sink());
         }
     });
@@ -30,22 +32,41 @@ static PORT: LazyLock<u16> = LazyLock::new(|| {
 
 pub fn certificate(input: &[u8]) -> bool {
     Certificate::parse(input).is_some_and(|certificate| {
-        let _ = (certificate.end_point_hash(), certificate.has_short_rsa_key(), certificate.may_sign());
+        let _ = (
+            certificate.end_point_hash(),
+            certificate.has_short_rsa_key(),
+            certificate.may_sign(),
+        );
         certificate.common_name().is_some()
     })
 }
 
 pub fn postgres(input: &[u8]) -> bool {
-    query(&format!("postgresql://u:password@127.0.0.1:{}/db?sslmode=disable", *PORT), input)
+    query(
+        &format!(
+            "postgresql://u:password@127.0.0.1:{}/db?sslmode=disable",
+            *PORT
+        ),
+        input,
+    )
 }
 
 pub fn tds(input: &[u8]) -> bool {
-    query(&format!("sqlserver://u:password@127.0.0.1:{}?encrypt=disable", *PORT), input)
+    query(
+        &format!("sqlserver://u:password@127.0.0.1:{}?encrypt=disable", *PORT),
+        input,
+    )
 }
 
 #[cfg(feature = "mssql2000")]
 pub fn tds71(input: &[u8]) -> bool {
-    query(&format!("sqlserver://u:password@127.0.0.1:{}?encrypt=disable&tds=7.1", *PORT), input)
+    query(
+        &format!(
+            "sqlserver://u:password@127.0.0.1:{}?encrypt=disable&tds=7.1",
+            *PORT
+        ),
+        input,
+    )
 }
 
 fn query(dsn: &str, script: &[u8]) -> bool {
@@ -55,8 +76,16 @@ fn query(dsn: &str, script: &[u8]) -> bool {
     config.sources[0].limits.query_timeout = Duration::from_secs(600);
     let gateway = Gateway::new(config, "fuzz").expect("a valid config");
     runtime::block_on(async {
-        let outcome = gateway.query(Query { sql: "SELECT * FROM samples", ..Query::default() }).await;
+        let outcome = gateway
+            .query(Query {
+                sql: "SELECT * FROM samples",
+                ..Query::default()
+            })
+            .await;
         gateway.close().await;
-        outcome.map(|table| table.into_compact()).inspect(|text| assert!(is_json(text), "{text}")).is_ok()
+        outcome
+            .map(|table| table.into_compact())
+            .inspect(|text| assert!(is_json(text), "{text}"))
+            .is_ok()
     })
 }

@@ -8,13 +8,17 @@ use crate::config::{Credentials, Secret, SecretSource, SourceConfig, dsn};
 use crate::rows::Masker;
 use crate::source::{mssql, postgres};
 use crate::sql::Dialect::{self, Firebird, MySql, Oracle, Postgres, Sqlite, TSql};
-use crate::sql::{self, Input, InputType, Language, Lexer, Params, Statement, Template, TokenKind, Write};
+use crate::sql::{
+    self, Input, InputType, Language, Lexer, Params, Statement, Template, TokenKind, Write,
+};
 
 const DIALECTS: [Dialect; 6] = [Sqlite, Postgres, TSql, MySql, Oracle, Firebird];
 const PARAMS: &str = r#"{"v": "';--", "n": 3, "none": [], "pairs": [[1, 2.5], [null, true]]}"#;
 
 pub fn guard(input: &[u8]) -> bool {
-    let Ok(text) = str::from_utf8(input) else { return false };
+    let Ok(text) = str::from_utf8(input) else {
+        return false;
+    };
     let json: &RawValue = serde_json::from_str(PARAMS).expect("JSON");
     let params = Params::for_python(json).expect("an object");
     sql::fold_turkish(text);
@@ -26,7 +30,9 @@ pub fn guard(input: &[u8]) -> bool {
         let _ = sql::refuse_blocked(dialect, text, &["group by".into()]);
         let _ = sql::with_named_placeholders(dialect, text, &params);
         let is_write = Write::new(dialect, text, &params).is_ok();
-        let Ok(statement) = Statement::read(dialect, text, &params) else { continue };
+        let Ok(statement) = Statement::read(dialect, text, &params) else {
+            continue;
+        };
         has_passed = true;
         assert!(!is_write, "{dialect} takes it for a read and for a write");
         let is_one = Lexer::new(dialect, statement.text())
@@ -42,10 +48,19 @@ pub fn guard(input: &[u8]) -> bool {
 pub fn template(input: &[u8]) -> bool {
     use InputType::{Date, Identifier, Integer, Number, String as Text};
 
-    let Some((value, text)) = str::from_utf8(input).ok().and_then(|text| text.split_once('\n')) else {
+    let Some((value, text)) = str::from_utf8(input)
+        .ok()
+        .and_then(|text| text.split_once('\n'))
+    else {
         return false;
     };
-    let kinds = [("s", Text), ("i", Integer), ("n", Number), ("d", Date), ("t", Identifier)];
+    let kinds = [
+        ("s", Text),
+        ("i", Integer),
+        ("n", Number),
+        ("d", Date),
+        ("t", Identifier),
+    ];
     let inputs = kinds.map(|(name, kind)| Input {
         name: name.into(),
         description: String::new(),
@@ -53,28 +68,49 @@ pub fn template(input: &[u8]) -> bool {
         required: false,
         default: None,
     });
-    let given = inputs.each_ref().map(|input| input.check(Some(value)).is_ok().then_some(value));
+    let given = inputs
+        .each_ref()
+        .map(|input| input.check(Some(value)).is_ok().then_some(value));
     let mut has_filled = false;
     for dialect in DIALECTS {
-        let Ok(filled) = Template::parse(dialect, text, &inputs).and_then(|it| it.fill(&given)) else {
+        let Ok(filled) = Template::parse(dialect, text, &inputs).and_then(|it| it.fill(&given))
+        else {
             continue;
         };
         has_filled = true;
-        let ends = |text| Lexer::new(dialect, text).filter(|token| token.is(";")).count();
-        assert!(ends(&filled) <= text.matches(';').count(), "{dialect} got a statement more: {filled:?}");
+        let ends = |text| {
+            Lexer::new(dialect, text)
+                .filter(|token| token.is(";"))
+                .count()
+        };
+        assert!(
+            ends(&filled) <= text.matches(';').count(),
+            "{dialect} got a statement more: {filled:?}"
+        );
     }
     has_filled
 }
 
 pub fn dsn(input: &[u8]) -> bool {
-    let Ok(text) = str::from_utf8(input) else { return false };
+    let Ok(text) = str::from_utf8(input) else {
+        return false;
+    };
     let secret = Secret::new(text);
     // Untrusted, so that no file which the input names is read.
-    let config =
-        SourceConfig { trusted: false, ..SourceConfig::new("db", SecretSource::Literal(secret.clone())) };
-    let credentials = Credentials { dsn: secret, password: None };
+    let config = SourceConfig {
+        trusted: false,
+        ..SourceConfig::new("db", SecretSource::Literal(secret.clone()))
+    };
+    let credentials = Credentials {
+        dsn: secret,
+        password: None,
+    };
     credentials.redact(text);
-    let _ = (dsn::Url::parse(text), dsn::key_values(text), dsn::ado_settings(text));
+    let _ = (
+        dsn::Url::parse(text),
+        dsn::key_values(text),
+        dsn::ado_settings(text),
+    );
     match config.engine_name() {
         Ok("postgres") => postgres::settings::Settings::new(&credentials, &config).is_ok(),
         Ok("mssql") => mssql::settings::Settings::new(&credentials, Path::new("")).is_ok(),

@@ -27,15 +27,27 @@ pub struct Aliases {
 impl Gateway {
     /// With the aliases that the store holds now, if `use_aliases` is on. None displaces another source.
     pub fn with_aliases(&self) -> Self {
-        let Some(aliases) = &self.shared.aliases else { return self.clone() };
+        let Some(aliases) = &self.shared.aliases else {
+            return self.clone();
+        };
         let aliases = aliases.current();
-        let others = self.sources.iter().filter(|source| source.config().alias.is_none());
+        let others = self
+            .sources
+            .iter()
+            .filter(|source| source.config().alias.is_none());
         let is_free = |name: &str| others.clone().all(|source| source.config().name != name);
         let offered = aliases.iter().filter(|alias| {
             let name = &alias.config().name;
-            is_free(name) && self.caller.as_ref().is_none_or(|caller| caller.may_use(name))
+            is_free(name)
+                && self
+                    .caller
+                    .as_ref()
+                    .is_none_or(|caller| caller.may_use(name))
         });
-        Self { sources: others.clone().chain(offered).cloned().collect(), ..self.clone() }
+        Self {
+            sources: others.clone().chain(offered).cloned().collect(),
+            ..self.clone()
+        }
     }
 
     /// What aliases inherit from now on, in every view, in place of the config's `[security]`.
@@ -74,12 +86,16 @@ impl Aliases {
         let mut problems = Vec::new();
         match self.read(&mut problems) {
             Ok(configs) => {
-                self.sources.replace(view::renewed(&self.sources(), configs));
+                self.sources
+                    .replace(view::renewed(&self.sources(), configs));
                 self.stamp.set(stamp);
             }
             Err(error) => problems.push(error.message),
         }
-        for problem in problems.iter().filter(|problem| !self.problems.borrow().contains(problem)) {
+        for problem in problems
+            .iter()
+            .filter(|problem| !self.problems.borrow().contains(problem))
+        {
             log::warn!("{problem}");
         }
         self.problems.replace(problems);
@@ -88,7 +104,11 @@ impl Aliases {
 
     fn read(&self, problems: &mut Vec<String>) -> Result<Vec<SourceConfig>> {
         let (aliases, defaults) = (self.store.list()?, self.defaults.borrow());
-        let sources = aliases.iter().map(|alias| alias.source(&self.policy, &defaults));
-        Ok(sources.filter_map(|source| source.map_err(|error| problems.push(error.message)).ok()).collect())
+        let sources = aliases
+            .iter()
+            .map(|alias| alias.source(&self.policy, &defaults));
+        Ok(sources
+            .filter_map(|source| source.map_err(|error| problems.push(error.message)).ok())
+            .collect())
     }
 }

@@ -31,16 +31,26 @@ impl Backlog {
 
     /// For one of several clients, which has connections of its own.
     pub fn of_client(gateway: &Gateway) -> Rc<Self> {
-        Self::with(gateway.queued().share(SHARE_BYTES), Gauge::new(UNSENT_BYTES))
+        Self::with(
+            gateway.queued().share(SHARE_BYTES),
+            Gauge::new(UNSENT_BYTES),
+        )
     }
 
     /// For a part of one peer's calls, such as those of one client on the relay link. Unread answers count for all.
     pub fn within_peer(gateway: &Gateway) -> Rc<Self> {
-        Self::with(gateway.queued().share(SHARE_BYTES), gateway.unsent().clone())
+        Self::with(
+            gateway.queued().share(SHARE_BYTES),
+            gateway.unsent().clone(),
+        )
     }
 
     fn with(queued: Rc<Gauge>, unsent: Rc<Gauge>) -> Rc<Self> {
-        Rc::new(Self { queued, unsent, growth: Gauge::new(QUEUE_BYTES) })
+        Rc::new(Self {
+            queued,
+            unsent,
+            growth: Gauge::new(QUEUE_BYTES),
+        })
     }
 }
 
@@ -63,11 +73,19 @@ impl Gateway {
     /// Calls that the queue let in together, as those of a batch, must not all grow at once.
     pub async fn room_to_grow(&self) -> Result<()> {
         let (growth, limit) = (&self.backlog.growth, self.config().limits.query_timeout);
-        if !growth.is_full() || runtime::until(Instant::now() + limit, growth.room()).await.is_some() {
+        if !growth.is_full()
+            || runtime::until(Instant::now() + limit, growth.room())
+                .await
+                .is_some()
+        {
             return Ok(());
         }
-        let cause = "the parameters of earlier calls fill the queue. Try again, with fewer calls at once";
-        Err(Error::new(Kind::Timeout, format!("timed out after {limit:?} (query_timeout): {cause}.")))
+        let cause =
+            "the parameters of earlier calls fill the queue. Try again, with fewer calls at once";
+        Err(Error::new(
+            Kind::Timeout,
+            format!("timed out after {limit:?} (query_timeout): {cause}."),
+        ))
     }
 
     /// It counts in the queue too.

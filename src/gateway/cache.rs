@@ -49,14 +49,25 @@ impl Cache {
     /// A result and its age.
     pub fn get(&self, key: String, ttl: Duration) -> Result<(Table, Duration), Miss> {
         let store = self.current();
-        match store.entries.get(&*key).map(|entry| (entry, entry.asked.elapsed())) {
+        match store
+            .entries
+            .get(&*key)
+            .map(|entry| (entry, entry.asked.elapsed()))
+        {
             Some((entry, age)) if age < ttl => Ok((entry.table.clone(), age)),
-            _ => Err(Miss { key: key.into(), epoch: store.epoch, asked: Instant::now() }),
+            _ => Err(Miss {
+                key: key.into(),
+                epoch: store.epoch,
+                asked: Instant::now(),
+            }),
         }
     }
 
     pub fn put(&self, Miss { key, epoch, asked }: Miss, table: &Table, max_bytes: usize) {
-        let (mut store, bytes) = (self.current(), key.len() + table.footprint() + ENTRY_OVERHEAD);
+        let (mut store, bytes) = (
+            self.current(),
+            key.len() + table.footprint() + ENTRY_OVERHEAD,
+        );
         if epoch != store.epoch || bytes > max_bytes {
             return;
         }
@@ -66,8 +77,19 @@ impl Cache {
         {
             store.remove(&oldest);
         }
-        let serial = store.order.last_key_value().map_or(0, |(newest, _)| newest + 1);
-        store.entries.insert(key.clone(), Box::new(Entry { table: table.clone(), serial, asked, bytes }));
+        let serial = store
+            .order
+            .last_key_value()
+            .map_or(0, |(newest, _)| newest + 1);
+        store.entries.insert(
+            key.clone(),
+            Box::new(Entry {
+                table: table.clone(),
+                serial,
+                asked,
+                bytes,
+            }),
+        );
         store.order.insert(serial, key);
         store.bytes += bytes;
     }
@@ -86,7 +108,10 @@ impl Cache {
     fn current(&self) -> std::cell::RefMut<'_, Store> {
         let (mut store, epoch) = (self.store.borrow_mut(), self.epoch.load(SeqCst));
         if store.epoch != epoch {
-            *store = Store { epoch, ..Store::default() };
+            *store = Store {
+                epoch,
+                ..Store::default()
+            };
         }
         store
     }

@@ -8,8 +8,11 @@ use crate::sql::{Language, Template};
 
 impl Gateway {
     pub fn custom_tools(&self) -> impl Iterator<Item = &CustomTool> {
-        let is_here =
-            |tool: &&CustomTool| self.sources.iter().any(|source| source.config().name == tool.source);
+        let is_here = |tool: &&CustomTool| {
+            self.sources
+                .iter()
+                .any(|source| source.config().name == tool.source)
+        };
         self.config().custom_tools.iter().filter(is_here)
     }
 
@@ -22,11 +25,21 @@ impl Gateway {
     ) -> Result<Table> {
         let source = self.find_any(Some(&tool.source))?;
         let Language::Sql(dialect) = source.driver()?.language else {
-            return Err(Error::invalid("this tool's source takes no SQL; mend the config"));
+            return Err(Error::invalid(
+                "this tool's source takes no SQL; mend the config",
+            ));
         };
         let sql = Template::parse(dialect, &tool.query, &tool.inputs)?.fill(given)?;
         // The text can be many times the size of the request that the queue has counted.
         let _queued = self.hold_growth(2 * sql.len());
-        self.read(source, Query { sql: &sql, layout, ..Query::default() }).await
+        self.read(
+            source,
+            Query {
+                sql: &sql,
+                layout,
+                ..Query::default()
+            },
+        )
+        .await
     }
 }

@@ -13,7 +13,11 @@ const UNCONFIGURED: &str = "No database is configured, so there is nothing to qu
 impl Gateway {
     /// Fails if the server was started without any source.
     pub fn require_sources(&self) -> Result<()> {
-        if self.config().is_unconfigured { Err(Error::invalid(UNCONFIGURED)) } else { Ok(()) }
+        if self.config().is_unconfigured {
+            Err(Error::invalid(UNCONFIGURED))
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether any source takes queries.
@@ -22,7 +26,9 @@ impl Gateway {
     }
 
     pub(super) fn open_sources(&self) -> impl Iterator<Item = &Rc<Source>> {
-        self.sources.iter().filter(|source| source.config().allow_queries)
+        self.sources
+            .iter()
+            .filter(|source| source.config().allow_queries)
     }
 
     pub(super) fn find(&self, name: Option<&str>) -> Result<&Rc<Source>> {
@@ -30,20 +36,32 @@ impl Gateway {
             Ok(source) if source.config().allow_queries => Ok(source),
             Err(error) if self.offers_queries() => Err(error),
             Err(error) if self.sources.is_empty() => Err(error),
-            _ => Err(Error::refused("this source has allow_queries = false. Use its custom tools")),
+            _ => Err(Error::refused(
+                "this source has allow_queries = false. Use its custom tools",
+            )),
         }
     }
 
     /// Finds a source that offers only its custom tools too, but never suggests one.
     pub(super) fn find_any(&self, name: Option<&str>) -> Result<&Rc<Source>> {
         self.require_sources()?;
-        let names = || self.open_sources().map(|source| source.config().name.as_str());
+        let names = || {
+            self.open_sources()
+                .map(|source| source.config().name.as_str())
+        };
         let listed = || {
             if names().next().is_none() {
                 return "No source is available.".into();
             }
-            let more = if names().count() > 5 { ", and more in list_sources" } else { "" };
-            format!("Sources: {}{more}", names().take(5).collect::<Vec<_>>().join(", "))
+            let more = if names().count() > 5 {
+                ", and more in list_sources"
+            } else {
+                ""
+            };
+            format!(
+                "Sources: {}{more}",
+                names().take(5).collect::<Vec<_>>().join(", ")
+            )
         };
         let Some(name) = name.filter(|name| !name.is_empty()) else {
             let mut open = self.open_sources();
@@ -52,18 +70,24 @@ impl Gateway {
                     self.note_source(&only.config().name);
                     Ok(only)
                 }
-                _ => Err(Error::invalid(format!("source_name is required. {}", listed()))),
+                _ => Err(Error::invalid(format!(
+                    "source_name is required. {}",
+                    listed()
+                ))),
             };
         };
         self.note_source(name);
-        self.sources.iter().find(|source| source.config().name == name).ok_or_else(|| {
-            let mut nearest = Nearest::new(name);
-            names().for_each(|name| nearest.offer(name, || name.into()));
-            Error::invalid(format!(
-                "Source not found: {}. {}",
-                nearest::shortened(name),
-                nearest.advice(&listed())
-            ))
-        })
+        self.sources
+            .iter()
+            .find(|source| source.config().name == name)
+            .ok_or_else(|| {
+                let mut nearest = Nearest::new(name);
+                names().for_each(|name| nearest.offer(name, || name.into()));
+                Error::invalid(format!(
+                    "Source not found: {}. {}",
+                    nearest::shortened(name),
+                    nearest.advice(&listed())
+                ))
+            })
     }
 }

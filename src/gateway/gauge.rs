@@ -50,7 +50,10 @@ impl Gauge {
 
     /// Always succeeds, so the count can pass the limit by what was already under way.
     pub fn hold(self: &Rc<Self>, bytes: usize) -> Held {
-        let mut held = Held { gauge: self.clone(), bytes: 0 };
+        let mut held = Held {
+            gauge: self.clone(),
+            bytes: 0,
+        };
         held.grow(bytes);
         held
     }
@@ -67,12 +70,21 @@ impl Gauge {
 
     /// As [`Self::room`], but gives false once the gauge has been full for `patience`.
     pub async fn room_within(&self, patience: Duration) -> bool {
-        !self.is_full() || runtime::until(self.filled.get() + patience, self.room()).await.is_some()
+        !self.is_full()
+            || runtime::until(self.filled.get() + patience, self.room())
+                .await
+                .is_some()
     }
 
     fn within(whole: Option<Rc<Self>>, limit: usize) -> Rc<Self> {
         let filled = Cell::new(Instant::now());
-        Rc::new(Self { used: Cell::new(0), limit, filled, released: Event::new(), whole })
+        Rc::new(Self {
+            used: Cell::new(0),
+            limit,
+            filled,
+            released: Event::new(),
+            whole,
+        })
     }
 
     /// What this share counts for in the whole.
@@ -108,7 +120,11 @@ impl Held {
         let gauge = &self.gauge;
         let other_requests = gauge.used.get() - self.bytes;
         let Some(whole) = &gauge.whole else {
-            return if other_requests < gauge.limit { Ok(()) } else { Err(Full::Whole) };
+            return if other_requests < gauge.limit {
+                Ok(())
+            } else {
+                Err(Full::Whole)
+            };
         };
         let other_clients = whole.used.get() - gauge.counted();
         let left = whole.limit.saturating_sub(other_clients);
@@ -152,7 +168,9 @@ mod tests {
         let fill = |()| {
             let share = whole.share(100);
             let requests = std::iter::repeat_with(|| share.hold(1));
-            requests.take_while(|request| request.check_room().is_ok()).collect::<Vec<_>>()
+            requests
+                .take_while(|request| request.check_room().is_ok())
+                .collect::<Vec<_>>()
         };
         let clients = [(); 4].map(fill);
         assert_eq!(clients.each_ref().map(Vec::len), [99, 49, 25, 12]);

@@ -20,8 +20,13 @@ pub struct Live {
 
 impl Live {
     pub fn new(gateway: Gateway) -> Rc<Self> {
-        let arrange: Arrange = Box::new(|gateway| Ok(gateway.with_sources(gateway.config().sources.clone())));
-        Rc::new(Self { gateway: gateway.into(), arrange: arrange.into(), reloaded: Event::new() })
+        let arrange: Arrange =
+            Box::new(|gateway| Ok(gateway.with_sources(gateway.config().sources.clone())));
+        Rc::new(Self {
+            gateway: gateway.into(),
+            arrange: arrange.into(),
+            reloaded: Event::new(),
+        })
     }
 
     pub fn get(&self) -> Gateway {

@@ -79,7 +79,10 @@ impl Gateway {
             cache_bytes: process.cache.bytes() as u64,
             audit_lost: process.audit.lost() as u64,
             sources: sources
-                .map(|it| SourceFigures { name: it.config().name.clone(), up: it.is_up.get() })
+                .map(|it| SourceFigures {
+                    name: it.config().name.clone(),
+                    up: it.is_up.get(),
+                })
                 .collect(),
             ..process.metrics.counts.borrow().clone()
         }
@@ -88,7 +91,10 @@ impl Gateway {
 
 impl Metrics {
     pub(super) fn new() -> Self {
-        Self { started: Instant::now(), counts: RefCell::default() }
+        Self {
+            started: Instant::now(),
+            counts: RefCell::default(),
+        }
     }
 
     pub fn count(&self, change: fn(&mut Figures)) {
@@ -106,7 +112,9 @@ impl Metrics {
             Outcome::Ok => {}
             Outcome::Refused => counts.refusals += 1,
             Outcome::Cancelled => counts.cancellations += 1,
-            Outcome::Invalid | Outcome::Error | Outcome::Timeout | Outcome::Unreachable => counts.errors += 1,
+            Outcome::Invalid | Outcome::Error | Outcome::Timeout | Outcome::Unreachable => {
+                counts.errors += 1
+            }
         }
         counts.timeouts += u64::from(outcome == Outcome::Timeout);
         let micros = duration.as_micros() as u64;
@@ -146,6 +154,12 @@ impl From<Kind> for Outcome {
 /// Only Linux says.
 fn resident_bytes() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kib: u64 = status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse().ok()?;
+    let kib: u64 = status
+        .split_once("VmRSS:")?
+        .1
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()?;
     Some(kib << 10)
 }

@@ -106,7 +106,11 @@ impl Gateway {
             metrics: metrics::Metrics::new(),
         };
         Ok(Self {
-            sources: config.sources.iter().map(|source| Rc::new(Source::new(source.clone()))).collect(),
+            sources: config
+                .sources
+                .iter()
+                .map(|source| Rc::new(Source::new(source.clone())))
+                .collect(),
             backlog: Backlog::new(config.capacity),
             shared: Shared::new(config, Rc::new(process), None)?,
             caller: None,
@@ -165,9 +169,17 @@ impl Gateway {
 
     /// Closes every connection, and gives abandoned queries a moment to be stopped on their servers.
     pub async fn close(&self) {
-        let sources = self.sources.iter().filter(|source| source.config().alias.is_none());
+        let sources = self
+            .sources
+            .iter()
+            .filter(|source| source.config().alias.is_none());
         #[cfg(feature = "sqlite")]
-        let aliases = self.shared.aliases.as_ref().map(aliases::Aliases::sources).unwrap_or_default();
+        let aliases = self
+            .shared
+            .aliases
+            .as_ref()
+            .map(aliases::Aliases::sources)
+            .unwrap_or_default();
         #[cfg(feature = "sqlite")]
         let sources = sources.chain(aliases.iter());
         let closing = runtime::join_all(sources.map(|source| source.close()));
@@ -183,7 +195,8 @@ impl Gateway {
 
 impl Shared {
     fn new(config: Config, process: Rc<Process>, before: Option<&Self>) -> Result<Rc<Self>> {
-        let same_calls = before.filter(|it| it.config.max_concurrent_calls == config.max_concurrent_calls);
+        let same_calls =
+            before.filter(|it| it.config.max_concurrent_calls == config.max_concurrent_calls);
         #[cfg(feature = "sqlite")]
         let aliases = || aliases::Aliases::new(&config, before.and_then(|it| it.aliases.as_ref()));
         Ok(Rc::new(Self {
@@ -192,8 +205,10 @@ impl Shared {
             #[cfg(feature = "sqlite")]
             aliases: config.server.use_aliases.then(aliases).transpose()?,
             masker: Arc::new(Masker::new(config.pii_patterns.as_deref())?),
-            calls: same_calls
-                .map_or_else(|| turns::Turns::new(config.max_concurrent_calls), |it| it.calls.clone()),
+            calls: same_calls.map_or_else(
+                || turns::Turns::new(config.max_concurrent_calls),
+                |it| it.calls.clone(),
+            ),
             config,
         }))
     }
@@ -203,7 +218,14 @@ impl Shared {
 fn clipped(text: &str, max_bytes: usize, masker: Option<&Arc<Masker>>) -> String {
     let (kept, cut) = match masker {
         Some(masker) => masker.mask(text, max_bytes),
-        None => (text[..text.floor_char_boundary(max_bytes)].into(), text.len() > max_bytes),
+        None => (
+            text[..text.floor_char_boundary(max_bytes)].into(),
+            text.len() > max_bytes,
+        ),
     };
-    if cut { format!("{kept}…") } else { kept.into_owned() }
+    if cut {
+        format!("{kept}…")
+    } else {
+        kept.into_owned()
+    }
 }

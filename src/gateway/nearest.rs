@@ -12,7 +12,10 @@ pub struct Nearest {
 
 impl Nearest {
     pub fn new(wanted: &str) -> Self {
-        Self { wanted: comparable(wanted), best: Vec::new() }
+        Self {
+            wanted: comparable(wanted),
+            best: Vec::new(),
+        }
     }
 
     /// `spelling` gives the name as it should be suggested.
@@ -45,7 +48,10 @@ pub fn fold(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
     }
-    text.chars().map(|c| if matches!(c, 'İ' | 'ı') { 'i' } else { c }).flat_map(char::to_lowercase).collect()
+    text.chars()
+        .map(|c| if matches!(c, 'İ' | 'ı') { 'i' } else { c })
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 pub fn shortened(name: &str) -> &str {

@@ -39,8 +39,13 @@ impl Gateway {
         }
         let deadline = self.deadline(source);
         let _queued = self.hold_growth(procedure.params.footprint());
-        let mut finder =
-            self.run(source, Finder::<Routine>::new(procedure.name, self.style(source)?), deadline).await?;
+        let mut finder = self
+            .run(
+                source,
+                Finder::<Routine>::new(procedure.name, self.style(source)?),
+                deadline,
+            )
+            .await?;
         let call = finder
             .take("Procedure", "Use list_procedures with search to find it.")
             .and_then(|(_, overloads)| checked(source, overloads, &procedure.params))
@@ -50,18 +55,39 @@ impl Gateway {
         let limits = source.config().limits;
         // Any T-SQL procedure can give a return code.
         let has_outputs = source.driver()?.language == Language::Sql(Dialect::TSql)
-            || call.routine.parameters.iter().any(|parameter| parameter.mode != Mode::In);
+            || call
+                .routine
+                .parameters
+                .iter()
+                .any(|parameter| parameter.mode != Mode::In);
         let output_bytes = LEAST_OUTPUT_BYTES.max(limits.max_result_bytes / 4);
-        let row_bytes = limits.max_result_bytes - if has_outputs { output_bytes + JOINING_BYTES } else { 0 };
+        let row_bytes = limits.max_result_bytes
+            - if has_outputs {
+                output_bytes + JOINING_BYTES
+            } else {
+                0
+            };
         let sink = |max_result_bytes, layout| {
-            self.sink(source, &Limits { max_result_bytes, ..limits }, None, layout)
+            self.sink(
+                source,
+                &Limits {
+                    max_result_bytes,
+                    ..limits
+                },
+                None,
+                layout,
+            )
         };
         let only_reads = call.routine.only_reads;
         let job = Execute {
             call,
             rows: sink(row_bytes, procedure.layout),
             outputs: sink(output_bytes, Layout::Objects),
-            _invalidation: if only_reads { None } else { Some(self.announce_write(deadline).await?) },
+            _invalidation: if only_reads {
+                None
+            } else {
+                Some(self.announce_write(deadline).await?)
+            },
         };
         match self.run(source, job, deadline).await {
             Ok(done) => {
@@ -73,8 +99,7 @@ impl Gateway {
             }
             Err(mut error) => {
                 if matches!(error.kind, Kind::Timeout | Kind::Disconnected) && !only_reads {
-                    error.message +=
-                        "\nWhether the procedure took effect is unknown: check before calling it again.";
+                    error.message += "\nWhether the procedure took effect is unknown: check before calling it again.";
                 }
                 Err(error)
             }
@@ -94,11 +119,25 @@ pub fn permit(config: &SourceConfig, routine: &Routine) -> Result<()> {
     }
     let name = &routine.name;
     // A bare pattern must not reach a namesake in another schema.
-    let qualified = name.schema.as_ref().map(|schema| fold(&format!("{schema}.{}", name.name)));
-    let spellings = [qualified, (name.visible || name.schema.is_none()).then(|| fold(&name.name))];
-    let fits =
-        |pattern: &String| spellings.iter().flatten().any(|name| pattern::matches(&fold(pattern), name));
-    if config.procedures.as_ref().is_some_and(|patterns| !patterns.iter().any(fits)) {
+    let qualified = name
+        .schema
+        .as_ref()
+        .map(|schema| fold(&format!("{schema}.{}", name.name)));
+    let spellings = [
+        qualified,
+        (name.visible || name.schema.is_none()).then(|| fold(&name.name)),
+    ];
+    let fits = |pattern: &String| {
+        spellings
+            .iter()
+            .flatten()
+            .any(|name| pattern::matches(&fold(pattern), name))
+    };
+    if config
+        .procedures
+        .as_ref()
+        .is_some_and(|patterns| !patterns.iter().any(fits))
+    {
         return Err(Error::refused(format!(
             "{} is not among this source's `procedures`",
             shortened(&name.name)
@@ -118,7 +157,9 @@ pub fn parameter_key(position: usize, parameter: &Parameter) -> String {
 /// An API has operations that only read. A database cannot say that of a routine.
 fn takes_calls(source: &Source) -> bool {
     source.config().opens_procedures()
-        || source.driver().is_ok_and(|driver| !matches!(driver.language, Language::Sql(_) | Language::Mongo))
+        || source
+            .driver()
+            .is_ok_and(|driver| !matches!(driver.language, Language::Sql(_) | Language::Mongo))
 }
 
 fn closed(config: &SourceConfig) -> Error {
@@ -134,7 +175,8 @@ fn checked(source: &Source, overloads: Vec<Routine>, params: &Params) -> Result<
     let knows_defaults = source.driver()?.language != Language::Sql(Dialect::TSql);
     let (mut calls, mut failure) = (Vec::new(), None);
     for routine in overloads {
-        match permit(source.config(), &routine).and_then(|()| bind(routine, params, knows_defaults)) {
+        match permit(source.config(), &routine).and_then(|()| bind(routine, params, knows_defaults))
+        {
             Ok(call) => calls.push(call),
             Err(error) => failure = failure.or(Some(error)),
         }
@@ -151,13 +193,24 @@ fn checked(source: &Source, overloads: Vec<Routine>, params: &Params) -> Result<
 }
 
 fn bind(routine: Routine, params: &Params, knows_defaults: bool) -> Result<Call> {
-    let keys: Vec<String> =
-        routine.parameters.iter().enumerate().map(|(at, each)| parameter_key(at, each)).collect();
+    let keys: Vec<String> = routine
+        .parameters
+        .iter()
+        .enumerate()
+        .map(|(at, each)| parameter_key(at, each))
+        .collect();
     let found: Vec<Option<(usize, &RawValue)>> = keys.iter().map(|key| params.get(key)).collect();
     let is_used = |index| found.iter().flatten().any(|(used, _)| *used == index);
-    if let Some((_, unknown)) = params.names().enumerate().find(|(index, _)| !is_used(*index)) {
-        let known =
-            if keys.is_empty() { "It takes none".into() } else { format!("It takes: {}", keys.join(", ")) };
+    if let Some((_, unknown)) = params
+        .names()
+        .enumerate()
+        .find(|(index, _)| !is_used(*index))
+    {
+        let known = if keys.is_empty() {
+            "It takes none".into()
+        } else {
+            format!("It takes: {}", keys.join(", "))
+        };
         return Err(Error::invalid(format!(
             "{} has no parameter {}. {known}",
             routine.name.name,
@@ -165,12 +218,16 @@ fn bind(routine: Routine, params: &Params, knows_defaults: bool) -> Result<Call>
         )));
     }
     for ((parameter, key), value) in routine.parameters.iter().zip(&keys).zip(&found) {
-        if value.is_none() && parameter.mode == Mode::In && !parameter.has_default && knows_defaults {
+        if value.is_none() && parameter.mode == Mode::In && !parameter.has_default && knows_defaults
+        {
             return Err(Error::invalid(format!("missing required parameter: {key}")));
         }
     }
     Ok(Call {
-        arguments: found.iter().map(|value| value.map(|(_, json)| json.to_owned())).collect(),
+        arguments: found
+            .iter()
+            .map(|value| value.map(|(_, json)| json.to_owned()))
+            .collect(),
         routine,
     })
 }
@@ -178,7 +235,9 @@ fn bind(routine: Routine, params: &Params, knows_defaults: bool) -> Result<Call>
 /// How many arguments are text for a text parameter, or something else for another type.
 fn closeness(call: &Call) -> usize {
     let agrees = |(parameter, json): &(&Parameter, Option<&RawValue>)| {
-        let takes_text = ["char", "text"].iter().any(|word| fold(&parameter.data_type).contains(word));
+        let takes_text = ["char", "text"]
+            .iter()
+            .any(|word| fold(&parameter.data_type).contains(word));
         json.is_some_and(|json| json.get().starts_with('"') == takes_text)
     };
     call.parameters().filter(agrees).count()
@@ -205,6 +264,8 @@ struct Execute {
 #[async_trait(?Send)]
 impl Job for Execute {
     async fn run(&mut self, connection: &mut dyn Connection, deadline: Instant) -> Result<()> {
-        connection.call(&self.call, &mut self.rows, &mut self.outputs, deadline).await
+        connection
+            .call(&self.call, &mut self.rows, &mut self.outputs, deadline)
+            .await
     }
 }

@@ -37,11 +37,15 @@ impl Gateway {
 
     /// The statement is put on record even if there is no such source.
     pub(super) fn find_for(&self, query: &Query<'_>) -> Result<&Rc<Source>> {
-        self.find(query.source).inspect_err(|_| self.note_statement(None, query.sql))
+        self.find(query.source)
+            .inspect_err(|_| self.note_statement(None, query.sql))
     }
 
     pub(super) fn note_query(&self, source: &Source, query: &Query<'_>) {
-        self.note_statement(source.driver().ok().map(|driver| driver.language), query.sql);
+        self.note_statement(
+            source.driver().ok().map(|driver| driver.language),
+            query.sql,
+        );
     }
 
     pub(super) async fn read(&self, source: &Rc<Source>, query: Query<'_>) -> Result<Table> {
@@ -50,8 +54,14 @@ impl Gateway {
         let layout = query.layout;
         let misquoted = query.params.misquoted(query.sql);
         let table = match source.config().cache_ttl {
-            Some(ttl) => self.read_through_cache(source, query, statement, ttl).await?,
-            None => self.read_afresh(source, query, statement, self.deadline(source)).await?,
+            Some(ttl) => {
+                self.read_through_cache(source, query, statement, ttl)
+                    .await?
+            }
+            None => {
+                self.read_afresh(source, query, statement, self.deadline(source))
+                    .await?
+            }
         };
         let table = self.warned(table, misquoted, layout);
         self.note_result(&table);
@@ -65,15 +75,30 @@ impl Gateway {
         statement: Statement,
         ttl: Duration,
     ) -> Result<Table> {
-        let Query { limit, offset, layout, lower_case_names, .. } = query;
+        let Query {
+            limit,
+            offset,
+            layout,
+            lower_case_names,
+            ..
+        } = query;
         // The source's id and the generation stand for its limits and for the masking rules.
-        let settings =
-            (source.id, self.generation(), self.result_bytes, limit, offset, layout, lower_case_names);
+        let settings = (
+            source.id,
+            self.generation(),
+            self.result_bytes,
+            limit,
+            offset,
+            layout,
+            lower_case_names,
+        );
         let key = format!("{settings:?}{statement:?}");
         let (cache, _queued) = (&self.shared.process.cache, self.hold_growth(key.len()));
         // A hit costs no database any time, but it is one more answer in memory.
         let deadline = self.deadline(source);
-        runtime::until(deadline, self.unsent().room()).await.ok_or_else(|| self.timed_out(source, UNREAD))?;
+        runtime::until(deadline, self.unsent().room())
+            .await
+            .ok_or_else(|| self.timed_out(source, UNREAD))?;
         match cache.get(key, ttl) {
             Ok((table, age)) => {
                 self.metrics().count(|figures| figures.cache_hits += 1);
@@ -114,11 +139,15 @@ impl Gateway {
         text: &str,
         values: &[Value],
     ) -> (Sink, [Held; 2]) {
-        let sink =
-            self.sink(source, &self.limits(source), query.limit, query.layout).with_offset(query.offset);
+        let sink = self
+            .sink(source, &self.limits(source), query.limit, query.layout)
+            .with_offset(query.offset);
         // Parsed and bound values can be many times the size of the request that the queue has counted.
         let growth = text.len().saturating_sub(query.sql.len()) + footprint(values);
-        (sink.with_lower_case_names(query.lower_case_names), self.hold_growth(growth))
+        (
+            sink.with_lower_case_names(query.lower_case_names),
+            self.hold_growth(growth),
+        )
     }
 
     pub(super) fn sink(
@@ -153,16 +182,22 @@ fn guarded(source: &Source, query: &Query<'_>) -> Result<Statement> {
         Language::Sql(dialect) => {
             let config = source.config();
             let sql = unblocked(config, dialect, query)?;
-            let folded =
-                (dialect == Dialect::TSql && config.normalize_turkish).then(|| sql::fold_turkish(&sql));
+            let folded = (dialect == Dialect::TSql && config.normalize_turkish)
+                .then(|| sql::fold_turkish(&sql));
             Statement::read(dialect, folded.as_deref().unwrap_or(&sql), &query.params)?
                 .in_schema(query.schema)
         }
         #[cfg(feature = "mongodb")]
-        Language::Mongo => Statement::mongo(query.sql, &query.params, &source.config().blocked_keywords),
+        Language::Mongo => {
+            Statement::mongo(query.sql, &query.params, &source.config().blocked_keywords)
+        }
         #[cfg(feature = "graphql")]
-        Language::GraphQl => Statement::graphql(query.sql, &query.params, &source.config().blocked_keywords),
-        _ => Err(Error::invalid("this source takes no SQL; see list_procedures")),
+        Language::GraphQl => {
+            Statement::graphql(query.sql, &query.params, &source.config().blocked_keywords)
+        }
+        _ => Err(Error::invalid(
+            "this source takes no SQL; see list_procedures",
+        )),
     }
 }
 
@@ -183,6 +218,8 @@ struct Read {
 #[async_trait(?Send)]
 impl Job for Read {
     async fn run(&mut self, connection: &mut dyn Connection, deadline: Instant) -> Result<()> {
-        connection.read(&self.statement, &mut self.sink, deadline).await
+        connection
+            .read(&self.statement, &mut self.sink, deadline)
+            .await
     }
 }

@@ -44,8 +44,15 @@ pub struct Record {
 impl Gateway {
     /// Do the call's work through [`Call::gateway`].
     pub fn begin(&self, tool: &str) -> Call {
-        let gateway = Self { record: self.new_record(tool), ..self.clone() };
-        Call { gateway, began: Instant::now(), has_ended: false }
+        let gateway = Self {
+            record: self.new_record(tool),
+            ..self.clone()
+        };
+        Call {
+            gateway,
+            began: Instant::now(),
+            has_ended: false,
+        }
     }
 
     pub fn is_audited(&self) -> bool {
@@ -58,7 +65,10 @@ impl Gateway {
             return;
         }
         // Finding a source notes it, whether or not it exists.
-        let language = self.find_any(source).and_then(|source| source.driver()).map(|it| it.language);
+        let language = self
+            .find_any(source)
+            .and_then(|source| source.driver())
+            .map(|it| it.language);
         if let Some(text) = statement.filter(|text| !text.is_empty()) {
             self.note_statement(language.ok(), text);
         }
@@ -68,21 +78,29 @@ impl Gateway {
     pub fn note_source(&self, name: &str) {
         if let Some(record) = &self.record {
             let is_name = name.splitn(2, '/').all(is_source_name)
-                || self.sources.iter().any(|source| source.config().name == name);
+                || self
+                    .sources
+                    .iter()
+                    .any(|source| source.config().name == name);
             record.source.replace(is_name.then(|| name.into()));
         }
     }
 
     pub fn note_statement(&self, language: Option<Language>, text: &str) {
         if let Some(record) = &self.record {
-            record.statement.replace(Some(sql::blanked(language, text, LONGEST_STATEMENT)));
+            record
+                .statement
+                .replace(Some(sql::blanked(language, text, LONGEST_STATEMENT)));
         }
     }
 
     /// A name from the catalog needs no blanking.
     pub(super) fn note_routine(&self, Name { schema, name, .. }: &Name) {
         if let Some(record) = &self.record {
-            let schema = schema.as_ref().map(|schema| format!("{schema}.")).unwrap_or_default();
+            let schema = schema
+                .as_ref()
+                .map(|schema| format!("{schema}."))
+                .unwrap_or_default();
             record.statement.replace(Some(schema + name));
         }
     }
@@ -97,7 +115,9 @@ impl Gateway {
     pub(super) fn note_result(&self, table: &Table) {
         if let Some(record) = &self.record {
             record.rows.set(Some(table.rows().len() as u64));
-            record.result.set(Some(self.unsent().hold(table.footprint())));
+            record
+                .result
+                .set(Some(self.unsent().hold(table.footprint())));
         }
     }
 
@@ -116,7 +136,12 @@ impl Gateway {
             let (pid, number) = (std::process::id(), process.writes.get());
             let _ = write!(record.extra.borrow_mut(), r#","write_id":"{pid}-{number}""#);
             let line = record.line(self, "started", Duration::ZERO);
-            if !process.audit.append(&record.log, line, true).is_written_by(deadline).await {
+            if !process
+                .audit
+                .append(&record.log, line, true)
+                .is_written_by(deadline)
+                .await
+            {
                 return Err(Error::refused(
                     "the audit log cannot be written, so nothing was changed. Ask the operator to check its disk",
                 ));
@@ -147,7 +172,12 @@ impl Call {
 
     /// Records the outcome and hands it on.
     pub async fn end<T>(self, outcome: Result<T>) -> Result<T> {
-        self.end_as(outcome.as_ref().map_or_else(|error| error.kind.into(), |_| Outcome::Ok)).await;
+        self.end_as(
+            outcome
+                .as_ref()
+                .map_or_else(|error| error.kind.into(), |_| Outcome::Ok),
+        )
+        .await;
         outcome
     }
 
@@ -173,7 +203,11 @@ impl Call {
 impl Drop for Call {
     fn drop(&mut self) {
         if !self.has_ended {
-            self.record(if std::thread::panicking() { Outcome::Error } else { Outcome::Cancelled });
+            self.record(if std::thread::panicking() {
+                Outcome::Error
+            } else {
+                Outcome::Cancelled
+            });
         }
     }
 }
@@ -182,22 +216,41 @@ impl Record {
     /// Without its closing brace. It fits the smallest file.
     fn line(&self, gateway: &Gateway, outcome: &str, duration: Duration) -> String {
         let name_bytes = LONGEST_NAME.min(self.log.max_bytes / 10);
-        let mut line = format!(r#"{{"time":"{}""#, humantime::format_rfc3339_millis(self.time));
+        let mut line = format!(
+            r#"{{"time":"{}""#,
+            humantime::format_rfc3339_millis(self.time)
+        );
         for (key, text, max_bytes) in [
             ("client", gateway.caller(), name_bytes),
-            ("transport", Some(gateway.shared.process.transport), name_bytes),
+            (
+                "transport",
+                Some(gateway.shared.process.transport),
+                name_bytes,
+            ),
             ("tool", Some(&self.tool), name_bytes),
             ("source", self.source.borrow().as_deref(), name_bytes),
-            ("statement", self.statement.borrow().as_deref(), LONGEST_STATEMENT.min(self.log.max_bytes / 3)),
+            (
+                "statement",
+                self.statement.borrow().as_deref(),
+                LONGEST_STATEMENT.min(self.log.max_bytes / 3),
+            ),
         ] {
-            let _ =
-                write!(line, r#","{key}":{}"#, text.map_or("null".into(), |text| fitted(text, max_bytes)));
+            let _ = write!(
+                line,
+                r#","{key}":{}"#,
+                text.map_or("null".into(), |text| fitted(text, max_bytes))
+            );
         }
-        let rows = self.rows.get().map_or("null".into(), |rows| rows.to_string());
+        let rows = self
+            .rows
+            .get()
+            .map_or("null".into(), |rows| rows.to_string());
         let (micros, extra) = (duration.as_micros(), self.extra.borrow());
         let (whole, part) = (micros / 1000, micros % 1000);
-        let _ =
-            write!(line, r#","outcome":"{outcome}","rows":{rows},"duration_ms":{whole}.{part:03}{extra}"#);
+        let _ = write!(
+            line,
+            r#","outcome":"{outcome}","rows":{rows},"duration_ms":{whole}.{part:03}{extra}"#
+        );
         line
     }
 }
@@ -207,7 +260,10 @@ fn fitted(text: &str, max_bytes: usize) -> String {
     let mut kept = text.floor_char_boundary(max_bytes);
     loop {
         let mut json = String::new();
-        push_json_string(&mut json, &[&text[..kept], if kept < text.len() { "…" } else { "" }].concat());
+        push_json_string(
+            &mut json,
+            &[&text[..kept], if kept < text.len() { "…" } else { "" }].concat(),
+        );
         if json.len() <= max_bytes {
             return json;
         }

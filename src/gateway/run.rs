@@ -27,7 +27,8 @@ const CONFIRMATION_WAIT: Duration = Duration::from_secs(1);
 
 // What became of a call whose time ran out.
 const BUSY: &str = "other calls kept every connection busy. Try again, with fewer calls at once";
-pub(super) const UNREAD: &str = "the client has not read earlier answers. Read them, then try again";
+pub(super) const UNREAD: &str =
+    "the client has not read earlier answers. Read them, then try again";
 const SILENT: &str = "the database gave no working connection. Check its server and the network";
 const STOPPED: &str = "the query was stopped. Narrow it, or filter on an indexed column";
 const UNCONFIRMED: &str = "the server has not confirmed a stop, so the query may still be running. Narrow it, or \
@@ -53,11 +54,19 @@ struct Trip {
 impl Gateway {
     pub async fn inspect(&self, source: &str) -> Result<Health> {
         let source = self.find_any(Some(source))?;
-        Ok(self.run(source, Inspect(Health::default()), self.deadline(source)).await?.0)
+        Ok(self
+            .run(source, Inspect(Health::default()), self.deadline(source))
+            .await?
+            .0)
     }
 
     /// The only way to a connection. The error is masked and cut.
-    pub(super) async fn run<J: Job>(&self, source: &Rc<Source>, job: J, deadline: Instant) -> Result<J> {
+    pub(super) async fn run<J: Job>(
+        &self,
+        source: &Rc<Source>,
+        job: J,
+        deadline: Instant,
+    ) -> Result<J> {
         let done = self.run_boxed(source, Box::new(job), deadline).await?;
         done.and_then(|job| (job as Box<dyn Any>).downcast().ok())
             .map(|job| *job)
@@ -70,8 +79,14 @@ impl Gateway {
         job: Box<dyn Job>,
         deadline: Instant,
     ) -> Result<Option<Box<dyn Job>>> {
-        let mut trip = Trip { stage: Stage::Queued, lease: None, job: Some(job), deadline };
-        let outcome = runtime::until_lazily(deadline + DRIVER_LEAD, self.travel(source, &mut trip)).await;
+        let mut trip = Trip {
+            stage: Stage::Queued,
+            lease: None,
+            job: Some(job),
+            deadline,
+        };
+        let outcome =
+            runtime::until_lazily(deadline + DRIVER_LEAD, self.travel(source, &mut trip)).await;
         let error = match (outcome, trip.stage) {
             (Some(Ok(())), _) => {
                 source.is_up.set(Some(true));
@@ -84,7 +99,9 @@ impl Gateway {
             }
             (_, Stage::Queued) => self.timed_out(source, BUSY),
             (_, Stage::AnswersUnread) => self.timed_out(source, UNREAD),
-            (_, Stage::Connecting) => Error::connect(Step::Open, self.timed_out(source, SILENT).message),
+            (_, Stage::Connecting) => {
+                Error::connect(Step::Open, self.timed_out(source, SILENT).message)
+            }
             // A driver reports a timeout only when the server has stopped the query.
             (Some(_), Stage::Running) => self.timed_out(source, STOPPED),
             (None, Stage::Running) => {
@@ -100,12 +117,18 @@ impl Gateway {
             _ if trip.stage == Stage::Running => source.is_up.set(Some(true)),
             _ => {}
         }
-        log::debug!("a call to {} failed: {:?}", source.config().name, error.kind);
+        log::debug!(
+            "a call to {} failed: {:?}",
+            source.config().name,
+            error.kind
+        );
         Err(self.presentable(source, error))
     }
 
     async fn travel(&self, source: &Rc<Source>, trip: &mut Trip) -> Result<()> {
-        let Trip { stage, deadline, .. } = trip;
+        let Trip {
+            stage, deadline, ..
+        } = trip;
         // The source's own slot comes first, so calls queued on a slow source hold up no other.
         let lease = loop {
             *stage = Stage::Queued;
@@ -143,16 +166,32 @@ impl Gateway {
         outcome
     }
 
-    async fn take_turn(&self, source: &Source, stage: &mut Stage, deadline: Instant) -> Result<Rc<Turn>> {
+    async fn take_turn(
+        &self,
+        source: &Source,
+        stage: &mut Stage,
+        deadline: Instant,
+    ) -> Result<Rc<Turn>> {
         *stage = Stage::Queued;
         let turn = self.shared.calls.take(source, self.caller()).await;
-        if Instant::now() >= deadline { Err(Error::new(Kind::Timeout, "")) } else { Ok(turn) }
+        if Instant::now() >= deadline {
+            Err(Error::new(Kind::Timeout, ""))
+        } else {
+            Ok(turn)
+        }
     }
 
     pub(super) fn timed_out(&self, source: &Source, cause: &str) -> Error {
         let limit = self.limits(source).query_timeout;
-        let setting = if self.timeout.is_some() { "the command's timeout" } else { "query_timeout" };
-        Error::new(Kind::Timeout, format!("timed out after {limit:?} ({setting}): {cause}."))
+        let setting = if self.timeout.is_some() {
+            "the command's timeout"
+        } else {
+            "query_timeout"
+        };
+        Error::new(
+            Kind::Timeout,
+            format!("timed out after {limit:?} ({setting}): {cause}."),
+        )
     }
 
     pub(super) fn masker(&self, source: &Source) -> Option<&Arc<Masker>> {
@@ -163,7 +202,10 @@ impl Gateway {
     pub(super) fn presentable(&self, source: &Source, error: Error) -> Error {
         // Half the cap leaves room for a prefix and for advice.
         let max_bytes = ERROR_BYTES.min(source.config().limits.max_result_bytes / 2);
-        Error { message: clipped(&error.message, max_bytes, self.masker(source)), ..error }
+        Error {
+            message: clipped(&error.message, max_bytes, self.masker(source)),
+            ..error
+        }
     }
 }
 

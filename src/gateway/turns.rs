@@ -59,16 +59,24 @@ impl Turns {
         let own = async { Some(self.slots.acquire(client).await) };
         let borrowed = async {
             let place = Rc::new(source.id);
-            self.waiting.borrow_mut().retain(|place| place.strong_count() > 0);
+            self.waiting
+                .borrow_mut()
+                .retain(|place| place.strong_count() > 0);
             self.waiting.borrow_mut().push(Rc::downgrade(&place));
             while !self.has_loan_for(source) {
-                runtime::until_lazily(Instant::now() + STALLED / 4, self.loan_returned.listen()).await;
+                runtime::until_lazily(Instant::now() + STALLED / 4, self.loan_returned.listen())
+                    .await;
             }
             None
         };
         let slot = future::or(own, borrowed).await;
         let lends_from = (slot.is_some() && source.is_server()).then(|| Instant::now() + STALLED);
-        let turn = Rc::new(Turn { turns: self.clone(), slot, source_id: source.id, lends_from });
+        let turn = Rc::new(Turn {
+            turns: self.clone(),
+            slot,
+            source_id: source.id,
+            lends_from,
+        });
         let mut running = self.running.borrow_mut();
         running.retain(|turn| turn.strong_count() > 0);
         running.push(Rc::downgrade(&turn));
@@ -79,7 +87,12 @@ impl Turns {
     pub async fn step_aside(&self, source: &Source) -> SemaphoreGuard<'_> {
         loop {
             Timer::after(QUICK_CONNECT).await;
-            if self.waiting.borrow().iter().filter_map(Weak::upgrade).any(|other| *other != source.id)
+            if self
+                .waiting
+                .borrow()
+                .iter()
+                .filter_map(Weak::upgrade)
+                .any(|other| *other != source.id)
                 && let Some(permit) = self.connecting.try_acquire()
             {
                 return permit;

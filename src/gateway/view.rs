@@ -29,20 +29,33 @@ pub struct SourceOffer {
 
 impl Caller {
     pub fn may_use(&self, source: &str) -> bool {
-        self.sources.iter().any(|pattern| pattern::matches(pattern, source))
+        self.sources
+            .iter()
+            .any(|pattern| pattern::matches(pattern, source))
     }
 }
 
 impl Gateway {
     pub fn for_caller(&self, caller: &Caller) -> Self {
-        let sources =
-            self.sources.iter().filter(|source| caller.may_use(&source.config().name)).cloned().collect();
-        Self { sources, caller: Some(Rc::new(caller.clone())), ..self.clone() }
+        let sources = self
+            .sources
+            .iter()
+            .filter(|source| caller.may_use(&source.config().name))
+            .cloned()
+            .collect();
+        Self {
+            sources,
+            caller: Some(Rc::new(caller.clone())),
+            ..self.clone()
+        }
     }
 
     /// A source whose settings have not changed keeps its connections. The others close theirs as their calls end.
     pub fn with_sources(&self, configs: Vec<SourceConfig>) -> Self {
-        Self { sources: renewed(&self.sources, configs), ..self.clone() }
+        Self {
+            sources: renewed(&self.sources, configs),
+            ..self.clone()
+        }
     }
 
     /// Under another config, but still with these sources.
@@ -55,7 +68,10 @@ impl Gateway {
 
     /// In place of the config's `result_format`.
     pub fn with_result_format(self, format: ResultFormat) -> Self {
-        Self { result_format: Some(format), ..self }
+        Self {
+            result_format: Some(format),
+            ..self
+        }
     }
 
     /// This build has no alias store.
@@ -66,12 +82,18 @@ impl Gateway {
 
     /// In place of each source's `query_timeout`.
     pub fn with_timeout(&self, timeout: Option<Duration>) -> Self {
-        Self { timeout, ..self.clone() }
+        Self {
+            timeout,
+            ..self.clone()
+        }
     }
 
     /// In place of each source's `max_result_bytes`, for queries.
     pub fn with_result_bytes(&self, bytes: usize) -> Self {
-        Self { result_bytes: Some(bytes), ..self.clone() }
+        Self {
+            result_bytes: Some(bytes),
+            ..self.clone()
+        }
     }
 
     pub fn result_bytes(&self, source: &SourceConfig) -> usize {
@@ -80,9 +102,15 @@ impl Gateway {
 
     /// One view for each source, those with only custom tools included.
     pub fn each_source(&self) -> impl Iterator<Item = (&SourceConfig, Self)> {
-        self.sources
-            .iter()
-            .map(|source| (source.config(), Self { sources: [source.clone()].into(), ..self.clone() }))
+        self.sources.iter().map(|source| {
+            (
+                source.config(),
+                Self {
+                    sources: [source.clone()].into(),
+                    ..self.clone()
+                },
+            )
+        })
     }
 
     pub fn offer(&self) -> SourceOffer {
@@ -102,7 +130,8 @@ impl Gateway {
     }
 
     pub fn result_format(&self) -> ResultFormat {
-        self.result_format.unwrap_or(self.config().server.result_format)
+        self.result_format
+            .unwrap_or(self.config().server.result_format)
     }
 
     pub(super) fn limits(&self, source: &Source) -> Limits {
@@ -130,7 +159,10 @@ pub(super) fn renewed(before: &[Rc<Source>], configs: Vec<SourceConfig>) -> Rc<[
         }
     };
     let sources: Rc<[_]> = configs.into_iter().map(source).collect();
-    for gone in before.iter().filter(|old| !sources.iter().any(|new| Rc::ptr_eq(old, new))) {
+    for gone in before
+        .iter()
+        .filter(|old| !sources.iter().any(|new| Rc::ptr_eq(old, new)))
+    {
         gone.retire();
     }
     sources

@@ -5,7 +5,10 @@ use crate::rows::{Layout, Table};
 
 impl Gateway {
     pub fn with_warning(&self, warning: Option<String>) -> Self {
-        Self { warning: warning.map(Into::into), ..self.clone() }
+        Self {
+            warning: warning.map(Into::into),
+            ..self.clone()
+        }
     }
 
     pub fn warning(&self) -> Option<&str> {
@@ -18,7 +21,12 @@ impl Gateway {
     }
 
     /// Adds the call's warning, and that for a placeholder in quotes. Neither may go into the cache.
-    pub(super) fn warned(&self, mut table: Table, misquoted: Option<String>, layout: Layout) -> Table {
+    pub(super) fn warned(
+        &self,
+        mut table: Table,
+        misquoted: Option<String>,
+        layout: Layout,
+    ) -> Table {
         for warning in self.warning().into_iter().chain(misquoted.as_deref()) {
             table.warn(warning, layout);
         }

@@ -61,7 +61,11 @@ impl Gateway {
         self.note_query(source, &query);
         match permitted(source, &query, permit).map_err(|error| self.presentable(source, error))? {
             Some(write) => self.change(source, query, write, Terms::default()).await,
-            None => Ok(Executed { table: self.read(source, query).await?, affected: None, indirect: 0 }),
+            None => Ok(Executed {
+                table: self.read(source, query).await?,
+                affected: None,
+                indirect: 0,
+            }),
         }
     }
 
@@ -76,13 +80,30 @@ impl Gateway {
         }
         let source = self.find_for(&query)?;
         self.note_query(source, &query);
-        let write = guarded(source, &query, is_dry_run).map_err(|error| self.presentable(source, error))?;
-        let max_rows = write.effects().changes_rows.then_some(source.config().max_affected_rows as u64);
-        let terms = Terms { max_rows, allow_cascades: source.config().allow_cascades, is_dry_run };
+        let write =
+            guarded(source, &query, is_dry_run).map_err(|error| self.presentable(source, error))?;
+        let max_rows = write
+            .effects()
+            .changes_rows
+            .then_some(source.config().max_affected_rows as u64);
+        let terms = Terms {
+            max_rows,
+            allow_cascades: source.config().allow_cascades,
+            is_dry_run,
+        };
         let done = self.change(source, query, write, terms).await?;
-        let total = done.affected.unwrap_or_default().saturating_add(done.indirect);
+        let total = done
+            .affected
+            .unwrap_or_default()
+            .saturating_add(done.indirect);
         let passed = max_rows.filter(|&max_rows| total > max_rows);
-        Ok((Executed { affected: max_rows.and(done.affected), ..done }, passed))
+        Ok((
+            Executed {
+                affected: max_rows.and(done.affected),
+                ..done
+            },
+            passed,
+        ))
     }
 
     async fn change(
@@ -111,7 +132,9 @@ impl Gateway {
             Ok(Change { sink, ending, .. }) => {
                 self.note_rows(ending.total());
                 terms.judge(ending)?;
-                let Ending { affected, indirect, .. } = ending;
+                let Ending {
+                    affected, indirect, ..
+                } = ending;
                 return Ok(Executed {
                     table: self.warned(sink.finish(), misquoted, layout),
                     affected: Some(affected),
@@ -121,7 +144,10 @@ impl Gateway {
             Err(error) => error,
         };
         let stage = caller.0.move_to(Stage::Abandoned);
-        if matches!(error.kind, Kind::Timeout | Kind::Disconnected | Kind::Internal) {
+        if matches!(
+            error.kind,
+            Kind::Timeout | Kind::Disconnected | Kind::Internal
+        ) {
             error.message += match stage {
                 Stage::Committing => UNKNOWN,
                 Stage::Running if !waits_for_commit => UNKNOWN,
@@ -137,19 +163,25 @@ pub(super) fn takes_writes(source: &Source) -> bool {
     let config = source.config();
     config.allow_writes
         && !config.readonly
-        && source.driver().is_ok_and(|driver| matches!(driver.language, Language::Sql(_)))
+        && source
+            .driver()
+            .is_ok_and(|driver| matches!(driver.language, Language::Sql(_)))
 }
 
 /// `None` for what is no write. Only SQL can be one.
 fn permitted(source: &Source, query: &Query<'_>, permit: Permit<'_>) -> Result<Option<Write>> {
-    let Language::Sql(dialect) = source.driver()?.language else { return Ok(None) };
+    let Language::Sql(dialect) = source.driver()?.language else {
+        return Ok(None);
+    };
     let sql = unblocked(source.config(), dialect, query)?;
     let effects = sql::effects(dialect, &sql)?;
     if effects.is_read() {
         return Ok(None);
     }
     permit(source.config(), effects)?;
-    Write::new(dialect, &sql, &query.params)?.in_schema(query.schema).map(Some)
+    Write::new(dialect, &sql, &query.params)?
+        .in_schema(query.schema)
+        .map(Some)
 }
 
 fn guarded(source: &Source, query: &Query<'_>, is_dry_run: bool) -> Result<Write> {
@@ -166,8 +198,12 @@ fn guarded(source: &Source, query: &Query<'_>, is_dry_run: bool) -> Result<Write
             source.config().name
         )));
     }
-    let permit = |config: &SourceConfig, effects: Effects| match effects.changes_schema && !config.allow_ddl {
-        true => Err(Error::refused("DDL, TRUNCATE and grants need allow_ddl = true in this source's config")),
+    let permit = |config: &SourceConfig, effects: Effects| match effects.changes_schema
+        && !config.allow_ddl
+    {
+        true => Err(Error::refused(
+            "DDL, TRUNCATE and grants need allow_ddl = true in this source's config",
+        )),
         false => Ok(()),
     };
     permitted(source, query, &permit)?
@@ -201,13 +237,16 @@ impl Terms {
         };
         match (ending.rollback, self.is_dry_run) {
             (None, _) | (Some(Rollback::Whole), true) => Ok(()),
-            (Some(Rollback::Whole), false) => {
-                Err(Error::refused(format!("{}, and was rolled back. Narrow its WHERE", excess())))
-            }
+            (Some(Rollback::Whole), false) => Err(Error::refused(format!(
+                "{}, and was rolled back. Narrow its WHERE",
+                excess()
+            ))),
             (Some(Rollback::Partial), true) => {
                 Err(Error::engine(format!("The dry run wrote. {PARTLY_KEPT}")))
             }
-            (Some(Rollback::Partial), false) => Err(Error::engine(format!("{}. {PARTLY_KEPT}", excess()))),
+            (Some(Rollback::Partial), false) => {
+                Err(Error::engine(format!("{}. {PARTLY_KEPT}", excess())))
+            }
         }
     }
 }
@@ -233,7 +272,11 @@ impl Progress {
     /// Gives the stage before.
     fn move_to(&self, next: Stage) -> Stage {
         let mut stage = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if *stage == Stage::Abandoned { *stage } else { std::mem::replace(&mut *stage, next) }
+        if *stage == Stage::Abandoned {
+            *stage
+        } else {
+            std::mem::replace(&mut *stage, next)
+        }
     }
 
     fn begin(&self, step: Stage, deadline: Instant) -> Result<()> {
@@ -276,7 +319,10 @@ impl Job for Change {
             )));
         }
         self.progress.begin(Stage::Running, deadline)?;
-        let affected = match connection.write(&self.write, &mut self.sink, deadline).await {
+        let affected = match connection
+            .write(&self.write, &mut self.sink, deadline)
+            .await
+        {
             Ok(affected) => affected,
             Err(mut error) => {
                 match error.kind {
@@ -296,10 +342,16 @@ impl Job for Change {
         if is_counted {
             // The statement has been sent, so the pool must not take a failure here for leave to try again.
             self.ending.indirect =
-                connection.indirect_rows(deadline).await.map_err(|error| match error.kind {
-                    Kind::Stale => Error { kind: Kind::Disconnected, ..error },
-                    _ => error,
-                })?;
+                connection
+                    .indirect_rows(deadline)
+                    .await
+                    .map_err(|error| match error.kind {
+                        Kind::Stale => Error {
+                            kind: Kind::Disconnected,
+                            ..error
+                        },
+                        _ => error,
+                    })?;
         }
         if self.terms.allows_commit(self.ending.total()) {
             self.progress.begin(Stage::Committing, deadline)?;

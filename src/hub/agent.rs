@@ -72,7 +72,10 @@ impl Agent {
     }
 
     pub fn is_online(&self) -> bool {
-        self.link.borrow().as_ref().is_some_and(|link| link.is_ready())
+        self.link
+            .borrow()
+            .as_ref()
+            .is_some_and(|link| link.is_ready())
     }
 
     /// Fails at once if there is none that takes calls.
@@ -80,7 +83,8 @@ impl Agent {
         let state = match (self.link.borrow().clone(), self.last_seen()) {
             (Some(link), _) if link.is_ready() => return Ok(link),
             (Some(_), _) => {
-                "is connecting; try again. If this lasts, the program at that end is not rowgate".into()
+                "is connecting; try again. If this lasts, the program at that end is not rowgate"
+                    .into()
             }
             (None, Some((time, age))) => {
                 let age = humantime::format_duration(std::time::Duration::from_secs(age));
@@ -88,15 +92,28 @@ impl Agent {
             }
             (None, None) => "is offline; never seen since this hub started".into(),
         };
-        Err(Error::new(Kind::Stale, format!("agent {} {state}", self.id)))
+        Err(Error::new(
+            Kind::Stale,
+            format!("agent {} {state}", self.id),
+        ))
     }
 
     /// The time in RFC 3339, and how many seconds ago that is.
     pub fn last_seen(&self) -> Option<(String, u64)> {
-        let age =
-            self.link.borrow().as_ref().map(|link| link.heard()).or(self.facts.borrow().left)?.elapsed();
-        let time = SystemTime::now().checked_sub(age)?.max(SystemTime::UNIX_EPOCH);
-        Some((humantime::format_rfc3339_seconds(time).to_string(), age.as_secs()))
+        let age = self
+            .link
+            .borrow()
+            .as_ref()
+            .map(|link| link.heard())
+            .or(self.facts.borrow().left)?
+            .elapsed();
+        let time = SystemTime::now()
+            .checked_sub(age)?
+            .max(SystemTime::UNIX_EPOCH);
+        Some((
+            humantime::format_rfc3339_seconds(time).to_string(),
+            age.as_secs(),
+        ))
     }
 
     pub fn count(&self, is_ok: bool) {
@@ -112,16 +129,24 @@ impl Agent {
 
     /// Says whether it could be read.
     pub fn learn_catalog(&self, sources: &RawValue) -> bool {
-        let Some(sources) = envelope::list::<Source>(sources, MOST_SOURCES) else { return false };
+        let Some(sources) = envelope::list::<Source>(sources, MOST_SOURCES) else {
+            return false;
+        };
         // Names stand in the instructions that every client gets, where none may start a line of its own.
         let sources = sources.into_iter().filter(|Source { name, engine, .. }| {
             (1..=NAME_BYTES).contains(&name.len())
                 && !name.chars().chain(engine.chars()).any(char::is_control)
         });
         let catalog = sources.map(|source| {
-            let (engine, description) =
-                (cut(&source.engine, WORD_BYTES), cut(&source.description, DESCRIPTION_BYTES));
-            Rc::new(Source { engine, description, ..source })
+            let (engine, description) = (
+                cut(&source.engine, WORD_BYTES),
+                cut(&source.description, DESCRIPTION_BYTES),
+            );
+            Rc::new(Source {
+                engine,
+                description,
+                ..source
+            })
         });
         self.facts.borrow_mut().catalog = Some(catalog.collect());
         true
@@ -131,7 +156,11 @@ impl Agent {
         self.facts.borrow_mut().memory_bytes = figures.memory_bytes;
         for source in self.catalog().unwrap_or_default().iter() {
             let mut reported = figures.sources.iter().take(MOST_SOURCES);
-            source.up.set(reported.find(|it| it.name == source.name).and_then(|it| it.up));
+            source.up.set(
+                reported
+                    .find(|it| it.name == source.name)
+                    .and_then(|it| it.up),
+            );
         }
     }
 }

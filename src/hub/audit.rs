@@ -20,9 +20,14 @@ pub fn note_statement(gateway: &Gateway, to: Option<(&Scoped, &str)>, arguments:
     if !gateway.is_audited() {
         return;
     }
-    if let Some(statement) = arguments.query().ok().or(arguments.0.string("procedure_name")) {
+    if let Some(statement) = arguments
+        .query()
+        .ok()
+        .or(arguments.0.string("procedure_name"))
+    {
         // An agent could name another engine than its own, but it sees the statement anyway.
-        let source = to.and_then(|(agent, name)| agent.sources().find(|source| source.name == name));
+        let source =
+            to.and_then(|(agent, name)| agent.sources().find(|source| source.name == name));
         let dialect = source.and_then(|source| dialect_of(&source.engine));
         gateway.note_statement(dialect.map(Language::Sql), &statement);
     }
@@ -47,8 +52,9 @@ pub async fn announce(
 /// Finds the count without parsing the rows.
 pub fn note_rows(gateway: &Gateway, answer: &Answer) {
     let text = answer.text();
-    let count =
-        text.strip_prefix(r#"{"rows_affected":"#).or_else(|| Some(text.rsplit_once(r#","row_count":"#)?.1));
+    let count = text
+        .strip_prefix(r#"{"rows_affected":"#)
+        .or_else(|| Some(text.rsplit_once(r#","row_count":"#)?.1));
     if let Some(rows) = count.and_then(|rest| rest.split([',', '}']).next()?.parse().ok()) {
         gateway.note_rows(rows);
     }

@@ -42,20 +42,38 @@ pub fn choose(
     agents: &str,
     merge: &mut Merge,
 ) -> Result<Vec<Target>> {
-    let everyone: Vec<_> = roster.all().into_iter().map(|it| (Scoped::new(gateway, &it), it)).collect();
-    let visible: Vec<_> =
-        everyone.iter().filter(|(scoped, _)| scoped.is_some()).map(|(_, it)| &*it.id).collect();
+    let everyone: Vec<_> = roster
+        .all()
+        .into_iter()
+        .map(|it| (Scoped::new(gateway, &it), it))
+        .collect();
+    let visible: Vec<_> = everyone
+        .iter()
+        .filter(|(scoped, _)| scoped.is_some())
+        .map(|(_, it)| &*it.id)
+        .collect();
     let wanted = Wanted::new(agents, &visible)?;
-    let rights = gateway.caller_rights().map_or(&[][..], |caller| &caller.sources);
+    let rights = gateway
+        .caller_rights()
+        .map_or(&[][..], |caller| &caller.sources);
     let folded_rights: Vec<_> = rights.iter().map(|pattern| fold(pattern)).collect();
     let mut chosen = Vec::new();
     let mut is_known = false;
-    for (scoped, agent) in everyone.into_iter().filter(|(_, agent)| wanted.includes(&agent.id)) {
-        let found = scoped.as_ref().map_or(Found::Nothing, |scoped| find(scoped, source));
+    for (scoped, agent) in everyone
+        .into_iter()
+        .filter(|(_, agent)| wanted.includes(&agent.id))
+    {
+        let found = scoped
+            .as_ref()
+            .map_or(Found::Nothing, |scoped| find(scoped, source));
         is_known |= !matches!(found, Found::Nothing);
         match (found, scoped) {
-            (Found::Source(source), Some(to)) if agent.is_online() => chosen.push(Target { to, source }),
-            (Found::Source(_), _) => merge.record(&agent.id, Fate::Offline(agent.last_seen().map(|it| it.0))),
+            (Found::Source(source), Some(to)) if agent.is_online() => {
+                chosen.push(Target { to, source })
+            }
+            (Found::Source(_), _) => {
+                merge.record(&agent.id, Fate::Offline(agent.last_seen().map(|it| it.0)))
+            }
             (Found::Unusable(reason), _) => merge.record(&agent.id, Fate::Failed(reason.into())),
             _ if would_allow(&folded_rights, &agent, source) => merge.withhold(),
             (_, Some(_)) => merge.record(&agent.id, Fate::WithoutSource),
@@ -75,11 +93,18 @@ pub fn choose(
 impl Wanted {
     /// `visible` are the ids of the agents that the client may use.
     fn new(list: &str, visible: &[&str]) -> Result<Self> {
-        let mut words: Vec<_> = list.split(',').map(str::trim).filter(|word| !word.is_empty()).collect();
+        let mut words: Vec<_> = list
+            .split(',')
+            .map(str::trim)
+            .filter(|word| !word.is_empty())
+            .collect();
         words.sort_unstable();
         words.dedup();
         let folded_ids: Vec<_> = visible.iter().map(|id| fold(id)).collect();
-        let mut wanted = Self { ids: Vec::new(), patterns: Vec::new() };
+        let mut wanted = Self {
+            ids: Vec::new(),
+            patterns: Vec::new(),
+        };
         for word in words {
             let folded = fold(word);
             if visible.contains(&word) {
@@ -88,7 +113,10 @@ impl Wanted {
                 wanted.patterns.push(folded);
             } else {
                 // Passing over a misspelt id would leave an answer that looks whole.
-                return Err(Error::invalid(format!("no agent matches {}. Use list_sources", echoed(word))));
+                return Err(Error::invalid(format!(
+                    "no agent matches {}. Use list_sources",
+                    echoed(word)
+                )));
             }
         }
         Ok(wanted)
@@ -96,7 +124,8 @@ impl Wanted {
 
     fn includes(&self, id: &str) -> bool {
         let folded = fold(id);
-        self.ids.iter().any(|it| it == id) || self.patterns.iter().any(|it| pattern::matches(it, &folded))
+        self.ids.iter().any(|it| it == id)
+            || self.patterns.iter().any(|it| pattern::matches(it, &folded))
     }
 }
 
@@ -104,11 +133,21 @@ fn find(scoped: &Scoped, source: &str) -> Found {
     let folded = fold(source);
     let Some(catalog) = scoped.agent.catalog() else {
         // It has never listed its sources, so it may have this one in any spelling.
-        let may_have = scoped.caller.sources.iter().any(|it| pattern::matches(&fold(it), &folded));
-        return if may_have { Found::Source(source.into()) } else { Found::Nothing };
+        let may_have = scoped
+            .caller
+            .sources
+            .iter()
+            .any(|it| pattern::matches(&fold(it), &folded));
+        return if may_have {
+            Found::Source(source.into())
+        } else {
+            Found::Nothing
+        };
     };
-    let mut alike: Vec<_> =
-        catalog.iter().filter(|it| fold(&it.name) == folded && scoped.caller.may_use(&it.name)).collect();
+    let mut alike: Vec<_> = catalog
+        .iter()
+        .filter(|it| fold(&it.name) == folded && scoped.caller.may_use(&it.name))
+        .collect();
     if alike.iter().any(|it| it.name == source) {
         alike.retain(|it| it.name == source);
     }
@@ -116,7 +155,9 @@ fn find(scoped: &Scoped, source: &str) -> Found {
         [] => Found::Nothing,
         [only] if only.queries => Found::Source(only.name.clone()),
         [_] => Found::Unusable("this source has allow_queries = false there"),
-        _ => Found::Unusable("it has this source in several letter cases; give one of them exactly"),
+        _ => {
+            Found::Unusable("it has this source in several letter cases; give one of them exactly")
+        }
     }
 }
 
@@ -125,5 +166,7 @@ fn would_allow(folded_rights: &[String], agent: &Agent, source: &str) -> bool {
     let source = fold(source);
     let name = format!("{}/{source}", fold(&agent.id));
     folded_rights.iter().any(|it| pattern::matches(it, &name))
-        && agent.catalog().is_none_or(|catalog| catalog.iter().any(|it| fold(&it.name) == source))
+        && agent
+            .catalog()
+            .is_none_or(|catalog| catalog.iter().any(|it| fold(&it.name) == source))
 }

@@ -43,33 +43,62 @@ pub async fn query_fleet(hub: &Hub, gateway: &Gateway, arguments: Object<'_>) ->
     let sql = arguments.query()?;
     gateway.note_source(&source);
     gateway.note_statement(None, &sql);
-    let wanted = arguments.text("agents")?.filter(|text| !text.trim().is_empty()).unwrap_or("*".into());
-    let params = arguments.0.get("params").map(|json| format!(r#","params":{json}"#)).unwrap_or_default();
+    let wanted = arguments
+        .text("agents")?
+        .filter(|text| !text.trim().is_empty())
+        .unwrap_or("*".into());
+    let params = arguments
+        .0
+        .get("params")
+        .map(|json| format!(r#","params":{json}"#))
+        .unwrap_or_default();
     let members = format!(r#""query":{}{params}"#, quoted(&sql));
     if members.len() > LONGEST_QUERY {
-        return Err(Error::invalid(format!("query and params may take {LONGEST_QUERY} bytes together")));
+        return Err(Error::invalid(format!(
+            "query and params may take {LONGEST_QUERY} bytes together"
+        )));
     }
     if wanted.len() > LONGEST_PATTERNS {
-        return Err(Error::invalid(format!("agents may take {LONGEST_PATTERNS} bytes. Use * for many ids")));
+        return Err(Error::invalid(format!(
+            "agents may take {LONGEST_PATTERNS} bytes. Use * for many ids"
+        )));
     }
     let limits = gateway.config().limits;
-    let max_row_limit = limits.max_row_limit.min(arguments.count("limit", 1)?.unwrap_or(usize::MAX));
+    let max_row_limit = limits
+        .max_row_limit
+        .min(arguments.count("limit", 1)?.unwrap_or(usize::MAX));
 
     let turns = hub.turns.of(gateway);
     let late = || {
-        Error::new(Kind::Timeout, "timed out behind this client's other fleet queries. Send fewer at once")
+        Error::new(
+            Kind::Timeout,
+            "timed out behind this client's other fleet queries. Send fewer at once",
+        )
     };
-    let _turn = runtime::until(deadline, turns.acquire(None)).await.ok_or_else(late)?;
-    let mut merge = Merge::new(&Limits { max_row_limit, ..limits });
+    let _turn = runtime::until(deadline, turns.acquire(None))
+        .await
+        .ok_or_else(late)?;
+    let mut merge = Merge::new(&Limits {
+        max_row_limit,
+        ..limits
+    });
     if let Some(warning) = arguments.ignored(ARGUMENTS) {
         merge.warn(&warning);
     }
     let waiting = choice::choose(&hub.roster, gateway, &source, wanted.trim(), &mut merge)?;
     let workers = waiting.len().min(gateway.config().hub.fleet_concurrency);
     let (waiting, merge) = (RefCell::new(waiting), RefCell::new(merge));
-    let job = Rc::new(Job { waiting, arguments: members, merge, first_error: RefCell::default(), deadline });
+    let job = Rc::new(Job {
+        waiting,
+        arguments: members,
+        merge,
+        first_error: RefCell::default(),
+        deadline,
+    });
     // Tasks, so that an answer wakes only its own worker. Dropping them cancels the calls.
-    let workers: Vec<_> = (0..workers).map(|_| runtime::spawn(job.clone().work())).collect();
+    let workers: Vec<_> = (0..workers)
+        .map(|_| runtime::spawn(job.clone().work()))
+        .collect();
     for worker in workers {
         worker.await;
     }
@@ -82,20 +111,38 @@ pub async fn query_fleet(hub: &Hub, gateway: &Gateway, arguments: Object<'_>) ->
     if merged.answered > 0 {
         return Ok(merged.json.into());
     }
-    let cause = job.first_error.take().unwrap_or(Error::new(Kind::Stale, "no agent answered"));
-    let room = limits.max_result_bytes.saturating_sub(merged.json.len() + "refused: \n".len());
-    Err(Error { message: format!("{}\n{}", super::agent::cut(&cause.message, room), merged.json), ..cause })
+    let cause = job
+        .first_error
+        .take()
+        .unwrap_or(Error::new(Kind::Stale, "no agent answered"));
+    let room = limits
+        .max_result_bytes
+        .saturating_sub(merged.json.len() + "refused: \n".len());
+    Err(Error {
+        message: format!(
+            "{}\n{}",
+            super::agent::cut(&cause.message, room),
+            merged.json
+        ),
+        ..cause
+    })
 }
 
 impl Job {
     async fn work(self: Rc<Self>) {
         while let Some(Target { to, source }) = self.next() {
             let limit = self.merge.borrow().rows_wanted();
-            let arguments =
-                format!(r#"{{"source_name":{},{},"limit":{limit}}}"#, quoted(&source), self.arguments);
+            let arguments = format!(
+                r#"{{"source_name":{},{},"limit":{limit}}}"#,
+                quoted(&source),
+                self.arguments
+            );
             let outcome = match Instant::now() < self.deadline {
                 true => remote::call_tool(&to, "query_database", &arguments, self.deadline).await,
-                false => Err(Error::new(Kind::Timeout, "timed out (the hub's query_timeout)")),
+                false => Err(Error::new(
+                    Kind::Timeout,
+                    "timed out (the hub's query_timeout)",
+                )),
             };
             let (id, mut merge) = (&to.agent.id, self.merge.borrow_mut());
             match outcome {
@@ -123,6 +170,9 @@ impl Turns {
         let mut turns = self.0.borrow_mut();
         turns.retain(|_, turns| Rc::strong_count(turns) > 1);
         let new = || Slots::new(gateway.config().max_concurrent_calls);
-        turns.entry(gateway.caller().unwrap_or_default().into()).or_insert_with(new).clone()
+        turns
+            .entry(gateway.caller().unwrap_or_default().into())
+            .or_insert_with(new)
+            .clone()
     }
 }

@@ -10,7 +10,9 @@ use super::scope::Scoped;
 use super::{Hub, audit, fanout};
 use crate::error::{Error, Kind, Result};
 use crate::gateway::{self, Entry, Gateway, Nearest, Page, SourceOffer};
-use crate::mcp::{self, Answer, Arguments, Fault, Host, Object, Request, Revision, Service, echoed, quoted};
+use crate::mcp::{
+    self, Answer, Arguments, Fault, Host, Object, Request, Revision, Service, echoed, quoted,
+};
 
 pub struct Fleet<'a> {
     pub hub: &'a Hub,
@@ -43,7 +45,10 @@ impl Host for Fleet<'_> {
     }
 
     fn sources<'a>(&'a self, _: &'a Gateway) -> Box<dyn Iterator<Item = (String, String)> + 'a> {
-        Box::new(self.listed().map(|Listed { name, source, .. }| (name, source.engine.clone())))
+        Box::new(
+            self.listed()
+                .map(|Listed { name, source, .. }| (name, source.engine.clone())),
+        )
     }
 
     /// An agent may dial in at any time, and a client keeps the list of tools that it first got.
@@ -52,9 +57,14 @@ impl Host for Fleet<'_> {
     }
 
     fn tools(&self, _: &Gateway, revision: Revision) -> String {
-        let mut offer = SourceOffer { queries: true, calls: false, writes: false };
+        let mut offer = SourceOffer {
+            queries: true,
+            calls: false,
+            writes: false,
+        };
         for Listed { source, .. } in self.listed() {
-            (offer.calls, offer.writes) = (offer.calls || source.calls, offer.writes || source.writes);
+            (offer.calls, offer.writes) =
+                (offer.calls || source.calls, offer.writes || source.writes);
         }
         mcp::fleet_tools(offer, revision)
     }
@@ -78,24 +88,42 @@ impl Host for Fleet<'_> {
         let (to, source) = self.find(name)?;
         let params = &format!(r#"{{"uri":{}}}"#, quoted(&mcp::schema_uri(source)));
         let (revision, deadline) = (Revision::Nov2025, remote::deadline(gateway));
-        let remote =
-            Remote { to: &to, revision, method: "resources/read", params, deadline, may_write: false };
+        let remote = Remote {
+            to: &to,
+            revision,
+            method: "resources/read",
+            params,
+            deadline,
+            may_write: false,
+        };
         let result = remote.result().await?;
         let contents = Object::new(&result).and_then(|result| result.get("contents"));
         let [first] = contents
             .and_then(|list| serde_json::from_str::<[Object; 1]>(list.get()).ok())
             .unwrap_or_default();
         let text = first.string("text").ok_or_else(remote::unreadable)?;
-        Ok(text.replacen(gateway::HEADING, &format!("{}{}/", gateway::HEADING, to.agent.id), 1))
+        Ok(text.replacen(
+            gateway::HEADING,
+            &format!("{}{}/", gateway::HEADING, to.agent.id),
+            1,
+        ))
     }
 
     async fn outline_all(&self, gateway: &Gateway) -> String {
         let names: Vec<_> = self.listed().map(|listed| listed.name).collect();
         let outline = async |at: usize, _| {
             let heading = || format!("{}{}\n", gateway::HEADING, names[at].escape_debug());
-            self.outline(gateway, &names[at]).await.map(Into::into).map_err(|error| (heading(), error))
+            self.outline(gateway, &names[at])
+                .await
+                .map(Into::into)
+                .map_err(|error| (heading(), error))
         };
-        gateway::shared_outlines(gateway.config().limits.max_result_bytes, names.len(), outline).await
+        gateway::shared_outlines(
+            gateway.config().limits.max_result_bytes,
+            names.len(),
+            outline,
+        )
+        .await
     }
 }
 
@@ -113,11 +141,32 @@ impl Fleet<'_> {
     /// From what the agents last said, so it asks none of them.
     fn list_sources(&self, arguments: &Arguments<'_>) -> Result<Answer> {
         let offset = arguments.count("offset", 0)?.unwrap_or_default();
-        let unseen = self.hub.roster.visible(self.gateway).filter(|it| it.agent.catalog().is_none()).count();
-        let head = self.gateway.with_warning(arguments.ignored(&["offset"])).page_head();
-        let head = head.field("agents_not_yet_seen", Some(unseen).filter(|&count| count > 0));
-        let mut page = Page::new(head, "sources", offset, self.gateway.config().limits.max_result_bytes);
-        for Listed { name, at: Scoped { agent, .. }, source } in self.listed() {
+        let unseen = self
+            .hub
+            .roster
+            .visible(self.gateway)
+            .filter(|it| it.agent.catalog().is_none())
+            .count();
+        let head = self
+            .gateway
+            .with_warning(arguments.ignored(&["offset"]))
+            .page_head();
+        let head = head.field(
+            "agents_not_yet_seen",
+            Some(unseen).filter(|&count| count > 0),
+        );
+        let mut page = Page::new(
+            head,
+            "sources",
+            offset,
+            self.gateway.config().limits.max_result_bytes,
+        );
+        for Listed {
+            name,
+            at: Scoped { agent, .. },
+            source,
+        } in self.listed()
+        {
             page.add("sources", &name, || {
                 Entry::default()
                     .field("name", &*name)
@@ -127,21 +176,36 @@ impl Fleet<'_> {
                     .field("online", agent.is_online())
                     .field(
                         "last_seen",
-                        agent.last_seen().filter(|_| !agent.is_online()).map(|(time, _)| time),
+                        agent
+                            .last_seen()
+                            .filter(|_| !agent.is_online())
+                            .map(|(time, _)| time),
                     )
             });
         }
         Ok(page.finish(true, "").into())
     }
 
-    async fn forward(&self, gateway: &Gateway, tool: &str, arguments: &Arguments<'_>) -> Result<Answer> {
-        let name = match arguments.text("source_name")?.filter(|name| !name.is_empty()) {
+    async fn forward(
+        &self,
+        gateway: &Gateway,
+        tool: &str,
+        arguments: &Arguments<'_>,
+    ) -> Result<Answer> {
+        let name = match arguments
+            .text("source_name")?
+            .filter(|name| !name.is_empty())
+        {
             Some(name) => name.into_owned(),
             None => self.only_source()?,
         };
         gateway.note_source(&name);
         let found = self.find(&name);
-        audit::note_statement(gateway, found.as_ref().ok().map(|(to, source)| (to, *source)), arguments);
+        audit::note_statement(
+            gateway,
+            found.as_ref().ok().map(|(to, source)| (to, *source)),
+            arguments,
+        );
         let (to, source) = found?;
         remote::refuse_unknown_offset(&to.agent, tool, arguments)?;
         let deadline = remote::deadline(gateway);
@@ -149,7 +213,9 @@ impl Fleet<'_> {
         let arguments = arguments.0.to_json(Some(("source_name", &quoted(source))));
         match remote::call_tool(&to, tool, &arguments, deadline).await {
             // The agent would suggest names without its own in front.
-            Err(error) if error.kind == Kind::Engine && !to.sources().any(|it| it.name == source) => {
+            Err(error)
+                if error.kind == Kind::Engine && !to.sources().any(|it| it.name == source) =>
+            {
                 Err(self.not_found(&name))
             }
             outcome => outcome.inspect(|answer| audit::note_rows(gateway, answer)),
@@ -169,14 +235,18 @@ impl Fleet<'_> {
         let mut listed = self.listed();
         match (listed.next(), listed.next()) {
             (Some(only), None) => Ok(only.name),
-            _ => Err(Error::invalid("source_name is required, as AGENT/SOURCE from list_sources")),
+            _ => Err(Error::invalid(
+                "source_name is required, as AGENT/SOURCE from list_sources",
+            )),
         }
     }
 
     fn not_found(&self, name: &str) -> Error {
         let mut nearest = Nearest::new(name);
         // Comparing is slow enough to matter with thousands of names.
-        self.listed().take(2000).for_each(|listed| nearest.offer(&listed.name, || listed.name.clone()));
+        self.listed()
+            .take(2000)
+            .for_each(|listed| nearest.offer(&listed.name, || listed.name.clone()));
         let advice = nearest.advice("Give AGENT/SOURCE from list_sources.");
         Error::invalid(format!("Source not found: {}. {advice}", echoed(name)))
     }

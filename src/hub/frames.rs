@@ -65,8 +65,8 @@ impl Reader {
                         }
                     });
                 }
-                (OpCode::Data(Data::Text | Data::Binary), None) | (OpCode::Data(Data::Continue), Some(_)) => {
-                }
+                (OpCode::Data(Data::Text | Data::Binary), None)
+                | (OpCode::Data(Data::Continue), Some(_)) => {}
                 _ => return Err(broken("a frame is out of place")),
             }
             let total = self.length.unwrap_or(0).saturating_add(length);
@@ -86,7 +86,11 @@ impl Reader {
             self.length = Some(total).filter(|_| !header.is_final);
             if header.is_final {
                 let message = std::mem::take(&mut self.message);
-                return Ok(if is_too_long { Received::TooLong(message) } else { Received::Message(message) });
+                return Ok(if is_too_long {
+                    Received::TooLong(message)
+                } else {
+                    Received::Message(message)
+                });
             }
             if length < BUFFER_BYTES as u64 {
                 Timer::after(PAUSE).await;
@@ -113,7 +117,13 @@ impl Reader {
             match FrameHeader::parse(&mut Cursor::new(&bytes[..count])) {
                 Ok(None) => {}
                 Ok(Some((
-                    header @ FrameHeader { mask: Some(mask), rsv1: false, rsv2: false, rsv3: false, .. },
+                    header @ FrameHeader {
+                        mask: Some(mask),
+                        rsv1: false,
+                        rsv2: false,
+                        rsv3: false,
+                        ..
+                    },
                     length,
                 ))) => {
                     return Ok((header, mask, length));
@@ -134,7 +144,10 @@ pub fn pong(payload: &[u8]) -> Vec<u8> {
 }
 
 pub fn close(code: CloseCode, reason: &str) -> Vec<u8> {
-    frame(OpCode::Control(Control::Close), &[&u16::from(code).to_be_bytes(), reason.as_bytes()].concat())
+    frame(
+        OpCode::Control(Control::Close),
+        &[&u16::from(code).to_be_bytes(), reason.as_bytes()].concat(),
+    )
 }
 
 pub async fn write(stream: &mut (impl AsyncWrite + Unpin), frame: &[u8]) -> io::Result<()> {
@@ -145,7 +158,11 @@ pub async fn write(stream: &mut (impl AsyncWrite + Unpin), frame: &[u8]) -> io::
 fn frame(opcode: OpCode, payload: &[u8]) -> Vec<u8> {
     let mut frame = Vec::with_capacity(payload.len() + 10);
     // Writing to a vector cannot fail.
-    let _ = FrameHeader { opcode, ..FrameHeader::default() }.format(payload.len() as u64, &mut frame);
+    let _ = FrameHeader {
+        opcode,
+        ..FrameHeader::default()
+    }
+    .format(payload.len() as u64, &mut frame);
     frame.extend_from_slice(payload);
     frame
 }
@@ -160,7 +177,10 @@ async fn read_unmasked(
     let start = out.len();
     out.resize(start + length, 0);
     stream.read_exact(&mut out[start..]).await?;
-    out[start..].iter_mut().enumerate().for_each(|(at, byte)| *byte ^= mask[at % 4]);
+    out[start..]
+        .iter_mut()
+        .enumerate()
+        .for_each(|(at, byte)| *byte ^= mask[at % 4]);
     Ok(())
 }
 

@@ -98,13 +98,19 @@ pub fn start(live: Rc<Live>, agent: Rc<Agent>, mut socket: Socket) {
         ending: Cell::new(None),
     });
     if let Some(old) = agent.link.replace(Some(link.clone())) {
-        old.end(envelope::REPLACED.into(), "another connection logged in with this id");
+        old.end(
+            envelope::REPLACED.into(),
+            "another connection logged in with this id",
+        );
         log::warn!(
             "agent {} replaced a link that was open; if this repeats, two boxes share its id",
             agent.id
         );
     }
-    link.send(frames::text(&(envelope::open("watch_catalog") + "{}}")), &link.unsent);
+    link.send(
+        frames::text(&(envelope::open("watch_catalog") + "{}}")),
+        &link.unsent,
+    );
     log::info!("agent {} logged in", agent.id);
     runtime::spawn(async move {
         let is_mid_frame = Cell::new(false);
@@ -120,14 +126,20 @@ pub fn start(live: Rc<Live>, agent: Rc<Agent>, mut socket: Socket) {
             link.outbox.closed().await;
             None
         };
-        let cause =
-            ended.or(link.read(&live, &agent, &mut socket.reader)).or(writing).or(link.silence()).await;
+        let cause = ended
+            .or(link.read(&live, &agent, &mut socket.reader))
+            .or(writing)
+            .or(link.silence())
+            .await;
         let (code, reason) = cause.unwrap_or((CloseCode::Away, "the connection was cut"));
         link.end(code, reason);
         let (code, reason) = link.ending.get().unwrap_or((code, reason));
         log::info!("agent {} is gone: {reason}", agent.id);
         agent.facts.borrow_mut().left = Some(link.heard());
-        agent.link.borrow_mut().take_if(|current| Rc::ptr_eq(current, &link));
+        agent
+            .link
+            .borrow_mut()
+            .take_if(|current| Rc::ptr_eq(current, &link));
         drop(messages);
         if !is_mid_frame.get() {
             socket.close(&frames::close(code, reason)).await;
@@ -175,21 +187,43 @@ impl Link {
         message: impl FnOnce(u64) -> String,
     ) -> Result<Pending, Unsent> {
         let mut calls = self.calls.borrow_mut();
-        let own = calls.values().filter(|call| call.client.as_deref() == client).count();
+        let own = calls
+            .values()
+            .filter(|call| call.client.as_deref() == client)
+            .count();
         let share = self.share_of(client);
-        if share.hold(0).check_room().is_err() || calls.len() >= MOST_CALLS || own >= MOST_CALLS_EACH {
+        if share.hold(0).check_room().is_err()
+            || calls.len() >= MOST_CALLS
+            || own >= MOST_CALLS_EACH
+        {
             return Err(Unsent::Busy);
         }
         let id = self.last_id.get() + 1;
         let message = message(id);
-        if let Some(limit) = self.max_request_bytes.get().filter(|&limit| message.len() > limit) {
+        if let Some(limit) = self
+            .max_request_bytes
+            .get()
+            .filter(|&limit| message.len() > limit)
+        {
             return Err(Unsent::TooLong(limit));
         }
         self.last_id.set(id);
         let (sender, answer) = channel::bounded(1);
-        calls.insert(id, Call { client: client.map(String::from), answer: sender });
+        calls.insert(
+            id,
+            Call {
+                client: client.map(String::from),
+                answer: sender,
+            },
+        );
         self.send(frames::text(&message), &share);
-        Ok(Pending { link: self.clone(), id, answer, share, on_abandon: None })
+        Ok(Pending {
+            link: self.clone(),
+            id,
+            answer,
+            share,
+            on_abandon: None,
+        })
     }
 
     fn share_of(&self, client: Option<&str>) -> Rc<Gauge> {
@@ -243,16 +277,26 @@ impl Link {
 
     /// Says whether it answered a call.
     fn receive(&self, agent: &Rc<Agent>, message: &[u8]) -> bool {
-        let Some(Envelope { kind, payload: Some(payload), reply_to, .. }) = Envelope::decode(message) else {
+        let Some(Envelope {
+            kind,
+            payload: Some(payload),
+            reply_to,
+            ..
+        }) = Envelope::decode(message)
+        else {
             return false;
         };
         let member = |key| envelope::fields(payload)?.get(key);
         let id = match &*kind {
             "mcp" => reply_to,
-            "response" | "error" => envelope::fields(payload).and_then(|fields| fields.string("command_id")),
+            "response" | "error" => {
+                envelope::fields(payload).and_then(|fields| fields.string("command_id"))
+            }
             "catalog" if member("sources").is_some_and(|sources| agent.learn_catalog(sources)) => {
-                self.max_request_bytes.set(member("max_request_bytes").and_then(|it| it.get().parse().ok()));
-                self.takes_offset.set(member("query_offset").is_some_and(|it| it.get() == "true"));
+                self.max_request_bytes
+                    .set(member("max_request_bytes").and_then(|it| it.get().parse().ok()));
+                self.takes_offset
+                    .set(member("query_offset").is_some_and(|it| it.get() == "true"));
                 self.has_catalog.set(true);
                 remote::refresh_health(agent);
                 None
@@ -264,14 +308,20 @@ impl Link {
 
     /// The id stands near the start of a reply. Without it, the call is left to time out.
     fn refuse_answer(&self, start: &str, max_bytes: usize) {
-        let id = start.split_once(r#""jsonrpc":"2.0","id":"#).and_then(|(_, rest)| rest.split(',').next());
-        let problem =
-            format!("the answer is longer than the hub's max_answer_bytes ({max_bytes}). Ask for less");
+        let id = start
+            .split_once(r#""jsonrpc":"2.0","id":"#)
+            .and_then(|(_, rest)| rest.split(',').next());
+        let problem = format!(
+            "the answer is longer than the hub's max_answer_bytes ({max_bytes}). Ask for less"
+        );
         self.resolve(id.unwrap_or_default(), || Err(Error::engine(problem)));
     }
 
     fn resolve(&self, id: &str, answer: impl FnOnce() -> Result<Box<RawValue>>) -> bool {
-        let call = id.parse().ok().and_then(|id| self.calls.borrow_mut().remove(&id));
+        let call = id
+            .parse()
+            .ok()
+            .and_then(|id| self.calls.borrow_mut().remove(&id));
         call.is_some_and(|call| call.answer.try_send(answer()).is_ok())
     }
 

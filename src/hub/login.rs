@@ -30,8 +30,13 @@ pub fn upgrade(
 ) -> Result<Response, Response> {
     let response = create_response_with_body(request, Default::default)
         .map_err(|_| text(400, "this route takes a WebSocket from `rowgate connect`"))?;
-    let (roster, routed_as) = (roster.clone(), header_text(request, AGENT_HEADER).map(String::from));
-    exchange.hand_over(Box::new(|stream, early| Box::pin(log_in(roster, routed_as, stream, early))));
+    let (roster, routed_as) = (
+        roster.clone(),
+        header_text(request, AGENT_HEADER).map(String::from),
+    );
+    exchange.hand_over(Box::new(|stream, early| {
+        Box::pin(log_in(roster, routed_as, stream, early))
+    }));
     Ok(Box::new(response))
 }
 
@@ -40,7 +45,9 @@ impl Socket {
     async fn first_message(&mut self) -> std::io::Result<Received> {
         for _ in 0..LOGIN_PINGS {
             match self.reader.next(LOGIN_BYTES).await? {
-                Received::Ping(payload) => frames::write(&mut self.writer, &frames::pong(&payload)).await?,
+                Received::Ping(payload) => {
+                    frames::write(&mut self.writer, &frames::pong(&payload)).await?
+                }
                 Received::Pong => {}
                 other => return Ok(other),
             }
@@ -52,19 +59,28 @@ impl Socket {
 async fn log_in(roster: Rc<Roster>, routed_as: Option<String>, stream: Stream, early: Vec<u8>) {
     let (stream, activity) = Watched::new(stream);
     let (reading, writer) = smol::io::split(stream);
-    let mut socket = Socket { reader: Reader::new(Cursor::new(early).chain(reading)), writer, activity };
+    let mut socket = Socket {
+        reader: Reader::new(Cursor::new(early).chain(reading)),
+        writer,
+        activity,
+    };
     let message = match runtime::until(Instant::now() + LOGIN_TIME, socket.first_message()).await {
         Some(Ok(Received::Message(message))) => message,
         Some(Err(_)) => return,
         _ => Vec::new(),
     };
     let login = Envelope::decode(&message).filter(|envelope| envelope.kind == "auth");
-    let login = login.and_then(|envelope| envelope::fields(envelope.payload?)).unwrap_or_default();
+    let login = login
+        .and_then(|envelope| envelope::fields(envelope.payload?))
+        .unwrap_or_default();
     let field = |key| login.string(key).unwrap_or_default();
     let id = field("agent_id");
     // A proxy that routes by the header would send this agent's calls to another hub.
     let is_routed_right = routed_as.is_none_or(|routed| routed == id);
-    match roster.admit(&id, &field("token")).filter(|_| is_routed_right) {
+    match roster
+        .admit(&id, &field("token"))
+        .filter(|_| is_routed_right)
+    {
         Some(agent) => {
             agent.learn_identity(&field("version"), &field("hostname"));
             link::start(roster.live.clone(), agent, socket);
@@ -80,8 +96,17 @@ async fn log_in(roster: Rc<Roster>, routed_as: Option<String>, stream: Stream, e
                 log::Level::Debug
             };
             let known = roster.is_known(&id).then(|| quoted(echoed(&id)));
-            log::log!(level, "a login as {} was refused", known.as_deref().unwrap_or("an unknown agent"));
-            socket.close(&frames::close(CloseCode::Policy, "unknown id or wrong token")).await;
+            log::log!(
+                level,
+                "a login as {} was refused",
+                known.as_deref().unwrap_or("an unknown agent")
+            );
+            socket
+                .close(&frames::close(
+                    CloseCode::Policy,
+                    "unknown id or wrong token",
+                ))
+                .await;
         }
     }
 }

@@ -33,7 +33,10 @@ pub struct Hub {
 
 impl Hub {
     pub fn new(live: &Rc<Live>) -> Self {
-        Self { roster: Roster::new(live.clone()), turns: fanout::Turns::default() }
+        Self {
+            roster: Roster::new(live.clone()),
+            turns: fanout::Turns::default(),
+        }
     }
 
     /// Follows each reload, for as long as it is polled.
@@ -54,17 +57,36 @@ impl Site for Hub {
         let route: Vec<&str> = uri.path().split_terminator('/').skip(1).take(4).collect();
         match route[..] {
             ["ws", "agent"] => return login::upgrade(&self.roster, exchange, &request),
-            [] => return only_get(&request).map(|()| status::page(exchange.client(&request).is_ok())),
+            [] => {
+                return only_get(&request).map(|()| status::page(exchange.client(&request).is_ok()));
+            }
             _ => {}
         }
         let client = exchange.client(&request)?;
         let gateway = &client.gateway;
         // One that the client may not use looks like one that is not there.
-        let agent = |id| self.roster.find(gateway, id).ok_or_else(|| text(404, "no such agent"));
+        let agent = |id| {
+            self.roster
+                .find(gateway, id)
+                .ok_or_else(|| text(404, "no such agent"))
+        };
         match route[..] {
-            ["mcp"] => exchange.mcp(&client, request, &Fleet { hub: self, gateway }).await,
+            ["mcp"] => {
+                exchange
+                    .mcp(&client, request, &Fleet { hub: self, gateway })
+                    .await
+            }
             ["agents", id, "mcp"] => {
-                exchange.mcp(&client, request, &Single { agent: agent(id)?, gateway }).await
+                exchange
+                    .mcp(
+                        &client,
+                        request,
+                        &Single {
+                            agent: agent(id)?,
+                            gateway,
+                        },
+                    )
+                    .await
             }
             ["agents", id, "metrics"] => {
                 only_get(&request)?;

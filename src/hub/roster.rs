@@ -24,13 +24,20 @@ pub struct Roster {
 
 impl Roster {
     pub fn new(live: Rc<Live>) -> Rc<Self> {
-        Rc::new(Self { live, agents: RefCell::default(), generation: Cell::new(None) })
+        Rc::new(Self {
+            live,
+            agents: RefCell::default(),
+            generation: Cell::new(None),
+        })
     }
 
     /// A token is good for its own id only.
     pub fn admit(&self, id: &str, token: &str) -> Option<Rc<Agent>> {
         let token = TokenHash::of(token);
-        self.agents().get(id).filter(|agent| agent.token == token).cloned()
+        self.agents()
+            .get(id)
+            .filter(|agent| agent.token == token)
+            .cloned()
     }
 
     pub fn is_known(&self, id: &str) -> bool {
@@ -43,7 +50,9 @@ impl Roster {
 
     /// Those that the gateway's client may use.
     pub fn visible<'a>(&self, gateway: &'a Gateway) -> impl Iterator<Item = Scoped> + use<'a> {
-        self.all().into_iter().filter_map(|agent| Scoped::new(gateway, &agent))
+        self.all()
+            .into_iter()
+            .filter_map(|agent| Scoped::new(gateway, &agent))
     }
 
     /// Those that a client may not use too, so none of their names may reach one.
@@ -59,8 +68,14 @@ impl Roster {
     }
 
     pub async fn close(&self) {
-        let links: Vec<_> = self.agents().values().filter_map(|agent| agent.link.borrow().clone()).collect();
-        links.iter().for_each(|link| link.end(CloseCode::Away, "the hub is stopping"));
+        let links: Vec<_> = self
+            .agents()
+            .values()
+            .filter_map(|agent| agent.link.borrow().clone())
+            .collect();
+        links
+            .iter()
+            .for_each(|link| link.end(CloseCode::Away, "the hub is stopping"));
         let deadline = Instant::now() + CLOSE_WAIT;
         while links.iter().any(|link| Rc::strong_count(link) > 1) && Instant::now() < deadline {
             Timer::after(CLOSE_WAIT / 50).await;
@@ -75,10 +90,16 @@ impl Roster {
             let agents = gateway.config().hub.agents.iter().map(|(id, token)| {
                 let is_same = before.get(id).is_some_and(|agent| agent.token == *token);
                 let agent = is_same.then(|| before.remove(id)).flatten();
-                (id.clone(), agent.unwrap_or_else(|| Rc::new(Agent::new(id.clone(), *token))))
+                (
+                    id.clone(),
+                    agent.unwrap_or_else(|| Rc::new(Agent::new(id.clone(), *token))),
+                )
             });
             self.agents.replace(agents.collect());
-            for link in before.values().filter_map(|revoked| revoked.link.borrow().clone()) {
+            for link in before
+                .values()
+                .filter_map(|revoked| revoked.link.borrow().clone())
+            {
                 link.end(CloseCode::Policy, "the token was revoked");
             }
         }

@@ -22,16 +22,28 @@ impl Scoped {
     pub fn new(gateway: &Gateway, agent: &Rc<Agent>) -> Option<Self> {
         let caller = match gateway.caller_rights() {
             None => {
-                let name = if gateway.config().http.allow_anonymous { ANYONE } else { OWNER };
-                Caller { name: name.into(), sources: vec!["*".into()] }
+                let name = if gateway.config().http.allow_anonymous {
+                    ANYONE
+                } else {
+                    OWNER
+                };
+                Caller {
+                    name: name.into(),
+                    sources: vec!["*".into()],
+                }
             }
             Some(Caller { name, sources }) => {
                 let prefix = format!("{}/", agent.id);
-                let mut rests: Vec<_> =
-                    sources.iter().flat_map(|pattern| remainders(pattern, &prefix)).collect();
+                let mut rests: Vec<_> = sources
+                    .iter()
+                    .flat_map(|pattern| remainders(pattern, &prefix))
+                    .collect();
                 rests.sort_unstable();
                 rests.dedup();
-                Caller { name: name.clone(), sources: rests.into_iter().map(String::from).collect() }
+                Caller {
+                    name: name.clone(),
+                    sources: rests.into_iter().map(String::from).collect(),
+                }
             }
         };
         let is_visible = match agent.catalog() {
@@ -40,12 +52,18 @@ impl Scoped {
             // What still holds a slash, as `*-eu/*` does at `plant-us`, was meant for other agents.
             None => caller.sources.iter().any(|pattern| !pattern.contains('/')),
         };
-        is_visible.then(|| Self { agent: agent.clone(), caller: Rc::new(caller) })
+        is_visible.then(|| Self {
+            agent: agent.clone(),
+            caller: Rc::new(caller),
+        })
     }
 
     /// Those that take queries, as the agent last listed them.
     pub fn sources(&self) -> impl Iterator<Item = Rc<Source>> + use<> {
-        let (catalog, caller) = (self.agent.catalog().unwrap_or_default(), self.caller.clone());
+        let (catalog, caller) = (
+            self.agent.catalog().unwrap_or_default(),
+            self.caller.clone(),
+        );
         (0..catalog.len())
             .map(move |at| catalog[at].clone())
             .filter(move |it| it.queries && caller.may_use(&it.name))
@@ -55,7 +73,10 @@ impl Scoped {
 /// The patterns that a name must match for `prefix` and that name together to match `pattern`.
 fn remainders<'a>(pattern: &'a str, prefix: &str) -> Vec<&'a str> {
     // This runs for each pattern and each agent, so what stands before the first star is compared in one go.
-    let same = pattern.chars().zip(prefix.chars()).take_while(|(one, other)| one == other);
+    let same = pattern
+        .chars()
+        .zip(prefix.chars())
+        .take_while(|(one, other)| one == other);
     let same: usize = same.map(|(letter, _)| letter.len_utf8()).sum();
     let (pattern, prefix) = (&pattern[same..], &prefix[same..]);
     if !prefix.is_empty() && !pattern.starts_with('*') {
@@ -64,7 +85,10 @@ fn remainders<'a>(pattern: &'a str, prefix: &str) -> Vec<&'a str> {
     let mut rests = vec![pattern];
     for letter in prefix.chars().take_while(|_| pattern != "*") {
         let steps = rests.iter().flat_map(|rest| {
-            [rest.starts_with('*').then_some(*rest), rest.trim_start_matches('*').strip_prefix(letter)]
+            [
+                rest.starts_with('*').then_some(*rest),
+                rest.trim_start_matches('*').strip_prefix(letter),
+            ]
         });
         rests = steps.flatten().collect();
         rests.sort_unstable_by_key(|rest| rest.len());
@@ -83,13 +107,17 @@ mod tests {
     fn an_agent_allows_exactly_what_the_hub_would() {
         let mut random = fastrand::Rng::with_seed(9);
         let mut text = |letters: &[char], most| -> String {
-            (0..random.usize(1..=most)).map(|_| letters[random.usize(..letters.len())]).collect()
+            (0..random.usize(1..=most))
+                .map(|_| letters[random.usize(..letters.len())])
+                .collect()
         };
         let mut allowed = 0;
         for _ in 0..50_000 {
             let pattern = text(&['a', 'é', '/', '*', '*'], 6);
             let (prefix, source) = (text(&['a', 'é'], 3) + "/", text(&['a', 'é', '/'], 3));
-            let at_agent = remainders(&pattern, &prefix).iter().any(|rest| matches(rest, &source));
+            let at_agent = remainders(&pattern, &prefix)
+                .iter()
+                .any(|rest| matches(rest, &source));
             assert_eq!(
                 at_agent,
                 matches(&pattern, &format!("{prefix}{source}")),

@@ -22,10 +22,22 @@ impl Service for Single<'_> {
 
     async fn answer(&self, revision: Revision, request: &Request<'_>) -> Result<String, Fault> {
         let (method, params) = (&*request.method, &request.params.to_json(None));
-        let tool = request.params.string("name").filter(|_| method == "tools/call");
-        let (deadline, may_write) =
-            (remote::deadline(self.gateway), tool.as_deref().is_some_and(remote::may_write));
-        let remote = Remote { to: &self.agent, revision, method, params, deadline, may_write };
+        let tool = request
+            .params
+            .string("name")
+            .filter(|_| method == "tools/call");
+        let (deadline, may_write) = (
+            remote::deadline(self.gateway),
+            tool.as_deref().is_some_and(remote::may_write),
+        );
+        let remote = Remote {
+            to: &self.agent,
+            revision,
+            method,
+            params,
+            deadline,
+            may_write,
+        };
         let outcome = match method {
             "tools/call" | "prompts/get" | "resources/read" => {
                 self.recorded(tool.as_deref(), request, &remote).await
@@ -52,13 +64,25 @@ impl Single<'_> {
         let name = tool.unwrap_or(&request.method);
         let call = self.gateway.begin(name);
         let (gateway, agent) = (call.gateway(), &self.agent.agent);
-        let arguments = request.params.get("arguments").filter(|_| audit::has_known_arguments(name));
+        let arguments = request
+            .params
+            .get("arguments")
+            .filter(|_| audit::has_known_arguments(name));
         let arguments = Arguments(arguments.and_then(Object::new).unwrap_or_default());
-        let source = arguments.0.string("source_name").or(arguments.0.string("database_alias"));
+        let source = arguments
+            .0
+            .string("source_name")
+            .or(arguments.0.string("database_alias"));
         gateway.note_source(
-            &source.as_ref().map_or(agent.id.clone(), |source| format!("{}/{source}", agent.id)),
+            &source
+                .as_ref()
+                .map_or(agent.id.clone(), |source| format!("{}/{source}", agent.id)),
         );
-        audit::note_statement(gateway, source.as_deref().map(|source| (&self.agent, source)), &arguments);
+        audit::note_statement(
+            gateway,
+            source.as_deref().map(|source| (&self.agent, source)),
+            &arguments,
+        );
         let sent = async {
             remote::refuse_unknown_offset(agent, name, &arguments)?;
             audit::announce(gateway, name, &arguments, remote.deadline).await?;

@@ -23,7 +23,10 @@ impl Answer {
     }
 
     pub fn noted(text: String, note: Option<String>) -> Self {
-        Self { note, ..text.into() }
+        Self {
+            note,
+            ..text.into()
+        }
     }
 
     pub fn text(&self) -> &str {
@@ -31,13 +34,20 @@ impl Answer {
     }
 
     pub fn structured(object: String) -> Self {
-        Self { is_structured: true, ..object.into() }
+        Self {
+            is_structured: true,
+            ..object.into()
+        }
     }
 
     /// Writes the members of a `tools/call` result. A failure is a result too, so that the model reads it.
     pub fn write(outcome: Result<Self>, out: &mut String) {
         let is_error = outcome.is_err();
-        let Self { text, note, is_structured } = outcome.unwrap_or_else(|error| error.to_string().into());
+        let Self {
+            text,
+            note,
+            is_structured,
+        } = outcome.unwrap_or_else(|error| error.to_string().into());
         out.reserve(text.len() + text.len() / 4 + 256);
         *out += r#""content":[{"type":"text","text":"#;
         push_json_string(out, &text);
@@ -45,7 +55,11 @@ impl Answer {
             *out += r#"},{"type":"text","text":"#;
             push_json_string(out, &note);
         }
-        *out += if is_error { r#"}],"isError":true"# } else { "}]" };
+        *out += if is_error {
+            r#"}],"isError":true"#
+        } else {
+            "}]"
+        };
         if is_structured {
             out.extend([r#","structuredContent":"#, &text]);
         }
@@ -54,6 +68,10 @@ impl Answer {
 
 impl From<String> for Answer {
     fn from(text: String) -> Self {
-        Self { text, note: None, is_structured: false }
+        Self {
+            text,
+            note: None,
+            is_structured: false,
+        }
     }
 }

@@ -18,15 +18,31 @@ pub struct Arguments<'a>(pub Object<'a>);
 impl<'a> Arguments<'a> {
     /// The warning for the arguments that are not among `known`, if there are any.
     pub fn ignored(&self, known: &[&str]) -> Option<String> {
-        let mut unknown = self.0.keys().filter(|name| !known.contains(name) && self.0.get(name).is_some());
-        let shown = |name: &str| name[..name.floor_char_boundary(NAME_BYTES)].replace(char::is_control, " ");
+        let mut unknown = self
+            .0
+            .keys()
+            .filter(|name| !known.contains(name) && self.0.get(name).is_some());
+        let shown = |name: &str| {
+            name[..name.floor_char_boundary(NAME_BYTES)].replace(char::is_control, " ")
+        };
         let named: Vec<_> = unknown.by_ref().take(MOST_NAMED).map(shown).collect();
         if named.is_empty() {
             return None;
         }
-        let more = if unknown.next().is_some() { " and more" } else { "" };
-        let takes = if known.is_empty() { "none".into() } else { known.join(", ") };
-        Some(format!("Ignored arguments: {}{more}. This tool takes {takes}.", named.join(", ")))
+        let more = if unknown.next().is_some() {
+            " and more"
+        } else {
+            ""
+        };
+        let takes = if known.is_empty() {
+            "none".into()
+        } else {
+            known.join(", ")
+        };
+        Some(format!(
+            "Ignored arguments: {}{more}. This tool takes {takes}.",
+            named.join(", ")
+        ))
     }
 
     /// A MongoDB query is JSON, so it may come as an object.
@@ -51,20 +67,29 @@ impl<'a> Arguments<'a> {
     }
 
     pub fn required_text(&self, name: &str) -> Result<Cow<'a, str>> {
-        self.text(name)?.ok_or_else(|| Error::invalid(format!("{name} is required")))
+        self.text(name)?
+            .ok_or_else(|| Error::invalid(format!("{name} is required")))
     }
 
     pub fn count(&self, name: &str, least: u8) -> Result<Option<usize>> {
-        let Some(json) = self.json(name) else { return Ok(None) };
+        let Some(json) = self.json(name) else {
+            return Ok(None);
+        };
         match serde_json::from_str::<f64>(&json) {
             // The cast saturates, and the caps then lower it.
-            Ok(number) if number.fract() == 0.0 && number >= least.into() => Ok(Some(number as usize)),
-            _ => Err(Error::invalid(format!("{name} must be a whole number, {least} or more"))),
+            Ok(number) if number.fract() == 0.0 && number >= least.into() => {
+                Ok(Some(number as usize))
+            }
+            _ => Err(Error::invalid(format!(
+                "{name} must be a whole number, {least} or more"
+            ))),
         }
     }
 
     pub fn integer(&self, name: &str) -> Result<Option<i64>> {
-        let Some(json) = self.json(name) else { return Ok(None) };
+        let Some(json) = self.json(name) else {
+            return Ok(None);
+        };
         match serde_json::from_str::<f64>(&json) {
             Ok(number) if number.fract() == 0.0 => Ok(Some(number as i64)),
             _ => Err(Error::invalid(format!("{name} must be a whole number"))),
@@ -77,20 +102,26 @@ impl<'a> Arguments<'a> {
             return Ok(false);
         }
         let word = self.json(name).unwrap_or_default().trim().to_lowercase();
-        word.parse().map_err(|_| Error::invalid(format!("{name} must be true or false")))
+        word.parse()
+            .map_err(|_| Error::invalid(format!("{name} must be true or false")))
     }
 
     pub fn params(&self) -> Result<Params> {
-        let Some(json) = self.json("params") else { return Ok(Params::default()) };
+        let Some(json) = self.json("params") else {
+            return Ok(Params::default());
+        };
         match serde_json::from_str::<&RawValue>(&json) {
             Ok(object) if object.get().starts_with('{') => Params::from_json(object),
-            _ => Err(Error::invalid(r#"params must be an object, such as {"id": 7} for :id"#)),
+            _ => Err(Error::invalid(
+                r#"params must be an object, such as {"id": 7} for :id"#,
+            )),
         }
     }
 
     /// The JSON text of an argument that is not a string, which clients sometimes wrap in one.
     pub fn json(&self, name: &str) -> Option<Cow<'a, str>> {
         let value = self.0.get(name)?;
-        Some(codec::string(value).unwrap_or(value.get().into())).filter(|json| !json.trim().is_empty())
+        Some(codec::string(value).unwrap_or(value.get().into()))
+            .filter(|json| !json.trim().is_empty())
     }
 }

@@ -68,7 +68,8 @@ pub struct Fault {
 }
 
 pub fn decode(bytes: &[u8]) -> Incoming<'_> {
-    let invalid = |id, code, message: &str| Incoming::Single(Message::Invalid(id, Fault::new(code, message)));
+    let invalid =
+        |id, code, message: &str| Incoming::Single(Message::Invalid(id, Fault::new(code, message)));
     let Ok(text) = str::from_utf8(bytes) else {
         return invalid(None, PARSE_ERROR, "the message is not UTF-8");
     };
@@ -77,22 +78,42 @@ pub fn decode(bytes: &[u8]) -> Incoming<'_> {
     if object.is_err()
         && let Err(error) = serde_json::from_str::<&RawValue>(text)
     {
-        return invalid(None, PARSE_ERROR, &format!("the message is not JSON: {error}"));
+        return invalid(
+            None,
+            PARSE_ERROR,
+            &format!("the message is not JSON: {error}"),
+        );
     }
     if is_too_deep(text) {
-        let id = object.ok().and_then(|object| Id::new(object.get("id")?.get()));
-        return invalid(id, INVALID_REQUEST, &format!("JSON may nest {DEEPEST_NESTING} deep at most"));
+        let id = object
+            .ok()
+            .and_then(|object| Id::new(object.get("id")?.get()));
+        return invalid(
+            id,
+            INVALID_REQUEST,
+            &format!("JSON may nest {DEEPEST_NESTING} deep at most"),
+        );
     }
     if !text.starts_with('[') {
         return Incoming::Single(message(object.ok()));
     }
     // Counted first, which allocates nothing: a list of tiny items would be eight times the size of its text.
     let count = serde_json::from_str::<Vec<IgnoredAny>>(text).map_or(0, |items| items.len());
-    match (1..=LARGEST_BATCH).contains(&count).then(|| serde_json::from_str::<Vec<&RawValue>>(text)) {
-        Some(Ok(items)) => {
-            Incoming::Batch(items.into_iter().map(|item| message(Object::new(item))).collect())
-        }
-        _ => invalid(None, INVALID_REQUEST, &format!("a batch holds 1 to {LARGEST_BATCH} messages")),
+    match (1..=LARGEST_BATCH)
+        .contains(&count)
+        .then(|| serde_json::from_str::<Vec<&RawValue>>(text))
+    {
+        Some(Ok(items)) => Incoming::Batch(
+            items
+                .into_iter()
+                .map(|item| message(Object::new(item)))
+                .collect(),
+        ),
+        _ => invalid(
+            None,
+            INVALID_REQUEST,
+            &format!("a batch holds 1 to {LARGEST_BATCH} messages"),
+        ),
     }
 }
 
@@ -117,7 +138,11 @@ pub fn error_code(reply: &str) -> Option<i32> {
         values.next()?.ok()?;
         rest = id.get(values.byte_offset() + 1..)?;
     }
-    rest.strip_prefix(r#""error":{"code":"#)?.split(',').next()?.parse().ok()
+    rest.strip_prefix(r#""error":{"code":"#)?
+        .split(',')
+        .next()?
+        .parse()
+        .ok()
 }
 
 /// Opens a reply. The caller writes the members of the result and closes it with `}}`.
@@ -132,7 +157,9 @@ pub fn result_reply(id: Id<'_>, result: &str) -> String {
 
 /// The text of a JSON string.
 pub fn string(value: &RawValue) -> Option<Cow<'_, str>> {
-    serde_json::from_str::<Text>(value.get()).ok().map(|text| text.0)
+    serde_json::from_str::<Text>(value.get())
+        .ok()
+        .map(|text| text.0)
 }
 
 pub fn quoted(text: &str) -> String {
@@ -146,17 +173,24 @@ pub fn echoed(text: &str) -> &str {
 }
 
 fn is_too_deep(text: &str) -> bool {
-    memchr::memchr2_iter(b'{', b'[', text.as_bytes()).nth(DEEPEST_NESTING).is_some() && {
-        let mut skimmer = Skimmer::default();
-        skimmer.feed(text.as_bytes());
-        skimmer.deepest > DEEPEST_NESTING
-    }
+    memchr::memchr2_iter(b'{', b'[', text.as_bytes())
+        .nth(DEEPEST_NESTING)
+        .is_some()
+        && {
+            let mut skimmer = Skimmer::default();
+            skimmer.feed(text.as_bytes());
+            skimmer.deepest > DEEPEST_NESTING
+        }
 }
 
 fn message(object: Option<Object<'_>>) -> Message<'_> {
     let invalid = |id, message| Message::Invalid(id, Fault::new(INVALID_REQUEST, message));
-    let Some(object) = object else { return invalid(None, "a message is a JSON-RPC object") };
-    if object.raw("method").is_none() && (object.raw("result").is_some() || object.raw("error").is_some()) {
+    let Some(object) = object else {
+        return invalid(None, "a message is a JSON-RPC object");
+    };
+    if object.raw("method").is_none()
+        && (object.raw("result").is_some() || object.raw("error").is_some())
+    {
         return Message::Ignored;
     }
     let id = match object.raw("id").map(|id| Id::new(id.get())) {
@@ -166,10 +200,19 @@ fn message(object: Option<Object<'_>>) -> Message<'_> {
     if object.string("jsonrpc").as_deref() != Some("2.0") {
         return invalid(id, "jsonrpc must be \"2.0\"");
     }
-    let Some(method) = object.string("method") else { return invalid(id, "method must be a string") };
-    match (id, object.get("params").map_or(Some(Object::default()), Object::new)) {
+    let Some(method) = object.string("method") else {
+        return invalid(id, "method must be a string");
+    };
+    match (
+        id,
+        object
+            .get("params")
+            .map_or(Some(Object::default()), Object::new),
+    ) {
         (Some(id), Some(params)) => Message::Request(Request { id, method, params }),
-        (Some(_), None) => Message::Invalid(id, Fault::new(INVALID_PARAMS, "params must be an object")),
+        (Some(_), None) => {
+            Message::Invalid(id, Fault::new(INVALID_PARAMS, "params must be an object"))
+        }
         (None, Some(params)) => Message::Notification { method, params },
         (None, None) => Message::Ignored,
     }
@@ -188,13 +231,17 @@ impl<'a> Incoming<'a> {
 impl<'a> Id<'a> {
     pub fn new(json: &'a str) -> Option<Self> {
         let json = serde_json::from_str::<&RawValue>(json).ok()?.get();
-        let is_integer = json.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        let is_integer = json
+            .trim_start_matches('-')
+            .bytes()
+            .all(|byte| byte.is_ascii_digit());
         (is_integer || json.starts_with('"')).then_some(Self(json))
     }
 
     /// The same for every spelling of one id, and different for `7` and `"7"`.
     pub fn key(self) -> String {
-        serde_json::from_str::<Text>(self.0).map_or_else(|_| self.0.into(), |text| format!("\"{}", text.0))
+        serde_json::from_str::<Text>(self.0)
+            .map_or_else(|_| self.0.into(), |text| format!("\"{}", text.0))
     }
 }
 
@@ -205,7 +252,10 @@ impl<'a> Object<'a> {
 
     /// Lowers every key, so that a lower-case one finds a member in any case.
     pub fn in_any_case(mut self) -> Self {
-        for (key, _) in self.0.iter_mut().filter(|(key, _)| key.0.contains(|c: char| c.is_ascii_uppercase()))
+        for (key, _) in self
+            .0
+            .iter_mut()
+            .filter(|(key, _)| key.0.contains(|c: char| c.is_ascii_uppercase()))
         {
             key.0.to_mut().make_ascii_lowercase();
         }
@@ -228,14 +278,21 @@ impl<'a> Object<'a> {
     /// As JSON text again, with one member, a key and its JSON text, put in or replaced.
     pub fn to_json(&self, replaced: Option<(&str, &str)>) -> String {
         let members = self.0.iter().map(|(key, value)| (&*key.0, value.get()));
-        let members =
-            members.filter(|(key, _)| replaced.is_none_or(|(other, _)| other != *key)).chain(replaced);
-        let members: Vec<_> = members.map(|(key, value)| format!("{}:{value}", quoted(key))).collect();
+        let members = members
+            .filter(|(key, _)| replaced.is_none_or(|(other, _)| other != *key))
+            .chain(replaced);
+        let members: Vec<_> = members
+            .map(|(key, value)| format!("{}:{value}", quoted(key)))
+            .collect();
         format!("{{{}}}", members.join(","))
     }
 
     fn raw(&self, key: &str) -> Option<&'a RawValue> {
-        self.0.iter().rev().find(|(name, _)| name.0 == key).map(|(_, value)| *value)
+        self.0
+            .iter()
+            .rev()
+            .find(|(name, _)| name.0 == key)
+            .map(|(_, value)| *value)
     }
 }
 
@@ -265,7 +322,11 @@ impl<'de> Visitor<'de> for Object<'de> {
 
 impl Fault {
     pub fn new(code: i32, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), data: None }
+        Self {
+            code,
+            message: message.into(),
+            data: None,
+        }
     }
 
     pub fn internal(cause: &dyn fmt::Display) -> Self {
@@ -275,8 +336,14 @@ impl Fault {
     /// From the `error` of a peer's reply.
     pub fn read(json: &RawValue) -> Option<Self> {
         let error = Object::new(json)?;
-        let fault = Self::new(error.get("code")?.get().parse().ok()?, error.string("message")?);
-        Some(Self { data: error.get("data").map(|data| data.get().into()), ..fault })
+        let fault = Self::new(
+            error.get("code")?.get().parse().ok()?,
+            error.string("message")?,
+        );
+        Some(Self {
+            data: error.get("data").map(|data| data.get().into()),
+            ..fault
+        })
     }
 
     pub fn message(&self) -> &str {
@@ -284,7 +351,10 @@ impl Fault {
     }
 
     pub fn with_data(self, json: String) -> Self {
-        Self { data: Some(json), ..self }
+        Self {
+            data: Some(json),
+            ..self
+        }
     }
 
     /// An unreadable id is left out: the schemas and the TypeScript clients reject `null`.
@@ -293,7 +363,12 @@ impl Fault {
         if let Some(id) = id {
             let _ = write!(reply, "\"id\":{},", id.0);
         }
-        let _ = write!(reply, "\"error\":{{\"code\":{},\"message\":{}", self.code, quoted(&self.message));
+        let _ = write!(
+            reply,
+            "\"error\":{{\"code\":{},\"message\":{}",
+            self.code,
+            quoted(&self.message)
+        );
         if let Some(data) = &self.data {
             let _ = write!(reply, ",\"data\":{data}");
         }

@@ -17,7 +17,10 @@ pub fn find<'a>(gateway: &'a Gateway, name: &str) -> Option<&'a CustomTool> {
 }
 
 pub fn declaration(tool: &CustomTool, revision: Revision) -> String {
-    let needed = tool.inputs.iter().filter(|input| input.required && input.default.is_none());
+    let needed = tool
+        .inputs
+        .iter()
+        .filter(|input| input.required && input.default.is_none());
     let declaration = Declaration {
         name: &tool.name,
         description: &tool.description,
@@ -30,18 +33,27 @@ pub fn declaration(tool: &CustomTool, revision: Revision) -> String {
 
 pub async fn call(gateway: &Gateway, tool: &CustomTool, arguments: Object<'_>) -> Result<Answer> {
     let arguments = Arguments(arguments);
-    let texts = tool.inputs.iter().map(|input| text(&arguments, input)).collect::<Result<Vec<_>>>()?;
+    let texts = tool
+        .inputs
+        .iter()
+        .map(|input| text(&arguments, input))
+        .collect::<Result<Vec<_>>>()?;
     let given: Vec<_> = texts.iter().map(Option::as_deref).collect();
     let layout = layout(gateway);
     let names: Vec<_> = tool.inputs.iter().map(|input| &*input.name).collect();
     let gateway = gateway.with_warning(arguments.ignored(&names));
-    Ok(Answer::rows(gateway.run_custom_tool(tool, &given, layout).await?, layout))
+    Ok(Answer::rows(
+        gateway.run_custom_tool(tool, &given, layout).await?,
+        layout,
+    ))
 }
 
 /// A number or a boolean counts as it is written, so no digit is lost.
 fn text<'a>(arguments: &Arguments<'a>, input: &Input) -> Result<Option<Cow<'a, str>>> {
     match arguments.0.get(&input.name).map(|value| value.get()) {
-        Some(json) if json.starts_with(['[', '{']) => Err(input.invalid("must be one string or number")),
+        Some(json) if json.starts_with(['[', '{']) => {
+            Err(input.invalid("must be one string or number"))
+        }
         Some(json) if !json.starts_with('"') => Ok(Some(json.into())),
         _ => arguments.text(&input.name),
     }
@@ -60,7 +72,10 @@ fn property(input: &Input) -> String {
     }
     if let (Some(_), Ok(default)) = (&input.default, input.check(None)) {
         let is_number = matches!(input.kind, InputType::Integer | InputType::Number);
-        members.push(format!(r#""default":{}"#, if is_number { default } else { quoted(&default) }));
+        members.push(format!(
+            r#""default":{}"#,
+            if is_number { default } else { quoted(&default) }
+        ));
     }
     format!("{}:{{{}}}", quoted(&input.name), members.join(","))
 }

@@ -21,7 +21,11 @@ pub struct LineFramer {
 
 impl LineFramer {
     pub fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, line: Vec::new(), skipping: None }
+        Self {
+            max_bytes,
+            line: Vec::new(),
+            skipping: None,
+        }
     }
 
     /// Takes `input` up to the first line end. Returns how much it took, and the line if that completed one.
@@ -29,9 +33,12 @@ impl LineFramer {
         let end = memchr::memchr(b'\n', input);
         let piece = &input[..end.unwrap_or(input.len())];
         // The CR of a CRLF is no part of the message.
-        let allowed = self.max_bytes + usize::from(piece.last().or(self.line.last()) == Some(&b'\r'));
+        let allowed =
+            self.max_bytes + usize::from(piece.last().or(self.line.last()) == Some(&b'\r'));
         if self.skipping.is_none() && self.line.len() + piece.len() > allowed {
-            self.skipping.insert(Skimmer::default()).feed(&std::mem::take(&mut self.line));
+            self.skipping
+                .insert(Skimmer::default())
+                .feed(&std::mem::take(&mut self.line));
         }
         match &mut self.skipping {
             Some(skimmer) => skimmer.feed(piece),
@@ -46,7 +53,9 @@ impl LineFramer {
     /// Ends the current line. A blank one is no message.
     pub fn finish(&mut self) -> Option<Frame> {
         if let Some(skimmer) = self.skipping.take() {
-            return Some(Frame::TooLong { id: skimmer.into_id() });
+            return Some(Frame::TooLong {
+                id: skimmer.into_id(),
+            });
         }
         let line = std::mem::take(&mut self.line);
         (!line.trim_ascii().is_empty()).then_some(Frame::Message(line))
@@ -136,7 +145,11 @@ mod tests {
                 Frame::TooLong { id: None },
                 Frame::Message(b"12".to_vec()),
             ];
-            assert_eq!(frames("1234\r\n \r\n12345\n12", 4, chunk), expected, "chunks of {chunk}");
+            assert_eq!(
+                frames("1234\r\n \r\n12345\n12", 4, chunk),
+                expected,
+                "chunks of {chunk}"
+            );
         }
     }
 
@@ -144,11 +157,20 @@ mod tests {
     fn a_skipped_line_gives_up_its_own_id_only() {
         for (line, id) in [
             (r#"{"id": 7, "params": {"id": 8}}"#, Some("7")),
-            (r#"{"params":{"id":8,"q":"\\\",\"id\":9}"},"id" : "a,b}"}"#, Some(r#""a,b}""#)),
+            (
+                r#"{"params":{"id":8,"q":"\\\",\"id\":9}"},"id" : "a,b}"}"#,
+                Some(r#""a,b}""#),
+            ),
             (r#"{"method":"id","params":[{"id":8}]}"#, None),
             (r#"[{"id":1},{"id":2}]"#, None),
         ] {
-            assert_eq!(frames(line, 4, 3), [Frame::TooLong { id: id.map(String::from) }], "{line}");
+            assert_eq!(
+                frames(line, 4, 3),
+                [Frame::TooLong {
+                    id: id.map(String::from)
+                }],
+                "{line}"
+            );
         }
     }
 }

@@ -26,7 +26,10 @@ pub trait Host {
     fn advice(&self, gateway: &Gateway) -> &'static str;
 
     /// The name and engine of each that takes queries.
-    fn sources<'a>(&'a self, gateway: &'a Gateway) -> Box<dyn Iterator<Item = (String, String)> + 'a>;
+    fn sources<'a>(
+        &'a self,
+        gateway: &'a Gateway,
+    ) -> Box<dyn Iterator<Item = (String, String)> + 'a>;
 
     fn offers_queries(&self, gateway: &Gateway) -> bool;
 
@@ -74,8 +77,15 @@ impl Host for Local {
         }
     }
 
-    fn sources<'a>(&'a self, gateway: &'a Gateway) -> Box<dyn Iterator<Item = (String, String)> + 'a> {
-        Box::new(gateway.sources().map(|source| (source.name.into(), source.engine.into())))
+    fn sources<'a>(
+        &'a self,
+        gateway: &'a Gateway,
+    ) -> Box<dyn Iterator<Item = (String, String)> + 'a> {
+        Box::new(
+            gateway
+                .sources()
+                .map(|source| (source.name.into(), source.engine.into())),
+        )
     }
 
     fn offers_queries(&self, gateway: &Gateway) -> bool {
@@ -121,8 +131,10 @@ fn note_request(gateway: &Gateway, arguments: &Object<'_>, source_keys: &[&str])
     if !gateway.is_audited() {
         return;
     }
-    let (source, query) =
-        (source_keys.iter().find_map(|key| arguments.string(key)), arguments.string("query"));
+    let (source, query) = (
+        source_keys.iter().find_map(|key| arguments.string(key)),
+        arguments.string("query"),
+    );
     if source.is_some() || query.is_some() {
         gateway.note_request(source.as_deref(), query.as_deref());
     }

@@ -38,15 +38,24 @@ struct Paced<'a> {
 impl<'a> Post<'a> {
     pub fn new(headers: &Headers<'_>, body: &'a [u8]) -> Result<Self, Reply> {
         let incoming = codec::decode(body);
-        let named = headers.version.map_or(Some(Revision::Mar2025), Revision::named);
-        let refused = |fault: Fault, id| Reply { status: 400, body: fault.reply(id) };
+        let named = headers
+            .version
+            .map_or(Some(Revision::Mar2025), Revision::named);
+        let refused = |fault: Fault, id| Reply {
+            status: 400,
+            body: fault.reply(id),
+        };
         let revision = match (&incoming, named) {
             (Incoming::Single(Message::Request(request)), _) => {
-                revision_of(request, headers, named).map_err(|fault| refused(fault, Some(request.id)))?
+                revision_of(request, headers, named)
+                    .map_err(|fault| refused(fault, Some(request.id)))?
             }
             (_, Some(revision)) => revision,
             (_, None) => {
-                return Err(refused(Revision::unsupported(headers.version.unwrap_or_default()), None));
+                return Err(refused(
+                    Revision::unsupported(headers.version.unwrap_or_default()),
+                    None,
+                ));
             }
         };
         Ok(Self { incoming, revision })
@@ -64,7 +73,10 @@ impl<'a> Post<'a> {
 
     /// Whether it asks for nothing. It may be the cancellation that ends an overload.
     pub fn is_notification(&self) -> bool {
-        matches!(self.incoming, Incoming::Single(Message::Notification { .. } | Message::Ignored))
+        matches!(
+            self.incoming,
+            Incoming::Single(Message::Notification { .. } | Message::Ignored)
+        )
     }
 
     /// For a message that belongs to no earlier session.
@@ -73,13 +85,22 @@ impl<'a> Post<'a> {
     }
 
     pub fn refusal(&self, status: u16, reason: &str) -> Reply {
-        Reply { status, body: Fault::new(INVALID_REQUEST, reason).reply(self.incoming.id()) }
+        Reply {
+            status,
+            body: Fault::new(INVALID_REQUEST, reason).reply(self.incoming.id()),
+        }
     }
 
     pub async fn answer(self, session: &Session, service: &dyn Service, unsent: &Gauge) -> Reply {
         let is_modern = self.is_modern();
-        let Some(body) = session.answer(&Paced { service, unsent }, self.incoming).await else {
-            return Reply { status: 202, body: String::new() };
+        let Some(body) = session
+            .answer(&Paced { service, unsent }, self.incoming)
+            .await
+        else {
+            return Reply {
+                status: 202,
+                body: String::new(),
+            };
         };
         let status = match codec::error_code(&body) {
             Some(PARSE_ERROR | INVALID_REQUEST) => 400,
@@ -122,8 +143,12 @@ fn revision_of(
         "resources/read" => request.params.string("uri"),
         _ => None,
     };
-    let mismatch =
-        |header| Err(Fault::new(HEADER_MISMATCH, format!("{header} is missing or differs from the body")));
+    let mismatch = |header| {
+        Err(Fault::new(
+            HEADER_MISMATCH,
+            format!("{header} is missing or differs from the body"),
+        ))
+    };
     if headers.version != Some(&declared) {
         mismatch("MCP-Protocol-Version")
     } else if headers.method != Some(&request.method) {
@@ -138,10 +163,13 @@ fn revision_of(
 }
 
 fn decoded(name: &str) -> Option<Cow<'_, str>> {
-    match name.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
-        Some(encoded) => {
-            String::from_utf8(data_encoding::BASE64.decode(encoded.as_bytes()).ok()?).ok().map(Cow::Owned)
-        }
+    match name
+        .strip_prefix("=?base64?")
+        .and_then(|rest| rest.strip_suffix("?="))
+    {
+        Some(encoded) => String::from_utf8(data_encoding::BASE64.decode(encoded.as_bytes()).ok()?)
+            .ok()
+            .map(Cow::Owned),
         None => Some(name.into()),
     }
 }

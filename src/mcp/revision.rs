@@ -29,13 +29,21 @@ impl Revision {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        let all = [Self::Nov2024, Self::Mar2025, Self::Jun2025, Self::Nov2025, Self::Modern];
+        let all = [
+            Self::Nov2024,
+            Self::Mar2025,
+            Self::Jun2025,
+            Self::Nov2025,
+            Self::Modern,
+        ];
         all.into_iter().find(|revision| revision.name() == name)
     }
 
     /// The answer to `initialize`: the revision asked for, or else the newest that has a handshake.
     pub fn negotiate(requested: &str) -> Self {
-        Self::named(requested).unwrap_or(Self::Nov2025).min(Self::Nov2025)
+        Self::named(requested)
+            .unwrap_or(Self::Nov2025)
+            .min(Self::Nov2025)
     }
 
     /// `Some` if the request describes itself, in which case no earlier state applies to it.
@@ -47,17 +55,25 @@ impl Revision {
     }
 
     pub fn version_declared_by<'a>(request: &Request<'a>) -> Result<Option<Cow<'a, str>>, Fault> {
-        let meta = request.params.get("_meta").and_then(Object::new).unwrap_or_default();
+        let meta = request
+            .params
+            .get("_meta")
+            .and_then(Object::new)
+            .unwrap_or_default();
         if meta.get(VERSION_KEY).is_none() && request.method != "server/discover" {
             return Ok(None);
         }
-        let version = meta.get(CAPABILITIES_KEY).and_then(Object::new).and(meta.string(VERSION_KEY));
+        let version = meta
+            .get(CAPABILITIES_KEY)
+            .and_then(Object::new)
+            .and(meta.string(VERSION_KEY));
         version.map(Some).ok_or_else(Self::missing_meta)
     }
 
     pub fn missing_meta() -> Fault {
-        let message =
-            format!("params._meta needs {VERSION_KEY} (a string) and {CAPABILITIES_KEY} (an object)");
+        let message = format!(
+            "params._meta needs {VERSION_KEY} (a string) and {CAPABILITIES_KEY} (an object)"
+        );
         Fault::new(INVALID_PARAMS, message)
     }
 

@@ -40,7 +40,10 @@ impl Session {
     }
 
     pub(super) fn speaking(revision: Revision) -> Self {
-        Self { negotiated: Cell::new(Some(revision)), ..Self::default() }
+        Self {
+            negotiated: Cell::new(Some(revision)),
+            ..Self::default()
+        }
     }
 
     /// For a relay that keeps the handshakes itself. It holds for the next message.
@@ -61,15 +64,20 @@ impl Session {
         match frame {
             Frame::TooLong { id } => {
                 let limit = gateway.config().max_request_bytes;
-                let message =
-                    format!("the message is longer than max_request_bytes ({limit}) and was skipped");
+                let message = format!(
+                    "the message is longer than max_request_bytes ({limit}) and was skipped"
+                );
                 Some(Fault::new(INVALID_REQUEST, message).reply(id.as_deref().and_then(Id::new)))
             }
             Frame::Message(bytes) => self.answer(gateway, codec::decode(bytes)).await,
         }
     }
 
-    pub(super) async fn answer(&self, service: &dyn Service, incoming: Incoming<'_>) -> Option<String> {
+    pub(super) async fn answer(
+        &self,
+        service: &dyn Service,
+        incoming: Incoming<'_>,
+    ) -> Option<String> {
         match incoming {
             Incoming::Single(message) => self.message(service, message).await,
             Incoming::Batch(messages) => self.batch(service, messages).await,
@@ -78,9 +86,14 @@ impl Session {
 
     async fn batch(&self, service: &dyn Service, messages: Vec<Message<'_>>) -> Option<String> {
         if self.negotiated.get() != Some(Revision::Mar2025) {
-            return Some(Fault::new(INVALID_REQUEST, "only revision 2025-03-26 has batches").reply(None));
+            return Some(
+                Fault::new(INVALID_REQUEST, "only revision 2025-03-26 has batches").reply(None),
+            );
         }
-        let _queued = service.gateway().queued().hold(messages.len() * BATCHED_BYTES);
+        let _queued = service
+            .gateway()
+            .queued()
+            .hold(messages.len() * BATCHED_BYTES);
         let replies = runtime::join_all(messages.into_iter().map(|message| match message {
             Message::Request(request) if request.method == "initialize" => {
                 let fault = Fault::new(INVALID_REQUEST, "initialize cannot be part of a batch");
@@ -100,7 +113,12 @@ impl Session {
             Message::Request(request) => self.request(service, &request).await,
             Message::Notification { method, params } if method == "notifications/cancelled" => {
                 let id = Id::new(params.get("requestId")?.get())?.key();
-                for running in self.running.borrow().iter().filter(|running| running.id == id) {
+                for running in self
+                    .running
+                    .borrow()
+                    .iter()
+                    .filter(|running| running.id == id)
+                {
                     running.cancelled.notify(1);
                 }
                 None
@@ -111,7 +129,10 @@ impl Session {
     }
 
     async fn request(&self, service: &dyn Service, request: &Request<'_>) -> Option<String> {
-        let running = Rc::new(Running { id: request.id.key(), cancelled: Event::new() });
+        let running = Rc::new(Running {
+            id: request.id.key(),
+            cancelled: Event::new(),
+        });
         self.running.borrow_mut().push(running.clone());
         let registration = Registration(self, running);
         let cancelled = async {
@@ -121,8 +142,9 @@ impl Session {
         let answer = async {
             let work = async { service.answer(self.revision_of(request)?, request).await };
             let outcome = runtime::survive(work).await;
-            let outcome =
-                outcome.unwrap_or_else(|| Err(Fault::new(INTERNAL_ERROR, "rowgate failed on this request")));
+            let outcome = outcome.unwrap_or_else(|| {
+                Err(Fault::new(INTERNAL_ERROR, "rowgate failed on this request"))
+            });
             Some(outcome.unwrap_or_else(|fault| fault.reply(Some(request.id))))
         };
         future::or(cancelled, answer).await
@@ -150,7 +172,10 @@ impl Session {
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
         let mut running = self.0.running.borrow_mut();
-        if let Some(place) = running.iter().position(|running| Rc::ptr_eq(running, &self.1)) {
+        if let Some(place) = running
+            .iter()
+            .position(|running| Rc::ptr_eq(running, &self.1))
+        {
             running.swap_remove(place);
         }
     }

@@ -57,12 +57,31 @@ pub const READS: &str = r#""readOnlyHint":true,"openWorldHint":false"#;
 const MAY_WRITE: &str = r#""readOnlyHint":false,"openWorldHint":false"#;
 const DESTROYS: &str = r#""readOnlyHint":false,"destructiveHint":true,"openWorldHint":false"#;
 
-const SOURCE: Argument = argument("source_name", "string", "From list_sources", Need::WithSeveralSources);
-const SEARCH: Argument = argument("search", "string", "Words in names, columns or comments", Need::Optional);
+const SOURCE: Argument = argument(
+    "source_name",
+    "string",
+    "From list_sources",
+    Need::WithSeveralSources,
+);
+const SEARCH: Argument = argument(
+    "search",
+    "string",
+    "Words in names, columns or comments",
+    Need::Optional,
+);
 /// Declared as text, since some models never see an object without fixed properties. An object works too.
-const PARAMS: Argument =
-    argument("params", "string", r#"Values for :name placeholders, as JSON: {"id":7}"#, Need::Optional);
-const SQL: Argument = argument("query", "string", "SQL in the source's dialect", Need::Required);
+const PARAMS: Argument = argument(
+    "params",
+    "string",
+    r#"Values for :name placeholders, as JSON: {"id":7}"#,
+    Need::Optional,
+);
+const SQL: Argument = argument(
+    "query",
+    "string",
+    "SQL in the source's dialect",
+    Need::Required,
+);
 const OFFSET: Argument = argument("offset", "integer", "A next_offset", Need::Optional);
 
 // Every byte here is in the model's context on every turn, so the wording is terse.
@@ -82,7 +101,12 @@ static TOOLS: &[Tool] = &[
             SQL,
             PARAMS,
             argument("limit", "integer", "Most rows to return", Need::Optional),
-            argument("offset", "integer", "Rows to skip; use with ORDER BY", Need::Optional),
+            argument(
+                "offset",
+                "integer",
+                "Rows to skip; use with ORDER BY",
+                Need::Optional,
+            ),
         ],
         action: Action::Query,
     },
@@ -95,7 +119,16 @@ static TOOLS: &[Tool] = &[
     Tool {
         name: "describe_table",
         description: "Show a table's or view's columns, keys, indexes and comments.",
-        arguments: &[SOURCE, argument("table_name", "string", "name or schema.name", Need::Required), OFFSET],
+        arguments: &[
+            SOURCE,
+            argument(
+                "table_name",
+                "string",
+                "name or schema.name",
+                Need::Required,
+            ),
+            OFFSET,
+        ],
         action: Action::Describe,
     },
     Tool {
@@ -115,8 +148,18 @@ static TOOLS: &[Tool] = &[
         description: "Run a stored procedure or API operation from list_procedures. It may change data.",
         arguments: &[
             SOURCE,
-            argument("procedure_name", "string", "From list_procedures", Need::Required),
-            argument("params", "string", r#"Values by parameter name, as JSON: {"id":7}"#, Need::Optional),
+            argument(
+                "procedure_name",
+                "string",
+                "From list_procedures",
+                Need::Required,
+            ),
+            argument(
+                "params",
+                "string",
+                r#"Values by parameter name, as JSON: {"id":7}"#,
+                Need::Optional,
+            ),
         ],
         action: Action::Call,
     },
@@ -128,7 +171,12 @@ static TOOLS: &[Tool] = &[
             SOURCE,
             SQL,
             PARAMS,
-            argument("dry_run", "boolean", "Count the rows, then roll back", Need::Optional),
+            argument(
+                "dry_run",
+                "boolean",
+                "Count the rows, then roll back",
+                Need::Optional,
+            ),
         ],
         action: Action::Write,
     },
@@ -140,10 +188,20 @@ static FLEET: Tool = Tool {
     description: "Run one read-only SQL statement at every agent that has this source. The first column is the \
         agent. If truncated is true, agents or rows are missing, and the result lists which.",
     arguments: &[
-        argument("source_name", "string", "The part after AGENT/ in list_sources", Need::Required),
+        argument(
+            "source_name",
+            "string",
+            "The part after AGENT/ in list_sources",
+            Need::Required,
+        ),
         SQL,
         PARAMS,
-        argument("agents", "string", "Agent ids, separated by commas; * is any text", Need::Optional),
+        argument(
+            "agents",
+            "string",
+            "Agent ids, separated by commas; * is any text",
+            Need::Optional,
+        ),
     ],
     action: Action::Query,
 };
@@ -159,22 +217,38 @@ pub fn find(name: &str) -> Option<&'static Tool> {
 /// The declarations, as the items of a JSON array.
 pub fn list(gateway: &Gateway, revision: Revision) -> String {
     let several_sources = gateway.sources().nth(1).is_some();
-    let custom = gateway.custom_tools().map(|tool| custom_tools::declaration(tool, revision));
+    let custom = gateway
+        .custom_tools()
+        .map(|tool| custom_tools::declaration(tool, revision));
     #[cfg(feature = "sqlite")]
     if gateway.config().server.lists_db_tools {
-        return super::db::list(gateway, revision).into_iter().chain(custom).collect::<Vec<_>>().join(",");
+        return super::db::list(gateway, revision)
+            .into_iter()
+            .chain(custom)
+            .collect::<Vec<_>>()
+            .join(",");
     }
     let mut offer = gateway.offer();
     offer.queries |= gateway.config().is_unconfigured;
-    built_in(offer, revision, several_sources).chain(custom).collect::<Vec<_>>().join(",")
+    built_in(offer, revision, several_sources)
+        .chain(custom)
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 /// The same for a hub.
 pub fn fleet_tools(offer: SourceOffer, revision: Revision) -> String {
-    built_in(offer, revision, true).chain([FLEET.declaration(revision, true)]).collect::<Vec<_>>().join(",")
+    built_in(offer, revision, true)
+        .chain([FLEET.declaration(revision, true)])
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
-fn built_in(offer: SourceOffer, revision: Revision, several_sources: bool) -> impl Iterator<Item = String> {
+fn built_in(
+    offer: SourceOffer,
+    revision: Revision,
+    several_sources: bool,
+) -> impl Iterator<Item = String> {
     let offered = TOOLS.iter().filter(move |tool| match tool.action {
         Action::Call => offer.calls,
         Action::Write => offer.writes,
@@ -193,7 +267,13 @@ pub fn layout(gateway: &Gateway) -> Layout {
 impl Tool {
     /// The warning for the arguments that this tool does not take.
     pub fn ignored(&self, arguments: &Arguments<'_>) -> Option<String> {
-        arguments.ignored(&self.arguments.iter().map(|argument| argument.name).collect::<Vec<_>>())
+        arguments.ignored(
+            &self
+                .arguments
+                .iter()
+                .map(|argument| argument.name)
+                .collect::<Vec<_>>(),
+        )
     }
 
     pub async fn call(&self, gateway: &Gateway, arguments: Object<'_>) -> Result<Answer> {
@@ -202,7 +282,11 @@ impl Tool {
         let gateway = &gateway.with_warning(self.ignored(&arguments));
         let source = arguments.text(SOURCE.name)?;
         let source = source.as_deref();
-        let offset = || arguments.count(OFFSET.name, 0).map(Option::unwrap_or_default);
+        let offset = || {
+            arguments
+                .count(OFFSET.name, 0)
+                .map(Option::unwrap_or_default)
+        };
         let layout = layout(gateway);
         Ok(match self.action {
             Action::ListSources => gateway.list_sources(offset()?).into(),
@@ -220,13 +304,36 @@ impl Tool {
                 Answer::rows(gateway.query(query).await?, layout)
             }
             Action::Call => {
-                let (name, params) = (&arguments.required_text("procedure_name")?, arguments.params()?);
-                Answer::rows(gateway.call(Procedure { source, name, params, layout }).await?, layout)
+                let (name, params) = (
+                    &arguments.required_text("procedure_name")?,
+                    arguments.params()?,
+                );
+                Answer::rows(
+                    gateway
+                        .call(Procedure {
+                            source,
+                            name,
+                            params,
+                            layout,
+                        })
+                        .await?,
+                    layout,
+                )
             }
-            Action::Write => super::write::execute(gateway, source, &arguments).await?.into(),
+            Action::Write => super::write::execute(gateway, source, &arguments)
+                .await?
+                .into(),
             Action::List(subject) => {
                 let search = &arguments.text(SEARCH.name)?.unwrap_or_default();
-                gateway.list(Listing { source, subject, search, offset: offset()? }).await?.into()
+                gateway
+                    .list(Listing {
+                        source,
+                        subject,
+                        search,
+                        offset: offset()?,
+                    })
+                    .await?
+                    .into()
             }
             Action::Describe => gateway
                 .describe_table(source, &arguments.required_text("table_name")?, offset()?)
@@ -237,28 +344,58 @@ impl Tool {
 
     fn declaration(&self, revision: Revision, several_sources: bool) -> String {
         let (mut properties, mut required) = (Vec::new(), Vec::new());
-        for Argument { name, json_type, description, need } in self.arguments {
-            properties
-                .push(format!(r#""{name}":{{"type":"{json_type}","description":{}}}"#, quoted(description)));
+        for Argument {
+            name,
+            json_type,
+            description,
+            need,
+        } in self.arguments
+        {
+            properties.push(format!(
+                r#""{name}":{{"type":"{json_type}","description":{}}}"#,
+                quoted(description)
+            ));
             if *need == Need::Required || (*need == Need::WithSeveralSources && several_sources) {
                 required.push(quoted(name));
             }
         }
-        let Self { name, description, action, .. } = self;
+        let Self {
+            name,
+            description,
+            action,
+            ..
+        } = self;
         let hints = match action {
             Action::Call => MAY_WRITE,
             Action::Write => DESTROYS,
             _ => READS,
         };
-        Declaration { name, description, properties, required, hints }.json(revision)
+        Declaration {
+            name,
+            description,
+            properties,
+            required,
+            hints,
+        }
+        .json(revision)
     }
 }
 
 impl Declaration<'_> {
     pub fn json(&self, revision: Revision) -> String {
-        let Self { name, description, properties, required, hints } = self;
+        let Self {
+            name,
+            description,
+            properties,
+            required,
+            hints,
+        } = self;
         let mut json = format!(r#"{{"name":"{name}","description":{}"#, quoted(description));
-        let _ = write!(json, r#","inputSchema":{{"type":"object","properties":{{{}}}"#, properties.join(","));
+        let _ = write!(
+            json,
+            r#","inputSchema":{{"type":"object","properties":{{{}}}"#,
+            properties.join(",")
+        );
         if !required.is_empty() {
             let _ = write!(json, r#","required":[{}]"#, required.join(","));
         }
@@ -276,5 +413,10 @@ const fn argument(
     description: &'static str,
     need: Need,
 ) -> Argument {
-    Argument { name, json_type, description, need }
+    Argument {
+        name,
+        json_type,
+        description,
+        need,
+    }
 }

@@ -30,7 +30,14 @@ impl Activity {
 impl<S> Watched<S> {
     pub fn new(stream: S) -> (Self, Activity) {
         let activity = Activity(Arc::new(Mutex::new(Instant::now())));
-        (Self { stream, activity: activity.clone(), was_blocked: false }, activity)
+        (
+            Self {
+                stream,
+                activity: activity.clone(),
+                was_blocked: false,
+            },
+            activity,
+        )
     }
 }
 
@@ -49,7 +56,11 @@ impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
 }
 
 impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         let outcome = Pin::new(&mut self.stream).poll_write(cx, bytes);
         // The kernel takes bytes for a dead peer too. Only a full buffer that drains shows that they arrive.
         if self.was_blocked && matches!(outcome, Poll::Ready(Ok(1..))) {

@@ -86,10 +86,12 @@ impl<'a> Certificate<'a> {
     }
 
     pub fn common_name(&self) -> Option<&'a [u8]> {
-        Der(self.subject).flat_map(|(_, set)| Der(set)).find_map(|(_, attribute)| {
-            let mut attribute = Der(attribute);
-            (attribute.value(OID)? == [0x55, 4, 3]).then_some(attribute.next()?.1)
-        })
+        Der(self.subject)
+            .flat_map(|(_, set)| Der(set))
+            .find_map(|(_, attribute)| {
+                let mut attribute = Der(attribute);
+                (attribute.value(OID)? == [0x55, 4, 3]).then_some(attribute.next()?.1)
+            })
     }
 
     /// Whether this certificate's key made `signature`, by `algorithm`.
@@ -100,7 +102,9 @@ impl<'a> Certificate<'a> {
         signature: &[u8],
     ) -> bool {
         *algorithm.public_key_alg_id() == *self.key_algorithm
-            && algorithm.verify_signature(self.key, text, signature).is_ok()
+            && algorithm
+                .verify_signature(self.key, text, signature)
+                .is_ok()
     }
 
     /// Under 2,048 bits.
@@ -110,7 +114,8 @@ impl<'a> Certificate<'a> {
 
     /// Version 1 cannot say that it is an authority, so there a self-issued certificate counts as one.
     pub fn may_sign(&self) -> bool {
-        let is_authority = self.extensions.is_authority || (self.is_version_1 && self.issuer == self.subject);
+        let is_authority =
+            self.extensions.is_authority || (self.is_version_1 && self.issuer == self.subject);
         is_authority && !self.extensions.cannot_sign
     }
 
@@ -164,11 +169,15 @@ impl<'a> Extensions<'a> {
                 [0x55, 0x1d, 19] => {
                     let mut constraints = value.enter(SEQUENCE)?;
                     found.is_authority = constraints.flag();
-                    found.path_length = constraints.value(INTEGER).and_then(|n| Some((*n.last()?).into()));
+                    found.path_length = constraints
+                        .value(INTEGER)
+                        .and_then(|n| Some((*n.last()?).into()));
                 }
                 [0x55, 0x1d, 30] => found.is_restricted = true,
                 [0x55, 0x1d, 37] => {
-                    found.is_restricted |= !value.enter(SEQUENCE)?.any(|(_, purpose)| purpose == SERVER_AUTH);
+                    found.is_restricted |= !value
+                        .enter(SEQUENCE)?
+                        .any(|(_, purpose)| purpose == SERVER_AUTH);
                 }
                 _ => found.is_restricted |= is_critical,
             }
@@ -187,7 +196,12 @@ impl fmt::Display for Date {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let calendar::Date { year, month, day } = calendar::Date::from_days((self.0 / DAY) as i64);
         let minutes = self.0 % DAY / 60;
-        write!(f, "{year}-{month:02}-{day:02} {:02}:{:02} UTC", minutes / 60, minutes % 60)
+        write!(
+            f,
+            "{year}-{month:02}-{day:02} {:02}:{:02} UTC",
+            minutes / 60,
+            minutes % 60
+        )
     }
 }
 
@@ -203,7 +217,11 @@ fn time((tag, text): (u8, &[u8])) -> Option<UnixTime> {
     let seconds = match (year, field(4), field(3)) {
         (..1970, ..) => 0,
         (_, month @ 1..=12, day @ 1..=31) => {
-            let date = calendar::Date { year: year as i64, month: month as i64, day: day as i64 };
+            let date = calendar::Date {
+                year: year as i64,
+                month: month as i64,
+                day: day as i64,
+            };
             date.to_days() as u64 * DAY + field(2) * 3600 + field(1) * 60 + field(0)
         }
         _ => return None,
@@ -218,7 +236,11 @@ struct Der<'a>(&'a [u8]);
 impl<'a> Der<'a> {
     /// The content of the next value if it has this tag. Otherwise nothing is consumed.
     fn value(&mut self, tag: u8) -> Option<&'a [u8]> {
-        if *self.0.first()? == tag { Some(self.next()?.1) } else { None }
+        if *self.0.first()? == tag {
+            Some(self.next()?.1)
+        } else {
+            None
+        }
     }
 
     fn enter(&mut self, tag: u8) -> Option<Self> {
@@ -264,12 +286,30 @@ mod tests {
         for (tag, text, seconds, shown) in [
             (UTC_TIME, "700101000000Z", 0, "1970-01-01 00:00 UTC"),
             (UTC_TIME, "500101000000Z", 0, "1970-01-01 00:00 UTC"),
-            (UTC_TIME, "000229120000Z", 951_825_600, "2000-02-29 12:00 UTC"),
-            (UTC_TIME, "241231235959Z", 1_735_689_599, "2024-12-31 23:59 UTC"),
-            (0x18, "21000301000000Z", 4_107_542_400, "2100-03-01 00:00 UTC"),
+            (
+                UTC_TIME,
+                "000229120000Z",
+                951_825_600,
+                "2000-02-29 12:00 UTC",
+            ),
+            (
+                UTC_TIME,
+                "241231235959Z",
+                1_735_689_599,
+                "2024-12-31 23:59 UTC",
+            ),
+            (
+                0x18,
+                "21000301000000Z",
+                4_107_542_400,
+                "2100-03-01 00:00 UTC",
+            ),
         ] {
             let time = time((tag, text.as_bytes())).unwrap();
-            assert_eq!((time.as_secs(), Date::of(time).to_string().as_str()), (seconds, shown));
+            assert_eq!(
+                (time.as_secs(), Date::of(time).to_string().as_str()),
+                (seconds, shown)
+            );
         }
         assert!(time((UTC_TIME, b"241301000000Z")).is_none());
     }

@@ -33,12 +33,20 @@ fn join_or_start(host: &str) -> Arc<Lookup> {
     if let Some(lookup) = lookups.iter().filter_map(Weak::upgrade).find(is_wanted) {
         return lookup;
     }
-    let lookup = Arc::new(Lookup { host: host.to_owned(), answer: OnceLock::new(), answered: Event::new() });
+    let lookup = Arc::new(Lookup {
+        host: host.to_owned(),
+        answer: OnceLock::new(),
+        answered: Event::new(),
+    });
     lookups.push(Arc::downgrade(&lookup));
     let running = lookup.clone();
     smol::unblock(move || {
         let found = (running.host.as_str(), 0).to_socket_addrs();
-        running.answer.get_or_init(|| found.map(Iterator::collect).map_err(|error| error.to_string()));
+        running.answer.get_or_init(|| {
+            found
+                .map(Iterator::collect)
+                .map_err(|error| error.to_string())
+        });
         running.answered.notify(usize::MAX);
     })
     .detach();

@@ -41,13 +41,18 @@ pub(super) async fn allowed(
     mut addresses: Vec<SocketAddr>,
     deadline: Instant,
 ) -> Result<Vec<SocketAddr>> {
-    let Some(entries) = ALLOWED.with_borrow(Clone::clone) else { return Ok(addresses) };
+    let Some(entries) = ALLOWED.with_borrow(Clone::clone) else {
+        return Ok(addresses);
+    };
     let mut permitted: Vec<IpAddr> = Vec::new();
     for entry in entries.iter() {
         match entry {
             AllowedHost::Network(network) => {
                 permitted.extend(
-                    addresses.iter().map(SocketAddr::ip).filter(|&address| network.contains(address)),
+                    addresses
+                        .iter()
+                        .map(SocketAddr::ip)
+                        .filter(|&address| network.contains(address)),
                 );
             }
             // Not looked up twice, since a name with many addresses need not give the same ones again.
@@ -57,15 +62,23 @@ pub(super) async fn allowed(
     }
     for entry in entries.iter() {
         if let (AllowedHost::Name(name), true) = (entry, permitted.is_empty()) {
-            let named = tcp::look_up(name, 0, tcp::share(deadline, 2)).await.unwrap_or_default();
+            let named = tcp::look_up(name, 0, tcp::share(deadline, 2))
+                .await
+                .unwrap_or_default();
             permitted.extend(
-                addresses.iter().map(SocketAddr::ip).filter(|&ip| named.iter().any(|own| own.ip() == ip)),
+                addresses
+                    .iter()
+                    .map(SocketAddr::ip)
+                    .filter(|&ip| named.iter().any(|own| own.ip() == ip)),
             );
         }
     }
     addresses.retain(|address| permitted.contains(&address.ip()));
     if addresses.is_empty() {
-        return Err(Error::connect(Step::Config, format!("{host} is not among allow_hosts in [relay]")));
+        return Err(Error::connect(
+            Step::Config,
+            format!("{host} is not among allow_hosts in [relay]"),
+        ));
     }
     Ok(addresses)
 }

@@ -20,7 +20,11 @@ pub struct Keepalive {
 
 impl Default for Keepalive {
     fn default() -> Self {
-        Self { idle: Duration::from_secs(60), interval: Duration::from_secs(10), count: 3 }
+        Self {
+            idle: Duration::from_secs(60),
+            interval: Duration::from_secs(10),
+            count: 3,
+        }
     }
 }
 
@@ -34,8 +38,14 @@ pub async fn connect(
     let addresses = resolve(host, port, deadline).await?;
     let mut failures = Vec::new();
     for (tried, &address) in addresses.iter().enumerate() {
-        let attempt = runtime::until(share(deadline, addresses.len() - tried), open(address, keepalive));
-        match attempt.await.unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into())) {
+        let attempt = runtime::until(
+            share(deadline, addresses.len() - tried),
+            open(address, keepalive),
+        );
+        match attempt
+            .await
+            .unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into()))
+        {
             Ok(stream) => return Ok(stream),
             Err(error) => failures.push(explain(address, &error)),
         }
@@ -46,18 +56,25 @@ pub async fn connect(
 /// The deadline of the next of several attempts, so that one silent peer cannot use up all the time.
 pub fn share(deadline: Instant, attempts_left: usize) -> Instant {
     let now = Instant::now();
-    now + deadline.saturating_duration_since(now) / u32::try_from(attempts_left.max(1)).unwrap_or(u32::MAX)
+    now + deadline.saturating_duration_since(now)
+        / u32::try_from(attempts_left.max(1)).unwrap_or(u32::MAX)
 }
 
 /// Whether a host, as a URL writes it or without brackets, is this machine by its very name.
 pub fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+        || host
+            .trim_matches(['[', ']'])
+            .parse()
+            .is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// Whether a connection's traffic stays on this machine, as that of a Unix socket does.
 pub fn is_local(socket: &Socket) -> bool {
-    let peer = socket.peer_addr().ok().and_then(|address| address.as_socket());
+    let peer = socket
+        .peer_addr()
+        .ok()
+        .and_then(|address| address.as_socket());
     peer.is_none_or(|address| address.ip().is_loopback())
 }
 
@@ -72,7 +89,9 @@ pub(super) async fn look_up(host: &str, port: u16, deadline: Instant) -> Result<
     }
     let reason = match runtime::until(deadline, super::lookup::addresses(host)).await {
         Some(Ok(mut addresses)) if !addresses.is_empty() => {
-            addresses.iter_mut().for_each(|address| address.set_port(port));
+            addresses
+                .iter_mut()
+                .for_each(|address| address.set_port(port));
             return Ok(addresses);
         }
         Some(Ok(_)) => "it has no address".to_owned(),
@@ -80,16 +99,28 @@ pub(super) async fn look_up(host: &str, port: u16, deadline: Instant) -> Result<
         None => "the name server did not answer in time".to_owned(),
     };
     let advice = "check the name and /etc/resolv.conf, or give an IP address";
-    Err(Error::connect(Step::Dns, format!("cannot resolve {host}: {reason}; {advice}")))
+    Err(Error::connect(
+        Step::Dns,
+        format!("cannot resolve {host}: {reason}; {advice}"),
+    ))
 }
 
 async fn open(address: SocketAddr, keepalive: Option<Keepalive>) -> io::Result<Async<TcpStream>> {
     let stream = Async::<TcpStream>::connect(address).await?;
     stream.get_ref().set_nodelay(true)?;
-    if let Some(Keepalive { idle, interval, count }) = keepalive {
+    if let Some(Keepalive {
+        idle,
+        interval,
+        count,
+    }) = keepalive
+    {
         let probes = TcpKeepalive::new().with_time(idle).with_interval(interval);
         // Older Windows and Wine refuse a count.
-        let probes = if cfg!(windows) { probes } else { probes.with_retries(count) };
+        let probes = if cfg!(windows) {
+            probes
+        } else {
+            probes.with_retries(count)
+        };
         SockRef::from(stream.get_ref()).set_tcp_keepalive(&probes)?;
     }
     Ok(stream)
@@ -98,10 +129,14 @@ async fn open(address: SocketAddr, keepalive: Option<Keepalive>) -> io::Result<A
 fn explain(address: SocketAddr, error: &io::Error) -> String {
     match error.kind() {
         io::ErrorKind::ConnectionRefused => {
-            format!("{address} refused the connection; check that the server runs and listens there")
+            format!(
+                "{address} refused the connection; check that the server runs and listens there"
+            )
         }
         io::ErrorKind::TimedOut => {
-            format!("{address} did not answer in time; check the address and any firewall on the way")
+            format!(
+                "{address} did not answer in time; check the address and any firewall on the way"
+            )
         }
         _ => format!("cannot reach {address}: {error}"),
     }

@@ -9,7 +9,9 @@ use futures_rustls::rustls::crypto::{CryptoProvider, ring};
 use futures_rustls::rustls::pki_types::pem::PemObject;
 use futures_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use futures_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
-use futures_rustls::rustls::{self, AlertDescription, CertificateError, ClientConfig, ProtocolVersion};
+use futures_rustls::rustls::{
+    self, AlertDescription, CertificateError, ClientConfig, ProtocolVersion,
+};
 
 use super::Stream;
 use super::certificate::{Certificate, Date};
@@ -77,31 +79,45 @@ impl Client {
         let provider = provider();
         let verifier = Verifier::new(options, provider.signature_verification_algorithms)?;
         let mut versions = rustls::ALL_VERSIONS.to_vec();
-        versions.retain(|supported| options.only_version.is_none_or(|only| only == supported.version));
+        versions.retain(|supported| {
+            options
+                .only_version
+                .is_none_or(|only| only == supported.version)
+        });
         let builder = ClientConfig::builder_with_provider(provider.clone())
             .with_protocol_versions(&versions)
             .map_err(|error| Error::connect(Step::Config, error.to_string()))?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
         let mut config = match &options.identity {
-            Some(identity) => {
-                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.load(&provider)?)))
-            }
+            Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(
+                identity.load(&provider)?,
+            ))),
             None => builder.with_no_client_auth(),
         };
         config.resumption = rustls::client::Resumption::disabled();
         config.alpn_protocols.extend(options.alpn.map(Vec::from));
-        Ok(Self { connector: Arc::new(config).into(), ca_setting: options.ca_setting })
+        Ok(Self {
+            connector: Arc::new(config).into(),
+            ca_setting: options.ca_setting,
+        })
     }
 
     /// The caller bounds the wait.
     pub async fn handshake(&self, host: &str, stream: Stream) -> Result<TlsStream> {
-        let name = ServerName::try_from(host.to_owned())
-            .map_err(|_| Error::connect(Step::Tls, format!("{host} is not a valid host name for TLS")))?;
+        let name = ServerName::try_from(host.to_owned()).map_err(|_| {
+            Error::connect(
+                Step::Tls,
+                format!("{host} is not a valid host name for TLS"),
+            )
+        })?;
         self.connector.connect(name, stream).await.map_err(|error| {
             self.explain(&error).unwrap_or_else(|| {
                 let advice = "check that the server speaks TLS 1.2 or later on this port";
-                Error::connect(Step::Tls, format!("the handshake broke off: {error}; {advice}"))
+                Error::connect(
+                    Step::Tls,
+                    format!("the handshake broke off: {error}; {advice}"),
+                )
             })
         })
     }
@@ -125,14 +141,20 @@ impl Client {
                 | Alert::UnknownCA
                 | Alert::UnsupportedCertificate),
             ) => {
-                format!("the server wants a valid client certificate from an authority it trusts ({alert:?})")
+                format!(
+                    "the server wants a valid client certificate from an authority it trusts ({alert:?})"
+                )
             }
             rustls::Error::PeerIncompatible(_)
-            | rustls::Error::AlertReceived(Alert::ProtocolVersion | Alert::HandshakeFailure) => format!(
-                "no TLS version or cipher is shared ({error}); the server must offer TLS 1.2 or later with \
+            | rustls::Error::AlertReceived(Alert::ProtocolVersion | Alert::HandshakeFailure) => {
+                format!(
+                    "no TLS version or cipher is shared ({error}); the server must offer TLS 1.2 or later with \
                  ECDHE and AES-GCM or ChaCha20"
-            ),
-            rustls::Error::InvalidMessage(_) => "the server's answer is not TLS; check the port".to_owned(),
+                )
+            }
+            rustls::Error::InvalidMessage(_) => {
+                "the server's answer is not TLS; check the port".to_owned()
+            }
             _ => error.to_string(),
         };
         Some(Error::connect(Step::Tls, message))
@@ -163,14 +185,22 @@ impl Client {
 
 /// The cryptography under all TLS.
 pub fn provider() -> Arc<CryptoProvider> {
-    #[expect(deprecated, reason = "the post-quantum provider, aws-lc, does not fit the size budget")]
+    #[expect(
+        deprecated,
+        reason = "the post-quantum provider, aws-lc, does not fit the size budget"
+    )]
     Arc::new(ring::default_provider())
 }
 
 /// 256 unguessable bits, in characters that need no escaping anywhere.
 pub fn random_text() -> Result<String> {
     let bytes: [u8; 32] = ::ring::rand::generate(&::ring::rand::SystemRandom::new())
-        .map_err(|_| Error::new(crate::error::Kind::Internal, "the system gave no random bytes"))?
+        .map_err(|_| {
+            Error::new(
+                crate::error::Kind::Internal,
+                "the system gave no random bytes",
+            )
+        })?
         .expose();
     Ok(data_encoding::BASE64URL_NOPAD.encode(&bytes))
 }
@@ -224,9 +254,15 @@ impl Identity {
             bad_file(&self.key, reason)
         })?;
         // rustls has this check too, but fails every X.509 v1 certificate on it.
-        let certified = chain.first().and_then(|first| Certificate::parse(first)).map(|first| first.key_info);
+        let certified = chain
+            .first()
+            .and_then(|first| Certificate::parse(first))
+            .map(|first| first.key_info);
         if key.public_key().as_deref() != certified {
-            return Err(bad_file(&self.key, &format!("is not the key of {}", self.certificate.display())));
+            return Err(bad_file(
+                &self.key,
+                &format!("is not the key of {}", self.certificate.display()),
+            ));
         }
         Ok(CertifiedKey::new(chain, key))
     }
@@ -249,7 +285,11 @@ pub fn refuse_byte_order_mark(path: &Path) -> Result<()> {
 
 /// A chain that was joined from several files may have a byte order mark before each.
 fn read_pem(path: &Path) -> Result<Vec<u8>> {
-    Ok(encoding_rs::UTF_8.decode(&read_bytes(path)?).0.replace('\u{feff}', "\n").into_bytes())
+    Ok(encoding_rs::UTF_8
+        .decode(&read_bytes(path)?)
+        .0
+        .replace('\u{feff}', "\n")
+        .into_bytes())
 }
 
 fn read_bytes(path: &Path) -> Result<Vec<u8>> {

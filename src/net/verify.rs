@@ -20,8 +20,11 @@ use futures_rustls::rustls::{
 use super::certificate::Certificate;
 use super::tls::{Options, Trust, read_certificates};
 
-const SYSTEM_BUNDLES: [&str; 3] =
-    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
+const SYSTEM_BUNDLES: [&str; 3] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/cert.pem",
+];
 const MAX_INTERMEDIATES: usize = 6;
 
 #[derive(Debug)]
@@ -35,7 +38,10 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    pub fn new(options: &Options, algorithms: WebPkiSupportedAlgorithms) -> crate::error::Result<Self> {
+    pub fn new(
+        options: &Options,
+        algorithms: WebPkiSupportedAlgorithms,
+    ) -> crate::error::Result<Self> {
         let mut roots = RootCertStore::empty();
         let mut private = Vec::new();
         match (options.trust, &options.ca_file) {
@@ -50,15 +56,26 @@ impl Verifier {
                 roots.add_parsable_certificates(private.iter().filter(may_sign).cloned());
             }
             (_, None) => {
-                roots.roots.extend_from_slice(webpki_roots::TLS_SERVER_ROOTS);
+                roots
+                    .roots
+                    .extend_from_slice(webpki_roots::TLS_SERVER_ROOTS);
                 let named = std::env::var_os("SSL_CERT_FILE");
-                let mut bundles = named.iter().map(Path::new).chain(SYSTEM_BUNDLES.map(Path::new));
+                let mut bundles = named
+                    .iter()
+                    .map(Path::new)
+                    .chain(SYSTEM_BUNDLES.map(Path::new));
                 let system = bundles.find_map(|path| read_certificates(path).ok());
                 roots.add_parsable_certificates(system.unwrap_or_default());
             }
         }
         let allow_short_key = options.allow_short_key && options.trust == Trust::Anyone;
-        Ok(Self { trust: options.trust, allow_short_key, roots, private, algorithms })
+        Ok(Self {
+            trust: options.trust,
+            allow_short_key,
+            roots,
+            private,
+            algorithms,
+        })
     }
 
     /// Walks from `server` up to the CA file. It enforces no restrictions, so it stops at any that it meets.
@@ -87,7 +104,9 @@ impl Verifier {
                 return check_dates(root, now);
             }
             let mut authorities = sent.iter().filter(|sent| sent.extensions.is_authority);
-            child = authorities.find(issued_child).ok_or(CertificateError::UnknownIssuer)?;
+            child = authorities
+                .find(issued_child)
+                .ok_or(CertificateError::UnknownIssuer)?;
         }
         Err(CertificateError::UnknownIssuer)
     }
@@ -101,8 +120,14 @@ impl Verifier {
         max_algorithms: usize,
     ) -> Result<HandshakeSignatureValid, Error> {
         let server = Certificate::parse(der).ok_or(CertificateError::BadEncoding)?;
-        let schemes = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
-        let mut algorithms = schemes.flat_map(|(_, algorithms)| *algorithms).take(max_algorithms);
+        let schemes = self
+            .algorithms
+            .mapping
+            .iter()
+            .filter(|(scheme, _)| *scheme == signed.scheme);
+        let mut algorithms = schemes
+            .flat_map(|(_, algorithms)| *algorithms)
+            .take(max_algorithms);
         if (self.allow_short_key && server.has_short_rsa_key())
             || algorithms.any(|algorithm| server.verifies(*algorithm, message, signed.signature()))
         {
@@ -147,8 +172,15 @@ impl ServerCertVerifier for Verifier {
         }
         if self.trust == Trust::Full {
             // webpki holds only alternative names to an authority's name constraints.
-            let is_constrained = sent.iter().chain(&private).any(|issuer| issuer.extensions.is_restricted);
-            check_name(&server, &host.to_str(), !private.is_empty() && !is_constrained)?;
+            let is_constrained = sent
+                .iter()
+                .chain(&private)
+                .any(|issuer| issuer.extensions.is_restricted);
+            check_name(
+                &server,
+                &host.to_str(),
+                !private.is_empty() && !is_constrained,
+            )?;
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -170,7 +202,10 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<HandshakeSignatureValid, Error> {
         use SignatureScheme::{RSA_PKCS1_SHA256, RSA_PKCS1_SHA384, RSA_PKCS1_SHA512};
         // TLS 1.3 drops PKCS #1 signatures, and ties each other scheme to one algorithm: the first listed.
-        let is_dropped = matches!(signed.scheme, RSA_PKCS1_SHA256 | RSA_PKCS1_SHA384 | RSA_PKCS1_SHA512);
+        let is_dropped = matches!(
+            signed.scheme,
+            RSA_PKCS1_SHA256 | RSA_PKCS1_SHA384 | RSA_PKCS1_SHA512
+        );
         self.check_handshake(message, der, signed, usize::from(!is_dropped))
     }
 
@@ -180,11 +215,17 @@ impl ServerCertVerifier for Verifier {
 }
 
 fn parse_all<'a>(list: &'a [CertificateDer<'_>]) -> Vec<Certificate<'a>> {
-    list.iter().filter_map(|der| Certificate::parse(der)).collect()
+    list.iter()
+        .filter_map(|der| Certificate::parse(der))
+        .collect()
 }
 
 fn check_dates(certificate: &Certificate<'_>, time: UnixTime) -> Result<(), CertificateError> {
-    let Certificate { not_before, not_after, .. } = *certificate;
+    let Certificate {
+        not_before,
+        not_after,
+        ..
+    } = *certificate;
     if time < not_before {
         Err(CertificateError::NotValidYetContext { time, not_before })
     } else if time > not_after {
@@ -198,12 +239,30 @@ fn check_dates(certificate: &Certificate<'_>, time: UnixTime) -> Result<(), Cert
 fn check_name(server: &Certificate<'_>, host: &str, is_private: bool) -> Result<(), Error> {
     let text = |name: &[u8]| String::from_utf8_lossy(name).into_owned();
     let address = |bytes: &&[u8]| {
-        <[u8; 4]>::try_from(*bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(*bytes).map(IpAddr::from)).ok()
+        <[u8; 4]>::try_from(*bytes)
+            .map(IpAddr::from)
+            .or(<[u8; 16]>::try_from(*bytes).map(IpAddr::from))
+            .ok()
     };
-    let dns_names: Vec<_> = server.extensions.dns_names.iter().map(|name| text(name)).collect();
-    let addresses = server.extensions.addresses.iter().filter_map(address).map(|ip| ip.to_string()).collect();
+    let dns_names: Vec<_> = server
+        .extensions
+        .dns_names
+        .iter()
+        .map(|name| text(name))
+        .collect();
+    let addresses = server
+        .extensions
+        .addresses
+        .iter()
+        .filter_map(address)
+        .map(|ip| ip.to_string())
+        .collect();
     let is_address = host.parse::<IpAddr>().is_ok();
-    let (mut names, others) = if is_address { (addresses, dns_names) } else { (dns_names, addresses) };
+    let (mut names, others) = if is_address {
+        (addresses, dns_names)
+    } else {
+        (dns_names, addresses)
+    };
     if is_private {
         if names.is_empty() {
             names.extend(server.common_name().map(text));
@@ -211,7 +270,10 @@ fn check_name(server: &Certificate<'_>, host: &str, is_private: bool) -> Result<
         names.extend(others);
     }
     let host = host.trim_end_matches('.');
-    let parent = host.split_once('.').filter(|_| !is_address).map(|(_, parent)| parent);
+    let parent = host
+        .split_once('.')
+        .filter(|_| !is_address)
+        .map(|(_, parent)| parent);
     if names.iter().any(|name| match name.strip_prefix("*.") {
         Some(domain) => parent.is_some_and(|parent| parent.eq_ignore_ascii_case(domain)),
         None => name.eq_ignore_ascii_case(host),

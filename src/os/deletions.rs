@@ -31,14 +31,25 @@ mod platform {
             let queue = QUEUE.as_ref()?;
             let name = file.file_name()?.to_owned();
             // The kernel merges equal events in a row. Creations keep the deletions apart.
-            let watch = inotify::add_watch(queue, file.parent()?, WatchFlags::CREATE | WatchFlags::DELETE);
-            Some(Self { queue, watch: watch.ok()?, name })
+            let watch = inotify::add_watch(
+                queue,
+                file.parent()?,
+                WatchFlags::CREATE | WatchFlags::DELETE,
+            );
+            Some(Self {
+                queue,
+                watch: watch.ok()?,
+                name,
+            })
         }
 
         /// Returns early when a file in the folder is made or deleted.
         pub fn wait(&self, longest: Duration) {
             let longest = Timespec::try_from(longest).unwrap_or_default();
-            let _ = poll(&mut [PollFd::new(self.queue, PollFlags::IN)], Some(&longest));
+            let _ = poll(
+                &mut [PollFd::new(self.queue, PollFlags::IN)],
+                Some(&longest),
+            );
         }
 
         /// The deletions since the last call, or `None` if the kernel has lost count.
@@ -48,7 +59,9 @@ mod platform {
             let mut count = Some(0);
             while let Ok(event) = events.next() {
                 let is_ours = event.wd() == self.watch
-                    && event.file_name().is_some_and(|name| name.to_bytes() == self.name.as_bytes());
+                    && event
+                        .file_name()
+                        .is_some_and(|name| name.to_bytes() == self.name.as_bytes());
                 if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
                     count = None;
                 } else if is_ours && event.events().contains(ReadFlags::DELETE) {

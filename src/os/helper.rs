@@ -7,7 +7,10 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 /// Starts this program with one argument. `connect` gives the command its standard streams, and may run twice.
-pub fn start_helper(argument: &str, connect: impl Fn(&mut Command) -> io::Result<()>) -> io::Result<Child> {
+pub fn start_helper(
+    argument: &str,
+    connect: impl Fn(&mut Command) -> io::Result<()>,
+) -> io::Result<Child> {
     let start = |mut command: Command| {
         // In a group of its own, Ctrl-Z cannot freeze a helper that holds a lock.
         #[cfg(unix)]
@@ -33,12 +36,19 @@ fn own_program() -> io::Result<PathBuf> {
     }
     // This link still leads to the running version after an upgrade has replaced the file. A chroot may lack it.
     let link = PathBuf::from("/proc/self/exe");
-    Ok(if link.is_symlink() { link } else { std::env::args_os().next().unwrap_or_default().into() })
+    Ok(if link.is_symlink() {
+        link
+    } else {
+        std::env::args_os().next().unwrap_or_default().into()
+    })
 }
 
 /// Leaves it to the parent to end this process, and keeps a crash from dumping rows onto the disk.
 #[cfg(unix)]
-#[cfg_attr(target_os = "linux", expect(unsafe_code, reason = "no crate in use can name a process"))]
+#[cfg_attr(
+    target_os = "linux",
+    expect(unsafe_code, reason = "no crate in use can name a process")
+)]
 pub fn become_helper(name: &std::ffi::CStr) {
     use rustix::process::{Resource, Rlimit, setrlimit};
 
@@ -46,7 +56,13 @@ pub fn become_helper(name: &std::ffi::CStr) {
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
         super::system::ignore_signal(signal);
     }
-    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    let _ = setrlimit(
+        Resource::Core,
+        Rlimit {
+            current: Some(0),
+            maximum: Some(0),
+        },
+    );
     #[cfg(target_os = "linux")]
     // SAFETY: the name ends with a zero, and the kernel copies it.
     unsafe {
@@ -71,7 +87,10 @@ pub fn parent_id() -> Option<u32> {
 #[cfg(target_os = "linux")]
 pub fn bytes_written() -> u64 {
     let counts = std::fs::read_to_string("/proc/self/io").unwrap_or_default();
-    counts.lines().find_map(|line| line.strip_prefix("write_bytes: ")?.parse().ok()).unwrap_or(0)
+    counts
+        .lines()
+        .find_map(|line| line.strip_prefix("write_bytes: ")?.parse().ok())
+        .unwrap_or(0)
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -19,7 +19,12 @@ mod platform {
     /// Gives false if another process holds some of these bytes exclusively.
     pub fn lock_shared(file: &File, bytes: Range<u32>) -> io::Result<bool> {
         match control(file, libc::F_SETLK, libc::F_RDLCK.into(), bytes) {
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::PermissionDenied) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::WouldBlock | ErrorKind::PermissionDenied
+                ) =>
+            {
                 Ok(false)
             }
             outcome => outcome.map(|_| true),
@@ -52,7 +57,11 @@ mod platform {
         lock.l_len = bytes.len() as _;
         // SAFETY: the descriptor is open, and both commands take a pointer to a `flock`.
         let status = unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) };
-        if status == 0 { Ok(lock.l_type.into()) } else { Err(io::Error::last_os_error()) }
+        if status == 0 {
+            Ok(lock.l_type.into())
+        } else {
+            Err(io::Error::last_os_error())
+        }
     }
 }
 
@@ -90,12 +99,21 @@ mod platform {
             count_high: u32,
             at: *mut Position,
         ) -> i32;
-        fn UnlockFile(file: RawHandle, start: u32, start_high: u32, count: u32, count_high: u32) -> i32;
+        fn UnlockFile(
+            file: RawHandle,
+            start: u32,
+            start_high: u32,
+            count: u32,
+            count_high: u32,
+        ) -> i32;
     }
 
     /// As with SQLite's own, nobody can rename or delete the file meanwhile.
     pub fn open_for_locking(path: &Path) -> io::Result<File> {
-        File::options().read(true).share_mode(SHARE_READ_AND_WRITE).open(path)
+        File::options()
+            .read(true)
+            .share_mode(SHARE_READ_AND_WRITE)
+            .open(path)
     }
 
     pub fn lock_shared(file: &File, bytes: Range<u32>) -> io::Result<bool> {
@@ -104,7 +122,15 @@ mod platform {
 
     pub fn unlock(file: &File, bytes: Range<u32>) {
         // SAFETY: the handle is open.
-        unsafe { UnlockFile(file.as_raw_handle(), bytes.start, 0, bytes.end - bytes.start, 0) };
+        unsafe {
+            UnlockFile(
+                file.as_raw_handle(),
+                bytes.start,
+                0,
+                bytes.end - bytes.start,
+                0,
+            )
+        };
     }
 
     pub fn is_held_shared(file: &File, bytes: Range<u32>) -> bool {
@@ -124,10 +150,20 @@ mod platform {
     }
 
     fn lock(file: &File, how: u32, bytes: &Range<u32>) -> bool {
-        let mut position = Position { offset: [bytes.start, 0], ..Position::default() };
+        let mut position = Position {
+            offset: [bytes.start, 0],
+            ..Position::default()
+        };
         // SAFETY: the handle is open, and the call is done with `position` when it returns.
         unsafe {
-            LockFileEx(file.as_raw_handle(), how, 0, bytes.end - bytes.start, 0, &raw mut position) != 0
+            LockFileEx(
+                file.as_raw_handle(),
+                how,
+                0,
+                bytes.end - bytes.start,
+                0,
+                &raw mut position,
+            ) != 0
         }
     }
 }

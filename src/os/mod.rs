@@ -14,7 +14,11 @@ pub use mounts::is_in_memory;
 pub use system::*;
 
 /// Reads from `offset` on, puts zeros for what lies past the end of the file, and says whether nothing did.
-pub fn read_or_zero(file: &std::fs::File, mut offset: u64, mut into: &mut [u8]) -> std::io::Result<bool> {
+pub fn read_or_zero(
+    file: &std::fs::File,
+    mut offset: u64,
+    mut into: &mut [u8],
+) -> std::io::Result<bool> {
     while !into.is_empty() {
         let count = read_at(file, offset, into)?;
         if count == 0 {

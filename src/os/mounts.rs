@@ -7,7 +7,9 @@ pub fn is_in_memory(folder: &Path) -> bool {
     let table = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);
     let mount_of = |folder: &Path| Mount::find(&table, &device_of(folder)?);
-    let Some(mount) = mount_of(folder) else { return false };
+    let Some(mount) = mount_of(folder) else {
+        return false;
+    };
     match mount.upper_folder() {
         Some(upper) => mount_of(Path::new(upper)).is_some_and(|mount| mount.is_memory()),
         None => mount.is_memory(),
@@ -18,7 +20,11 @@ pub fn is_in_memory(folder: &Path) -> bool {
 #[cfg(target_os = "linux")]
 fn device_of(folder: &Path) -> Option<String> {
     let (device, _) = super::identity(&folder.metadata().ok()?);
-    Some(format!("{}:{}", rustix::fs::major(device), rustix::fs::minor(device)))
+    Some(format!(
+        "{}:{}",
+        rustix::fs::major(device),
+        rustix::fs::minor(device)
+    ))
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -34,19 +40,29 @@ struct Mount<'a> {
 
 impl<'a> Mount<'a> {
     fn find(table: &'a str, device: &str) -> Option<Self> {
-        let line = table.lines().find(|line| line.split(' ').nth(2) == Some(device))?;
+        let line = table
+            .lines()
+            .find(|line| line.split(' ').nth(2) == Some(device))?;
         let mut fields = line.split_once(" - ")?.1.split(' ');
-        Some(Self { file_system: fields.next()?, source: fields.next()?, options: fields.next()? })
+        Some(Self {
+            file_system: fields.next()?,
+            source: fields.next()?,
+            options: fields.next()?,
+        })
     }
 
     fn is_memory(&self) -> bool {
         matches!(self.file_system, "tmpfs" | "ramfs" | "rootfs" | "devtmpfs")
-            || ["/dev/zram", "/dev/ram"].iter().any(|device| self.source.starts_with(device))
+            || ["/dev/zram", "/dev/ram"]
+                .iter()
+                .any(|device| self.source.starts_with(device))
     }
 
     /// Where an overlay, which is how many boxes protect their root, keeps new files.
     fn upper_folder(&self) -> Option<&'a str> {
-        self.options.split(',').find_map(|option| option.strip_prefix("upperdir="))
+        self.options
+            .split(',')
+            .find_map(|option| option.strip_prefix("upperdir="))
     }
 }
 

@@ -1,7 +1,9 @@
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{
+    DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown,
+};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,7 +19,8 @@ pub const SYSTEM_CONFIG_FOLDER: Option<&str> = Some("/etc/rowgate");
 
 /// Where the desktop's own programs keep their settings, unless that is `~/.config`.
 pub fn desktop_config_folder() -> Option<PathBuf> {
-    let home = std::env::home_dir().filter(|home| cfg!(target_os = "macos") && home.is_absolute())?;
+    let home =
+        std::env::home_dir().filter(|home| cfg!(target_os = "macos") && home.is_absolute())?;
     Some(home.join("Library/Application Support"))
 }
 
@@ -28,7 +31,10 @@ pub fn identity(file: &Metadata) -> (u64, u64) {
 
 /// Since 1970. Unlike the modification time, it cannot be carried over by `cp -p` or rsync.
 pub fn change_time(file: &Metadata) -> Option<Duration> {
-    Some(Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?))
+    Some(Duration::new(
+        file.ctime().try_into().ok()?,
+        file.ctime_nsec().try_into().ok()?,
+    ))
 }
 
 /// Whether any of these permission bits is set.
@@ -68,13 +74,23 @@ pub fn connect_local_socket(path: &str) -> io::Result<Socket> {
 /// Making stderr non-blocking instead would change it for every process that shares it.
 pub fn stderr_has_room(wait: Duration) -> bool {
     let wait = Timespec::try_from(wait).unwrap_or_default();
-    poll(&mut [PollFd::new(&io::stderr(), PollFlags::OUT)], Some(&wait)).is_ok_and(|ready| ready > 0)
+    poll(
+        &mut [PollFd::new(&io::stderr(), PollFlags::OUT)],
+        Some(&wait),
+    )
+    .is_ok_and(|ready| ready > 0)
 }
 
 /// Gives the limit that then holds, if there is one.
 pub fn raise_open_file_limit() -> Option<u64> {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    );
     getrlimit(Resource::Nofile).current
 }
 
@@ -114,7 +130,11 @@ pub fn free_bytes(folder: &Path) -> io::Result<u64> {
 /// Best first. `/var/tmp` is on disk more often than `/tmp`.
 pub fn temp_folders() -> Vec<PathBuf> {
     let named = std::env::var_os("TMPDIR").filter(|folder| !folder.is_empty());
-    named.into_iter().chain(["/var/tmp".into(), "/tmp".into()]).map(PathBuf::from).collect()
+    named
+        .into_iter()
+        .chain(["/var/tmp".into(), "/tmp".into()])
+        .map(PathBuf::from)
+        .collect()
 }
 
 /// Makes a write past `ulimit -f` fail as on a full disk. By default it ends the process.
@@ -122,7 +142,10 @@ pub fn survive_file_size_limit() {
     ignore_signal(libc::SIGXFSZ);
 }
 
-#[expect(unsafe_code, reason = "no crate in use can ignore a signal without a handler and a thread")]
+#[expect(
+    unsafe_code,
+    reason = "no crate in use can ignore a signal without a handler and a thread"
+)]
 pub(super) fn ignore_signal(signal: libc::c_int) {
     // SAFETY: ignoring a signal installs no handler.
     unsafe { libc::signal(signal, libc::SIG_IGN) };

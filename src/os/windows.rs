@@ -18,7 +18,9 @@ pub const RELOAD_SIGNALS: &[Signal] = &[];
 pub const SYSTEM_CONFIG_FOLDER: Option<&str> = None;
 
 pub fn desktop_config_folder() -> Option<PathBuf> {
-    std::env::var_os("APPDATA").map(PathBuf::from).filter(|folder| folder.is_absolute())
+    std::env::var_os("APPDATA")
+        .map(PathBuf::from)
+        .filter(|folder| folder.is_absolute())
 }
 
 /// Stable Rust does not give the file's index.
@@ -27,7 +29,10 @@ pub fn identity(file: &Metadata) -> (u64, u64) {
 }
 
 pub fn change_time(file: &Metadata) -> Option<Duration> {
-    file.modified().ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()
+    file.modified()
+        .ok()?
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .ok()
 }
 
 pub fn permits(_: &Metadata, _bits: u32) -> bool {
@@ -53,7 +58,9 @@ pub fn make_private(_: &Path) -> io::Result<()> {
 pub fn give_to_owner_of(_folder: &Metadata, _: &File) {}
 
 pub fn connect_local_socket(_: &str) -> io::Result<Socket> {
-    Err(io::Error::other("on Windows, give a host name in place of a socket's folder"))
+    Err(io::Error::other(
+        "on Windows, give a host name in place of a socket's folder",
+    ))
 }
 
 /// A pipe cannot be asked, so a reader that stalls holds the writer up.
@@ -66,7 +73,10 @@ pub fn raise_open_file_limit() -> Option<u64> {
 }
 
 pub fn unbuffered_stdout() -> io::Result<File> {
-    io::stdout().as_handle().try_clone_to_owned().map(File::from)
+    io::stdout()
+        .as_handle()
+        .try_clone_to_owned()
+        .map(File::from)
 }
 
 pub fn read_at(file: &File, offset: u64, into: &mut [u8]) -> io::Result<usize> {
@@ -92,14 +102,23 @@ pub fn nameless_file(folder: &Path) -> io::Result<File> {
 pub fn free_bytes(folder: &Path) -> io::Result<u64> {
     #[link(name = "kernel32")]
     unsafe extern "system" {
-        fn GetDiskFreeSpaceExW(folder: *const u16, usable: *mut u64, total: *mut u64, free: *mut u64) -> i32;
+        fn GetDiskFreeSpaceExW(
+            folder: *const u16,
+            usable: *mut u64,
+            total: *mut u64,
+            free: *mut u64,
+        ) -> i32;
     }
     let name: Vec<u16> = folder.as_os_str().encode_wide().chain([0]).collect();
     let mut usable = 0;
     // SAFETY: the name ends with a zero, and the call takes null for a figure that is not wanted.
     let is_known =
         unsafe { GetDiskFreeSpaceExW(name.as_ptr(), &raw mut usable, null_mut(), null_mut()) } != 0;
-    if is_known { Ok(usable) } else { Err(io::Error::last_os_error()) }
+    if is_known {
+        Ok(usable)
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }
 
 pub fn temp_folders() -> Vec<PathBuf> {

@@ -40,17 +40,26 @@ impl<'a> Document<'a> {
     pub fn new(text: &'a str, max_bytes: usize) -> Option<Self> {
         let (text, partial) = clip(text, Self::reach(max_bytes));
         // Half a number would count as a syntax error, not as an early end.
-        let checked = if partial { text.trim_end_matches(['-', '+', '.', 'e', 'E']) } else { text };
+        let checked = if partial {
+            text.trim_end_matches(['-', '+', '.', 'e', 'E'])
+        } else {
+            text
+        };
         match serde_json::from_str::<IgnoredAny>(checked) {
             Err(error) if !(partial && error.is_eof()) => None,
-            _ => Some(Self { text, partial, max_bytes }),
+            _ => Some(Self {
+                text,
+                partial,
+                max_bytes,
+            }),
         }
     }
 
     /// The most source bytes that are read. From the last token on, that is enough for `max_bytes` and the
     /// masker's lookahead even if every character is a six-byte escape.
     pub fn reach(max_bytes: usize) -> usize {
-        Self::last_token(max_bytes).saturating_add(max_bytes.saturating_add(2 * LOOKAHEAD).saturating_mul(6))
+        Self::last_token(max_bytes)
+            .saturating_add(max_bytes.saturating_add(2 * LOOKAHEAD).saturating_mul(6))
     }
 
     /// Replaces the contents of `out` with at most `max_bytes` of the document.

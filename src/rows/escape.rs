@@ -19,7 +19,10 @@ pub(super) fn push_escaped(out: &mut String, text: &str) {
 
 pub(super) fn hex_digits(byte: u8) -> [u8; 2] {
     const DIGITS: &[u8; 16] = b"0123456789abcdef";
-    [DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 15)]]
+    [
+        DIGITS[usize::from(byte >> 4)],
+        DIGITS[usize::from(byte & 15)],
+    ]
 }
 
 /// Source bytes per block. Each can grow to six, and all of them fit the buffer.

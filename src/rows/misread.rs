@@ -12,29 +12,46 @@ pub fn find(rows: &str) -> Option<&str> {
     if rows.is_ascii() {
         return None;
     }
-    rows.split('"').map(|value| clip(value, SAMPLE_BYTES)).find(is_misread).map(|(sample, _)| sample)
+    rows.split('"')
+        .map(|value| clip(value, SAMPLE_BYTES))
+        .find(is_misread)
+        .map(|(sample, _)| sample)
 }
 
 fn is_misread(&(sample, is_cut): &(&str, bool)) -> bool {
     // The first byte of a UTF-8 sequence shows as a letter from `Â` to `ô`, and the next as no ASCII either.
-    if !sample.as_bytes().windows(3).any(|bytes| bytes[0] == 0xc3 && !bytes[2].is_ascii()) {
+    if !sample
+        .as_bytes()
+        .windows(3)
+        .any(|bytes| bytes[0] == 0xc3 && !bytes[2].is_ascii())
+    {
         return false;
     }
-    let Some(bytes) = sample.chars().map(stored_byte).collect::<Option<Vec<u8>>>() else { return false };
-    let Some(chunk) = bytes.utf8_chunks().next() else { return false };
+    let Some(bytes) = sample.chars().map(stored_byte).collect::<Option<Vec<u8>>>() else {
+        return false;
+    };
+    let Some(chunk) = bytes.utf8_chunks().next() else {
+        return false;
+    };
     // The sample may end inside a letter.
     let rest = bytes.len() - chunk.valid().len();
     let is_utf8 = rest == 0 || (is_cut && rest == chunk.invalid().len());
     // Sound text such as `NESCAFÉ®` can spell one rare letter by chance.
-    let revealed: Vec<char> = chunk.valid().chars().filter(|letter| !letter.is_ascii()).collect();
+    let revealed: Vec<char> = chunk
+        .valid()
+        .chars()
+        .filter(|letter| !letter.is_ascii())
+        .collect();
     is_utf8 && matches!(revealed[..], [_, _, ..] | ['\u{a0}'..='ž' | '‐'..='€'])
 }
 
 /// Latin-1 shows the bytes from 128 to 159 as control characters, and Windows-1252 as letters and signs.
 fn stored_byte(letter: char) -> Option<u8> {
-    u8::try_from(letter).ok().or_else(|| match *WINDOWS_1252.encode(letter.encode_utf8(&mut [0; 4])).0 {
-        [byte] => Some(byte),
-        _ => None,
+    u8::try_from(letter).ok().or_else(|| {
+        match *WINDOWS_1252.encode(letter.encode_utf8(&mut [0; 4])).0 {
+            [byte] => Some(byte),
+            _ => None,
+        }
     })
 }
 
@@ -44,8 +61,14 @@ mod tests {
 
     #[test]
     fn only_text_that_is_all_utf8_underneath_is_found() {
-        for misread in ["cafÃ©", "IÄŸdÄ±r", "Ã\u{87}ay", "Ð¿Ñ€Ð¸", "æ—¥æœ¬", "itâ€™s"]
-        {
+        for misread in [
+            "cafÃ©",
+            "IÄŸdÄ±r",
+            "Ã\u{87}ay",
+            "Ð¿Ñ€Ð¸",
+            "æ—¥æœ¬",
+            "itâ€™s",
+        ] {
             assert_eq!(find(&format!(r#"[1,"Müller","{misread}"]"#)), Some(misread));
         }
         assert!(find(&format!("\"a{}\"", "Ã©".repeat(100))).is_some());

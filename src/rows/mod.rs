@@ -55,5 +55,8 @@ pub enum Layout {
 
 /// At most `max_bytes` of `text`, ending on a character boundary, and whether that is less than all of it.
 fn clip(text: &str, max_bytes: usize) -> (&str, bool) {
-    (&text[..text.floor_char_boundary(max_bytes)], text.len() > max_bytes)
+    (
+        &text[..text.floor_char_boundary(max_bytes)],
+        text.len() > max_bytes,
+    )
 }

@@ -75,7 +75,11 @@ impl Format<'_> {
         scratch: &mut String,
         fill: &mut dyn FnMut(&mut Row<'_>),
     ) -> Written {
-        let [open, close] = if self.layout == Layout::Arrays { ['[', ']'] } else { ['{', '}'] };
+        let [open, close] = if self.layout == Layout::Arrays {
+            ['[', ']']
+        } else {
+            ['{', '}']
+        };
         out.push(open);
         let array = OpenArray::default();
         let mut row = Row {
@@ -184,7 +188,10 @@ impl Row<'_> {
         if !self.array.full {
             let start = self.out.len();
             self.separate_element();
-            let room = self.array.end.saturating_sub(self.out.len() + self.array.depth);
+            let room = self
+                .array
+                .end
+                .saturating_sub(self.out.len() + self.array.depth);
             // The first element is always shown, cut if need be. A later one is shown whole or not at all.
             let is_first = self.array.elements == 1;
             self.array.full = self.value(cell, room) || (!is_first && self.array_overflows());
@@ -215,7 +222,9 @@ impl Row<'_> {
             Cell::Float32(value) => self.float(value.into(), zmij::Buffer::new().format(value)),
             Cell::Float64(value) => self.float(value, zmij::Buffer::new().format(value)),
             // An interval has a `T` too, after its `P`.
-            Cell::Temporal(text) if self.format.layout == Layout::SpacedObjects && !text.contains('P') => {
+            Cell::Temporal(text)
+                if self.format.layout == Layout::SpacedObjects && !text.contains('P') =>
+            {
                 push_json_string(self.out, &text.replacen('T', " ", 1));
             }
             Cell::Temporal(text) => push_json_string(self.out, text),
@@ -239,7 +248,9 @@ impl Row<'_> {
     }
 
     fn mask_number(&mut self, digits: &str) -> Option<String> {
-        self.masker?.mask_number(digits).inspect(|_| self.count_masked())
+        self.masker?
+            .mask_number(digits)
+            .inspect(|_| self.count_masked())
     }
 
     fn count_masked(&mut self) {
@@ -264,7 +275,11 @@ impl Row<'_> {
     }
 
     fn text(&mut self, bytes: &[u8], encoding: Encoding, room: usize) -> bool {
-        let needed = if self.masker.is_some() { Masker::reach(room) } else { room };
+        let needed = if self.masker.is_some() {
+            Masker::reach(room)
+        } else {
+            room
+        };
         // One more character shows that the text goes on. If that one is split, it is never shown.
         let head = &bytes[..bytes.len().min(needed.saturating_add(4))];
         let (text, had_errors) = encoding.decode(head);
@@ -280,14 +295,18 @@ impl Row<'_> {
             self.count_masked();
         }
         if had_errors && shown.contains(char::REPLACEMENT_CHARACTER) {
-            self.written.undecodable.get_or_insert((self.cells - 1, encoding));
+            self.written
+                .undecodable
+                .get_or_insert((self.cells - 1, encoding));
         }
         self.string(&shown, cut || head.len() < bytes.len(), bytes.len())
     }
 
     fn binary(&mut self, bytes: &[u8], room: usize) -> bool {
         let hex_len = bytes.len().saturating_mul(2).saturating_add(2);
-        let shown = bytes.len().min(self.allowance(hex_len, room).saturating_sub(2) / 2);
+        let shown = bytes
+            .len()
+            .min(self.allowance(hex_len, room).saturating_sub(2) / 2);
         self.out.reserve(2 * shown + 4);
         self.out.push_str("\"0x");
         for &byte in &bytes[..shown] {
@@ -310,7 +329,11 @@ impl Row<'_> {
             self.out.push_str(self.scratch);
             return false;
         }
-        let max_bytes = if result.cut { room.saturating_sub(self.format.mark_bytes) } else { room };
+        let max_bytes = if result.cut {
+            room.saturating_sub(self.format.mark_bytes)
+        } else {
+            room
+        };
         self.out.push('"');
         push_escaped(self.out, clip(self.scratch, max_bytes).0);
         self.close_string(result.cut, text.len())
@@ -318,7 +341,11 @@ impl Row<'_> {
 
     /// How much to keep of a value of `len` bytes.
     fn allowance(&self, len: usize, room: usize) -> usize {
-        if len > room { room.saturating_sub(self.format.mark_bytes) } else { room }
+        if len > room {
+            room.saturating_sub(self.format.mark_bytes)
+        } else {
+            room
+        }
     }
 
     fn string(&mut self, shown: &str, cut: bool, full_len: usize) -> bool {
@@ -340,7 +367,12 @@ impl Row<'_> {
 
     /// Ends an open string with the mark of a cut.
     fn mark(&mut self, full_size: usize, unit: &str) {
-        for part in ["…[cut from ", itoa::Buffer::new().format(full_size), unit, "]\""] {
+        for part in [
+            "…[cut from ",
+            itoa::Buffer::new().format(full_size),
+            unit,
+            "]\"",
+        ] {
             self.out.push_str(part);
         }
     }

@@ -62,12 +62,18 @@ impl Sink {
 
     pub fn masked(mut self, masker: Arc<Masker>, unmasked_columns: &[String]) -> Self {
         self.masker = Some(masker);
-        self.unmasked_columns = unmasked_columns.iter().map(|name| fold_case(name)).collect();
+        self.unmasked_columns = unmasked_columns
+            .iter()
+            .map(|name| fold_case(name))
+            .collect();
         self
     }
 
     pub fn with_lower_case_names(self, lower_case_names: bool) -> Self {
-        Self { lower_case_names, ..self }
+        Self {
+            lower_case_names,
+            ..self
+        }
     }
 
     pub fn with_offset(self, offset: usize) -> Self {
@@ -128,7 +134,12 @@ impl Sink {
     /// The most of one value worth fetching: past the cap, as far as masking looks.
     pub fn bytes_wanted(&self) -> usize {
         let shown = self.table.max_cell_bytes.min(self.table.max_result_bytes);
-        (if self.masker.is_some() { Masker::reach(shown) } else { shown }).saturating_add(4)
+        (if self.masker.is_some() {
+            Masker::reach(shown)
+        } else {
+            shown
+        })
+        .saturating_add(4)
     }
 
     /// Adds one row. `Break` tells the driver to stop the query.
@@ -139,7 +150,11 @@ impl Sink {
         } else if self.table.stop.is_none() {
             self.table.stop = self.add_row(&mut fill).err();
         }
-        if self.table.stop.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if self.table.stop.is_some() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     }
 
     pub fn finish(mut self) -> Table {
@@ -150,13 +165,16 @@ impl Sink {
     }
 
     fn masked_warning(&self, text: &str) -> String {
-        let Some(masker) = &self.masker else { return text.to_owned() };
+        let Some(masker) = &self.masker else {
+            return text.to_owned();
+        };
         let (masked, cut) = masker.mask(text, WARNING_BYTES);
         masked.into_owned() + if cut { "…" } else { "" }
     }
 
     fn warn_of_undecodable_text(&mut self, written: Written) {
-        let Some((column, encoding)) = written.undecodable.filter(|_| !self.has_undecodable_text) else {
+        let Some((column, encoding)) = written.undecodable.filter(|_| !self.has_undecodable_text)
+        else {
             return;
         };
         self.has_undecodable_text = true;
@@ -169,7 +187,9 @@ impl Sink {
     }
 
     fn warn_of_misread_text(&mut self) {
-        let Some(text) = misread::find(&self.table.text) else { return };
+        let Some(text) = misread::find(&self.table.text) else {
+            return;
+        };
         self.warn(&format!(
             "Text such as '{text:.40}' looks like UTF-8 that was read as Latin-1. If the database has its encoding \
              wrong, the source's owner can set `encoding = \"utf-8\"`."
@@ -183,12 +203,14 @@ impl Sink {
             Layout::Objects | Layout::SpacedObjects => {
                 // Whoever reads the head looks each row's values up by it.
                 let distinct = distinct_names(names);
-                self.table.write_head(&distinct.iter().map(String::as_str).collect::<Vec<_>>())?;
+                self.table
+                    .write_head(&distinct.iter().map(String::as_str).collect::<Vec<_>>())?;
                 distinct.iter().map(|name| key(name)).collect()
             }
         };
-        let unmasked =
-            |name| !self.unmasked_columns.is_empty() && self.unmasked_columns.contains(&fold_case(name));
+        let unmasked = |name| {
+            !self.unmasked_columns.is_empty() && self.unmasked_columns.contains(&fold_case(name))
+        };
         self.columns = names
             .iter()
             .zip(keys)

@@ -68,7 +68,8 @@ impl Table {
     /// `{"columns":…,"rows":…,"row_count":…,"truncated":…,"note":…}`, within `max_result_bytes`.
     pub fn into_compact(mut self) -> String {
         let note = self.closing_note(Layout::Arrays);
-        self.text.push_str(&compact_tail(self.row_ends.len(), note.as_deref()));
+        self.text
+            .push_str(&compact_tail(self.row_ends.len(), note.as_deref()));
         self.text.pop();
         if let Some((outputs, _)) = &self.outputs {
             self.text.extend([r#","outputs":"#, outputs]);
@@ -80,7 +81,12 @@ impl Table {
     /// The bare array of rows, and the note if something was left out. Together within `max_result_bytes`.
     pub fn into_objects(mut self) -> (String, Option<String>) {
         let note = self.closing_note(Layout::Objects);
-        let note = joined(self.outputs.take().map(|(outputs, _)| format!("OUT parameters: {outputs}")), note);
+        let note = joined(
+            self.outputs
+                .take()
+                .map(|(outputs, _)| format!("OUT parameters: {outputs}")),
+            note,
+        );
         self.text.drain(..self.head_len - 1);
         self.text.push(']');
         (self.text, note)
@@ -88,7 +94,10 @@ impl Table {
 
     /// Marks it as coming from the cache.
     pub fn aged(self, age: Duration) -> Self {
-        Self { age: Some(age), ..self }
+        Self {
+            age: Some(age),
+            ..self
+        }
     }
 
     /// Adds a warning of rowgate's own, which is not masked. Rows give way to it if they must.
@@ -99,21 +108,31 @@ impl Table {
 
     /// Those of `warnings`, `masked` and `cache_age_ms` that have something to say, each after a comma.
     pub fn closing_members(&self) -> String {
-        let age = self.age.map(|age| format!(r#","cache_age_ms":{}"#, age.as_millis()));
+        let age = self
+            .age
+            .map(|age| format!(r#","cache_age_ms":{}"#, age.as_millis()));
         self.doubts() + &age.unwrap_or_default()
     }
 
     /// [`Self::into_objects`], for a reader that has no other place for the closing members than the note.
     pub fn into_noted_objects(self) -> (String, Option<String>) {
-        let age = self.age.map(|age| format!("From the cache, {} ms old.", age.as_millis()));
-        let doubts = self.doubts().strip_prefix(',').map(|members| format!("{{{members}}}"));
+        let age = self
+            .age
+            .map(|age| format!("From the cache, {} ms old.", age.as_millis()));
+        let doubts = self
+            .doubts()
+            .strip_prefix(',')
+            .map(|members| format!("{{{members}}}"));
         let (rows, note) = self.into_objects();
         (rows, joined(joined(note, age), doubts))
     }
 
     /// The bytes that a clone holds.
     pub fn footprint(&self) -> usize {
-        let short_row = self.short_first_row.as_ref().map_or(0, |(row, _)| row.len());
+        let short_row = self
+            .short_first_row
+            .as_ref()
+            .map_or(0, |(row, _)| row.len());
         let lists = size_of_val(&*self.row_ends) + size_of_val(&*self.masked);
         self.text.len() + short_row + lists + self.doubts().len()
     }
@@ -126,7 +145,9 @@ impl Table {
     /// The JSON text of each row.
     pub fn rows(&self) -> impl ExactSizeIterator<Item = &str> {
         self.row_ends.iter().enumerate().map(|(index, &end)| {
-            let start = index.checked_sub(1).map_or(self.head_len, |before| self.row_ends[before] + 1);
+            let start = index
+                .checked_sub(1)
+                .map_or(self.head_len, |before| self.row_ends[before] + 1);
             &self.text[start..end]
         })
     }
@@ -140,7 +161,11 @@ impl Table {
 
     /// For a caller who cannot follow the driver's advice. The note was fitted to that, so this must be no longer.
     pub fn advising(self, on_cut: &'static str, on_paging: &'static str) -> Self {
-        Self { cut_advice: Some(on_cut), paging_advice: on_paging, ..self }
+        Self {
+            cut_advice: Some(on_cut),
+            paging_advice: on_paging,
+            ..self
+        }
     }
 
     /// Adds the one row of `outputs`, which has [`Layout::Objects`] and a byte cap of its own.
@@ -172,7 +197,10 @@ impl Table {
 
     fn closing_note(&mut self, layout: Layout) -> Option<String> {
         let outputs_cut = matches!(self.outputs, Some((_, true)));
-        joined(self.fit(layout), outputs_cut.then(|| "OUT parameters were cut to fit.".into()))
+        joined(
+            self.fit(layout),
+            outputs_cut.then(|| "OUT parameters were cut to fit.".into()),
+        )
     }
 
     pub(super) fn new(limits: &Limits) -> Self {
@@ -244,7 +272,9 @@ impl Table {
 
     /// The length of `text` past which the answer cannot fit, whatever ends it.
     pub(super) fn max_text_len(&self, layout: Layout) -> usize {
-        let max_bytes = self.max_result_bytes.saturating_sub(if self.is_cacheable { AGE_ROOM } else { 0 });
+        let max_bytes =
+            self.max_result_bytes
+                .saturating_sub(if self.is_cacheable { AGE_ROOM } else { 0 });
         match layout {
             Layout::Arrays => max_bytes,
             Layout::Objects | Layout::SpacedObjects => max_bytes.saturating_add(self.head_len - 1),
@@ -253,7 +283,8 @@ impl Table {
 
     /// The length of a first row that fits beside any note, and leaves a little for warnings.
     pub(super) fn first_row_room(&self, layout: Layout) -> usize {
-        self.max_text_len(layout).saturating_sub(self.head_len + TAIL_ROOM + self.warnings_room / 4)
+        self.max_text_len(layout)
+            .saturating_sub(self.head_len + TAIL_ROOM + self.warnings_room / 4)
     }
 
     pub(super) fn end_row(&mut self, written: Written) {
@@ -261,8 +292,11 @@ impl Table {
             self.masked.push((self.row_ends.len(), written.masked));
         }
         if written.cut && self.first_cut.is_none() {
-            let cap =
-                if self.max_cell_bytes <= self.max_result_bytes { Cut::CellBytes } else { Cut::ResultBytes };
+            let cap = if self.max_cell_bytes <= self.max_result_bytes {
+                Cut::CellBytes
+            } else {
+                Cut::ResultBytes
+            };
             self.first_cut = Some((self.row_ends.len(), cap));
         }
         self.row_ends.push(self.text.len());
@@ -270,7 +304,9 @@ impl Table {
 
     /// Makes the short form of the first row the only row, if there is such a form.
     pub(super) fn use_short_first_row(&mut self) -> bool {
-        let Some((row, written)) = self.short_first_row.take() else { return false };
+        let Some((row, written)) = self.short_first_row.take() else {
+            return false;
+        };
         self.text.truncate(self.head_len);
         self.text.push_str(&row);
         self.row_ends.clear();
@@ -282,8 +318,14 @@ impl Table {
 
     /// Takes a little from the warnings, unless that would leave them less than `least` bytes.
     fn shorten_warnings(&mut self, least: usize) -> bool {
-        let shorter = self.warnings.member(self.warnings_room).len().checked_sub(16);
-        let Some(room) = shorter.filter(|&room| room >= least) else { return false };
+        let shorter = self
+            .warnings
+            .member(self.warnings_room)
+            .len()
+            .checked_sub(16);
+        let Some(room) = shorter.filter(|&room| room >= least) else {
+            return false;
+        };
         self.warnings_room = room;
         true
     }
@@ -293,13 +335,19 @@ impl Table {
         loop {
             let note = self.note();
             // Braces and a space set the members apart in a second block of text.
-            let doubts = Some(self.doubts().len()).filter(|&len| len > 0).map_or(0, |len| len + 2);
-            let room = self.max_text_len(layout).saturating_sub(self.text.len() + doubts);
+            let doubts = Some(self.doubts().len())
+                .filter(|&len| len > 0)
+                .map_or(0, |len| len + 2);
+            let room = self
+                .max_text_len(layout)
+                .saturating_sub(self.text.len() + doubts);
             let fits = room >= TAIL_ROOM
                 || room
                     >= match layout {
                         Layout::Arrays => compact_tail(self.row_ends.len(), note.as_deref()).len(),
-                        Layout::Objects | Layout::SpacedObjects => 1 + note.as_ref().map_or(0, String::len),
+                        Layout::Objects | Layout::SpacedObjects => {
+                            1 + note.as_ref().map_or(0, String::len)
+                        }
                     };
             match self.row_ends.len() {
                 _ if fits => return note,
@@ -309,7 +357,8 @@ impl Table {
                 _ => {
                     self.row_ends.pop();
                     self.masked.pop_if(|(row, _)| *row == self.row_ends.len());
-                    self.text.truncate(self.row_ends.last().copied().unwrap_or(self.head_len));
+                    self.text
+                        .truncate(self.row_ends.last().copied().unwrap_or(self.head_len));
                     self.stop = Some(Stop::ResultBytes);
                 }
             }
@@ -318,24 +367,41 @@ impl Table {
 
     /// What was left out, if anything was, and how to get it.
     pub fn note(&self) -> Option<String> {
-        let (rows, max_result, max_cell) = (self.row_ends.len(), self.max_result_bytes, self.max_cell_bytes);
+        let (rows, max_result, max_cell) = (
+            self.row_ends.len(),
+            self.max_result_bytes,
+            self.max_cell_bytes,
+        );
         let advice = self.paging_advice;
         let stop = self.stop.map(|stop| match stop {
-            Stop::CallerLimit => format!("More rows follow your limit ({rows}). Raise limit to see them."),
+            Stop::CallerLimit => {
+                format!("More rows follow your limit ({rows}). Raise limit to see them.")
+            }
             Stop::RowLimit => format!("More rows follow max_row_limit ({rows}). {advice}"),
             Stop::ResultBytes if rows == 0 => NO_ROW_FITS.to_owned(),
-            Stop::ResultBytes => format!("More rows would pass max_result_bytes ({max_result}). {advice}"),
-        });
-        let cut = self.first_cut.filter(|&(row, _)| row < rows).map(|(_, cut)| match cut {
-            Cut::CellBytes => {
-                let advice = self.cut_advice.unwrap_or("Select a substring for the rest.");
-                format!("Marked values were cut at max_cell_bytes ({max_cell}). {advice}")
-            }
-            Cut::ResultBytes => {
-                let advice = self.cut_advice.unwrap_or("Select fewer columns or a substring.");
-                format!("Marked values were cut to fit max_result_bytes ({max_result}). {advice}")
+            Stop::ResultBytes => {
+                format!("More rows would pass max_result_bytes ({max_result}). {advice}")
             }
         });
+        let cut = self
+            .first_cut
+            .filter(|&(row, _)| row < rows)
+            .map(|(_, cut)| match cut {
+                Cut::CellBytes => {
+                    let advice = self
+                        .cut_advice
+                        .unwrap_or("Select a substring for the rest.");
+                    format!("Marked values were cut at max_cell_bytes ({max_cell}). {advice}")
+                }
+                Cut::ResultBytes => {
+                    let advice = self
+                        .cut_advice
+                        .unwrap_or("Select fewer columns or a substring.");
+                    format!(
+                        "Marked values were cut to fit max_result_bytes ({max_result}). {advice}"
+                    )
+                }
+            });
         joined(stop, cut).or_else(|| self.has_server_loss.then(|| SERVER_LOSS.into()))
     }
 }
@@ -348,7 +414,10 @@ fn joined(first: Option<String>, second: Option<String>) -> Option<String> {
 }
 
 fn compact_tail(row_count: usize, note: Option<&str>) -> String {
-    let mut tail = format!(r#"],"row_count":{row_count},"truncated":{}"#, note.is_some());
+    let mut tail = format!(
+        r#"],"row_count":{row_count},"truncated":{}"#,
+        note.is_some()
+    );
     if let Some(note) = note {
         tail.push_str(r#","note":"#);
         push_json_string(&mut tail, note);

@@ -46,7 +46,9 @@ impl Warnings {
 
     /// `,"warnings":[…]` in at most `max_bytes`, or nothing. The first is cut to fit, and others are left out.
     pub fn member(&self, max_bytes: usize) -> String {
-        let Some((first, others)) = self.texts.split_first() else { return String::new() };
+        let Some((first, others)) = self.texts.split_first() else {
+            return String::new();
+        };
         let room = max_bytes.saturating_sub(MEMBER.len() + MORE.len());
         if room < r#""…""#.len() {
             return String::new();
@@ -54,7 +56,11 @@ impl Warnings {
         let mut list = quoted(first);
         let mut kept = first.as_str();
         while list.len() > room && !kept.is_empty() {
-            kept = clip(kept, kept.len().saturating_sub((list.len() - room).div_ceil(6))).0;
+            kept = clip(
+                kept,
+                kept.len().saturating_sub((list.len() - room).div_ceil(6)),
+            )
+            .0;
             list = quoted(&format!("{kept}…"));
         }
         let mut has_more = self.has_more;
@@ -65,7 +71,10 @@ impl Warnings {
                 has_more = true;
             }
         }
-        format!(r#","warnings":[{list}{}]"#, if has_more { MORE } else { "" })
+        format!(
+            r#","warnings":[{list}{}]"#,
+            if has_more { MORE } else { "" }
+        )
     }
 }
 

@@ -91,21 +91,32 @@ pub async fn answer_of_thread<T>(answer: impl Future<Output = T>) -> T {
 /// Messages started this way take effect in the order they arrived.
 pub fn start(task: impl Future<Output = ()> + 'static) {
     let mut task: BoxedLocal<()> = Box::pin(task);
-    if task.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+    if task
+        .as_mut()
+        .poll(&mut Context::from_waker(Waker::noop()))
+        .is_pending()
+    {
         spawn(task).detach();
     }
 }
 
 /// Runs a few futures side by side and gives their outputs in order. Each wake polls all that remain.
 pub async fn join_all<F: Future>(work: impl IntoIterator<Item = F>) -> Vec<F::Output> {
-    let mut slots: Vec<_> = work.into_iter().map(|work| (Some(Box::pin(work)), None)).collect();
+    let mut slots: Vec<_> = work
+        .into_iter()
+        .map(|work| (Some(Box::pin(work)), None))
+        .collect();
     future::poll_fn(|cx| {
         for (pending, output) in &mut slots {
             if let Some(Poll::Ready(value)) = pending.as_mut().map(|work| work.as_mut().poll(cx)) {
                 (*pending, *output) = (None, Some(value));
             }
         }
-        if slots.iter().all(|(pending, _)| pending.is_none()) { Poll::Ready(()) } else { Poll::Pending }
+        if slots.iter().all(|(pending, _)| pending.is_none()) {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
     })
     .await;
     slots.into_iter().filter_map(|(_, output)| output).collect()

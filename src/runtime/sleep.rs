@@ -48,7 +48,10 @@ impl Wake for Bell {
 
 pub fn block_on<T>(main: impl Future<Output = T>) -> T {
     let (mut ear, rope) = io::pipe().expect("two file descriptors are free at the start");
-    let bell = Arc::new(Bell { state: AtomicU8::new(AWAKE), rope });
+    let bell = Arc::new(Bell {
+        state: AtomicU8::new(AWAKE),
+        rope,
+    });
     let waker = Waker::from(bell.clone());
     let mut main = pin!(main);
     loop {
@@ -60,12 +63,19 @@ pub fn block_on<T>(main: impl Future<Output = T>) -> T {
             linger(due, || bell.state.load(Ordering::Acquire) == AWAKE);
         }
         let readers = waiting_readers();
-        let is_idle = bell.state.compare_exchange(AWAKE, ASLEEP, Ordering::AcqRel, Ordering::Acquire).is_ok();
+        let is_idle = bell
+            .state
+            .compare_exchange(AWAKE, ASLEEP, Ordering::AcqRel, Ordering::Acquire)
+            .is_ok();
         if !is_idle && readers.is_empty() {
             continue;
         }
         let mut watched = vec![PollFd::new(&ear, PollFlags::IN)];
-        watched.extend(readers.iter().map(|reader| PollFd::new(&reader.pipe, reader.awaited)));
+        watched.extend(
+            readers
+                .iter()
+                .map(|reader| PollFd::new(&reader.pipe, reader.awaited)),
+        );
         // After a signal nothing is ready, and the loop comes round again.
         let _ = rustix::event::poll(&mut watched, (!is_idle).then_some(&Timespec::default()));
         bell.state.swap(AWAKE, Ordering::AcqRel);
@@ -93,7 +103,12 @@ pub async fn hung_up(pipe: impl AsFd + 'static) {
 }
 
 async fn wait_for(pipe: Box<dyn AsFd>, awaited: PollFlags) {
-    let reader = Rc::new(Reader { pipe, awaited, is_ready: Cell::new(false), waker: Cell::new(None) });
+    let reader = Rc::new(Reader {
+        pipe,
+        awaited,
+        is_ready: Cell::new(false),
+        waker: Cell::new(None),
+    });
     READERS.with_borrow_mut(|readers| readers.push(Rc::downgrade(&reader)));
     future::poll_fn(|cx| {
         if reader.is_ready.get() {
@@ -107,7 +122,11 @@ async fn wait_for(pipe: Box<dyn AsFd>, awaited: PollFlags) {
 
 fn waiting_readers() -> Vec<Rc<Reader>> {
     READERS.with_borrow_mut(|readers| {
-        readers.retain(|reader| reader.upgrade().is_some_and(|reader| !reader.is_ready.get()));
+        readers.retain(|reader| {
+            reader
+                .upgrade()
+                .is_some_and(|reader| !reader.is_ready.get())
+        });
         readers.iter().filter_map(Weak::upgrade).collect()
     })
 }

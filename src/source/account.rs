@@ -54,10 +54,18 @@ impl Account {
     pub fn find(key: AccountKey) -> Arc<Self> {
         let mut accounts = ACCOUNTS.lock().unwrap_or_else(PoisonError::into_inner);
         accounts.retain(|account| account.strong_count() > 0);
-        if let Some(known) = accounts.iter().filter_map(Weak::upgrade).find(|account| account.key == key) {
+        if let Some(known) = accounts
+            .iter()
+            .filter_map(Weak::upgrade)
+            .find(|account| account.key == key)
+        {
             return known;
         }
-        let account = Arc::new(Self { key, state: Mutex::default(), attempt_ended: Event::new() });
+        let account = Arc::new(Self {
+            key,
+            state: Mutex::default(),
+            attempt_ended: Event::new(),
+        });
         accounts.push(Arc::downgrade(&account));
         account
     }
@@ -89,7 +97,10 @@ impl Account {
     pub fn note_rejected_call(&self) {
         let mut state = self.state();
         if matches!(state.last, Outcome::Accepted) {
-            state.last = Outcome::Rejected { message: String::new(), next_try: Instant::now() };
+            state.last = Outcome::Rejected {
+                message: String::new(),
+                next_try: Instant::now(),
+            };
         }
     }
 
@@ -139,7 +150,10 @@ impl State {
                         " (to keep the account from being locked, logins pause for a day. {REMEDY})"
                     );
                 }
-                self.last = Outcome::Rejected { message, next_try: now + wait };
+                self.last = Outcome::Rejected {
+                    message,
+                    next_try: now + wait,
+                };
             }
             // A server that is full or out of reach has not judged the password.
             Some(_) => {}
@@ -152,7 +166,8 @@ fn resting(message: &str, left: Duration) -> Error {
         seconds @ ..=3600 => format!("{seconds} s"),
         seconds => format!("{} h", seconds.div_ceil(3600)),
     };
-    let pause = format!("to keep the account from being locked, the next try is in {wait}. {REMEDY}");
+    let pause =
+        format!("to keep the account from being locked, the next try is in {wait}. {REMEDY}");
     Error::connect(Step::Login, format!("{message} ({pause})"))
 }
 

@@ -13,6 +13,9 @@ pub struct Call {
 
 impl Call {
     pub fn parameters(&self) -> impl Iterator<Item = (&Parameter, Option<&RawValue>)> {
-        self.routine.parameters.iter().zip(self.arguments.iter().map(Option::as_deref))
+        self.routine
+            .parameters
+            .iter()
+            .zip(self.arguments.iter().map(Option::as_deref))
     }
 }

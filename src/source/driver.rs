@@ -50,7 +50,12 @@ pub type Visit<'a, T> = &'a mut dyn FnMut(T) -> ControlFlow<()>;
 #[async_trait(?Send)]
 pub trait Connection {
     /// Runs one read under the engine's own read-only enforcement and pushes its rows into the sink.
-    async fn read(&mut self, statement: &Statement, sink: &mut Sink, deadline: Instant) -> Result<()>;
+    async fn read(
+        &mut self,
+        statement: &Statement,
+        sink: &mut Sink,
+        deadline: Instant,
+    ) -> Result<()>;
 
     /// Runs one write in a transaction of its own, leaves that open, and gives the number of rows it changed.
     ///
@@ -61,7 +66,11 @@ pub trait Connection {
     }
 
     /// Names a cascade or trigger that this write may set off, if [`Self::indirect_rows`] cannot count its rows.
-    async fn uncounted_effect(&mut self, _write: &Write, _deadline: Instant) -> Result<Option<String>> {
+    async fn uncounted_effect(
+        &mut self,
+        _write: &Write,
+        _deadline: Instant,
+    ) -> Result<Option<String>> {
         Ok(None)
     }
 
@@ -86,7 +95,12 @@ pub trait Connection {
     }
 
     /// Visits tables and views in a stable order: the default schema first, then by schema and name.
-    async fn relations(&mut self, scan: &Scan, visit: Visit<'_, Relation>, deadline: Instant) -> Result<()>;
+    async fn relations(
+        &mut self,
+        scan: &Scan,
+        visit: Visit<'_, Relation>,
+        deadline: Instant,
+    ) -> Result<()>;
 
     /// Visits the routines of user schemas, in the same order.
     async fn routines(&mut self, _visit: Visit<'_, Routine>, _deadline: Instant) -> Result<()> {
@@ -163,11 +177,17 @@ impl Interrupt {
 
     /// Says that the server has shown the abandoned work to have ended.
     pub fn confirm_stop(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).is_confirmed = true;
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .is_confirmed = true;
     }
 
     pub(super) fn is_confirmed(&self) -> bool {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).is_confirmed
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .is_confirmed
     }
 
     pub(super) fn has_fired(&self) -> bool {
@@ -176,7 +196,10 @@ impl Interrupt {
 
     /// A confirmation is about one call only.
     pub(super) fn forget_confirmation(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).is_confirmed = false;
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .is_confirmed = false;
     }
 
     /// Marks the call as abandoned, and gives the action that is now to be run.

@@ -6,13 +6,19 @@ use async_trait::async_trait;
 
 use super::call::Call;
 use super::driver::{Connecting, Connection, Driver, Health, Target, Visit};
-use super::schema::{Column, ForeignKey, Mode, Name, Parameter, Relation, RelationKind, Routine, Scan};
+use super::schema::{
+    Column, ForeignKey, Mode, Name, Parameter, Relation, RelationKind, Routine, Scan,
+};
 use crate::error::Result;
 use crate::rows::{Cell, Sink};
 use crate::sql::{Dialect, Language, Statement};
 
-pub static DRIVER: Driver =
-    Driver { name: "dummy", language: Language::Sql(Dialect::Sqlite), blocks: false, connect };
+pub static DRIVER: Driver = Driver {
+    name: "dummy",
+    language: Language::Sql(Dialect::Sqlite),
+    blocks: false,
+    connect,
+};
 
 /// The name, type and comment of each column.
 type Columns = &'static [[&'static str; 3]];
@@ -49,7 +55,12 @@ impl Connection for Dummy {
         answer(sink, "This is a dummy result")
     }
 
-    async fn relations(&mut self, scan: &Scan, visit: Visit<'_, Relation>, _: Instant) -> Result<()> {
+    async fn relations(
+        &mut self,
+        scan: &Scan,
+        visit: Visit<'_, Relation>,
+        _: Instant,
+    ) -> Result<()> {
         let buyer = ForeignKey {
             constraint: Some("FK_orders_users".into()),
             columns: vec!["user_id".into()],
@@ -57,13 +68,22 @@ impl Connection for Dummy {
             target_columns: vec!["id".into()],
         };
         let all = [
-            Relation { foreign_keys: vec![buyer], ..relation("orders", RelationKind::Table, ORDERS) },
+            Relation {
+                foreign_keys: vec![buyer],
+                ..relation("orders", RelationKind::Table, ORDERS)
+            },
             relation("users", RelationKind::Table, USERS),
             relation("vw_customer_orders", RelationKind::View, CUSTOMER_ORDERS),
         ];
         let is_wanted = |relation: &Relation| {
-            (if relation.kind == RelationKind::Table { scan.tables } else { scan.views })
-                && scan.only.as_ref().is_none_or(|only| only.name == relation.name.name)
+            (if relation.kind == RelationKind::Table {
+                scan.tables
+            } else {
+                scan.views
+            }) && scan
+                .only
+                .as_ref()
+                .is_none_or(|only| only.name == relation.name.name)
         };
         let _ = all.into_iter().filter(is_wanted).try_for_each(visit);
         Ok(())
@@ -75,21 +95,41 @@ impl Connection for Dummy {
             ("@EndDate", "datetime", Mode::In),
             ("@TotalAmount", "decimal(18,2)", Mode::Out),
         ];
-        let orders = [("@UserID", "int", Mode::In), ("@StatusFilter", "varchar(20)", Mode::In)];
+        let orders = [
+            ("@UserID", "int", Mode::In),
+            ("@StatusFilter", "varchar(20)", Mode::In),
+        ];
         let all = [
-            routine("sp_GetDailySummary", "Sums the orders of a period", &summary),
-            routine("sp_GetUserOrders", "Lists the orders of one account", &orders),
+            routine(
+                "sp_GetDailySummary",
+                "Sums the orders of a period",
+                &summary,
+            ),
+            routine(
+                "sp_GetUserOrders",
+                "Lists the orders of one account",
+                &orders,
+            ),
         ];
         let _ = all.into_iter().try_for_each(visit);
         Ok(())
     }
 
     async fn call(&mut self, call: &Call, rows: &mut Sink, _: &mut Sink, _: Instant) -> Result<()> {
-        answer(rows, &format!("Procedure {} executed successfully (dummy)", call.routine.name.name))
+        answer(
+            rows,
+            &format!(
+                "Procedure {} executed successfully (dummy)",
+                call.routine.name.name
+            ),
+        )
     }
 
     async fn inspect(&mut self, _: Instant) -> Result<Health> {
-        Ok(Health { summary: "a dummy with fixed answers".into(), warnings: Vec::new() })
+        Ok(Health {
+            summary: "a dummy with fixed answers".into(),
+            warnings: Vec::new(),
+        })
     }
 
     async fn reset(&mut self) -> bool {

@@ -42,7 +42,12 @@ struct Entry {
 
 pub fn keep(source_id: usize, worker: Worker, timeout: Duration) {
     with_idle(|idle| {
-        idle.entries.push_back(Entry { source_id, worker, since: Instant::now(), timeout });
+        idle.entries.push_back(Entry {
+            source_id,
+            worker,
+            since: Instant::now(),
+            timeout,
+        });
         idle.set_alarm();
     });
 }
@@ -50,7 +55,10 @@ pub fn keep(source_id: usize, worker: Worker, timeout: Duration) {
 /// The source's connection that was used last.
 pub fn take(source_id: usize) -> Option<Worker> {
     with_idle(|idle| {
-        let position = idle.entries.iter().rposition(|entry| entry.source_id == source_id)?;
+        let position = idle
+            .entries
+            .iter()
+            .rposition(|entry| entry.source_id == source_id)?;
         idle.entries.remove(position).map(|entry| entry.worker)
     })
 }
@@ -74,7 +82,11 @@ pub fn close(worker: Worker) {
 
 impl Idle {
     fn is_over_limit(&self) -> bool {
-        self.entries.iter().map(|entry| entry.worker.idle_bytes()).sum::<usize>() > LIMIT_BYTES
+        self.entries
+            .iter()
+            .map(|entry| entry.worker.idle_bytes())
+            .sum::<usize>()
+            > LIMIT_BYTES
     }
 
     /// The position of the connection that closes next, and when it does.
@@ -99,8 +111,14 @@ impl Idle {
 
     /// An alarm that is too early stays, since setting a timer wakes the reactor's thread.
     fn set_alarm(&mut self) {
-        let Some((_, due)) = self.next_to_close() else { return };
-        if self.alarm.as_ref().is_some_and(|(set_for, _)| *set_for <= due) {
+        let Some((_, due)) = self.next_to_close() else {
+            return;
+        };
+        if self
+            .alarm
+            .as_ref()
+            .is_some_and(|(set_for, _)| *set_for <= due)
+        {
             return;
         }
         let task = runtime::spawn(async move {
@@ -112,7 +130,10 @@ impl Idle {
 
     fn close_overdue(&mut self) {
         self.alarm = None;
-        while let Some((position, _)) = self.next_to_close().filter(|&(_, due)| due <= Instant::now()) {
+        while let Some((position, _)) = self
+            .next_to_close()
+            .filter(|&(_, due)| due <= Instant::now())
+        {
             self.close_at(position);
         }
         self.set_alarm();

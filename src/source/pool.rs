@@ -105,7 +105,12 @@ impl Source {
     /// Waits until fewer than `max_connections` are in use.
     pub async fn lease(self: &Rc<Self>, client: Option<&str>) -> Lease {
         let slot = self.slots.acquire(client).await;
-        Lease { source: self.clone(), slot: Some(slot), worker: None, activity: Activity::Idle }
+        Lease {
+            source: self.clone(),
+            slot: Some(slot),
+            worker: None,
+            activity: Activity::Idle,
+        }
     }
 
     /// Waits for the connections in use, then closes them all.
@@ -114,8 +119,12 @@ impl Source {
         for _ in 0..self.config().max_connections {
             slots.push(self.slots.acquire(None).await);
         }
-        runtime::join_all(idle::take_all(self.id).into_iter().map(|worker| worker.stop(idle::CLOSE_GRACE)))
-            .await;
+        runtime::join_all(
+            idle::take_all(self.id)
+                .into_iter()
+                .map(|worker| worker.stop(idle::CLOSE_GRACE)),
+        )
+        .await;
     }
 
     fn keep(&self, worker: Worker) {
@@ -144,7 +153,10 @@ impl Lease {
     /// Opens a connection, in place of a reused one that proved stale. `generation` counts the config's reloads.
     pub async fn connect(&mut self, generation: usize, deadline: Instant) -> Result<()> {
         let source = &self.source;
-        source.endpoint.generation.store(generation, Ordering::Relaxed);
+        source
+            .endpoint
+            .generation
+            .store(generation, Ordering::Relaxed);
         if self.worker.is_none() {
             let driver = source.driver()?;
             idle::make_room();

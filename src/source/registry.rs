@@ -27,12 +27,19 @@ static DRIVERS: &[&Driver] = &[
 ];
 
 pub fn find(engine: &str) -> Result<&'static Driver> {
-    DRIVERS.iter().copied().find(|driver| driver.name == engine).ok_or_else(|| {
-        let remedy = if cfg!(windows) && engine == "mysql" {
-            "there is none for Windows, so run the Linux build under WSL".into()
-        } else {
-            format!("use a build that has the cargo feature `{engine}`")
-        };
-        Error::connect(Step::Config, format!("this rowgate has no {engine} driver; {remedy}"))
-    })
+    DRIVERS
+        .iter()
+        .copied()
+        .find(|driver| driver.name == engine)
+        .ok_or_else(|| {
+            let remedy = if cfg!(windows) && engine == "mysql" {
+                "there is none for Windows, so run the Linux build under WSL".into()
+            } else {
+                format!("use a build that has the cargo feature `{engine}`")
+            };
+            Error::connect(
+                Step::Config,
+                format!("this rowgate has no {engine} driver; {remedy}"),
+            )
+        })
 }

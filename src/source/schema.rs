@@ -113,6 +113,10 @@ pub enum Mode {
 impl Name {
     /// On an engine without schemas.
     pub fn bare(name: impl Into<String>) -> Self {
-        Self { schema: None, name: name.into(), visible: true }
+        Self {
+            schema: None,
+            name: name.into(),
+            visible: true,
+        }
     }
 }

@@ -43,7 +43,11 @@ struct Open {
 
 impl Endpoint {
     pub fn new(config: SourceConfig) -> Self {
-        Self { config, generation: AtomicUsize::new(0), account: Mutex::default() }
+        Self {
+            config,
+            generation: AtomicUsize::new(0),
+            account: Mutex::default(),
+        }
     }
 
     pub fn keep_account_of(&self, earlier: &Self) {
@@ -57,7 +61,12 @@ impl Endpoint {
 
 impl Session {
     pub fn new(endpoint: Arc<Endpoint>, driver: &'static Driver, interrupt: Interrupt) -> Self {
-        Self { endpoint, driver, interrupt, open: None }
+        Self {
+            endpoint,
+            driver,
+            interrupt,
+            open: None,
+        }
     }
 
     /// Runs the job, or without one connects. No secret is left in the error.
@@ -70,10 +79,14 @@ impl Session {
         })
         .await
         .unwrap_or_else(|| {
-            Err(Error::new(Kind::Internal, format!("the {} driver failed on this call", self.driver.name)))
+            Err(Error::new(
+                Kind::Internal,
+                format!("the {} driver failed on this call", self.driver.name),
+            ))
         });
         if let Err(Error {
-            kind: Kind::Stale | Kind::Disconnected | Kind::Internal | Kind::Connect(_), ..
+            kind: Kind::Stale | Kind::Disconnected | Kind::Internal | Kind::Connect(_),
+            ..
         }) = outcome
         {
             self.disconnect();
@@ -91,7 +104,9 @@ impl Session {
     }
 
     pub fn idle_bytes(&self) -> usize {
-        self.open.as_ref().map_or(0, |open| open.connection.idle_bytes())
+        self.open
+            .as_ref()
+            .map_or(0, |open| open.connection.idle_bytes())
     }
 
     async fn perform(&mut self, job: &mut dyn Job, deadline: Instant) -> Result<()> {
@@ -99,9 +114,19 @@ impl Session {
             return Err(abandoned());
         }
         self.interrupt.forget_confirmation();
-        let Open { connection, credentials, account } = self.open.as_mut().ok_or_else(no_connection)?;
+        let Open {
+            connection,
+            credentials,
+            account,
+        } = self.open.as_mut().ok_or_else(no_connection)?;
         let outcome = job.run(connection.as_mut(), deadline).await;
-        if matches!(outcome, Err(Error { kind: Kind::Connect(Step::Login), .. })) {
+        if matches!(
+            outcome,
+            Err(Error {
+                kind: Kind::Connect(Step::Login),
+                ..
+            })
+        ) {
             account.note_rejected_call();
         }
         outcome.map_err(|error| redacted(error, credentials))
@@ -113,7 +138,10 @@ impl Session {
         let account = Account::find(AccountKey::new(config, self.driver.name, &credentials));
         *self.endpoint.account() = Some(account.clone());
         account.note_generation(self.endpoint.generation.load(Ordering::Relaxed));
-        let attempt = account.begin_login().await.map_err(|error| redacted(error, &credentials))?;
+        let attempt = account
+            .begin_login()
+            .await
+            .map_err(|error| redacted(error, &credentials))?;
         if self.interrupt.has_fired() {
             return Err(abandoned());
         }
@@ -124,9 +152,15 @@ impl Session {
             deadline,
             interrupt: &self.interrupt,
         };
-        let mut outcome = (self.driver.connect)(&target).await.map_err(|error| redacted(error, &credentials));
+        let mut outcome = (self.driver.connect)(&target)
+            .await
+            .map_err(|error| redacted(error, &credentials));
         attempt.end(outcome.as_mut().err());
-        self.open = Some(Open { connection: outcome?, credentials, account });
+        self.open = Some(Open {
+            connection: outcome?,
+            credentials,
+            account,
+        });
         Ok(())
     }
 
@@ -153,5 +187,8 @@ fn abandoned() -> Error {
 }
 
 fn redacted(error: Error, credentials: &Credentials) -> Error {
-    Error { message: credentials.redact(&error.message), ..error }
+    Error {
+        message: credentials.redact(&error.message),
+        ..error
+    }
 }

@@ -80,18 +80,29 @@ impl Worker {
                 .name(driver.name.into())
                 .stack_size(STACK_BYTES)
                 .spawn(move || future::block_on(serve()))
-                .map_err(|error| Error::new(Kind::Internal, format!("cannot start a thread: {error}")))?;
+                .map_err(|error| {
+                    Error::new(Kind::Internal, format!("cannot start a thread: {error}"))
+                })?;
             None
         } else {
             Some(runtime::spawn(serve()))
         };
-        Ok(Self { jobs, outcomes, interrupt, idle_bytes, task, _permit: permit })
+        Ok(Self {
+            jobs,
+            outcomes,
+            interrupt,
+            idle_bytes,
+            task,
+            _permit: permit,
+        })
     }
 
     /// If this future is dropped, the worker is good only for [`Self::finishes_within`] and [`Self::stop`].
     pub async fn run(&self, order: &mut Order, deadline: Instant) -> Result<()> {
         let ended = || Error::new(Kind::Internal, "the connection's thread has ended");
-        self.jobs.try_send((order.take(), deadline)).map_err(|_| ended())?;
+        self.jobs
+            .try_send((order.take(), deadline))
+            .map_err(|_| ended())?;
         let answer = match self.task {
             Some(_) => self.outcomes.recv().await,
             None => runtime::answer_of_thread(self.outcomes.recv()).await,
@@ -103,7 +114,9 @@ impl Worker {
 
     /// Waits for the order whose caller has left. If it ends in time, the worker can take another.
     pub async fn finishes_within(&self, wait: Duration) -> bool {
-        runtime::until(Instant::now() + wait, self.outcomes.recv()).await.is_some()
+        runtime::until(Instant::now() + wait, self.outcomes.recv())
+            .await
+            .is_some()
     }
 
     pub fn interrupt(&self) -> Interrupt {
@@ -121,7 +134,11 @@ impl Worker {
     /// Lets the session close its connection within `grace`, interrupts it otherwise, and waits for its end.
     pub async fn stop(self, grace: Duration) {
         self.jobs.close();
-        if !grace.is_zero() && runtime::until(Instant::now() + grace, self.ended()).await.is_some() {
+        if !grace.is_zero()
+            && runtime::until(Instant::now() + grace, self.ended())
+                .await
+                .is_some()
+        {
             return;
         }
         // At once, so that a job which has not begun never does.
@@ -136,7 +153,10 @@ impl Worker {
             }
             self.ended().await;
         };
-        if runtime::until(Instant::now() + LONGEST_STOP, stopping).await.is_none() {
+        if runtime::until(Instant::now() + LONGEST_STOP, stopping)
+            .await
+            .is_none()
+        {
             log::warn!("a connection would not end; its place in the pool goes to another");
         }
     }

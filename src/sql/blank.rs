@@ -11,8 +11,15 @@ pub fn blanked(language: Option<Language>, text: &str, max_bytes: usize) -> Stri
         Some(Language::None) | None => {
             // Up to here, every dialect agrees on what is a value.
             let quote = text.find(['\'', '"', '`', '$', '#', '[', '{']);
-            let end = [quote, text.find("--"), text.find("/*")].into_iter().flatten().min();
-            let start = sql(Dialect::Sqlite, &text[..end.unwrap_or(text.len())], max_bytes);
+            let end = [quote, text.find("--"), text.find("/*")]
+                .into_iter()
+                .flatten()
+                .min();
+            let start = sql(
+                Dialect::Sqlite,
+                &text[..end.unwrap_or(text.len())],
+                max_bytes,
+            );
             if end.is_some() { start + " …" } else { start }
         }
     }
@@ -30,13 +37,19 @@ fn sql(dialect: Dialect, text: &str, max_bytes: usize) -> String {
             // A password needs no quotes after `IDENTIFIED BY`, and what follows may hold another.
             _ if earlier.is("identified") => return out + "?",
             _ if previous.is("=") && earlier.is_any(&["password", "pwd", "secret"]) => true,
-            Kind::QuotedName if token.text.starts_with('"') => {
-                !is_surely_a_name(dialect, previous, lexer.clone().next_code().unwrap_or(Token::NONE))
-            }
+            Kind::QuotedName if token.text.starts_with('"') => !is_surely_a_name(
+                dialect,
+                previous,
+                lexer.clone().next_code().unwrap_or(Token::NONE),
+            ),
             // MySQL reads `0x1F` as a value and `1st` as a name.
             _ => token.text.starts_with(|c: char| c.is_ascii_digit()),
         };
-        out += if is_value { "?" } else { &token.text[..token.text.floor_char_boundary(max_bytes + 4)] };
+        out += if is_value {
+            "?"
+        } else {
+            &token.text[..token.text.floor_char_boundary(max_bytes + 4)]
+        };
         (earlier, previous) = (previous, token);
     }
     out
@@ -46,7 +59,8 @@ fn sql(dialect: Dialect, text: &str, max_bytes: usize) -> String {
 fn is_surely_a_name(dialect: Dialect, previous: Token<'_>, next: Token<'_>) -> bool {
     previous.is_any(&[".", "from", "join", "into", "update", "table", "as"])
         || next.is(".")
-        || (dialect != Dialect::Sqlite && !previous.is_any(&["=", "<", ">", "like", "ilike", "password"]))
+        || (dialect != Dialect::Sqlite
+            && !previous.is_any(&["=", "<", ">", "like", "ilike", "password"]))
 }
 
 /// JSON and GraphQL. Keys stay, and so does the name of a collection.
@@ -60,11 +74,16 @@ fn document(mut rest: &str, max_bytes: usize) -> String {
                 let length = string_length(rest);
                 let is_key = rest[length..].trim_start().starts_with(':');
                 let is_name = is_key
-                    || out.strip_prefix('{').is_some_and(|it| it.replace(' ', "") == r#""collection":"#);
+                    || out
+                        .strip_prefix('{')
+                        .is_some_and(|it| it.replace(' ', "") == r#""collection":"#);
                 (length, (!is_name).then_some("?"))
             }
             '#' => (run(&|c| c != '\n'), Some("")),
-            '0'..='9' => (run(&|c| is_word(c) || matches!(c, '.' | '+' | '-')), Some("?")),
+            '0'..='9' => (
+                run(&|c| is_word(c) || matches!(c, '.' | '+' | '-')),
+                Some("?"),
+            ),
             _ if first.is_whitespace() => (run(&char::is_whitespace), Some(" ")),
             _ if is_word(first) => (run(&is_word), None),
             _ => (first.len_utf8(), None),
@@ -77,7 +96,11 @@ fn document(mut rest: &str, max_bytes: usize) -> String {
 
 /// An open string runs to the end.
 fn string_length(text: &str) -> usize {
-    let quote = if text.starts_with(r#"""""#) { &text[..3] } else { &text[..1] };
+    let quote = if text.starts_with(r#"""""#) {
+        &text[..3]
+    } else {
+        &text[..1]
+    };
     let mut at = quote.len();
     while at < text.len() && !text.as_bytes()[at..].starts_with(quote.as_bytes()) {
         at += if text.as_bytes()[at] == b'\\' { 2 } else { 1 };
@@ -109,10 +132,26 @@ mod tests {
                 r#"SELECT t."a", x'41' FROM "t" WHERE b IN ("Ann", :c)"#,
                 r#"SELECT t."a", ? FROM "t" WHERE b IN (?, :c)"#,
             ),
-            (sql(MySql), r#"SELECT "Ann", 0x416e, `a` /* Ann */ FROM t"#, "SELECT ?, ?, `a` FROM t"),
-            (sql(TSql), "SELECT N'Ann', 0x41, [a b] WHERE c = 'Ann", "SELECT ?, ?, [a b] WHERE c = ?"),
-            (sql(Oracle), "ALTER USER a IDENTIFIED BY Ann REPLACE Bob", "ALTER USER a IDENTIFIED BY ?"),
-            (sql(Oracle), "SELECT q'[Ann's]' FROM dual", "SELECT ? FROM dual"),
+            (
+                sql(MySql),
+                r#"SELECT "Ann", 0x416e, `a` /* Ann */ FROM t"#,
+                "SELECT ?, ?, `a` FROM t",
+            ),
+            (
+                sql(TSql),
+                "SELECT N'Ann', 0x41, [a b] WHERE c = 'Ann",
+                "SELECT ?, ?, [a b] WHERE c = ?",
+            ),
+            (
+                sql(Oracle),
+                "ALTER USER a IDENTIFIED BY Ann REPLACE Bob",
+                "ALTER USER a IDENTIFIED BY ?",
+            ),
+            (
+                sql(Oracle),
+                "SELECT q'[Ann's]' FROM dual",
+                "SELECT ? FROM dual",
+            ),
             (
                 Some(Language::Mongo),
                 r#"{"collection": "t", "filter": {"a": "A\"nn", "b": [1.5, true], "collection": "Ann"}}"#,
@@ -124,7 +163,11 @@ mod tests {
                 "{ a1(b: ?, c: ?) { d } } ",
             ),
             (Some(Language::Mongo), r#"{"a": "Ann\"#, r#"{"a": ?"#),
-            (None, r"SELECT 7 FROM t WHERE a = 'x\' Ann'", "SELECT ? FROM t WHERE a = …"),
+            (
+                None,
+                r"SELECT 7 FROM t WHERE a = 'x\' Ann'",
+                "SELECT ? FROM t WHERE a = …",
+            ),
             (None, "SELECT a FROM t", "SELECT a FROM t"),
         ] {
             assert_eq!(blanked(language, text, 1000), expected);

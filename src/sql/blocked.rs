@@ -15,8 +15,18 @@ pub fn refuse_blocked(dialect: Dialect, sql: &str, keywords: &[String]) -> Resul
     if keywords.is_empty() {
         return Ok(());
     }
-    let mut entries: Vec<_> = keywords.iter().map(|keyword| Entry::new(dialect, keyword)).collect();
-    let mut words = Words { dialect, sql, at: 0, previous: Token::NONE, in_names: false, outer: Vec::new() };
+    let mut entries: Vec<_> = keywords
+        .iter()
+        .map(|keyword| Entry::new(dialect, keyword))
+        .collect();
+    let mut words = Words {
+        dialect,
+        sql,
+        at: 0,
+        previous: Token::NONE,
+        in_names: false,
+        outer: Vec::new(),
+    };
     while let Some(word) = words.next_word() {
         if let Some(index) = entries.iter_mut().position(|entry| entry.ends_with(&word)) {
             return Err(refusal(&keywords[index]));
@@ -59,15 +69,23 @@ impl Entry {
             let text = comparable(dialect, &spelling(token));
             match (parts.last_mut(), text.strip_prefix('.')) {
                 // The lexer takes the start of `.2024_pay` for a number.
-                (_, Some(digits)) if token.kind == Kind::Number => parts.extend([".".into(), digits.into()]),
-                (Some(part), _) if joins(previous) && joins(token) && previous.end() == token.start => {
+                (_, Some(digits)) if token.kind == Kind::Number => {
+                    parts.extend([".".into(), digits.into()])
+                }
+                (Some(part), _)
+                    if joins(previous) && joins(token) && previous.end() == token.start =>
+                {
                     *part += &text;
                 }
                 _ => parts.push(text),
             }
             previous = token;
         }
-        Self { whole: comparable(dialect, keyword.trim()), matched: vec![false; parts.len()], parts }
+        Self {
+            whole: comparable(dialect, keyword.trim()),
+            matched: vec![false; parts.len()],
+            parts,
+        }
     }
 
     /// Takes the query's next word, and says whether that completes the entry.
@@ -76,7 +94,8 @@ impl Entry {
             let part = &self.parts[index];
             // In `select *` and `count(*)` the star is the symbol.
             let is_symbol = part == "*" && index > 0 && self.parts[index - 1] != ".";
-            let fits = !word.text.is_empty() && (*part == word.text || (!is_symbol && word.fits(part)));
+            let fits =
+                !word.text.is_empty() && (*part == word.text || (!is_symbol && word.fits(part)));
             self.matched[index] = (index == 0 || self.matched[index - 1]) && fits;
         }
         self.matched.last() == Some(&true) || word.fits(&self.whole)
@@ -85,7 +104,9 @@ impl Entry {
 
 impl Word {
     fn fits(&self, wanted: &str) -> bool {
-        let mut spellings = [Some(&self.text), self.ascii.as_ref()].into_iter().flatten();
+        let mut spellings = [Some(&self.text), self.ascii.as_ref()]
+            .into_iter()
+            .flatten();
         self.is_name && spellings.any(|text| pattern::matches(wanted, text))
     }
 }
@@ -107,7 +128,11 @@ impl Words<'_> {
         let mut lexer = Lexer::at(self.dialect, self.sql, self.at);
         let mut token = lexer.next_code()?;
         if self.hides_name(token) {
-            token = Token { kind: Kind::Symbol, text: &token.text[..1], ..token };
+            token = Token {
+                kind: Kind::Symbol,
+                text: &token.text[..1],
+                ..token
+            };
         }
         let is_name = match (token.kind, self.dialect) {
             (Kind::String, Sqlite) => self.is_sqlite_name(lexer.next_code().unwrap_or(Token::NONE)),
@@ -124,9 +149,13 @@ impl Words<'_> {
             return Some(Word::default());
         }
         let text = comparable(self.dialect, &spelling(token));
-        let ascii =
-            (self.dialect == TSql && !text.is_ascii()).then(|| text.replace(|c: char| !c.is_ascii(), ""));
-        Some(Word { text, ascii, is_name })
+        let ascii = (self.dialect == TSql && !text.is_ascii())
+            .then(|| text.replace(|c: char| !c.is_ascii(), ""));
+        Some(Word {
+            text,
+            ascii,
+            is_name,
+        })
     }
 
     /// Whether the first character is a token of its own, as in `a[1:wage]` and in MySQL's `hr.2024_pay`.
@@ -138,17 +167,20 @@ impl Words<'_> {
             _ => true,
         };
         match token.kind {
-            Kind::Parameter => token.text.starts_with(':') && follows_value && self.dialect != Sqlite,
+            Kind::Parameter => {
+                token.text.starts_with(':') && follows_value && self.dialect != Sqlite
+            }
             Kind::Number | Kind::Unreadable(_) => token.text.starts_with('.') && previous.is_name(),
             _ => false,
         }
     }
 
     fn is_sqlite_name(&self, next: Token) -> bool {
-        const BEFORE_NAME: &[&str] = &[".", "in", "table", "view", "exists", "references", "column"];
+        const BEFORE_NAME: &[&str] =
+            &[".", "in", "table", "view", "exists", "references", "column"];
         const BEFORE_LISTED_NAME: &[&str] = &[
-            "from", "join", "into", "update", "set", ",", "(", "abort", "fail", "ignore", "replace",
-            "rollback",
+            "from", "join", "into", "update", "set", ",", "(", "abort", "fail", "ignore",
+            "replace", "rollback",
         ];
         next.is_any(&[".", "("])
             || self.previous.is_any(BEFORE_NAME)
@@ -164,10 +196,13 @@ impl Words<'_> {
             self.in_names &= previous.is_any(&[",", "("]) || (follows_table && !previous.is("in"));
         } else if token.is(")") {
             self.in_names = self.outer.pop().unwrap_or_default();
-        } else if token.is_any(&["join", "into", "update"]) || (token.is("from") && !previous.is("distinct"))
+        } else if token.is_any(&["join", "into", "update"])
+            || (token.is("from") && !previous.is("distinct"))
         {
             self.in_names = true;
-        } else if token.is_any(&["select", "values", "where", "group", "having", "order", "limit"]) {
+        } else if token.is_any(&[
+            "select", "values", "where", "group", "having", "order", "limit",
+        ]) {
             self.in_names = false;
         }
     }
@@ -175,9 +210,16 @@ impl Words<'_> {
 
 /// Drops what the engine may ignore when it compares two names.
 fn comparable(dialect: Dialect, name: &str) -> String {
-    let name =
-        if dialect == Postgres { &name[..name.floor_char_boundary(POSTGRES_NAME_BYTES)] } else { name };
+    let name = if dialect == Postgres {
+        &name[..name.floor_char_boundary(POSTGRES_NAME_BYTES)]
+    } else {
+        name
+    };
     // SQL Server and Firebird ignore trailing spaces.
     let capitals = name.trim_end().chars().map(capital);
-    if matches!(dialect, TSql | MySql) { unaccented(capitals) } else { capitals.collect() }
+    if matches!(dialect, TSql | MySql) {
+        unaccented(capitals)
+    } else {
+        capitals.collect()
+    }
 }

@@ -12,7 +12,8 @@ const AFTER_OUTPUTS: [&str; 7] = ["from", "where", "group", "having", "order", "
 const BEFORE_OUTPUTS: [&str; 5] = ["select", "distinct", "distinctrow", "all", "straight_join"];
 /// Words that are no table's alias, although they often follow a bracket.
 const CONNECTIVES: [&str; 14] = [
-    "as", "using", "on", "and", "or", "in", "not", "over", "join", "select", "set", "then", "values", "value",
+    "as", "using", "on", "and", "or", "in", "not", "over", "join", "select", "set", "then",
+    "values", "value",
 ];
 
 /// All names are in lower case.
@@ -57,7 +58,10 @@ impl Defined {
             let precedes_query =
                 next.is_some_and(|it| it.is("as")) && ahead.next().is_some_and(|it| it.is("("));
             if token.is("(") {
-                outer_levels.push(std::mem::replace(&mut level, Level::open(token, seen, outputs.len())));
+                outer_levels.push(std::mem::replace(
+                    &mut level,
+                    Level::open(token, seen, outputs.len()),
+                ));
             } else if token.is(")") {
                 let closed = std::mem::replace(&mut level, outer_levels.pop().unwrap_or_default());
                 defined.close(closed, token, precedes_query, &mut outputs);
@@ -69,7 +73,8 @@ impl Defined {
                 if dialect == Dialect::Oracle && level.is_at_oracle_column(seen, next) {
                     defined.columns.extend(lower_name(token));
                 }
-                if level.is_in_outputs && next.is_none_or(|next| next.is(",") || ends_outputs(next)) {
+                if level.is_in_outputs && next.is_none_or(|next| next.is(",") || ends_outputs(next))
+                {
                     defined.end_output(token, seen[0], &mut outputs);
                 }
             }
@@ -80,7 +85,11 @@ impl Defined {
 
     /// Whether a column of this name, at this offset in the statement, may be one of the statement's own.
     pub fn has_column(&self, name: &str, at: usize) -> bool {
-        let is_blended = |name: &str| self.blended.get(name).is_some_and(|span| !span.contains(&at));
+        let is_blended = |name: &str| {
+            self.blended
+                .get(name)
+                .is_some_and(|span| !span.contains(&at))
+        };
         self.columns.contains(name) || is_blended(name) || is_blended("*")
     }
 
@@ -90,10 +99,11 @@ impl Defined {
     }
 
     fn end_output(&mut self, last: Token<'_>, previous: Token<'_>, outputs: &mut Vec<String>) {
-        let follows_value =
-            previous.is(")") || (previous.kind != TokenKind::Symbol && !previous.is_any(&BEFORE_OUTPUTS));
+        let follows_value = previous.is(")")
+            || (previous.kind != TokenKind::Symbol && !previous.is_any(&BEFORE_OUTPUTS));
         if last.kind == TokenKind::String {
-            self.columns.insert(last.text.trim_matches(['\'', '"']).to_lowercase());
+            self.columns
+                .insert(last.text.trim_matches(['\'', '"']).to_lowercase());
         } else if last.is("*") {
             outputs.push("*".into());
         } else if follows_value {
@@ -103,7 +113,13 @@ impl Defined {
         }
     }
 
-    fn close(&mut self, level: Level, bracket: Token<'_>, precedes_query: bool, outputs: &mut Vec<String>) {
+    fn close(
+        &mut self,
+        level: Level,
+        bracket: Token<'_>,
+        precedes_query: bool,
+        outputs: &mut Vec<String>,
+    ) {
         if precedes_query {
             self.tables.extend(level.owner);
         }
@@ -124,7 +140,11 @@ impl Defined {
 }
 
 impl Level {
-    fn open(bracket: Token<'_>, [previous, earlier, earliest]: [Token<'_>; 3], first_output: usize) -> Self {
+    fn open(
+        bracket: Token<'_>,
+        [previous, earlier, earliest]: [Token<'_>; 3],
+        first_output: usize,
+    ) -> Self {
         let follows_alias = may_be_alias(previous) && follows_bracket(earlier, earliest);
         Self {
             start: bracket.start,

@@ -10,16 +10,27 @@ const MAX_DEPTH: usize = 64;
 impl Statement {
     /// Guards a GraphQL document. The one value is the JSON object of its variables.
     pub fn graphql(document: &str, params: &Params, blocked: &[String]) -> Result<Self> {
-        let mut reader = Reader { rest: document, blocked, text: String::with_capacity(document.len()) };
+        let mut reader = Reader {
+            rest: document,
+            blocked,
+            text: String::with_capacity(document.len()),
+        };
         reader.document()?;
         let mut variables = String::from("{");
-        for (name, (_, value)) in params.names().filter_map(|name| Some((name, params.get(name)?))) {
+        for (name, (_, value)) in params
+            .names()
+            .filter_map(|name| Some((name, params.get(name)?)))
+        {
             if variables.len() > 1 {
                 variables.push(',');
             }
             variables.extend([&serde_json::Value::from(name).to_string(), ":", value.get()]);
         }
-        Ok(Self { text: reader.text, values: vec![Value::Text(variables + "}")], schema: None })
+        Ok(Self {
+            text: reader.text,
+            values: vec![Value::Text(variables + "}")],
+            schema: None,
+        })
     }
 }
 
@@ -51,7 +62,11 @@ impl<'a> Reader<'a> {
                         "the document has no query. Write one such as { pumps { id } }",
                     ));
                 }
-                "" => return Err(Error::refused("the document has several queries. Send one at a time")),
+                "" => {
+                    return Err(Error::refused(
+                        "the document has several queries. Send one at a time",
+                    ));
+                }
                 "{" => self.group(first)?,
                 "query" | "fragment" => self.definition(first)?,
                 "mutation" => {
@@ -59,7 +74,9 @@ impl<'a> Reader<'a> {
                         "a mutation writes. A writable source offers it through execute_procedure",
                     ));
                 }
-                "subscription" => return Err(Error::refused("a subscription never ends. Use a query")),
+                "subscription" => {
+                    return Err(Error::refused("a subscription never ends. Use a query"));
+                }
                 _ => {
                     return Err(Error::refused(format!(
                         "{first:.40} does not start a GraphQL query. This source takes one such as {{ pumps {{ id }} }}"
@@ -86,7 +103,9 @@ impl<'a> Reader<'a> {
                 "(" => self.group(token)?,
                 "@" if is_name(self.token()?) => {}
                 _ => {
-                    return Err(malformed(&format!("the {keyword} has no {{ where its fields should start")));
+                    return Err(malformed(&format!(
+                        "the {keyword} has no {{ where its fields should start"
+                    )));
                 }
             }
             token = self.token()?;
@@ -120,7 +139,10 @@ impl<'a> Reader<'a> {
             let length = match first {
                 '#' => self.rest.find(['\n', '\r']).unwrap_or(self.rest.len()),
                 '"' => string_length(self.rest)?,
-                _ if is_word_part(first) => self.rest.find(|c| !is_word_part(c)).unwrap_or(self.rest.len()),
+                _ if is_word_part(first) => self
+                    .rest
+                    .find(|c| !is_word_part(c))
+                    .unwrap_or(self.rest.len()),
                 _ if " \t\n\r,\u{feff}!$&().:=@[]{}|+-".contains(first) => first.len_utf8(),
                 _ => {
                     return Err(malformed(&format!(
@@ -166,7 +188,9 @@ fn string_length(text: &str) -> Result<usize> {
     let inside = &text[quote.len()..at];
     if is_block
         && inside.contains(['"', '\\', '\n', '\r'])
-        && ["mutation", "subscription"].iter().any(|word| inside.contains(word))
+        && ["mutation", "subscription"]
+            .iter()
+            .any(|word| inside.contains(word))
     {
         return Err(Error::refused(
             "servers read this block string in different ways. Pass its text in params",
@@ -233,12 +257,21 @@ mod tests {
             "extend type T { a: Int }",
             &format!("{}{}", "{a".repeat(65), "}".repeat(65)),
         ] {
-            assert!(guard(document).unwrap_err().to_string().starts_with("refused: "), "{document}");
+            assert!(
+                guard(document)
+                    .unwrap_err()
+                    .to_string()
+                    .starts_with("refused: "),
+                "{document}"
+            );
         }
     }
 
     #[test]
     fn no_comment_is_sent() {
-        assert_eq!(guard("{ a #\u{2028}} mutation { b\n}").unwrap().text(), "{ a  \n}");
+        assert_eq!(
+            guard("{ a #\u{2028}} mutation { b\n}").unwrap().text(),
+            "{ a  \n}"
+        );
     }
 }

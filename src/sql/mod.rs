@@ -67,34 +67,58 @@ impl Write {
     pub fn new(dialect: Dialect, sql: &str, params: &Params) -> Result<Self> {
         let effects = guard::effects(dialect, sql)?;
         if effects.is_read() {
-            return Err(Error::invalid("this statement only reads. Send it as a query"));
+            return Err(Error::invalid(
+                "this statement only reads. Send it as a query",
+            ));
         }
         // A definition can have parameters and variables of its own.
         let params = (!effects.changes_schema || !params.is_empty()).then_some(params);
         let (text, values) = bind::bind(dialect, sql, params)?;
         if text != sql && guard::effects(dialect, &text)? != effects {
-            return Err(Error::refused("binding its parameters changes what the statement does"));
+            return Err(Error::refused(
+                "binding its parameters changes what the statement does",
+            ));
         }
         let text = secrets::hide(dialect, text);
-        Ok(Self { statement: Statement { text, values, schema: None }, dialect, effects, is_guarded: false })
+        Ok(Self {
+            statement: Statement {
+                text,
+                values,
+                schema: None,
+            },
+            dialect,
+            effects,
+            is_guarded: false,
+        })
     }
 
     /// Refuses what has no filter, what cannot be counted and, for a dry run, what cannot be undone.
     pub fn guarded(self, is_dry_run: bool) -> Result<Self> {
-        let Self { dialect, effects, .. } = self;
-        Err(Error::refused(if effects.hides_rows && dialect != Dialect::Postgres {
-            format!(
-                "{dialect} does not count the rows of a write inside another statement. Send the write alone"
-            )
-        } else if effects.lacks_where {
-            "an UPDATE or DELETE needs a WHERE clause of its own. Say which rows it is for".into()
-        } else if is_dry_run && self.commits_itself() {
-            format!("this statement has no dry run: {dialect} commits DDL at once, and cannot roll it back")
-        } else if is_dry_run && effects.steps_sequence {
-            "this statement has no dry run: it moves a sequence, which cannot be rolled back".into()
-        } else {
-            return Ok(Self { is_guarded: true, ..self });
-        }))
+        let Self {
+            dialect, effects, ..
+        } = self;
+        Err(Error::refused(
+            if effects.hides_rows && dialect != Dialect::Postgres {
+                format!(
+                    "{dialect} does not count the rows of a write inside another statement. Send the write alone"
+                )
+            } else if effects.lacks_where {
+                "an UPDATE or DELETE needs a WHERE clause of its own. Say which rows it is for"
+                    .into()
+            } else if is_dry_run && self.commits_itself() {
+                format!(
+                    "this statement has no dry run: {dialect} commits DDL at once, and cannot roll it back"
+                )
+            } else if is_dry_run && effects.steps_sequence {
+                "this statement has no dry run: it moves a sequence, which cannot be rolled back"
+                    .into()
+            } else {
+                return Ok(Self {
+                    is_guarded: true,
+                    ..self
+                });
+            },
+        ))
     }
 
     /// If so, its count is held against a bound, and must not leave out rows that the engine's own count does.
@@ -112,16 +136,19 @@ impl Write {
     }
 
     pub fn in_schema(self, schema: Option<&str>) -> Result<Self> {
-        Ok(Self { statement: self.statement.in_schema(schema)?, ..self })
+        Ok(Self {
+            statement: self.statement.in_schema(schema)?,
+            ..self
+        })
     }
 
     /// As [`Statement::for_sql_server`]. Of DDL, only a view and `SELECT INTO` are read as queries.
     pub fn for_sql_server(&self, major_version: u32) -> Result<Cow<'_, Self>> {
-        let tokens = Lexer::new(Dialect::TSql, self.text()).filter(|token| token.kind != TokenKind::Comment);
-        let is_query = tokens
-            .take(4)
-            .enumerate()
-            .any(|(place, token)| token.is("view") || (place == 0 && token.is_any(&["select", "with"])));
+        let tokens =
+            Lexer::new(Dialect::TSql, self.text()).filter(|token| token.kind != TokenKind::Comment);
+        let is_query = tokens.take(4).enumerate().any(|(place, token)| {
+            token.is("view") || (place == 0 && token.is_any(&["select", "with"]))
+        });
         if self.effects.changes_schema && !is_query {
             return Ok(Cow::Borrowed(self));
         }
@@ -129,7 +156,9 @@ impl Write {
             return Ok(Cow::Borrowed(self));
         };
         if guard::effects(Dialect::TSql, &text)? != self.effects {
-            return Err(Error::refused("writing its LIMIT as T-SQL changes what the statement does"));
+            return Err(Error::refused(
+                "writing its LIMIT as T-SQL changes what the statement does",
+            ));
         }
         let mut paged = self.clone();
         paged.statement.text = text;
@@ -161,16 +190,28 @@ impl Statement {
         if text != sql {
             guard::check(dialect, &text)?;
         }
-        Ok(Self { text: secrets::hide(dialect, text), values, schema: None })
+        Ok(Self {
+            text: secrets::hide(dialect, text),
+            values,
+            schema: None,
+        })
     }
 
     /// Sets what [`Self::schema`] gives.
     pub fn in_schema(self, schema: Option<&str>) -> Result<Self> {
-        let is_plain = |name: &str| name.bytes().all(|c| c.is_ascii_alphanumeric() || b"_$#".contains(&c));
+        let is_plain = |name: &str| {
+            name.bytes()
+                .all(|c| c.is_ascii_alphanumeric() || b"_$#".contains(&c))
+        };
         if schema.is_some_and(|name| !(1..=128).contains(&name.len()) || !is_plain(name)) {
-            return Err(Error::invalid("oracle_schema must be 1 to 128 letters, digits, _, $ or #"));
+            return Err(Error::invalid(
+                "oracle_schema must be 1 to 128 letters, digits, _, $ or #",
+            ));
         }
-        Ok(Self { schema: schema.map(String::from), ..self })
+        Ok(Self {
+            schema: schema.map(String::from),
+            ..self
+        })
     }
 
     /// This T-SQL statement with its LIMIT and OFFSET written for that version: 8 is SQL Server 2000, 11 is 2012.
@@ -181,7 +222,10 @@ impl Statement {
             Cow::Borrowed(_) => Ok(Cow::Borrowed(self)),
             Cow::Owned(text) => {
                 guard::check(Dialect::TSql, &text)?;
-                Ok(Cow::Owned(Self { text, ..self.clone() }))
+                Ok(Cow::Owned(Self {
+                    text,
+                    ..self.clone()
+                }))
             }
         }
     }

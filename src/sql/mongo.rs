@@ -36,31 +36,58 @@ impl Statement {
     /// Guards a MongoDB query, writes each parameter in place of its `":name"`, and guards the outcome again.
     pub fn mongo(text: &str, params: &Params, blocked: &[String]) -> Result<Self> {
         let query = MongoQuery::parse(text)?;
-        let mut guard = Guard { params, blocked, is_find: query.pipeline.is_none(), bound: Vec::new() };
+        let mut guard = Guard {
+            params,
+            blocked,
+            is_find: query.pipeline.is_none(),
+            bound: Vec::new(),
+        };
         guard.collection(&query.collection)?;
-        query.filter.map_or(Ok(()), |filter| guard.value(filter, Place::Conditions, 1))?;
-        for part in [query.projection, query.sort, query.pipeline].into_iter().flatten() {
+        query
+            .filter
+            .map_or(Ok(()), |filter| guard.value(filter, Place::Conditions, 1))?;
+        for part in [query.projection, query.sort, query.pipeline]
+            .into_iter()
+            .flatten()
+        {
             guard.value(part, Place::Expression, 1)?;
         }
-        query.pipeline.map_or(Ok(()), |pipeline| guard.pipeline(pipeline))?;
+        query
+            .pipeline
+            .map_or(Ok(()), |pipeline| guard.pipeline(pipeline))?;
         if guard.bound.is_empty() {
-            return Ok(Self { text: text.to_owned(), values: Vec::new(), schema: None });
+            return Ok(Self {
+                text: text.to_owned(),
+                values: Vec::new(),
+                schema: None,
+            });
         }
-        Self::mongo(&substituted(text, guard.bound)?, &Params::default(), blocked)
+        Self::mongo(
+            &substituted(text, guard.bound)?,
+            &Params::default(),
+            blocked,
+        )
     }
 }
 
 impl<'a> MongoQuery<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
-        let json: &RawValue = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
-            mistaken(&format!("this source takes JSON, not SQL or shell syntax ({error})"))
-        })?;
+        let json: &RawValue =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+                mistaken(&format!(
+                    "this source takes JSON, not SQL or shell syntax ({error})"
+                ))
+            })?;
         let mut query = Self::default();
         let mut given = Vec::new();
         for (key, value) in Self::members(object("the query", json)?)? {
             match key.as_str() {
-                _ if given.contains(&key) => return Err(mistaken(&format!("{key} is given twice"))),
-                "collection" => query.collection = serde_json::from_str(value.get()).unwrap_or_default(),
+                _ if given.contains(&key) => {
+                    return Err(mistaken(&format!("{key} is given twice")));
+                }
+                "collection" => {
+                    query.collection = serde_json::from_str(value.get()).unwrap_or_default()
+                }
                 "projection" | "sort" | "skip" | "limit" | "pipeline" if value.get() == "null" => {}
                 "filter" => query.filter = Some(object(&key, value)?),
                 "projection" => query.projection = Some(object(&key, value)?),
@@ -73,7 +100,9 @@ impl<'a> MongoQuery<'a> {
             given.push(key);
         }
         if query.collection.is_empty() {
-            return Err(mistaken("collection must be the name of a collection; list_tables shows them"));
+            return Err(mistaken(
+                "collection must be the name of a collection; list_tables shows them",
+            ));
         }
         let finds = query.filter.or(query.projection).or(query.sort).is_some();
         if query.pipeline.is_some() && (finds || query.skip.or(query.limit).is_some()) {
@@ -86,7 +115,8 @@ impl<'a> MongoQuery<'a> {
 
     /// The members of an object in their order, or the elements of an array under empty keys.
     pub fn members(json: &RawValue) -> Result<Vec<(String, &RawValue)>> {
-        super::members(json).map_err(|error| Error::invalid(error.message.replacen("params", "the query", 1)))
+        super::members(json)
+            .map_err(|error| Error::invalid(error.message.replacen("params", "the query", 1)))
     }
 }
 
@@ -124,7 +154,10 @@ impl Place {
 impl<'a> Guard<'a> {
     fn value(&mut self, json: &'a RawValue, place: Place, depth: usize) -> Result<()> {
         if let Some(text) = string(json) {
-            if let Some((_, value)) = text.strip_prefix(':').and_then(|name| self.params.get(name)) {
+            if let Some((_, value)) = text
+                .strip_prefix(':')
+                .and_then(|name| self.params.get(name))
+            {
                 if !stays_a_value(value, place, depth) {
                     return Err(Error::refused(format!(
                         "the parameter {text:.64} would be read as an operator or a field. \
@@ -134,18 +167,26 @@ impl<'a> Guard<'a> {
                 self.bound.push((json.get(), value));
             }
             // In an expression this names a field.
-            return if text.starts_with('$') { self.name(&text) } else { Ok(()) };
+            return if text.starts_with('$') {
+                self.name(&text)
+            } else {
+                Ok(())
+            };
         }
         if !json.get().starts_with(['{', '[']) {
             return Ok(());
         }
         if depth > MAX_DEPTH {
-            return Err(Error::refused(format!("the query nests more than {MAX_DEPTH} deep. Flatten it")));
+            return Err(Error::refused(format!(
+                "the query nests more than {MAX_DEPTH} deep. Flatten it"
+            )));
         }
-        MongoQuery::members(json)?.into_iter().try_for_each(|(key, value)| {
-            self.key(&key)?;
-            self.value(value, place.inside(&key), depth + 1)
-        })
+        MongoQuery::members(json)?
+            .into_iter()
+            .try_for_each(|(key, value)| {
+                self.key(&key)?;
+                self.value(value, place.inside(&key), depth + 1)
+            })
     }
 
     fn key(&self, key: &str) -> Result<()> {
@@ -153,15 +194,24 @@ impl<'a> Guard<'a> {
             "$where" | "$function" | "$accumulator" | "$eval" | "$code" | "mapreduce" => {
                 "runs JavaScript on the server. Use query or aggregation operators"
             }
-            "$out" | "$merge" => "writes to a collection. Leave it out, and the documents are returned",
-            "$expr" if self.is_find => r#"is not taken in a find. Use "pipeline":[{"$match":{"$expr":…}}]"#,
+            "$out" | "$merge" => {
+                "writes to a collection. Leave it out, and the documents are returned"
+            }
+            "$expr" if self.is_find => {
+                r#"is not taken in a find. Use "pipeline":[{"$match":{"$expr":…}}]"#
+            }
             // Some of these run JavaScript.
-            name if name.starts_with("$_") => "is internal to the server. Use a documented operator",
+            name if name.starts_with("$_") => {
+                "is internal to the server. Use a documented operator"
+            }
             // BSON ends a key there, so the server would read another key than the guard did.
             name if name.contains('\0') => "holds a NUL, which no field name can",
             _ => return self.name(key),
         };
-        Err(Error::refused(format!("{:.40} {reason}", key.escape_debug().to_string())))
+        Err(Error::refused(format!(
+            "{:.40} {reason}",
+            key.escape_debug().to_string()
+        )))
     }
 
     /// [`Self::value`] has bounded the depth.
@@ -218,12 +268,11 @@ impl<'a> Guard<'a> {
 
     /// Refuses a blocked keyword that is the whole of a dotted name or some parts of it.
     fn name(&self, name: &str) -> Result<()> {
-        let dotted = |name: &str| format!(".{}.", name.trim().trim_start_matches('$').to_lowercase());
-        match self
-            .blocked
-            .iter()
-            .find(|keyword| crate::pattern::matches(&format!("*{}*", dotted(keyword)), &dotted(name)))
-        {
+        let dotted =
+            |name: &str| format!(".{}.", name.trim().trim_start_matches('$').to_lowercase());
+        match self.blocked.iter().find(|keyword| {
+            crate::pattern::matches(&format!("*{}*", dotted(keyword)), &dotted(name))
+        }) {
             Some(keyword) => Err(super::blocked::refusal(keyword)),
             None => Ok(()),
         }
@@ -234,20 +283,28 @@ fn stays_a_value(json: &RawValue, place: Place, depth: usize) -> bool {
     if !json.get().starts_with(['{', '[']) {
         return place == Place::Operand || !string(json).is_some_and(|text| text.starts_with('$'));
     }
-    let Ok(members) = MongoQuery::members(json) else { return false };
+    let Ok(members) = MongoQuery::members(json) else {
+        return false;
+    };
     if matches!(&members[..], [(key, _)] if TYPE_KEYS.split(' ').any(|known| known == key)) {
         return true;
     }
     let is_field = |key: &str| !key.starts_with('$') || matches!(key, "$ref" | "$id" | "$db");
     depth <= MAX_DEPTH
         && (place == Place::Operand || json.get().starts_with('['))
-        && members.iter().all(|(key, inner)| is_field(key) && stays_a_value(inner, place, depth + 1))
+        && members
+            .iter()
+            .all(|(key, inner)| is_field(key) && stays_a_value(inner, place, depth + 1))
 }
 
 fn substituted(text: &str, mut bound: Vec<(&str, &RawValue)>) -> Result<String> {
-    if bound.iter().fold(0, |sum: usize, (_, value)| sum.saturating_add(value.get().len())) > MAX_BOUND_BYTES
+    if bound.iter().fold(0, |sum: usize, (_, value)| {
+        sum.saturating_add(value.get().len())
+    }) > MAX_BOUND_BYTES
     {
-        return Err(Error::invalid(format!("the parameters add over {MAX_BOUND_BYTES} bytes. Send fewer")));
+        return Err(Error::invalid(format!(
+            "the parameters add over {MAX_BOUND_BYTES} bytes. Send fewer"
+        )));
     }
     bound.sort_unstable_by_key(|(placeholder, _)| placeholder.as_ptr());
     let (mut out, mut copied) = (String::new(), 0);
@@ -260,11 +317,17 @@ fn substituted(text: &str, mut bound: Vec<(&str, &RawValue)>) -> Result<String> 
 }
 
 fn string(json: &RawValue) -> Option<String> {
-    json.get().starts_with('"').then(|| serde_json::from_str(json.get()).ok())?
+    json.get()
+        .starts_with('"')
+        .then(|| serde_json::from_str(json.get()).ok())?
 }
 
 fn object<'a>(what: &str, json: &'a RawValue) -> Result<&'a RawValue> {
-    if json.get().starts_with('{') { Ok(json) } else { Err(mistaken(&format!("{what} must be an object"))) }
+    if json.get().starts_with('{') {
+        Ok(json)
+    } else {
+        Err(mistaken(&format!("{what} must be an object")))
+    }
 }
 
 fn count(what: &str, json: &RawValue) -> Result<i64> {

@@ -13,7 +13,10 @@ pub struct Name {
 }
 
 impl Name {
-    pub const NONE: Self = Self { bytes: [0; Self::CAPACITY], length: 0 };
+    pub const NONE: Self = Self {
+        bytes: [0; Self::CAPACITY],
+        length: 0,
+    };
     /// Longer than any listed word; the rest of a name is dropped.
     const CAPACITY: usize = 64;
     /// Stands for an accented letter, which a collation may equate with a plain one.
@@ -40,7 +43,9 @@ impl Name {
         let folded = chars.filter_map(|c| match c {
             '\u{1}'..='\u{7f}' => Some(c as u8),
             '\u{ff01}'..='\u{ff5e}' if collates => Some((u32::from(c) - 0xfee0) as u8),
-            '\u{aa}'..='\u{24f}' | '\u{1e00}'..='\u{1eff}' | '\u{2100}'..='\u{214f}' if collates => {
+            '\u{aa}'..='\u{24f}' | '\u{1e00}'..='\u{1eff}' | '\u{2100}'..='\u{214f}'
+                if collates =>
+            {
                 Some(Self::ANY_LETTER)
             }
             // Its collations give many characters no weight at all.
@@ -100,9 +105,15 @@ pub fn unaccented(capitals: impl Iterator<Item = char>) -> String {
     IIIIOOOOOOOOOOOOOOOOOOOOOOOOUUUUUUUUUUUUUUYYYYYYYY";
     let mut plain = String::new();
     for c in capitals {
-        let listed =
-            |table: &str, first: usize| table.as_bytes().get((c as usize).checked_sub(first)?).copied();
-        let letter = listed(LATIN, 0xc0).or(listed(MORE_LATIN, 0x1e00)).filter(|&letter| letter != b'.');
+        let listed = |table: &str, first: usize| {
+            table
+                .as_bytes()
+                .get((c as usize).checked_sub(first)?)
+                .copied()
+        };
+        let letter = listed(LATIN, 0xc0)
+            .or(listed(MORE_LATIN, 0x1e00))
+            .filter(|&letter| letter != b'.');
         match c {
             'ß' => plain += "SS",
             'Æ' => plain += "AE",
@@ -120,7 +131,10 @@ pub fn unaccented(capitals: impl Iterator<Item = char>) -> String {
 
 /// The characters of PostgreSQL's `U&"d\0061t\+000061" [UESCAPE '!']`.
 fn unescape(text: &str) -> impl Iterator<Item = char> {
-    let escape = text.strip_suffix('\'').and_then(|text| text.chars().next_back()).unwrap_or('\\');
+    let escape = text
+        .strip_suffix('\'')
+        .and_then(|text| text.chars().next_back())
+        .unwrap_or('\\');
     let mut rest = text.split('"').nth(1).unwrap_or_default().chars();
     std::iter::from_fn(move || {
         let c = rest.next()?;
@@ -132,7 +146,13 @@ fn unescape(text: &str) -> impl Iterator<Item = char> {
             next if next == escape => return rest.next(),
             _ => 4,
         };
-        let code = rest.by_ref().take(digits).try_fold(0, |code, c| Some(code * 16 + c.to_digit(16)?));
-        Some(code.and_then(char::from_u32).unwrap_or(char::REPLACEMENT_CHARACTER))
+        let code = rest
+            .by_ref()
+            .take(digits)
+            .try_fold(0, |code, c| Some(code * 16 + c.to_digit(16)?));
+        Some(
+            code.and_then(char::from_u32)
+                .unwrap_or(char::REPLACEMENT_CHARACTER),
+        )
     })
 }

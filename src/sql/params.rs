@@ -48,14 +48,20 @@ pub enum Value {
 
 /// The bytes of a text such as "0xbeef", which is how a result prints binary.
 pub fn hex_bytes(text: &str) -> Option<Vec<u8>> {
-    data_encoding::HEXLOWER_PERMISSIVE.decode(text.strip_prefix("0x")?.as_bytes()).ok()
+    data_encoding::HEXLOWER_PERMISSIVE
+        .decode(text.strip_prefix("0x")?.as_bytes())
+        .ok()
 }
 
 /// The digits before and after the point of a text such as "-12.50", which is how a result prints a decimal.
 pub fn decimal_parts(text: &str) -> Option<(&str, &str)> {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-    let is_plain = !whole.is_empty() && whole.bytes().chain(fraction.bytes()).all(|it| it.is_ascii_digit());
+    let is_plain = !whole.is_empty()
+        && whole
+            .bytes()
+            .chain(fraction.bytes())
+            .all(|it| it.is_ascii_digit());
     is_plain.then_some((whole, fraction))
 }
 
@@ -66,7 +72,9 @@ impl Params {
             return Ok(Self::default());
         }
         if !object.get().starts_with('{') {
-            return Err(Error::invalid(r#"params must be a JSON object, such as {"id": 7} for :id"#));
+            return Err(Error::invalid(
+                r#"params must be a JSON object, such as {"id": 7} for :id"#,
+            ));
         }
         Self::new(members(object)?, Style::Native)
     }
@@ -74,21 +82,39 @@ impl Params {
     /// Reads an object or an array, for SQL that is written as Python's database drivers take it.
     pub fn for_python(json: &RawValue) -> Result<Self> {
         if !json.get().starts_with('[') {
-            return Ok(Self { style: Style::Keyed, ..Self::from_json(json)? });
+            return Ok(Self {
+                style: Style::Keyed,
+                ..Self::from_json(json)?
+            });
         }
-        let numbered = members(json)?.into_iter().zip(1..).map(|((_, value), n)| (format!("_{n}"), value));
+        let numbered = members(json)?
+            .into_iter()
+            .zip(1..)
+            .map(|((_, value), n)| (format!("_{n}"), value));
         Self::new(numbered.collect(), Style::Ordered)
     }
 
     fn new(members: Vec<(String, &RawValue)>, style: Style) -> Result<Self> {
         let mut entries: Vec<_> = members
             .into_iter()
-            .map(|(key, value)| (key.trim_start_matches([':', '@', '$']).to_owned(), value.to_owned()))
+            .map(|(key, value)| {
+                (
+                    key.trim_start_matches([':', '@', '$']).to_owned(),
+                    value.to_owned(),
+                )
+            })
             .collect();
         entries.sort_unstable_by(|a, b| folded(&a.0).cmp(folded(&b.0)).then_with(|| a.0.cmp(&b.0)));
         match entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            Some(pair) => Err(Error::invalid(format!("params gives {:.64} twice. Give it once", pair[0].0))),
-            None => Ok(Self { is_used: vec![Cell::new(false); entries.len()], entries, style }),
+            Some(pair) => Err(Error::invalid(format!(
+                "params gives {:.64} twice. Give it once",
+                pair[0].0
+            ))),
+            None => Ok(Self {
+                is_used: vec![Cell::new(false); entries.len()],
+                entries,
+                style,
+            }),
         }
     }
 
@@ -101,14 +127,20 @@ impl Params {
 
     fn position(&self, name: &str) -> Option<usize> {
         let by_letters = |key: &str| folded(key).cmp(folded(name));
-        let exact =
-            self.entries.binary_search_by(|(key, _)| by_letters(key).then_with(|| key.as_str().cmp(name)));
-        exact.or_else(|_| self.entries.binary_search_by(|(key, _)| by_letters(key))).ok()
+        let exact = self
+            .entries
+            .binary_search_by(|(key, _)| by_letters(key).then_with(|| key.as_str().cmp(name)));
+        exact
+            .or_else(|_| self.entries.binary_search_by(|(key, _)| by_letters(key)))
+            .ok()
     }
 
     /// As [`Self::get`], for the one value if there is just one.
     pub fn only(&self) -> Option<(usize, &RawValue)> {
-        self.names().next().filter(|_| self.entries.len() == 1).and_then(|name| self.get(name))
+        self.names()
+            .next()
+            .filter(|_| self.entries.len() == 1)
+            .and_then(|name| self.get(name))
     }
 
     /// Once `sql` is bound, the warning for a value whose only placeholder stands inside quotes, as in `':name'`.
@@ -117,9 +149,14 @@ impl Params {
             return None;
         }
         let after_marks = sql.split(':').skip(1).chain(sql.split("%(").skip(1));
-        let mut names =
-            after_marks.filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next());
-        let name = names.find(|name| self.position(name).is_some_and(|index| !self.is_used[index].get()))?;
+        let mut names = after_marks.filter_map(|rest| {
+            rest.split(|c: char| !c.is_alphanumeric() && c != '_')
+                .next()
+        });
+        let name = names.find(|name| {
+            self.position(name)
+                .is_some_and(|index| !self.is_used[index].get())
+        })?;
         Some(format!(
             "The value of {name:.32} was not used: a placeholder inside quotes or a comment is plain text."
         ))
@@ -128,7 +165,11 @@ impl Params {
     /// About how much memory these take.
     pub fn footprint(&self) -> usize {
         size_of_val(&*self.entries)
-            + self.entries.iter().map(|(name, json)| name.len() + json.get().len()).sum::<usize>()
+            + self
+                .entries
+                .iter()
+                .map(|(name, json)| name.len() + json.get().len())
+                .sum::<usize>()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -156,14 +197,18 @@ impl Value {
             Some(b't' | b'f') => Self::Bool(text == "true"),
             Some(b'"') => Self::Text(serde_json::from_str(text).map_err(unreadable)?),
             Some(b'[' | b'{') => Self::Text(text.to_owned()),
-            _ => text.parse().map_or_else(|_| Self::Number(text.to_owned()), Self::Integer),
+            _ => text
+                .parse()
+                .map_or_else(|_| Self::Number(text.to_owned()), Self::Integer),
         })
     }
 }
 
 /// The members of an object, or the elements of an array under empty keys.
 pub fn members(json: &RawValue) -> Result<Vec<(String, &RawValue)>> {
-    serde_json::Deserializer::from_str(json.get()).deserialize_any(Members).map_err(unreadable)
+    serde_json::Deserializer::from_str(json.get())
+        .deserialize_any(Members)
+        .map_err(unreadable)
 }
 
 fn folded(name: &str) -> impl Iterator<Item = u8> {

@@ -15,7 +15,11 @@ use crate::error::{Error, Result};
 const LITERAL_TYPES: &[&str] = &["date", "interval", "time", "timestamp", "timestamptz"];
 
 /// The outcome has yet to pass the guard. Without values nothing is rewritten, `%%` included, as in Python.
-pub fn with_named_placeholders<'a>(dialect: Dialect, sql: &'a str, params: &Params) -> Result<Cow<'a, str>> {
+pub fn with_named_placeholders<'a>(
+    dialect: Dialect,
+    sql: &'a str,
+    params: &Params,
+) -> Result<Cow<'a, str>> {
     if params.style == Style::Native || params.is_empty() {
         return Ok(sql.into());
     }
@@ -39,10 +43,14 @@ pub fn with_named_placeholders<'a>(dialect: Dialect, sql: &'a str, params: &Para
                     format!("_{number}")
                 }
                 (Key::Name(_), _) => {
-                    return Err(Error::invalid("params is an array, so write each placeholder as %s"));
+                    return Err(Error::invalid(
+                        "params is an array, so write each placeholder as %s",
+                    ));
                 }
                 _ => {
-                    return Err(Error::invalid("params is an object, so write each placeholder as %(name)s"));
+                    return Err(Error::invalid(
+                        "params is an object, so write each placeholder as %(name)s",
+                    ));
                 }
             };
             if dialect == Postgres && previous.is_any(LITERAL_TYPES) {
@@ -65,7 +73,9 @@ pub fn with_named_placeholders<'a>(dialect: Dialect, sql: &'a str, params: &Para
     }
     let given = params.names().count();
     if params.style == Style::Ordered && used != given {
-        return Err(Error::invalid(format!("the query takes {used} values, and params has {given}")));
+        return Err(Error::invalid(format!(
+            "the query takes {used} values, and params has {given}"
+        )));
     }
     Ok(text.into())
 }
@@ -76,14 +86,20 @@ fn push_string(text: &mut String, dialect: Dialect, mut rest: &str, params: &Par
         text.push_str(before);
         let integer = after.strip_prefix('(').and_then(|inner| {
             let (name, after) = inner.split_at(inner.find(|c| !is_word_part(c))?);
-            Some((params.get(name)?.1.get().parse::<i64>().ok()?, after.strip_prefix(")s")?))
+            Some((
+                params.get(name)?.1.get().parse::<i64>().ok()?,
+                after.strip_prefix(")s")?,
+            ))
         });
         if let Some((integer, after)) = integer {
             let _ = write!(text, "{integer}");
             rest = after;
         } else {
             text.push('%');
-            rest = after.strip_prefix('%').filter(|_| dialect == Postgres).unwrap_or(after);
+            rest = after
+                .strip_prefix('%')
+                .filter(|_| dialect == Postgres)
+                .unwrap_or(after);
         }
     }
     text.push_str(rest);
@@ -108,23 +124,31 @@ fn placeholder<'a>(token: Token, rest: &'a str, style: Style) -> Option<(Key<'a>
             };
             (!after.starts_with(is_word_part)).then_some((key, rest.len() - after.len()))
         }
-        Kind::Positional if style == Style::Ordered && token.text == "?" => Some((Key::Number(None), 1)),
-        Kind::Positional | Kind::Parameter if style == Style::Ordered => {
-            Some((Key::Number(Some(token.text[1..].parse().ok()?)), token.text.len()))
+        Kind::Positional if style == Style::Ordered && token.text == "?" => {
+            Some((Key::Number(None), 1))
         }
+        Kind::Positional | Kind::Parameter if style == Style::Ordered => Some((
+            Key::Number(Some(token.text[1..].parse().ok()?)),
+            token.text.len(),
+        )),
         _ => None,
     }
 }
 
 fn checked<'a>(name: &'a str, params: &Params) -> Result<&'a str> {
-    if name.starts_with(|c: char| c.is_ascii_digit()) || name.is_empty() || !name.chars().all(is_word_part) {
+    if name.starts_with(|c: char| c.is_ascii_digit())
+        || name.is_empty()
+        || !name.chars().all(is_word_part)
+    {
         return Err(Error::invalid(format!(
             "%({name:.64})s needs a name of letters, digits and _ that starts with no digit"
         )));
     }
     match params.get(name) {
         Some(_) => Ok(name),
-        None => Err(Error::invalid(format!(r#"no value for %({name:.64})s. Add "{name:.64}" to params"#))),
+        None => Err(Error::invalid(format!(
+            r#"no value for %({name:.64})s. Add "{name:.64}" to params"#
+        ))),
     }
 }
 

@@ -37,12 +37,20 @@ impl Dialect {
         self.lists_qualified(list, &Name::NONE, name)
     }
 
-    pub(super) fn lists_qualified(self, list: List, qualifier: &Name, name: &Name) -> Option<&'static str> {
+    pub(super) fn lists_qualified(
+        self,
+        list: List,
+        qualifier: &Name,
+        name: &Name,
+    ) -> Option<&'static str> {
         static LISTS: [OnceLock<Lists>; 6] = [const { OnceLock::new() }; 6];
         LISTS[self as usize].get_or_init(|| parse(self.word_file()))[list as usize]
             .iter()
             .find(|entry| {
-                name.matches(entry.word) && entry.qualifier.is_none_or(|wanted| qualifier.matches(wanted))
+                name.matches(entry.word)
+                    && entry
+                        .qualifier
+                        .is_none_or(|wanted| qualifier.matches(wanted))
             })
             .map(|entry| entry.reason)
     }
@@ -85,7 +93,10 @@ fn parse(file: &'static str) -> Lists {
     let mut lists = Lists::default();
     let (mut section, mut reason) = (0, "");
     for line in file.lines().filter(|line| !line.starts_with('#')) {
-        if let Some(header) = line.strip_prefix('[').and_then(|line| line.strip_suffix(']')) {
+        if let Some(header) = line
+            .strip_prefix('[')
+            .and_then(|line| line.strip_suffix(']'))
+        {
             let title;
             (title, reason) = header.split_once(": ").unwrap_or((header, ""));
             section = SECTIONS
@@ -94,10 +105,21 @@ fn parse(file: &'static str) -> Lists {
                 .expect("a built-in word file names its lists");
             continue;
         }
-        lists[section].extend(line.split_whitespace().map(|word| match word.split_once('.') {
-            Some((qualifier, word)) => Entry { qualifier: Some(qualifier), word, reason },
-            None => Entry { qualifier: None, word, reason },
-        }));
+        lists[section].extend(
+            line.split_whitespace()
+                .map(|word| match word.split_once('.') {
+                    Some((qualifier, word)) => Entry {
+                        qualifier: Some(qualifier),
+                        word,
+                        reason,
+                    },
+                    None => Entry {
+                        qualifier: None,
+                        word,
+                        reason,
+                    },
+                }),
+        );
     }
     lists
 }

@@ -30,7 +30,13 @@ impl Outbox {
     pub fn new(gateway: &Gateway) -> (Self, Receiver<Reply>) {
         // Bounded all the same, because a transport stops reading when there is no room.
         let (replies, receiver) = channel::unbounded();
-        (Self { replies, unsent: gateway.unsent().clone() }, receiver)
+        (
+            Self {
+                replies,
+                unsent: gateway.unsent().clone(),
+            },
+            receiver,
+        )
     }
 
     /// Starts `call` at once, so that messages take effect in the order they came. `queued` is its place in the
@@ -58,8 +64,9 @@ impl Outbox {
     }
 
     fn push(&self, text: String, queued: Option<Held>) {
-        let _ = self
-            .replies
-            .try_send(Reply { _held: (self.unsent.hold(text.len() + REPLY_OVERHEAD), queued), text });
+        let _ = self.replies.try_send(Reply {
+            _held: (self.unsent.hold(text.len() + REPLY_OVERHEAD), queued),
+            text,
+        });
     }
 }

@@ -26,7 +26,12 @@ pub async fn serve(live: &Live) -> io::Result<()> {
     // The writer ends once the reader and every call have dropped their senders.
     let writing = future::or(write(output, unsent), reader_gone());
     match future::or(reading, writing).await {
-        Err(error) if matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
+            ) =>
+        {
             Ok(())
         }
         outcome => outcome,
@@ -36,10 +41,16 @@ pub async fn serve(live: &Live) -> io::Result<()> {
 async fn read(mut input: Input, live: &Live, outbox: Outbox) -> io::Result<()> {
     let session = Rc::new(Session::default());
     let dispatch = |frame: Frame| {
-        let bytes = if let Frame::Message(bytes) = &frame { bytes.len() } else { 0 };
+        let bytes = if let Frame::Message(bytes) = &frame {
+            bytes.len()
+        } else {
+            0
+        };
         let (session, gateway) = (session.clone(), live.get());
         let queued = gateway.queued().hold(bytes + CALL_OVERHEAD);
-        outbox.answer(queued, async move { Some(session.handle(&gateway, &frame).await? + "\n") });
+        outbox.answer(queued, async move {
+            Some(session.handle(&gateway, &frame).await? + "\n")
+        });
     };
     // Not `fill_buf`: at the end of input it reads twice, and panics if the second read has to wait.
     let (mut buffer, mut unread) = (vec![0; READ_BYTES], 0..0);
@@ -64,7 +75,10 @@ async fn read(mut input: Input, live: &Live, outbox: Outbox) -> io::Result<()> {
     }
 }
 
-async fn write(mut output: Box<dyn AsyncWrite + Unpin>, replies: Receiver<Reply>) -> io::Result<()> {
+async fn write(
+    mut output: Box<dyn AsyncWrite + Unpin>,
+    replies: Receiver<Reply>,
+) -> io::Result<()> {
     while let Ok(reply) = replies.recv().await {
         output.write_all(reply.text.as_bytes()).await?;
         output.flush().await?;
@@ -151,7 +165,10 @@ impl BlockingModes {
 impl Drop for BlockingModes {
     fn drop(&mut self) {
         use socket2::SockRef;
-        for (stream, was) in [SockRef::from(&io::stdin()), SockRef::from(&io::stdout())].iter().zip(self.0) {
+        for (stream, was) in [SockRef::from(&io::stdin()), SockRef::from(&io::stdout())]
+            .iter()
+            .zip(self.0)
+        {
             let _ = was.map(|nonblocking| stream.set_nonblocking(nonblocking));
         }
     }

@@ -45,8 +45,14 @@ impl Client {
     }
 
     /// Calls a tool, and kills the server if it has not replied within `limit`. An error says why there is no reply.
-    pub fn call_within(&mut self, limit: Duration, tool: &str, arguments: Value) -> Result<Reply, String> {
-        let request = self.next_request("tools/call", json!({"name": tool, "arguments": arguments}));
+    pub fn call_within(
+        &mut self,
+        limit: Duration,
+        tool: &str,
+        arguments: Value,
+    ) -> Result<Reply, String> {
+        let request =
+            self.next_request("tools/call", json!({"name": tool, "arguments": arguments}));
         let pid = self.pid();
         let (waiting, replied) = mpsc::channel::<()>();
         let watchdog = thread::spawn(move || {
@@ -84,7 +90,8 @@ impl Client {
 
     fn next_request(&mut self, method: &str, params: Value) -> String {
         self.last_id += 1;
-        let request = json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params});
+        let request =
+            json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params});
         format!("{request}\n")
     }
 
@@ -94,16 +101,34 @@ impl Client {
         self.write(request);
         self.output.read_until(b'\n', &mut line).unwrap();
         let seconds = start.elapsed().as_secs_f64();
-        line.ends_with(b"\n").then_some(Reply { line, id: self.last_id, seconds })
+        line.ends_with(b"\n").then_some(Reply {
+            line,
+            id: self.last_id,
+            seconds,
+        })
     }
 
     fn spawn(mut command: Command, home: Scratch) -> Self {
-        command.current_dir(home.path()).env_clear().env("HOME", home.path());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(home.file("log")).unwrap());
+        command
+            .current_dir(home.path())
+            .env_clear()
+            .env("HOME", home.path());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(File::create(home.file("log")).unwrap());
         let started = Instant::now();
-        let mut child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let mut child = command
+            .spawn()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
         let output = BufReader::with_capacity(1 << 16, child.stdout.take().unwrap());
-        Self { child, output, home, last_id: 0, started }
+        Self {
+            child,
+            output,
+            home,
+            last_id: 0,
+            started,
+        }
     }
 
     fn write(&mut self, bytes: &[u8]) {
@@ -143,5 +168,9 @@ impl Reply {
 /// The median seconds of a round trip to `cat`.
 pub fn floor() -> f64 {
     let mut echo = Client::spawn(Command::new("/bin/cat"), Scratch::new());
-    median((0..2000).map(|_| echo.request("ping", json!({})).seconds).collect())
+    median(
+        (0..2000)
+            .map(|_| echo.request("ping", json!({})).seconds)
+            .collect(),
+    )
 }

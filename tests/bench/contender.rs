@@ -29,7 +29,12 @@ impl Contender {
     pub fn rowgate(argument: &str) -> Self {
         let (name, path) = argument.split_once('=').expect("an argument is NAME=PATH");
         let binary = fs::canonicalize(path).unwrap_or_else(|error| panic!("{path}: {error}"));
-        Self::Rowgate { name: name.into(), binary, limits: String::new(), more_sources: String::new() }
+        Self::Rowgate {
+            name: name.into(),
+            binary,
+            limits: String::new(),
+            more_sources: String::new(),
+        }
     }
 
     /// The same server with one more line of `[security]`, which only rowgate has.
@@ -44,7 +49,9 @@ impl Contender {
     /// The same rowgate with more sources, each a name and a DSN.
     pub fn with_sources(&self, sources: &[(String, String)]) -> Self {
         let mut copy = self.clone();
-        let Self::Rowgate { more_sources, .. } = &mut copy else { unreachable!("a peer has one source") };
+        let Self::Rowgate { more_sources, .. } = &mut copy else {
+            unreachable!("a peer has one source")
+        };
         for (name, dsn) in sources {
             *more_sources += &format!("[[sources]]\nname = '{name}'\ndsn = '{dsn}'\n");
         }
@@ -64,29 +71,54 @@ impl Contender {
         let dsn = database.dsn();
         let mut command;
         match self {
-            Self::Rowgate { binary, limits, more_sources, .. } => {
-                command = rowgate(binary, database, &home, &format!("[security]\n{limits}{more_sources}"));
+            Self::Rowgate {
+                binary,
+                limits,
+                more_sources,
+                ..
+            } => {
+                command = rowgate(
+                    binary,
+                    database,
+                    &home,
+                    &format!("[security]\n{limits}{more_sources}"),
+                );
             }
             Self::Toolbox => {
                 command = toolbox(database, &home);
                 command.arg("--stdio");
             }
             Self::Dbhub => {
-                let scheme = if matches!(database, Database::Sqlite(_)) { "sqlite://" } else { "" };
+                let scheme = if matches!(database, Database::Sqlite(_)) {
+                    "sqlite://"
+                } else {
+                    ""
+                };
                 let config = format!(
                     "[[sources]]\nid = 'db'\ndsn = '{scheme}{dsn}'\n\
                      [[tools]]\nname = 'execute_sql'\nsource = 'db'\nreadonly = true\n"
                 );
                 command = Command::new(program("node").expect("Node.js is on PATH"));
                 command.arg(tool("dbhub/node_modules/.bin/dbhub"));
-                command.args(["--transport", "stdio", "--config", &home.write("dbhub.toml", config)]);
+                command.args([
+                    "--transport",
+                    "stdio",
+                    "--config",
+                    &home.write("dbhub.toml", config),
+                ]);
             }
         }
         Client::connect(command, home)
     }
 
     /// The command that serves HTTP. Only rowgate checks the token.
-    pub fn listening(&self, database: &Database, home: &Scratch, port: u16, token: &Token) -> Command {
+    pub fn listening(
+        &self,
+        database: &Database,
+        home: &Scratch,
+        port: u16,
+        token: &Token,
+    ) -> Command {
         let (mut command, flags) = match self {
             Self::Rowgate { binary, .. } => (
                 rowgate(binary, database, home, &token.client("wrk", &["*"])),
@@ -120,23 +152,38 @@ impl Contender {
     /// The rows of an answer, each as an array in the order of `columns`, or else the server's error.
     pub fn try_rows(&self, reply: &Reply, columns: &[&str]) -> Result<Vec<Value>, String> {
         let result = reply.try_result()?;
-        let blocks = result["content"].as_array().ok_or("the result has no content")?;
-        let texts: Vec<&str> = blocks.iter().filter_map(|block| block["text"].as_str()).collect();
+        let blocks = result["content"]
+            .as_array()
+            .ok_or("the result has no content")?;
+        let texts: Vec<&str> = blocks
+            .iter()
+            .filter_map(|block| block["text"].as_str())
+            .collect();
         if result["isError"] == true {
             return Err(texts.concat());
         }
-        let parse = |text: &str| text.parse::<Value>().map_err(|_| format!("not JSON: {text:.500}"));
+        let parse = |text: &str| {
+            text.parse::<Value>()
+                .map_err(|_| format!("not JSON: {text:.500}"))
+        };
         let rows_at = |pointer: &str| -> Result<Vec<Value>, String> {
             let answer = parse(texts.first().ok_or("the result has no text")?)?;
             let rows = answer.pointer(pointer).and_then(Value::as_array);
-            rows.cloned().ok_or_else(|| format!("no rows in {:.500}", texts[0]))
+            rows.cloned()
+                .ok_or_else(|| format!("no rows in {:.500}", texts[0]))
         };
         let objects = match self {
             Self::Rowgate { .. } => return rows_at("/rows"),
-            Self::Toolbox => texts.iter().map(|text| parse(text)).collect::<Result<_, _>>()?,
+            Self::Toolbox => texts
+                .iter()
+                .map(|text| parse(text))
+                .collect::<Result<_, _>>()?,
             Self::Dbhub => rows_at("/data/statements/0/rows")?,
         };
-        Ok(objects.iter().map(|row| columns.iter().map(|name| row[name].clone()).collect()).collect())
+        Ok(objects
+            .iter()
+            .map(|row| columns.iter().map(|name| row[name].clone()).collect())
+            .collect())
     }
 }
 
@@ -145,7 +192,10 @@ fn tool(path: &str) -> PathBuf {
 }
 
 fn rowgate(binary: &Path, database: &Database, home: &Scratch, sections: &str) -> Command {
-    let config = format!("{sections}[[sources]]\nname = 'db'\ndsn = '{}'\n", database.dsn());
+    let config = format!(
+        "{sections}[[sources]]\nname = 'db'\ndsn = '{}'\n",
+        database.dsn()
+    );
     let mut command = Command::new(binary);
     command.args(["serve", "-c", &home.write("rowgate.toml", config)]);
     command
@@ -153,14 +203,25 @@ fn rowgate(binary: &Path, database: &Database, home: &Scratch, sections: &str) -
 
 fn toolbox(database: &Database, home: &Scratch) -> Command {
     let mut command = Command::new(tool("toolbox"));
-    command.args(["--disable-version-check", "--disable-reload", "--log-level", "ERROR"]);
-    command.args(["--config", &home.write("tools.yaml", toolbox_config(database).to_string())]);
+    command.args([
+        "--disable-version-check",
+        "--disable-reload",
+        "--log-level",
+        "ERROR",
+    ]);
+    command.args([
+        "--config",
+        &home.write("tools.yaml", toolbox_config(database).to_string()),
+    ]);
     command
 }
 
 fn toolbox_config(database: &Database) -> Value {
     let (source, kind) = match database {
-        Database::Sqlite(file) => (json!({"kind": "sqlite", "database": file}), "sqlite-execute-sql"),
+        Database::Sqlite(file) => (
+            json!({"kind": "sqlite", "database": file}),
+            "sqlite-execute-sql",
+        ),
         Database::Postgres(db) => (
             json!({
                 "kind": "postgres", "host": "127.0.0.1", "port": db.port.to_string(),

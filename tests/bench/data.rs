@@ -60,15 +60,20 @@ pub fn huge_erp(files: &Scratch, tables: u64) -> String {
     );
     for number in 0..tables {
         script += &erp_table(number);
-        script += "INSERT INTO entries SELECT * FROM main.sqlite_schema; DELETE FROM main.sqlite_schema;";
+        script +=
+            "INSERT INTO entries SELECT * FROM main.sqlite_schema; DELETE FROM main.sqlite_schema;";
     }
     script += "INSERT INTO main.sqlite_schema SELECT * FROM entries; COMMIT";
     files.sqlite("huge-erp.db", &script)
 }
 
 fn erp_table(number: u64) -> String {
-    let columns: String = (0..18).map(|n| format!(", field_{n} varchar(40)")).collect();
-    format!("CREATE TABLE erp_{number:04} (id integer PRIMARY KEY, code_{number:04} integer{columns});\n")
+    let columns: String = (0..18)
+        .map(|n| format!(", field_{n} varchar(40)"))
+        .collect();
+    format!(
+        "CREATE TABLE erp_{number:04} (id integer PRIMARY KEY, code_{number:04} integer{columns});\n"
+    )
 }
 
 /// The query for `count` rows from id `first` on.
@@ -87,13 +92,30 @@ pub fn row(id: u64, is_masked: bool) -> Value {
         (0, true) => "checked by ***@***.***".into(),
         _ => format!("batch {} within tolerance", id / 50),
     };
-    let taken_at = format!("2025-03-03 {:02}:{:02}:{:02}", id / 3600, id / 60 % 60, id % 60);
-    json!([id, format!("PT{}", 1000 + id % 200), (id % 977) as f64 + 0.25, taken_at, remark])
+    let taken_at = format!(
+        "2025-03-03 {:02}:{:02}:{:02}",
+        id / 3600,
+        id / 60 % 60,
+        id % 60
+    );
+    json!([
+        id,
+        format!("PT{}", 1000 + id % 200),
+        (id % 977) as f64 + 0.25,
+        taken_at,
+        remark
+    ])
 }
 
 /// The time is text because the three servers spell a timestamp in three ways.
 fn readings() -> String {
-    let tuple = |id| row(id, false).to_string().replace('"', "'").replace('[', "(").replace(']', ")");
+    let tuple = |id| {
+        row(id, false)
+            .to_string()
+            .replace('"', "'")
+            .replace('[', "(")
+            .replace(']', ")")
+    };
     format!(
         "CREATE TABLE reading (id integer PRIMARY KEY, tag text, measured double precision, taken_at text, remark text);
          INSERT INTO reading VALUES {}; ANALYZE;",

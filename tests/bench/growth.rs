@@ -6,7 +6,9 @@ use serde_json::json;
 
 use crate::contender::Contender;
 use crate::data::{self, Database};
-use crate::support::{Answer, Footprint, LEGACY, Mcp, Scratch, assert_contains, free_port, rowgate_from};
+use crate::support::{
+    Answer, Footprint, LEGACY, Mcp, Scratch, assert_contains, free_port, rowgate_from,
+};
 use crate::{mebibytes, median, print_head, print_row, verdict};
 
 const REPEATS: usize = 7;
@@ -33,21 +35,37 @@ const SHAPES: [[&str; 3]; 14] = [
 ];
 
 pub fn measure(build: &Contender, files: &Scratch, database: &Database) {
-    print_head("Ten times the job", &["ms", "ms, ten times", "peak MiB", "peak MiB, ten times", "growth"]);
+    print_head(
+        "Ten times the job",
+        &[
+            "ms",
+            "ms, ten times",
+            "peak MiB",
+            "peak MiB, ten times",
+            "growth",
+        ],
+    );
     let source = |name: &str, dsn: &str| format!("[[sources]]\nname = '{name}'\ndsn = '{dsn}'\n");
     let one = |_| LIMITS.to_owned() + &source("db", &database.dsn());
     let show = |label: &str, figures: [(f64, f64); 2]| {
         let [(time, memory), (more_time, more_memory)] = figures;
         let growth = (more_time / time).max(more_memory / memory);
-        let cells = [time * 1e3, more_time * 1e3, memory, more_memory].map(|figure| format!("{figure:.1}"));
+        let cells =
+            [time * 1e3, more_time * 1e3, memory, more_memory].map(|figure| format!("{figure:.1}"));
         print_row(
             label,
-            cells.into_iter().chain([format!("{growth:.1} {}", verdict(growth <= MOST_GROWTH))]),
+            cells
+                .into_iter()
+                .chain([format!("{growth:.1} {}", verdict(growth <= MOST_GROWTH))]),
         );
     };
 
-    let rows =
-        |mcp: &mut Mcp, rows| assert_eq!(mcp.query(&data::select(0, rows as u64)).table().row_count, rows);
+    let rows = |mcp: &mut Mcp, rows| {
+        assert_eq!(
+            mcp.query(&data::select(0, rows as u64)).table().row_count,
+            rows
+        )
+    };
     show("1,000 rows", grow(build, 1000, one, rows));
 
     let erp = |tables| {
@@ -55,21 +73,38 @@ pub fn measure(build: &Contender, files: &Scratch, database: &Database) {
         source("db", &files.sqlite(&format!("erp{tables}.db"), &script))
     };
     let search = |mcp: &mut Mcp, _| {
-        assert_contains(&mcp.call("list_tables", json!({"search": "code_0499"})).ok(), "erp_0499");
+        assert_contains(
+            &mcp.call("list_tables", json!({"search": "code_0499"})).ok(),
+            "erp_0499",
+        );
     };
     show("a search of 500 tables", grow(build, 500, erp, search));
 
-    let many = |count| (0..count).map(|n| source(&format!("db{n}"), &database.dsn())).collect();
+    let many = |count| {
+        (0..count)
+            .map(|n| source(&format!("db{n}"), &database.dsn()))
+            .collect()
+    };
     let ask_each = |mcp: &mut Mcp, count| {
         for n in 0..count {
-            mcp.call("query_database", json!({"source_name": format!("db{n}"), "query": "SELECT 1"})).ok();
+            mcp.call(
+                "query_database",
+                json!({"source_name": format!("db{n}"), "query": "SELECT 1"}),
+            )
+            .ok();
         }
     };
-    show("a query on each of 10 sources", grow(build, 10, many, ask_each));
+    show(
+        "a query on each of 10 sources",
+        grow(build, 10, many, ask_each),
+    );
 
     let at_once = |mcp: &mut Mcp, count| {
-        let ids: Vec<u64> = (0..count).map(|n| mcp.send_query(&data::select(n as u64, 1))).collect();
-        ids.iter().for_each(|_| drop(Answer::from_result(mcp.receive()["result"].take()).ok()));
+        let ids: Vec<u64> = (0..count)
+            .map(|n| mcp.send_query(&data::select(n as u64, 1)))
+            .collect();
+        ids.iter()
+            .for_each(|_| drop(Answer::from_result(mcp.receive()["result"].take()).ok()));
     };
     show("200 calls at once", grow(build, 200, one, at_once));
 
@@ -84,14 +119,19 @@ pub fn measure(build: &Contender, files: &Scratch, database: &Database) {
         for [start, part, end] in SHAPES {
             let guard = |mcp: &mut Mcp, bytes: usize| {
                 let sql = format!("{start}{}{end}", part.repeat(bytes / part.len()));
-                let error = mcp.call("query_database", json!({"query": sql, "params": {"v": 1}})).error();
+                let error = mcp
+                    .call("query_database", json!({"query": sql, "params": {"v": 1}}))
+                    .error();
                 assert!(!error.contains("max_request_bytes"), "{error}");
             };
             shapes.push((part, grow(build, 60_000, |_| source("db", &dsn), guard)));
         }
     }
     let growth = |(_, [small, large]): &(&str, [(f64, f64); 2])| large.0 / small.0;
-    let (part, worst) = shapes.into_iter().max_by(|a, b| growth(a).total_cmp(&growth(b))).unwrap();
+    let (part, worst) = shapes
+        .into_iter()
+        .max_by(|a, b| growth(a).total_cmp(&growth(b)))
+        .unwrap();
     show(&format!("60 kB of SQL, the worst shape: {part:?}"), worst);
 }
 
@@ -102,9 +142,12 @@ fn grow(
     config: impl Fn(usize) -> String,
     job: impl Fn(&mut Mcp, usize),
 ) -> [(f64, f64); 2] {
-    let Contender::Rowgate { binary, .. } = build else { unreachable!("the peers are not measured here") };
+    let Contender::Rowgate { binary, .. } = build else {
+        unreachable!("the peers are not measured here")
+    };
     [size, 10 * size].map(|size| {
-        let command = rowgate_from(&[binary.display().to_string()], &["serve"]).config(&config(size));
+        let command =
+            rowgate_from(&[binary.display().to_string()], &["serve"]).config(&config(size));
         let mut mcp = Mcp::start(command, LEGACY);
         let pid = mcp.pid();
         let time = |_| {
@@ -112,7 +155,8 @@ fn grow(
             job(&mut mcp, size);
             start.elapsed().as_secs_f64()
         };
-        let (times, peak_kib) = Footprint::peak_kib_during(pid, || (0..REPEATS).map(time).collect());
+        let (times, peak_kib) =
+            Footprint::peak_kib_during(pid, || (0..REPEATS).map(time).collect());
         (median(times), mebibytes(peak_kib))
     })
 }

@@ -32,20 +32,43 @@ struct Run {
 }
 
 pub fn compare(builds: &[Contender], database: &Database) {
-    let seconds = env::var("LOAD_SECONDS").map_or(60, |text| text.parse().expect("LOAD_SECONDS is a number"));
+    let seconds =
+        env::var("LOAD_SECONDS").map_or(60, |text| text.parse().expect("LOAD_SECONDS is a number"));
     let all = [builds, &[Contender::Toolbox]].concat();
-    let runs: Vec<Run> = all.iter().map(|contender| load(contender, database, seconds)).collect();
+    let runs: Vec<Run> = all
+        .iter()
+        .map(|contender| load(contender, database, seconds))
+        .collect();
     let names: Vec<&str> = all.iter().map(Contender::name).collect();
-    print_head(&format!("{} over HTTP, {CONNECTIONS} connections, {seconds} s", database.engine()), &names);
+    print_head(
+        &format!(
+            "{} over HTTP, {CONNECTIONS} connections, {seconds} s",
+            database.engine()
+        ),
+        &names,
+    );
     let row = |label, cell: fn(&Run) -> String| print_row(label, runs.iter().map(cell));
     row("answers, all of them right", |run| run.right.to_string());
-    row("answers a second", |run| format!("{:.0}", run.right / run.micros * 1e6));
-    row("median wait, ms", |run| format!("{:.1}", run.median_micros / 1e3));
-    row("99th percentile, ms", |run| format!("{:.1}", run.p99_micros / 1e3));
-    let peaks = runs.iter().enumerate().map(|(at, run)| match at < builds.len() {
-        true => format!("{:.1} {}", run.peak_mib, verdict(run.peak_mib <= BUDGET_MIB)),
-        false => format!("{:.1}", run.peak_mib),
+    row("answers a second", |run| {
+        format!("{:.0}", run.right / run.micros * 1e6)
     });
+    row("median wait, ms", |run| {
+        format!("{:.1}", run.median_micros / 1e3)
+    });
+    row("99th percentile, ms", |run| {
+        format!("{:.1}", run.p99_micros / 1e3)
+    });
+    let peaks = runs
+        .iter()
+        .enumerate()
+        .map(|(at, run)| match at < builds.len() {
+            true => format!(
+                "{:.1} {}",
+                run.peak_mib,
+                verdict(run.peak_mib <= BUDGET_MIB)
+            ),
+            false => format!("{:.1}", run.peak_mib),
+        });
     print_row(&format!("peak memory, MiB (budget {BUDGET_MIB})"), peaks);
 }
 
@@ -55,7 +78,14 @@ fn load(contender: &Contender, database: &Database, seconds: u32) -> Run {
     server.wait_for_port(port);
     let cases: String = (0..data::ROWS).map(|id| case(contender, id)).collect();
     let mut wrk = Command::new(program("wrk").expect("wrk is installed: apt install wrk"));
-    wrk.args(["-t1", &format!("-c{CONNECTIONS}"), &format!("-d{seconds}s"), "--timeout=30s", "-s", SCRIPT]);
+    wrk.args([
+        "-t1",
+        &format!("-c{CONNECTIONS}"),
+        &format!("-d{seconds}s"),
+        "--timeout=30s",
+        "-s",
+        SCRIPT,
+    ]);
     for header in [
         "Content-Type: application/json",
         "Accept: application/json, text/event-stream",
@@ -64,16 +94,28 @@ fn load(contender: &Contender, database: &Database, seconds: u32) -> Run {
     ] {
         wrk.args(["-H", header]);
     }
-    wrk.args([&format!("http://127.0.0.1:{port}/mcp"), "--", &home.write("cases", cases)]);
+    wrk.args([
+        &format!("http://127.0.0.1:{port}/mcp"),
+        "--",
+        &home.write("cases", cases),
+    ]);
     let (outcome, peak_kib) = Footprint::peak_kib_during(server.pid(), || host(&mut wrk));
     let example = outcome.stderr.clone();
     let run: Run = serde_json::from_str(outcome.success().lines().last().unwrap()).unwrap();
-    let (name, Run { right, wrong, lost, .. }) = (contender.name(), &run);
+    let (
+        name,
+        Run {
+            right, wrong, lost, ..
+        },
+    ) = (contender.name(), &run);
     assert!(
         *right > 0.0 && wrong + lost == 0,
         "{name}: {right} right, {wrong} wrong, {lost} lost: {example:.500}"
     );
-    Run { peak_mib: mebibytes(peak_kib), ..run }
+    Run {
+        peak_mib: mebibytes(peak_kib),
+        ..run
+    }
 }
 
 /// A line for the script: the lookup of one row, and that whole row as this server spells it.
@@ -83,9 +125,16 @@ fn case(contender: &Contender, id: u64) -> String {
     let text = match contender {
         Contender::Rowgate { .. } => format!(r#""rows":[{row}]"#),
         _ => {
-            let members = COLUMNS.iter().zip(0..).map(|(name, at)| format!(r#""{name}":{}"#, row[at]));
+            let members = COLUMNS
+                .iter()
+                .zip(0..)
+                .map(|(name, at)| format!(r#""{name}":{}"#, row[at]));
             format!("{{{}}}", members.collect::<Vec<_>>().join(","))
         }
     };
-    format!("{}\t{}\n", json!({"name": tool, "arguments": arguments}), text.replace('"', "\\\""))
+    format!(
+        "{}\t{}\n",
+        json!({"name": tool, "arguments": arguments}),
+        text.replace('"', "\\\"")
+    )
 }

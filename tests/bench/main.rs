@@ -27,11 +27,21 @@ const PEAK_BUDGET_MIB: f64 = 16.0;
 
 fn main() {
     let part = env::args().nth(1).unwrap_or_default();
-    let builds: Vec<Contender> = env::args().skip(2).map(|argument| Contender::rowgate(&argument)).collect();
-    assert!(!builds.is_empty(), "name a binary as rowgate=PATH, or run `make bench`");
+    let builds: Vec<Contender> = env::args()
+        .skip(2)
+        .map(|argument| Contender::rowgate(&argument))
+        .collect();
+    assert!(
+        !builds.is_empty(),
+        "name a binary as rowgate=PATH, or run `make bench`"
+    );
     let load = fs::read_to_string("/proc/loadavg").unwrap();
     let cores = thread::available_parallelism().unwrap();
-    println!("{}, {cores} cores, load {}", env::consts::ARCH, load.split(' ').next().unwrap());
+    println!(
+        "{}, {cores} cores, load {}",
+        env::consts::ARCH,
+        load.split(' ').next().unwrap()
+    );
 
     // This part alone needs no PostgreSQL.
     if part == "readings" {
@@ -42,18 +52,27 @@ fn main() {
     match &*part {
         "speed" => {
             let floor = client::floor() * 1e6;
-            println!("The client alone takes {floor:.0} µs a call, which every time below includes.");
-            databases.iter().for_each(|database| speed::compare(&builds, database));
+            println!(
+                "The client alone takes {floor:.0} µs a call, which every time below includes."
+            );
+            databases
+                .iter()
+                .for_each(|database| speed::compare(&builds, database));
         }
         "memory" => memory::measure(&builds, &files, &server),
         "growth" => growth::measure(&builds[0], &files, &databases[0]),
-        "http" => databases.iter().for_each(|database| load::compare(&builds, database)),
+        "http" => databases
+            .iter()
+            .for_each(|database| load::compare(&builds, database)),
         _ => panic!("the parts are speed, memory, growth, readings and http"),
     }
 }
 
 fn print_row(label: &str, cells: impl IntoIterator<Item = String>) {
-    println!("| {label} | {} |", cells.into_iter().collect::<Vec<_>>().join(" | "));
+    println!(
+        "| {label} | {} |",
+        cells.into_iter().collect::<Vec<_>>().join(" | ")
+    );
 }
 
 fn print_head(label: &str, names: &[&str]) {

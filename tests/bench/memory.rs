@@ -9,11 +9,15 @@ use crate::data::{self, Database, ERP_TABLES};
 use crate::support::{Answer, Footprint, Scratch, assert_contains, postgres};
 use crate::{PEAK_BUDGET_MIB, mebibytes, print_head, print_row, verdict};
 
-const COUNTER: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n";
+const COUNTER: &str =
+    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n";
 
 pub fn measure(builds: &[Contender], files: &Scratch, server: &postgres::Server) {
     let names: Vec<&str> = builds.iter().map(Contender::name).collect();
-    print_head(&format!("Peak memory, MiB (budget {PEAK_BUDGET_MIB})"), &names);
+    print_head(
+        &format!("Peak memory, MiB (budget {PEAK_BUDGET_MIB})"),
+        &names,
+    );
     let big = "CREATE TABLE big (size integer, body text);";
     let databases = [
         Database::Sqlite(files.sqlite(
@@ -28,16 +32,25 @@ pub fn measure(builds: &[Contender], files: &Scratch, server: &postgres::Server)
         let case = |label: &str, database: &Database, work: &dyn Fn(&mut Client)| {
             print_case(builds, label, database, work);
         };
-        case("endless rows", database, &|client| first_rows(client, COUNTER));
+        case("endless rows", database, &|client| {
+            first_rows(client, COUNTER)
+        });
         case("ten million rows", database, &|client| {
             first_rows(client, &format!("{COUNTER} LIMIT 10000000"))
         });
         case("ten million rows, sorted", database, &sorted_rows);
         case("a 4 MB value", database, &|client| {
-            assert!(query(client, "SELECT body FROM big WHERE size = 4").table().truncated);
+            assert!(
+                query(client, "SELECT body FROM big WHERE size = 4")
+                    .table()
+                    .truncated
+            );
         });
         case("a 200 MB value", database, &|client| {
-            assert_contains(&query(client, "SELECT body FROM big WHERE size = 200").error(), "max_row_bytes");
+            assert_contains(
+                &query(client, "SELECT body FROM big WHERE size = 200").error(),
+                "max_row_bytes",
+            );
         });
         case("a 100 MB request", database, &huge_request);
         case("5,000 tables", &erp, &explore);
@@ -57,7 +70,11 @@ fn print_case(builds: &[Contender], label: &str, database: &Database, work: &dyn
 fn peak(mut client: Client, work: &dyn Fn(&mut Client)) -> f64 {
     let ((), peak_kib) = Footprint::peak_kib_during(client.pid(), || {
         work(&mut client);
-        assert_eq!(query(&mut client, "SELECT 42").rows(), "[[42]]", "the next call works");
+        assert_eq!(
+            query(&mut client, "SELECT 42").rows(),
+            "[[42]]",
+            "the next call works"
+        );
     });
     mebibytes(peak_kib)
 }
@@ -74,9 +91,15 @@ fn query_source(client: &mut Client, source: &str, sql: &str) -> Answer {
 /// The refused file is a second source, so that the next call has one that works.
 fn too_many_tables(builds: &[Contender], files: &Scratch, database: &Database) {
     let sources = [("erp".into(), data::huge_erp(files, 20_000))];
-    let builds: Vec<Contender> = builds.iter().map(|build| build.with_sources(&sources)).collect();
+    let builds: Vec<Contender> = builds
+        .iter()
+        .map(|build| build.with_sources(&sources))
+        .collect();
     print_case(&builds, "20,000 tables, refused", database, &|client| {
-        assert_contains(&query_source(client, "erp", "SELECT id FROM erp_0000").error(), "max_schema_bytes");
+        assert_contains(
+            &query_source(client, "erp", "SELECT id FROM erp_0000").error(),
+            "max_schema_bytes",
+        );
     });
 }
 
@@ -84,20 +107,29 @@ fn too_many_tables(builds: &[Contender], files: &Scratch, database: &Database) {
 fn many_sources(builds: &[Contender], files: &Scratch, database: &Database) {
     let source = |number| {
         let name = format!("line{number}");
-        let script = format!("PRAGMA synchronous = OFF; CREATE TABLE line AS SELECT '{name}' AS name");
+        let script =
+            format!("PRAGMA synchronous = OFF; CREATE TABLE line AS SELECT '{name}' AS name");
         let file = files.sqlite(&format!("{name}.db"), &script);
         (name, file)
     };
     let sources: Vec<(String, String)> = (0..1000).map(source).collect();
-    let builds: Vec<Contender> = builds.iter().map(|build| build.with_sources(&sources)).collect();
-    print_case(&builds, "1,000 sources, read in turn", database, &|client| {
-        for (name, _) in &sources {
-            assert_eq!(
-                query_source(client, name, "SELECT name FROM line").rows(),
-                format!(r#"[["{name}"]]"#)
-            );
-        }
-    });
+    let builds: Vec<Contender> = builds
+        .iter()
+        .map(|build| build.with_sources(&sources))
+        .collect();
+    print_case(
+        &builds,
+        "1,000 sources, read in turn",
+        database,
+        &|client| {
+            for (name, _) in &sources {
+                assert_eq!(
+                    query_source(client, name, "SELECT name FROM line").rows(),
+                    format!(r#"[["{name}"]]"#)
+                );
+            }
+        },
+    );
 }
 
 fn first_rows(client: &mut Client, sql: &str) {
@@ -132,7 +164,9 @@ fn explore(client: &mut Client) {
         assert_contains(&text, expected);
         assert!(text.len() <= 48_000);
     }
-    let prompt = client.request("prompts/get", json!({"name": "database_schema"})).result();
+    let prompt = client
+        .request("prompts/get", json!({"name": "database_schema"}))
+        .result();
     let text = prompt["messages"][0]["content"]["text"].as_str().unwrap();
     assert!(text.contains("erp_0000") && text.len() <= 48_000);
 }

@@ -23,7 +23,9 @@ struct Measurement {
 
 /// Prints every table before it fails, since one bad answer should not hide the other figures.
 pub fn compare(builds: &[Contender]) {
-    let rows = env::var("READINGS").map_or(DEFAULT_ROWS, |text| text.parse().expect("READINGS is a number"));
+    let rows = env::var("READINGS").map_or(DEFAULT_ROWS, |text| {
+        text.parse().expect("READINGS is a number")
+    });
     let folder = Scratch::new();
     let file = folder.file("readings.db");
     readings::create(&file, rows);
@@ -39,14 +41,20 @@ pub fn compare(builds: &[Contender]) {
 fn beside_the_peers(builds: &[Contender], file: &str, rows: u64) -> Vec<String> {
     let all = [builds, &[Contender::Toolbox, Contender::Dbhub]].concat();
     let names: Vec<&str> = all.iter().map(Contender::name).collect();
-    print_head(&format!("{rows} readings: time and peak memory (budget {PEAK_BUDGET_MIB} MiB)"), &names);
+    print_head(
+        &format!("{rows} readings: time and peak memory (budget {PEAK_BUDGET_MIB} MiB)"),
+        &names,
+    );
     let database = Database::Sqlite(file.into());
     let mut failures = Vec::new();
     for question in QUESTIONS {
         let mut cells = Vec::new();
         for contender in &all {
             let mut outcome = ask(contender, &mut contender.start(&database), question);
-            if outcome.as_ref().is_ok_and(|answer| answer.seen != (1..=rows)) {
+            if outcome
+                .as_ref()
+                .is_ok_and(|answer| answer.seen != (1..=rows))
+            {
                 outcome = Err("it saw only a part of the file".into());
             }
             cells.push(describe(contender, &outcome));
@@ -61,7 +69,10 @@ fn beside_the_peers(builds: &[Contender], file: &str, rows: u64) -> Vec<String> 
 
 /// One process answers throughout, on a copy of the file. Gives its failures, and any harm to the logger.
 fn while_logging(build: &Contender, original: &str, journal: Journal) -> Vec<String> {
-    print_head(&format!("While a logger writes, journal mode {journal:?}"), &[build.name(), "ids seen"]);
+    print_head(
+        &format!("While a logger writes, journal mode {journal:?}"),
+        &[build.name(), "ids seen"],
+    );
     let folder = Scratch::new();
     let file = folder.file("readings.db");
     fs::copy(original, &file).unwrap();
@@ -75,9 +86,13 @@ fn while_logging(build: &Contender, original: &str, journal: Journal) -> Vec<Str
         let label = format!("{}{when}", question.name);
         let committed = logger.last_id();
         let outcome = ask(build, &mut client, question);
-        let seen = outcome.as_ref().map_or(String::new(), |answer| format!("{:?}", answer.seen));
+        let seen = outcome
+            .as_ref()
+            .map_or(String::new(), |answer| format!("{:?}", answer.seen));
         print_row(&label, [describe(build, &outcome), seen]);
-        let answer = outcome.map_err(|error| failures.push(format!("{journal:?}, {label}: {error}"))).ok()?;
+        let answer = outcome
+            .map_err(|error| failures.push(format!("{journal:?}, {label}: {error}")))
+            .ok()?;
         logger.assert_was_current(&answer.seen, committed);
         Some(answer.seconds)
     };
@@ -100,7 +115,10 @@ fn while_logging(build: &Contender, original: &str, journal: Journal) -> Vec<Str
     let longest_ms = report.longest_commit.as_millis();
     for (label, figure) in [
         ("the logger's commits", report.commits.to_string()),
-        ("commits that failed", report.failed_commits.len().to_string()),
+        (
+            "commits that failed",
+            report.failed_commits.len().to_string(),
+        ),
         ("rows lost", report.lost_rows.to_string()),
         ("longest commit, ms", longest_ms.to_string()),
     ] {
@@ -112,14 +130,25 @@ fn while_logging(build: &Contender, original: &str, journal: Journal) -> Vec<Str
     failures
 }
 
-fn ask(contender: &Contender, client: &mut Client, question: Question) -> Result<Measurement, String> {
+fn ask(
+    contender: &Contender,
+    client: &mut Client,
+    question: Question,
+) -> Result<Measurement, String> {
     let (tool, arguments) = contender.call_for(&question.sql());
-    let (reply, peak_kib) =
-        Footprint::peak_kib_during(client.pid(), || client.call_within(TIME_LIMIT, tool, arguments));
+    let (reply, peak_kib) = Footprint::peak_kib_during(client.pid(), || {
+        client.call_within(TIME_LIMIT, tool, arguments)
+    });
     let reply = reply?;
     let rows = contender.try_rows(&reply, &question.column_names())?;
-    let seen = question.check(&rows).map_err(|fault| format!("wrong answer: {fault}"))?;
-    Ok(Measurement { seconds: reply.seconds, peak_mib: mebibytes(peak_kib), seen })
+    let seen = question
+        .check(&rows)
+        .map_err(|fault| format!("wrong answer: {fault}"))?;
+    Ok(Measurement {
+        seconds: reply.seconds,
+        peak_mib: mebibytes(peak_kib),
+        seen,
+    })
 }
 
 /// A cell of the table.
@@ -130,7 +159,9 @@ fn describe(contender: &Contender, outcome: &Result<Measurement, String>) -> Str
     };
     let figures = format!("{:.2} s, {:.1} MiB", answer.seconds, answer.peak_mib);
     match contender {
-        Contender::Rowgate { .. } => format!("{figures} {}", verdict(answer.peak_mib <= PEAK_BUDGET_MIB)),
+        Contender::Rowgate { .. } => {
+            format!("{figures} {}", verdict(answer.peak_mib <= PEAK_BUDGET_MIB))
+        }
         _ => figures,
     }
 }

@@ -39,16 +39,27 @@ impl Guest {
                        -drive file=disk.img,format=raw,if=none,id=disk,cache=unsafe \
                        -device virtio-blk-device,drive=disk";
         let mut qemu = Command::new("qemu-system-arm");
-        qemu.args(machine.split_whitespace()).args(["-netdev", &network]);
-        qemu.args(["-append", "console=ttyAMA0 quiet"]).current_dir(folder.path());
-        let mut guest = Self { qemu: Daemon::start(&qemu), power_on: qemu, ssh_port, folder };
+        qemu.args(machine.split_whitespace())
+            .args(["-netdev", &network]);
+        qemu.args(["-append", "console=ttyAMA0 quiet"])
+            .current_dir(folder.path());
+        let mut guest = Self {
+            qemu: Daemon::start(&qemu),
+            power_on: qemu,
+            ssh_port,
+            folder,
+        };
         guest.wait_until("true");
         guest
     }
 
     /// The ssh command, without the host. It reads none of the developer's settings or keys.
     pub fn ssh(&self) -> String {
-        let (port, key, known) = (self.ssh_port, self.folder.file("key"), self.folder.file("known_hosts"));
+        let (port, key, known) = (
+            self.ssh_port,
+            self.folder.file("key"),
+            self.folder.file("known_hosts"),
+        );
         format!(
             "ssh -F none -p {port} -i {key} -o IdentitiesOnly=yes -o IdentityAgent=none -o BatchMode=yes \
              -o UserKnownHostsFile={known} -o StrictHostKeyChecking=accept-new -o LogLevel=ERROR \
@@ -70,7 +81,10 @@ impl Guest {
         let tries = format!("for _ in $(seq 20); do {script} && exit; sleep 1; done; false");
         while !self.command(&tries).output().unwrap().status.success() {
             assert!(self.qemu.is_running(), "qemu exited");
-            assert!(Instant::now() < deadline, "gave up waiting in the guest for: {script}");
+            assert!(
+                Instant::now() < deadline,
+                "gave up waiting in the guest for: {script}"
+            );
             sleep(Duration::from_secs(1));
         }
     }
@@ -98,7 +112,10 @@ impl Guest {
 
     fn command(&self, script: &str) -> Command {
         let mut command = Command::new("ssh");
-        command.args(self.ssh().split_whitespace().skip(1)).arg(LOGIN).stdin(Stdio::null());
+        command
+            .args(self.ssh().split_whitespace().skip(1))
+            .arg(LOGIN)
+            .stdin(Stdio::null());
         command.arg(format!("PATH=$PATH:/usr/local/bin:/sbin; {script}"));
         command
     }
@@ -108,8 +125,14 @@ impl Drop for Guest {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let console = self.folder.read("console.log");
-            let state = self.command("ps; tail -n 30 /run/rowgate-*/log").output().unwrap();
-            eprintln!("--- the guest's console:\n{console}\n--- its processes and logs:\n{}", text(&state));
+            let state = self
+                .command("ps; tail -n 30 /run/rowgate-*/log")
+                .output()
+                .unwrap();
+            eprintln!(
+                "--- the guest's console:\n{console}\n--- its processes and logs:\n{}",
+                text(&state)
+            );
         }
     }
 }
@@ -119,7 +142,9 @@ impl Drop for Guest {
 pub fn run(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", text(&output));
-    String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
+    String::from_utf8_lossy(&output.stdout)
+        .trim_end()
+        .to_owned()
 }
 
 pub fn text(output: &Output) -> String {

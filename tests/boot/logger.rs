@@ -23,7 +23,10 @@ pub struct Logger {
 /// Puts the files of readings and the logger's SQL on the guest's future disk.
 pub fn lay_out(folder: &Scratch) {
     folder.write("root/data/create.sql", CREATE_TABLE);
-    folder.write("root/data/insert.sql", readings::insert_sql("SELECT @ID@ AS id"));
+    folder.write(
+        "root/data/insert.sql",
+        readings::insert_sql("SELECT @ID@ AS id"),
+    );
     let original = folder.file("readings.db");
     readings::create(&original, READINGS);
     for mode in JOURNAL_MODES {
@@ -33,7 +36,9 @@ pub fn lay_out(folder: &Scratch) {
 
 /// The sections of rowgate's config that name those files.
 pub fn sources() -> String {
-    JOURNAL_MODES.map(|mode| format!("[[sources]]\nname = '{mode}'\ndsn = '{}'\n", file_for(mode))).concat()
+    JOURNAL_MODES
+        .map(|mode| format!("[[sources]]\nname = '{mode}'\ndsn = '{}'\n", file_for(mode)))
+        .concat()
 }
 
 impl Logger {
@@ -46,7 +51,11 @@ impl Logger {
         ));
         guest.wait_until(&format!("[ -s {STATE}/commits ]"));
         let has_wal = guest.sh(&format!("ls {file}*")).contains("-wal");
-        assert_eq!(has_wal, journal_mode == "wal", "the logger is in the wrong journal mode");
+        assert_eq!(
+            has_wal,
+            journal_mode == "wal",
+            "the logger is in the wrong journal mode"
+        );
         Self { file }
     }
 
@@ -58,7 +67,9 @@ impl Logger {
     /// Returns at once, and has the logger rotate its file after `delay`.
     pub fn rotate_after(&self, guest: &Guest, delay: Duration) {
         let seconds = delay.as_secs_f64();
-        guest.sh(&format!("(sleep {seconds:.2}; : >{STATE}/rotate) </dev/null >/dev/null 2>&1 &"));
+        guest.sh(&format!(
+            "(sleep {seconds:.2}; : >{STATE}/rotate) </dev/null >/dev/null 2>&1 &"
+        ));
     }
 
     /// Waits for the rotation, and gives the ids in the archive.
@@ -72,11 +83,19 @@ impl Logger {
         let archived = self.await_rotation(guest);
         guest.sh(&format!(": >{STATE}/stop"));
         guest.wait_until(&format!("[ -e {STATE}/stopped ]"));
-        let commits: Vec<_> = guest.sh(&format!("cat {STATE}/commits")).lines().map(parse_commit).collect();
+        let commits: Vec<_> = guest
+            .sh(&format!("cat {STATE}/commits"))
+            .lines()
+            .map(parse_commit)
+            .collect();
         let (last_id, _) = commits[commits.len() - 1];
         let mut report = Report {
             commits: last_id - READINGS,
-            failed_commits: guest.sh(&format!("cat {STATE}/errors")).lines().map(String::from).collect(),
+            failed_commits: guest
+                .sh(&format!("cat {STATE}/errors"))
+                .lines()
+                .map(String::from)
+                .collect(),
             longest_commit: commits.iter().map(|(_, time)| *time).max().unwrap(),
             ..Report::default()
         };
@@ -94,7 +113,10 @@ fn file_for(journal_mode: &str) -> String {
 /// A line of the file `commits`: the newest id, and how long the commit took.
 fn parse_commit(line: &str) -> (u64, Duration) {
     let (id, hundredths) = line.split_once(' ').unwrap();
-    (id.parse().unwrap(), Duration::from_millis(10) * hundredths.parse().unwrap())
+    (
+        id.parse().unwrap(),
+        Duration::from_millis(10) * hundredths.parse().unwrap(),
+    )
 }
 
 /// Adds to the report what is missing from a file that should hold `ids`, or wrong with it.
@@ -106,7 +128,9 @@ fn inspect(guest: &Guest, file: &str, ids: Ids, report: &mut Report) {
          SELECT count(*) FROM r"
     );
     let output = guest.sh(&format!("sqlite3 {file} \"{sql}\" 2>&1 || true"));
-    let found = output.strip_prefix("ok\n").and_then(|count| count.parse::<u64>().ok());
+    let found = output
+        .strip_prefix("ok\n")
+        .and_then(|count| count.parse::<u64>().ok());
     if found.is_none() {
         report.damage.push(format!("{file}: {output}"));
     }

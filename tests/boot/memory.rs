@@ -3,7 +3,8 @@
 use crate::site::{SOURCES, Site};
 use crate::support::{Footprint, assert_contains, named_number};
 
-const ENDLESS: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n";
+const ENDLESS: &str =
+    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n";
 
 pub fn measure(site: &mut Site) {
     let pid = site.pid();
@@ -12,7 +13,10 @@ pub fn measure(site: &mut Site) {
         let ((), footprint) = footprint_during(site, work);
         peak_so_far = footprint.peak_kib.max(peak_so_far);
         let [available] = box_kib(site, ["MemAvailable"]);
-        println!("| {label} | {} | {peak_so_far} | {available} |", footprint.resident_kib);
+        println!(
+            "| {label} | {} | {peak_so_far} | {available} |",
+            footprint.resident_kib
+        );
     };
     println!(
         "| After | Resident, KiB | Peak so far, KiB | Available on the box, KiB |\n|---|---:|---:|---:|"
@@ -21,7 +25,10 @@ pub fn measure(site: &mut Site) {
     for source in SOURCES {
         print_row(site, &format!("{source}: endless rows"), &|site| {
             let table = site.query(source, ENDLESS).table();
-            assert!(table.truncated && table.rows.get().ends_with("[1000]]"), "{table:?}");
+            assert!(
+                table.truncated && table.rows.get().ends_with("[1000]]"),
+                "{table:?}"
+            );
         });
     }
     for source in SOURCES {
@@ -32,7 +39,11 @@ pub fn measure(site: &mut Site) {
     }
     for source in SOURCES {
         print_row(site, &format!("{source}: a 2 MB value"), &|site| {
-            assert!(site.query(source, "SELECT body FROM big WHERE megabytes = 2").table().truncated);
+            assert!(
+                site.query(source, "SELECT body FROM big WHERE megabytes = 2")
+                    .table()
+                    .truncated
+            );
         });
     }
     site.assert_serves();
@@ -42,7 +53,8 @@ pub fn measure(site: &mut Site) {
 /// Runs `work` while the guest samples the service and its helpers.
 /// The footprint is the one after the work, with the highest peak of any sample.
 pub fn footprint_during<T>(site: &mut Site, work: impl FnOnce(&mut Site) -> T) -> (T, Footprint) {
-    site.guest.sh("sample-memory start $(cat /run/rowgate/link)");
+    site.guest
+        .sh("sample-memory start $(cat /run/rowgate/link)");
     let result = work(site);
     let text = site.guest.sh("sample-memory stop");
     let parse = |sample: &str| Footprint::from_records(sample.split("== process\n").skip(1));

@@ -9,19 +9,32 @@ use crate::support::readings::{Ids, QUESTIONS, Question};
 
 pub fn ask_while_logging(site: &mut Site) {
     let pid = site.pid();
-    assert_eq!(site.guest.sh("stat -c '%U %a' /var/cache/rowgate"), "rowgate 700");
+    assert_eq!(
+        site.guest.sh("stat -c '%U %a' /var/cache/rowgate"),
+        "rowgate 700"
+    );
     for journal_mode in JOURNAL_MODES {
         ask_in_mode(site, journal_mode);
     }
-    assert_eq!(site.guest.sh("ls -A /var/cache/rowgate"), "", "sorts leave no files behind");
+    assert_eq!(
+        site.guest.sh("ls -A /var/cache/rowgate"),
+        "",
+        "sorts leave no files behind"
+    );
     assert_eq!(site.pid(), pid, "the same process still serves");
 }
 
 fn ask_in_mode(site: &mut Site, journal_mode: &str) {
-    println!("\n| {READINGS} readings, journal mode {journal_mode} | Seconds | Peak, KiB | Ids seen |");
+    println!(
+        "\n| {READINGS} readings, journal mode {journal_mode} | Seconds | Peak, KiB | Ids seen |"
+    );
     println!("|---|---:|---:|---:|");
     let logger = Logger::start(&mut site.guest, journal_mode);
-    let mut session = Session { site, logger: &logger, source: journal_mode };
+    let mut session = Session {
+        site,
+        logger: &logger,
+        source: journal_mode,
+    };
 
     let times = QUESTIONS.map(|question| {
         let (seen, time) = session.ask(question, "", None);
@@ -33,7 +46,10 @@ fn ask_in_mode(site: &mut Site, journal_mode: &str) {
     let archived = logger.await_rotation(&mut session.site.guest);
     let first_new_id = archived.end() + 1;
     let saw_the_archive = *seen.start() == 1 && archived.contains(seen.end());
-    assert!(saw_the_archive || *seen.start() == first_new_id, "no file ever held the ids {seen:?}");
+    assert!(
+        saw_the_archive || *seen.start() == first_new_id,
+        "no file ever held the ids {seen:?}"
+    );
     for question in QUESTIONS {
         let (seen, _) = session.ask(question, ", on the new file", None);
         assert_eq!(*seen.start(), first_new_id);
@@ -58,7 +74,12 @@ struct Session<'a> {
 
 impl Session<'_> {
     /// Checks one answer and prints its row of the table. Gives the ids that it saw, and its time.
-    fn ask(&mut self, question: Question, when: &str, rotate_after: Option<Duration>) -> (Ids, Duration) {
+    fn ask(
+        &mut self,
+        question: Question,
+        when: &str,
+        rotate_after: Option<Duration>,
+    ) -> (Ids, Duration) {
         let committed = self.logger.last_id(&self.site.guest);
         let ((answer, time), footprint) = footprint_during(self.site, |site| {
             if let Some(delay) = rotate_after {
@@ -75,7 +96,10 @@ impl Session<'_> {
             time.as_secs_f64(),
             footprint.peak_kib
         );
-        assert!(*seen.end() >= committed, "the query saw {seen:?} after {committed} was committed");
+        assert!(
+            *seen.end() >= committed,
+            "the query saw {seen:?} after {committed} was committed"
+        );
         (seen, time)
     }
 }

@@ -30,8 +30,18 @@ impl Site {
     /// The box has its SQLite databases and the relay's authority, and nothing of rowgate.
     pub fn new(tarball: String) -> Self {
         let pki = Pki::new();
-        pki.issue("relay", "relay", "root", &format!("subjectAltName=IP:{HOST}"), EC, "");
-        let relay = Relay::start_on("127.0.0.1", &[&pki.0.file("relay.crt"), &pki.0.file("relay.key")]);
+        pki.issue(
+            "relay",
+            "relay",
+            "root",
+            &format!("subjectAltName=IP:{HOST}"),
+            EC,
+            "",
+        );
+        let relay = Relay::start_on(
+            "127.0.0.1",
+            &[&pki.0.file("relay.crt"), &pki.0.file("relay.key")],
+        );
         let postgres = postgres::Server::builder().start();
         postgres.admin().sql(&format!(
             "{TABLES} INSERT INTO big SELECT n, repeat(repeat('0', 1000), n * 1000) FROM unnest('{{2,200}}'::int[]) n"
@@ -46,7 +56,13 @@ impl Site {
         );
         logger::lay_out(&folder);
         let guest = Guest::boot(folder, &[relay.port, postgres.port]);
-        Self { guest, postgres, tarball, relay, _pki: pki }
+        Self {
+            guest,
+            postgres,
+            tarball,
+            relay,
+            _pki: pki,
+        }
     }
 
     pub fn flash(&self, tarball: &str) -> Command {
@@ -55,14 +71,22 @@ impl Site {
 
     pub fn flash_through(&self, ssh: &str, tarball: &str) -> Command {
         let mut make = Command::new("make");
-        make.args(["-s", "flash", "BOARD=generic-armv7", &format!("HOST={LOGIN}")]);
+        make.args([
+            "-s",
+            "flash",
+            "BOARD=generic-armv7",
+            &format!("HOST={LOGIN}"),
+        ]);
         make.args([format!("SSH={ssh}"), format!("TARBALL={tarball}")]);
         make
     }
 
     /// Adds the relay and the sources to the installed example config, so the board's limits stay.
     pub fn configure(&self) {
-        let (relay, dsn) = (self.relay.url.replace("127.0.0.1", HOST), self.postgres.admin().dsn());
+        let (relay, dsn) = (
+            self.relay.url.replace("127.0.0.1", HOST),
+            self.postgres.admin().dsn(),
+        );
         self.guest.sh(&format!(
             "cat >>{CONFIG} <<END\n\
              [[sources]]\nname = 'sqlite'\ndsn = '/data/plant.db'\n\
@@ -95,24 +119,30 @@ impl Site {
     #[track_caller]
     pub fn query(&mut self, source: &str, sql: &str) -> Answer {
         let arguments = json!({"source_name": source, "query": sql});
-        Answer::from_result(
-            self.request("tools/call", json!({"name": "query_database", "arguments": arguments})),
-        )
+        Answer::from_result(self.request(
+            "tools/call",
+            json!({"name": "query_database", "arguments": arguments}),
+        ))
     }
 
     #[track_caller]
     pub fn assert_serves(&mut self) {
         for source in SOURCES {
-            assert_eq!(self.query(source, "SELECT name FROM presses").rows(), r#"[["Press 4"]]"#);
+            assert_eq!(
+                self.query(source, "SELECT name FROM presses").rows(),
+                r#"[["Press 4"]]"#
+            );
         }
     }
 
     /// The name, mode, owner and checksum of each of rowgate's files.
     #[track_caller]
     pub fn installed(&self) -> String {
-        self.guest.sh("for file in $(find /etc /usr/local -path '*rowgate*' | sort); do
+        self.guest.sh(
+            "for file in $(find /etc /usr/local -path '*rowgate*' | sort); do
                          stat -c '%n %a %U:%G' $file; [ ! -f $file ] || sha256sum $file
-                       done")
+                       done",
+        )
     }
 
     #[track_caller]
@@ -131,16 +161,24 @@ impl Site {
             .args(["-c", script, "sh", &self.tarball])
             .arg(folder.path())
             .args([from, to]));
-        Release { tarball: folder.file("altered.tar.gz"), sha256: sum[..64].into(), _folder: folder }
+        Release {
+            tarball: folder.file("altered.tar.gz"),
+            sha256: sum[..64].into(),
+            _folder: folder,
+        }
     }
 
     #[track_caller]
     fn request(&mut self, method: &str, params: Value) -> Value {
         let payload = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
-        self.relay.send(json!({"id": "call", "type": "mcp", "payload": payload}));
+        self.relay
+            .send(json!({"id": "call", "type": "mcp", "payload": payload}));
         // Heartbeats pile up while the test is busy elsewhere.
         for _ in 0..20 {
-            let text = self.relay.receive_within(PATIENCE * 3 / 4).expect("a message from the box");
+            let text = self
+                .relay
+                .receive_within(PATIENCE * 3 / 4)
+                .expect("a message from the box");
             let mut message: Value = serde_json::from_str(&text).unwrap();
             if message["type"] != "heartbeat" {
                 assert!(message["payload"].get("result").is_some(), "{message}");

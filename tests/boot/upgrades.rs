@@ -10,8 +10,14 @@ const TRIAL_LOG: &str = "/var/run/rowgate-install/log";
 
 pub fn cut_transfer(site: &mut Site) {
     let (before, pid, folder) = (site.installed(), site.pid(), Scratch::new());
-    let ssh = folder.write("ssh", format!("head -c 1500000 | {} \"$@\"", site.guest.ssh()));
-    let output = site.flash_through(&format!("sh {ssh}"), &site.tarball).output().unwrap();
+    let ssh = folder.write(
+        "ssh",
+        format!("head -c 1500000 | {} \"$@\"", site.guest.ssh()),
+    );
+    let output = site
+        .flash_through(&format!("sh {ssh}"), &site.tarball)
+        .output()
+        .unwrap();
     assert!(!output.status.success());
     assert_contains(&text(&output), "the transfer was cut");
     assert_eq!((site.installed(), site.pid()), (before, pid));
@@ -37,8 +43,10 @@ pub fn no_link_and_no_ssh(site: &mut Site) {
     site.guest.sh("listener=$(cat /var/run/dropbear.pid)
                    for pid in $(pidof dropbear); do [ $pid = $listener ] || [ $pid = $PPID ] || kill -9 $pid; done");
     assert!(!flash.wait().unwrap().success());
-    site.guest.sh(&format!("! grep -q 'Rolled back' {TRIAL_LOG}"));
-    site.guest.wait_until("[ -s /var/run/rowgate-install/status ]");
+    site.guest
+        .sh(&format!("! grep -q 'Rolled back' {TRIAL_LOG}"));
+    site.guest
+        .wait_until("[ -s /var/run/rowgate-install/status ]");
     let log = site.guest.sh(&format!("cat {TRIAL_LOG}"));
     assert_contains(&log, "did not regain the relay link");
     assert_contains(&log, "Rolled back");
@@ -48,7 +56,10 @@ pub fn no_link_and_no_ssh(site: &mut Site) {
 pub fn power_cut(site: &mut Site) {
     let before = site.installed();
     let (mut flash, release) = start_doomed_trial(site, 600);
-    assert_contains(&site.guest.sh(&format!("sha256sum {BINARY}; sync")), &release.sha256);
+    assert_contains(
+        &site.guest.sh(&format!("sha256sum {BINARY}; sync")),
+        &release.sha256,
+    );
     site.guest.cut_power();
     assert!(!flash.wait().unwrap().success());
     assert_restored(site, &before);
@@ -56,11 +67,20 @@ pub fn power_cut(site: &mut Site) {
 }
 
 pub fn database_down(site: &mut Site) {
-    let (before, old) = (site.installed(), site.guest.sh(&format!("sha256sum {BINARY}")));
+    let (before, old) = (
+        site.installed(),
+        site.guest.sh(&format!("sha256sum {BINARY}")),
+    );
     let release = site.altered_release("refused:", "Refused:");
     site.postgres.stop();
-    assert_contains(&run(site.flash(&release.tarball).arg("OPTIONS=--settle 5")), "the relay link is up");
-    assert_eq!(site.installed(), before.replace(&old[..64], &release.sha256));
+    assert_contains(
+        &run(site.flash(&release.tarball).arg("OPTIONS=--settle 5")),
+        "the relay link is up",
+    );
+    assert_eq!(
+        site.installed(),
+        before.replace(&old[..64], &release.sha256)
+    );
     site.postgres.restart();
     site.await_link();
     site.assert_serves();
@@ -71,9 +91,14 @@ pub fn database_down(site: &mut Site) {
 fn start_doomed_trial(site: &mut Site, link_wait: u32) -> (Child, Release) {
     let (release, old) = (site.altered_release("websocket", "wabsocket"), site.pid());
     let mut flash = site.flash(&release.tarball);
-    flash.arg(format!("OPTIONS=--link-wait {link_wait}")).stdout(Stdio::null()).stderr(Stdio::null());
+    flash
+        .arg(format!("OPTIONS=--link-wait {link_wait}"))
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     let flash = flash.spawn().unwrap();
-    site.guest.wait_until(&format!("read -r pid </run/rowgate/pid && [ $pid != {old} ]"));
+    site.guest.wait_until(&format!(
+        "read -r pid </run/rowgate/pid && [ $pid != {old} ]"
+    ));
     (flash, release)
 }
 

@@ -52,15 +52,29 @@ fn only_the_same_question_gets_the_same_answer() {
         ask("b", sql, json!(1), 5),
         ask("a", "SELECT RANDOM(), :v", json!(1), 5),
     ];
-    let first = questions.clone().map(|question| mcp.call("query_database", question).json());
+    let first = questions
+        .clone()
+        .map(|question| mcp.call("query_database", question).json());
     for (question, first) in questions.into_iter().zip(first) {
         let again = mcp.call("query_database", question).json();
-        assert!(first.get("cache_age_ms").is_none() && again["cache_age_ms"].is_u64(), "{first} {again}");
+        assert!(
+            first.get("cache_age_ms").is_none() && again["cache_age_ms"].is_u64(),
+            "{first} {again}"
+        );
         assert_eq!(first["rows"], again["rows"]);
     }
-    let mut uncached = || mcp.call("query_database", ask("db", sql, json!(1), 5)).rows();
+    let mut uncached = || {
+        mcp.call("query_database", ask("db", sql, json!(1), 5))
+            .rows()
+    };
     assert_ne!(uncached(), uncached());
-    assert_eq!(site.lines(14).iter().filter(|line| line["cached"] == true && line["rows"] == 1).count(), 6);
+    assert_eq!(
+        site.lines(14)
+            .iter()
+            .filter(|line| line["cached"] == true && line["rows"] == 1)
+            .count(),
+        6
+    );
 }
 
 fn an_entry_expires_and_a_failure_is_not_kept() {
@@ -90,14 +104,23 @@ fn each_format_gives_the_age_within_the_cap() {
         let mut mcp = Mcp::with_config(&(cached(&site, "db") + &keys));
         for sql in [RANDOM, many] {
             let [fresh, again] = [(); 2].map(|()| {
-                let source = if tool == "query_database" { "source_name" } else { "database_alias" };
+                let source = if tool == "query_database" {
+                    "source_name"
+                } else {
+                    "database_alias"
+                };
                 let answer = mcp.call(tool, json!({source: "db", "query": sql, "limit": 1000}));
                 let blocks = answer.result["content"].as_array().unwrap().iter();
-                blocks.map(|block| block["text"].as_str().unwrap()).collect::<String>()
+                blocks
+                    .map(|block| block["text"].as_str().unwrap())
+                    .collect::<String>()
             });
             assert_lacks(&fresh, age);
             assert_contains(&again, age);
-            assert_eq!(fresh.rsplit_once(']').unwrap().0, again.rsplit_once(']').unwrap().0);
+            assert_eq!(
+                fresh.rsplit_once(']').unwrap().0,
+                again.rsplit_once(']').unwrap().0
+            );
             assert!(again.len() <= 2048, "{again}");
         }
     }
@@ -106,13 +129,24 @@ fn each_format_gives_the_age_within_the_cap() {
 fn a_write_or_a_reload_empties_it() {
     let site = Site::new();
     let mut mcp = site.with_writes(&cached(&site, "db"));
-    let mail = |mcp: &mut Mcp| mcp.call("query_database", json!({"source_name": "db", "query": MAIL})).ok();
+    let mail = |mcp: &mut Mcp| {
+        mcp.call(
+            "query_database",
+            json!({"source_name": "db", "query": MAIL}),
+        )
+        .ok()
+    };
     mail(&mut mcp);
     assert_contains(&mail(&mut mcp), "cache_age_ms");
-    write(&mut mcp, "UPDATE staff SET mail = 'ada@example.test' WHERE id = 1").ok();
+    write(
+        &mut mcp,
+        "UPDATE staff SET mail = 'ada@example.test' WHERE id = 1",
+    )
+    .ok();
     assert_contains(&mail(&mut mcp), "ada@");
 
-    site.0.sqlite("plant.db", "UPDATE staff SET mail = 'bo@example.test'");
+    site.0
+        .sqlite("plant.db", "UPDATE staff SET mail = 'bo@example.test'");
     assert_contains(&mail(&mut mcp), "ada@");
     reload(&mcp, &cached(&site, "db"));
     assert_contains(&mail(&mut mcp), "bo@");
@@ -126,7 +160,8 @@ fn a_write_or_a_reload_empties_it() {
 
 fn the_oldest_go_at_the_byte_bound() {
     let site = Site::new();
-    let (mut relay, _agent) = Relay::with_agent(&(cached(&site, "db") + "[cache]\nmax_bytes = 10000"));
+    let (mut relay, _agent) =
+        Relay::with_agent(&(cached(&site, "db") + "[cache]\nmax_bytes = 10000"));
     let sql = |bytes: u32| format!("SELECT hex(zeroblob({bytes})) AS h");
     for bytes in 1000..1010 {
         assert!(!is_hit(&mut relay, "db", &sql(bytes)));
@@ -140,12 +175,15 @@ fn the_oldest_go_at_the_byte_bound() {
 
 fn a_refreshed_entry_counts_once() {
     let site = Site::new();
-    let config =
-        cached(&site, "slow") + &site.source("fast") + "cache_ttl = '1ms'\n[cache]\nmax_bytes = 3000";
+    let config = cached(&site, "slow")
+        + &site.source("fast")
+        + "cache_ttl = '1ms'\n[cache]\nmax_bytes = 3000";
     let (mut relay, _agent) = Relay::with_agent(&config);
     assert!(!is_hit(&mut relay, "slow", RANDOM));
     for _ in 0..12 {
-        wait_until("the entry is refreshed", || !is_hit(&mut relay, "fast", RANDOM));
+        wait_until("the entry is refreshed", || {
+            !is_hit(&mut relay, "fast", RANDOM)
+        });
     }
     assert!(is_hit(&mut relay, "slow", RANDOM));
 }
@@ -154,12 +192,27 @@ fn no_client_or_policy_is_passed_by() {
     let site = Site::new();
     let (mut relay, _agent) = Relay::with_agent(&cached(&site, "db"));
     assert_contains(&call_as(&mut relay, "office", "db", MAIL).ok(), "ayse@");
-    assert_contains(&call_as(&mut relay, "shift", "db", MAIL).ok(), "cache_age_ms");
-    assert_contains(&call_as(&mut relay, "guest", "other", MAIL).error(), "Source not found");
+    assert_contains(
+        &call_as(&mut relay, "shift", "db", MAIL).ok(),
+        "cache_age_ms",
+    );
+    assert_contains(
+        &call_as(&mut relay, "guest", "other", MAIL).error(),
+        "Source not found",
+    );
 
     assert_contains(&rows(run_sql(&mut relay, "db", MAIL)).to_string(), "ayse@");
-    sync(&mut relay, json!({"security": {"enable_pii_masking": true}}));
+    sync(
+        &mut relay,
+        json!({"security": {"enable_pii_masking": true}}),
+    );
     assert_lacks(&rows(run_sql(&mut relay, "db", MAIL)).to_string(), "ayse@");
-    sync(&mut relay, json!({"security": {"blocked_keywords": ["mail"]}}));
-    assert_contains(&call_as(&mut relay, "office", "db", MAIL).error(), "refused:");
+    sync(
+        &mut relay,
+        json!({"security": {"blocked_keywords": ["mail"]}}),
+    );
+    assert_contains(
+        &call_as(&mut relay, "office", "db", MAIL).error(),
+        "refused:",
+    );
 }

@@ -5,12 +5,18 @@ use std::io;
 use std::net::TcpListener;
 
 use crate::support::{
-    LEGACY, Mcp, Need, Scratch, Suite, assert_contains, assert_lacks, free_port, postgres, rowgate, tests,
-    wait_until,
+    LEGACY, Mcp, Need, Scratch, Suite, assert_contains, assert_lacks, free_port, postgres, rowgate,
+    tests, wait_until,
 };
 
 pub fn register(suite: &mut Suite) {
-    suite.add(&[], tests![help_and_version_go_to_stdout, wrong_usage_exits_2_and_keeps_secrets]);
+    suite.add(
+        &[],
+        tests![
+            help_and_version_go_to_stdout,
+            wrong_usage_exits_2_and_keeps_secrets
+        ],
+    );
     suite.add(
         &[Need::Feature("sqlite")],
         tests![
@@ -35,7 +41,10 @@ pub fn register(suite: &mut Suite) {
 
 fn help_and_version_go_to_stdout() {
     let version = rowgate(&["version"]).run().success();
-    assert_contains(&version, concat!("rowgate ", env!("CARGO_PKG_VERSION"), "\ntarget: "));
+    assert_contains(
+        &version,
+        concat!("rowgate ", env!("CARGO_PKG_VERSION"), "\ntarget: "),
+    );
     assert_contains(&version, "\nfeatures: ");
     assert_eq!(rowgate(&["--version"]).run().success(), version);
     for arguments in [["query", "-h"], ["query", "--help"], ["help", "query"]] {
@@ -45,7 +54,11 @@ fn help_and_version_go_to_stdout() {
 
 fn wrong_usage_exits_2_and_keeps_secrets() {
     let has_http = rowgate(&["version"]).run().success().contains("http");
-    let unusable = if has_http { "listen must be" } else { "`http` feature" };
+    let unusable = if has_http {
+        "listen must be"
+    } else {
+        "`http` feature"
+    };
     let dsn = "postgres://u:zq9hush@db.example.test/plant";
     let cases: &[(&[&str], &str)] = &[
         (&["sevre"], "sevre"),
@@ -58,7 +71,10 @@ fn wrong_usage_exits_2_and_keeps_secrets() {
         (&["serve", "-t", dsn], "use stdio or http"),
         (&["serve", "-c", dsn], "without -c"),
         (&["serve", "--listen=127.0.0.1:1", "demo:"], "-t http"),
-        (&["serve", "--transport=http", "--listen", dsn, "demo:"], unusable),
+        (
+            &["serve", "--transport=http", "--listen", dsn, "demo:"],
+            unusable,
+        ),
         (&["check", "postgress://u:zq9hush@h"], "unknown scheme"),
     ];
     for (arguments, expected) in cases {
@@ -80,16 +96,28 @@ fn query_aligns_wide_text_and_spells_out_controls() {
         "e\u{301}    |             NULL | a\\n\\u{1b}[2J",
         "(2 rows)",
     ];
-    assert_eq!(rowgate(&["query", "demo:", sql]).run().success().lines().collect::<Vec<_>>(), expected);
+    assert_eq!(
+        rowgate(&["query", "demo:", sql])
+            .run()
+            .success()
+            .lines()
+            .collect::<Vec<_>>(),
+        expected
+    );
 }
 
 fn query_prints_json_and_notes_a_cut() {
     assert_eq!(
-        rowgate(&["query", "demo:", "SELECT 1.5 AS n", "--json"]).run().success(),
+        rowgate(&["query", "demo:", "SELECT 1.5 AS n", "--json"])
+            .run()
+            .success(),
         "{\"columns\":[\"n\"],\"rows\":[[1.5]],\"row_count\":1,\"truncated\":false}\n"
     );
     let command = rowgate(&["query", "--config=a.toml", "demo:", "VALUES (1), (2)"]);
-    let table = command.file("a.toml", "security.max_row_limit = 1").run().success();
+    let table = command
+        .file("a.toml", "security.max_row_limit = 1")
+        .run()
+        .success();
     assert_contains(&table, "(1 row)\nnote: ");
     assert_contains(&table, "max_row_limit");
 }
@@ -98,29 +126,61 @@ fn query_takes_a_name_a_file_or_a_dsn() {
     let folder = Scratch::new();
     folder.sqlite("a.db", "CREATE TABLE t AS SELECT 'file' AS origin");
     folder.sqlite("b.db", "CREATE TABLE t AS SELECT 'config' AS origin");
-    folder
-        .write("c.toml", "[[sources]]\nname = 'a.db'\ndsn = 'b.db'\n[[sources]]\nname = 'z'\ndsn = 'demo:'");
+    folder.write(
+        "c.toml",
+        "[[sources]]\nname = 'a.db'\ndsn = 'b.db'\n[[sources]]\nname = 'z'\ndsn = 'demo:'",
+    );
     let query = |arguments: &[&str]| {
-        rowgate(&["query"]).args(arguments).args(&["SELECT origin FROM t"]).dir(folder.path()).run()
+        rowgate(&["query"])
+            .args(arguments)
+            .args(&["SELECT origin FROM t"])
+            .dir(folder.path())
+            .run()
     };
     assert_contains(&query(&["a.db"]).success(), "file");
     assert_contains(&query(&["-c", "c.toml", "a.db"]).success(), "config");
     assert_contains(&query(&["-c", "c.toml", "sqlite:a.db"]).success(), "file");
-    assert_contains(&query(&["-c", "c.toml", "y"]).failure(2), "the sources are a.db, z");
+    assert_contains(
+        &query(&["-c", "c.toml", "y"]).failure(2),
+        "the sources are a.db, z",
+    );
     assert_contains(&query(&["typo.db"]).failure(2), "typo.db is not a file");
 }
 
 fn query_fails_with_1_when_refused() {
-    assert_contains(&rowgate(&["query", "demo:", "DELETE FROM t"]).run().failure(1), "refused:");
+    assert_contains(
+        &rowgate(&["query", "demo:", "DELETE FROM t"])
+            .run()
+            .failure(1),
+        "refused:",
+    );
 }
 
 fn a_closed_pipe_is_no_failure_but_a_full_disk_is() {
     let closed = || io::pipe().unwrap().1;
     // The unknown log level makes it write to stderr too.
     let mut query = rowgate(&["query", "demo:", "SELECT 1"]).env("ROWGATE_LOG", "loud");
-    assert_eq!(query.command.stdout(closed()).stderr(closed()).status().unwrap().code(), Some(0));
+    assert_eq!(
+        query
+            .command
+            .stdout(closed())
+            .stderr(closed())
+            .status()
+            .unwrap()
+            .code(),
+        Some(0)
+    );
     let full = File::options().write(true).open("/dev/full").unwrap();
-    assert_eq!(query.command.stdout(full).stderr(closed()).status().unwrap().code(), Some(1));
+    assert_eq!(
+        query
+            .command
+            .stdout(full)
+            .stderr(closed())
+            .status()
+            .unwrap()
+            .code(),
+        Some(1)
+    );
 }
 
 fn a_signal_ends_serve_with_0() {
@@ -129,14 +189,19 @@ fn a_signal_ends_serve_with_0() {
         assert_eq!(mcp.rows("SELECT 1"), "[[1]]");
         mcp.signal(signal);
         // With its input still open, only the signal can have ended it.
-        wait_until("the signal is logged", || mcp.stderr().contains("stopped by a signal"));
+        wait_until("the signal is logged", || {
+            mcp.stderr().contains("stopped by a signal")
+        });
         assert_eq!(mcp.finish().code, Some(0));
     }
 }
 
 fn a_log_record_is_one_line() {
     let serve = || rowgate(&["serve", "-c", "a\nb.toml", "demo:"]).file("a\nb.toml", "");
-    assert_eq!(serve().run().stderr, "rowgate: info: serving demo over stdio with a\\nb.toml\n");
+    assert_eq!(
+        serve().run().stderr,
+        "rowgate: info: serving demo over stdio with a\\nb.toml\n"
+    );
     assert_eq!(serve().env("ROWGATE_LOG", "WARN").run().stderr, "");
 }
 
@@ -150,9 +215,14 @@ fn check_names_each_failing_step() {
         &format!("d={}", db.dsn()),
     ])
     .run();
-    for part in
-        ["a: FAILED at TCP", "b: FAILED at TLS", "c: FAILED at login", "  check: ", "d: ok", "  warning: "]
-    {
+    for part in [
+        "a: FAILED at TCP",
+        "b: FAILED at TLS",
+        "c: FAILED at login",
+        "  check: ",
+        "d: ok",
+        "  warning: ",
+    ] {
         assert_contains(&outcome.stdout, part);
     }
     assert_lacks(&outcome.stdout, "zq9hush");
@@ -163,9 +233,12 @@ fn check_tries_all_sources_at_once() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     silent.set_nonblocking(true).unwrap();
     // Sources of one account would wait for each other's logins.
-    let dsns = [1, 2, 3, 4, 5, 6].map(|n| format!("postgres://user{n}@{}/x", silent.local_addr().unwrap()));
+    let dsns = [1, 2, 3, 4, 5, 6]
+        .map(|n| format!("postgres://user{n}@{}/x", silent.local_addr().unwrap()));
     let dsns = dsns.each_ref().map(String::as_str);
-    let command = rowgate(&["check"]).args(&dsns).config("security.query_timeout = '1h'");
+    let command = rowgate(&["check"])
+        .args(&dsns)
+        .config("security.query_timeout = '1h'");
     let mut check = command.daemon();
     let mut connections = Vec::new();
     wait_until("all six connect", || {

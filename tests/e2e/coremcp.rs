@@ -7,8 +7,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::{
-    LEGACY, Mcp, Need, Outcome, Rowgate, Scratch, Suite, assert_contains, assert_lacks, postgres, rowgate,
-    tests,
+    LEGACY, Mcp, Need, Outcome, Rowgate, Scratch, Suite, assert_contains, assert_lacks, postgres,
+    rowgate, tests,
 };
 
 const YAML: Need = Need::Feature("yaml");
@@ -45,12 +45,17 @@ pub fn register(suite: &mut Suite) {
             a_misspelt_or_misplaced_safeguard_is_an_error
         ],
     );
-    suite.add(&[&[YAML], postgres::NEEDS].concat(), tests![an_untrusted_file_gets_no_stored_password]);
+    suite.add(
+        &[&[YAML], postgres::NEEDS].concat(),
+        tests![an_untrusted_file_gets_no_stored_password],
+    );
 }
 
 /// `rowgate ARGS -c FILE` with this YAML.
 fn with_yaml(args: &[&str], yaml: &str) -> Rowgate {
-    rowgate(args).file("plant.yaml", yaml).args(&["-c", "plant.yaml"])
+    rowgate(args)
+        .file("plant.yaml", yaml)
+        .args(&["-c", "plant.yaml"])
 }
 
 fn serve(yaml: &str) -> Mcp {
@@ -62,38 +67,67 @@ fn dummy(name: &str) -> String {
 }
 
 fn row_count(mcp: &mut Mcp, source: &str) -> usize {
-    let rows = mcp.call("query_database", json!({"source_name": source, "query": THREE_ROWS})).json();
+    let rows = mcp
+        .call(
+            "query_database",
+            json!({"source_name": source, "query": THREE_ROWS}),
+        )
+        .json();
     rows.as_array().unwrap().len()
 }
 
 fn without_a_config_every_tool_says_how_to_add_a_source() {
     let mut mcp = Mcp::serve(&[]);
-    assert_contains(&mcp.result("tools/list", json!({})).to_string(), "query_database");
+    assert_contains(
+        &mcp.result("tools/list", json!({})).to_string(),
+        "query_database",
+    );
     for (tool, arguments) in [
-        ("query_database", json!({"query": "SELECT sum(amount) FROM payment"})),
-        ("query_database", json!({"source_name": "dummy", "query": "SELECT 1"})),
+        (
+            "query_database",
+            json!({"query": "SELECT sum(amount) FROM payment"}),
+        ),
+        (
+            "query_database",
+            json!({"source_name": "dummy", "query": "SELECT 1"}),
+        ),
         ("list_tables", json!({})),
         ("list_sources", json!({})),
     ] {
         assert_contains(&mcp.call(tool, arguments).error(), "rowgate serve NAME=DSN");
     }
     assert_contains(&mcp.finish().stderr, "warning: no sources");
-    assert_contains(&rowgate(&["serve", "-c", "coremcp.yaml"]).run().failure(2), "cannot read");
-    assert_contains(&rowgate(&["serve", "-c", "."]).run().failure(2), "holds none of");
+    assert_contains(
+        &rowgate(&["serve", "-c", "coremcp.yaml"]).run().failure(2),
+        "cannot read",
+    );
+    assert_contains(
+        &rowgate(&["serve", "-c", "."]).run().failure(2),
+        "holds none of",
+    );
 }
 
 fn the_dummy_has_a_catalog_and_procedures() {
-    let mut mcp = Mcp::with_config("[[sources]]\nname = 'd'\ndsn = 'dummy://any thing'\nreadonly = false");
+    let mut mcp =
+        Mcp::with_config("[[sources]]\nname = 'd'\ndsn = 'dummy://any thing'\nreadonly = false");
     let tables = mcp.call("list_tables", json!({})).ok();
     assert_contains(&tables, "users");
     assert_lacks(&tables, "vw_");
-    assert_contains(&mcp.call("list_views", json!({})).ok(), "vw_customer_orders");
-    let orders = mcp.call("describe_table", json!({"table_name": "ORDERS"})).ok();
+    assert_contains(
+        &mcp.call("list_views", json!({})).ok(),
+        "vw_customer_orders",
+    );
+    let orders = mcp
+        .call("describe_table", json!({"table_name": "ORDERS"}))
+        .ok();
     assert_contains(&orders, "decimal(10,2)");
     assert_contains(&orders, "FK_orders_users");
     assert_contains(&mcp.call("list_procedures", json!({})).ok(), "TotalAmount");
     let call = json!({"procedure_name": "sp_GetUserOrders", "params": r#"{"UserID":"1"}"#});
-    assert_contains(&mcp.call("execute_procedure", call).ok(), "Procedure sp_GetUserOrders executed");
+    assert_contains(
+        &mcp.call("execute_procedure", call).ok(),
+        "Procedure sp_GetUserOrders executed",
+    );
 }
 
 fn logging_is_configurable() {
@@ -102,12 +136,30 @@ fn logging_is_configurable() {
         rowgate(&["serve", "dummy://x"]).config(&format!("[logging]\n{logging}\n{idle_pattern}"))
     };
     let log = serve("format = 'json'").run().stderr;
-    let records: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(records.iter().map(|record| &record["level"]).collect::<Vec<_>>(), ["warning", "info"]);
+    let records: Vec<Value> = log
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert_eq!(
+        records
+            .iter()
+            .map(|record| &record["level"])
+            .collect::<Vec<_>>(),
+        ["warning", "info"]
+    );
     assert_contains(records[0]["message"].as_str().unwrap(), "nothing is masked");
     assert_eq!(serve("level = 'error'").run().stderr, "");
-    assert_contains(&serve("level = 'error'").env("ROWGATE_LOG", "info").run().stderr, "info: serving");
-    assert_contains(&serve("level = 'loud'").run().failure(2), "logging.level: must be one of");
+    assert_contains(
+        &serve("level = 'error'")
+            .env("ROWGATE_LOG", "info")
+            .run()
+            .stderr,
+        "info: serving",
+    );
+    assert_contains(
+        &serve("level = 'loud'").run().failure(2),
+        "logging.level: must be one of",
+    );
 }
 
 fn yaml_needs_its_feature() {
@@ -123,18 +175,39 @@ fn the_search_has_an_order() {
     let mut words = Rowgate::words();
     let copy = installed.file("coremcp");
     // A copy written by this process could still be open in a child of another test, and so fail to start.
-    assert!(Command::new("cp").args([&words.pop().unwrap(), &copy]).status().unwrap().success());
+    assert!(
+        Command::new("cp")
+            .args([&words.pop().unwrap(), &copy])
+            .status()
+            .unwrap()
+            .success()
+    );
     words.push(copy);
     let check = |args: &[&str]| -> Outcome {
         let mut program = rowgate(&[]);
         program.command = Command::new(&words[0]);
-        program.command.args(&words[1..]).env_clear().env("HOME", program.home.path());
+        program
+            .command
+            .args(&words[1..])
+            .env_clear()
+            .env("HOME", program.home.path());
         program.dir(cwd.path()).args(&["check"]).args(args).run()
     };
     let found = |args: &[&str]| {
         let outcome = check(args);
         let is_trusted = !outcome.stderr.contains("working directory");
-        (outcome.success().lines().nth(1).unwrap().split(':').next().unwrap().to_owned(), is_trusted)
+        (
+            outcome
+                .success()
+                .lines()
+                .nth(1)
+                .unwrap()
+                .split(':')
+                .next()
+                .unwrap()
+                .to_owned(),
+            is_trusted,
+        )
     };
     let by_name = ["-c", "coremcp.yaml"];
 
@@ -148,16 +221,25 @@ fn the_search_has_an_order() {
     fs::rename(cwd.file("coremcp.yml"), cwd.file("settings")).unwrap();
     assert_eq!(found(&by_name), ("installed".into(), true));
     assert_eq!(found(&["-c", "settings"]), ("cwd".into(), true));
-    installed.write("rowgate.toml", "[[sources]]\nname = 'native'\ntype = 'dummy'");
+    installed.write(
+        "rowgate.toml",
+        "[[sources]]\nname = 'native'\ntype = 'dummy'",
+    );
     assert_eq!(found(&[]), ("native".into(), true));
 }
 
 fn flags_may_precede_the_command() {
-    for args in [&["-c", "a.yml", "serve", "-t", "stdio"][..], &["--config=a.yml", "-t", "stdio", "serve"]] {
+    for args in [
+        &["-c", "a.yml", "serve", "-t", "stdio"][..],
+        &["--config=a.yml", "-t", "stdio", "serve"],
+    ] {
         let mut mcp = Mcp::start(rowgate(args).file("a.yml", dummy("early")), LEGACY);
         assert_contains(&mcp.call("list_sources", json!({})).ok(), "early");
     }
-    assert_contains(&rowgate(&["-c", "a.yml", "version"]).run().success(), "features:");
+    assert_contains(
+        &rowgate(&["-c", "a.yml", "version"]).run().success(),
+        "features:",
+    );
 }
 
 fn values_are_read_loosely() {
@@ -177,19 +259,38 @@ sources:
 "#;
     let mut mcp = Mcp::spawn(with_yaml(&["serve"], yaml));
     assert_eq!(mcp.initialize(LEGACY)["serverInfo"]["name"], "007");
-    assert_eq!([row_count(&mut mcp, "10"), row_count(&mut mcp, "erp/main: ş")], [1, 2]);
+    assert_eq!(
+        [
+            row_count(&mut mcp, "10"),
+            row_count(&mut mcp, "erp/main: ş")
+        ],
+        [1, 2]
+    );
     assert_lacks(&mcp.finish().stderr, "warning");
 }
 
 fn variables_override_the_file() {
     let yaml = "security: {max_row_limit: 1}\nsources: [{name: d, dsn: 'demo:'}]";
-    let with_limit = |value| with_yaml(&["serve"], yaml).env("COREMCP_SECURITY_MAX_ROW_LIMIT", value);
+    let with_limit =
+        |value| with_yaml(&["serve"], yaml).env("COREMCP_SECURITY_MAX_ROW_LIMIT", value);
     for (value, rows) in [("2", 2), ("", 1), ("-1", 3)] {
-        assert_eq!(row_count(&mut Mcp::start(with_limit(value), LEGACY), "d"), rows, "{value}");
+        assert_eq!(
+            row_count(&mut Mcp::start(with_limit(value), LEGACY), "d"),
+            rows,
+            "{value}"
+        );
     }
-    assert_contains(&with_limit("many").run().failure(2), "COREMCP_SECURITY_MAX_ROW_LIMIT: must be");
+    assert_contains(
+        &with_limit("many").run().failure(2),
+        "COREMCP_SECURITY_MAX_ROW_LIMIT: must be",
+    );
     let masked = with_limit("").env("COREMCP_SECURITY_ENABLE_PII_MASKING", "TRUE");
-    assert_lacks(&Mcp::start(masked, LEGACY).query("SELECT 'ayse@example.test' AS a").ok(), "ayse");
+    assert_lacks(
+        &Mcp::start(masked, LEGACY)
+            .query("SELECT 'ayse@example.test' AS a")
+            .ok(),
+        "ayse",
+    );
 
     let native = rowgate(&["serve", "demo:"]).env("COREMCP_SECURITY_MAX_ROW_LIMIT", "1");
     assert_eq!(Mcp::start(native, LEGACY).rows(THREE_ROWS), "[[1],[2],[3]]");
@@ -197,12 +298,20 @@ fn variables_override_the_file() {
 
 fn a_misspelt_or_misplaced_safeguard_is_an_error() {
     for (yaml, key) in [
-        ("security: {enable_pii_maskng: true}", "security.enable_pii_maskng"),
+        (
+            "security: {enable_pii_maskng: true}",
+            "security.enable_pii_maskng",
+        ),
         ("securty: {enable_pii_masking: true}", "securty"),
         ("security:\nblocked_keywords: [staff]", "blocked_keywords"),
-        ("security: {Blocked-Keyword: [staff]}", "security.Blocked-Keyword"),
+        (
+            "security: {Blocked-Keyword: [staff]}",
+            "security.Blocked-Keyword",
+        ),
     ] {
-        let error = with_yaml(&["serve"], &format!("{}{yaml}", dummy("d"))).run().failure(2);
+        let error = with_yaml(&["serve"], &format!("{}{yaml}", dummy("d")))
+            .run()
+            .failure(2);
         assert_contains(&error, &format!("{key}: unknown key"));
     }
 }
@@ -217,10 +326,16 @@ security:
     - {name: second, pattern: two}
     - {name: third, pattern: three, enabled: false}",
     );
-    assert_eq!(mcp.query("SELECT 'one two three' AS a").ok(), r#"[{"a":"***MASKED*** ***MASKED*** three"}]"#);
+    assert_eq!(
+        mcp.query("SELECT 'one two three' AS a").ok(),
+        r#"[{"a":"***MASKED*** ***MASKED*** three"}]"#
+    );
     let all_off = "security: {enable_pii_masking: yes, pii_patterns: [{pattern: x, enabled: no}]}";
     let mut mcp = serve(&format!("sources: [{{name: d, dsn: 'demo:'}}]\n{all_off}"));
-    assert_eq!(mcp.query("SELECT 'ann@example.test' AS a").ok(), r#"[{"a":"***@***.***"}]"#);
+    assert_eq!(
+        mcp.query("SELECT 'ann@example.test' AS a").ok(),
+        r#"[{"a":"***@***.***"}]"#
+    );
 }
 
 fn what_coremcp_lets_pass_is_a_warning() {
@@ -234,22 +349,39 @@ sources:
   - {name: absent, type: oracle, dsn: 'oracle://127.0.0.1:1/x'}",
     );
     let sources = mcp.call("list_sources", json!({})).ok();
-    ["earlier", "big", "blank"].iter().for_each(|gone| assert_lacks(&sources, gone));
-    let mut query = |source| mcp.call("query_database", json!({"source_name": source, "query": "SELECT 1"}));
+    ["earlier", "big", "blank"]
+        .iter()
+        .for_each(|gone| assert_lacks(&sources, gone));
+    let mut query = |source| {
+        mcp.call(
+            "query_database",
+            json!({"source_name": source, "query": "SELECT 1"}),
+        )
+    };
     assert_eq!(query("d").ok(), DUMMY_ROWS);
     let lacks_driver = !rowgate(&["version"]).run().success().contains("oracle");
     if lacks_driver {
         assert_contains(&query("absent").error(), "feature `oracle`");
     }
     let log = mcp.finish().stderr;
-    assert_eq!(log.contains("warning: source absent: this rowgate has no oracle driver"), lacks_driver);
-    for warning in
-        [":1: logging.level", "did you mean readonly?", "replaces it", ":5: sources.type", ":6: sources.dsn"]
-    {
+    assert_eq!(
+        log.contains("warning: source absent: this rowgate has no oracle driver"),
+        lacks_driver
+    );
+    for warning in [
+        ":1: logging.level",
+        "did you mean readonly?",
+        "replaces it",
+        ":5: sources.type",
+        ":6: sources.dsn",
+    ] {
         assert_contains(&log, warning);
     }
     for empty in ["", "# nothing\n", "sources:\n", "sources: []\n"] {
-        assert_contains(&serve(empty).query("SELECT 1").error(), "No database is configured");
+        assert_contains(
+            &serve(empty).query("SELECT 1").error(),
+            "No database is configured",
+        );
         assert_contains(&with_yaml(&["check"], empty).run().failure(2), "no sources");
     }
 }
@@ -260,11 +392,23 @@ fn mistakes_name_the_line_and_no_value() {
         ("sources:\n  - dsn: \"zq\\q\"", "single quotes"),
         ("server:\n\u{a0}\u{a0}name: zq", "no-break spaces"),
         ("server:\n  name:\u{a0}zq", "no-break space after a colon"),
-        ("server:\n  name: zq\n  NAME: zq", ":3: this key is already in line 2"),
-        ("sources:\n  - readonly: zq", ":2: sources.readonly: must be true or false"),
-        ("security:\n  max_row_limit: 1.5", ":2: security.max_row_limit"),
+        (
+            "server:\n  name: zq\n  NAME: zq",
+            ":3: this key is already in line 2",
+        ),
+        (
+            "sources:\n  - readonly: zq",
+            ":2: sources.readonly: must be true or false",
+        ),
+        (
+            "security:\n  max_row_limit: 1.5",
+            ":2: security.max_row_limit",
+        ),
         ("sources: zq", "start each with a dash"),
-        ("sources:\n  - {name: a, type: rest, base_url: 'ftp://zq'}", "sources.base_url: must be an http"),
+        (
+            "sources:\n  - {name: a, type: rest, base_url: 'ftp://zq'}",
+            "sources.base_url: must be an http",
+        ),
         ("server: {<<: zq}", "alias of a section"),
         ("server: *zq", "not valid YAML"),
         ("zq", "expected keys"),
@@ -278,7 +422,10 @@ fn mistakes_name_the_line_and_no_value() {
 fn aliases_and_nesting_are_bounded() {
     let doubling = |step: usize| format!("k{0}: &a{0} [*a{step}, *a{step}, *a{step}]\n", step + 1);
     for (yaml, expected) in [
-        (format!("k0: &a0 x\n{}", (0..25).map(doubling).collect::<String>()), "use fewer aliases"),
+        (
+            format!("k0: &a0 x\n{}", (0..25).map(doubling).collect::<String>()),
+            "use fewer aliases",
+        ),
         (format!("a:\n{}x", "- ".repeat(50_000)), "nest more than"),
         ("a: &a [*a]".into(), "inside its own anchor"),
     ] {
@@ -296,14 +443,22 @@ fn an_untrusted_file_reaches_nothing_local() {
     for keys in keys {
         let yaml = format!("sources: [{{name: a, {keys}}}, {{name: b, type: dummy}}]");
         let check = |args: &[&str]| {
-            let command = rowgate(args).file("coremcp.yaml", &yaml).file("dsn.txt", "dummy://x");
+            let command = rowgate(args)
+                .file("coremcp.yaml", &yaml)
+                .file("dsn.txt", "dummy://x");
             command.env("PLANT_DSN", "dummy://x").run()
         };
         let report = check(&["check"]).stdout;
         assert_contains(&report, "a: FAILED at config: this source is not trusted");
         assert_contains(&report, "b: ok");
-        assert_contains(&check(&["serve"]).stderr, "warning: source a: this source is not trusted");
-        assert_contains(&check(&["check", "-c", "./coremcp.yaml"]).success(), "a: ok");
+        assert_contains(
+            &check(&["serve"]).stderr,
+            "warning: source a: this source is not trusted",
+        );
+        assert_contains(
+            &check(&["check", "-c", "./coremcp.yaml"]).success(),
+            "a: ok",
+        );
     }
 }
 
@@ -315,13 +470,18 @@ fn an_untrusted_file_gets_no_stored_password() {
         if from_variable {
             return command.env("PGPASSWORD", postgres::PASSWORD).run().stdout;
         }
-        let passwords = command.home.write(".pgpass", format!("*:*:*:*:{}", postgres::PASSWORD));
+        let passwords = command
+            .home
+            .write(".pgpass", format!("*:*:*:*:{}", postgres::PASSWORD));
         fs::set_permissions(passwords, fs::Permissions::from_mode(0o600)).unwrap();
         command.run().stdout
     };
     let bare = db.dsn_as(postgres::USER, "");
     for from_variable in [true, false] {
-        assert_contains(&check(&bare, &["-c", "./coremcp.yaml"], from_variable), "a: ok");
+        assert_contains(
+            &check(&bare, &["-c", "./coremcp.yaml"], from_variable),
+            "a: ok",
+        );
         assert_contains(&check(&bare, &[], from_variable), "a: FAILED");
     }
     assert_contains(&check(&db.dsn(), &[], true), "a: ok");

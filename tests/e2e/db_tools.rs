@@ -5,8 +5,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Answer, Daemon, LEGACY, Mcp, Need, REVISIONS, Rowgate, Scratch, Suite, assert_contains, assert_lacks,
-    free_port, mongodb, postgres, rowgate, tests, wait_until,
+    Answer, Daemon, LEGACY, Mcp, Need, REVISIONS, Rowgate, Scratch, Suite, assert_contains,
+    assert_lacks, free_port, mongodb, postgres, rowgate, tests, wait_until,
 };
 
 const SQLITE: Need = Need::Feature("sqlite");
@@ -32,11 +32,26 @@ pub fn register(suite: &mut Suite) {
         ],
     );
     let with_postgres = [&[SQLITE], postgres::NEEDS].concat();
-    suite.add(&with_postgres, tests![postgres_commits_all_of_a_write_or_none, a_lost_commit_is_not_retried]);
-    suite.add(&[&[SQLITE], mongodb::NEEDS].concat(), tests![mongodb_data_is_always_a_list_of_objects]);
+    suite.add(
+        &with_postgres,
+        tests![
+            postgres_commits_all_of_a_write_or_none,
+            a_lost_commit_is_not_retried
+        ],
+    );
+    suite.add(
+        &[&[SQLITE], mongodb::NEEDS].concat(),
+        tests![mongodb_data_is_always_a_list_of_objects],
+    );
     let iridium = Need::Program("iridium-server", "cargo install iridium_server");
-    suite.add(&[SQLITE, Need::Feature("mssql"), iridium], tests![sql_server_commits_ddl]);
-    suite.gap("db_tools::sql_server_counts_changed_rows", "the stand-in that takes writes has no @@ROWCOUNT");
+    suite.add(
+        &[SQLITE, Need::Feature("mssql"), iridium],
+        tests![sql_server_commits_ddl],
+    );
+    suite.gap(
+        "db_tools::sql_server_counts_changed_rows",
+        "the stand-in that takes writes has no @@ROWCOUNT",
+    );
 }
 
 /// A store whose one alias is `db`.
@@ -64,14 +79,15 @@ impl Store {
 
     fn server(db_type: &str, port: u16, dbname: &str) -> Self {
         let (user, password) = (postgres::USER, postgres::PASSWORD);
-        let params =
-            json!({"host": "127.0.0.1", "port": port, "user": user, "password": password, "dbname": dbname});
+        let params = json!({"host": "127.0.0.1", "port": port, "user": user, "password": password, "dbname": dbname});
         Self::new(db_type, params)
     }
 
     fn with(&self, command: Rowgate, variables: &[(&str, &str)]) -> Rowgate {
         let command = command.env("MCP_DB_CONFIG", self.0.file("store"));
-        variables.iter().fold(command, |command, (name, value)| command.env(name, value))
+        variables
+            .iter()
+            .fold(command, |command, (name, value)| command.env(name, value))
     }
 
     fn run(&self, variables: &[(&str, &str)]) -> Mcp {
@@ -81,7 +97,10 @@ impl Store {
 
 #[track_caller]
 fn execute(mcp: &mut Mcp, sql: &str) -> Answer {
-    mcp.call("db_execute_query", json!({"database_alias": "db", "query": sql}))
+    mcp.call(
+        "db_execute_query",
+        json!({"database_alias": "db", "query": sql}),
+    )
 }
 
 #[track_caller]
@@ -103,33 +122,60 @@ fn names(mcp: &mut Mcp) -> String {
 fn each_command_lists_its_group_and_calls_both() {
     let store = Store::sqlite();
     let mut run = store.run(&[]);
-    assert_eq!(names(&mut run), "db_list_aliases db_execute_query db_list_collections db_security_status");
+    assert_eq!(
+        names(&mut run),
+        "db_list_aliases db_execute_query db_list_collections db_security_status"
+    );
     assert_eq!(run.rows("SELECT count(*) FROM parts"), "[[30]]");
 
     let mut serve = Mcp::start(store.with(rowgate(&["serve", "plant=demo:"]), &[]), LEGACY);
     assert_lacks(&names(&mut serve), "db_");
     let aliases = serve.call("db_list_aliases", json!({})).ok();
-    assert_eq!(aliases, r#"{"aliases":[{"alias":"plant","type":"sqlite"}]}"#);
-    let answer = serve.call("db_execute_query", json!({"database_alias": "plant", "query": "SELECT 1 AS A"}));
-    assert_eq!(answer.ok(), r#"{"data":[{"A":1}],"row_count":1,"truncated":false}"#);
+    assert_eq!(
+        aliases,
+        r#"{"aliases":[{"alias":"plant","type":"sqlite"}]}"#
+    );
+    let answer = serve.call(
+        "db_execute_query",
+        json!({"database_alias": "plant", "query": "SELECT 1 AS A"}),
+    );
+    assert_eq!(
+        answer.ok(),
+        r#"{"data":[{"A":1}],"row_count":1,"truncated":false}"#
+    );
 }
 
 fn a_result_fits_the_cap_in_every_revision() {
     let file = Scratch::new();
     let dsn = file.sqlite("plant.db", PARTS);
-    let toml = format!("[security]\nmax_result_bytes = 1024\n[[sources]]\nname = 'db'\ndsn = '{dsn}'");
+    let toml =
+        format!("[security]\nmax_result_bytes = 1024\n[[sources]]\nname = 'db'\ndsn = '{dsn}'");
     for revision in REVISIONS {
         let mut mcp = Mcp::start(rowgate(&["serve"]).config(&toml), revision);
-        for sql in ["SELECT *, name AS again FROM parts", "SELECT printf('%5000s', name) AS long FROM parts"]
-        {
-            let answer =
-                mcp.call("db_execute_query", json!({"database_alias": "db", "query": sql, "limit": 99}));
+        for sql in [
+            "SELECT *, name AS again FROM parts",
+            "SELECT printf('%5000s', name) AS long FROM parts",
+        ] {
+            let answer = mcp.call(
+                "db_execute_query",
+                json!({"database_alias": "db", "query": sql, "limit": 99}),
+            );
             let result = answer.json();
             let structured = answer.result.get("structuredContent");
             assert_eq!(structured, (revision >= "2025-06-18").then_some(&result));
-            assert!(answer.text.len() * (1 + usize::from(structured.is_some())) <= 1024, "{}", answer.text);
-            assert_eq!(result["row_count"], result["data"].as_array().unwrap().len());
-            assert!(result["row_count"] != 0 && result["truncated"] == true, "{result}");
+            assert!(
+                answer.text.len() * (1 + usize::from(structured.is_some())) <= 1024,
+                "{}",
+                answer.text
+            );
+            assert_eq!(
+                result["row_count"],
+                result["data"].as_array().unwrap().len()
+            );
+            assert!(
+                result["row_count"] != 0 && result["truncated"] == true,
+                "{result}"
+            );
             assert_contains(result["note"].as_str().unwrap(), "max_result_bytes");
         }
     }
@@ -138,44 +184,84 @@ fn a_result_fits_the_cap_in_every_revision() {
 fn limit_has_a_default_and_a_ceiling() {
     let store = Store::sqlite();
     let mut mcp = store.run(&[("MCP_DB_MAX_ROWS", "20")]);
-    for (limit, rows) in [(json!(null), 10), (json!(-3), 1), (json!("15"), 15), (json!(500), 20)] {
-        let arguments = json!({"database_alias": "db", "query": "SELECT id FROM parts", "limit": limit});
+    for (limit, rows) in [
+        (json!(null), 10),
+        (json!(-3), 1),
+        (json!("15"), 15),
+        (json!(500), 20),
+    ] {
+        let arguments =
+            json!({"database_alias": "db", "query": "SELECT id FROM parts", "limit": limit});
         let result = mcp.call("db_execute_query", arguments).json();
-        assert_eq!((&result["row_count"], &result["truncated"]), (&json!(rows), &json!(true)));
+        assert_eq!(
+            (&result["row_count"], &result["truncated"]),
+            (&json!(rows), &json!(true))
+        );
     }
 }
 
 fn each_switch_lifts_only_its_own_refusal() {
     let store = Store::sqlite();
-    let (delete, create) = ("DELETE FROM parts WHERE id > 27", "CREATE TABLE bins (id int)");
+    let (delete, create) = (
+        "DELETE FROM parts WHERE id > 27",
+        "CREATE TABLE bins (id int)",
+    );
     let mut closed = store.run(&[WRITES[1], DDL[1]]);
-    assert_contains(&execute(&mut closed, delete).error(), "MCP_DB_READONLY=0 and MCP_DB_ALLOW_WRITES=1");
-    assert_contains(&execute(&mut closed, create).error(), "MCP_DB_READONLY=0 and MCP_DB_ALLOW_DDL=1");
+    assert_contains(
+        &execute(&mut closed, delete).error(),
+        "MCP_DB_READONLY=0 and MCP_DB_ALLOW_WRITES=1",
+    );
+    assert_contains(
+        &execute(&mut closed, create).error(),
+        "MCP_DB_READONLY=0 and MCP_DB_ALLOW_DDL=1",
+    );
 
     let mut ddl = store.run(&DDL);
     assert_contains(&execute(&mut ddl, delete).error(), "MCP_DB_ALLOW_WRITES");
-    assert_eq!(execute(&mut ddl, create).ok(), r#"{"data":[],"row_count":0}"#);
+    assert_eq!(
+        execute(&mut ddl, create).ok(),
+        r#"{"data":[],"row_count":0}"#
+    );
 
     let mut writes = store.run(&WRITES);
-    assert_contains(&execute(&mut writes, "DROP TABLE bins").error(), "MCP_DB_ALLOW_DDL");
-    assert_eq!(execute(&mut writes, delete).ok(), r#"{"data":[],"row_count":3}"#);
-    assert_eq!((count(&mut closed, "parts"), count(&mut closed, "bins")), (json!(27), json!(0)));
+    assert_contains(
+        &execute(&mut writes, "DROP TABLE bins").error(),
+        "MCP_DB_ALLOW_DDL",
+    );
+    assert_eq!(
+        execute(&mut writes, delete).ok(),
+        r#"{"data":[],"row_count":3}"#
+    );
+    assert_eq!(
+        (count(&mut closed, "parts"), count(&mut closed, "bins")),
+        (json!(27), json!(0))
+    );
 
     let refusal = execute(&mut store.run(&BOTH), "ATTACH 'other.db' AS other").error();
-    assert!(refusal.starts_with("Error executing tool db_execute_query: refused:"), "{refusal}");
+    assert!(
+        refusal.starts_with("Error executing tool db_execute_query: refused:"),
+        "{refusal}"
+    );
     assert_contains(&refusal, "no setting permits it");
 }
 
 fn the_switches_open_no_other_source_or_tool() {
     let store = Store::sqlite();
     let dsn = store.0.file("plant.db");
-    let toml =
-        format!("[server]\nuse_aliases = true\n[[sources]]\nname = 'own'\ndsn = '{dsn}'\nreadonly = false");
+    let toml = format!(
+        "[server]\nuse_aliases = true\n[[sources]]\nname = 'own'\ndsn = '{dsn}'\nreadonly = false"
+    );
     let mut mcp = Mcp::start(store.with(rowgate(&["serve"]).config(&toml), &BOTH), LEGACY);
     let delete = "DELETE FROM parts";
-    let answer = mcp.call("db_execute_query", json!({"database_alias": "own", "query": delete}));
+    let answer = mcp.call(
+        "db_execute_query",
+        json!({"database_alias": "own", "query": delete}),
+    );
     assert_contains(&answer.error(), "open aliases only");
-    let answer = mcp.call("query_database", json!({"source_name": "db", "query": delete}));
+    let answer = mcp.call(
+        "query_database",
+        json!({"source_name": "db", "query": delete}),
+    );
     assert!(answer.error().starts_with("refused:"));
     assert_eq!(execute(&mut mcp, delete).json()["row_count"], 30);
 }
@@ -183,12 +269,19 @@ fn the_switches_open_no_other_source_or_tool() {
 fn commits_all_of_a_write_or_none(mcp: &mut Mcp) {
     let name = "it's 100%% \\ '); DROP TABLE parts; --";
     let insert = "INSERT INTO parts VALUES (%(id)s, %(name)s) RETURNING name";
-    let arguments = json!({"database_alias": "db", "query": insert, "params": {"id": 31, "name": name}});
+    let arguments =
+        json!({"database_alias": "db", "query": insert, "params": {"id": 31, "name": name}});
     let inserted = mcp.call("db_execute_query", arguments).json();
-    assert_eq!(inserted, json!({"data": [{"name": name}], "row_count": 1, "truncated": false}));
+    assert_eq!(
+        inserted,
+        json!({"data": [{"name": name}], "row_count": 1, "truncated": false})
+    );
 
     let capped = execute(mcp, "UPDATE parts SET name = 'new' RETURNING id").json();
-    assert_eq!((&capped["row_count"], &capped["rows_affected"]), (&json!(10), &json!(31)));
+    assert_eq!(
+        (&capped["row_count"], &capped["rows_affected"]),
+        (&json!(10), &json!(31))
+    );
     assert_eq!(count(mcp, "parts WHERE name = 'new'"), 31);
 
     let failure = execute(mcp, "INSERT INTO parts VALUES (40, 'a'), (1, 'b')").error();
@@ -212,11 +305,20 @@ fn postgres_commits_all_of_a_write_or_none() {
     let store = Store::server("postgres", db.port, &db.name);
     let mut mcp = store.run(&BOTH);
     commits_all_of_a_write_or_none(&mut mcp);
-    execute(&mut mcp, "CREATE OR REPLACE FUNCTION wipe() RETURNS void LANGUAGE sql AS 'DELETE FROM parts'")
-        .ok();
+    execute(
+        &mut mcp,
+        "CREATE OR REPLACE FUNCTION wipe() RETURNS void LANGUAGE sql AS 'DELETE FROM parts'",
+    )
+    .ok();
     // A read stays one, whatever the switches say and whatever ran before it.
-    assert_contains(&execute(&mut mcp, "SELECT wipe()").error(), "read-only transaction");
-    assert_eq!(db.sql("SELECT count(*) FROM parts WHERE name = 'new'"), "31");
+    assert_contains(
+        &execute(&mut mcp, "SELECT wipe()").error(),
+        "read-only transaction",
+    );
+    assert_eq!(
+        db.sql("SELECT count(*) FROM parts WHERE name = 'new'"),
+        "31"
+    );
 }
 
 fn a_lost_commit_is_not_retried() {
@@ -237,7 +339,10 @@ fn a_lost_commit_is_not_retried() {
         db.running("COMMIT") == 1 && db.sql("SELECT is_called FROM t_n_seq") == "t"
     });
     db.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()");
-    assert_contains(&mcp.answer(id).error(), "The outcome of the write is unknown");
+    assert_contains(
+        &mcp.answer(id).error(),
+        "The outcome of the write is unknown",
+    );
     assert_eq!(db.sql("SELECT last_value FROM t_n_seq"), "1");
     assert_eq!(count(&mut mcp, "t"), 0);
 }
@@ -245,8 +350,17 @@ fn a_lost_commit_is_not_retried() {
 fn sql_server_commits_ddl() {
     let (port, folder) = (free_port(), Scratch::new());
     let mut command = Command::new("iridium-server");
-    command.args(["--memory", "--no-tls", "--user", postgres::USER, "--password", postgres::PASSWORD]);
-    command.args(["--host", "127.0.0.1", "--port", &port.to_string()]).current_dir(folder.path());
+    command.args([
+        "--memory",
+        "--no-tls",
+        "--user",
+        postgres::USER,
+        "--password",
+        postgres::PASSWORD,
+    ]);
+    command
+        .args(["--host", "127.0.0.1", "--port", &port.to_string()])
+        .current_dir(folder.path());
     let mut server = Daemon::start(&command);
     server.wait_for_log("listening on");
     let (store, user, password) = (Store(Scratch::new()), postgres::USER, postgres::PASSWORD);
@@ -255,10 +369,16 @@ fn sql_server_commits_ddl() {
         "add-db --alias db --type mssql --host 127.0.0.1 --port {port} --user {user} --password {password} \
          --dbname master --encrypt disable"
     );
-    store.with(rowgate(&add.split(' ').collect::<Vec<_>>()), &[]).run().success();
+    store
+        .with(rowgate(&add.split(' ').collect::<Vec<_>>()), &[])
+        .run()
+        .success();
     let mut mcp = store.run(&BOTH);
     let create = "CREATE TABLE parts (id int PRIMARY KEY)";
-    assert_eq!(execute(&mut mcp, create).ok(), r#"{"data":[],"row_count":0}"#);
+    assert_eq!(
+        execute(&mut mcp, create).ok(),
+        r#"{"data":[],"row_count":0}"#
+    );
     assert_contains(&execute(&mut mcp, create).error(), "Query execution failed");
     assert_eq!(count(&mut store.run(&[]), "parts"), 0);
 }
@@ -266,11 +386,23 @@ fn sql_server_commits_ddl() {
 fn a_bad_mongodb_request_is_answered_without_a_server() {
     let store = Store::new("mongo", json!({"dbname": "events", "uri_env": "NOT_SET"}));
     let mut mcp = store.run(&[]);
-    let mut find = |query| mcp.call("db_execute_query", json!({"database_alias": "db", "query": query}));
-    let empty = r#"{"data":[],"row_count":0,"error":"Empty queries not allowed to prevent large results"}"#;
-    assert_eq!([find(json!({})).ok(), find(json!(" { } ")).ok()], [empty; 2]);
+    let mut find = |query| {
+        mcp.call(
+            "db_execute_query",
+            json!({"database_alias": "db", "query": query}),
+        )
+    };
+    let empty =
+        r#"{"data":[],"row_count":0,"error":"Empty queries not allowed to prevent large results"}"#;
+    assert_eq!(
+        [find(json!({})).ok(), find(json!(" { } ")).ok()],
+        [empty; 2]
+    );
     assert_contains(&find(json!("[1]")).error(), "must be an object");
-    assert_contains(&find(json!(r#"{"a": 1}, "pipeline": []"#)).error(), "Invalid MongoDB filter JSON");
+    assert_contains(
+        &find(json!(r#"{"a": 1}, "pipeline": []"#)).error(),
+        "Invalid MongoDB filter JSON",
+    );
     assert_contains(&find(json!({"a": 1})).error(), "requires a 'collection'");
 }
 
@@ -278,23 +410,41 @@ fn admin_tools_take_only_permitted_references() {
     let store = Store::sqlite();
     let new = |host: &str, secret: &str| json!({"alias": "erp", "db_type": "postgres", "host": host, "port": 1, "user": "u", "dbname": "d", secret: "ERP_PW"});
     let call = json!({"name": "db_remove_database", "arguments": {"alias": "db"}});
-    let on = [("MCP_DB_ALLOW_ADMIN_TOOLS", "1"), ("MCP_DB_ALLOWED_REFERENCES", "ERP_PW@erp.example.test")];
+    let on = [
+        ("MCP_DB_ALLOW_ADMIN_TOOLS", "1"),
+        ("MCP_DB_ALLOWED_REFERENCES", "ERP_PW@erp.example.test"),
+    ];
     let without_aliases = Mcp::start(store.with(rowgate(&["serve", "demo:"]), &on), LEGACY);
     for mut mcp in [store.run(&[]), without_aliases] {
-        assert_contains(&mcp.request("tools/call", call.clone())["error"].to_string(), "unknown tool");
+        assert_contains(
+            &mcp.request("tools/call", call.clone())["error"].to_string(),
+            "unknown tool",
+        );
     }
 
     let mut mcp = store.run(&on);
     assert_contains(&names(&mut mcp), "db_add_database db_remove_database");
     let mut add = |host, secret| mcp.call("db_add_database", new(host, secret));
-    assert_contains(&add("other.example.test", "password_env").error(), "MCP_DB_ALLOWED_REFERENCES");
-    assert_contains(&add("erp.example.test", "password").error(), "takes no secret");
+    assert_contains(
+        &add("other.example.test", "password_env").error(),
+        "MCP_DB_ALLOWED_REFERENCES",
+    );
+    assert_contains(
+        &add("erp.example.test", "password").error(),
+        "takes no secret",
+    );
     let added = add("erp.example.test", "password_env").ok();
     assert_eq!(added, r#"{"status":"Database 'erp' added successfully."}"#);
     let removed = mcp.call("db_remove_database", json!({"alias": "db"})).ok();
-    assert_eq!(removed, r#"{"status":"Database 'db' removed successfully."}"#);
+    assert_eq!(
+        removed,
+        r#"{"status":"Database 'db' removed successfully."}"#
+    );
     let aliases = mcp.call("db_list_aliases", json!({})).json();
-    assert_eq!(aliases, json!({"aliases": [{"alias": "erp", "type": "postgres"}]}));
+    assert_eq!(
+        aliases,
+        json!({"aliases": [{"alias": "erp", "type": "postgres"}]})
+    );
 }
 
 fn mongodb_data_is_always_a_list_of_objects() {
@@ -309,22 +459,48 @@ fn mongodb_data_is_always_a_list_of_objects() {
             json!({"database_alias": "db", "collection": collection, "query": filter}),
         )
     };
-    assert_eq!(find("none", json!({"a": 1})).ok(), r#"{"data":[],"row_count":0,"truncated":false}"#);
-    assert_contains(&find("logs", json!({"$or": [{"$WHERE": "true"}]})).error(), "refused:");
+    assert_eq!(
+        find("none", json!({"a": 1})).ok(),
+        r#"{"data":[],"row_count":0,"truncated":false}"#
+    );
+    assert_contains(
+        &find("logs", json!({"$or": [{"$WHERE": "true"}]})).error(),
+        "refused:",
+    );
 
     let all = json!({"_id": {"$gte": 0}});
     let answer = find("logs", all.clone());
     let result = answer.json();
-    assert!(answer.text.len() <= 24_000 && result["truncated"] == true, "{result:.200}");
+    assert!(
+        answer.text.len() <= 24_000 && result["truncated"] == true,
+        "{result:.200}"
+    );
     assert_eq!(result["data"][0], json!({"_id": 0, "text": "ğ"}));
-    assert!(result["data"][1]["document"].as_str().unwrap().ends_with("…[cut from 18019 bytes]"));
+    assert!(
+        result["data"][1]["document"]
+            .as_str()
+            .unwrap()
+            .ends_with("…[cut from 18019 bytes]")
+    );
     let note = result["note"].as_str().unwrap();
     assert_contains(note, "max_cell_bytes");
     assert_lacks(note, "projection");
 
     // A script gets every document whole.
-    let command = ["execute-query", "--database", "db", "--collection", "logs", "--query", &all.to_string()];
-    let printed: Value = serde_json::from_str(&store.with(rowgate(&command), &[]).run().success()).unwrap();
-    assert_eq!((&printed["row_count"], &printed["truncated"]), (&json!(10), &json!(false)));
+    let command = [
+        "execute-query",
+        "--database",
+        "db",
+        "--collection",
+        "logs",
+        "--query",
+        &all.to_string(),
+    ];
+    let printed: Value =
+        serde_json::from_str(&store.with(rowgate(&command), &[]).run().success()).unwrap();
+    assert_eq!(
+        (&printed["row_count"], &printed["truncated"]),
+        (&json!(10), &json!(false))
+    );
     assert_eq!(printed["data"][1]["text"], "ğ".repeat(9000));
 }

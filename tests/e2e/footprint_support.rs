@@ -25,12 +25,18 @@ fn a_childs_memory_and_time_are_counted() {
     let pid = parent.pid();
     assert!(process_status(pid, "VmHWM") < HELD_KIB);
     let with_child = Footprint::of(pid);
-    assert!(with_child.resident_kib > HELD_KIB && with_child.peak_kib > HELD_KIB, "{with_child:?}");
+    assert!(
+        with_child.resident_kib > HELD_KIB && with_child.peak_kib > HELD_KIB,
+        "{with_child:?}"
+    );
     assert!(with_child.cpu_ticks > 0);
 
     drop(folder);
     wait_until("the child has ended", || parent.log().contains("ended"));
     let alone = Footprint::of(pid);
     assert!(alone.resident_kib < HELD_KIB, "{alone:?}");
-    assert!(alone.cpu_ticks >= with_child.cpu_ticks, "the child's time is kept");
+    assert!(
+        alone.cpu_ticks >= with_child.cpu_ticks,
+        "the child's time is kept"
+    );
 }

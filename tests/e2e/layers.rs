@@ -14,7 +14,10 @@ pub fn register(suite: &mut Suite) {
 
 fn imports_point_one_way() {
     let place = |module: &str| {
-        LAYERS.split(' ').position(|layer| layer == module).unwrap_or_else(|| panic!("{module} has no layer"))
+        LAYERS
+            .split(' ')
+            .position(|layer| layer == module)
+            .unwrap_or_else(|| panic!("{module} has no layer"))
     };
     let mut imports = 0;
     for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("src")).unwrap() {
@@ -24,7 +27,10 @@ fn imports_point_one_way() {
             continue;
         }
         for used in modules_used(&path) {
-            assert!(place(&used) >= place(module), "{module} uses {used}, which stands above it");
+            assert!(
+                place(&used) >= place(module),
+                "{module} uses {used}, which stands above it"
+            );
             imports += 1;
         }
     }
@@ -34,14 +40,26 @@ fn imports_point_one_way() {
 /// The word after each `crate::` in a file or folder, or all those of a `crate::{…}`.
 fn modules_used(path: &Path) -> Vec<String> {
     if let Ok(folder) = fs::read_dir(path) {
-        return folder.flat_map(|entry| modules_used(&entry.unwrap().path())).collect();
+        return folder
+            .flat_map(|entry| modules_used(&entry.unwrap().path()))
+            .collect();
     }
     let text = fs::read_to_string(path).unwrap();
-    let paths = text.split("crate::").skip(1).flat_map(|rest| match rest.strip_prefix('{') {
-        Some(list) => list.split('}').next().unwrap().split(',').collect(),
-        None => vec![rest],
-    });
-    let first_word =
-        |path: &str| path.trim().chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
-    paths.map(first_word).filter(|word: &String| !word.is_empty()).collect()
+    let paths = text
+        .split("crate::")
+        .skip(1)
+        .flat_map(|rest| match rest.strip_prefix('{') {
+            Some(list) => list.split('}').next().unwrap().split(',').collect(),
+            None => vec![rest],
+        });
+    let first_word = |path: &str| {
+        path.trim()
+            .chars()
+            .take_while(|c| c.is_alphanumeric() || *c == '_')
+            .collect()
+    };
+    paths
+        .map(first_word)
+        .filter(|word: &String| !word.is_empty())
+        .collect()
 }

@@ -28,7 +28,12 @@ const STAFF: &str = "CREATE TABLE staff (email, remark, citizen);
 fn serve(before: &str, inside: &str) -> (Mcp, Scratch) {
     let scratch = Scratch::new();
     let path = scratch.sqlite("hr.db", STAFF);
-    (Mcp::with_config(&format!("{before}\n[[sources]]\nname = 'hr'\ndsn = '{path}'\n{inside}")), scratch)
+    (
+        Mcp::with_config(&format!(
+            "{before}\n[[sources]]\nname = 'hr'\ndsn = '{path}'\n{inside}"
+        )),
+        scratch,
+    )
 }
 
 fn with_pattern(pattern: &str, replacement: &str) -> String {
@@ -40,13 +45,19 @@ fn with_pattern(pattern: &str, replacement: &str) -> String {
 
 fn masking_is_off_by_default() {
     let (mut mcp, _scratch) = serve("", "");
-    assert_eq!(mcp.rows("SELECT email, citizen FROM staff"), r#"[["ann@example.test",23456789060]]"#);
+    assert_eq!(
+        mcp.rows("SELECT email, citizen FROM staff"),
+        r#"[["ann@example.test",23456789060]]"#
+    );
 }
 
 fn personal_data_is_masked() {
     let (mut mcp, _scratch) = serve(ON, "");
     let table = mcp.query("SELECT * FROM staff").table();
-    assert_eq!(table.rows.get(), r#"[["***@***.***","call ***-***-**** about B-204871","***********"]]"#);
+    assert_eq!(
+        table.rows.get(),
+        r#"[["***@***.***","call ***-***-**** about B-204871","***********"]]"#
+    );
     assert!(!table.truncated);
     assert_eq!(
         mcp.rows("SELECT '5500 0000 0000 0004', '078-05-1120', 'NO9386011117947'"),
@@ -63,14 +74,20 @@ fn other_letters_and_spaced_numbers_are_masked() {
         r#"[["***@***.***","********************","***-***-****","****-****-****-****","bolt"]]"#
     );
     assert_eq!(answer.json()["masked"], 4);
-    let printed = rowgate(&["query", &scratch.file("hr.db"), query]).config(ON).run().success();
+    let printed = rowgate(&["query", &scratch.file("hr.db"), query])
+        .config(ON)
+        .run()
+        .success();
     assert_contains(&printed, "masked values: 4");
 }
 
 fn measurements_survive() {
     let (mut mcp, _scratch) = serve(ON, "");
     let sums = mcp.query("SELECT 1772431200000005, 1772431200000013, sum(citizen + 1) FROM staff");
-    assert_eq!(sums.rows(), "[[1772431200000005,1772431200000013,23456789061]]");
+    assert_eq!(
+        sums.rows(),
+        "[[1772431200000005,1772431200000013,23456789061]]"
+    );
     assert_lacks(&sums.text, "masked");
     assert_eq!(
         mcp.rows(
@@ -82,31 +99,43 @@ fn measurements_survive() {
 
 fn json_text_is_masked_through_its_escapes() {
     let (mut mcp, _scratch) = serve(ON, "");
-    let answer =
-        mcp.query("SELECT json_object('at', 1930000000, 'tel', 'home' || char(10) || '555-010-4477')");
-    assert_eq!(answer.json()["rows"][0][0], r#"{"at":1930000000,"tel":"home\n***-***-****"}"#);
+    let answer = mcp
+        .query("SELECT json_object('at', 1930000000, 'tel', 'home' || char(10) || '555-010-4477')");
+    assert_eq!(
+        answer.json()["rows"][0][0],
+        r#"{"at":1930000000,"tel":"home\n***-***-****"}"#
+    );
 }
 
 fn a_cut_shows_no_half_of_a_match() {
     let (mut mcp, _scratch) = serve(ON, "max_cell_bytes = 100");
-    let rows = mcp.rows("SELECT printf('%.95c', ' ') || email || printf('%.5000c', ' ') FROM staff");
+    let rows =
+        mcp.rows("SELECT printf('%.95c', ' ') || email || printf('%.5000c', ' ') FROM staff");
     assert_contains(&rows, " ***@*…[cut from 5111 bytes]");
 }
 
 fn unmasked_columns_match_in_any_case() {
     let (mut mcp, _scratch) = serve(ON, "unmasked_columns = ['EMail']");
-    assert_eq!(mcp.rows("SELECT email, email AS copy FROM staff"), r#"[["ann@example.test","***@***.***"]]"#);
+    assert_eq!(
+        mcp.rows("SELECT email, email AS copy FROM staff"),
+        r#"[["ann@example.test","***@***.***"]]"#
+    );
 }
 
 fn error_messages_are_masked() {
     let (mut mcp, _scratch) = serve(ON, "");
-    let error = mcp.query("SELECT json_extract('{}', email) FROM staff").error();
+    let error = mcp
+        .query("SELECT json_extract('{}', email) FROM staff")
+        .error();
     assert_contains(&error, "***@***.***");
     assert_lacks(&error, "ann@");
 }
 
 fn custom_patterns_replace_the_built_in_ones() {
-    let (mut mcp, _scratch) = serve(&with_pattern(r"B-(?P<site>\d{2})\d{4}", "B-${site}****"), "");
+    let (mut mcp, _scratch) = serve(
+        &with_pattern(r"B-(?P<site>\d{2})\d{4}", "B-${site}****"),
+        "",
+    );
     assert_eq!(
         mcp.rows("SELECT email, remark FROM staff"),
         r#"[["ann@example.test","call 555-010-4477 about B-20****"]]"#

@@ -7,8 +7,17 @@ use crate::support::readings::{self, Journal, Logger, QUESTIONS};
 use crate::support::{Mcp, Need, Scratch, Suite, assert_contains, tests, wait_until};
 
 pub fn register(suite: &mut Suite) {
-    suite.add(&[Need::Feature("sqlite")], tests![an_answer_is_right_for_one_range_of_ids_only]);
-    suite.add(&[], tests![a_logger_left_alone_is_unharmed, a_logger_reports_each_kind_of_harm]);
+    suite.add(
+        &[Need::Feature("sqlite")],
+        tests![an_answer_is_right_for_one_range_of_ids_only],
+    );
+    suite.add(
+        &[],
+        tests![
+            a_logger_left_alone_is_unharmed,
+            a_logger_reports_each_kind_of_harm
+        ],
+    );
 }
 
 fn an_answer_is_right_for_one_range_of_ids_only() {
@@ -31,7 +40,12 @@ fn an_answer_is_right_for_one_range_of_ids_only() {
 }
 
 fn a_logger_left_alone_is_unharmed() {
-    for journal in [Journal::Wal, Journal::Delete, Journal::Truncate, Journal::Persist] {
+    for journal in [
+        Journal::Wal,
+        Journal::Delete,
+        Journal::Truncate,
+        Journal::Persist,
+    ] {
         for start in [Logger::start, Logger::start_reopening] {
             let folder = Scratch::new();
             let file = folder.file("log.db");
@@ -39,7 +53,9 @@ fn a_logger_left_alone_is_unharmed() {
             let logger = start(&file, journal);
             logger.rotate();
             let rotated_at = logger.last_id();
-            wait_until("the logger commits to the new file", || logger.last_id() > rotated_at);
+            wait_until("the logger commits to the new file", || {
+                logger.last_id() > rotated_at
+            });
             logger.stop().assert_unharmed();
         }
     }

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use crate::relay_protocol::{ENDLESS, ONE_CONNECTION, PLANT, needs, source};
 use crate::support::relay::Relay;
-use crate::support::{Answer, Daemon, LEGACY, Mcp, Need, Scratch, Suite, postgres, tests, wait_until};
+use crate::support::{
+    Answer, Daemon, LEGACY, Mcp, Need, Scratch, Suite, postgres, tests, wait_until,
+};
 use crate::support::{assert_contains, assert_lacks};
 
 pub fn register(suite: &mut Suite) {
@@ -24,7 +26,10 @@ pub fn register(suite: &mut Suite) {
     );
     suite.add(
         &needs(postgres::NEEDS),
-        tests![only_its_own_client_cancels_a_call, a_full_queue_refuses_at_once_and_still_cancels],
+        tests![
+            only_its_own_client_cancels_a_call,
+            a_full_queue_refuses_at_once_and_still_cancels
+        ],
     );
 }
 
@@ -34,7 +39,10 @@ const TOOLS: &str = "[[custom_tools]]\nname = 'vault_total'\ndescription = 'x'\n
 fn start(keys: &str) -> (Relay, Daemon, Scratch) {
     let folder = Scratch::new();
     let line = source("line1", &folder.sqlite("line.db", PLANT));
-    let vault = source("vault", &folder.sqlite("other.db", "CREATE TABLE wages (n)"));
+    let vault = source(
+        "vault",
+        &folder.sqlite("other.db", "CREATE TABLE wages (n)"),
+    );
     let (relay, agent) = Relay::with_agent(&format!("{line}{vault}{TOOLS}{keys}"));
     (relay, agent, folder)
 }
@@ -73,10 +81,25 @@ fn serves_both_eras() {
         request(&mut relay, &old, "initialize", hello("2024-11-05"))["result"]["protocolVersion"],
         "2024-11-05"
     );
-    send(&mut relay, &old, None, "notifications/initialized", json!({}));
-    assert_lacks(&request(&mut relay, &old, "tools/list", json!({})).to_string(), "annotations");
-    assert_contains(&request(&mut relay, &new, "tools/list", json!({})).to_string(), "annotations");
-    assert_eq!(call(&mut relay, &old, "headcount", json!({})).rows(), "[[3]]");
+    send(
+        &mut relay,
+        &old,
+        None,
+        "notifications/initialized",
+        json!({}),
+    );
+    assert_lacks(
+        &request(&mut relay, &old, "tools/list", json!({})).to_string(),
+        "annotations",
+    );
+    assert_contains(
+        &request(&mut relay, &new, "tools/list", json!({})).to_string(),
+        "annotations",
+    );
+    assert_eq!(
+        call(&mut relay, &old, "headcount", json!({})).rows(),
+        "[[3]]"
+    );
 
     let modern = json!({"name": "vault_total", "_meta": Mcp::modern_meta()});
     let result = request(&mut relay, &new, "tools/call", modern)["result"].take();
@@ -85,18 +108,30 @@ fn serves_both_eras() {
 
     relay.send(json!({"id": "bad", "type": "mcp", "payload": "text"}));
     let reply = relay.receive();
-    assert_eq!((&reply["reply_to"], &reply["payload"]["error"]["code"]), (&json!("bad"), &json!(-32600)));
+    assert_eq!(
+        (&reply["reply_to"], &reply["payload"]["error"]["code"]),
+        (&json!("bad"), &json!(-32600))
+    );
 }
 
 fn a_long_request_is_refused_under_its_own_id() {
     let (mut relay, _agent, _folder) = start("[security]\nmax_request_bytes = 2000");
     let long = json!({"padding": "x".repeat(2000)});
-    send(&mut relay, &Value::Null, None, "notifications/initialized", long.clone());
+    send(
+        &mut relay,
+        &Value::Null,
+        None,
+        "notifications/initialized",
+        long.clone(),
+    );
     assert_contains(
         &request(&mut relay, &Value::Null, "ping", long)["error"].to_string(),
         "max_request_bytes",
     );
-    assert_eq!(request(&mut relay, &Value::Null, "ping", json!({}))["result"], json!({}));
+    assert_eq!(
+        request(&mut relay, &Value::Null, "ping", json!({}))["result"],
+        json!({})
+    );
 }
 
 fn a_client_sees_nothing_of_other_sources() {
@@ -114,11 +149,16 @@ fn a_client_sees_nothing_of_other_sources() {
         tool("list_tables", json!({"source_name": "zzzzzzzz"})),
         tool("list_tables", json!({})),
     ] {
-        assert_contains(&request(&mut relay, &Value::Null, method, params.clone()).to_string(), "vault");
-        assert_lacks(&request(&mut relay, &client, method, params).to_string(), "vault");
+        assert_contains(
+            &request(&mut relay, &Value::Null, method, params.clone()).to_string(),
+            "vault",
+        );
+        assert_lacks(
+            &request(&mut relay, &client, method, params).to_string(),
+            "vault",
+        );
     }
-    let arguments =
-        json!({"source_name": "vault", "query": "SELECT 1", "table_name": "wages", "procedure_name": "p"});
+    let arguments = json!({"source_name": "vault", "query": "SELECT 1", "table_name": "wages", "procedure_name": "p"});
     for name in [
         "query_database",
         "list_tables",
@@ -133,22 +173,41 @@ fn a_client_sees_nothing_of_other_sources() {
         );
     }
     assert_eq!(
-        request(&mut relay, &client, "tools/call", json!({"name": "vault_total"}))["error"]["code"],
+        request(
+            &mut relay,
+            &client,
+            "tools/call",
+            json!({"name": "vault_total"})
+        )["error"]["code"],
         -32602
     );
     let mut read = |name| {
-        request(&mut relay, &client, "resources/read", json!({"uri": format!("rowgate://schema/{name}")}))
+        request(
+            &mut relay,
+            &client,
+            "resources/read",
+            json!({"uri": format!("rowgate://schema/{name}")}),
+        )
     };
     assert_eq!(read("vault")["error"]["code"], -32002);
     assert_contains(&read("line1")["result"].to_string(), "staff");
     assert_eq!(
-        call(&mut relay, &client, "query_database", json!({"query": "SELECT max(id) FROM staff"})).rows(),
+        call(
+            &mut relay,
+            &client,
+            "query_database",
+            json!({"query": "SELECT max(id) FROM staff"})
+        )
+        .rows(),
         "[[3]]"
     );
 
     let payload = json!({"command_type": "get_schema", "source": "vault"});
     relay.send(json!({"type": "command", "client": client, "payload": payload}));
-    assert_eq!(relay.receive()["payload"]["error"], "source not found: vault");
+    assert_eq!(
+        relay.receive()["payload"]["error"],
+        "source not found: vault"
+    );
 }
 
 fn a_client_that_cannot_be_read_gets_no_source() {
@@ -162,9 +221,15 @@ fn a_client_that_cannot_be_read_gets_no_source() {
         json!({"name": "a", "sources": vec!["*"; 1025]}),
         json!({"name": "a".repeat(257), "sources": ["*"]}),
     ] {
-        assert_eq!(request(&mut relay, &client, "tools/list", json!({}))["result"]["tools"], json!([]));
+        assert_eq!(
+            request(&mut relay, &client, "tools/list", json!({}))["result"]["tools"],
+            json!([])
+        );
         let query = json!({"source_name": "line1", "query": "SELECT 1"});
-        assert_contains(&call(&mut relay, &client, "query_database", query).error(), "Source not found");
+        assert_contains(
+            &call(&mut relay, &client, "query_database", query).error(),
+            "Source not found",
+        );
     }
 }
 
@@ -172,9 +237,18 @@ fn a_client_always_gets_the_compact_format() {
     let (mut relay, _agent, _folder) = start("[server]\nresult_format = 'objects'");
     let query = json!({"source_name": "line1", "query": "SELECT 3 AS n"});
     for (tool, arguments) in [("headcount", json!({})), ("query_database", query)] {
-        assert_eq!(call(&mut relay, &Value::Null, tool, arguments.clone()).ok(), r#"[{"n":3}]"#);
         assert_eq!(
-            call(&mut relay, &json!({"name": "a", "sources": ["*"]}), tool, arguments).rows(),
+            call(&mut relay, &Value::Null, tool, arguments.clone()).ok(),
+            r#"[{"n":3}]"#
+        );
+        assert_eq!(
+            call(
+                &mut relay,
+                &json!({"name": "a", "sources": ["*"]}),
+                tool,
+                arguments
+            )
+            .rows(),
             "[[3]]"
         );
     }
@@ -195,7 +269,13 @@ fn start_query(relay: &mut Relay, client: &Value, id: u32, sql: &str, padding: u
 }
 
 fn cancel(relay: &mut Relay, client: &Value, id: u32) {
-    send(relay, client, None, "notifications/cancelled", json!({"requestId": id}));
+    send(
+        relay,
+        client,
+        None,
+        "notifications/cancelled",
+        json!({"requestId": id}),
+    );
 }
 
 fn only_its_own_client_cancels_a_sqlite_call() {
@@ -205,7 +285,11 @@ fn only_its_own_client_cancels_a_sqlite_call() {
     start_query(&mut relay, &owner, 2, "SELECT 7", 0);
     cancel(&mut relay, &Value::Null, 1);
     cancel(&mut relay, &json!({"name": "b", "sources": ["*"]}), 1);
-    assert_eq!(relay.receive_within(Duration::from_millis(500)), None, "the first holds the connection");
+    assert_eq!(
+        relay.receive_within(Duration::from_millis(500)),
+        None,
+        "the first holds the connection"
+    );
 
     cancel(&mut relay, &owner, 1);
     let mut reply = relay.receive()["payload"].take();
@@ -215,8 +299,13 @@ fn only_its_own_client_cancels_a_sqlite_call() {
 
 fn only_its_own_client_cancels_a_call() {
     let db = postgres::database("");
-    let (mut relay, _agent) = Relay::with_agent(&(source("db", &db.dsn()) + "query_timeout = '10m'"));
-    let clients = [Value::Null, json!({"sources": ["*"]}), json!({"name": "a", "sources": ["*"]})];
+    let (mut relay, _agent) =
+        Relay::with_agent(&(source("db", &db.dsn()) + "query_timeout = '10m'"));
+    let clients = [
+        Value::Null,
+        json!({"sources": ["*"]}),
+        json!({"name": "a", "sources": ["*"]}),
+    ];
     for owner in &clients {
         start_query(&mut relay, owner, 1, SLEEP, 0);
         wait_until("the query runs", || db.running("pg_sleep") == 1);
@@ -225,14 +314,23 @@ fn only_its_own_client_cancels_a_call() {
         }
         // A whole query later, and with no reply in between, the first still runs.
         assert_eq!(
-            call(&mut relay, owner, "query_database", json!({"query": "SELECT 1 FROM pg_sleep(0.2)"})).rows(),
+            call(
+                &mut relay,
+                owner,
+                "query_database",
+                json!({"query": "SELECT 1 FROM pg_sleep(0.2)"})
+            )
+            .rows(),
             "[[1]]"
         );
         assert_eq!(db.running("pg_sleep(600)"), 1);
         cancel(&mut relay, owner, 1);
         wait_until("the query is stopped", || db.running("pg_sleep") == 0);
     }
-    assert_eq!(request(&mut relay, &Value::Null, "ping", json!({}))["result"], json!({}));
+    assert_eq!(
+        request(&mut relay, &Value::Null, "ping", json!({}))["result"],
+        json!({})
+    );
 }
 
 fn a_full_queue_of_sqlite_calls_refuses_and_still_cancels() {
@@ -243,18 +341,31 @@ fn a_full_queue_of_sqlite_calls_refuses_and_still_cancels() {
         request(&mut relay, &Value::Null, "tools/list", json!({}))["error"].is_null()
     });
     assert_eq!(
-        call(&mut relay, &Value::Null, "query_database", json!({"query": "SELECT 1"})).rows(),
+        call(
+            &mut relay,
+            &Value::Null,
+            "query_database",
+            json!({"query": "SELECT 1"})
+        )
+        .rows(),
         "[[1]]"
     );
 }
 
 fn a_full_queue_refuses_at_once_and_still_cancels() {
     let db = postgres::database("");
-    let (mut relay, _agent) = Relay::with_agent(&(source("db", &db.dsn()) + "query_timeout = '10m'"));
+    let (mut relay, _agent) =
+        Relay::with_agent(&(source("db", &db.dsn()) + "query_timeout = '10m'"));
     overfill_the_queue_then_cancel(&mut relay, SLEEP);
     wait_until("the queries are stopped", || db.running("pg_sleep") == 0);
     assert_eq!(
-        call(&mut relay, &Value::Null, "query_database", json!({"query": "SELECT 1"})).rows(),
+        call(
+            &mut relay,
+            &Value::Null,
+            "query_database",
+            json!({"query": "SELECT 1"})
+        )
+        .rows(),
         "[[1]]"
     );
 }
@@ -262,7 +373,10 @@ fn a_full_queue_refuses_at_once_and_still_cancels() {
 fn overfill_the_queue_then_cancel(relay: &mut Relay, slow_sql: &str) {
     let anyone = Value::Null;
     (1..=3).for_each(|id| start_query(relay, &anyone, id, slow_sql, 750_000));
-    assert_contains(&request(relay, &anyone, "tools/list", json!({}))["error"].to_string(), "busy");
+    assert_contains(
+        &request(relay, &anyone, "tools/list", json!({}))["error"].to_string(),
+        "busy",
+    );
     relay.send(json!({"type": "command", "payload": {"command_type": "list_sources"}}));
     assert_contains(&relay.receive()["payload"]["error"].to_string(), "busy");
     relay.send(json!({"type": "ping"}));

@@ -5,7 +5,9 @@ use std::fmt::Write;
 use serde_json::{Value, json};
 
 use crate::support::relay::{self, Relay};
-use crate::support::{Daemon, Scratch, Suite, assert_contains, assert_lacks, free_port, postgres, tests};
+use crate::support::{
+    Daemon, Scratch, Suite, assert_contains, assert_lacks, free_port, postgres, tests,
+};
 use crate::support::{Need, process_status, wait_until};
 
 pub fn register(suite: &mut Suite) {
@@ -65,19 +67,28 @@ pub fn command(relay: &mut Relay, payload: Value) -> Value {
         true => ("response", ["command_id", "data", "success"]),
         false => ("error", ["command_id", "error", "success"]),
     };
-    assert_eq!((answer["type"].as_str(), keys(&answer["payload"])), (Some(kind), fields.to_vec()));
+    assert_eq!(
+        (answer["type"].as_str(), keys(&answer["payload"])),
+        (Some(kind), fields.to_vec())
+    );
     assert_eq!(answer["payload"]["command_id"], "c-1");
     answer["payload"].take()
 }
 
 #[track_caller]
 pub fn run_sql(relay: &mut Relay, source: &str, sql: &str) -> Value {
-    command(relay, json!({"command_type": "run_sql", "source": source, "query": sql}))
+    command(
+        relay,
+        json!({"command_type": "run_sql", "source": source, "query": sql}),
+    )
 }
 
 #[track_caller]
 pub fn get_schema(relay: &mut Relay, source: &str) -> Value {
-    command(relay, json!({"command_type": "get_schema", "source": source}))
+    command(
+        relay,
+        json!({"command_type": "get_schema", "source": source}),
+    )
 }
 
 #[track_caller]
@@ -100,7 +111,12 @@ pub fn error(payload: Value) -> String {
 }
 
 fn keys(object: &Value) -> Vec<&str> {
-    let mut keys: Vec<_> = object.as_object().unwrap().keys().map(String::as_str).collect();
+    let mut keys: Vec<_> = object
+        .as_object()
+        .unwrap()
+        .keys()
+        .map(String::as_str)
+        .collect();
     keys.sort_unstable();
     keys
 }
@@ -113,28 +129,63 @@ fn with_sqlite(sql: &str, keys: &str) -> (Relay, Daemon, Scratch) {
 
 fn each_answer_has_its_exact_shape() {
     let (mut relay, _agent, _folder) = with_sqlite(PLANT, "");
-    let read = data(run_sql(&mut relay, "db", "SELECT mail, id FROM staff WHERE id = 2"));
-    assert_eq!(keys(&read), ["data", "execution_time", "source", "timestamp"]);
-    assert_eq!(read["data"], json!({"Columns": ["mail", "id"], "Rows": [{"mail": "b", "id": 2}]}));
-    assert!(read["source"] == "db" && read["execution_time"].is_u64() && read["timestamp"].is_u64());
+    let read = data(run_sql(
+        &mut relay,
+        "db",
+        "SELECT mail, id FROM staff WHERE id = 2",
+    ));
+    assert_eq!(
+        keys(&read),
+        ["data", "execution_time", "source", "timestamp"]
+    );
+    assert_eq!(
+        read["data"],
+        json!({"Columns": ["mail", "id"], "Rows": [{"mail": "b", "id": 2}]})
+    );
+    assert!(
+        read["source"] == "db" && read["execution_time"].is_u64() && read["timestamp"].is_u64()
+    );
     let empty = data(run_sql(&mut relay, "db", "SELECT id FROM site"));
     assert_eq!(empty["data"], json!({"Columns": ["id"], "Rows": []}));
 
     let schema = data(get_schema(&mut relay, "db"));
-    assert_eq!(keys(&schema), ["retrieval_time", "schema", "source", "timestamp"]);
+    assert_eq!(
+        keys(&schema),
+        ["retrieval_time", "schema", "source", "timestamp"]
+    );
     let id = json!({"Name": "id", "DataType": "INTEGER", "IsNullable": false, "Description": ""});
     let site = json!({"Name": "site", "Columns": [id], "ForeignKeys": [], "PrimaryKeys": ["id"]});
-    assert_eq!((&schema["schema"][0], schema["schema"].as_array().unwrap().len()), (&site, 2));
+    assert_eq!(
+        (
+            &schema["schema"][0],
+            schema["schema"].as_array().unwrap().len()
+        ),
+        (&site, 2)
+    );
     let key = &schema["schema"][1]["ForeignKeys"][0];
     assert_eq!(
-        [&key["ColumnName"], &key["ReferencedTable"], &key["ReferencedColumn"]],
+        [
+            &key["ColumnName"],
+            &key["ReferencedTable"],
+            &key["ReferencedColumn"]
+        ],
         ["site_id", "site", "id"]
     );
 
     let listed = data(command(&mut relay, json!({"command_type": "list_sources"})));
-    assert_eq!(listed, json!({"count": 1, "sources": [{"name": "db", "status": "connected"}]}));
+    assert_eq!(
+        listed,
+        json!({"count": 1, "sources": [{"name": "db", "status": "connected"}]})
+    );
     let mut health = data(command(&mut relay, json!({"command_type": "health_check"})));
-    assert!(health.as_object_mut().unwrap().remove("metrics").unwrap().is_object());
+    assert!(
+        health
+            .as_object_mut()
+            .unwrap()
+            .remove("metrics")
+            .unwrap()
+            .is_object()
+    );
     assert_eq!(
         health,
         json!({"sources": 1, "status": "healthy", "timestamp": health["timestamp"].as_u64().unwrap()})
@@ -142,30 +193,55 @@ fn each_answer_has_its_exact_shape() {
 
     relay.send(json!({"type": "ping"}));
     let alive = relay.receive();
-    assert_eq!((&alive["type"], &alive["payload"]), (&json!("heartbeat"), &json!({"status": "alive"})));
+    assert_eq!(
+        (&alive["type"], &alive["payload"]),
+        (&json!("heartbeat"), &json!({"status": "alive"}))
+    );
 }
 
 fn each_error_has_its_exact_text() {
     let (mut relay, _agent, _folder) = with_sqlite(PLANT, "");
     for (payload, text) in [
         (json!([1]), "Invalid command payload: not an object"),
-        (json!({"command_type": "run_sql", "query": 7}), "Invalid command payload: query must be a string"),
-        (json!({"command_type": "reboot"}), "unknown command type: reboot"),
+        (
+            json!({"command_type": "run_sql", "query": 7}),
+            "Invalid command payload: query must be a string",
+        ),
+        (
+            json!({"command_type": "reboot"}),
+            "unknown command type: reboot",
+        ),
         (json!(null), "unknown command type: "),
-        (json!({"command_type": "run_sql"}), "source name is required for SQL execution"),
+        (
+            json!({"command_type": "run_sql"}),
+            "source name is required for SQL execution",
+        ),
         (
             json!({"command_type": "run_sql", "source": "db", "query": null}),
             "query is required for SQL execution",
         ),
-        (json!({"command_type": "get_schema"}), "source name is required for schema retrieval"),
-        (json!({"command_type": "get_schema", "source": "DB"}), "source not found: DB"),
-        (json!({"command_type": "run_sql", "source": "erp", "query": "SELECT 1"}), "source not found: erp"),
+        (
+            json!({"command_type": "get_schema"}),
+            "source name is required for schema retrieval",
+        ),
+        (
+            json!({"command_type": "get_schema", "source": "DB"}),
+            "source not found: DB",
+        ),
+        (
+            json!({"command_type": "run_sql", "source": "erp", "query": "SELECT 1"}),
+            "source not found: erp",
+        ),
     ] {
         assert_eq!(error(command(&mut relay, payload)), text);
     }
-    let listed = json!({"command_type": "run_sql", "source": "db", "query": "SELECT 1", "params": [1]});
+    let listed =
+        json!({"command_type": "run_sql", "source": "db", "query": "SELECT 1", "params": [1]});
     assert!(error(command(&mut relay, listed)).starts_with("Invalid command payload: params"));
-    assert_contains(&error(run_sql(&mut relay, "db", "SELECT * FROM staf")), "no such table: staf");
+    assert_contains(
+        &error(run_sql(&mut relay, "db", "SELECT * FROM staf")),
+        "no such table: staf",
+    );
 }
 
 fn fields_match_in_any_case_and_odd_ones_are_passed_over() {
@@ -187,7 +263,8 @@ fn fields_match_in_any_case_and_odd_ones_are_passed_over() {
 const STRICT: &str = "max_row_limit = 2\nenable_pii_masking = true\nmax_cell_bytes = 32\n";
 
 fn sqlite_takes_the_one_path() {
-    let (mut relay, agent, _folder) = with_sqlite(PLANT, &format!("{STRICT}[logging]\nlevel = 'debug'"));
+    let (mut relay, agent, _folder) =
+        with_sqlite(PLANT, &format!("{STRICT}[logging]\nlevel = 'debug'"));
     assert_takes_the_one_path(&mut relay, &agent);
 }
 
@@ -196,7 +273,10 @@ fn postgres_takes_the_one_path() {
     let (mut relay, agent) =
         Relay::with_agent(&(source("db", &db.dsn()) + STRICT + "[logging]\nlevel = 'debug'"));
     assert_takes_the_one_path(&mut relay, &agent);
-    assert_lacks(&error(run_sql(&mut relay, "db", "SELECT mail::int FROM staff")), "ayse@");
+    assert_lacks(
+        &error(run_sql(&mut relay, "db", "SELECT mail::int FROM staff")),
+        "ayse@",
+    );
 
     let mut numbered = |params| {
         let sql = "SELECT mail FROM staff WHERE id = $1";
@@ -206,7 +286,10 @@ fn postgres_takes_the_one_path() {
         )
     };
     assert_eq!(rows(numbered(json!({"id": 2}))), json!([{"mail": "b"}]));
-    assert_contains(&error(numbered(json!({"id": 2, "other": 3}))), "Write :name");
+    assert_contains(
+        &error(numbered(json!({"id": 2, "other": 3}))),
+        "Write :name",
+    );
 }
 
 fn assert_takes_the_one_path(relay: &mut Relay, agent: &Daemon) {
@@ -215,17 +298,35 @@ fn assert_takes_the_one_path(relay: &mut Relay, agent: &Daemon) {
     let bound = json!({"command_type": "run_sql", "source": "db", "query": sql, "params": params});
     assert_eq!(rows(command(relay, bound)), json!([{"id": 2}]));
 
-    for write in
-        ["DELETE FROM staff", "SELECT 1; DELETE FROM staff", "WITH x AS (SELECT 1) DELETE FROM staff"]
-    {
-        assert!(error(run_sql(relay, "db", write)).starts_with("query validation failed: "), "{write}");
+    for write in [
+        "DELETE FROM staff",
+        "SELECT 1; DELETE FROM staff",
+        "WITH x AS (SELECT 1) DELETE FROM staff",
+    ] {
+        assert!(
+            error(run_sql(relay, "db", write)).starts_with("query validation failed: "),
+            "{write}"
+        );
     }
     let cut = data(run_sql(relay, "db", "SELECT mail FROM staff ORDER BY id"));
-    assert_eq!(cut["data"], json!({"Columns": ["mail"], "Rows": [{"mail": "***@***.***"}, {"mail": "b"}]}));
+    assert_eq!(
+        cut["data"],
+        json!({"Columns": ["mail"], "Rows": [{"mail": "***@***.***"}, {"mail": "b"}]})
+    );
     assert_eq!(cut["truncated"], true);
     assert_contains(cut["note"].as_str().unwrap(), "max_row_limit");
-    assert_eq!(data(run_sql(relay, "db", &format!("SELECT '{}' AS v", "x".repeat(99))))["truncated"], true);
-    assert_eq!(data(run_sql(relay, "db", "SELECT id FROM staff LIMIT 2")).get("truncated"), None);
+    assert_eq!(
+        data(run_sql(
+            relay,
+            "db",
+            &format!("SELECT '{}' AS v", "x".repeat(99))
+        ))["truncated"],
+        true
+    );
+    assert_eq!(
+        data(run_sql(relay, "db", "SELECT id FROM staff LIMIT 2")).get("truncated"),
+        None
+    );
 
     let twice = data(run_sql(relay, "db", "SELECT 1 AS a, 2 AS a, 3 AS a_2"));
     assert_eq!(
@@ -248,13 +349,16 @@ fn a_large_result_is_cut_at_the_relays_own_cap() {
 fn postgres_gives_its_schema() {
     let more = "CREATE SCHEMA old; CREATE TABLE old.staff (); COMMENT ON COLUMN staff.mail IS 'ask ayse@example.test'";
     let db = postgres::database(&format!("{PLANT}{more}"));
-    let (mut relay, _agent) = Relay::with_agent(&(source("db", &db.dsn()) + "enable_pii_masking = true"));
+    let (mut relay, _agent) =
+        Relay::with_agent(&(source("db", &db.dsn()) + "enable_pii_masking = true"));
     let schema = data(get_schema(&mut relay, "db"))["schema"].take();
     let tables = schema.as_array().unwrap();
     let table = |name| tables.iter().find(|table| table["Name"] == name).unwrap();
-    assert_eq!((tables.len(), &table("old.staff")["Columns"]), (3, &json!([])));
-    let mail =
-        json!({"Name": "mail", "DataType": "text", "IsNullable": true, "Description": "ask ***@***.***"});
+    assert_eq!(
+        (tables.len(), &table("old.staff")["Columns"]),
+        (3, &json!([]))
+    );
+    let mail = json!({"Name": "mail", "DataType": "text", "IsNullable": true, "Description": "ask ***@***.***"});
     assert_eq!(table("staff")["Columns"][1], mail);
     let key = json!({"ColumnName": "site_id", "ReferencedTable": "site", "ReferencedColumn": "id", "ConstraintName": "fk_site"});
     assert_eq!(table("staff")["ForeignKeys"], json!([key]));
@@ -264,11 +368,17 @@ const PATIENT: &str = "[security]\nquery_timeout = '5m'";
 
 /// SQL that makes `count` tables of `width` columns.
 fn tables(count: usize, width: usize, column: &str) -> String {
-    let columns: Vec<_> = (0..width).map(|place| format!("{column}{place} integer")).collect();
+    let columns: Vec<_> = (0..width)
+        .map(|place| format!("{column}{place} integer"))
+        .collect();
     (0..count).fold(String::from("BEGIN;"), |mut sql, table| {
         let _ = write!(sql, "CREATE TABLE t{table} ({});", columns.join(","));
         // PostgreSQL holds a lock for each new table until then.
-        sql + if table % 500 == 499 { "COMMIT;BEGIN;" } else { "" }
+        sql + if table % 500 == 499 {
+            "COMMIT;BEGIN;"
+        } else {
+            ""
+        }
     }) + "COMMIT"
 }
 
@@ -276,7 +386,11 @@ fn assert_five_thousand_tables(relay: &mut Relay, agent: &Daemon, width: usize) 
     let kib = |field| process_status(agent.pid(), field);
     let before = kib("VmRSS");
     let schema = data(get_schema(relay, "db"))["schema"].take();
-    let widths = schema.as_array().unwrap().iter().map(|table| table["Columns"].as_array().unwrap().len());
+    let widths = schema
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|table| table["Columns"].as_array().unwrap().len());
     assert_eq!(widths.collect::<Vec<_>>(), [width; 5000]);
     println!(
         "{} bytes; KiB before {before}, peak {}, after {}",
@@ -288,13 +402,21 @@ fn assert_five_thousand_tables(relay: &mut Relay, agent: &Daemon, width: usize) 
 
 fn sqlite_gives_five_thousand_tables_and_never_a_part() {
     let folder = Scratch::new();
-    let huge = source("huge", &folder.sqlite("huge.db", &tables(20, 1000, &"c".repeat(900))))
-        + "max_schema_bytes = 64_000_000\n";
-    let large = source("db", &folder.sqlite("large.db", &tables(5000, 20, "column_")));
+    let huge = source(
+        "huge",
+        &folder.sqlite("huge.db", &tables(20, 1000, &"c".repeat(900))),
+    ) + "max_schema_bytes = 64_000_000\n";
+    let large = source(
+        "db",
+        &folder.sqlite("large.db", &tables(5000, 20, "column_")),
+    );
     let (mut relay, agent) = Relay::with_agent(&(large + &huge + PATIENT));
     assert_five_thousand_tables(&mut relay, &agent, 20);
     assert_contains(&error(get_schema(&mut relay, "huge")), "larger than 16 MiB");
-    assert_eq!(rows(run_sql(&mut relay, "db", "SELECT 1 AS n")), json!([{"n": 1}]));
+    assert_eq!(
+        rows(run_sql(&mut relay, "db", "SELECT 1 AS n")),
+        json!([{"n": 1}])
+    );
 }
 
 fn postgres_gives_five_thousand_tables() {
@@ -310,12 +432,25 @@ fn postgres_gives_five_thousand_tables() {
 
 fn list_sources_tells_the_true_state() {
     let mut server = postgres::Server::builder().start();
-    let nowhere = source("down", &format!("postgres://u:down-word@127.0.0.1:{}/d", free_port()));
+    let nowhere = source(
+        "down",
+        &format!("postgres://u:down-word@127.0.0.1:{}/d", free_port()),
+    );
     let (mut relay, _agent) = Relay::with_agent(&(source("db", &server.admin().dsn()) + &nowhere));
     let mut assert_states = |expected: [&str; 2]| {
         let listed = data(command(&mut relay, json!({"command_type": "list_sources"})));
-        assert_eq!([&listed["sources"][0]["status"], &listed["sources"][1]["status"]], expected, "{listed}");
-        assert_contains(listed["sources"][1]["error"].as_str().unwrap(), "refused the connection");
+        assert_eq!(
+            [
+                &listed["sources"][0]["status"],
+                &listed["sources"][1]["status"]
+            ],
+            expected,
+            "{listed}"
+        );
+        assert_contains(
+            listed["sources"][1]["error"].as_str().unwrap(),
+            "refused the connection",
+        );
         assert_lacks(&listed.to_string(), "down-word");
     };
     assert_states(["connected", "disconnected"]);
@@ -327,16 +462,33 @@ fn list_sources_tells_the_true_state() {
 
 fn the_command_timeout_stops_a_sqlite_query() {
     let mut relay = Relay::start();
-    let _agent = relay.agent().args(&["--command-timeout", "1.5s"]).config(ONE_CONNECTION).daemon();
+    let _agent = relay
+        .agent()
+        .args(&["--command-timeout", "1.5s"])
+        .config(ONE_CONNECTION)
+        .daemon();
     relay.accept();
-    assert_contains(&error(run_sql(&mut relay, "db", ENDLESS)), "timed out after 1.5s");
-    assert_eq!(rows(run_sql(&mut relay, "db", "SELECT 1 AS n")), json!([{"n": 1}]));
+    assert_contains(
+        &error(run_sql(&mut relay, "db", ENDLESS)),
+        "timed out after 1.5s",
+    );
+    assert_eq!(
+        rows(run_sql(&mut relay, "db", "SELECT 1 AS n")),
+        json!([{"n": 1}])
+    );
 }
 
 fn the_command_timeout_stops_the_query() {
     let (db, mut relay) = (postgres::database(""), Relay::start());
-    let _agent = relay.agent().args(&["--command-timeout", "1.5s"]).config(&source("db", &db.dsn())).daemon();
+    let _agent = relay
+        .agent()
+        .args(&["--command-timeout", "1.5s"])
+        .config(&source("db", &db.dsn()))
+        .daemon();
     relay.accept();
-    assert_contains(&error(run_sql(&mut relay, "db", "SELECT pg_sleep(600)")), "timed out after 1.5s");
+    assert_contains(
+        &error(run_sql(&mut relay, "db", "SELECT pg_sleep(600)")),
+        "timed out after 1.5s",
+    );
     wait_until("the query ends", || db.running("pg_sleep") == 0);
 }

@@ -7,7 +7,9 @@ use std::{process, thread};
 use serde_json::{Value, json};
 
 use crate::mssql::fixture::{self, Fixture};
-use crate::relay_protocol::{PLANT, command, data, error, get_schema, needs, rows, run_sql, source};
+use crate::relay_protocol::{
+    PLANT, command, data, error, get_schema, needs, rows, run_sql, source,
+};
 use crate::support::relay::{Relay, TOKEN};
 use crate::support::{Need, Scratch, Suite, free_port, postgres, rowgate, tests, wait_until};
 use crate::support::{assert_contains, assert_lacks};
@@ -41,14 +43,19 @@ pub fn register(suite: &mut Suite) {
         &needs(&[Need::Feature("rest"), Need::Feature("graphql")]),
         tests![an_api_stays_on_allowed_hosts],
     );
-    suite.add(&needs(fixture::NEEDS), tests![sql_server_stays_on_allowed_hosts]);
+    suite.add(
+        &needs(fixture::NEEDS),
+        tests![sql_server_stays_on_allowed_hosts],
+    );
 }
 
 const ONLY_FIRST: &str = "[relay]\nallow_hosts = ['127.0.0.1']";
 
 fn sync(relay: &mut Relay, sources: &[(&str, &str)], security: Value) {
-    let sources: Vec<_> =
-        sources.iter().map(|(name, dsn)| json!({"name": name, "dsn": dsn, "read_only": false})).collect();
+    let sources: Vec<_> = sources
+        .iter()
+        .map(|(name, dsn)| json!({"name": name, "dsn": dsn, "read_only": false}))
+        .collect();
     send_sync(relay, json!({"sources": sources, "security": security}));
 }
 
@@ -68,7 +75,11 @@ fn names(relay: &mut Relay) -> Vec<String> {
 
 fn mails(relay: &mut Relay, source: &str) -> Vec<Value> {
     let rows = rows(run_sql(relay, source, "SELECT mail FROM staff ORDER BY id"));
-    rows.as_array().unwrap().iter().map(|row| row["mail"].clone()).collect()
+    rows.as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row["mail"].clone())
+        .collect()
 }
 
 /// A port on a loopback address that no test allows.
@@ -87,18 +98,31 @@ impl Forbidden {
 
     #[track_caller]
     fn assert_untouched(&self) {
-        assert!(self.0.accept().is_err(), "the agent connected to a host that is not allowed");
+        assert!(
+            self.0.accept().is_err(),
+            "the agent connected to a host that is not allowed"
+        );
     }
 }
 
 fn sources_are_added_only_where_the_owner_allows() {
     let folder = Scratch::new();
     let local = source("db", &folder.sqlite("plant.db", PLANT));
-    let offered = [("db", "demo:"), ("DB", "demo:"), ("new", "demo:"), ("", "demo:"), ("a\nforged", "demo:")];
+    let offered = [
+        ("db", "demo:"),
+        ("DB", "demo:"),
+        ("new", "demo:"),
+        ("", "demo:"),
+        ("a\nforged", "demo:"),
+    ];
     for (config, expected, advice) in [
         (String::new(), &["db", "DB", "new"][..], "set allow_hosts"),
         (local.clone(), &["db"], "accept_sources"),
-        (local.clone() + "[relay]\naccept_sources = true", &["db", "new"], "a local source has that name"),
+        (
+            local.clone() + "[relay]\naccept_sources = true",
+            &["db", "new"],
+            "a local source has that name",
+        ),
     ] {
         let (mut relay, agent) = Relay::with_agent(&config);
         sync(&mut relay, &offered, json!({}));
@@ -130,7 +154,10 @@ fn a_command_sees_every_sync_before_it() {
 
 fn a_malformed_sync_changes_nothing() {
     let (mut relay, agent) = Relay::with_agent("");
-    send_sync(&mut relay, json!({"SOURCES": [{"Name": "db", "Type": "dummy", "DSN": "dummy://x"}, 7]}));
+    send_sync(
+        &mut relay,
+        json!({"SOURCES": [{"Name": "db", "Type": "dummy", "DSN": "dummy://x"}, 7]}),
+    );
     let too_many = vec![json!({"name": "x", "dsn": "demo:"}); 257];
     let malformed = [
         json!(null),
@@ -143,13 +170,17 @@ fn a_malformed_sync_changes_nothing() {
         send_sync(&mut relay, payload.clone());
         assert_eq!(names(&mut relay), ["db"]);
     }
-    assert_eq!(agent.log().matches("config_sync was ignored").count(), malformed.len());
+    assert_eq!(
+        agent.log().matches("config_sync was ignored").count(),
+        malformed.len()
+    );
     assert_lacks(&agent.log(), "hidden-word");
 }
 
 fn what_was_synced_outlives_the_link() {
     let (mut relay, _agent) = Relay::with_agent("");
-    let meanings = json!({"tables": {"users": "Customers"}, "glossary": {"ciro": {"meaning": "turnover"}}});
+    let meanings =
+        json!({"tables": {"users": "Customers"}, "glossary": {"ciro": {"meaning": "turnover"}}});
     let sources = json!([{"name": "a", "dsn": "demo:"}, {"name": "b", "dsn": "demo:"}]);
     let context = json!({"a": meanings, "b": null});
     let security = json!({"max_row_limit": 1});
@@ -160,11 +191,23 @@ fn what_was_synced_outlives_the_link() {
     assert_eq!(names(&mut relay), ["a", "b"]);
     relay.close(1001, "");
     assert_eq!(relay.accept()["payload"]["token"], TOKEN);
-    assert_eq!(data(get_schema(&mut relay, "a"))["semantic_context"], meanings);
-    assert_eq!(data(get_schema(&mut relay, "b")).get("semantic_context"), None);
-    assert_eq!(rows(run_sql(&mut relay, "a", "SELECT 1 AS n UNION ALL SELECT 2")), json!([{"n": 1}]));
+    assert_eq!(
+        data(get_schema(&mut relay, "a"))["semantic_context"],
+        meanings
+    );
+    assert_eq!(
+        data(get_schema(&mut relay, "b")).get("semantic_context"),
+        None
+    );
+    assert_eq!(
+        rows(run_sql(&mut relay, "a", "SELECT 1 AS n UNION ALL SELECT 2")),
+        json!([{"n": 1}])
+    );
     send_sync(&mut relay, json!({"sources": sources}));
-    assert_eq!(data(get_schema(&mut relay, "a")).get("semantic_context"), None);
+    assert_eq!(
+        data(get_schema(&mut relay, "a")).get("semantic_context"),
+        None
+    );
 }
 
 fn plaintext_beyond_loopback_needs_the_owners_word() {
@@ -172,12 +215,25 @@ fn plaintext_beyond_loopback_needs_the_owners_word() {
     let listener = Forbidden(TcpListener::bind("127.0.0.1:0").unwrap());
     listener.0.set_nonblocking(true).unwrap();
     let connect = |port: u16| {
-        rowgate(&["connect", "-s", &format!("ws://0.0.0.0:{port}/ws/agent"), "-t", TOKEN, "-r", "1"])
+        rowgate(&[
+            "connect",
+            "-s",
+            &format!("ws://0.0.0.0:{port}/ws/agent"),
+            "-t",
+            TOKEN,
+            "-r",
+            "1",
+        ])
     };
-    assert_contains(&connect(listener.port()).run().failure(2), "allow_plaintext");
+    assert_contains(
+        &connect(listener.port()).run().failure(2),
+        "allow_plaintext",
+    );
     listener.assert_untouched();
     let mut relay = Relay::start();
-    let _agent = connect(relay.port).config("[relay]\nallow_plaintext = true").daemon();
+    let _agent = connect(relay.port)
+        .config("[relay]\nallow_plaintext = true")
+        .daemon();
     assert_eq!(relay.accept()["payload"]["token"], TOKEN);
 }
 
@@ -185,55 +241,78 @@ fn the_local_policy_is_a_ceiling() {
     let wipe = "CREATE PROCEDURE wipe() LANGUAGE sql AS 'DELETE FROM staff';
         CREATE FUNCTION sneak() RETURNS int LANGUAGE sql AS 'DELETE FROM staff RETURNING id'";
     let db = postgres::database(&format!("{PLANT}{wipe}"));
-    let policy = "[security]\nmax_row_limit = 2\nenable_pii_masking = true\nblocked_keywords = ['site']";
-    let (mut relay, _agent) =
-        Relay::with_agent(&format!("{}{policy}\n[relay]\naccept_sources = true", source("db", &db.dsn())));
+    let policy =
+        "[security]\nmax_row_limit = 2\nenable_pii_masking = true\nblocked_keywords = ['site']";
+    let (mut relay, _agent) = Relay::with_agent(&format!(
+        "{}{policy}\n[relay]\naccept_sources = true",
+        source("db", &db.dsn())
+    ));
     let new = json!({"name": "new", "dsn": db.dsn(), "read_only": false, "readonly": false, "allow_writes": true,
         "max_row_limit": 9, "enable_pii_masking": false, "unmasked_columns": ["mail"]});
     let loose = json!({"name": "loose", "dsn": db.dsn() + "?transaction_read_only=off&default_transaction_read_only=off"});
     let security = json!({"max_row_limit": 9, "enable_pii_masking": false, "blocked_keywords": [], "allowed_keywords": ["DELETE"]});
-    send_sync(&mut relay, json!({"sources": [new, loose], "security": security}));
+    send_sync(
+        &mut relay,
+        json!({"sources": [new, loose], "security": security}),
+    );
     for name in ["db", "new"] {
         assert_eq!(mails(&mut relay, name), ["***@***.***", "b"]);
         for refused in ["DELETE FROM staff", "SELECT * FROM site"] {
-            assert_contains(&error(run_sql(&mut relay, name, refused)), "query validation failed");
+            assert_contains(
+                &error(run_sql(&mut relay, name, refused)),
+                "query validation failed",
+            );
         }
-        assert_contains(&error(run_sql(&mut relay, name, "SELECT sneak()")), "read-only");
-        let arguments =
-            json!({"source_name": name, "procedure_name": "wipe", "query": "DELETE FROM staff WHERE true"});
+        assert_contains(
+            &error(run_sql(&mut relay, name, "SELECT sneak()")),
+            "read-only",
+        );
+        let arguments = json!({"source_name": name, "procedure_name": "wipe", "query": "DELETE FROM staff WHERE true"});
         for tool in ["execute_procedure", "execute_write"] {
             let params = json!({"name": tool, "arguments": arguments});
             relay.send(json!({"type": "mcp", "payload": {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}}));
             assert_eq!(relay.receive()["payload"]["result"]["isError"], true);
         }
     }
-    assert_contains(&error(run_sql(&mut relay, "loose", "SELECT sneak()")), "read-");
+    assert_contains(
+        &error(run_sql(&mut relay, "loose", "SELECT sneak()")),
+        "read-",
+    );
     assert_eq!(db.sql("SELECT count(*) FROM staff"), "3");
 }
 
 fn a_sync_cannot_loosen_a_sqlite_source() {
     let folder = Scratch::new();
     let local = source("db", &folder.sqlite("plant.db", PLANT));
-    let policy = "[security]\nmax_row_limit = 2\nenable_pii_masking = true\nblocked_keywords = ['site']";
-    let (mut relay, _agent) = Relay::with_agent(&format!("{local}{policy}\n[relay]\naccept_sources = true"));
+    let policy =
+        "[security]\nmax_row_limit = 2\nenable_pii_masking = true\nblocked_keywords = ['site']";
+    let (mut relay, _agent) =
+        Relay::with_agent(&format!("{local}{policy}\n[relay]\naccept_sources = true"));
     let security = json!({"max_row_limit": 9, "enable_pii_masking": false, "blocked_keywords": [], "allowed_keywords": ["DELETE"]});
     sync(&mut relay, &[("new", "demo:")], security);
     assert_eq!(names(&mut relay), ["db", "new"]);
     assert_eq!(mails(&mut relay, "db"), ["***@***.***", "b"]);
     for refused in ["DELETE FROM staff", "SELECT * FROM site"] {
-        assert_contains(&error(run_sql(&mut relay, "db", refused)), "query validation failed");
+        assert_contains(
+            &error(run_sql(&mut relay, "db", refused)),
+            "query validation failed",
+        );
     }
 }
 
 fn a_sync_tightens_and_sets_only_what_the_owner_left_open() {
-    const NUMBERS: &str =
-        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2000) SELECT i FROM n";
+    const NUMBERS: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2000) SELECT i FROM n";
     let folder = Scratch::new();
     let local = source("db", &folder.sqlite("plant.db", PLANT));
     let (mut relay, _agent) = Relay::with_agent(&(local + "[relay]\naccept_sources = true"));
     let mut counts = |security| {
         sync(&mut relay, &[("new", "demo:")], security);
-        ["db", "new"].map(|name| rows(run_sql(&mut relay, name, NUMBERS)).as_array().unwrap().len())
+        ["db", "new"].map(|name| {
+            rows(run_sql(&mut relay, name, NUMBERS))
+                .as_array()
+                .unwrap()
+                .len()
+        })
     };
     assert_eq!(counts(json!({"max_row_limit": 5})), [5, 5]);
     assert_eq!(counts(json!({"max_row_limit": 1500})), [1000, 1500]);
@@ -247,13 +326,23 @@ fn nothing_local_is_reached() {
     let (user, port, password) = (postgres::USER, db.port, postgres::PASSWORD);
     let passwords = format!("*:*:*:*:{password}\n");
     let bare = format!("postgres://{user}@127.0.0.1:{port}/{}", db.name);
-    let hostless = format!("user={user} password={password} port={port} dbname={}", db.name);
-    let config = source("bare", &bare) + &source("hostless", &hostless) + "[relay]\naccept_sources = true";
+    let hostless = format!(
+        "user={user} password={password} port={port} dbname={}",
+        db.name
+    );
+    let config =
+        source("bare", &bare) + &source("hostless", &hostless) + "[relay]\naccept_sources = true";
     let agent = relay.agent().config(&config).file(".pgpass", &passwords);
-    let _agent = agent.env("PGPASSWORD", password).env("PGHOST", "127.0.0.1").daemon();
+    let _agent = agent
+        .env("PGPASSWORD", password)
+        .env("PGHOST", "127.0.0.1")
+        .daemon();
     relay.accept();
 
-    let (file, socket) = (folder.sqlite("plant.db", PLANT), db.sql("SHOW unix_socket_directories"));
+    let (file, socket) = (
+        folder.sqlite("plant.db", PLANT),
+        db.sql("SHOW unix_socket_directories"),
+    );
     let references = [
         json!({"dsn": file}),
         json!({"dsn": format!("sqlite:{file}"), "type": "sqlite"}),
@@ -268,14 +357,30 @@ fn nothing_local_is_reached() {
     for mut entry in references {
         entry["name"] = "new".into();
         send_sync(&mut relay, json!({"sources": [entry]}));
-        assert_eq!(error(run_sql(&mut relay, "new", "SELECT 1")), "source not found: new", "{entry}");
+        assert_eq!(
+            error(run_sql(&mut relay, "new", "SELECT 1")),
+            "source not found: new",
+            "{entry}"
+        );
     }
     let first = json!({"name": "a", "dsn": bare, "password_env": "PGPASSWORD", "password_file": folder.write("pw", password)});
-    send_sync(&mut relay, json!({"sources": [first, {"name": "b", "dsn": hostless}]}));
+    send_sync(
+        &mut relay,
+        json!({"sources": [first, {"name": "b", "dsn": hostless}]}),
+    );
     assert_contains(&error(run_sql(&mut relay, "a", "SELECT 1")), "password");
-    assert_contains(&error(run_sql(&mut relay, "b", "SELECT 1")), "names no host");
+    assert_contains(
+        &error(run_sql(&mut relay, "b", "SELECT 1")),
+        "names no host",
+    );
     // The owner's own sources show that the same DSNs would have worked.
-    assert_eq!([mails(&mut relay, "bare").len(), mails(&mut relay, "hostless").len()], [3, 3]);
+    assert_eq!(
+        [
+            mails(&mut relay, "bare").len(),
+            mails(&mut relay, "hostless").len()
+        ],
+        [3, 3]
+    );
 }
 
 fn hosts_are_checked_by_their_address() {
@@ -287,20 +392,35 @@ fn hosts_are_checked_by_their_address() {
         format!("postgres://u@2130706434:{port}/d"),
         format!("postgres://u@127.0.0.1:{port}/d?host=127.0.0.2"),
         format!("user=u host=localhost hostaddr=127.0.0.2 port={port}"),
-        format!("user=u host=127.0.0.1,127.0.0.2 port={},{port}", free_port()),
+        format!(
+            "user=u host=127.0.0.1,127.0.0.2 port={},{port}",
+            free_port()
+        ),
     ];
     for allowed in ["127.0.0.1", "127.0.0.0/31", "LocalHost"] {
-        let (mut relay, agent) = Relay::with_agent(&format!("[relay]\nallow_hosts = ['{allowed}']"));
-        sync(&mut relay, &[("a", &db.dsn()), ("b", &db.dsn().replace("127.0.0.1", "localhost"))], json!({}));
-        assert_eq!([mails(&mut relay, "a").len(), mails(&mut relay, "b").len()], [3, 3]);
+        let (mut relay, agent) =
+            Relay::with_agent(&format!("[relay]\nallow_hosts = ['{allowed}']"));
+        sync(
+            &mut relay,
+            &[
+                ("a", &db.dsn()),
+                ("b", &db.dsn().replace("127.0.0.1", "localhost")),
+            ],
+            json!({}),
+        );
+        assert_eq!(
+            [mails(&mut relay, "a").len(), mails(&mut relay, "b").len()],
+            [3, 3]
+        );
         for dsn in &outside {
             sync(&mut relay, &[("a", dsn)], json!({}));
             assert_contains(&error(run_sql(&mut relay, "a", "SELECT 1")), "allow_hosts");
         }
         assert_lacks(&agent.log(), "set allow_hosts");
     }
-    let (mut relay, _agent) =
-        Relay::with_agent(&(source("db", &db.dsn()) + "[relay]\naccept_sources = true\nallow_hosts = []"));
+    let (mut relay, _agent) = Relay::with_agent(
+        &(source("db", &db.dsn()) + "[relay]\naccept_sources = true\nallow_hosts = []"),
+    );
     sync(&mut relay, &[("a", &db.dsn())], json!({}));
     assert_contains(&error(run_sql(&mut relay, "a", "SELECT 1")), "allow_hosts");
     assert_eq!(mails(&mut relay, "db").len(), 3);
@@ -318,16 +438,26 @@ fn secrets_stay_in_memory() {
         "postgres://u:hidden-word/x@127.0.0.1".into(),
         "rest://127.0.0.1?apiKey=hidden-word".into(),
     ];
-    let sources: Vec<_> =
-        dsns.iter().zip(0..).map(|(dsn, n)| json!({"name": format!("s{n}"), "dsn": dsn})).collect();
-    send_sync(&mut relay, json!({"sources": sources, "refresh_token": "hidden-word"}));
+    let sources: Vec<_> = dsns
+        .iter()
+        .zip(0..)
+        .map(|(dsn, n)| json!({"name": format!("s{n}"), "dsn": dsn}))
+        .collect();
+    send_sync(
+        &mut relay,
+        json!({"sources": sources, "refresh_token": "hidden-word"}),
+    );
     let listed = command(&mut relay, json!({"command_type": "list_sources"})).to_string();
     assert_eq!(mails(&mut relay, "s0").len(), 3);
     assert_eq!(agent.stop(), Some(0));
     for secret in ["hidden-word", postgres::PASSWORD] {
         assert_lacks(&(agent.log() + &listed), secret);
     }
-    assert_eq!(agent.home.path().read_dir().unwrap().count(), 2, "only the config and the log");
+    assert_eq!(
+        agent.home.path().read_dir().unwrap().count(),
+        2,
+        "only the config and the log"
+    );
 }
 
 fn sessions(db: &postgres::Database) -> String {
@@ -338,13 +468,14 @@ fn a_call_under_way_outlasts_the_swap() {
     let db = postgres::database("");
     let (mut relay, _agent) = Relay::with_agent("");
     sync(&mut relay, &[("db", &db.dsn())], json!({}));
-    let payload =
-        json!({"command_type": "run_sql", "source": "db", "query": "SELECT 1 AS n FROM pg_sleep(0.5)"});
+    let payload = json!({"command_type": "run_sql", "source": "db", "query": "SELECT 1 AS n FROM pg_sleep(0.5)"});
     relay.send(json!({"type": "command", "payload": payload}));
     sync(&mut relay, &[], json!({}));
     assert_eq!(rows(relay.receive()["payload"].take()), json!([{"n": 1}]));
     assert!(names(&mut relay).is_empty());
-    wait_until("the removed source's connection closes", || sessions(&db).is_empty());
+    wait_until("the removed source's connection closes", || {
+        sessions(&db).is_empty()
+    });
 }
 
 fn repeated_syncs_pile_up_no_connections() {
@@ -352,25 +483,42 @@ fn repeated_syncs_pile_up_no_connections() {
     let (mut relay, _agent) =
         Relay::with_agent(&(source("db", &db.dsn()) + "[relay]\naccept_sources = true"));
     let mut sync_and_read = |rows: usize| {
-        sync(&mut relay, &[("new", &db.dsn())], json!({"max_row_limit": rows}));
+        sync(
+            &mut relay,
+            &[("new", &db.dsn())],
+            json!({"max_row_limit": rows}),
+        );
         ["db", "new"].map(|name| self::rows(run_sql(&mut relay, name, "SELECT pg_backend_pid()")))
     };
-    assert_eq!(sync_and_read(0), sync_and_read(0), "an unchanged source keeps its connection");
+    assert_eq!(
+        sync_and_read(0),
+        sync_and_read(0),
+        "an unchanged source keeps its connection"
+    );
     for rows in 1..15 {
         sync_and_read(rows);
     }
-    wait_until("only the latest two connections are left", || sessions(&db).lines().count() == 2);
+    wait_until("only the latest two connections are left", || {
+        sessions(&db).lines().count() == 2
+    });
 }
 
 fn repeated_syncs_keep_the_wait_after_a_failed_login() {
     let db = postgres::database(PLANT);
     let (mut relay, _agent) = Relay::with_agent("");
     let mut attempt = |rows: usize| {
-        sync(&mut relay, &[("db", &db.dsn_as("nobody", "stale-word"))], json!({"max_row_limit": rows}));
+        sync(
+            &mut relay,
+            &[("db", &db.dsn_as("nobody", "stale-word"))],
+            json!({"max_row_limit": rows}),
+        );
         error(run_sql(&mut relay, "db", "SELECT 1")).contains("the next try is in")
     };
     // On a slow machine the first wait, of 5 s, may run out once.
-    let logins = [1, 1, 2, 3, 4, 5].into_iter().filter(|&rows| !attempt(rows)).count();
+    let logins = [1, 1, 2, 3, 4, 5]
+        .into_iter()
+        .filter(|&rows| !attempt(rows))
+        .count();
     assert!((1..=2).contains(&logins), "{logins} logins");
     sync(&mut relay, &[("db", &db.dsn())], json!({}));
     assert_eq!(mails(&mut relay, "db").len(), 3);
@@ -416,16 +564,28 @@ fn an_api_stays_on_allowed_hosts() {
         json!({"sources": [{"name": "a", "dsn": rest}, {"name": "b", "dsn": graphql}, typed]}),
     );
     assert!(names(&mut relay).is_empty());
-    assert_eq!(agent.log().matches("an API source needs allow_hosts").count(), 3);
+    assert_eq!(
+        agent
+            .log()
+            .matches("an API source needs allow_hosts")
+            .count(),
+        3
+    );
 
     let (mut relay, _agent) = Relay::with_agent(ONLY_FIRST);
     sync(&mut relay, &[("api", &rest)], json!({}));
-    assert_eq!(data(get_schema(&mut relay, "api"))["schema"][0]["Name"], "GET_pumps");
+    assert_eq!(
+        data(get_schema(&mut relay, "api"))["schema"][0]["Name"],
+        "GET_pumps"
+    );
     let params = json!({"name": "execute_procedure", "arguments": {"procedure_name": "pumps"}});
     relay.send(json!({"type": "mcp", "payload": {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}}));
     assert_contains(&relay.receive().to_string(), "a redirect");
     for (dsn, reason) in [
-        (format!("rest://127.0.0.2:{}", forbidden.port()), "allow_hosts"),
+        (
+            format!("rest://127.0.0.2:{}", forbidden.port()),
+            "allow_hosts",
+        ),
         (format!("{rest}?specURL={elsewhere}"), "allow_hosts"),
         (format!("{rest}?specURL=http://{host}/moved"), "a redirect"),
         (graphql, "a redirect"),
@@ -443,19 +603,37 @@ fn sql_server_stays_on_allowed_hosts() {
     // The Browser's port is fixed, so each run takes a loopback address of its own.
     let [_, high, middle, low] = process::id().max(3).to_be_bytes();
     let host = Ipv4Addr::new(127, high, middle, low).to_string();
-    let (named, allowed) = (Fixture::start(&["--host", &host, "--instance", "ERP"]), Fixture::start(&[]));
+    let (named, allowed) = (
+        Fixture::start(&["--host", &host, "--instance", "ERP"]),
+        Fixture::start(&[]),
+    );
 
     let (mut relay, _agent) = Relay::with_agent(ONLY_FIRST);
     sync(&mut relay, &[("erp", &allowed.dsn(""))], json!({}));
-    assert_eq!(rows(run_sql(&mut relay, "erp", "SELECT * FROM machines")).as_array().unwrap().len(), 2);
+    assert_eq!(
+        rows(run_sql(&mut relay, "erp", "SELECT * FROM machines"))
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
     for dsn in [
         router.dsn(""),
-        format!("sqlserver://u:p@127.0.0.1:{}?failoverpartner=127.0.0.2&failoverport={port}", free_port()),
+        format!(
+            "sqlserver://u:p@127.0.0.1:{}?failoverpartner=127.0.0.2&failoverport={port}",
+            free_port()
+        ),
         format!("sqlserver://u:p@{host}/ERP"),
     ] {
         sync(&mut relay, &[("erp", &dsn)], json!({}));
-        assert_contains(&error(run_sql(&mut relay, "erp", "SELECT 1")), "allow_hosts");
+        assert_contains(
+            &error(run_sql(&mut relay, "erp", "SELECT 1")),
+            "allow_hosts",
+        );
     }
-    assert_eq!((router.events("login").len(), named.events("browser").len()), (1, 0));
+    assert_eq!(
+        (router.events("login").len(), named.events("browser").len()),
+        (1, 0)
+    );
     forbidden.assert_untouched();
 }

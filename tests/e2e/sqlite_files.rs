@@ -11,8 +11,8 @@ use serde_json::json;
 
 use crate::sqlite::{NEEDS, NUMBERS, serve_with};
 use crate::support::{
-    LEGACY, Mcp, Rowgate, Scratch, Suite, assert_contains, assert_lacks, rowgate, tests, unprivileged,
-    wait_until,
+    LEGACY, Mcp, Rowgate, Scratch, Suite, assert_contains, assert_lacks, rowgate, tests,
+    unprivileged, wait_until,
 };
 
 const ONE_ROW: &str = "CREATE TABLE log (n); INSERT INTO log VALUES (1)";
@@ -53,8 +53,14 @@ fn takes_every_form_of_dsn() {
         format!("sqlite://{file}"),
         format!("SQLite://{file}?mode=rwc"),
     ] {
-        let command = rowgate(&["serve", &dsn]).dir(folder.path()).env("HOME", folder.path());
-        assert_eq!(Mcp::start(command, LEGACY).rows("SELECT n FROM log"), "[[1]]", "{dsn}");
+        let command = rowgate(&["serve", &dsn])
+            .dir(folder.path())
+            .env("HOME", folder.path());
+        assert_eq!(
+            Mcp::start(command, LEGACY).rows("SELECT n FROM log"),
+            "[[1]]",
+            "{dsn}"
+        );
     }
 }
 
@@ -62,7 +68,10 @@ fn a_relative_path_starts_at_the_config_file() {
     let folder = Scratch::new();
     folder.sqlite("a.db", ONE_ROW);
     let config = folder.write("rowgate.toml", "[[sources]]\nname = 'a'\ndsn = 'a.db'");
-    assert_eq!(Mcp::serve(&["-c", &config]).rows("SELECT n FROM log"), "[[1]]");
+    assert_eq!(
+        Mcp::serve(&["-c", &config]).rows("SELECT n FROM log"),
+        "[[1]]"
+    );
 }
 
 fn never_creates_a_mistyped_path() {
@@ -71,17 +80,29 @@ fn never_creates_a_mistyped_path() {
     assert_contains(&mcp.query("SELECT 1").error(), "no such file");
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     folder.sqlite("a.db", ONE_ROW);
-    wait_until("the new file is read", || !mcp.query("SELECT n FROM log").is_error);
+    wait_until("the new file is read", || {
+        !mcp.query("SELECT n FROM log").is_error
+    });
 }
 
 fn says_what_is_wrong_with_a_file() {
     let folder = Scratch::new();
-    let error = |file: &str| serve_with(&format!("sqlite:{file}"), "").query("SELECT * FROM log").error();
-    assert_contains(&error(&folder.write("text.db", "id,name\n".repeat(100))), "file is not a database");
+    let error = |file: &str| {
+        serve_with(&format!("sqlite:{file}"), "")
+            .query("SELECT * FROM log")
+            .error()
+    };
+    assert_contains(
+        &error(&folder.write("text.db", "id,name\n".repeat(100))),
+        "file is not a database",
+    );
     assert_contains(&error(&folder.file("")), "not a regular file");
     assert_contains(&error(":memory:"), "demo:");
     let whole = fs::read(folder.sqlite("whole.db", ONE_ROW)).unwrap();
-    assert_contains(&error(&folder.write("half.db", &whole[..whole.len() / 2])), "half copied");
+    assert_contains(
+        &error(&folder.write("half.db", &whole[..whole.len() / 2])),
+        "half copied",
+    );
 }
 
 fn a_logger_writes_and_checkpoints_between_calls() {
@@ -90,12 +111,19 @@ fn a_logger_writes_and_checkpoints_between_calls() {
     let logger = impatient(&file);
     let mut mcp = Mcp::serve(&[&file]);
     for count in 1..20 {
-        logger.execute_batch("BEGIN IMMEDIATE; INSERT INTO log VALUES (1)").unwrap();
+        logger
+            .execute_batch("BEGIN IMMEDIATE; INSERT INTO log VALUES (1)")
+            .unwrap();
         assert_eq!(mcp.rows("SELECT count(*) FROM log"), format!("[[{count}]]"));
         logger.execute_batch("COMMIT").unwrap();
         // A result that is cut short must let go of its snapshot too.
         assert!(
-            mcp.call("query_database", json!({"query": "SELECT n FROM log", "limit": 1})).table().truncated
+            mcp.call(
+                "query_database",
+                json!({"query": "SELECT n FROM log", "limit": 1})
+            )
+            .table()
+            .truncated
         );
         assert!(checkpoints(&logger));
     }
@@ -121,10 +149,15 @@ fn a_logger_writes_during_a_query() {
 fn waits_for_a_writers_lock_but_not_past_the_timeout() {
     let folder = Scratch::new();
     let file = folder.sqlite("a.db", ONE_ROW);
-    let (mut hasty, mut patient) = (serve_with(&file, "query_timeout = '2s'"), Mcp::serve(&[&file]));
+    let (mut hasty, mut patient) = (
+        serve_with(&file, "query_timeout = '2s'"),
+        Mcp::serve(&[&file]),
+    );
     assert_eq!(hasty.rows("SELECT n FROM log"), "[[1]]");
     let writer = impatient(&file);
-    writer.execute_batch("BEGIN EXCLUSIVE; UPDATE log SET n = 2").unwrap();
+    writer
+        .execute_batch("BEGIN EXCLUSIVE; UPDATE log SET n = 2")
+        .unwrap();
     let waiting = patient.send_query("SELECT n FROM log");
     assert_contains(&hasty.query("SELECT n FROM log").error(), "query_timeout");
     writer.execute_batch("COMMIT").unwrap();
@@ -162,7 +195,10 @@ fn reads_a_wal_file_without_its_shm_file() {
     let mut mcp = serve_unprivileged(&copy.file("a.db"));
     assert_eq!(mcp.rows("SELECT n FROM log"), "[[2]]");
     set_mode(copy.file("a.db-wal"), 0o000);
-    assert_contains(&mcp.query("SELECT n FROM log").error(), "must be able to read");
+    assert_contains(
+        &mcp.query("SELECT n FROM log").error(),
+        "must be able to read",
+    );
     set_mode(copy.path(), 0o755);
 }
 
@@ -171,7 +207,11 @@ fn follows_a_file_that_is_replaced_or_deleted() {
     let file = folder.sqlite("a.db", ONE_ROW);
     let mut mcp = Mcp::serve(&[&file]);
     assert_eq!(mcp.rows("SELECT n FROM log"), "[[1]]");
-    fs::rename(folder.sqlite("new.db", "CREATE TABLE log AS SELECT 2 AS n"), &file).unwrap();
+    fs::rename(
+        folder.sqlite("new.db", "CREATE TABLE log AS SELECT 2 AS n"),
+        &file,
+    )
+    .unwrap();
     assert_eq!(mcp.rows("SELECT n FROM log"), "[[2]]");
     fs::remove_file(&file).unwrap();
     assert_contains(&mcp.query("SELECT n FROM log").error(), "no such file");
@@ -184,7 +224,11 @@ fn follows_a_link_that_is_pointed_elsewhere() {
     let mut mcp = Mcp::serve(&[&link]);
     assert_eq!(mcp.rows("SELECT n FROM log"), "[[1]]");
     fs::remove_file(&link).unwrap();
-    symlink(folder.sqlite("tuesday.db", "CREATE TABLE log AS SELECT 2 AS n"), &link).unwrap();
+    symlink(
+        folder.sqlite("tuesday.db", "CREATE TABLE log AS SELECT 2 AS n"),
+        &link,
+    )
+    .unwrap();
     assert_eq!(mcp.rows("SELECT n FROM log"), "[[2]]");
 }
 
@@ -194,11 +238,16 @@ fn follows_a_copy_made_over_the_file() {
     let export = |name, value| {
         folder.sqlite(
             name,
-            &format!("CREATE TABLE first AS SELECT {value} AS n; CREATE TABLE log AS SELECT '{name}'"),
+            &format!(
+                "CREATE TABLE first AS SELECT {value} AS n; CREATE TABLE log AS SELECT '{name}'"
+            ),
         )
     };
-    let (file, same_pages, moved_pages) =
-        (export("a.db", "1"), export("b.db", "1"), export("c.db", "zeroblob(9000)"));
+    let (file, same_pages, moved_pages) = (
+        export("a.db", "1"),
+        export("b.db", "1"),
+        export("c.db", "zeroblob(9000)"),
+    );
     let mut mcp = serve_with(&file, "max_connections = 1");
     assert_eq!(mcp.rows("SELECT first.n FROM first, log"), "[[1]]");
     for (copy, name) in [(same_pages, "b.db"), (moved_pages, "c.db")] {
@@ -218,22 +267,41 @@ fn follows_a_changed_table() {
     let mut mcp = serve_with(&file, "max_connections = 1");
     assert_eq!(mcp.query("SELECT * FROM log").table().columns, ["n"]);
     let logger = impatient(&file);
-    logger.execute_batch("ALTER TABLE log ADD unit DEFAULT 'bar'").unwrap();
+    logger
+        .execute_batch("ALTER TABLE log ADD unit DEFAULT 'bar'")
+        .unwrap();
     let table = mcp.query("SELECT * FROM log").table();
-    assert_eq!((table.columns.join(" ").as_str(), table.rows.get()), ("n unit", r#"[[1,"bar"]]"#));
-    logger.execute_batch("CREATE TABLE alarm (severity)").unwrap();
-    assert_contains(&mcp.call("describe_table", json!({"table_name": "alarm"})).ok(), "severity");
+    assert_eq!(
+        (table.columns.join(" ").as_str(), table.rows.get()),
+        ("n unit", r#"[[1,"bar"]]"#)
+    );
+    logger
+        .execute_batch("CREATE TABLE alarm (severity)")
+        .unwrap();
+    assert_contains(
+        &mcp.call("describe_table", json!({"table_name": "alarm"}))
+            .ok(),
+        "severity",
+    );
 }
 
 fn check_warns_when_readers_would_block_the_writer() {
     let folder = Scratch::new();
     let check = |file: String| {
-        let outcome = rowgate(&["check"]).config(&format!("[[sources]]\nname = 'a'\ndsn = '{file}'")).run();
+        let outcome = rowgate(&["check"])
+            .config(&format!("[[sources]]\nname = 'a'\ndsn = '{file}'"))
+            .run();
         outcome.stderr.clone() + &outcome.success()
     };
-    assert_contains(&check(folder.sqlite("a.db", ONE_ROW)), "PRAGMA journal_mode=WAL");
+    assert_contains(
+        &check(folder.sqlite("a.db", ONE_ROW)),
+        "PRAGMA journal_mode=WAL",
+    );
     let report = check(folder.sqlite("b.db", WAL));
-    assert_contains(&report, &format!("SQLite {}, journal mode wal", rusqlite::version()));
+    assert_contains(
+        &report,
+        &format!("SQLite {}, journal mode wal", rusqlite::version()),
+    );
     assert_lacks(&report, "PRAGMA");
 }
 
@@ -247,7 +315,11 @@ fn impatient(file: &str) -> Connection {
 
 /// Whether the whole WAL could be moved into the database, which any open snapshot prevents.
 fn checkpoints(writer: &Connection) -> bool {
-    !writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0)).unwrap()
+    !writer
+        .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| {
+            row.get::<_, bool>(0)
+        })
+        .unwrap()
 }
 
 /// Root ignores permissions, and another user may not reach the build folder, so a copy of the binary runs.
@@ -257,9 +329,20 @@ fn serve_unprivileged(file: &str) -> Mcp {
     let binary = words.pop().unwrap();
     words.push(serve.home.file("rowgate"));
     // Were this process to write the copy, a child forked meanwhile by another test would keep it busy.
-    assert!(Command::new("cp").arg(binary).arg(serve.home.file("rowgate")).status().unwrap().success());
+    assert!(
+        Command::new("cp")
+            .arg(binary)
+            .arg(serve.home.file("rowgate"))
+            .status()
+            .unwrap()
+            .success()
+    );
     serve.command = Command::new(&words[0]);
-    serve.command.args(&words[1..]).args(["serve", file]).env_clear();
+    serve
+        .command
+        .args(&words[1..])
+        .args(["serve", file])
+        .env_clear();
     unprivileged(&mut serve.command, serve.home.path());
     Mcp::start(serve, LEGACY)
 }

@@ -32,7 +32,8 @@ fn summarises_readings_by_the_hour() {
                FROM r WHERE tag REGEXP :tags GROUP BY 1";
     let params = json!({"width": "1 hour", "tags": r"^pump\d$"});
     assert_eq!(
-        mcp.call("query_database", json!({"query": sql, "params": params})).rows(),
+        mcp.call("query_database", json!({"query": sql, "params": params}))
+            .rows(),
         r#"[["2024-01-02 03:00:00",4.0,3.0,1.0],["2024-01-02 04:00:00",9.0,null,3.0]]"#
     );
 }
@@ -53,14 +54,18 @@ fn percentiles_are_exact_beyond_their_buffer() {
     let mut mcp = Mcp::serve(&["demo:"]);
     // 100,003 is prime, so `v` is each number from 0 to 100,002 once.
     let shuffled = format!("{NUMBERS}, r(v) AS (SELECT i * 7919 % 100003 FROM n LIMIT 100003)");
-    let sql = format!("{shuffled} SELECT median(v), percentile(v, 25), percentile_disc(v, 0.75) FROM r");
+    let sql =
+        format!("{shuffled} SELECT median(v), percentile(v, 25), percentile_disc(v, 0.75) FROM r");
     assert_eq!(mcp.rows(&sql), "[[50001.0,25000.5,75001.0]]");
 }
 
 fn a_functions_error_reaches_the_caller() {
     let mut mcp = Mcp::serve(&["demo:"]);
     for (call, message) in [
-        ("time_bucket('1 day', '01/02/2024')", "cannot read '01/02/2024' as a time"),
+        (
+            "time_bucket('1 day', '01/02/2024')",
+            "cannot read '01/02/2024' as a time",
+        ),
         ("stddev('n/a')", "input to stddev() is not a finite number"),
         ("percentile(1, 200)", "is not between 0.0 and 100.0"),
         ("'Ş' REGEXP '(?i)ş'", "write both cases"),
@@ -73,17 +78,38 @@ fn another_engines_sql_gets_sqlites_spelling() {
     let folder = Scratch::new();
     let mut mcp = Mcp::serve(&[&folder.sqlite("a.db", "CREATE TABLE r (t, s, x)")]);
     for (query, spelling) in [
-        ("date_trunc('hour', t), avg(x) FROM r GROUP BY 1", "time_bucket('1 hour', t)"),
+        (
+            "date_trunc('hour', t), avg(x) FROM r GROUP BY 1",
+            "time_bucket('1 hour', t)",
+        ),
         ("date_trunc(hour, t) FROM r", "time_bucket('1 hour', t)"),
-        ("time_bucket(INTERVAL '5 minutes', t) FROM r", "width as plain text"),
-        ("time_bucket('1 day', t, 'Europe/Berlin') FROM r", "shift the time"),
+        (
+            "time_bucket(INTERVAL '5 minutes', t) FROM r",
+            "width as plain text",
+        ),
+        (
+            "time_bucket('1 day', t, 'Europe/Berlin') FROM r",
+            "shift the time",
+        ),
         ("TRUNC(t, 'DD') FROM r", "time_bucket('1 day', t)"),
-        ("x FROM r WHERE t > now() - INTERVAL '1 day'", "datetime('now', '-7 days')"),
-        ("x FROM r WHERE t > DATE_SUB(NOW(), INTERVAL 7 DAY)", "datetime('now', '-7 days')"),
+        (
+            "x FROM r WHERE t > now() - INTERVAL '1 day'",
+            "datetime('now', '-7 days')",
+        ),
+        (
+            "x FROM r WHERE t > DATE_SUB(NOW(), INTERVAL 7 DAY)",
+            "datetime('now', '-7 days')",
+        ),
         ("t + INTERVAL '1 day' FROM r", "datetime(t, '+3 hours')"),
-        ("avg(x) OVER (ORDER BY t RANGE INTERVAL '1 hour' PRECEDING) FROM r", "RANGE 3600 PRECEDING"),
+        (
+            "avg(x) OVER (ORDER BY t RANGE INTERVAL '1 hour' PRECEDING) FROM r",
+            "RANGE 3600 PRECEDING",
+        ),
         ("DATEADD(day, -1, t) FROM r", "datetime(t, '+3 hours')"),
-        ("DATEDIFF(minute, t, t) FROM r", "unixepoch(u) - unixepoch(t)"),
+        (
+            "DATEDIFF(minute, t, t) FROM r",
+            "unixepoch(u) - unixepoch(t)",
+        ),
         ("SYSDATE FROM r", "datetime('now')"),
         ("CURRENT_DATE()", "date('now')"),
         ("EXTRACT(HOUR FROM t) FROM r", "strftime('%Y', t)"),
@@ -103,12 +129,21 @@ fn another_engines_sql_gets_sqlites_spelling() {
         ("x FROM r WHERE s ~* '^a'", "REGEXP"),
         ("x FROM r WHERE s SIMILAR TO 'a'", "REGEXP"),
         ("x FROM r WHERE x = ANY(ARRAY[1, 2])", "x IN (1, 2)"),
-        ("group_concat(s SEPARATOR ';') FROM r", "group_concat(s, ', '"),
-        ("percentile_cont(0.5) WITHIN GROUP (ORDER BY x) FROM r", "percentile_cont(x, 0.95)"),
+        (
+            "group_concat(s SEPARATOR ';') FROM r",
+            "group_concat(s, ', '",
+        ),
+        (
+            "percentile_cont(0.5) WITHIN GROUP (ORDER BY x) FROM r",
+            "percentile_cont(x, 0.95)",
+        ),
         ("TOP 5 x FROM r", "LIMIT 10"),
         ("TOP (5) * FROM r", "LIMIT 10"),
         ("x FROM r FETCH FIRST 5 ROWS ONLY", "LIMIT 10"),
-        ("x FROM r ORDER BY x OFFSET 5 ROWS FETCH NEXT 5 ROWS ONLY", "LIMIT 10"),
+        (
+            "x FROM r ORDER BY x OFFSET 5 ROWS FETCH NEXT 5 ROWS ONLY",
+            "LIMIT 10",
+        ),
         ("x FROM r WHERE ROWNUM <= 5", "LIMIT 10"),
         ("DISTINCT ON (s) s, x FROM r", "row_number()"),
         ("x FROM r QUALIFY row_number() OVER () = 1", "row_number()"),
@@ -151,8 +186,18 @@ fn the_hints_for_an_unknown_collation_work() {
                 "* FROM (SELECT name COLLATE NOCASE FROM people WHERE age = 30)",
                 r#"[["Bo"]]"#,
             ),
-            ("count(*) FROM people", "NOT INDEXED", "count(*) FROM people NOT INDEXED", "[[2]]"),
-            ("name FROM people INDEXED BY by_name", "INDEXED BY", "name FROM people", r#"[["Bo"],["al"]]"#),
+            (
+                "count(*) FROM people",
+                "NOT INDEXED",
+                "count(*) FROM people NOT INDEXED",
+                "[[2]]",
+            ),
+            (
+                "name FROM people INDEXED BY by_name",
+                "INDEXED BY",
+                "name FROM people",
+                r#"[["Bo"],["al"]]"#,
+            ),
         ] {
             assert_contains(&mcp.query(&format!("SELECT {failing}")).error(), advice);
             assert_eq!(mcp.rows(&format!("SELECT {advised}")), rows);
@@ -173,8 +218,13 @@ fn the_hint_for_an_old_full_text_table_works() {
              VALUES ('table', 'notes', 'notes', 0, 'CREATE VIRTUAL TABLE notes USING {module}(body)')"
         );
         let mut mcp = Mcp::serve(&[&folder.sqlite("a.db", &setup)]);
-        let error = mcp.query("SELECT * FROM notes WHERE notes MATCH 'word'").error();
-        let advised = error.split('`').nth(1).unwrap_or_else(|| panic!("no hint in {error}"));
+        let error = mcp
+            .query("SELECT * FROM notes WHERE notes MATCH 'word'")
+            .error();
+        let advised = error
+            .split('`')
+            .nth(1)
+            .unwrap_or_else(|| panic!("no hint in {error}"));
         assert_eq!(mcp.rows(advised), r#"[[1,"a word"]]"#);
     }
 }

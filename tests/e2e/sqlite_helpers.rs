@@ -33,7 +33,13 @@ fn helpers(mcp: &Mcp) -> Vec<u32> {
 }
 
 fn chained_ctes(links: usize, terms: usize, term: &str) -> String {
-    let link = |n: usize| format!(", c{n}(v) AS (SELECT v{} FROM c{})", term.repeat(terms), n - 1);
+    let link = |n: usize| {
+        format!(
+            ", c{n}(v) AS (SELECT v{} FROM c{})",
+            term.repeat(terms),
+            n - 1
+        )
+    };
     format!(
         "WITH c0(v) AS (SELECT id FROM lines){} SELECT max(v) FROM c{links}",
         (1..=links).map(link).collect::<String>()
@@ -42,16 +48,26 @@ fn chained_ctes(links: usize, terms: usize, term: &str) -> String {
 
 fn deep_statements_give_rows_or_an_error() {
     let mut mcp = serve_with("demo:", "max_connections = 1");
-    let base: u64 = mcp.rows("SELECT max(id) FROM lines").trim_matches(['[', ']']).parse().unwrap();
+    let base: u64 = mcp
+        .rows("SELECT max(id) FROM lines")
+        .trim_matches(['[', ']'])
+        .parse()
+        .unwrap();
     for (sql, right) in [
-        ("SELECT printf('%.*c',24000,'a') LIKE replace(printf('%.*c',24000,'x'),'x','%a')".to_owned(), 1),
+        (
+            "SELECT printf('%.*c',24000,'a') LIKE replace(printf('%.*c',24000,'x'),'x','%a')"
+                .to_owned(),
+            1,
+        ),
         (chained_ctes(5, 900, "+1"), base + 4500),
         (chained_ctes(60, 900, "+1"), base + 54_000),
     ] {
         let answer = mcp.query(&sql);
         if answer.is_error {
             assert!(
-                ["too deeply", "too large", "out of memory"].iter().any(|it| answer.text.contains(it)),
+                ["too deeply", "too large", "out of memory"]
+                    .iter()
+                    .any(|it| answer.text.contains(it)),
                 "{}",
                 answer.text
             );
@@ -94,7 +110,11 @@ fn generated_statements_neither_end_the_process_nor_run_on() {
         mcp.cancel(call);
         let began = Instant::now();
         // With one connection, this waits until the statement has really stopped.
-        assert_eq!(mcp.rows("SELECT count(*) FROM lines"), "[[2]]", "after seed {seed}: {sql:.200}");
+        assert_eq!(
+            mcp.rows("SELECT count(*) FROM lines"),
+            "[[2]]",
+            "after seed {seed}: {sql:.200}"
+        );
         longest_stop = longest_stop.max(began.elapsed());
         assert!(longest_stop < STOP_LIMIT, "seed {seed} ran on: {sql:.200}");
         match mcp.early_reply(call) {
@@ -111,8 +131,9 @@ fn generated_statements_neither_end_the_process_nor_run_on() {
 /// A statement that recurses deeply in some part of SQLite, or does much work within one step, or both.
 fn hard_statement(random: &mut Rng) -> String {
     let size = 1 << random.usize(8..15);
-    let nested =
-        |open: &str, core: &str, close: &str| format!("{}{core}{}", open.repeat(size), close.repeat(size));
+    let nested = |open: &str, core: &str, close: &str| {
+        format!("{}{core}{}", open.repeat(size), close.repeat(size))
+    };
     let listed = |item: &str, separator: &str| vec![item; size].join(separator);
     match random.u32(0..12) {
         0 => chained_ctes(
@@ -124,19 +145,39 @@ fn hard_statement(random: &mut Rng) -> String {
         2 => chained_ctes(
             size,
             1,
-            pick(random, &["+1", " FROM lines UNION ALL SELECT v", " FROM lines, c0 UNION SELECT v"]),
+            pick(
+                random,
+                &[
+                    "+1",
+                    " FROM lines UNION ALL SELECT v",
+                    " FROM lines, c0 UNION SELECT v",
+                ],
+            ),
         ),
         3 => format!(
             "SELECT {}",
-            nested(pick(random, &["abs(", "(SELECT ", "-(", "(1, ", "coalesce(NULL, "]), "1", ")")
+            nested(
+                pick(
+                    random,
+                    &["abs(", "(SELECT ", "-(", "(1, ", "coalesce(NULL, "]
+                ),
+                "1",
+                ")"
+            )
         ),
         4 => format!("SELECT * FROM {}", nested("(SELECT * FROM ", "lines", ")")),
         5 => format!(
             "SELECT count(*) FROM notes WHERE notes MATCH '{}'",
             listed("a", pick(random, &[" + ", " OR ", " NOT ", "* "]))
         ),
-        6 => format!("SELECT snippet(notes, 0, '', '', '', 64) FROM notes('{}')", nested("(a OR ", "a", ")")),
-        7 => format!("SELECT count(*) FROM json_tree('{}')", nested("[", "1", "]")),
+        6 => format!(
+            "SELECT snippet(notes, 0, '', '', '', 64) FROM notes('{}')",
+            nested("(a OR ", "a", ")")
+        ),
+        7 => format!(
+            "SELECT count(*) FROM json_tree('{}')",
+            nested("[", "1", "]")
+        ),
         // Thousands of calls with no jump between them, where SQLite never looks for an interrupt.
         8 => {
             let calls = format!("max({})", vec!["instr(big, 'ab')"; 100].join(","));
@@ -161,14 +202,22 @@ fn costly_call(random: &mut Rng) -> String {
     };
     match random.u32(0..9) {
         0 => {
-            format!("{}({long}, {} || 'a')", pick(random, &["ltrim", "rtrim", "trim"]), run_of(100_000, "b"))
+            format!(
+                "{}({long}, {} || 'a')",
+                pick(random, &["ltrim", "rtrim", "trim"]),
+                run_of(100_000, "b")
+            )
         }
         1 => format!("instr({long}, {near_miss})"),
         2 => format!("replace({long}, {near_miss}, '')"),
         3 => format!("{long} LIKE {}", pattern("%a")),
         4 => format!("{long} GLOB {}", pattern("*a")),
         5 => format!("{long} LIKE '%' || {} || 'b'", run_of(40_000, "a")),
-        6 => format!("unhex({}, {} || 'x')", run_of(1_000_000, "x"), run_of(500_000, "y")),
+        6 => format!(
+            "unhex({}, {} || 'x')",
+            run_of(1_000_000, "x"),
+            run_of(500_000, "y")
+        ),
         7 => format!("json_patch({}, {})", object(0), object(100_000)),
         _ => format!("{long} REGEXP '(a{{1,50}}){{1,20}}b'"),
     }
@@ -212,7 +261,9 @@ fn a_signal_to_every_process_leaves_a_helper_running() {
     let mut mcp = serve_with("demo:", "");
     assert_eq!(mcp.rows("SELECT 1"), "[[1]]");
     let helper = helpers(&mcp)[0];
-    ["HUP", "INT", "TERM"].into_iter().for_each(|name| signal(helper, name));
+    ["HUP", "INT", "TERM"]
+        .into_iter()
+        .for_each(|name| signal(helper, name));
     assert_eq!(mcp.rows("SELECT 2"), "[[2]]");
     assert_eq!(helpers(&mcp), [helper]);
 }
@@ -229,7 +280,10 @@ fn idle_connections_give_way() {
     let mut mcp = Mcp::with_config(&(0..30).map(source).collect::<String>());
     for n in (0..30).chain(0..3) {
         let arguments = json!({"source_name": format!("s{n}"), "query": "SELECT n FROM t"});
-        assert_eq!(mcp.call("query_database", arguments).rows(), format!("[[{n}]]"));
+        assert_eq!(
+            mcp.call("query_database", arguments).rows(),
+            format!("[[{n}]]")
+        );
         wait_until("two helpers are left at most", || helpers(&mcp).len() <= 2);
     }
     wait_until("one helper is left", || helpers(&mcp).len() == 1);
@@ -237,12 +291,21 @@ fn idle_connections_give_way() {
 
 fn a_schema_over_its_limit_is_refused_until_that_is_raised() {
     let folder = Scratch::new();
-    let columns: String = (0..60).map(|n| format!(", field_{n} VARCHAR(40)")).collect();
-    let tables: String = (0..600).map(|n| format!("CREATE TABLE t{n} (id{columns});")).collect();
+    let columns: String = (0..60)
+        .map(|n| format!(", field_{n} VARCHAR(40)"))
+        .collect();
+    let tables: String = (0..600)
+        .map(|n| format!("CREATE TABLE t{n} (id{columns});"))
+        .collect();
     let file = folder.sqlite("erp.db", &format!("BEGIN; {tables} COMMIT"));
-    let error = serve_with(&file, "max_schema_bytes = 1048576").query("SELECT 1").error();
+    let error = serve_with(&file, "max_schema_bytes = 1048576")
+        .query("SELECT 1")
+        .error();
     assert_contains(&error, "max_schema_bytes (1048576 bytes)");
-    assert_eq!(serve_with(&file, "").rows("SELECT count(*) FROM t599"), "[[0]]");
+    assert_eq!(
+        serve_with(&file, "").rows("SELECT count(*) FROM t599"),
+        "[[0]]"
+    );
 }
 
 /// A process that has ended stays listed until its parent has asked for its status, and so do its other threads.

@@ -19,7 +19,10 @@ const PATIENT: &str = "query_timeout = '55s'";
 type Start = fn(&str, Journal) -> Logger;
 
 pub fn register(suite: &mut Suite) {
-    let habits: [(&str, Start); 2] = [("stays_open", Logger::start), ("reopens", Logger::start_reopening)];
+    let habits: [(&str, Start); 2] = [
+        ("stays_open", Logger::start),
+        ("reopens", Logger::start_reopening),
+    ];
     for (habit, start) in habits {
         for journal in [Journal::Wal, Journal::Delete] {
             let name = |test| format!("sqlite_logger::{test}::{journal:?}_{habit}").to_lowercase();
@@ -69,7 +72,10 @@ fn slow_counts(steps: u64) -> String {
 #[track_caller]
 fn assert_one_state(rows: &str) {
     let rows: Value = serde_json::from_str(rows).unwrap();
-    assert_eq!(rows[0][0], rows[0][2], "the query saw two states of the file");
+    assert_eq!(
+        rows[0][0], rows[0][2],
+        "the query saw two states of the file"
+    );
 }
 
 fn answers_while_it_writes(start: Start, journal: Journal) {
@@ -124,7 +130,9 @@ fn rotate_during_a_query(mcp: &mut Mcp, logger: &Logger) -> u64 {
 
 fn wait_for_commits(logger: &Logger, count: u64) {
     let before = logger.last_id();
-    wait_until("the logger has committed", || logger.last_id() >= before + count);
+    wait_until("the logger has committed", || {
+        logger.last_id() >= before + count
+    });
 }
 
 fn a_wal_file_is_rotated_or_replaced_right_after_a_read() {
@@ -135,32 +143,59 @@ fn a_wal_file_is_rotated_or_replaced_right_after_a_read() {
     let mut mcp = Mcp::serve(&[&file]);
 
     let logger = Connection::open(&file).unwrap();
-    logger.execute_batch("DELETE FROM log; DELETE FROM log").unwrap();
+    logger
+        .execute_batch("DELETE FROM log; DELETE FROM log")
+        .unwrap();
     assert_eq!(mcp.rows("SELECT count(*) FROM log"), "[[0]]");
     logger.execute_batch(&fill(500)).unwrap();
     drop(logger);
     fs::rename(&file, folder.file("archive.db")).unwrap();
     let logger = Connection::open(&file).unwrap();
-    logger.execute_batch(&format!("{schema}; {}", fill(7))).unwrap();
+    logger
+        .execute_batch(&format!("{schema}; {}", fill(7)))
+        .unwrap();
     assert_eq!(mcp.rows("SELECT count(*) FROM log"), "[[7]]");
 
     drop(logger);
-    fs::rename(folder.sqlite("new.db", &format!("{schema}; {}", fill(30))), &file).unwrap();
+    fs::rename(
+        folder.sqlite("new.db", &format!("{schema}; {}", fill(30))),
+        &file,
+    )
+    .unwrap();
     assert_eq!(mcp.rows("SELECT count(*) FROM log"), "[[30]]");
     let archive = Connection::open(folder.file("archive.db")).unwrap();
-    assert_eq!(archive.query_row("SELECT count(*) FROM log", [], |row| row.get(0)), Ok(500));
+    assert_eq!(
+        archive.query_row("SELECT count(*) FROM log", [], |row| row.get(0)),
+        Ok(500)
+    );
 }
 
 fn nothing_is_held_or_left_behind_after_the_last_answer() {
     let folder = Scratch::new();
-    let file = folder.sqlite("log.db", "PRAGMA journal_mode = WAL; CREATE TABLE log AS SELECT 1 AS n");
+    let file = folder.sqlite(
+        "log.db",
+        "PRAGMA journal_mode = WAL; CREATE TABLE log AS SELECT 1 AS n",
+    );
     let mut mcp = Mcp::serve(&[&file]);
-    assert_eq!(mcp.rows("SELECT n, journal_mode FROM log, pragma_journal_mode"), r#"[[1,"wal"]]"#);
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1, "reading made a file");
+    assert_eq!(
+        mcp.rows("SELECT n, journal_mode FROM log, pragma_journal_mode"),
+        r#"[[1,"wal"]]"#
+    );
+    assert_eq!(
+        fs::read_dir(folder.path()).unwrap().count(),
+        1,
+        "reading made a file"
+    );
 
-    let holds_the_file = |mcp: &Mcp| open_files(mcp).iter().any(|(_, name)| name.starts_with(&file));
+    let holds_the_file = |mcp: &Mcp| {
+        open_files(mcp)
+            .iter()
+            .any(|(_, name)| name.starts_with(&file))
+    };
     let writer = Connection::open(&file).unwrap();
-    writer.execute_batch("UPDATE log SET n = 2; UPDATE log SET n = 3").unwrap();
+    writer
+        .execute_batch("UPDATE log SET n = 2; UPDATE log SET n = 3")
+        .unwrap();
     let call = mcp.send_query(&format!("{NUMBERS} SELECT max(i) FROM log CROSS JOIN n"));
     wait_until("the query has the file open", || holds_the_file(&mcp));
     mcp.cancel(call);
@@ -172,13 +207,19 @@ fn nothing_is_held_or_left_behind_after_the_last_answer() {
 fn a_full_answer_starts_again_on_a_large_schema() {
     let folder = Scratch::new();
     let file = logged_file(&folder, 2000);
-    let tables: String = (0..600).map(|n| format!("CREATE TABLE t{n} (a, b, c, d);")).collect();
+    let tables: String = (0..600)
+        .map(|n| format!("CREATE TABLE t{n} (a, b, c, d);"))
+        .collect();
     folder.sqlite("log.db", &format!("BEGIN; {tables} COMMIT"));
     let logger = Logger::start_reopening(&file, Journal::Wal);
     let mut mcp = serve_with(&file, PATIENT);
     let before = logger.last_id();
     while logger.last_id() < before + 30 {
-        assert!(mcp.query("SELECT *, printf('%200d', id) FROM r").table().truncated);
+        assert!(
+            mcp.query("SELECT *, printf('%200d', id) FROM r")
+                .table()
+                .truncated
+        );
     }
     logger.stop().assert_unharmed();
 }
@@ -188,14 +229,20 @@ fn a_writer_that_reopens_at_once_is_read_from_a_copy() {
     for commits_before_its_pause in [false, true] {
         let folder = Scratch::new();
         let file = logged_file(&folder, 20_000);
-        let commit = |writer: &Connection| writer.execute_batch("INSERT INTO r (v) VALUES (1)").unwrap();
+        let commit = |writer: &Connection| {
+            writer
+                .execute_batch("INSERT INTO r (v) VALUES (1)")
+                .unwrap()
+        };
         folder.sqlite("log.db", "PRAGMA journal_mode = WAL");
         let mut mcp = serve_with(&file, PATIENT);
         thread::scope(|scope| {
             let reading = scope.spawn(|| assert_one_state(&mcp.rows(&slow_counts(3_000_000))));
             while !reading.is_finished() {
                 let writer = Connection::open(&file).unwrap();
-                writer.execute_batch("PRAGMA journal_mode = WAL; SELECT max(id) FROM r").unwrap();
+                writer
+                    .execute_batch("PRAGMA journal_mode = WAL; SELECT max(id) FROM r")
+                    .unwrap();
                 if commits_before_its_pause {
                     commit(&writer);
                 }
@@ -211,29 +258,44 @@ fn a_writer_that_reopens_at_once_is_read_from_a_copy() {
 /// The file is then as it was, so the next call goes on with the same snapshot.
 fn a_write_that_was_rolled_back_leaves_no_trace_in_the_next_call() {
     let folder = Scratch::new();
-    let file = folder.sqlite("log.db", "CREATE TABLE a AS SELECT 1 AS n; CREATE TABLE b AS SELECT 2 AS n");
+    let file = folder.sqlite(
+        "log.db",
+        "CREATE TABLE a AS SELECT 1 AS n; CREATE TABLE b AS SELECT 2 AS n",
+    );
     let mut mcp = serve_with(&file, &format!("{PATIENT}\nmax_connections = 1"));
     let pause = format!("({NUMBERS} SELECT max(i) FROM (SELECT i FROM n LIMIT 4000000))");
     // Under an emulator, starting the helper would pass for a running query.
-    mcp.rows(&format!("SELECT n, {} FROM a", pause.replace("4000000", "9")));
+    mcp.rows(&format!(
+        "SELECT n, {} FROM a",
+        pause.replace("4000000", "9")
+    ));
     let first = mcp.send_query(&format!("SELECT n, {pause} FROM a"));
     let second = mcp.send_query(&format!("SELECT n, {pause}, (SELECT n FROM b) FROM a"));
 
     wait_until_busy(&mcp);
     let writer = Connection::open(&file).unwrap();
     writer
-        .execute_batch("PRAGMA synchronous = OFF; PRAGMA busy_timeout = 0; BEGIN; UPDATE a SET n = 5")
+        .execute_batch(
+            "PRAGMA synchronous = OFF; PRAGMA busy_timeout = 0; BEGIN; UPDATE a SET n = 5",
+        )
         .unwrap();
     writer.execute_batch("COMMIT").unwrap_err();
     // The writer still counts as waiting, and rowgate gives way to it meanwhile.
     thread::sleep(Duration::from_millis(100));
-    writer.execute_batch("ROLLBACK; PRAGMA busy_timeout = 30000").unwrap();
+    writer
+        .execute_batch("ROLLBACK; PRAGMA busy_timeout = 30000")
+        .unwrap();
     assert_eq!(mcp.answer(first).rows(), "[[1,4000000]]");
 
     wait_until_busy(&mcp);
-    writer.execute_batch("BEGIN; UPDATE b SET n = 20; UPDATE a SET n = 10; COMMIT").unwrap();
+    writer
+        .execute_batch("BEGIN; UPDATE b SET n = 20; UPDATE a SET n = 10; COMMIT")
+        .unwrap();
     let rows = mcp.answer(second).rows();
-    assert!(["[[1,4000000,2]]", "[[10,4000000,20]]"].contains(&&*rows), "{rows}");
+    assert!(
+        ["[[1,4000000,2]]", "[[10,4000000,20]]"].contains(&&*rows),
+        "{rows}"
+    );
 }
 
 fn overlapping_reads_let_every_commit_pass() {
@@ -241,9 +303,12 @@ fn overlapping_reads_let_every_commit_pass() {
     let file = logged_file(&folder, 1000);
     let logger = Logger::start(&file, Journal::Delete);
     let mut mcp = serve_with(&file, PATIENT);
-    let calls: Vec<u64> =
-        (1..=8).map(|call| mcp.send_query(&slow_counts(1_000_000 + call * 100_000))).collect();
-    calls.into_iter().for_each(|call| assert_one_state(&mcp.answer(call).rows()));
+    let calls: Vec<u64> = (1..=8)
+        .map(|call| mcp.send_query(&slow_counts(1_000_000 + call * 100_000)))
+        .collect();
+    calls
+        .into_iter()
+        .for_each(|call| assert_one_state(&mcp.answer(call).rows()));
     logger.stop().assert_unharmed();
 }
 
@@ -279,7 +344,13 @@ fn without_room_for_a_copy_the_error_gives_the_line_for_wal() {
     ));
     // It needs no temporary space of its own, so only a commit can end it.
     let error = mcp.query(&slow_counts(1 << 50)).error();
-    assert_contains(&error, &format!("sqlite3 '{}' 'PRAGMA journal_mode=WAL'", file.replace('\'', r"'\''")));
+    assert_contains(
+        &error,
+        &format!(
+            "sqlite3 '{}' 'PRAGMA journal_mode=WAL'",
+            file.replace('\'', r"'\''")
+        ),
+    );
     assert_contains(&error, "max_temp_bytes");
     logger.stop().assert_unharmed();
 }
@@ -317,7 +388,8 @@ fn a_snapshot_survives_every_kind_of_change() {
                 }
                 let row = answer.json()["rows"][0].take();
                 assert_eq!(json!([row[1], row[2]]), json!([row[4], row[5]]));
-                followed += u32::from(mcp.rows("SELECT commits FROM ledger") != format!("[[{}]]", row[0]));
+                followed +=
+                    u32::from(mcp.rows("SELECT commits FROM ledger") != format!("[[{}]]", row[0]));
                 followed >= 10
             });
         });
@@ -331,7 +403,9 @@ fn churn(file: &str, is_done: &AtomicBool) {
     let mut random = fastrand::Rng::with_seed(15);
     let writer = Connection::open(file).unwrap();
     // A small cache makes the larger transactions write their journal in several parts.
-    writer.execute_batch("PRAGMA cache_size = 20; PRAGMA busy_timeout = 30000").unwrap();
+    writer
+        .execute_batch("PRAGMA cache_size = 20; PRAGMA busy_timeout = 30000")
+        .unwrap();
     while !is_done.load(Ordering::Relaxed) {
         let first = random.u32(1..2500);
         let count = random.u32(1..40);
@@ -345,12 +419,18 @@ fn churn(file: &str, is_done: &AtomicBool) {
                 "{NUMBERS} INSERT OR IGNORE INTO t SELECT {first} + i, i, zeroblob(i * 150) FROM n LIMIT {count}"
             ),
         };
-        let end = if random.u32(0..8) == 0 { "ROLLBACK" } else { "COMMIT" };
+        let end = if random.u32(0..8) == 0 {
+            "ROLLBACK"
+        } else {
+            "COMMIT"
+        };
         let sync = if random.bool() { "OFF" } else { "FULL" };
         let account = "UPDATE ledger SET commits = commits + 1,
                        (rows, total) = (SELECT count(*), sum(amount * id + length(pad)) FROM t)";
         writer
-            .execute_batch(&format!("PRAGMA synchronous = {sync}; BEGIN; {change}; {account}; {end}"))
+            .execute_batch(&format!(
+                "PRAGMA synchronous = {sync}; BEGIN; {change}; {account}; {end}"
+            ))
             .unwrap();
         thread::sleep(Duration::from_millis(random.u64(5..40)));
     }
@@ -376,20 +456,28 @@ fn a_copy_over_the_file_never_mixes_two_answers() {
         wait_until_busy(&mcp);
         fs::copy(&other, &file).unwrap();
         let rows = mcp.answer(call).rows();
-        assert!(["[[6000,4000000,6000]]", "[[9000,4000000,9000]]"].contains(&&*rows), "{mode}: {rows}");
+        assert!(
+            ["[[6000,4000000,6000]]", "[[9000,4000000,9000]]"].contains(&&*rows),
+            "{mode}: {rows}"
+        );
     }
 }
 
 fn a_crashed_writers_journal_is_not_read_past() {
     let live = Scratch::new();
     let writer = Connection::open(logged_file(&live, 5000)).unwrap();
-    writer.execute_batch("PRAGMA cache_size = 5; BEGIN; UPDATE r SET v = -1").unwrap();
+    writer
+        .execute_batch("PRAGMA cache_size = 5; BEGIN; UPDATE r SET v = -1")
+        .unwrap();
     let crashed = Scratch::new();
     for name in ["log.db", "log.db-journal"] {
         fs::copy(live.file(name), crashed.file(name)).unwrap();
     }
     let mut mcp = Mcp::serve(&[&crashed.file("log.db")]);
-    assert_contains(&mcp.query("SELECT count(*) FROM r WHERE v < 0").error(), "a writer crashed");
+    assert_contains(
+        &mcp.query("SELECT count(*) FROM r WHERE v < 0").error(),
+        "a writer crashed",
+    );
     crashed.sqlite("log.db", "SELECT count(*) FROM r");
     assert_eq!(mcp.rows("SELECT count(*) FROM r WHERE v < 0"), "[[0]]");
 }
@@ -398,10 +486,15 @@ fn a_cancelled_write_leaves_the_file_readable() {
     let folder = Scratch::new();
     let file = logged_file(&folder, 10);
     let size = fs::metadata(&file).unwrap().len();
-    let mut mcp = serve_with(&file, "readonly = false\nallow_writes = true\nmax_connections = 1");
+    let mut mcp = serve_with(
+        &file,
+        "readonly = false\nallow_writes = true\nmax_connections = 1",
+    );
     let sql = format!("INSERT INTO r (tag) {NUMBERS} SELECT printf('%50d', i) FROM n");
     let call = mcp.send_call("execute_write", json!({"query": sql}));
-    wait_until("the write has reached the file", || fs::metadata(&file).unwrap().len() > size);
+    wait_until("the write has reached the file", || {
+        fs::metadata(&file).unwrap().len() > size
+    });
     mcp.cancel(call);
     assert_eq!(mcp.rows("SELECT count(*) FROM r"), "[[10]]");
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);

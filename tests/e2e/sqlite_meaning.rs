@@ -58,7 +58,10 @@ fn open(schema: &str, keys: &str) -> (Scratch, Mcp) {
 }
 
 fn ask(mcp: &mut Mcp, sql: &str, value: impl Into<Value>) -> Answer {
-    mcp.call("query_database", json!({"query": sql, "params": {"p": value.into()}}))
+    mcp.call(
+        "query_database",
+        json!({"query": sql, "params": {"p": value.into()}}),
+    )
 }
 
 fn write(mcp: &mut Mcp, sql: &str, params: Value) -> Answer {
@@ -68,36 +71,76 @@ fn write(mcp: &mut Mcp, sql: &str, params: Value) -> Answer {
 /// With empty `advice`, there must be no warning.
 fn assert_advice(mcp: &mut Mcp, sql: &str, value: impl Into<Value>, advice: &str) {
     let warnings = &ask(mcp, sql, value).json()["warnings"];
-    let is_right = if advice.is_empty() { warnings.is_null() } else { warnings.to_string().contains(advice) };
+    let is_right = if advice.is_empty() {
+        warnings.is_null()
+    } else {
+        warnings.to_string().contains(advice)
+    };
     assert!(is_right, "{sql}: {warnings}");
 }
 
 fn doubtful_times_and_divisions_draw_a_warning() {
     let (_folder, mut mcp) = open(TIMES, "");
     for (sql, advice) in [
-        ("SELECT ts - lag(ts) OVER (ORDER BY ts) FROM r", "ts is a time stored as text"),
-        ("SELECT 24 * (max(a.\"ts\") - min(a.ts)) FROM recent a", "unixepoch(x) - unixepoch(y)"),
-        ("SELECT b - a FROM (SELECT min(iso) AS a, max(iso) AS b FROM r)", "b is a time"),
+        (
+            "SELECT ts - lag(ts) OVER (ORDER BY ts) FROM r",
+            "ts is a time stored as text",
+        ),
+        (
+            "SELECT 24 * (max(a.\"ts\") - min(a.ts)) FROM recent a",
+            "unixepoch(x) - unixepoch(y)",
+        ),
+        (
+            "SELECT b - a FROM (SELECT min(iso) AS a, max(iso) AS b FROM r)",
+            "b is a time",
+        ),
         ("SELECT avg(end) FROM r", "end is a time"),
-        ("SELECT * FROM r WHERE ts >= '2024-01-02T00:00:00'", "datetime() around both"),
-        ("SELECT * FROM r WHERE ts BETWEEN '2024-01-01' AND :p", "datetime() around both"),
+        (
+            "SELECT * FROM r WHERE ts >= '2024-01-02T00:00:00'",
+            "datetime() around both",
+        ),
+        (
+            "SELECT * FROM r WHERE ts BETWEEN '2024-01-01' AND :p",
+            "datetime() around both",
+        ),
         (
             "SELECT datetime(iso) AS iso FROM r WHERE datetime('now', '-1 day') < iso",
             "datetime() around both",
         ),
-        ("SELECT * FROM r WHERE iso IN ('2024-01-02 03:04:05')", "datetime() around both"),
+        (
+            "SELECT * FROM r WHERE iso IN ('2024-01-02 03:04:05')",
+            "datetime() around both",
+        ),
         ("SELECT * FROM r WHERE ts < iso", "datetime() around both"),
-        ("SELECT * FROM r WHERE unix > '2024-01-01'", "compares a number with a time"),
-        ("SELECT * FROM r WHERE ts > unixepoch() - 86400", "compares a number with a time"),
-        ("SELECT * FROM r WHERE ts < 1700000000", "compares a number with a time"),
-        ("SELECT * FROM r WHERE ts > strftime('%Y-%m-%dT%H:%M', 'now')", "datetime() around both"),
+        (
+            "SELECT * FROM r WHERE unix > '2024-01-01'",
+            "compares a number with a time",
+        ),
+        (
+            "SELECT * FROM r WHERE ts > unixepoch() - 86400",
+            "compares a number with a time",
+        ),
+        (
+            "SELECT * FROM r WHERE ts < 1700000000",
+            "compares a number with a time",
+        ),
+        (
+            "SELECT * FROM r WHERE ts > strftime('%Y-%m-%dT%H:%M', 'now')",
+            "datetime() around both",
+        ),
         ("SELECT ts / 3600 FROM r", "ts is a time"),
         ("SELECT CAST(1 AS decimal)/3", "CAST(x AS REAL)"),
-        ("SELECT CAST(unix AS NUMERIC(10, 2)) * 100 / 7 FROM r", "CAST(x AS REAL)"),
+        (
+            "SELECT CAST(unix AS NUMERIC(10, 2)) * 100 / 7 FROM r",
+            "CAST(x AS REAL)",
+        ),
         ("SELECT sum(price) / count(*) FROM r", "CAST(x AS REAL)"),
     ] {
         let answer = ask(&mut mcp, sql, "2024-01-02T12:00").json();
-        assert!(answer["warnings"].to_string().contains(advice), "{sql}: {answer}");
+        assert!(
+            answer["warnings"].to_string().contains(advice),
+            "{sql}: {answer}"
+        );
     }
     for sql in [
         "SELECT \"tz\" FROM r",
@@ -145,11 +188,27 @@ fn a_time_that_meets_another_form_draws_a_warning() {
         ("at = date(:p)", json!("2024-12-02"), "bare date"),
         ("day = :p", json!("2024-12-02 00:00:00"), "bare date"),
         ("strftime('%Y', at) = :p", json!(2021), "CAST(strftime"),
-        ("strftime('%s', at) > :p", json!(1_797_000_000), "CAST(strftime"),
-        ("strftime('%s', at) > strftime('%s', 'now') - :p", json!(60), "CAST(strftime"),
-        ("unixepoch(at) + :p > strftime('%s', 'now')", json!(60), "CAST(strftime"),
+        (
+            "strftime('%s', at) > :p",
+            json!(1_797_000_000),
+            "CAST(strftime",
+        ),
+        (
+            "strftime('%s', at) > strftime('%s', 'now') - :p",
+            json!(60),
+            "CAST(strftime",
+        ),
+        (
+            "unixepoch(at) + :p > strftime('%s', 'now')",
+            json!(60),
+            "CAST(strftime",
+        ),
         ("strftime('%w', at) IN (:p, 6)", json!(0), "CAST(strftime"),
-        ("CASE strftime('%w', at) WHEN :p THEN 1 END", json!(0), "CAST(strftime"),
+        (
+            "CASE strftime('%w', at) WHEN :p THEN 1 END",
+            json!(0),
+            "CAST(strftime",
+        ),
         ("month BETWEEN 1 AND :p", json!(3), "CAST(strftime"),
     ] {
         let sql = format!("SELECT strftime('%m', at) month FROM invoice WHERE {condition}");
@@ -168,17 +227,42 @@ fn a_bare_date_ends_a_range_wrongly_only_at_midnight() {
     let (_folder, mut mcp) = open(&schema, "");
     for (rows, day, advice) in [
         ("invoice WHERE at <= :p", "2021-01-01", "bare date"),
-        ("invoice WHERE at > date(:p, '-1 day')", "2021-01-02", "bare date"),
+        (
+            "invoice WHERE at > date(:p, '-1 day')",
+            "2021-01-02",
+            "bare date",
+        ),
         ("invoice WHERE :p >= at", "2021-01-01", "bare date"),
-        ("invoice WHERE at BETWEEN '2020-01-01' AND :p", "2021-01-01", "bare date"),
-        ("invoice WHERE at BETWEEN :p AND '2021-12-31'", "2021-01-01", ""),
-        ("invoice WHERE at >= :p OR at < :p OR :p <= at OR day <= :p", "2021-01-01", ""),
-        ("invoice WHERE at <= :p OR at > date('now')", "2024-12-02", ""),
+        (
+            "invoice WHERE at BETWEEN '2020-01-01' AND :p",
+            "2021-01-01",
+            "bare date",
+        ),
+        (
+            "invoice WHERE at BETWEEN :p AND '2021-12-31'",
+            "2021-01-01",
+            "",
+        ),
+        (
+            "invoice WHERE at >= :p OR at < :p OR :p <= at OR day <= :p",
+            "2021-01-01",
+            "",
+        ),
+        (
+            "invoice WHERE at <= :p OR at > date('now')",
+            "2024-12-02",
+            "",
+        ),
         ("keyed WHERE ts > :p", "2026-12-03", "bare date"),
         ("keyed WHERE ts > :p", "2026-12-01", ""),
         ("plain WHERE ts > :p", "2026-12-03", "bare date"),
     ] {
-        assert_advice(&mut mcp, &format!("SELECT count(*) FROM {rows}"), day, advice);
+        assert_advice(
+            &mut mcp,
+            &format!("SELECT count(*) FROM {rows}"),
+            day,
+            advice,
+        );
     }
 }
 
@@ -215,13 +299,27 @@ fn a_number_in_quotes_draws_a_warning_where_it_stays_text() {
     ] {
         let sql = format!("SELECT 1 FROM {from}");
         assert_advice(&mut mcp, &sql, "1.00", "a number with a text");
-        assert_advice(&mut mcp, &sql.replace(":p", "'-2'"), 0, "a number with a text");
+        assert_advice(
+            &mut mcp,
+            &sql.replace(":p", "'-2'"),
+            0,
+            "a number with a text",
+        );
         assert_advice(&mut mcp, &sql, 1.5, "");
     }
-    for condition in
-        ["total > :p", "zip = :p", "max(zip, '') > :p", "CAST(total * 2 AS REAL) > :p", "id + 1 LIKE :p"]
-    {
-        assert_advice(&mut mcp, &format!("SELECT 1 FROM invoice WHERE {condition}"), "1.00", "");
+    for condition in [
+        "total > :p",
+        "zip = :p",
+        "max(zip, '') > :p",
+        "CAST(total * 2 AS REAL) > :p",
+        "id + 1 LIKE :p",
+    ] {
+        assert_advice(
+            &mut mcp,
+            &format!("SELECT 1 FROM invoice WHERE {condition}"),
+            "1.00",
+            "",
+        );
     }
 }
 
@@ -277,7 +375,11 @@ fn a_printed_value_works_in_every_comparison() {
     let named = ask(&mut mcp, "SELECT v = :p FROM t LIMIT 1", "0xbeef").json();
     assert_eq!(named["columns"], json!(["v = ?1"]));
     for condition in ["v = :p", "v > :p"] {
-        let plan = ask(&mut mcp, &format!("EXPLAIN QUERY PLAN SELECT id FROM big WHERE {condition}"), big);
+        let plan = ask(
+            &mut mcp,
+            &format!("EXPLAIN QUERY PLAN SELECT id FROM big WHERE {condition}"),
+            big,
+        );
         assert_contains(&plan.rows(), "by_v");
     }
 }
@@ -285,9 +387,17 @@ fn a_printed_value_works_in_every_comparison() {
 fn a_write_finds_a_printed_blob_and_warns_of_storing_one() {
     let (_folder, mut mcp) = open(PRINTED, WRITABLE);
     let params = json!({"old": "0xff", "new": "0x00"});
-    let done = write(&mut mcp, "UPDATE t SET id = 9, v = :new WHERE v = :old", params).ok();
+    let done = write(
+        &mut mcp,
+        "UPDATE t SET id = 9, v = :new WHERE v = :old",
+        params,
+    )
+    .ok();
     assert_contains(&done, "unhex(");
-    assert_eq!(mcp.rows("SELECT typeof(v) FROM t WHERE id = 9"), r#"[["text"]]"#);
+    assert_eq!(
+        mcp.rows("SELECT typeof(v) FROM t WHERE id = 9"),
+        r#"[["text"]]"#
+    );
 }
 
 fn encoding_decides_both_ways() {
@@ -297,14 +407,30 @@ fn encoding_decides_both_ways() {
         PRAGMA writable_schema = ON;
         UPDATE sqlite_schema SET sql = replace(sql, 'none', CAST(x'626ffe' AS TEXT))";
     let (folder, mut plain) = open(schema, "");
-    assert_contains(&plain.query("SELECT name FROM city").json()["warnings"].to_string(), "`encoding`");
+    assert_contains(
+        &plain.query("SELECT name FROM city").json()["warnings"].to_string(),
+        "`encoding`",
+    );
 
-    let mut mcp = serve(&folder.file("plant.db"), &format!("encoding = 'windows-1254'\n{WRITABLE}"));
+    let mut mcp = serve(
+        &folder.file("plant.db"),
+        &format!("encoding = 'windows-1254'\n{WRITABLE}"),
+    );
     assert_eq!(mcp.rows("SELECT name FROM city"), r#"[["Muş"],["Muç"]]"#);
-    for condition in ["name = :p", "name = 'Muş'", "name LIKE 'm%ş'", "name GLOB '*ş'", "name REGEXP 'ş$'"]
-    {
+    for condition in [
+        "name = :p",
+        "name = 'Muş'",
+        "name LIKE 'm%ş'",
+        "name GLOB '*ş'",
+        "name REGEXP 'ş$'",
+    ] {
         assert_eq!(
-            ask(&mut mcp, &format!("SELECT id FROM city WHERE {condition}"), "Muş").rows(),
+            ask(
+                &mut mcp,
+                &format!("SELECT id FROM city WHERE {condition}"),
+                "Muş"
+            )
+            .rows(),
             "[[1]]",
             "{condition}"
         );
@@ -312,13 +438,33 @@ fn encoding_decides_both_ways() {
     let literal = mcp.query("SELECT 'ı''ğ', 1 AS 'ş'").json();
     assert_eq!(literal["columns"], json!(["'ı''ğ'", "ş"]));
     assert_eq!(literal["rows"], json!([["ı'ğ", 1]]));
-    assert_contains(&mcp.query("SELECT id FROM city WHERE name = 'я'").error(), "has no 'я'");
-    assert_contains(&mcp.call("describe_table", json!({"table_name": "city"})).ok(), "boş");
-    write(&mut mcp, "INSERT INTO city VALUES (3, 'ğ' || :p)", json!({"p": "ı"})).ok();
-    assert_eq!(plain.rows("SELECT hex(name) FROM city WHERE id = 3"), r#"[["F0FD"]]"#);
+    assert_contains(
+        &mcp.query("SELECT id FROM city WHERE name = 'я'").error(),
+        "has no 'я'",
+    );
+    assert_contains(
+        &mcp.call("describe_table", json!({"table_name": "city"}))
+            .ok(),
+        "boş",
+    );
+    write(
+        &mut mcp,
+        "INSERT INTO city VALUES (3, 'ğ' || :p)",
+        json!({"p": "ı"}),
+    )
+    .ok();
+    assert_eq!(
+        plain.rows("SELECT hex(name) FROM city WHERE id = 3"),
+        r#"[["F0FD"]]"#
+    );
 
     let wide = folder.sqlite("wide.db", "PRAGMA encoding = 'UTF-16'; CREATE TABLE t (v)");
-    assert_contains(&serve(&wide, "encoding = 'latin1'").query("SELECT * FROM t").error(), "UTF-16");
+    assert_contains(
+        &serve(&wide, "encoding = 'latin1'")
+            .query("SELECT * FROM t")
+            .error(),
+        "UTF-16",
+    );
 }
 
 fn cascades_and_triggers_count_against_the_cap() {
@@ -330,18 +476,36 @@ fn cascades_and_triggers_count_against_the_cap() {
          {NUMBERS} INSERT INTO child (parent) SELECT iif(i < 3, 2, 1) FROM n LIMIT 1000"
     );
     let (_folder, mut mcp) = open(&schema, WRITABLE);
-    for sql in ["DELETE FROM parent WHERE id = 1", "UPDATE parent SET name = 'x' WHERE id = 1"] {
-        assert_contains(&write(&mut mcp, sql, json!({})).error(), "through triggers and cascades");
+    for sql in [
+        "DELETE FROM parent WHERE id = 1",
+        "UPDATE parent SET name = 'x' WHERE id = 1",
+    ] {
+        assert_contains(
+            &write(&mut mcp, sql, json!({})).error(),
+            "through triggers and cascades",
+        );
     }
-    assert_eq!(mcp.rows("SELECT count(*), count(seen) FROM child"), "[[1000,0]]");
-    assert_eq!(write(&mut mcp, "DELETE FROM parent WHERE id = 2", json!({})).json()["rows_affected"], 1);
-    assert_eq!(mcp.rows("SELECT count(*) FROM child WHERE parent = 2"), "[[0]]");
+    assert_eq!(
+        mcp.rows("SELECT count(*), count(seen) FROM child"),
+        "[[1000,0]]"
+    );
+    assert_eq!(
+        write(&mut mcp, "DELETE FROM parent WHERE id = 2", json!({})).json()["rows_affected"],
+        1
+    );
+    assert_eq!(
+        mcp.rows("SELECT count(*) FROM child WHERE parent = 2"),
+        "[[0]]"
+    );
 }
 
 /// The helper cannot look at the clock meanwhile, so only its end shows that the query has stopped.
 fn a_timeout_in_one_long_step_is_confirmed() {
     let mut mcp = serve("demo:", "query_timeout = '2s'");
-    assert_contains(&mcp.query(&format!("SELECT {ONE_LONG_STEP}")).error(), "the query was stopped");
+    assert_contains(
+        &mcp.query(&format!("SELECT {ONE_LONG_STEP}")).error(),
+        "the query was stopped",
+    );
 }
 
 fn one_rotation_is_not_blamed_for_a_timeout() {
@@ -351,7 +515,11 @@ fn one_rotation_is_not_blamed_for_a_timeout() {
     let ticks = mcp.cpu_ticks();
     let call = mcp.send_query(&format!("{NUMBERS} SELECT count(*) FROM t, n"));
     crate::support::wait_until("the query runs", || mcp.cpu_ticks() > ticks + 3);
-    fs::copy(folder.sqlite("next.db", &format!("{schema}, (2)")), folder.file("plant.db")).unwrap();
+    fs::copy(
+        folder.sqlite("next.db", &format!("{schema}, (2)")),
+        folder.file("plant.db"),
+    )
+    .unwrap();
     let error = mcp.answer(call).error();
     assert_contains(&error, "query_timeout");
     assert_lacks(&error, "kept being replaced");

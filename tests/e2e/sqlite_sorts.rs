@@ -8,7 +8,9 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::sqlite::{NUMBERS, open_files};
-use crate::support::{LEGACY, Mcp, Need, Scratch, Suite, assert_contains, rowgate, tests, wait_until};
+use crate::support::{
+    LEGACY, Mcp, Need, Scratch, Suite, assert_contains, rowgate, tests, wait_until,
+};
 
 const NEEDS: &[Need] = &[Need::Feature("sqlite")];
 const ROOMY: &str = "query_timeout = '55s'";
@@ -32,7 +34,11 @@ pub fn register(suite: &mut Suite) {
     );
     let has_memory_folder =
         || fs::read_to_string("/proc/mounts").is_ok_and(|it| it.contains(" /dev/shm tmpfs "));
-    let needs = [NEEDS, &[Need::Machine(has_memory_folder, "a tmpfs at /dev/shm")]].concat();
+    let needs = [
+        NEEDS,
+        &[Need::Machine(has_memory_folder, "a tmpfs at /dev/shm")],
+    ]
+    .concat();
     suite.add(&needs, tests![a_folder_in_memory_is_passed_over]);
 }
 
@@ -58,7 +64,10 @@ fn sort_of(megabytes: u32) -> String {
 }
 
 fn send(mcp: &mut Mcp, source: &str, sql: &str) -> u64 {
-    mcp.send_call("query_database", json!({"source_name": source, "query": sql}))
+    mcp.send_call(
+        "query_database",
+        json!({"source_name": source, "query": sql}),
+    )
 }
 
 fn ask(mcp: &mut Mcp, sql: &str) -> crate::support::Answer {
@@ -77,12 +86,27 @@ fn every_kind_of_sort_spills_and_is_right() {
     let rows = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 30011),
                 r AS (SELECT printf('%400d', i * 7919 % 30011) AS text FROM n)";
     for (rest, right) in [
-        ("SELECT count(*), sum(c) FROM (SELECT count(*) AS c FROM r GROUP BY text)", "[[30011,30011]]"),
+        (
+            "SELECT count(*), sum(c) FROM (SELECT count(*) AS c FROM r GROUP BY text)",
+            "[[30011,30011]]",
+        ),
         ("SELECT count(DISTINCT text) FROM r", "[[30011]]"),
-        ("SELECT text + 0 FROM r ORDER BY text LIMIT 2 OFFSET 29000", "[[29000],[29001]]"),
-        ("SELECT sum(d) FROM (SELECT text - lag(text) OVER (ORDER BY text) AS d FROM r)", "[[30010]]"),
-        ("SELECT count(*) FROM (SELECT text FROM r UNION SELECT text FROM r)", "[[30011]]"),
-        ("SELECT count(*) FROM r WHERE text IN (SELECT text FROM r)", "[[30011]]"),
+        (
+            "SELECT text + 0 FROM r ORDER BY text LIMIT 2 OFFSET 29000",
+            "[[29000],[29001]]",
+        ),
+        (
+            "SELECT sum(d) FROM (SELECT text - lag(text) OVER (ORDER BY text) AS d FROM r)",
+            "[[30010]]",
+        ),
+        (
+            "SELECT count(*) FROM (SELECT text FROM r UNION SELECT text FROM r)",
+            "[[30011]]",
+        ),
+        (
+            "SELECT count(*) FROM r WHERE text IN (SELECT text FROM r)",
+            "[[30011]]",
+        ),
     ] {
         let sql = format!("{rows} {rest}");
         assert_eq!(ask(&mut spilling, &sql).rows(), right, "{rest}");
@@ -94,8 +118,10 @@ fn every_kind_of_sort_spills_and_is_right() {
 fn a_deep_page_is_the_one_that_sqlite_gives() {
     let data = Scratch::new();
     let rows = format!("{NUMBERS} SELECT i AS id, i * 7919 % 101 AS v FROM n LIMIT 130000");
-    let file =
-        data.sqlite("a.db", &format!("CREATE TABLE r AS {rows}; CREATE TABLE few AS SELECT 125000 AS n"));
+    let file = data.sqlite(
+        "a.db",
+        &format!("CREATE TABLE r AS {rows}; CREATE TABLE few AS SELECT 125000 AS n"),
+    );
     let reference = rusqlite::Connection::open(&file).unwrap();
     let mut mcp = Mcp::serve(&[&file]);
     for sql in [
@@ -112,8 +138,14 @@ fn a_deep_page_is_the_one_that_sqlite_gives() {
         "WITH few AS (SELECT 126000 AS n) SELECT id FROM r ORDER BY v LIMIT 3 OFFSET (SELECT n FROM few)",
     ] {
         let mut statement = reference.prepare(sql).unwrap();
-        let right = statement.query_map([], |row| Ok([row.get::<_, i64>(0)?])).unwrap();
-        assert_eq!(mcp.rows(sql), json!(right.map(Result::unwrap).collect::<Vec<_>>()).to_string(), "{sql}");
+        let right = statement
+            .query_map([], |row| Ok([row.get::<_, i64>(0)?]))
+            .unwrap();
+        assert_eq!(
+            mcp.rows(sql),
+            json!(right.map(Result::unwrap).collect::<Vec<_>>()).to_string(),
+            "{sql}"
+        );
     }
     let sql = "SELECT id FROM r WHERE id > :least ORDER BY -id LIMIT :size OFFSET :skip";
     let arguments = json!({"query": sql, "params": {"least": 7, "size": 2, "skip": 129992}});
@@ -121,22 +153,31 @@ fn a_deep_page_is_the_one_that_sqlite_gives() {
 
     let source = format!("[[sources]]\nname = 'a'\ndsn = '{file}'");
     let mut in_memory = Mcp::with_config(&format!("[security]\nmax_temp_bytes = 0\n{source}"));
-    let first_of_many = in_memory.rows("SELECT id FROM r ORDER BY printf('%100d', id) DESC LIMIT 1000000");
+    let first_of_many =
+        in_memory.rows("SELECT id FROM r ORDER BY printf('%100d', id) DESC LIMIT 1000000");
     assert!(first_of_many.starts_with("[[130000],[129999],"));
     // The whole sort does not fit in memory, and the rows up to the page do.
-    let repeated = "SELECT id FROM r, (VALUES (1), (2), (3), (4), (5)) ORDER BY +id LIMIT 1 OFFSET 100000";
+    let repeated =
+        "SELECT id FROM r, (VALUES (1), (2), (3), (4), (5)) ORDER BY +id LIMIT 1 OFFSET 100000";
     assert_eq!(in_memory.rows(repeated), "[[20001]]");
 }
 
 fn a_distinct_that_times_out_names_the_faster_way() {
     let folder = folder_on_disk();
     let config = "[[sources]]\nname = 'a'\ndsn = 'demo:'\nquery_timeout = '3s'";
-    let mut mcp = Mcp::start(rowgate(&["serve"]).config(config).env("TMPDIR", folder.path()), LEGACY);
+    let mut mcp = Mcp::start(
+        rowgate(&["serve"])
+            .config(config)
+            .env("TMPDIR", folder.path()),
+        LEGACY,
+    );
     // On a busy machine rowgate's own timeout may come first, which has no advice.
     wait_until("the error has the advice", || {
-        mcp.query(&format!("{NUMBERS} SELECT count(DISTINCT randomblob(300)) FROM n"))
-            .error()
-            .contains("GROUP BY x")
+        mcp.query(&format!(
+            "{NUMBERS} SELECT count(DISTINCT randomblob(300)) FROM n"
+        ))
+        .error()
+        .contains("GROUP BY x")
     });
 }
 
@@ -144,17 +185,24 @@ fn a_file_with_large_pages_sorts_too() {
     let data = Scratch::new();
     let file = data.sqlite("a.db", "PRAGMA page_size = 65536; CREATE TABLE t (n)");
     let folder = folder_on_disk();
-    let mut mcp = Mcp::start(rowgate(&["serve", &file]).env("TMPDIR", folder.path()), LEGACY);
+    let mut mcp = Mcp::start(
+        rowgate(&["serve", &file]).env("TMPDIR", folder.path()),
+        LEGACY,
+    );
     assert_eq!(mcp.rows(&sort_of(60)), "[[60000]]");
 }
 
 fn the_files_are_private_nameless_and_gone_after_a_cancel() {
     let folder = folder_on_disk();
-    let mut mcp = Mcp::start(rowgate(&["serve", "demo:"]).env("TMPDIR", folder.path()), LEGACY);
+    let mut mcp = Mcp::start(
+        rowgate(&["serve", "demo:"]).env("TMPDIR", folder.path()),
+        LEGACY,
+    );
     let call = mcp.send_query(&format!("{NUMBERS} SELECT i FROM n ORDER BY -i"));
     let spilled = |mcp: &Mcp| {
-        let mut files =
-            open_files(mcp).into_iter().filter(|(_, name)| Path::new(name).starts_with(folder.path()));
+        let mut files = open_files(mcp)
+            .into_iter()
+            .filter(|(_, name)| Path::new(name).starts_with(folder.path()));
         files.find_map(|(link, _)| fs::metadata(link).ok().filter(|file| file.len() > 0))
     };
     wait_until("the sort has spilled", || spilled(&mcp).is_some());
@@ -187,16 +235,26 @@ fn without_temporary_files_a_small_sort_works_and_a_large_one_says_what_to_set()
     let folder = folder_on_disk();
     let missing = folder.path().join("missing");
     let mut mcp = serve_in(&missing, "");
-    let small = format!("{NUMBERS} SELECT i % 3, count(*) FROM (SELECT i FROM n LIMIT 150000) GROUP BY 1");
-    assert_eq!(ask(&mut mcp, &small).rows(), "[[0,50000],[1,50000],[2,50000]]");
+    let small =
+        format!("{NUMBERS} SELECT i % 3, count(*) FROM (SELECT i FROM n LIMIT 150000) GROUP BY 1");
+    assert_eq!(
+        ask(&mut mcp, &small).rows(),
+        "[[0,50000],[1,50000],[2,50000]]"
+    );
     let error = ask(&mut mcp, &sort_of(10)).error();
     assert_contains(&error, "set temp_dir in [security]");
     assert_contains(&error, &missing.display().to_string());
 
     let data = Scratch::new();
-    let source = format!("[[sources]]\nname = 'a'\ndsn = '{}'", data.sqlite("a.db", "CREATE TABLE t (n)"));
+    let source = format!(
+        "[[sources]]\nname = 'a'\ndsn = '{}'",
+        data.sqlite("a.db", "CREATE TABLE t (n)")
+    );
     let config = format!("[security]\ntemp_dir = '{}'\n{source}", missing.display());
-    assert_contains(&rowgate(&["check"]).config(&config).run().success(), "large sorts will fail");
+    assert_contains(
+        &rowgate(&["check"]).config(&config).run().success(),
+        "large sorts will fail",
+    );
 }
 
 fn a_folder_in_memory_is_passed_over() {
@@ -211,7 +269,10 @@ fn the_daily_allowance_runs_out() {
     let mut mcp = serve_in(folder.path(), "max_temp_bytes_per_day = 18_000_000");
     assert_eq!(ask(&mut mcp, &sort_of(10)).rows(), "[[10000]]");
     let call = send(&mut mcp, "b", &sort_of(10));
-    assert_contains(&mcp.answer(call).error(), "max_temp_bytes_per_day (18000000 bytes)");
+    assert_contains(
+        &mcp.answer(call).error(),
+        "max_temp_bytes_per_day (18000000 bytes)",
+    );
     assert_eq!(ask(&mut mcp, &sort_of(2)).rows(), "[[2000]]");
 }
 
@@ -229,11 +290,15 @@ fn sorts_that_do_not_fit_together_take_turns() {
     let folder = folder_on_disk();
     let mut mcp = serve_in(folder.path(), "max_temp_bytes = 20_000_000");
     let calls = ["a", "b", "a", "b"].map(|source| send(&mut mcp, source, &sort_of(14)));
-    calls.into_iter().for_each(|call| assert_eq!(mcp.answer(call).rows(), "[[14000]]"));
+    calls
+        .into_iter()
+        .for_each(|call| assert_eq!(mcp.answer(call).rows(), "[[14000]]"));
 }
 
 fn an_untrusted_config_cannot_choose_the_folder() {
     let config = "security:\n  temp_dir: /nowhere\nsources:\n  - name: a\n    dsn: 'demo:'";
-    let outcome = rowgate(&["query", "a", &sort_of(1)]).file("coremcp.yaml", config).run();
+    let outcome = rowgate(&["query", "a", &sort_of(1)])
+        .file("coremcp.yaml", config)
+        .run();
     assert_contains(&outcome.stderr, "temp_dir: counts only in a trusted file");
 }

@@ -64,7 +64,10 @@ pub fn token_of(id: &str) -> String {
 }
 
 pub fn rows_of(id: &str) -> [[usize; 2]; 2] {
-    let number: usize = id.trim_start_matches(|c: char| !c.is_ascii_digit()).parse().unwrap();
+    let number: usize = id
+        .trim_start_matches(|c: char| !c.is_ascii_digit())
+        .parse()
+        .unwrap();
     [[1, number], [2, number * 7]]
 }
 
@@ -75,7 +78,12 @@ impl Fleet {
         thread::spawn(move || {
             let executor = LocalExecutor::new();
             for (id, place) in ids.into_iter().zip(0..) {
-                let agent = Agent { id, hub: hub.clone(), counts: shared.clone(), is_online: false };
+                let agent = Agent {
+                    id,
+                    hub: hub.clone(),
+                    counts: shared.clone(),
+                    is_online: false,
+                };
                 executor.spawn(agent.run(RAMP * place)).detach();
             }
             smol::block_on(executor.run(dropped.recv()))
@@ -114,12 +122,15 @@ impl Agent {
         Timer::after(ROUND_TRIP).await;
         let config = Some(WebSocketConfig::default().read_buffer_size(1024));
         let (mut socket, _) =
-            async_tungstenite::client_async_with_config("ws://127.0.0.1/ws/agent", stream, config).await?;
+            async_tungstenite::client_async_with_config("ws://127.0.0.1/ws/agent", stream, config)
+                .await?;
         Timer::after(ROUND_TRIP).await;
-        let login =
-            json!({"agent_id": self.id, "token": token_of(&self.id), "version": "0", "hostname": self.id});
+        let login = json!({"agent_id": self.id, "token": token_of(&self.id), "version": "0", "hostname": self.id});
         send(&mut socket, json!({"type": "auth", "payload": login})).await?;
-        let mut beats = Timer::interval_at(Instant::now() + HEARTBEAT.mul_f32(fastrand::f32()), HEARTBEAT);
+        let mut beats = Timer::interval_at(
+            Instant::now() + HEARTBEAT.mul_f32(fastrand::f32()),
+            HEARTBEAT,
+        );
         loop {
             let beat = async { beats.next().await.and(None) };
             match beat.or(async { Some(socket.next().await) }).await {
@@ -127,7 +138,9 @@ impl Agent {
                     socket.send(Message::Ping(Vec::new().into())).await?;
                     send(&mut socket, BEAT).await?;
                 }
-                Some(Some(Ok(Message::Text(text)))) => self.answer(&mut socket, text.parse()?).await?,
+                Some(Some(Ok(Message::Text(text)))) => {
+                    self.answer(&mut socket, text.parse()?).await?
+                }
                 Some(Some(Ok(Message::Pong(_)))) => {}
                 Some(_) => return Ok(()),
             }
@@ -137,16 +150,26 @@ impl Agent {
     async fn answer(&mut self, socket: &mut Socket, message: Value) -> Result<(), Box<dyn Error>> {
         Timer::after(ROUND_TRIP).await;
         let (id, call) = (&message["id"], &message["payload"]);
-        let rows = match (message["type"].as_str(), call["params"]["arguments"]["query"].as_str()) {
+        let rows = match (
+            message["type"].as_str(),
+            call["params"]["arguments"]["query"].as_str(),
+        ) {
             (Some("watch_catalog"), _) => {
                 let source = |name| json!({"name": name, "engine": "mssql", "description": "x".repeat(80), "queries": true});
                 let sources = ["db", "erp", "historian"].map(source);
-                return send(socket, json!({"type": "catalog", "payload": {"sources": sources}})).await;
+                return send(
+                    socket,
+                    json!({"type": "catalog", "payload": {"sources": sources}}),
+                )
+                .await;
             }
             (Some("command"), _) => {
                 let is_new = !std::mem::replace(&mut self.is_online, true);
-                self.counts.links.fetch_add(is_new.into(), Ordering::Relaxed);
-                let payload = json!({"command_id": id, "data": {"metrics": {"memory_bytes": 5 << 20}}});
+                self.counts
+                    .links
+                    .fetch_add(is_new.into(), Ordering::Relaxed);
+                let payload =
+                    json!({"command_id": id, "data": {"metrics": {"memory_bytes": 5 << 20}}});
                 return send(socket, json!({"type": "response", "payload": payload})).await;
             }
             (_, Some(USUAL)) => json!(rows_of(&self.id)).to_string(),
@@ -154,8 +177,12 @@ impl Agent {
             (_, Some(STALL)) => future::pending().await,
             (_, Some(FLOOD)) => {
                 // Whole frames, with a mask of zeros.
-                let frames =
-                    [&[0x81, 0x80 | BEAT.len() as u8, 0, 0, 0, 0], BEAT.as_bytes()].concat().repeat(1000);
+                let frames = [
+                    &[0x81, 0x80 | BEAT.len() as u8, 0, 0, 0, 0],
+                    BEAT.as_bytes(),
+                ]
+                .concat()
+                .repeat(1000);
                 while socket.get_mut().write_all(&frames).await.is_ok() {}
                 future::pending().await
             }
@@ -163,7 +190,11 @@ impl Agent {
         };
         let table = format!(r#"{{"columns":["line","minutes"],"rows":{rows},"truncated":false}}"#);
         let reply = json!({"jsonrpc": "2.0", "id": call["id"], "result": {"content": [{"type": "text", "text": table}]}});
-        send(socket, json!({"type": "mcp", "payload": reply, "reply_to": id})).await
+        send(
+            socket,
+            json!({"type": "mcp", "payload": reply, "reply_to": id}),
+        )
+        .await
     }
 }
 

@@ -32,33 +32,92 @@ impl Site {
         let pki = Pki::new();
         pki.issue_server("hub", &["127.0.0.1"]);
         let tls = is_tls.then(|| wire::trusting(&pki.0.file("root.crt")));
-        let [hub, direct] = [free_port(), free_port()].map(|port| Address { port, tls: tls.clone() });
+        let [hub, direct] = [free_port(), free_port()].map(|port| Address {
+            port,
+            tls: tls.clone(),
+        });
         let http = |Address { port, .. }: &Address| {
-            let tls = if is_tls { "tls_cert = 'hub.crt'\ntls_key = 'hub.key'\n" } else { "" };
+            let tls = if is_tls {
+                "tls_cert = 'hub.crt'\ntls_key = 'hub.key'\n"
+            } else {
+                ""
+            };
             format!("[http]\nlisten = '127.0.0.1:{port}'\n{tls}")
         };
-        let id = |number| format!("{}-{number:05}", if number < NEAR { "near" } else { "plant" });
+        let id = |number| {
+            format!(
+                "{}-{number:05}",
+                if number < NEAR { "near" } else { "plant" }
+            )
+        };
         let ids: Vec<_> = (0..agents).map(id).collect();
         let simulated = [ids.clone(), vec!["slow".into(), "loud".into()]].concat();
-        let admitted = simulated.iter().cloned().chain(["real".into()]).map(|id| (id.clone(), token(&id)));
-        let roster = Roster { admin: token("admin"), agents: admitted.collect() };
-        let clients = ["eager", "stalled"].map(|name| token(name).client(name, &["*"])).concat();
+        let admitted = simulated
+            .iter()
+            .cloned()
+            .chain(["real".into()])
+            .map(|id| (id.clone(), token(&id)));
+        let roster = Roster {
+            admin: token("admin"),
+            agents: admitted.collect(),
+        };
+        let clients = ["eager", "stalled"]
+            .map(|name| token(name).client(name, &["*"]))
+            .concat();
 
-        let mut hub_process =
-            run(binary, &["hub", "-c", &pki.0.write("hub.toml", roster.config(&(http(&hub) + &clients)))]);
+        let mut hub_process = run(
+            binary,
+            &[
+                "hub",
+                "-c",
+                &pki.0
+                    .write("hub.toml", roster.config(&(http(&hub) + &clients))),
+            ],
+        );
         hub_process.wait_for_port(hub.port);
-        let config = pki.0.write("direct.toml", http(&direct) + DEMO + &roster.admin.client("admin", &["*"]));
+        let config = pki.0.write(
+            "direct.toml",
+            http(&direct) + DEMO + &roster.admin.client("admin", &["*"]),
+        );
         let mut server = run(binary, &["serve", "-t", "http", "-c", &config]);
         server.wait_for_port(direct.port);
-        let url = format!("{}://127.0.0.1:{}/ws/agent", if is_tls { "wss" } else { "ws" }, hub.port);
-        let config = pki.0.write("real.toml", format!("[relay]\nca_file = 'root.crt'\n{DEMO}"));
-        let mut real =
-            run(binary, &["connect", "-s", &url, "-a", "real", "-t", &token_of("real"), "-c", &config]);
+        let url = format!(
+            "{}://127.0.0.1:{}/ws/agent",
+            if is_tls { "wss" } else { "ws" },
+            hub.port
+        );
+        let config = pki.0.write(
+            "real.toml",
+            format!("[relay]\nca_file = 'root.crt'\n{DEMO}"),
+        );
+        let mut real = run(
+            binary,
+            &[
+                "connect",
+                "-s",
+                &url,
+                "-a",
+                "real",
+                "-t",
+                &token_of("real"),
+                "-c",
+                &config,
+            ],
+        );
         real.wait_for_log("is up");
 
         let fleet = Fleet::start(simulated, hub.clone());
         wait_until("the fleet is online", || fleet.links() == agents + 2);
-        Self { ids, fleet, hub, direct, hub_process, _others: [server, real], binary: binary.into(), pki }
+        Self {
+            ids,
+            fleet,
+            hub,
+            direct,
+            hub_process,
+            _others: [server, real],
+            binary: binary.into(),
+            pki,
+        }
     }
 
     pub fn near(&self) -> &[String] {
@@ -85,7 +144,10 @@ pub fn request(client: &str, method: &str, params: Value) -> Request {
 pub fn token(name: &str) -> Token {
     let text = token_of(name);
     let hash = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    Token { sha256: data_encoding::HEXLOWER.encode(hash.as_ref()), text }
+    Token {
+        sha256: data_encoding::HEXLOWER.encode(hash.as_ref()),
+        text,
+    }
 }
 
 fn run(binary: &Path, args: &[&str]) -> Daemon {

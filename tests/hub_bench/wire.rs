@@ -44,7 +44,9 @@ impl<T: Read + Write> Blocking for T {}
 /// Like an agent, it resumes no session.
 pub fn trusting(authority: &str) -> Arc<ClientConfig> {
     let mut roots = RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_file(authority).unwrap()).unwrap();
+    roots
+        .add(CertificateDer::from_pem_file(authority).unwrap())
+        .unwrap();
     #[expect(deprecated, reason = "it is the provider that an agent has")]
     let builder = ClientConfig::builder_with_provider(ring::default_provider().into());
     let builder = builder.with_safe_default_protocol_versions().unwrap();
@@ -58,7 +60,11 @@ impl Address {
         let socket = Async::<TcpStream>::connect((Ipv4Addr::LOCALHOST, self.port)).await?;
         socket.get_ref().set_nodelay(true)?;
         Ok(match self.tls.clone() {
-            Some(tls) => Box::new(TlsConnector::from(tls).connect(Ipv4Addr::LOCALHOST.into(), socket).await?),
+            Some(tls) => Box::new(
+                TlsConnector::from(tls)
+                    .connect(Ipv4Addr::LOCALHOST.into(), socket)
+                    .await?,
+            ),
             None => Box::new(socket),
         })
     }
@@ -75,7 +81,10 @@ impl Address {
             )),
             None => Box::new(plain),
         };
-        Connection { stream: BufReader::new(stream), socket }
+        Connection {
+            stream: BufReader::new(stream),
+            socket,
+        }
     }
 }
 
@@ -84,13 +93,23 @@ impl Connection {
     pub fn send(&mut self, request: &Request) -> Reply {
         let (bytes, start) = (request.bytes(), Instant::now());
         self.write(&bytes);
-        let head: Vec<_> =
-            (&mut self.stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let head: Vec<_> = (&mut self.stream)
+            .lines()
+            .map(Result::unwrap)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let length = head
+            .iter()
+            .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         let mut body = vec![0; length.expect("a response")];
         self.stream.read_exact(&mut body).unwrap();
         let millis = start.elapsed().as_secs_f64() * 1e3;
-        assert!(head[0].contains(" 200 "), "{}: {}", head[0], String::from_utf8_lossy(&body));
+        assert!(
+            head[0].contains(" 200 "),
+            "{}: {}",
+            head[0],
+            String::from_utf8_lossy(&body)
+        );
         Reply { body, millis }
     }
 
@@ -102,7 +121,9 @@ impl Connection {
     /// Whether it stays open for this long, with no response.
     pub fn is_silent_for(&mut self, time: Duration) -> bool {
         self.socket.set_read_timeout(Some(time)).unwrap();
-        self.stream.fill_buf().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+        self.stream
+            .fill_buf()
+            .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 }
 

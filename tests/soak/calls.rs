@@ -48,17 +48,27 @@ enum Expected {
 
 impl Tally {
     pub fn new(calls: u64) -> Self {
-        Self { left: calls.into(), right: 0.into(), outages: 0.into(), abandoned: 0.into() }
+        Self {
+            left: calls.into(),
+            right: 0.into(),
+            outages: 0.into(),
+            abandoned: 0.into(),
+        }
     }
 
     pub fn next(&self) -> Option<Call> {
-        let left = self.left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).ok()?;
-        let (source, number) = (SOURCES[fastrand::usize(..SOURCES.len())], NUMBERS.fetch_add(1, Relaxed));
+        let left = self
+            .left
+            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
+            .ok()?;
+        let (source, number) = (
+            SOURCES[fastrand::usize(..SOURCES.len())],
+            NUMBERS.fetch_add(1, Relaxed),
+        );
         Some(match left % 100 {
             0 if left % 1000 == 0 => {
                 self.abandoned.fetch_add(1, Relaxed);
-                let sql =
-                    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n";
+                let sql = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n";
                 Call::query(source, sql, None)
             }
             1 => Call::long(source),
@@ -68,7 +78,11 @@ impl Tally {
             }
             5..8 => {
                 let name = format!("absent_{number}_");
-                Call::query(source, &format!("SELECT {name} FROM parts"), Some(Expected::Error(name)))
+                Call::query(
+                    source,
+                    &format!("SELECT {name} FROM parts"),
+                    Some(Expected::Error(name)),
+                )
             }
             8 => Call {
                 tool: "describe_table",
@@ -84,8 +98,14 @@ impl Tally {
     /// Fails on a wrong answer, and says whether it was an outage.
     pub fn judge(&self, call: &Call, answer: &Answer) -> bool {
         let is_right = call.is_answered_by(answer);
-        let is_outage = !is_right && answer.is_error && OUTAGES.iter().any(|it| answer.text.contains(it));
-        assert!(is_right || is_outage, "{} got {:.500}", call.arguments, answer.text);
+        let is_outage =
+            !is_right && answer.is_error && OUTAGES.iter().any(|it| answer.text.contains(it));
+        assert!(
+            is_right || is_outage,
+            "{} got {:.500}",
+            call.arguments,
+            answer.text
+        );
         if is_right { &self.right } else { &self.outages }.fetch_add(1, Relaxed);
         is_outage
     }
@@ -102,7 +122,9 @@ impl Call {
 
     pub fn long(source: &str) -> Self {
         let number = NUMBERS.fetch_add(1, Relaxed);
-        let rows = (0..LONG_ROWS).map(|id| json!([number, format!("part {id}")])).collect();
+        let rows = (0..LONG_ROWS)
+            .map(|id| json!([number, format!("part {id}")]))
+            .collect();
         let sql = format!("SELECT {number}, name FROM parts WHERE id < {LONG_ROWS} ORDER BY id");
         Self::query(source, &sql, Some(Expected::Rows(rows)))
     }
@@ -121,6 +143,10 @@ impl Call {
     }
 
     fn query(source: &str, sql: &str, expected: Option<Expected>) -> Self {
-        Self { tool: "query_database", arguments: json!({"source_name": source, "query": sql}), expected }
+        Self {
+            tool: "query_database",
+            arguments: json!({"source_name": source, "query": sql}),
+            expected,
+        }
     }
 }

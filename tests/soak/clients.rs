@@ -31,8 +31,10 @@ pub fn over_stdio(mcp: &mut Mcp, tally: &Tally) {
         }
         let stalls = stalled.elapsed() > BETWEEN_STALLS;
         calls.extend((0..if stalls { 100 } else { 0 }).map(|_| Call::long("file")));
-        let ids: Vec<u64> =
-            calls.iter().map(|call| mcp.send_call(call.tool, call.arguments.clone())).collect();
+        let ids: Vec<u64> = calls
+            .iter()
+            .map(|call| mcp.send_call(call.tool, call.arguments.clone()))
+            .collect();
         if stalls {
             thread::sleep(NOT_READING);
             stalled = Instant::now();
@@ -72,15 +74,25 @@ pub fn over_http(door: &Door, tally: &Tally) {
 /// Asks for more than the kernel buffers, and reads none of it.
 pub fn stall(door: &Door) -> Connection {
     let (mut client, mut connection) = (door.client(1), Connection::open(door.port));
-    connection.stream().set_write_timeout(Some(AFTER_OUTAGE)).unwrap();
+    connection
+        .stream()
+        .set_write_timeout(Some(AFTER_OUTAGE))
+        .unwrap();
     let call = Call::long("file");
-    connection.write(client.prepare_call(call.tool, call.arguments).bytes().repeat(600));
+    connection.write(
+        client
+            .prepare_call(call.tool, call.arguments)
+            .bytes()
+            .repeat(600),
+    );
     connection
 }
 
 pub fn assert_all_serve(mcp: &mut Mcp, doors: [&Door; 2]) {
     for call in SOURCES.map(|source| Call::lookup(source, 7)) {
-        wait_until("stdio serves", || call.is_answered_by(&mcp.call(call.tool, call.arguments.clone())));
+        wait_until("stdio serves", || {
+            call.is_answered_by(&mcp.call(call.tool, call.arguments.clone()))
+        });
         for mut client in doors.map(|door| door.client(0)) {
             wait_until("HTTP serves", || {
                 call.is_answered_by(&client.call(call.tool, call.arguments.clone()))

@@ -49,8 +49,9 @@ impl Plant {
         db.port = database.port;
         let (disk, dsn) = (files.file("disk"), db.dsn());
         fs::create_dir(&disk).unwrap();
-        let source =
-            |name, dsn| format!("[[sources]]\nname = '{name}'\ndsn = '{dsn}'\nidle_timeout = '3s'\n");
+        let source = |name, dsn| {
+            format!("[[sources]]\nname = '{name}'\ndsn = '{dsn}'\nidle_timeout = '3s'\n")
+        };
         let config = format!(
             "[security]\nquery_timeout = '2s'\n[cache]\nmax_bytes = 262144\n[relay]\nsilence_timeout = '4s'\n\
              [audit]\npath = '{disk}/audit.log'\nmax_bytes = 200000\nkeep = 3\n{}{}{}cache_ttl = '1s'\n",
@@ -60,37 +61,74 @@ impl Plant {
         );
         // Each process gets a small disk of its own, in a mount namespace.
         let mount = format!("/bin/mount -t tmpfs -o size={DISK_BYTES} disk {disk} && exec \"$@\"");
-        let unshare = program("unshare").expect("apt install util-linux").display().to_string();
+        let unshare = program("unshare")
+            .expect("apt install util-linux")
+            .display()
+            .to_string();
         let wrapper = [&unshare, "-rm", "/bin/sh", "-c", &mount, "sh"].map(String::from);
         let rowgate = |arguments: &[&str]| rowgate_behind(&wrapper, arguments);
 
         let stdio = Mcp::start(rowgate(&["serve"]).config(&config), LEGACY);
         let tokens = [Token::new(), Token::new()];
         let clients = tokens[0].client("steady", &["*"]) + &tokens[1].client("stalling", &["*"]);
-        let server = Server::start(rowgate(&["serve", "-t", "http"]).config(&format!("{config}{clients}")));
-        let hub = Hub::start(&["box"], &format!("[security]\nquery_timeout = '2s'\n{clients}"));
+        let server =
+            Server::start(rowgate(&["serve", "-t", "http"]).config(&format!("{config}{clients}")));
+        let hub = Hub::start(
+            &["box"],
+            &format!("[security]\nquery_timeout = '2s'\n{clients}"),
+        );
         let link = Valve::before(hub.port);
-        let (url, token) = (format!("ws://127.0.0.1:{}/ws/agent", link.port), &hub.roster.agents["box"].text);
-        let connect = ["connect", "-s", &url, "-a", "box", "-t", token, "-r", "0", "-d", "100ms"];
+        let (url, token) = (
+            format!("ws://127.0.0.1:{}/ws/agent", link.port),
+            &hub.roster.agents["box"].text,
+        );
+        let connect = [
+            "connect", "-s", &url, "-a", "box", "-t", token, "-r", "0", "-d", "100ms",
+        ];
         let mut agent = rowgate(&connect).config(&config).daemon();
         agent.wait_for_log("is up");
 
         let doors = [(server.port, "/mcp"), (hub.port, "/agents/box/mcp")];
-        let doors = doors.map(|(port, path)| Door { port, path, tokens: tokens.clone() });
+        let doors = doors.map(|(port, path)| Door {
+            port,
+            path,
+            tokens: tokens.clone(),
+        });
         let pids = [stdio.pid(), server.daemon.pid(), agent.pid()];
         let [http, hub_door] = doors.clone();
-        let faults = Faults { done: BTreeMap::new(), files, postgres, database, link, doors, pids };
-        Self { stdio, http, hub: hub_door, faults, servers: (server, agent, hub) }
+        let faults = Faults {
+            done: BTreeMap::new(),
+            files,
+            postgres,
+            database,
+            link,
+            doors,
+            pids,
+        };
+        Self {
+            stdio,
+            http,
+            hub: hub_door,
+            faults,
+            servers: (server, agent, hub),
+        }
     }
 
     pub fn processes(&self) -> [Process; 4] {
         let ([stdio, http, agent], hub) = (self.faults.pids, self.servers.2.server.daemon.pid());
-        [("serve", stdio), ("serve -t http", http), ("connect", agent), ("hub", hub)]
-            .map(|(name, pid)| Process { name, pid })
+        [
+            ("serve", stdio),
+            ("serve -t http", http),
+            ("connect", agent),
+            ("hub", hub),
+        ]
+        .map(|(name, pid)| Process { name, pid })
     }
 
     pub fn audit_lost(&self) -> f64 {
-        self.servers.0.metric(Some(&self.http.tokens[0]), "rowgate_audit_lost_total")
+        self.servers
+            .0
+            .metric(Some(&self.http.tokens[0]), "rowgate_audit_lost_total")
     }
 }
 
@@ -103,11 +141,15 @@ impl Faults {
             ("PostgreSQL restarted", |it| it.postgres.restart()),
             ("link cut", |it| it.link.cut()),
             ("SQLite file replaced", Self::replace_file),
-            ("database black-holed", |it| it.database.black_hole(FAULT_TIME)),
+            ("database black-holed", |it| {
+                it.database.black_hole(FAULT_TIME)
+            }),
             ("clients not reading", Self::stall_clients),
             ("database connections cut", |it| it.database.cut()),
             ("link black-holed", |it| it.link.black_hole(FAULT_TIME)),
-            ("reloaded", |it| it.pids.iter().for_each(|pid| signal(*pid, "HUP"))),
+            ("reloaded", |it| {
+                it.pids.iter().for_each(|pid| signal(*pid, "HUP"))
+            }),
         ];
         while !is_over.load(Relaxed) {
             for (name, fault) in faults {
@@ -119,16 +161,27 @@ impl Faults {
     }
 
     fn fill_disks(&mut self) {
-        let fillers = self.pids.map(|pid| format!("/proc/{pid}/root{}", self.files.file("disk/filler")));
+        let fillers = self
+            .pids
+            .map(|pid| format!("/proc/{pid}/root{}", self.files.file("disk/filler")));
         for filler in &fillers {
-            assert!(fs::write(filler, vec![0; DISK_BYTES + 1]).is_err(), "the disk is not small");
+            assert!(
+                fs::write(filler, vec![0; DISK_BYTES + 1]).is_err(),
+                "the disk is not small"
+            );
         }
         thread::sleep(FAULT_TIME);
-        fillers.iter().for_each(|filler| fs::remove_file(filler).unwrap());
+        fillers
+            .iter()
+            .for_each(|filler| fs::remove_file(filler).unwrap());
     }
 
     fn replace_file(&mut self) {
-        fs::rename(self.files.sqlite("next.db", SETUP), self.files.file("parts.db")).unwrap();
+        fs::rename(
+            self.files.sqlite("next.db", SETUP),
+            self.files.file("parts.db"),
+        )
+        .unwrap();
     }
 
     fn stall_clients(&mut self) {

@@ -26,13 +26,21 @@ struct Pipe {
 impl Valve {
     pub fn before(server_port: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let valve = Self { port: listener.local_addr().unwrap().port(), shared: Arc::default() };
+        let valve = Self {
+            port: listener.local_addr().unwrap().port(),
+            shared: Arc::default(),
+        };
         let shared = valve.shared.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let Ok(server) = TcpStream::connect(("127.0.0.1", server_port)) else { continue };
+                let Ok(server) = TcpStream::connect(("127.0.0.1", server_port)) else {
+                    continue;
+                };
                 let swallows = shared.swallows_new.load(Relaxed).into();
-                let pipe = Arc::new(Pipe { ends: [client, server], swallows });
+                let pipe = Arc::new(Pipe {
+                    ends: [client, server],
+                    swallows,
+                });
                 let mut pipes = shared.pipes.lock().unwrap();
                 pipes.retain(|pipe| pipe.strong_count() > 0);
                 pipes.push(Arc::downgrade(&pipe));
@@ -57,13 +65,20 @@ impl Valve {
     }
 
     fn each(&self, act: impl Fn(&Pipe)) {
-        self.shared.pipes.lock().unwrap().iter().filter_map(Weak::upgrade).for_each(|pipe| act(&pipe));
+        self.shared
+            .pipes
+            .lock()
+            .unwrap()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|pipe| act(&pipe));
     }
 }
 
 impl Pipe {
     fn carry(&self, from: usize) {
-        let (mut source, mut sink, mut buffer) = (&self.ends[from], &self.ends[1 - from], [0; 16384]);
+        let (mut source, mut sink, mut buffer) =
+            (&self.ends[from], &self.ends[1 - from], [0; 16384]);
         let _ = sink.set_nodelay(true);
         while let Ok(length @ 1..) = source.read(&mut buffer)
             && (self.swallows.load(Relaxed) || sink.write_all(&buffer[..length]).is_ok())
@@ -75,6 +90,8 @@ impl Pipe {
     }
 
     fn close(&self) {
-        self.ends.iter().for_each(|end| drop(end.shutdown(Shutdown::Both)));
+        self.ends
+            .iter()
+            .for_each(|end| drop(end.shutdown(Shutdown::Both)));
     }
 }

@@ -11,7 +11,10 @@ const COMMANDS: [(&str, &str); 4] = [
         "alias type host port user dbname encrypt password password-env password-file uri uri-env uri-file",
     ),
     ("remove-db", "alias"),
-    ("execute-query", "database-alias query params collection oracle-schema limit"),
+    (
+        "execute-query",
+        "database-alias query params collection oracle-schema limit",
+    ),
     ("list-collections", "database-alias"),
 ];
 
@@ -20,7 +23,11 @@ pub fn spelled_out(arguments: &[String]) -> Option<Result<Vec<String>, Failure>>
     let (command, rest) = arguments.split_first()?;
     let (_, names) = COMMANDS.iter().find(|(name, _)| name == command)?;
     let usage = |problem| Failure::Usage(format!("{problem}\nRun rowgate {command} --help."));
-    Some(resolve(names, rest).map(|flags| [vec![command.clone()], flags].concat()).map_err(usage))
+    Some(
+        resolve(names, rest)
+            .map(|flags| [vec![command.clone()], flags].concat())
+            .map_err(usage),
+    )
 }
 
 fn resolve(names: &str, arguments: &[String]) -> Result<Vec<String>, String> {
@@ -30,17 +37,26 @@ fn resolve(names: &str, arguments: &[String]) -> Result<Vec<String>, String> {
         if matches!(argument, "-h" | "--help" | "help") {
             return Ok(vec!["--help".into()]);
         }
-        let (flag, value) =
-            argument.split_once('=').map_or((argument, None), |(flag, value)| (flag, Some(value)));
-        let prefix =
-            flag.strip_prefix("--").filter(|prefix| !prefix.is_empty()).map(|it| it.replace('_', "-"));
+        let (flag, value) = argument
+            .split_once('=')
+            .map_or((argument, None), |(flag, value)| (flag, Some(value)));
+        let prefix = flag
+            .strip_prefix("--")
+            .filter(|prefix| !prefix.is_empty())
+            .map(|it| it.replace('_', "-"));
         let fitting: Vec<_> = names
             .split(' ')
-            .filter(|name| prefix.as_deref().is_some_and(|prefix| name.starts_with(prefix)))
+            .filter(|name| {
+                prefix
+                    .as_deref()
+                    .is_some_and(|prefix| name.starts_with(prefix))
+            })
             .collect();
         let name = match fitting[..] {
             // No prefix stands for it, so that `--co` still means `--collection`.
-            [] if matches!(flag, "-c" | "--config") && names.starts_with("database-alias") => "config",
+            [] if matches!(flag, "-c" | "--config") && names.starts_with("database-alias") => {
+                "config"
+            }
             [] => {
                 return Err(format!(
                     "argument {place} is not a flag of this command; put a value with spaces in quotes"
@@ -48,11 +64,22 @@ fn resolve(names: &str, arguments: &[String]) -> Result<Vec<String>, String> {
             }
             [name] => name,
             [name, ..] if prefix.as_deref() == Some(name) => name,
-            _ => return Err(format!("{flag} is ambiguous: it could be --{}", fitting.join(" or --"))),
+            _ => {
+                return Err(format!(
+                    "{flag} is ambiguous: it could be --{}",
+                    fitting.join(" or --")
+                ));
+            }
         };
         let is_value = |next: &&str| !next.starts_with("--") || next.contains(char::is_whitespace);
         let value = value.or_else(|| arguments.next().map(|(next, _)| next).filter(is_value));
-        values.insert(name, value.ok_or_else(|| format!("--{name} needs a value; write --{name}=VALUE"))?);
+        values.insert(
+            name,
+            value.ok_or_else(|| format!("--{name} needs a value; write --{name}=VALUE"))?,
+        );
     }
-    Ok(values.into_iter().flat_map(|(name, value)| [format!("--{name}"), value.to_owned()]).collect())
+    Ok(values
+        .into_iter()
+        .flat_map(|(name, value)| [format!("--{name}"), value.to_owned()])
+        .collect())
 }

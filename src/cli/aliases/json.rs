@@ -6,7 +6,8 @@ use std::iter;
 pub fn indented(json: &str) -> String {
     let mut out = String::new();
     let (mut depth, mut in_string) = (0, false);
-    let new_line = |out: &mut String, depth| out.extend(iter::once("\n").chain(iter::repeat_n("  ", depth)));
+    let new_line =
+        |out: &mut String, depth| out.extend(iter::once("\n").chain(iter::repeat_n("  ", depth)));
     let mut chars = json.chars().peekable();
     while let Some(c) = chars.next() {
         match c {

@@ -64,7 +64,11 @@ pub struct RemoveDb {
 
 /// List the aliases in the store.
 #[derive(FromArgs)]
-#[argh(subcommand, name = "list-aliases", help_triggers("-h", "--help", "help"))]
+#[argh(
+    subcommand,
+    name = "list-aliases",
+    help_triggers("-h", "--help", "help")
+)]
 pub struct ListAliases {}
 
 impl AddDb {
@@ -95,30 +99,44 @@ impl RemoveDb {
 
 impl ListAliases {
     pub fn run(self) -> Outcome {
-        report(Store::locate().and_then(|store| store.list()).map(|aliases| {
-            let lines = aliases.iter().map(|it| format!("\n  - Alias: {}, Type: {}", it.name, it.db_type));
-            match lines.collect::<String>() {
-                lines if lines.is_empty() => "No database aliases configured.".into(),
-                lines => format!("Configured database aliases:{lines}"),
-            }
-        }))
+        report(
+            Store::locate()
+                .and_then(|store| store.list())
+                .map(|aliases| {
+                    let lines = aliases
+                        .iter()
+                        .map(|it| format!("\n  - Alias: {}, Type: {}", it.name, it.db_type));
+                    match lines.collect::<String>() {
+                        lines if lines.is_empty() => "No database aliases configured.".into(),
+                        lines => format!("Configured database aliases:{lines}"),
+                    }
+                }),
+        )
     }
 }
 
 fn add(mut new: NewAlias) -> Result<String> {
     new.check()?;
     if let Some(key) = new.missing_secret() {
-        let (label, secret) =
-            if key == "uri" { ("MongoDB URI", &mut new.uri) } else { ("Password", &mut new.password) };
+        let (label, secret) = if key == "uri" {
+            ("MongoDB URI", &mut new.uri)
+        } else {
+            ("Password", &mut new.password)
+        };
         let question = format!("{label} for '{}': ", new.alias);
         let answer = prompt::interruptible(move || prompt::hidden(&question));
-        let none =
-            || Error::invalid(format!("No {key} was given. Type it, or use --{key}-env or --{key}-file."));
+        let none = || {
+            Error::invalid(format!(
+                "No {key} was given. Type it, or use --{key}-env or --{key}-file."
+            ))
+        };
         *secret = Some(answer.ok_or_else(none)?);
     }
     Store::locate()?.add(new)
 }
 
 fn db_type(name: &str) -> Result<String, String> {
-    DbType::named(name).map(|_| name.into()).map_err(|error| error.message)
+    DbType::named(name)
+        .map(|_| name.into())
+        .map_err(|error| error.message)
 }

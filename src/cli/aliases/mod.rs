@@ -17,7 +17,10 @@ use super::{Failure, Outcome, terminal};
 use crate::error::Result;
 
 fn say(text: &str) -> Outcome {
-    terminal::print(|out| text.split('\n').try_for_each(|line| writeln!(out, "{}", terminal::escape(line))))
+    terminal::print(|out| {
+        text.split('\n')
+            .try_for_each(|line| writeln!(out, "{}", terminal::escape(line)))
+    })
 }
 
 fn report(outcome: Result<String>) -> Outcome {

@@ -17,7 +17,9 @@ const LONGEST_LINE: u64 = 8 << 10;
 const RESTORE_WAIT: Duration = Duration::from_millis(500);
 
 /// Runs the questions on a thread of their own, so that Ctrl-C is heard while one waits.
-pub fn interruptible<T: Send + 'static>(questions: impl FnOnce() -> Option<T> + Send + 'static) -> Option<T> {
+pub fn interruptible<T: Send + 'static>(
+    questions: impl FnOnce() -> Option<T> + Send + 'static,
+) -> Option<T> {
     let mut signals = Signals::new([Signal::Int]).ok()?;
     runtime::block_on(async {
         let mut answers = smol::unblock(questions);
@@ -31,7 +33,10 @@ pub fn interruptible<T: Send + 'static>(questions: impl FnOnce() -> Option<T> + 
 }
 
 pub fn text(label: &str, default: Option<&str>) -> Option<String> {
-    let prompt = default.map_or_else(|| format!("{label}: "), |default| format!("{label} [{default}]: "));
+    let prompt = default.map_or_else(
+        || format!("{label}: "),
+        |default| format!("{label} [{default}]: "),
+    );
     loop {
         match (line(&prompt)?.trim(), default) {
             ("", None) => say("  (required)").ok()?,
@@ -41,13 +46,19 @@ pub fn text(label: &str, default: Option<&str>) -> Option<String> {
 }
 
 pub fn confirm(question: &str) -> Option<bool> {
-    Some(matches!(&*text(&format!("{question} (y/n)"), Some("y"))?.to_lowercase(), "y" | "yes"))
+    Some(matches!(
+        &*text(&format!("{question} (y/n)"), Some("y"))?.to_lowercase(),
+        "y" | "yes"
+    ))
 }
 
 /// Gives the index of the chosen option.
 pub fn choice(label: &str, options: &[&str]) -> Option<usize> {
-    let menu: Vec<_> =
-        options.iter().zip(1..).map(|(option, number)| format!("  {number}) {option}")).collect();
+    let menu: Vec<_> = options
+        .iter()
+        .zip(1..)
+        .map(|(option, number)| format!("  {number}) {option}"))
+        .collect();
     say(&format!("{label}\n{}", menu.join("\n"))).ok()?;
     loop {
         match line("> ")?.trim().parse::<usize>() {
@@ -60,7 +71,9 @@ pub fn choice(label: &str, options: &[&str]) -> Option<usize> {
 /// A script may pipe the secret in.
 pub fn hidden(prompt: &str) -> Option<Secret> {
     if io::stdin().is_terminal() {
-        return rpassword::prompt_password(terminal::escape(prompt)).ok().map(Secret::new);
+        return rpassword::prompt_password(terminal::escape(prompt))
+            .ok()
+            .map(Secret::new);
     }
     line("").map(Secret::new)
 }
@@ -68,6 +81,15 @@ pub fn hidden(prompt: &str) -> Option<Secret> {
 fn line(prompt: &str) -> Option<String> {
     terminal::print(|out| out.write_all(prompt.as_bytes())).ok()?;
     let mut line = String::new();
-    io::stdin().lock().take(LONGEST_LINE).read_line(&mut line).ok().filter(|&bytes| bytes > 0)?;
-    Some(line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
+    io::stdin()
+        .lock()
+        .take(LONGEST_LINE)
+        .read_line(&mut line)
+        .ok()
+        .filter(|&bytes| bytes > 0)?;
+    Some(
+        line.trim_start_matches('\u{feff}')
+            .trim_end_matches(['\r', '\n'])
+            .into(),
+    )
 }

@@ -20,7 +20,11 @@ const TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Run one statement or MongoDB filter on an alias, and print the result as JSON.
 #[derive(FromArgs)]
-#[argh(subcommand, name = "execute-query", help_triggers("-h", "--help", "help"))]
+#[argh(
+    subcommand,
+    name = "execute-query",
+    help_triggers("-h", "--help", "help")
+)]
 pub struct ExecuteQuery {
     /// the alias; also --database_alias
     #[argh(option)]
@@ -47,7 +51,11 @@ pub struct ExecuteQuery {
 
 /// List the collections of a MongoDB alias.
 #[derive(FromArgs)]
-#[argh(subcommand, name = "list-collections", help_triggers("-h", "--help", "help"))]
+#[argh(
+    subcommand,
+    name = "list-collections",
+    help_triggers("-h", "--help", "help")
+)]
 pub struct ListCollections {
     /// the alias; also --database_alias
     #[argh(option)]
@@ -59,7 +67,11 @@ pub struct ListCollections {
 
 /// Show what the MCP_DB_* variables allow.
 #[derive(FromArgs)]
-#[argh(subcommand, name = "security-status", help_triggers("-h", "--help", "help"))]
+#[argh(
+    subcommand,
+    name = "security-status",
+    help_triggers("-h", "--help", "help")
+)]
 pub struct SecurityStatus {}
 
 impl ExecuteQuery {
@@ -73,19 +85,27 @@ impl ExecuteQuery {
             limit: self.limit,
             layout: Layout::SpacedObjects,
         };
-        print(call(self.config.as_deref(), "execute-query", async |gateway| {
-            gateway.note_request(Some(&self.database_alias), Some(&self.query));
-            db::execute_query(gateway, request).await
-        })?)
+        print(call(
+            self.config.as_deref(),
+            "execute-query",
+            async |gateway| {
+                gateway.note_request(Some(&self.database_alias), Some(&self.query));
+                db::execute_query(gateway, request).await
+            },
+        )?)
     }
 }
 
 impl ListCollections {
     pub fn run(self) -> Outcome {
-        print(call(self.config.as_deref(), "list-collections", async |gateway| {
-            gateway.note_source(&self.database_alias);
-            db::list_collections(gateway, &self.database_alias).await
-        })?)
+        print(call(
+            self.config.as_deref(),
+            "list-collections",
+            async |gateway| {
+                gateway.note_source(&self.database_alias);
+                db::list_collections(gateway, &self.database_alias).await
+            },
+        )?)
     }
 }
 
@@ -101,14 +121,18 @@ pub(super) fn call(
     name: &str,
     tool: impl AsyncFnOnce(&Gateway) -> Result<String>,
 ) -> Result<Result<String>, Failure> {
-    let mut config = logger::configure(|| Config::load_for_aliases(file)).map_err(Failure::config)?;
+    let mut config =
+        logger::configure(|| Config::load_for_aliases(file)).map_err(Failure::config)?;
     let limits = &mut config.defaults.limits;
     (limits.max_result_bytes, limits.max_cell_bytes) = (RESULT_BYTES, limits.max_row_bytes);
     with_signals(config, async |gateway, signalled| {
         let work = async {
             // The gateway only warns of a store that it cannot read.
             Store::locate()?.list()?;
-            let call = gateway.with_aliases().with_timeout(Some(TIMEOUT)).begin(name);
+            let call = gateway
+                .with_aliases()
+                .with_timeout(Some(TIMEOUT))
+                .begin(name);
             let outcome = tool(call.gateway()).await;
             call.end(outcome).await
         };

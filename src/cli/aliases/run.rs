@@ -28,12 +28,19 @@ impl Run {
             Ok(config)
         };
         let store = Store::locate().map_err(Failure::config)?;
-        serve::over_stdio(&load, &|_| format!("serving the aliases of {} over stdio", store.path().display()))
+        serve::over_stdio(&load, &|_| {
+            format!(
+                "serving the aliases of {} over stdio",
+                store.path().display()
+            )
+        })
     }
 }
 
 /// Whether no command means `run`. A person who types a bare `rowgate` wants the help.
 pub fn is_default() -> bool {
     let program = PathBuf::from(env::args_os().next().unwrap_or_default());
-    program.ends_with("custom-mcp-database") || program.ends_with("mcp-db") || !io::stdin().is_terminal()
+    program.ends_with("custom-mcp-database")
+        || program.ends_with("mcp-db")
+        || !io::stdin().is_terminal()
 }

@@ -40,7 +40,11 @@ impl Setup {
 fn interview() -> Option<NewAlias> {
     let alias = prompt::text("Alias (a short name, such as prod_ro)", None)?;
     let db_type = &DbType::ALL[prompt::choice("Database type:", &DbType::ALL.map(|it| it.name))?];
-    let mut new = NewAlias { alias, db_type: db_type.name.into(), ..NewAlias::default() };
+    let mut new = NewAlias {
+        alias,
+        db_type: db_type.name.into(),
+        ..NewAlias::default()
+    };
     if let Some(usual) = db_type.port {
         new.host = Some(prompt::text("Host", Some("localhost"))?);
         while new.port.is_none() {
@@ -52,16 +56,40 @@ fn interview() -> Option<NewAlias> {
         new.user = Some(prompt::text("User", None)?);
     }
     let is_file = matches!(db_type.name, "sqlite" | "firebird");
-    new.dbname = Some(prompt::text(if is_file { "Database file" } else { "Database name" }, None)?);
+    new.dbname = Some(prompt::text(
+        if is_file {
+            "Database file"
+        } else {
+            "Database name"
+        },
+        None,
+    )?);
     let (label, literal, variable, file) = match db_type.secret {
         None => return Some(new),
-        Some("uri") => ("MongoDB URI", &mut new.uri, &mut new.uri_env, &mut new.uri_file),
-        Some(key) => (key, &mut new.password, &mut new.password_env, &mut new.password_file),
+        Some("uri") => (
+            "MongoDB URI",
+            &mut new.uri,
+            &mut new.uri_env,
+            &mut new.uri_file,
+        ),
+        Some(key) => (
+            key,
+            &mut new.password,
+            &mut new.password_env,
+            &mut new.password_file,
+        ),
     };
-    let forms = ["Type it now, hidden", "From an environment variable", "From a file"];
+    let forms = [
+        "Type it now, hidden",
+        "From an environment variable",
+        "From a file",
+    ];
     match prompt::choice(&format!("Where does the {label} come from?"), &forms)? {
         0 => {
-            while literal.as_ref().is_none_or(|secret| secret.reveal().is_empty()) {
+            while literal
+                .as_ref()
+                .is_none_or(|secret| secret.reveal().is_empty())
+            {
                 *literal = Some(prompt::hidden(&format!("  {label} (hidden): "))?);
             }
         }
@@ -85,9 +113,14 @@ fn summary(new: &NewAlias) -> String {
         ("uri_env", new.uri_env.as_deref()),
         ("uri_file", new.uri_file.as_deref()),
     ];
-    let lines: String =
-        fields.iter().filter_map(|(key, value)| Some(format!("\n  {key}: {}", (*value)?))).collect();
-    format!("\nSummary:\n  alias: {}\n  type:  {}{lines}", new.alias, new.db_type)
+    let lines: String = fields
+        .iter()
+        .filter_map(|(key, value)| Some(format!("\n  {key}: {}", (*value)?)))
+        .collect();
+    format!(
+        "\nSummary:\n  alias: {}\n  type:  {}{lines}",
+        new.alias, new.db_type
+    )
 }
 
 fn test(new: &NewAlias) -> Outcome {

@@ -33,13 +33,23 @@ impl Policy {
         let db_type = DbType::named(&new.db_type)?;
         let reference = match db_type.secret.map(|key| new.secret_forms(key)).as_deref() {
             Some([("_env" | "_file", reference)]) => *reference,
-            Some(_) => return Err(Error::refused("give a variable or a file, never the secret itself")),
+            Some(_) => {
+                return Err(Error::refused(
+                    "give a variable or a file, never the secret itself",
+                ));
+            }
             None => new.dbname.as_deref().unwrap_or_default(),
         };
-        let is_listed = |entry: &str| self.references.split(',').any(|listed| listed.trim() == entry);
+        let is_listed = |entry: &str| {
+            self.references
+                .split(',')
+                .any(|listed| listed.trim() == entry)
+        };
         let entry = match new.host.as_deref().filter(|_| db_type.port.is_some()) {
             // A socket may admit this process without any password.
-            Some(host) if !host.contains(['/', '@', ',']) && is_listed(&format!("{reference}@*")) => {
+            Some(host)
+                if !host.contains(['/', '@', ',']) && is_listed(&format!("{reference}@*")) =>
+            {
                 return Ok(());
             }
             Some(host) => format!("{reference}@{host}"),
@@ -71,7 +81,9 @@ impl Policy {
             readonly,
             allow_writes: !readonly && is_on("MCP_DB_ALLOW_WRITES"),
             allow_ddl: !readonly && is_on("MCP_DB_ALLOW_DDL"),
-            max_rows: rows.and_then(|rows| rows.clamp(1, MOST_ROWS).try_into().ok()).unwrap_or(DEFAULT_ROWS),
+            max_rows: rows
+                .and_then(|rows| rows.clamp(1, MOST_ROWS).try_into().ok())
+                .unwrap_or(DEFAULT_ROWS),
             allow_admin_tools: is_on("MCP_DB_ALLOW_ADMIN_TOOLS"),
             references: variable(REFERENCES),
         }
@@ -86,7 +98,13 @@ mod tests {
     #[test]
     fn a_reference_serves_only_the_use_that_was_permitted() {
         let listed = "ERP_PW@erp, /run/pw@*,EVENTS_URI, /srv/line.db,AT@h";
-        let policy = Policy::read(&|name| if name == REFERENCES { listed.into() } else { String::new() });
+        let policy = Policy::read(&|name| {
+            if name == REFERENCES {
+                listed.into()
+            } else {
+                String::new()
+            }
+        });
         let permits = |db_type: &str, host: &str, reference: &str| {
             let (variable, file) = match reference.starts_with('/') {
                 true => (None, Some(reference.to_owned())),
@@ -124,7 +142,10 @@ mod tests {
             ("mongo", "", "AT@h"),
             ("sqlite", "", "/srv/other.db"),
         ] {
-            assert!(!permits(db_type, host, reference), "{db_type} {host} {reference}");
+            assert!(
+                !permits(db_type, host, reference),
+                "{db_type} {host} {reference}"
+            );
         }
     }
 }

@@ -27,9 +27,16 @@ impl Alias {
     /// Fails for a row that `add-db` cannot have written. The error quotes none of it.
     pub fn source(&self, policy: &Policy, defaults: &Defaults) -> Result<SourceConfig> {
         let mut source = self.located(defaults).map_err(|problem| {
-            Error::invalid(format!("Database alias '{}' {problem}; add it again with add-db.", self.name))
+            Error::invalid(format!(
+                "Database alias '{}' {problem}; add it again with add-db.",
+                self.name
+            ))
         })?;
-        let ceiling = if defaults.sets_row_limit { defaults.limits.max_row_limit } else { usize::MAX };
+        let ceiling = if defaults.sets_row_limit {
+            defaults.limits.max_row_limit
+        } else {
+            usize::MAX
+        };
         source.limits.max_row_limit = policy.max_rows.min(ceiling);
         source.readonly = !policy.allow_writes && !policy.allow_ddl;
         if !source.readonly {
@@ -67,11 +74,16 @@ impl Alias {
 
 /// Scripts know custom-mcp-database's words for a missing variable.
 pub fn require_variables(source: &SourceConfig) -> Result<()> {
-    for (key, secret) in [("uri", Some(&source.dsn)), ("password", source.password.as_ref())] {
+    for (key, secret) in [
+        ("uri", Some(&source.dsn)),
+        ("password", source.password.as_ref()),
+    ] {
         if let Some(SecretSource::Env(name)) = secret
             && env::var_os(name).is_none_or(|value| value.is_empty())
         {
-            return Err(Error::invalid(format!("Environment variable '{name}' (for {key}) is not set.")));
+            return Err(Error::invalid(format!(
+                "Environment variable '{name}' (for {key}) is not set."
+            )));
         }
     }
     Ok(())
@@ -85,24 +97,47 @@ impl Params {
     fn url(&self, db_type: &DbType) -> Result<String, String> {
         let (host, port, database) = if db_type.name == "oracle" {
             let dsn = self.text("dsn")?;
-            let parts = dsn.split_once('/').and_then(|(server, name)| Some((server.rsplit_once(':')?, name)));
+            let parts = dsn
+                .split_once('/')
+                .and_then(|(server, name)| Some((server.rsplit_once(':')?, name)));
             let ((host, port), service) = parts.ok_or("has a dsn that is not host:port/service")?;
             (host.into(), port.into(), service.into())
         } else {
-            (self.text("host")?, self.text("port")?, self.text(db_type.database_key())?)
+            (
+                self.text("host")?,
+                self.text("port")?,
+                self.text(db_type.database_key())?,
+            )
         };
-        let port: u16 = port.parse().map_err(|_| "has a port that is not a number up to 65535")?;
+        let port: u16 = port
+            .parse()
+            .map_err(|_| "has a port that is not a number up to 65535")?;
         let host = match host.trim_matches(['[', ']']).parse::<Ipv6Addr>() {
             Ok(address) => format!("[{address}]"),
             Err(_) => escaped(&host).to_string(),
         };
-        let before_database = if db_type.name == "mssql" { "?database=" } else { "/" };
-        let scheme = if db_type.name == "mssql" { "sqlserver" } else { db_type.engine };
+        let before_database = if db_type.name == "mssql" {
+            "?database="
+        } else {
+            "/"
+        };
+        let scheme = if db_type.name == "mssql" {
+            "sqlserver"
+        } else {
+            db_type.engine
+        };
         let user = self.text("user")?;
-        let encrypt = self.text("encrypt").ok().filter(|_| db_type.name == "mssql");
-        let encrypt = encrypt.map(|mode| format!("&encrypt={}", escaped(&mode))).unwrap_or_default();
+        let encrypt = self
+            .text("encrypt")
+            .ok()
+            .filter(|_| db_type.name == "mssql");
+        let encrypt = encrypt
+            .map(|mode| format!("&encrypt={}", escaped(&mode)))
+            .unwrap_or_default();
         let (user, database) = (escaped(&user), escaped(&database));
-        Ok(format!("{scheme}://{user}@{host}:{port}{before_database}{database}{encrypt}"))
+        Ok(format!(
+            "{scheme}://{user}@{host}:{port}{before_database}{database}{encrypt}"
+        ))
     }
 
     fn text(&self, key: &str) -> Result<String, String> {
@@ -118,7 +153,10 @@ impl Params {
         self.text(&format!("{key}_env"))
             .map(SecretSource::Env)
             .or_else(|_| self.text(&format!("{key}_file")).map(file))
-            .or_else(|_| self.text(key).map(|text| SecretSource::Literal(Secret::new(text))))
+            .or_else(|_| {
+                self.text(key)
+                    .map(|text| SecretSource::Literal(Secret::new(text)))
+            })
     }
 }
 
@@ -139,15 +177,23 @@ mod tests {
             password: Some(Secret::new("p@/?")),
             ..NewAlias::default()
         };
-        let alias =
-            Alias { name: "a".into(), db_type: db_type.into(), params_json: new.params_json().unwrap() };
-        alias.source(&Policy::from_env(), &Defaults::default()).unwrap()
+        let alias = Alias {
+            name: "a".into(),
+            db_type: db_type.into(),
+            params_json: new.params_json().unwrap(),
+        };
+        alias
+            .source(&Policy::from_env(), &Defaults::default())
+            .unwrap()
     }
 
     #[test]
     fn no_field_can_leave_its_place_in_the_dsn() {
         for db_type in ["postgres", "mysql", "oracle", "firebird", "mssql"] {
-            for (host, dbname) in [("db.example.test", "/srv/a b.fdb"), ("::1", "x?sslkey=/k&y=@#+")] {
+            for (host, dbname) in [
+                ("db.example.test", "/srv/a b.fdb"),
+                ("::1", "x?sslkey=/k&y=@#+"),
+            ] {
                 let credentials = stored(db_type, host, dbname).credentials(db_type).unwrap();
                 let url = Url::parse(credentials.dsn.reveal()).unwrap();
                 assert_eq!(url.user.as_deref(), Some(r"PLANT\a@b:c"));

@@ -28,22 +28,35 @@ pub struct Store {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stamp {
     Absent,
-    Settled { identity: (u64, u64), bytes: u64, changed: Duration },
+    Settled {
+        identity: (u64, u64),
+        bytes: u64,
+        changed: Duration,
+    },
 }
 
 impl Store {
     /// Touches no file.
     pub fn locate() -> Result<Self> {
-        let named = env::var_os("MCP_DB_CONFIG").filter(|path| !path.is_empty()).map(|path| {
-            path.to_str().map_or_else(|| PathBuf::from(&path), |text| file::resolve_path(Path::new(""), text))
-        });
-        let path =
-            named.or_else(|| Some(file::user_folder()?.join("custom-mcp-database/mcp_config.sqlite3")));
+        let named = env::var_os("MCP_DB_CONFIG")
+            .filter(|path| !path.is_empty())
+            .map(|path| {
+                path.to_str().map_or_else(
+                    || PathBuf::from(&path),
+                    |text| file::resolve_path(Path::new(""), text),
+                )
+            });
+        let path = named
+            .or_else(|| Some(file::user_folder()?.join("custom-mcp-database/mcp_config.sqlite3")));
         // SQLite gives a meaning of its own to some relative names, such as `:memory:`.
         let path = path.and_then(|path| path::absolute(path).ok());
-        let path =
-            path.ok_or_else(|| Error::invalid("The alias store has no place: set MCP_DB_CONFIG or HOME."))?;
-        Ok(Self { path, lock_wait: LOCK_WAIT })
+        let path = path.ok_or_else(|| {
+            Error::invalid("The alias store has no place: set MCP_DB_CONFIG or HOME.")
+        })?;
+        Ok(Self {
+            path,
+            lock_wait: LOCK_WAIT,
+        })
     }
 
     /// In place of the usual wait for another program's lock.
@@ -72,10 +85,14 @@ impl Store {
 
     /// In row order. A store that does not exist is empty, and is not created.
     pub fn list(&self) -> Result<Vec<Alias>> {
-        let Some(db) = self.open()? else { return Ok(Vec::new()) };
+        let Some(db) = self.open()? else {
+            return Ok(Vec::new());
+        };
         let aliases = read(&db).map_err(|error| self.failure(&error))?;
         if aliases.len() > MOST_ALIASES {
-            return Err(self.failure(&format!("it has more than {MOST_ALIASES} aliases; remove some")));
+            return Err(self.failure(&format!(
+                "it has more than {MOST_ALIASES} aliases; remove some"
+            )));
         }
         Ok(aliases)
     }
@@ -84,10 +101,14 @@ impl Store {
     pub fn add(&self, new: NewAlias) -> Result<String> {
         let params_json = new.params_json()?;
         self.create().map_err(|error| self.failure(&error))?;
-        let mut db = self.open()?.ok_or_else(|| self.failure(&"it was removed just now; try again"))?;
+        let mut db = self
+            .open()?
+            .ok_or_else(|| self.failure(&"it was removed just now; try again"))?;
         self.make_private();
         if !insert(&mut db, &new, &params_json).map_err(|error| self.failure(&error))? {
-            return Err(self.failure(&format!("it is full with {MOST_ALIASES} aliases; remove one")));
+            return Err(self.failure(&format!(
+                "it is full with {MOST_ALIASES} aliases; remove one"
+            )));
         }
         Ok(format!("Database '{}' added successfully.", new.alias))
     }
@@ -96,7 +117,9 @@ impl Store {
     pub fn remove(&self, alias: &str) -> Result<String> {
         let deleted = self.open()?.map_or(Ok(false), |db| delete(&db, alias));
         if !deleted.map_err(|error| self.failure(&error))? {
-            return Err(Error::invalid(format!("Database alias '{alias}' not found.")));
+            return Err(Error::invalid(format!(
+                "Database alias '{alias}' not found."
+            )));
         }
         Ok(format!("Database '{alias}' removed successfully."))
     }
@@ -127,32 +150,44 @@ impl Store {
         if let Some(folder) = self.path.parent() {
             os::create_private_folder(folder)?;
         }
-        os::private_file().append(true).create(true).open(&self.path).map(drop)
+        os::private_file()
+            .append(true)
+            .create(true)
+            .open(&self.path)
+            .map(drop)
     }
 
     fn make_private(&self) {
         let is_shared = fs::metadata(&self.path).is_ok_and(|file| os::permits(&file, 0o077));
         if is_shared && let Err(error) = os::make_private(&self.path) {
-            log::warn!("cannot keep other users out of {}: {error}", self.path.display());
+            log::warn!(
+                "cannot keep other users out of {}: {error}",
+                self.path.display()
+            );
         }
     }
 
     fn failure(&self, cause: &dyn fmt::Display) -> Error {
-        Error::invalid(format!("Cannot use the alias store {} (MCP_DB_CONFIG): {cause}", self.path.display()))
+        Error::invalid(format!(
+            "Cannot use the alias store {} (MCP_DB_CONFIG): {cause}",
+            self.path.display()
+        ))
     }
 }
 
 /// A writer that was killed at once leaves an empty file.
 fn has_table(db: &Connection) -> rusqlite::Result<bool> {
-    db.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'connections'")?.exists([])
+    db.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'connections'")?
+        .exists([])
 }
 
 fn read(db: &Connection) -> rusqlite::Result<Vec<Alias>> {
     if !has_table(db)? {
         return Ok(Vec::new());
     }
-    let mut statement = db
-        .prepare("SELECT alias, db_type, params_json FROM connections WHERE alias NOT NULL ORDER BY rowid")?;
+    let mut statement = db.prepare(
+        "SELECT alias, db_type, params_json FROM connections WHERE alias NOT NULL ORDER BY rowid",
+    )?;
     let aliases = statement.query_map([], |row| {
         Ok(Alias {
             name: row.get(0)?,
@@ -172,7 +207,12 @@ fn insert(db: &mut Connection, new: &NewAlias, params_json: &Secret) -> rusqlite
         "INSERT OR REPLACE INTO connections (alias, db_type, params_json) VALUES (?, ?, ?)",
         [&new.alias, &new.db_type, params_json.reveal()],
     )?;
-    if transaction.prepare(&format!("SELECT 1 FROM connections LIMIT 1 OFFSET {MOST_ALIASES}"))?.exists([])? {
+    if transaction
+        .prepare(&format!(
+            "SELECT 1 FROM connections LIMIT 1 OFFSET {MOST_ALIASES}"
+        ))?
+        .exists([])?
+    {
         return Ok(false);
     }
     transaction.commit().map(|()| true)

@@ -17,7 +17,8 @@ pub fn append(log: &AuditConfig, line: &str, durable: bool) -> io::Result<()> {
         let mut file = open(&log.path)?;
         file.lock()?;
         let opened = file.metadata()?;
-        if !fs::metadata(&log.path).is_ok_and(|named| os::identity(&named) == os::identity(&opened)) {
+        if !fs::metadata(&log.path).is_ok_and(|named| os::identity(&named) == os::identity(&opened))
+        {
             continue;
         }
         let length = opened.len();
@@ -27,7 +28,11 @@ pub fn append(log: &AuditConfig, line: &str, durable: bool) -> io::Result<()> {
             file.seek(SeekFrom::Start(length - 1))?;
             file.read_exact(&mut last)?;
         }
-        let text = if last == [b'\n'] { line.to_owned() } else { format!("\n{line}") };
+        let text = if last == [b'\n'] {
+            line.to_owned()
+        } else {
+            format!("\n{line}")
+        };
         if length > 0 && length + text.len() as u64 > log.max_bytes as u64 {
             // Beside the file itself, since a link may be there to spare the flash.
             rotate(&fs::canonicalize(&log.path)?, log.keep)?;
@@ -37,7 +42,13 @@ pub fn append(log: &AuditConfig, line: &str, durable: bool) -> io::Result<()> {
         if written.is_err() {
             let _ = file.set_len(length);
         }
-        return written.and_then(|()| if durable && opened.is_file() { sync(&file, log) } else { Ok(()) });
+        return written.and_then(|()| {
+            if durable && opened.is_file() {
+                sync(&file, log)
+            } else {
+                Ok(())
+            }
+        });
     }
     Err(io::Error::other("something keeps replacing the file"))
 }
@@ -58,7 +69,10 @@ pub fn open(path: &Path) -> io::Result<File> {
 fn sync(file: &File, log: &AuditConfig) -> io::Result<()> {
     file.sync_data()?;
     // The file may be new. Some file systems cannot sync a folder, and need not.
-    let _ = log.path.parent().map(|folder| File::open(folder)?.sync_all());
+    let _ = log
+        .path
+        .parent()
+        .map(|folder| File::open(folder)?.sync_all());
     Ok(())
 }
 
@@ -80,5 +94,9 @@ fn rotate(path: &Path, keep: usize) -> io::Result<()> {
 }
 
 fn aged(path: &Path, age: usize) -> PathBuf {
-    if age == 0 { path.to_owned() } else { path.with_added_extension(age.to_string()) }
+    if age == 0 {
+        path.to_owned()
+    } else {
+        path.with_added_extension(age.to_string())
+    }
 }

@@ -48,9 +48,20 @@ impl Audit {
     pub fn append(&self, log: &Arc<AuditConfig>, line: String, durable: bool) -> Receipt {
         let (written, receipt) = channel::bounded(1);
         let bytes = line.len();
-        let entry = Entry { log: log.clone(), line, durable, written };
+        let entry = Entry {
+            log: log.clone(),
+            line,
+            durable,
+            written,
+        };
         let has_room = self.counts.queued_bytes.fetch_add(bytes, Relaxed) < QUEUE_BYTES;
-        if !has_room || self.writer.get_or_init(|| self.start()).try_send(entry).is_err() {
+        if !has_room
+            || self
+                .writer
+                .get_or_init(|| self.start())
+                .try_send(entry)
+                .is_err()
+        {
             self.counts.queued_bytes.fetch_sub(bytes, Relaxed);
             self.counts.lose(log, &"it does not keep up");
         }
@@ -73,12 +84,15 @@ impl Audit {
         let (sender, entries) = channel::unbounded::<Entry>();
         let counts = self.counts.clone();
         // If it cannot start, the channel closes and every line counts as lost.
-        let _ = thread::Builder::new().name("audit".into()).stack_size(STACK_BYTES).spawn(move || {
-            while let Ok(entry) = entries.recv_blocking() {
-                counts.write(&entry);
-                counts.queued_bytes.fetch_sub(entry.line.len(), Relaxed);
-            }
-        });
+        let _ = thread::Builder::new()
+            .name("audit".into())
+            .stack_size(STACK_BYTES)
+            .spawn(move || {
+                while let Ok(entry) = entries.recv_blocking() {
+                    counts.write(&entry);
+                    counts.queued_bytes.fetch_sub(entry.line.len(), Relaxed);
+                }
+            });
         sender
     }
 }
@@ -86,13 +100,28 @@ impl Audit {
 /// What is wrong with the log's path, if anything is.
 pub fn problem(log: &AuditConfig) -> Option<String> {
     let error = file::open(&log.path).err()?;
-    Some(format!("cannot open the audit log {}: {error}", log.path.display()))
+    Some(format!(
+        "cannot open the audit log {}: {error}",
+        log.path.display()
+    ))
 }
 
 impl Counts {
-    fn write(&self, Entry { log, line, durable, written }: &Entry) {
+    fn write(
+        &self,
+        Entry {
+            log,
+            line,
+            durable,
+            written,
+        }: &Entry,
+    ) {
         let gap = self.gap.load(Relaxed);
-        let line = if gap > 0 { format!("{line},\"lost_before\":{gap}}}\n") } else { format!("{line}}}\n") };
+        let line = if gap > 0 {
+            format!("{line},\"lost_before\":{gap}}}\n")
+        } else {
+            format!("{line}}}\n")
+        };
         if let Err(error) = file::append(log, &line, *durable) {
             return self.lose(log, &error);
         }
@@ -109,13 +138,17 @@ impl Counts {
         let gap = self.gap.fetch_add(1, Relaxed) + 1;
         if gap == 1 || (gap >= 128 && gap.is_power_of_two()) {
             let path = log.path.display();
-            log::error!("cannot write the audit log {path}: {cause}; {gap} lost, and writes are refused");
+            log::error!(
+                "cannot write the audit log {path}: {cause}; {gap} lost, and writes are refused"
+            );
         }
     }
 }
 
 impl Receipt {
     pub async fn is_written_by(&self, deadline: Instant) -> bool {
-        runtime::until(deadline, self.0.recv()).await.is_some_and(|written| written.is_ok())
+        runtime::until(deadline, self.0.recv())
+            .await
+            .is_some_and(|written| written.is_ok())
     }
 }

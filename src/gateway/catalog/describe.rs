@@ -16,22 +16,56 @@ use crate::source::{Connection, Job, Source};
 
 const COMMENT_BYTES: usize = 2000;
 const ENUM_LABELS_SHOWN: usize = 200;
-const ALL_NAMES: Scan = Scan { tables: true, views: true, only: None, depth: Depth::Names };
+const ALL_NAMES: Scan = Scan {
+    tables: true,
+    views: true,
+    only: None,
+    depth: Depth::Names,
+};
 const NO_SUGGESTION: &str = "Use list_tables with search to find it.";
 
 impl Gateway {
     /// `offset` counts columns, then foreign keys, then indexes.
-    pub async fn describe_table(&self, source: Option<&str>, table: &str, offset: usize) -> Result<String> {
+    pub async fn describe_table(
+        &self,
+        source: Option<&str>,
+        table: &str,
+        offset: usize,
+    ) -> Result<String> {
         let source = self.find(source)?;
         let deadline = self.deadline(source);
-        let mut lookup = self.run(source, Finder::<()>::new(table, self.style(source)?), deadline).await?;
-        let (name, _) =
-            lookup.take("Table", NO_SUGGESTION).map_err(|error| self.presentable(source, error))?;
-        match self.run(source, Fetch { name, relation: None }, deadline).await?.relation {
-            Some(relation) => Ok(description(self.page_head(), &lookup.style, &relation, offset)),
-            None => {
-                Err(Error::invalid(format!("Table not found: {}. It was just dropped.", shortened(table))))
-            }
+        let mut lookup = self
+            .run(
+                source,
+                Finder::<()>::new(table, self.style(source)?),
+                deadline,
+            )
+            .await?;
+        let (name, _) = lookup
+            .take("Table", NO_SUGGESTION)
+            .map_err(|error| self.presentable(source, error))?;
+        match self
+            .run(
+                source,
+                Fetch {
+                    name,
+                    relation: None,
+                },
+                deadline,
+            )
+            .await?
+            .relation
+        {
+            Some(relation) => Ok(description(
+                self.page_head(),
+                &lookup.style,
+                &relation,
+                offset,
+            )),
+            None => Err(Error::invalid(format!(
+                "Table not found: {}. It was just dropped.",
+                shortened(table)
+            ))),
         }
     }
 
@@ -43,11 +77,15 @@ impl Gateway {
         deadline: Instant,
     ) -> Error {
         if let (Some(table), Ok(style)) = (&error.unknown_table, self.style(source))
-            && let Ok(lookup) = self.run(source, Finder::<()>::new(table, style), deadline).await
+            && let Ok(lookup) = self
+                .run(source, Finder::<()>::new(table, style), deadline)
+                .await
         {
             error.message.push('\n');
-            error.message +=
-                &lookup.style.brief(Some(&lookup.nearest.advice(NO_SUGGESTION))).unwrap_or_default();
+            error.message += &lookup
+                .style
+                .brief(Some(&lookup.nearest.advice(NO_SUGGESTION)))
+                .unwrap_or_default();
         }
         error
     }
@@ -72,7 +110,11 @@ struct Fetch {
 #[async_trait(?Send)]
 impl Job for Fetch {
     async fn run(&mut self, connection: &mut dyn Connection, deadline: Instant) -> Result<()> {
-        let scan = Scan { only: Some(self.name.clone()), depth: Depth::Full, ..ALL_NAMES };
+        let scan = Scan {
+            only: Some(self.name.clone()),
+            depth: Depth::Full,
+            ..ALL_NAMES
+        };
         let mut visit = |relation| {
             self.relation = Some(relation);
             ControlFlow::Continue(())
@@ -95,7 +137,10 @@ fn description(head: Entry, style: &Style, relation: &Relation, offset: usize) -
         .field("kind", kind_name(relation.kind))
         .field("comment", text(&relation.comment))
         .field("row_estimate", relation.row_estimate)
-        .field("partitions", Some(relation.partitions).filter(|&count| count > 0))
+        .field(
+            "partitions",
+            Some(relation.partitions).filter(|&count| count > 0),
+        )
         .field("primary_key", key)
         .field("primary_key_length", key_length);
     let mut page = Page::new(head, "columns", offset, style.max_bytes);
@@ -108,7 +153,10 @@ fn description(head: Entry, style: &Style, relation: &Relation, offset: usize) -
                 .field("nullable", column.nullable)
                 .field("default", text(&column.default))
                 .field("values", &labels[..labels.len().min(ENUM_LABELS_SHOWN)])
-                .field("value_count", Some(labels.len()).filter(|&count| count > ENUM_LABELS_SHOWN))
+                .field(
+                    "value_count",
+                    Some(labels.len()).filter(|&count| count > ENUM_LABELS_SHOWN),
+                )
                 .field("comment", text(&column.comment))
         });
     }

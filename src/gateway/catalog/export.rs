@@ -36,8 +36,14 @@ pub fn take_spelled_out(rest: &mut &str, max_bytes: usize) -> String {
     let mut json = String::new();
     while json.len() < max_bytes && !rest.is_empty() {
         let head = &rest[..rest.ceil_char_boundary(max_bytes - json.len())];
-        let plain = head.bytes().position(|byte| usize::from(byte) < PHRASES.len()).unwrap_or(head.len());
-        let phrase = head.as_bytes().get(plain).map(|byte| PHRASES[usize::from(*byte)]);
+        let plain = head
+            .bytes()
+            .position(|byte| usize::from(byte) < PHRASES.len())
+            .unwrap_or(head.len());
+        let phrase = head
+            .as_bytes()
+            .get(plain)
+            .map(|byte| PHRASES[usize::from(*byte)]);
         json.extend([&head[..plain], phrase.unwrap_or_default()]);
         *rest = &rest[plain + usize::from(phrase.is_some())..];
     }
@@ -51,12 +57,18 @@ impl Gateway {
         let source = self.find(Some(source))?;
         let deadline = self.deadline(source);
         // One at a time, since each may take MAX_BYTES.
-        let only = runtime::until(deadline, self.shared.process.exports.acquire(self.caller())).await;
-        let _only = only.ok_or_else(|| self.timed_out(source, "another schema was being read. Try again"))?;
+        let only =
+            runtime::until(deadline, self.shared.process.exports.acquire(self.caller())).await;
+        let _only =
+            only.ok_or_else(|| self.timed_out(source, "another schema was being read. Try again"))?;
         // Growing would copy the text. Memory that is never written to costs nothing.
         let _ = out.try_reserve_exact(MAX_BYTES);
         out.push('[');
-        let export = Export { style: self.style(source)?, out, saved_bytes: 0 };
+        let export = Export {
+            style: self.style(source)?,
+            out,
+            saved_bytes: 0,
+        };
         let export = self.run(source, export, deadline).await?;
         if export.is_too_large() {
             let limit = MAX_BYTES >> 20;
@@ -80,9 +92,18 @@ impl Job for Export {
     async fn run(&mut self, connection: &mut dyn Connection, deadline: Instant) -> Result<()> {
         let mut visit = |table| {
             self.write(&table);
-            if self.is_too_large() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if self.is_too_large() {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
         };
-        let scan = Scan { tables: true, views: false, only: None, depth: Depth::Keys };
+        let scan = Scan {
+            tables: true,
+            views: false,
+            only: None,
+            depth: Depth::Keys,
+        };
         connection.relations(&scan, &mut visit, deadline).await
     }
 }
@@ -112,12 +133,18 @@ impl Export {
                 self.text(r#"{"ColumnName":"#, column);
                 self.text(r#","ReferencedTable":"#, &plain(&key.target));
                 self.text(r#","ReferencedColumn":"#, target);
-                self.text(r#","ConstraintName":"#, key.constraint.as_deref().unwrap_or_default());
+                self.text(
+                    r#","ConstraintName":"#,
+                    key.constraint.as_deref().unwrap_or_default(),
+                );
                 self.out.push('}');
             }
         }
         self.out += r#"],"PrimaryKeys":["#;
-        table.primary_key.iter().for_each(|column| self.text("", column));
+        table
+            .primary_key
+            .iter()
+            .for_each(|column| self.text("", column));
         self.out += "]}";
     }
 

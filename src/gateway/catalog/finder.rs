@@ -26,16 +26,29 @@ impl<T> Finder<T> {
     pub fn new(name: &str, style: Style) -> Self {
         let wanted = unquoted(&name.trim()[..name.trim().floor_char_boundary(1024)]);
         let nearest = Nearest::new(wanted.rsplit('.').next().unwrap_or_default());
-        Self { folded: fold(&wanted), wanted, style, matches: Vec::new(), rank: (true, true), nearest }
+        Self {
+            folded: fold(&wanted),
+            wanted,
+            style,
+            matches: Vec::new(),
+            rank: (true, true),
+            nearest,
+        }
     }
 
     pub fn consider(&mut self, name: Name, object: T) {
         self.nearest.offer(&name.name, || self.style.name(&name));
         let bare = unquoted(&name.name);
-        let qualified = name.schema.as_ref().map(|schema| (format!("{}.{bare}", unquoted(schema)), false));
+        let qualified = name
+            .schema
+            .as_ref()
+            .map(|schema| (format!("{}.{bare}", unquoted(schema)), false));
         let spellings = qualified.into_iter().chain([(bare, !name.visible)]);
         let ranks = spellings.filter(|(spelling, _)| fold(spelling) == self.folded);
-        let Some(rank) = ranks.map(|(spelling, hidden)| (hidden, spelling != self.wanted)).min() else {
+        let Some(rank) = ranks
+            .map(|(spelling, hidden)| (hidden, spelling != self.wanted))
+            .min()
+        else {
             return;
         };
         if rank < self.rank {
@@ -52,12 +65,22 @@ impl<T> Finder<T> {
         let (mut names, objects): (Vec<Name>, Vec<T>) = self.matches.drain(..).unzip();
         names.dedup();
         if names.len() > 1 {
-            let names: Vec<String> =
-                names.iter().take(RIVALS_SHOWN).map(|name| self.style.name(name)).collect();
-            return Err(Error::invalid(format!("{wanted} is ambiguous. Give one of: {}", names.join(", "))));
+            let names: Vec<String> = names
+                .iter()
+                .take(RIVALS_SHOWN)
+                .map(|name| self.style.name(name))
+                .collect();
+            return Err(Error::invalid(format!(
+                "{wanted} is ambiguous. Give one of: {}",
+                names.join(", ")
+            )));
         }
-        let missing =
-            || Error::invalid(format!("{noun} not found: {wanted}. {}", self.nearest.advice(advice)));
+        let missing = || {
+            Error::invalid(format!(
+                "{noun} not found: {wanted}. {}",
+                self.nearest.advice(advice)
+            ))
+        };
         Ok((names.pop().ok_or_else(missing)?, objects))
     }
 }

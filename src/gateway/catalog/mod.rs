@@ -56,7 +56,9 @@ impl Style {
 
     fn name(&self, name: &Name) -> String {
         match &name.schema {
-            Some(schema) if !name.visible => format!("{}.{}", self.word(schema), self.word(&name.name)),
+            Some(schema) if !name.visible => {
+                format!("{}.{}", self.word(schema), self.word(&name.name))
+            }
             _ => self.word(&name.name),
         }
     }
@@ -64,7 +66,11 @@ impl Style {
     /// Free text from the catalog, which can hold personal data like any value.
     fn text(&self, text: Option<&str>, max_bytes: usize) -> Option<String> {
         let text = text.map(str::trim).filter(|text| !text.is_empty())?;
-        Some(clipped(text, max_bytes.min(self.max_bytes / 8), self.masker.as_ref()))
+        Some(clipped(
+            text,
+            max_bytes.min(self.max_bytes / 8),
+            self.masker.as_ref(),
+        ))
     }
 
     fn brief(&self, comment: Option<&str>) -> Option<String> {

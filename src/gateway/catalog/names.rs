@@ -14,7 +14,17 @@ impl Gateway {
     /// Stops after the name that takes their length past `max_bytes`.
     pub async fn relation_names(&self, source: &str, max_bytes: usize) -> Result<Vec<String>> {
         let source = self.find(Some(source))?;
-        Ok(self.run(source, Names { names: Vec::new(), max_bytes }, self.deadline(source)).await?.names)
+        Ok(self
+            .run(
+                source,
+                Names {
+                    names: Vec::new(),
+                    max_bytes,
+                },
+                self.deadline(source),
+            )
+            .await?
+            .names)
     }
 }
 
@@ -30,9 +40,18 @@ impl Job for Names {
         let mut visit = |relation: Relation| {
             bytes += relation.name.name.len();
             self.names.push(relation.name.name);
-            if bytes > self.max_bytes { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if bytes > self.max_bytes {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
         };
-        let scan = Scan { tables: true, views: true, only: None, depth: Depth::Names };
+        let scan = Scan {
+            tables: true,
+            views: true,
+            only: None,
+            depth: Depth::Names,
+        };
         connection.relations(&scan, &mut visit, deadline).await
     }
 }

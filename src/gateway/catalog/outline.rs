@@ -16,8 +16,7 @@ use crate::source::{Connection, Job, Source};
 
 /// Before a source's name.
 pub const HEADING: &str = "## Source: ";
-const INTRO: &str =
-    "Schemas of the databases you can read with query_database. Names are spelled as SQL needs them.\n";
+const INTRO: &str = "Schemas of the databases you can read with query_database. Names are spelled as SQL needs them.\n";
 const CUT: &str = "(More is left out. Use list_tables with search or offset, describe_table, list_views and list_procedures.)\n";
 const MORE_SOURCES: &str = "\n(More sources are left out. Use list_sources.)\n";
 /// A smaller share would hold a heading and nothing else.
@@ -30,7 +29,10 @@ impl Gateway {
     pub async fn outline(&self, source: &str) -> Result<String> {
         let source = self.find(Some(source))?;
         let max_bytes = source.config().limits.max_result_bytes;
-        Ok(self.read_outline(source, max_bytes).await?.within(max_bytes))
+        Ok(self
+            .read_outline(source, max_bytes)
+            .await?
+            .within(max_bytes))
     }
 
     /// Every source's schema.
@@ -38,18 +40,50 @@ impl Gateway {
         let sources: Vec<_> = self.open_sources().collect();
         let outline = async |at: usize, room: usize| {
             let max_bytes = room.min(sources[at].config().limits.max_result_bytes);
-            self.read_outline(sources[at], max_bytes).await.map_err(|error| (heading(sources[at]), error))
+            self.read_outline(sources[at], max_bytes)
+                .await
+                .map_err(|error| (heading(sources[at]), error))
         };
-        shared_outlines(self.config().limits.max_result_bytes, sources.len(), outline).await
+        shared_outlines(
+            self.config().limits.max_result_bytes,
+            sources.len(),
+            outline,
+        )
+        .await
     }
 
     async fn read_outline(&self, source: &Rc<Source>, max_bytes: usize) -> Result<Outline> {
-        let outline = Outline { text: heading(source), cut: false };
-        let style = Style { max_bytes, ..self.style(source)? };
+        let outline = Outline {
+            text: heading(source),
+            cut: false,
+        };
+        let style = Style {
+            max_bytes,
+            ..self.style(source)?
+        };
         let deadline = self.deadline(source);
-        let mut job = self.run(source, Outliner { style, outline, routines: false }, deadline).await?;
+        let mut job = self
+            .run(
+                source,
+                Outliner {
+                    style,
+                    outline,
+                    routines: false,
+                },
+                deadline,
+            )
+            .await?;
         if !job.outline.cut {
-            job = self.run(source, Outliner { routines: true, ..job }, deadline).await?;
+            job = self
+                .run(
+                    source,
+                    Outliner {
+                        routines: true,
+                        ..job
+                    },
+                    deadline,
+                )
+                .await?;
         }
         Ok(job.outline)
     }
@@ -67,7 +101,11 @@ pub async fn shared_outlines(
     let shown = count.min((room / LEAST_SHARE).clamp(1, MOST_SOURCES));
     let outlines = runtime::join_all((0..shown).map(async |at| {
         outline(at, room).await.unwrap_or_else(|(heading, error)| {
-            format!("{heading}Not available: {}\n", clipped(&error.to_string(), LEAST_SHARE / 2, None)).into()
+            format!(
+                "{heading}Not available: {}\n",
+                clipped(&error.to_string(), LEAST_SHARE / 2, None)
+            )
+            .into()
         })
     }))
     .await;
@@ -80,7 +118,11 @@ pub async fn shared_outlines(
         texts[place] = format!("\n{}", outline.within(share - 1));
         room -= texts[place].len();
     }
-    format!("{INTRO}{}{}", texts.concat(), if shown < count { MORE_SOURCES } else { "" })
+    format!(
+        "{INTRO}{}{}",
+        texts.concat(),
+        if shown < count { MORE_SOURCES } else { "" }
+    )
 }
 
 pub struct Outline {
@@ -99,7 +141,8 @@ impl Outline {
     fn within(mut self, max_bytes: usize) -> String {
         if self.cut || self.text.len() > max_bytes {
             let kept = &self.text[..self.text.floor_char_boundary(max_bytes - CUT.len())];
-            self.text.truncate(kept.rfind('\n').map_or(0, |end| end + 1));
+            self.text
+                .truncate(kept.rfind('\n').map_or(0, |end| end + 1));
             self.text += CUT;
         }
         self.text
@@ -131,12 +174,24 @@ impl Job for Outliner {
     async fn run(&mut self, connection: &mut dyn Connection, deadline: Instant) -> Result<()> {
         if self.routines {
             return connection
-                .routines(&mut |routine| self.add(&routine_line(&self.style, &routine)), deadline)
+                .routines(
+                    &mut |routine| self.add(&routine_line(&self.style, &routine)),
+                    deadline,
+                )
                 .await;
         }
-        let scan = Scan { tables: true, views: true, only: None, depth: Depth::Keys };
+        let scan = Scan {
+            tables: true,
+            views: true,
+            only: None,
+            depth: Depth::Keys,
+        };
         connection
-            .relations(&scan, &mut |relation| self.add(&relation_line(&self.style, &relation)), deadline)
+            .relations(
+                &scan,
+                &mut |relation| self.add(&relation_line(&self.style, &relation)),
+                deadline,
+            )
             .await
     }
 }
@@ -144,24 +199,36 @@ impl Job for Outliner {
 fn heading(source: &Source) -> String {
     let config = source.config();
     let access = if config.readonly { ", read-only" } else { "" };
-    let mut heading =
-        format!("{HEADING}{} ({}{access})", config.name, config.engine_name().unwrap_or("unknown"));
+    let mut heading = format!(
+        "{HEADING}{} ({}{access})",
+        config.name,
+        config.engine_name().unwrap_or("unknown")
+    );
     if !config.description.is_empty() {
-        let _ = write!(heading, " -- {}", clipped(&config.description, LEAST_SHARE / 4, None));
+        let _ = write!(
+            heading,
+            " -- {}",
+            clipped(&config.description, LEAST_SHARE / 4, None)
+        );
     }
     one_line(&heading) + "\n"
 }
 
 /// A name or comment cannot start a line of its own.
 fn one_line(text: &str) -> String {
-    text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), " ")
+    text.replace(
+        |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'),
+        " ",
+    )
 }
 
 fn relation_line(style: &Style, relation: &Relation) -> String {
     let listed = |names: &[String]| style.words(names).join(", ");
     let mut parts = Vec::new();
     for column in &relation.columns {
-        let mut part = format!("{} {}", style.word(&column.name), column.data_type).trim_end().to_owned();
+        let mut part = format!("{} {}", style.word(&column.name), column.data_type)
+            .trim_end()
+            .to_owned();
         if !column.nullable && relation.kind == RelationKind::Table {
             part += " NOT NULL";
         }
@@ -181,16 +248,30 @@ fn relation_line(style: &Style, relation: &Relation) -> String {
             listed(&key.target_columns)
         ));
     }
-    let line = format!("{} {}({})", kind_name(relation.kind), style.name(&relation.name), parts.join(", "));
+    let line = format!(
+        "{} {}({})",
+        kind_name(relation.kind),
+        style.name(&relation.name),
+        parts.join(", ")
+    );
     commented(style, line, relation.comment.as_deref())
 }
 
 fn routine_line(style: &Style, routine: &Routine) -> String {
-    let parameters =
-        routine.parameters.iter().map(|p| format!("{} {} {}", mode_name(p), p.name, p.data_type));
-    let kind = if routine.is_function { "function" } else { "procedure" };
-    let mut line =
-        format!("{kind} {}({})", style.name(&routine.name), parameters.collect::<Vec<_>>().join(", "));
+    let parameters = routine
+        .parameters
+        .iter()
+        .map(|p| format!("{} {} {}", mode_name(p), p.name, p.data_type));
+    let kind = if routine.is_function {
+        "function"
+    } else {
+        "procedure"
+    };
+    let mut line = format!(
+        "{kind} {}({})",
+        style.name(&routine.name),
+        parameters.collect::<Vec<_>>().join(", ")
+    );
     if let Some(returns) = style.brief(routine.returns.as_deref()) {
         let _ = write!(line, " returns {returns}");
     }

@@ -28,8 +28,21 @@ pub struct Entry(String);
 impl Page {
     /// The answer holds the fields of `head`, then `list`, even if that stays empty.
     pub fn new(head: Entry, list: &'static str, offset: usize, max_bytes: usize) -> Self {
-        let text = format!("{{{}{}\"{list}\":[", head.0, if head.0.is_empty() { "" } else { "," });
-        Self { text, max_bytes, offset, total: 0, shown: 0, full: false, shortened: false, list }
+        let text = format!(
+            "{{{}{}\"{list}\":[",
+            head.0,
+            if head.0.is_empty() { "" } else { "," }
+        );
+        Self {
+            text,
+            max_bytes,
+            offset,
+            total: 0,
+            shown: 0,
+            full: false,
+            shortened: false,
+            list,
+        }
     }
 
     /// Counts an entry, and writes it if it falls on this page.
@@ -46,7 +59,9 @@ impl Page {
                 return;
             }
             self.shortened = true;
-            entry = Entry::default().field("name", &name[..name.floor_char_boundary(64)]).field("cut", true);
+            entry = Entry::default()
+                .field("name", &name[..name.floor_char_boundary(64)])
+                .field("cut", true);
         }
         if list != self.list {
             self.list = list;
@@ -68,10 +83,12 @@ impl Page {
         if self.full {
             let next = self.offset + self.shown;
             let _ = write!(self.text, ",\"next_offset\":{next},\"note\":");
-            let note = format!("max_result_bytes was reached. Call again with offset {next}{other_way}.");
+            let note =
+                format!("max_result_bytes was reached. Call again with offset {next}{other_way}.");
             push_json_string(&mut self.text, &note);
         } else if self.shortened {
-            self.text.push_str(",\"note\":\"An entry marked cut is larger than max_result_bytes.\"");
+            self.text
+                .push_str(",\"note\":\"An entry marked cut is larger than max_result_bytes.\"");
         }
         self.text + "}"
     }

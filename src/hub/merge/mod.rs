@@ -109,7 +109,11 @@ impl Merge {
     }
 
     pub fn record(&mut self, agent: &str, fate: Fate) {
-        let fate = if let Fate::Failed(error) = fate { Fate::Failed(cut(&error, ERROR_BYTES)) } else { fate };
+        let fate = if let Fate::Failed(error) = fate {
+            Fate::Failed(cut(&error, ERROR_BYTES))
+        } else {
+            fate
+        };
         self.fates.insert(agent.into(), fate);
     }
 
@@ -126,16 +130,31 @@ impl Merge {
     /// `result` is in the compact format.
     pub fn add(&mut self, agent: &str, result: &str) {
         let no_table = || Fate::Failed("its answer is not a table".into());
-        let Ok(table) = serde_json::from_str::<Table>(result) else { return self.record(agent, no_table()) };
-        let Some(shape) = self.shape(&table.columns) else {
-            return self
-                .record(agent, Fate::Failed("its columns are too many, or unlike the others'".into()));
+        let Ok(table) = serde_json::from_str::<Table>(result) else {
+            return self.record(agent, no_table());
         };
-        let mut part = Part { agent: agent.into(), rows: Vec::new(), bytes: 0, masked: table.masked };
+        let Some(shape) = self.shape(&table.columns) else {
+            return self.record(
+                agent,
+                Fate::Failed("its columns are too many, or unlike the others'".into()),
+            );
+        };
+        let mut part = Part {
+            agent: agent.into(),
+            rows: Vec::new(),
+            bytes: 0,
+            masked: table.masked,
+        };
         let mut is_cut = table.truncated;
         for row in &table.rows {
-            let Some(cells) = row.get().strip_prefix('[') else { return self.record(agent, no_table()) };
-            let row = format!("[{}{}{cells}", quoted(agent), if table.columns.is_empty() { "" } else { "," });
+            let Some(cells) = row.get().strip_prefix('[') else {
+                return self.record(agent, no_table());
+            };
+            let row = format!(
+                "[{}{}{cells}",
+                quoted(agent),
+                if table.columns.is_empty() { "" } else { "," }
+            );
             if part.rows.len() == self.row_share || part.bytes + row.len() >= self.byte_share {
                 is_cut = true;
                 break;
@@ -152,9 +171,17 @@ impl Merge {
         self.oldest_ms = self.oldest_ms.max(table.cache_age_ms);
         self.warnings.add(agent, &table.warnings);
         let shape = Some(shape).filter(|_| !table.rows.is_empty());
-        self.record(agent, if is_cut { Fate::Cut(shape) } else { Fate::Whole(shape) });
+        self.record(
+            agent,
+            if is_cut {
+                Fate::Cut(shape)
+            } else {
+                Fate::Whole(shape)
+            },
+        );
         (self.rows, self.bytes) = (self.rows + part.rows.len(), self.bytes + part.bytes);
-        self.parts.extend(Some(part).filter(|part| !part.rows.is_empty()));
+        self.parts
+            .extend(Some(part).filter(|part| !part.rows.is_empty()));
         self.fit(self.max_bytes);
     }
 
@@ -179,15 +206,34 @@ impl Merge {
             self.fit(room.saturating_sub(lists.len()));
             (lists, are_whole) = self.lists(list_room);
         }
-        self.parts.sort_unstable_by(|one, other| one.agent.cmp(&other.agent));
-        let rows: Vec<&str> = self.parts.iter().flat_map(|part| &part.rows).map(String::as_str).collect();
+        self.parts
+            .sort_unstable_by(|one, other| one.agent.cmp(&other.agent));
+        let rows: Vec<&str> = self
+            .parts
+            .iter()
+            .flat_map(|part| &part.rows)
+            .map(String::as_str)
+            .collect();
         let count = |is: fn(&Fate) -> bool| self.fates.values().filter(|fate| is(fate)).count();
-        let (whole, cut) = (count(|it| matches!(it, Fate::Whole(_))), count(|it| matches!(it, Fate::Cut(_))));
+        let (whole, cut) = (
+            count(|it| matches!(it, Fate::Whole(_))),
+            count(|it| matches!(it, Fate::Cut(_))),
+        );
         let without_source = count(|it| matches!(it, Fate::WithoutSource));
         let asked = self.fates.len() - without_source;
         let is_whole = whole == asked && self.withheld == 0;
-        let _ = write!(json, r#"{}],"row_count":{},"truncated":{}"#, rows.join(","), rows.len(), !is_whole);
-        let _ = write!(json, r#","agents_asked":{asked},"agents_answered":{}{lists}"#, whole + cut);
+        let _ = write!(
+            json,
+            r#"{}],"row_count":{},"truncated":{}"#,
+            rows.join(","),
+            rows.len(),
+            !is_whole
+        );
+        let _ = write!(
+            json,
+            r#","agents_asked":{asked},"agents_answered":{}{lists}"#,
+            whole + cut
+        );
         if let Some(age) = self.oldest_ms {
             let _ = write!(json, r#","cache_age_ms":{age}"#);
         }
@@ -203,20 +249,44 @@ impl Merge {
             (without_source, "not asked for lack of this source"),
             (self.withheld, "not permitted"),
         ];
-        let gaps: Vec<_> =
-            gaps.iter().filter(|gap| gap.0 > 0).map(|(count, what)| format!("{count} {what}")).collect();
+        let gaps: Vec<_> = gaps
+            .iter()
+            .filter(|gap| gap.0 > 0)
+            .map(|(count, what)| format!("{count} {what}"))
+            .collect();
         if !gaps.is_empty() {
-            let lead = if is_whole { "" } else { "This answer is partial. " };
-            let more = if are_whole { "" } else { " Not all of them fit in the lists." };
-            let _ = write!(json, r#","note":"{lead}Agents: {}.{more}""#, gaps.join(", "));
+            let lead = if is_whole {
+                ""
+            } else {
+                "This answer is partial. "
+            };
+            let more = if are_whole {
+                ""
+            } else {
+                " Not all of them fit in the lists."
+            };
+            let _ = write!(
+                json,
+                r#","note":"{lead}Agents: {}.{more}""#,
+                gaps.join(", ")
+            );
         }
         json.extend([&*warnings, &self.masked_member(), "}"]);
-        Merged { json, rows: rows.len(), answered: whole + cut, is_whole }
+        Merged {
+            json,
+            rows: rows.len(),
+            answered: whole + cut,
+            is_whole,
+        }
     }
 
     /// The sum over the agents that still have a row.
     fn masked_member(&self) -> String {
-        match self.parts.iter().fold(0, |sum, part| part.masked.saturating_add(sum)) {
+        match self
+            .parts
+            .iter()
+            .fold(0, |sum, part| part.masked.saturating_add(sum))
+        {
             0 => String::new(),
             masked => format!(r#","masked":{masked}"#),
         }
@@ -224,12 +294,20 @@ impl Merge {
 
     /// Engines differ in the letter case that they give a name.
     fn shape(&mut self, columns: &[String]) -> Option<Rc<str>> {
-        let text = columns.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(",");
+        let text = columns
+            .iter()
+            .map(|name| quoted(name))
+            .collect::<Vec<_>>()
+            .join(",");
         if text.len() > self.max_bytes.saturating_sub(TAIL_BYTES) / 2 {
             return None;
         }
         // Where only the case tells two columns apart, `a, A` must not pass for `A, a`.
-        let needs_case = columns.iter().map(|name| fold(name)).collect::<HashSet<_>>().len()
+        let needs_case = columns
+            .iter()
+            .map(|name| fold(name))
+            .collect::<HashSet<_>>()
+            .len()
             < columns.iter().collect::<HashSet<_>>().len();
         let folded = fold(&text);
         let is_same = |shape: &str| shape == text || (!needs_case && fold(shape) == folded);
@@ -250,10 +328,19 @@ impl Merge {
             _ => None,
         };
         let votes = |shape: &&Rc<str>| {
-            let count = self.fates.values().filter(|fate| shape_of(fate).as_ref() == Some(shape)).count();
+            let count = self
+                .fates
+                .values()
+                .filter(|fate| shape_of(fate).as_ref() == Some(shape))
+                .count();
             (count, shape.len(), (*shape).clone())
         };
-        let best = self.shapes.iter().max_by_key(votes).cloned().unwrap_or_default();
+        let best = self
+            .shapes
+            .iter()
+            .max_by_key(votes)
+            .cloned()
+            .unwrap_or_default();
         for fate in self.fates.values_mut() {
             if let Some(other) = shape_of(fate).filter(|shape| *shape != best) {
                 *fate = Fate::Failed(cut(
@@ -262,7 +349,8 @@ impl Merge {
                 ));
             }
         }
-        self.parts.retain(|part| !matches!(self.fates.get(&part.agent), Some(Fate::Failed(_))));
+        self.parts
+            .retain(|part| !matches!(self.fates.get(&part.agent), Some(Fate::Failed(_))));
         self.rows = self.parts.iter().map(|part| part.rows.len()).sum();
         self.bytes = self.parts.iter().map(|part| part.bytes).sum();
         best
@@ -272,11 +360,15 @@ impl Merge {
         while self.rows > self.max_rows || self.bytes > max_bytes {
             let by_rows = self.rows > self.max_rows;
             let load = |part: &Part| if by_rows { part.rows.len() } else { part.bytes };
-            let largest =
-                (0..self.parts.len()).max_by_key(|&at| (load(&self.parts[at]), &self.parts[at].agent));
+            let largest = (0..self.parts.len())
+                .max_by_key(|&at| (load(&self.parts[at]), &self.parts[at].agent));
             let Some(at) = largest else { return };
             let part = &mut self.parts[at];
-            let share = if by_rows { &mut self.row_share } else { &mut self.byte_share };
+            let share = if by_rows {
+                &mut self.row_share
+            } else {
+                &mut self.byte_share
+            };
             *share = (*share).min(load(part));
             let freed = part.rows.pop().map_or(0, |row| row.len() + 1);
             part.bytes -= freed;
@@ -294,13 +386,16 @@ impl Merge {
 
     /// The members that name the agents whose rows are not all there, and whether they name every one.
     fn lists(&self, max_bytes: usize) -> (String, bool) {
-        let mut lists =
-            ["failed", "timed_out", "offline", "cut", "without_source"].map(|key| (key, Vec::new()));
+        let mut lists = ["failed", "timed_out", "offline", "cut", "without_source"]
+            .map(|key| (key, Vec::new()));
         for (agent, fate) in &self.fates {
             let agent = quoted(agent);
             let (list, item) = match fate {
                 Fate::Whole(_) => continue,
-                Fate::Failed(error) => (0, format!(r#"{{"agent":{agent},"error":{}}}"#, quoted(error))),
+                Fate::Failed(error) => (
+                    0,
+                    format!(r#"{{"agent":{agent},"error":{}}}"#, quoted(error)),
+                ),
                 Fate::TimedOut => (1, agent),
                 Fate::Offline(seen) => {
                     let seen = seen.as_deref().map_or("null".into(), quoted);

@@ -6,7 +6,11 @@ use super::{Fate, Merge};
 use crate::config::Limits;
 
 fn merge(max_row_limit: usize, max_result_bytes: usize) -> Merge {
-    Merge::new(&Limits { max_row_limit, max_result_bytes, ..Limits::default() })
+    Merge::new(&Limits {
+        max_row_limit,
+        max_result_bytes,
+        ..Limits::default()
+    })
 }
 
 /// Each row holds its number.
@@ -31,9 +35,19 @@ fn no_result_passes_a_cap_or_hides_a_gap() {
     let mut random = fastrand::Rng::with_seed(9);
     let (mut whole, mut shortened) = (0, 0);
     for round in 0..600 {
-        let (max_rows, max_bytes) = ([1, 7, 1000][random.usize(..3)], [1024, 1500, 48_000][round % 3]);
-        let agents = if round < 6 { 5000 } else { random.usize(1..=[3, 40][round % 2]) };
-        let (padding, trouble) = ("x".repeat(random.usize(..60)), [6, 12, 1000][random.usize(..3)]);
+        let (max_rows, max_bytes) = (
+            [1, 7, 1000][random.usize(..3)],
+            [1024, 1500, 48_000][round % 3],
+        );
+        let agents = if round < 6 {
+            5000
+        } else {
+            random.usize(1..=[3, 40][round % 2])
+        };
+        let (padding, trouble) = (
+            "x".repeat(random.usize(..60)),
+            [6, 12, 1000][random.usize(..3)],
+        );
         let long_name = "c".repeat(random.usize(..400));
         let mut merge = merge(max_rows, max_bytes);
         // The rows that each agent has, if it gave any answer.
@@ -41,8 +55,10 @@ fn no_result_passes_a_cap_or_hides_a_gap() {
         let mut has_warnings = false;
         for number in 0..agents {
             let id = format!("{}{padding}", number * 7919 % 10_007);
-            let (rows, text) =
-                (random.usize(..6), ["é", "\"", "\u{1}"][random.usize(..3)].repeat(random.usize(..90)));
+            let (rows, text) = (
+                random.usize(..6),
+                ["é", "\"", "\u{1}"][random.usize(..3)].repeat(random.usize(..90)),
+            );
             let fate = random.usize(..trouble);
             match fate {
                 0 => merge.record(&id, Fate::Failed(text.repeat(9))),
@@ -66,73 +82,136 @@ fn no_result_passes_a_cap_or_hides_a_gap() {
             }
         }
         let merged = merge.finish();
-        assert!(merged.json.len() <= max_bytes, "round {round}: {} bytes", merged.json.len());
+        assert!(
+            merged.json.len() <= max_bytes,
+            "round {round}: {} bytes",
+            merged.json.len()
+        );
         let result: Value = merged.json.parse().unwrap();
-        assert!(has_warnings || result["warnings"].is_null(), "round {round}");
+        assert!(
+            has_warnings || result["warnings"].is_null(),
+            "round {round}"
+        );
         let is_warned = result["warnings"].is_array();
-        assert!(!has_warnings || is_warned || result["agents_answered"] == 0, "round {round}");
+        assert!(
+            !has_warnings || is_warned || result["agents_answered"] == 0,
+            "round {round}"
+        );
         let kept = kept(&result);
         assert!(merged.rows <= max_rows && result["row_count"] == kept.values().sum::<usize>());
         assert_eq!(result["agents_asked"], truth.len());
 
         let lists = ["failed", "timed_out", "offline", "cut"].map(|key| result[key].as_array());
-        let named: Vec<_> =
-            lists.into_iter().flatten().flatten().map(|it| it.get("agent").unwrap_or(it)).collect();
-        let is_shortened = result["note"].as_str().is_some_and(|note| note.contains("Not all"));
+        let named: Vec<_> = lists
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|it| it.get("agent").unwrap_or(it))
+            .collect();
+        let is_shortened = result["note"]
+            .as_str()
+            .is_some_and(|note| note.contains("Not all"));
         for (id, rows) in &truth {
             let is_missing = *rows != Some(kept.get(id).copied().unwrap_or(0));
-            assert!(!is_missing || result["truncated"] == true, "round {round}: {id}");
+            assert!(
+                !is_missing || result["truncated"] == true,
+                "round {round}: {id}"
+            );
             assert!(
                 !is_missing || is_shortened || named.iter().any(|name| *name == id),
                 "round {round}: {id}"
             );
         }
         assert_eq!(result["truncated"], !merged.is_whole);
-        assert!(merged.is_whole || is_shortened || !named.is_empty(), "round {round}");
-        (whole, shortened) = (whole + usize::from(merged.is_whole), shortened + usize::from(is_shortened));
+        assert!(
+            merged.is_whole || is_shortened || !named.is_empty(),
+            "round {round}"
+        );
+        (whole, shortened) = (
+            whole + usize::from(merged.is_whole),
+            shortened + usize::from(is_shortened),
+        );
     }
-    assert!(whole > 10 && shortened > 10, "{whole} were whole, and {shortened} had short lists");
+    assert!(
+        whole > 10 && shortened > 10,
+        "{whole} were whole, and {shortened} had short lists"
+    );
 }
 
 #[test]
 fn shares_are_equal_in_any_order_and_leave_no_room_unused() {
     let mut random = fastrand::Rng::with_seed(9);
     for round in 0..200 {
-        let (max_rows, max_bytes) = if round % 2 == 0 { (50, 48_000) } else { (1000, 4000) };
+        let (max_rows, max_bytes) = if round % 2 == 0 {
+            (50, 48_000)
+        } else {
+            (1000, 4000)
+        };
         let mut sizes: Vec<_> = ('a'..='f').zip([0, 2, 90, 90, 60, 40]).collect();
         random.shuffle(&mut sizes);
         let mut merge = merge(max_rows, max_bytes);
         for (id, rows) in sizes {
-            merge.add(&id.to_string(), &table(["n", "text"], rows, &"x".repeat(40)));
+            merge.add(
+                &id.to_string(),
+                &table(["n", "text"], rows, &"x".repeat(40)),
+            );
         }
         let merged = merge.finish();
         assert!(merged.rows == max_rows || merged.json.len() + super::TAIL_BYTES > max_bytes);
         let mut kept = kept(&merged.json.parse().unwrap());
         assert_eq!((kept.remove("b"), kept.len()), (Some(2), 4));
-        assert!(kept.values().max().unwrap() - kept.values().min().unwrap() <= 1, "{kept:?}");
+        assert!(
+            kept.values().max().unwrap() - kept.values().min().unwrap() <= 1,
+            "{kept:?}"
+        );
     }
 }
 
 #[test]
 fn a_bad_table_fails_its_agent_alone() {
     let deep = format!("[1,{}{}]", "[".repeat(5000), "]".repeat(5000));
-    for row in ["[]", "[1]", "[1,2,3]", "7", r#""é""#, r#"[1,"\ud800"]"#, &deep] {
+    for row in [
+        "[]",
+        "[1]",
+        "[1,2,3]",
+        "7",
+        r#""é""#,
+        r#"[1,"\ud800"]"#,
+        &deep,
+    ] {
         let mut merge = merge(1000, 48_000);
-        merge.add("bad", &format!(r#"{{"columns":["n","text"],"rows":[[0,""],{row}],"truncated":false}}"#));
+        merge.add(
+            "bad",
+            &format!(r#"{{"columns":["n","text"],"rows":[[0,""],{row}],"truncated":false}}"#),
+        );
         merge.add("good", &table(["n", "text"], 1, ""));
         merge.add("upper", &table(["N", "TEXT"], 1, ""));
         let result: Value = merge.finish().json.parse().unwrap();
-        assert_eq!(result["rows"], json!([["good", 0, ""], ["upper", 0, ""]]), "{row:.20}");
-        assert_eq!(result["failed"], json!([{"agent": "bad", "error": "its answer is not a table"}]));
+        assert_eq!(
+            result["rows"],
+            json!([["good", 0, ""], ["upper", 0, ""]]),
+            "{row:.20}"
+        );
+        assert_eq!(
+            result["failed"],
+            json!([{"agent": "bad", "error": "its answer is not a table"}])
+        );
     }
 }
 
 #[test]
 fn columns_that_differ_only_in_case_are_not_swapped() {
     let mut merge = merge(1000, 48_000);
-    for (agent, columns) in [("a", ["n", "N"]), ("b", ["n", "N"]), ("swapped", ["N", "n"])] {
+    for (agent, columns) in [
+        ("a", ["n", "N"]),
+        ("b", ["n", "N"]),
+        ("swapped", ["N", "n"]),
+    ] {
         merge.add(agent, &table(columns, 1, ""));
     }
     let result: Value = merge.finish().json.parse().unwrap();
-    assert_eq!([&result["failed"][0]["agent"], &result["row_count"]], [&json!("swapped"), &json!(2)]);
+    assert_eq!(
+        [&result["failed"][0]["agent"], &result["row_count"]],
+        [&json!("swapped"), &json!(2)]
+    );
 }

@@ -34,7 +34,11 @@ impl Warnings {
 
     pub fn add(&mut self, agent: &str, texts: &[String]) {
         self.dropped += texts.len().saturating_sub(MOST_OF_ONE_AGENT);
-        for text in texts.iter().take(MOST_OF_ONE_AGENT).map(|text| cut(text, TEXT_BYTES)) {
+        for text in texts
+            .iter()
+            .take(MOST_OF_ONE_AGENT)
+            .map(|text| cut(text, TEXT_BYTES))
+        {
             if self.given.len() < MOST_TEXTS || self.given.contains_key(&text) {
                 self.given.entry(text).or_default().insert(agent.into());
             } else {
@@ -52,7 +56,9 @@ impl Warnings {
     pub fn member(&self, max_bytes: usize) -> String {
         let mut given: Vec<_> = self.given.iter().collect();
         given.sort_by_key(|(_, agents)| agents.first());
-        let given = given.into_iter().map(|(text, agents)| format!("{}: {text}", named(agents)));
+        let given = given
+            .into_iter()
+            .map(|(text, agents)| format!("{}: {text}", named(agents)));
         let mut room = max_bytes.saturating_sub(FRAME_BYTES);
         let mut left_out = self.dropped;
         let mut items = Vec::new();
@@ -68,12 +74,21 @@ impl Warnings {
         if left_out > 0 {
             items.push(format!(r#""{left_out} more warnings did not fit.""#));
         }
-        if items.is_empty() { String::new() } else { format!(r#","warnings":[{}]"#, items.join(",")) }
+        if items.is_empty() {
+            String::new()
+        } else {
+            format!(r#","warnings":[{}]"#, items.join(","))
+        }
     }
 }
 
 fn named(agents: &BTreeSet<String>) -> String {
-    let names = agents.iter().take(AGENTS_NAMED).map(String::as_str).collect::<Vec<_>>().join(", ");
+    let names = agents
+        .iter()
+        .take(AGENTS_NAMED)
+        .map(String::as_str)
+        .collect::<Vec<_>>()
+        .join(", ");
     match agents.len().saturating_sub(AGENTS_NAMED) {
         0 => names,
         more => format!("{names} and {more} more"),
@@ -82,7 +97,12 @@ fn named(agents: &BTreeSet<String>) -> String {
 
 /// A JSON string that is shorter than `room`, cut if it must be.
 fn quoted_within(text: &str, room: usize) -> Option<String> {
-    let shortened =
-        (SHORTEST_BYTES..room.min(text.len())).rev().step_by(8).map(|bytes| cut(text, bytes) + "…");
-    std::iter::once(text.to_owned()).chain(shortened).map(|text| quoted(&text)).find(|item| item.len() < room)
+    let shortened = (SHORTEST_BYTES..room.min(text.len()))
+        .rev()
+        .step_by(8)
+        .map(|bytes| cut(text, bytes) + "…");
+    std::iter::once(text.to_owned())
+        .chain(shortened)
+        .map(|text| quoted(&text))
+        .find(|item| item.len() < room)
 }

@@ -13,11 +13,16 @@ const MAX_ALIAS_BYTES: usize = 64;
 
 /// A client that may use only some sources must not be able to make others.
 pub fn is_offered(gateway: &Gateway) -> bool {
-    gateway.config().server.use_aliases && gateway.caller().is_none() && Policy::from_env().allow_admin_tools
+    gateway.config().server.use_aliases
+        && gateway.caller().is_none()
+        && Policy::from_env().allow_admin_tools
 }
 
 pub async fn add(arguments: &Arguments<'_>) -> Result<String> {
-    if ["password", "uri"].iter().any(|secret| arguments.0.get(secret).is_some()) {
+    if ["password", "uri"]
+        .iter()
+        .any(|secret| arguments.0.get(secret).is_some())
+    {
         return Err(Error::refused(
             "this tool takes no secret itself. Name one with password_env, password_file, uri_env or uri_file",
         ));
@@ -37,16 +42,22 @@ pub async fn add(arguments: &Arguments<'_>) -> Result<String> {
         ..NewAlias::default()
     };
     if new.alias.len() > MAX_ALIAS_BYTES {
-        return Err(Error::invalid(format!("alias takes at most {MAX_ALIAS_BYTES} bytes")));
+        return Err(Error::invalid(format!(
+            "alias takes at most {MAX_ALIAS_BYTES} bytes"
+        )));
     }
     Policy::from_env().permit_reference(&new)?;
     // The store may wait for another program's lock.
-    smol::unblock(move || Store::locate()?.add(new)).await.map(status)
+    smol::unblock(move || Store::locate()?.add(new))
+        .await
+        .map(status)
 }
 
 pub async fn remove(arguments: &Arguments<'_>) -> Result<String> {
     let alias = arguments.required_text("alias")?.into_owned();
-    smol::unblock(move || Store::locate()?.remove(&alias)).await.map(status)
+    smol::unblock(move || Store::locate()?.remove(&alias))
+        .await
+        .map(status)
 }
 
 fn status(line: String) -> String {

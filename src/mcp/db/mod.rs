@@ -18,18 +18,31 @@ const CUT_LIST: &str = r#","truncated":true,"note":"The rest would pass max_resu
 pub async fn list_collections(gateway: &Gateway, alias: &str) -> Result<String> {
     let source = source(gateway, alias)?;
     if db_type(source) != "mongo" {
-        return Err(Error::invalid(format!("Alias '{alias}' is not a MongoDB database.")));
+        return Err(Error::invalid(format!(
+            "Alias '{alias}' is not a MongoDB database."
+        )));
     }
     let max_bytes = gateway.result_bytes(source);
     let names = gateway.relation_names(alias, max_bytes).await;
-    let names =
-        names.map_err(|error| introduced(error, &format!("Failed to list collections for '{alias}'")))?;
-    Ok(bounded_list(gateway, "collections", names.iter().map(|name| quoted(name)).collect(), max_bytes))
+    let names = names
+        .map_err(|error| introduced(error, &format!("Failed to list collections for '{alias}'")))?;
+    Ok(bounded_list(
+        gateway,
+        "collections",
+        names.iter().map(|name| quoted(name)).collect(),
+        max_bytes,
+    ))
 }
 
 /// Without a gateway, what the variables allow. With one, whatever any of its tools can change.
 pub fn security_status(gateway: Option<&Gateway>) -> String {
-    let Policy { mut readonly, mut allow_writes, mut allow_ddl, mut max_rows, .. } = Policy::from_env();
+    let Policy {
+        mut readonly,
+        mut allow_writes,
+        mut allow_ddl,
+        mut max_rows,
+        ..
+    } = Policy::from_env();
     if let Some(gateway) = gateway {
         if !gateway.config().server.use_aliases {
             (readonly, allow_writes, allow_ddl) = (true, false, false);
@@ -41,7 +54,10 @@ pub fn security_status(gateway: Option<&Gateway>) -> String {
                 allow_ddl |= source.writable && config.allow_ddl;
             }
         }
-        let highest_cap = gateway.source_configs().map(|config| config.limits.max_row_limit).max();
+        let highest_cap = gateway
+            .source_configs()
+            .map(|config| config.limits.max_row_limit)
+            .max();
         max_rows = max_rows.min(highest_cap.unwrap_or(max_rows));
     }
     let status = format!(
@@ -61,15 +77,30 @@ fn warned(gateway: &Gateway, object: &str) -> String {
 /// Every source that the other tools take as an alias.
 fn list_aliases(gateway: &Gateway, max_bytes: usize) -> String {
     let entry = |source: &SourceConfig| {
-        format!(r#"{{"alias":{},"type":{}}}"#, quoted(&source.name), quoted(db_type(source)))
+        format!(
+            r#"{{"alias":{},"type":{}}}"#,
+            quoted(&source.name),
+            quoted(db_type(source))
+        )
     };
-    bounded_list(gateway, "aliases", gateway.source_configs().map(entry).collect(), max_bytes)
+    bounded_list(
+        gateway,
+        "aliases",
+        gateway.source_configs().map(entry).collect(),
+        max_bytes,
+    )
 }
 
 fn source<'a>(gateway: &'a Gateway, alias: &str) -> Result<&'a SourceConfig> {
-    gateway.source_configs().find(|source| source.name == alias).ok_or_else(|| {
-        Error::invalid(format!("Database alias '{}' not found in configuration.", echoed(alias)))
-    })
+    gateway
+        .source_configs()
+        .find(|source| source.name == alias)
+        .ok_or_else(|| {
+            Error::invalid(format!(
+                "Database alias '{}' not found in configuration.",
+                echoed(alias)
+            ))
+        })
 }
 
 fn db_type(source: &SourceConfig) -> &str {

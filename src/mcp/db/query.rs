@@ -38,28 +38,50 @@ pub struct Request<'a> {
 
 pub async fn execute_query(gateway: &Gateway, request: Request<'_>) -> Result<String> {
     let source = source(gateway, request.alias)?;
-    let limit = usize::try_from(request.limit.max(1)).unwrap_or(usize::MAX).min(Policy::from_env().max_rows);
-    let gateway = gateway.with_result_bytes(gateway.result_bytes(source).saturating_sub(FRAME_BYTES));
-    let query =
-        Query { source: Some(request.alias), limit: Some(limit), layout: request.layout, ..Query::default() };
+    let limit = usize::try_from(request.limit.max(1))
+        .unwrap_or(usize::MAX)
+        .min(Policy::from_env().max_rows);
+    let gateway =
+        gateway.with_result_bytes(gateway.result_bytes(source).saturating_sub(FRAME_BYTES));
+    let query = Query {
+        source: Some(request.alias),
+        limit: Some(limit),
+        layout: request.layout,
+        ..Query::default()
+    };
 
     if db_type(source) == "mongo" {
-        let Some(sql) = &find(&request)? else { return Ok(EMPTY_FILTER.into()) };
+        let Some(sql) = &find(&request)? else {
+            return Ok(EMPTY_FILTER.into());
+        };
         return documents(&gateway, Query { sql, ..query }).await;
     }
     let is_oracle = db_type(source) == "oracle";
     let query = Query {
         sql: request.query,
         params: params(request.params)?,
-        schema: request.oracle_schema.filter(|schema| is_oracle && !schema.is_empty()),
+        schema: request
+            .oracle_schema
+            .filter(|schema| is_oracle && !schema.is_empty()),
         lower_case_names: is_oracle,
         ..query
     };
-    match gateway.execute(query, &permit).await.map_err(|error| introduced(error, FAILED))? {
-        Executed { table, affected: Some(affected), .. } if table.columns_json() == "[]" => {
-            Ok(format!(r#"{{"data":[],"row_count":{affected}{}}}"#, table.closing_members()))
-        }
-        Executed { table, affected, .. } => Ok(result(table.rows(), &table, affected)),
+    match gateway
+        .execute(query, &permit)
+        .await
+        .map_err(|error| introduced(error, FAILED))?
+    {
+        Executed {
+            table,
+            affected: Some(affected),
+            ..
+        } if table.columns_json() == "[]" => Ok(format!(
+            r#"{{"data":[],"row_count":{affected}{}}}"#,
+            table.closing_members()
+        )),
+        Executed {
+            table, affected, ..
+        } => Ok(result(table.rows(), &table, affected)),
     }
 }
 
@@ -68,12 +90,17 @@ async fn documents(gateway: &Gateway, find: Query<'_>) -> Result<String> {
     let table = match gateway.query(find).await {
         Ok(table) => table.advising("The operator can raise that cap.", "Narrow the filter."),
         // To MongoDB, a collection that nothing was written to yet is empty.
-        Err(Error { unknown_table: Some(_), .. }) => return Ok(NO_DOCUMENTS.into()),
+        Err(Error {
+            unknown_table: Some(_),
+            ..
+        }) => return Ok(NO_DOCUMENTS.into()),
         Err(error) => return Err(introduced(error, FAILED)),
     };
     // One that was cut or masked is a string. It stays in its row, so that `data` holds only objects.
     let documents = table.rows().map(|row| {
-        let cell = row.strip_prefix(r#"{"document":"#).and_then(|rest| rest.strip_suffix('}'));
+        let cell = row
+            .strip_prefix(r#"{"document":"#)
+            .and_then(|rest| rest.strip_suffix('}'));
         cell.filter(|cell| cell.starts_with('{')).unwrap_or(row)
     });
     Ok(result(documents, &table, None))
@@ -86,14 +113,18 @@ fn permit(source: &SourceConfig, effects: Effects) -> Result<()> {
             source.name
         )));
     };
-    let lacks = (effects.changes_rows && !alias.allow_writes, effects.changes_schema && !alias.allow_ddl);
+    let lacks = (
+        effects.changes_rows && !alias.allow_writes,
+        effects.changes_schema && !alias.allow_ddl,
+    );
     let (blocked, switches) = match lacks {
         (false, false) => return Ok(()),
         (true, false) => ("Write statements", "MCP_DB_ALLOW_WRITES=1"),
         (false, true) => ("DDL statements", "MCP_DB_ALLOW_DDL=1"),
-        (true, true) => {
-            ("Statements with both a write and DDL", "MCP_DB_ALLOW_WRITES=1 and MCP_DB_ALLOW_DDL=1")
-        }
+        (true, true) => (
+            "Statements with both a write and DDL",
+            "MCP_DB_ALLOW_WRITES=1 and MCP_DB_ALLOW_DDL=1",
+        ),
     };
     Err(Error::refused(format!(
         "{blocked} are blocked. To allow them, set MCP_DB_READONLY=0 and {switches}."
@@ -101,26 +132,36 @@ fn permit(source: &SourceConfig, effects: Effects) -> Result<()> {
 }
 
 fn params(json: Option<&str>) -> Result<Params> {
-    let Some(json) = json.filter(|json| !json.trim().is_empty()) else { return Ok(Params::default()) };
+    let Some(json) = json.filter(|json| !json.trim().is_empty()) else {
+        return Ok(Params::default());
+    };
     let json = serde_json::from_str(json);
-    Params::for_python(json.map_err(|error| Error::invalid(format!("params is not valid JSON: {error}")))?)
+    Params::for_python(
+        json.map_err(|error| Error::invalid(format!("params is not valid JSON: {error}")))?,
+    )
 }
 
 /// The gateway's form of a MongoDB `find`, or `None` for an empty filter.
 fn find(request: &Request<'_>) -> Result<Option<String>> {
-    let invalid =
-        |reason: &dyn std::fmt::Display| Error::invalid(format!("Invalid MongoDB filter JSON: {reason}"));
+    let invalid = |reason: &dyn std::fmt::Display| {
+        Error::invalid(format!("Invalid MongoDB filter JSON: {reason}"))
+    };
     let filter: &RawValue = serde_json::from_str(request.query).map_err(|error| invalid(&error))?;
     if !filter.get().starts_with('{') {
-        return Err(invalid(&r#"it must be an object, such as {"status": "open"}"#));
+        return Err(invalid(
+            &r#"it must be an object, such as {"status": "open"}"#,
+        ));
     }
     if sql::members(filter).is_ok_and(|members| members.is_empty()) {
         return Ok(None);
     }
     let collection = request.collection.filter(|name| !name.is_empty());
-    let collection =
-        collection.ok_or_else(|| Error::invalid("MongoDB query requires a 'collection' to be specified."))?;
-    Ok(Some(format!(r#"{{"collection":{},"filter":{filter}}}"#, quoted(collection))))
+    let collection = collection
+        .ok_or_else(|| Error::invalid("MongoDB query requires a 'collection' to be specified."))?;
+    Ok(Some(format!(
+        r#"{{"collection":{},"filter":{filter}}}"#,
+        quoted(collection)
+    )))
 }
 
 fn result<'a>(rows: impl Iterator<Item = &'a str>, table: &Table, affected: Option<u64>) -> String {
@@ -129,7 +170,12 @@ fn result<'a>(rows: impl Iterator<Item = &'a str>, table: &Table, affected: Opti
         text.extend([if index == 0 { "" } else { "," }, row]);
     }
     let note = table.note();
-    let _ = write!(text, r#"],"row_count":{},"truncated":{}"#, table.rows().len(), note.is_some());
+    let _ = write!(
+        text,
+        r#"],"row_count":{},"truncated":{}"#,
+        table.rows().len(),
+        note.is_some()
+    );
     text += &table.closing_members();
     if let Some(affected) = affected.filter(|_| note.is_some()) {
         let _ = write!(text, r#","rows_affected":{affected}"#);

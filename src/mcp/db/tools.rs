@@ -34,7 +34,10 @@ enum Action {
 
 const HINTS: [&str; 4] = ["readOnly", "destructive", "idempotent", "openWorld"];
 const TEXT: &str = r#""type":"string""#;
-const ALIAS: (&str, &str) = ("database_alias", r#""type":"string","description":"From db_list_aliases""#);
+const ALIAS: (&str, &str) = (
+    "database_alias",
+    r#""type":"string","description":"From db_list_aliases""#,
+);
 
 static TOOLS: &[Tool] = &[
     Tool {
@@ -59,9 +62,18 @@ static TOOLS: &[Tool] = &[
                 "params",
                 r#""type":"string","description":"Values for %(name)s or :name placeholders, as a JSON object""#,
             ),
-            ("collection", r#""type":"string","description":"Required on MongoDB""#),
-            ("oracle_schema", r#""type":"string","description":"The current schema, on Oracle""#),
-            ("limit", r#""type":"integer","default":10,"description":"Most rows to return""#),
+            (
+                "collection",
+                r#""type":"string","description":"Required on MongoDB""#,
+            ),
+            (
+                "oracle_schema",
+                r#""type":"string","description":"The current schema, on Oracle""#,
+            ),
+            (
+                "limit",
+                r#""type":"integer","default":10,"description":"Most rows to return""#,
+            ),
         ],
         required: 2,
         hints: &["destructive", "openWorld"],
@@ -96,7 +108,10 @@ static TOOLS: &[Tool] = &[
             ("host", TEXT),
             ("port", r#""type":"integer""#),
             ("user", TEXT),
-            ("dbname", r#""type":"string","description":"The database, Oracle service or SQLite path""#),
+            (
+                "dbname",
+                r#""type":"string","description":"The database, Oracle service or SQLite path""#,
+            ),
             ("password_env", TEXT),
             ("password_file", TEXT),
             ("uri_env", TEXT),
@@ -117,11 +132,17 @@ static TOOLS: &[Tool] = &[
 ];
 
 pub fn find(gateway: &Gateway, name: &str) -> Option<&'static Tool> {
-    TOOLS.iter().find(|tool| tool.name == name && tool.is_offered(gateway))
+    TOOLS
+        .iter()
+        .find(|tool| tool.name == name && tool.is_offered(gateway))
 }
 
 pub(in crate::mcp) fn list(gateway: &Gateway, revision: Revision) -> Vec<String> {
-    TOOLS.iter().filter(|tool| tool.is_offered(gateway)).map(|tool| tool.declaration(revision)).collect()
+    TOOLS
+        .iter()
+        .filter(|tool| tool.is_offered(gateway))
+        .map(|tool| tool.declaration(revision))
+        .collect()
 }
 
 impl Tool {
@@ -144,23 +165,37 @@ impl Tool {
         }
     }
 
-    async fn run(&self, gateway: &Gateway, arguments: &Arguments<'_>, copies: usize) -> Result<String> {
+    async fn run(
+        &self,
+        gateway: &Gateway,
+        arguments: &Arguments<'_>,
+        copies: usize,
+    ) -> Result<String> {
         let sharing = |alias: &str| {
             let max_bytes = gateway.result_bytes(super::source(gateway, alias)?);
             Ok::<_, Error>(gateway.with_result_bytes(max_bytes / copies))
         };
         match self.action {
-            Action::ListAliases => {
-                Ok(super::list_aliases(gateway, gateway.config().limits.max_result_bytes / copies))
-            }
+            Action::ListAliases => Ok(super::list_aliases(
+                gateway,
+                gateway.config().limits.max_result_bytes / copies,
+            )),
             Action::Query => {
                 let alias = &arguments.required_text(ALIAS.0)?;
                 let query = arguments.query()?;
                 let params = arguments.json("params");
-                if params.as_ref().is_some_and(|json| json.trim_start().starts_with('[')) {
-                    return Err(Error::invalid(r#"params must be an object, such as {"id": 7} for %(id)s"#));
+                if params
+                    .as_ref()
+                    .is_some_and(|json| json.trim_start().starts_with('['))
+                {
+                    return Err(Error::invalid(
+                        r#"params must be an object, such as {"id": 7} for %(id)s"#,
+                    ));
                 }
-                let (collection, schema) = (arguments.text("collection")?, arguments.text("oracle_schema")?);
+                let (collection, schema) = (
+                    arguments.text("collection")?,
+                    arguments.text("oracle_schema")?,
+                );
                 let request = Request {
                     alias,
                     query: &query,
@@ -196,7 +231,12 @@ impl Tool {
                 .iter()
                 .map(|(name, schema)| format!(r#""{name}":{{{schema}}}"#))
                 .collect(),
-            required: self.arguments.iter().take(self.required).map(|(name, _)| quoted(name)).collect(),
+            required: self
+                .arguments
+                .iter()
+                .take(self.required)
+                .map(|(name, _)| quoted(name))
+                .collect(),
             hints: &hints.join(","),
         };
         declaration.json(revision)

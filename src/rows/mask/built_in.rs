@@ -17,9 +17,11 @@ const LONGEST_HEX_IBAN: usize = 23;
 pub(super) fn mask(draft: &mut Draft<'_>) {
     let hints = hints(&draft.text);
     // The first two may hold digits that would pass for a number of their own.
-    for (hint, find) in
-        [(HAS_AT_SIGN, find_email as Find), (HAS_IBAN | HAS_DIGITS, find_iban), (HAS_DIGITS, numbers::find)]
-    {
+    for (hint, find) in [
+        (HAS_AT_SIGN, find_email as Find),
+        (HAS_IBAN | HAS_DIGITS, find_iban),
+        (HAS_DIGITS, numbers::find),
+    ] {
         if hints & hint != 0 {
             draft.replace_all(&mut |text, from, replacement| {
                 let (found, stand_in) = find(text, from)?;
@@ -56,7 +58,8 @@ static POSITIONS: [u32; 256] = {
     while index < 256 * SHAPES.len() {
         let byte = (index % 256) as u8;
         let position = index / 256;
-        let in_gap = matches!(byte, b' ' | b'\t'..=b'\r' | b'-' | b'.' | b'/' | b'(' | b')' | 0x80..);
+        let in_gap =
+            matches!(byte, b' ' | b'\t'..=b'\r' | b'-' | b'.' | b'/' | b'(' | b')' | 0x80..);
         let fits = match SHAPES[position] {
             b'9' => byte.is_ascii_digit(),
             b'A' => byte.is_ascii_alphabetic(),
@@ -117,7 +120,10 @@ fn iban_length(text: &str) -> Option<usize> {
     let mut longest = None;
     let mut at = 0;
     loop {
-        let group = text[at..].bytes().take(IBAN_LENGTHS.end).take_while(u8::is_ascii_alphanumeric);
+        let group = text[at..]
+            .bytes()
+            .take(IBAN_LENGTHS.end)
+            .take_while(u8::is_ascii_alphanumeric);
         let before = characters.len();
         characters.extend(group);
         if characters.len() == before || characters.len() >= IBAN_LENGTHS.end {
@@ -126,12 +132,18 @@ fn iban_length(text: &str) -> Option<usize> {
         // A word after a number is no part of it. In print, an IBAN's own letters come in fours, in one case.
         let group = &characters[before..];
         let is_long_word = group.len() > 4 && group.iter().all(u8::is_ascii_alphabetic);
-        if is_long_word || (characters[1].is_ascii_uppercase() && group.iter().any(u8::is_ascii_lowercase)) {
+        if is_long_word
+            || (characters[1].is_ascii_uppercase() && group.iter().any(u8::is_ascii_lowercase))
+        {
             return longest;
         }
         at += group.len();
-        let is_hash = characters.len() > LONGEST_HEX_IBAN && characters.iter().all(u8::is_ascii_hexdigit);
-        if IBAN_LENGTHS.contains(&characters.len()) && !is_hash && has_iban_check_digits(&characters) {
+        let is_hash =
+            characters.len() > LONGEST_HEX_IBAN && characters.iter().all(u8::is_ascii_hexdigit);
+        if IBAN_LENGTHS.contains(&characters.len())
+            && !is_hash
+            && has_iban_check_digits(&characters)
+        {
             longest = Some(at);
         }
         match text[at..].chars().next() {
@@ -145,8 +157,14 @@ fn has_iban_check_digits(characters: &[u8]) -> bool {
     let (head, account) = characters.split_at(4);
     // Every country's account number has digits, which keeps the words after a tag from passing for one.
     let has_number = account.iter().filter(|byte| byte.is_ascii_digit()).count() >= 6;
-    let values = account.iter().chain(head).filter_map(|&byte| char::from(byte).to_digit(36));
-    has_number && values.fold(0, |rest, value| (rest * if value < 10 { 10 } else { 100 } + value) % 97) == 1
+    let values = account
+        .iter()
+        .chain(head)
+        .filter_map(|&byte| char::from(byte).to_digit(36));
+    has_number
+        && values.fold(0, |rest, value| {
+            (rest * if value < 10 { 10 } else { 100 } + value) % 97
+        }) == 1
 }
 
 /// Works outwards from each `@`. Neither side can pass another, so no byte is read more than a few times.
@@ -154,11 +172,16 @@ fn find_email(text: &str, from: usize) -> Option<(Range<usize>, &'static str)> {
     memchr::memchr_iter(b'@', &text.as_bytes()[from..]).find_map(|at| {
         let at = from + at;
         // Where words have no spaces between them, an address in other letters ends where the script changes.
-        let is_unspaced = [text[..at].chars().next_back(), text[at + 1..].chars().next()]
-            .map(|beside| beside.is_some_and(is_written_without_spaces));
-        let belongs =
-            |c: char, side: usize| is_in_name(c) && (is_unspaced[side] || !is_written_without_spaces(c));
-        let in_local_part = |c: char| belongs(c, 0) || matches!(c, '_' | '.' | '%' | '+' | '-' | '\'');
+        let is_unspaced = [
+            text[..at].chars().next_back(),
+            text[at + 1..].chars().next(),
+        ]
+        .map(|beside| beside.is_some_and(is_written_without_spaces));
+        let belongs = |c: char, side: usize| {
+            is_in_name(c) && (is_unspaced[side] || !is_written_without_spaces(c))
+        };
+        let in_local_part =
+            |c: char| belongs(c, 0) || matches!(c, '_' | '.' | '%' | '+' | '-' | '\'');
         let in_domain = |c: char| belongs(c, 1) || matches!(c, '.' | '-');
         let local = &text[from + text[from..at].trim_end_matches(in_local_part).len()..at];
         let local = local.trim_start_matches(['.', '%', '+', '-', '\'']);
@@ -166,7 +189,11 @@ fn find_email(text: &str, from: usize) -> Option<(Range<usize>, &'static str)> {
         let domain = &rest[..rest.len() - rest.trim_start_matches(in_domain).len()];
         let length = domain.rmatch_indices('.').find_map(|(dot, _)| {
             let last_label = domain[dot + 1..].split('.').next()?.trim_end_matches('-');
-            let letters = last_label.chars().take(2).filter(|c| !c.is_numeric() && is_in_name(*c)).count();
+            let letters = last_label
+                .chars()
+                .take(2)
+                .filter(|c| !c.is_numeric() && is_in_name(*c))
+                .count();
             (dot > 0 && letters == 2).then_some(dot + 1 + last_label.len())
         })?;
         (!local.is_empty()).then_some((at - local.len()..at + 1 + length, EMAIL))

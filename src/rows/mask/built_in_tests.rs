@@ -6,7 +6,11 @@ const IBAN: &str = "********************";
 const EMAIL: &str = "***@***.***";
 
 fn mask(text: &str) -> String {
-    Masker::new(None).unwrap().mask(text, usize::MAX).0.into_owned()
+    Masker::new(None)
+        .unwrap()
+        .mask(text, usize::MAX)
+        .0
+        .into_owned()
 }
 
 #[test]
@@ -34,8 +38,18 @@ fn each_kind_is_hidden_whole_however_it_is_written() {
         ("10000000146|100 000 001 46", "***********"),
     ] {
         for value in values.split('|') {
-            for frame in ["{}", "ask '{}', please.", "7,{};8", "ğ: {} için", "2031-05-06 07:08 {}."] {
-                assert_eq!(mask(&frame.replace("{}", value)), frame.replace("{}", replacement), "{value}");
+            for frame in [
+                "{}",
+                "ask '{}', please.",
+                "7,{};8",
+                "ğ: {} için",
+                "2031-05-06 07:08 {}.",
+            ] {
+                assert_eq!(
+                    mask(&frame.replace("{}", value)),
+                    frame.replace("{}", replacement),
+                    "{value}"
+                );
             }
         }
     }
@@ -43,14 +57,38 @@ fn each_kind_is_hidden_whole_however_it_is_written() {
 
 #[test]
 fn a_match_ends_where_the_value_does() {
-    assert_eq!(mask("0532 111 22 33/0533 222 33 44"), format!("{PHONE}/{PHONE}"));
-    assert_eq!(mask("020 7946 0958-020 7946 0959"), format!("{PHONE}-{PHONE}"));
-    assert_eq!(mask("06 12 34 56 78 / 06 12 34 56 79"), format!("{PHONE} / {PHONE}"));
-    assert_eq!(mask("06 12 34 56 78 - 12 rue de la Paix"), format!("{PHONE} - 12 rue de la Paix"));
-    assert_eq!(mask("06.12.34.56.78 - 01.23.45.67.89"), format!("{PHONE} - {PHONE}"));
-    assert_eq!(mask("+90 532 111 22 33 - 532 222 33 44"), format!("{PHONE} - {PHONE}"));
-    assert_eq!(mask("+15550104477\r\n4111 1111 1111 1111"), format!("{PHONE}\r\n{CARD}"));
-    assert_eq!(mask("故障请联系ann@example.test处理"), format!("故障请联系{EMAIL}处理"));
+    assert_eq!(
+        mask("0532 111 22 33/0533 222 33 44"),
+        format!("{PHONE}/{PHONE}")
+    );
+    assert_eq!(
+        mask("020 7946 0958-020 7946 0959"),
+        format!("{PHONE}-{PHONE}")
+    );
+    assert_eq!(
+        mask("06 12 34 56 78 / 06 12 34 56 79"),
+        format!("{PHONE} / {PHONE}")
+    );
+    assert_eq!(
+        mask("06 12 34 56 78 - 12 rue de la Paix"),
+        format!("{PHONE} - 12 rue de la Paix")
+    );
+    assert_eq!(
+        mask("06.12.34.56.78 - 01.23.45.67.89"),
+        format!("{PHONE} - {PHONE}")
+    );
+    assert_eq!(
+        mask("+90 532 111 22 33 - 532 222 33 44"),
+        format!("{PHONE} - {PHONE}")
+    );
+    assert_eq!(
+        mask("+15550104477\r\n4111 1111 1111 1111"),
+        format!("{PHONE}\r\n{CARD}")
+    );
+    assert_eq!(
+        mask("故障请联系ann@example.test处理"),
+        format!("故障请联系{EMAIL}处理")
+    );
 }
 
 #[test]
@@ -91,8 +129,12 @@ fn what_only_looks_personal_survives() {
 #[test]
 fn no_timestamp_is_taken_for_a_card() {
     let masker = Masker::new(None).unwrap();
-    for first in [1_772_431_200_000_u64, 1_772_431_200_000_000, 1_772_431_200_000_000_000, 20_260_302_060_000]
-    {
+    for first in [
+        1_772_431_200_000_u64,
+        1_772_431_200_000_000,
+        1_772_431_200_000_000_000,
+        20_260_302_060_000,
+    ] {
         for stamp in (first..first + 50).map(|stamp| stamp.to_string()) {
             assert_eq!((masker.mask_number(&stamp), mask(&stamp)), (None, stamp));
         }
@@ -102,8 +144,8 @@ fn no_timestamp_is_taken_for_a_card() {
 #[test]
 fn check_digits_spare_nearly_all_other_numbers() {
     let masker = Masker::new(None).unwrap();
-    let sums =
-        (23_456_780_000_u64..23_456_790_000).filter(|sum| masker.mask_number(&sum.to_string()).is_some());
+    let sums = (23_456_780_000_u64..23_456_790_000)
+        .filter(|sum| masker.mask_number(&sum.to_string()).is_some());
     assert_eq!(sums.count(), 100);
     let notes = (0..2000).map(|order| format!("WO24{order:06} bearing was changed"));
     assert_eq!(notes.filter(|note| mask(note) != *note).count(), 0);

@@ -16,7 +16,11 @@ pub(super) struct Pattern {
 
 impl Pattern {
     pub fn new(config: &PiiPattern) -> Result<Self> {
-        let PiiPattern { name, pattern, replacement } = config;
+        let PiiPattern {
+            name,
+            pattern,
+            replacement,
+        } = config;
         let compile = |source: &str| {
             Regex::new(source).map_err(|error| {
                 Error::invalid(format!(
@@ -58,7 +62,9 @@ impl Pattern {
             return None;
         }
         let mut masked = String::new();
-        self.whole.captures(digits)?.expand(&self.replacement, &mut masked);
+        self.whole
+            .captures(digits)?
+            .expand(&self.replacement, &mut masked);
         Some(masked)
     }
 }
@@ -78,8 +84,14 @@ struct Needs {
 impl Needs {
     /// `pattern` is known to be valid, which also bounds its nesting.
     fn of(pattern: &str) -> Self {
-        let mut reader = Reader { rest: pattern.as_bytes(), ignores_case: false };
-        reader.alternatives().filter(|_| reader.rest.is_empty()).unwrap_or_default()
+        let mut reader = Reader {
+            rest: pattern.as_bytes(),
+            ignores_case: false,
+        };
+        reader
+            .alternatives()
+            .filter(|_| reader.rest.is_empty())
+            .unwrap_or_default()
     }
 
     /// Reads no further than it must, so that asking before each match stays linear.
@@ -87,7 +99,9 @@ impl Needs {
         let (mut missing, mut digits, mut run, mut longest) = (self.characters, 0, 0, 0);
         let mut bytes = text.bytes();
         while missing != 0 || digits < self.digits || longest < self.digit_run {
-            let Some(byte) = bytes.next() else { return false };
+            let Some(byte) = bytes.next() else {
+                return false;
+            };
             if byte.is_ascii() {
                 missing &= !(1 << byte);
             }
@@ -99,7 +113,12 @@ impl Needs {
     }
 }
 
-const DIGIT: Needs = Needs { characters: 0, digits: 1, digit_run: 1, is_digit: true };
+const DIGIT: Needs = Needs {
+    characters: 0,
+    digits: 1,
+    digit_run: 1,
+    is_digit: true,
+};
 
 /// Reads a pattern for its [`Needs`]. Each method gives `None` at syntax that it does not know.
 struct Reader<'a> {
@@ -130,8 +149,13 @@ impl<'a> Reader<'a> {
             let times = self.least_repetitions()?;
             if times > 0 {
                 needs.characters |= atom.characters;
-                needs.digits = needs.digits.saturating_add(atom.digits.saturating_mul(times));
-                needs.digit_run = needs.digit_run.max(if atom.is_digit { times } else { atom.digit_run });
+                needs.digits = needs
+                    .digits
+                    .saturating_add(atom.digits.saturating_mul(times));
+                needs.digit_run =
+                    needs
+                        .digit_run
+                        .max(if atom.is_digit { times } else { atom.digit_run });
             }
         }
         Some(needs)
@@ -169,7 +193,14 @@ impl<'a> Reader<'a> {
         if !byte.is_ascii() || (self.ignores_case && byte.is_ascii_alphabetic()) {
             return Needs::default();
         }
-        Needs { characters: 1 << byte, ..if byte.is_ascii_digit() { DIGIT } else { Needs::default() } }
+        Needs {
+            characters: 1 << byte,
+            ..if byte.is_ascii_digit() {
+                DIGIT
+            } else {
+                Needs::default()
+            }
+        }
     }
 
     fn least_repetitions(&mut self) -> Option<usize> {
@@ -178,7 +209,12 @@ impl<'a> Reader<'a> {
         } else if self.eat(b"+") {
             1
         } else if self.eat(b"{") {
-            str::from_utf8(self.until(b'}')?).ok()?.split(',').next()?.parse().ok()?
+            str::from_utf8(self.until(b'}')?)
+                .ok()?
+                .split(',')
+                .next()?
+                .parse()
+                .ok()?
         } else {
             return Some(1);
         };
@@ -187,12 +223,17 @@ impl<'a> Reader<'a> {
     }
 
     fn eat(&mut self, prefix: &[u8]) -> bool {
-        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(prefix)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     /// Takes everything up to `end`, and drops that.
     fn until(&mut self, end: u8) -> Option<&'a [u8]> {
-        let (taken, rest) = self.rest.split_at(self.rest.iter().position(|&byte| byte == end)?);
+        let (taken, rest) = self
+            .rest
+            .split_at(self.rest.iter().position(|&byte| byte == end)?);
         self.rest = &rest[1..];
         Some(taken)
     }

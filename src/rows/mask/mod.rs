@@ -28,7 +28,9 @@ impl Masker {
     /// `None` stands for the built-in patterns.
     pub fn new(patterns: Option<&[PiiPattern]>) -> Result<Self> {
         let custom = patterns.map(|patterns| patterns.iter().map(custom::Pattern::new).collect());
-        Ok(Self { custom: custom.transpose()? })
+        Ok(Self {
+            custom: custom.transpose()?,
+        })
     }
 
     /// Masks `text` and keeps at most `max_bytes` of it, never showing half a match. The flag tells of a cut.
@@ -48,8 +50,15 @@ impl Masker {
     /// Like [`Self::mask`], but blind to JSON. The result is borrowed exactly when nothing matched.
     pub(super) fn mask_plain<'a>(&self, text: &'a str, max_bytes: usize) -> (Cow<'a, str>, bool) {
         let (window, partial) = clip(text, max_bytes.saturating_add(LOOKAHEAD));
-        let trusted = if partial { window.floor_char_boundary(max_bytes) } else { window.len() };
-        let mut draft = Draft { text: Cow::Borrowed(window), trusted };
+        let trusted = if partial {
+            window.floor_char_boundary(max_bytes)
+        } else {
+            window.len()
+        };
+        let mut draft = Draft {
+            text: Cow::Borrowed(window),
+            trusted,
+        };
         match &self.custom {
             None => built_in::mask(&mut draft),
             Some(patterns) => patterns.iter().for_each(|pattern| pattern.mask(&mut draft)),
@@ -67,7 +76,9 @@ impl Masker {
     pub(super) fn mask_number(&self, digits: &str) -> Option<String> {
         match &self.custom {
             None => numbers::mask_whole(digits).map(str::to_owned),
-            Some(patterns) => patterns.iter().find_map(|pattern| pattern.mask_number(digits)),
+            Some(patterns) => patterns
+                .iter()
+                .find_map(|pattern| pattern.mask_number(digits)),
         }
     }
 
@@ -85,7 +96,8 @@ impl Masker {
     fn mask_json_text<'a>(&self, text: &'a str, max_bytes: usize) -> Option<(Cow<'a, str>, bool)> {
         let mut out = String::new();
         if self.custom.is_none() {
-            let result = Document::new(text, max_bytes)?.rewrite(Pass::InPlace, Some(self), &mut out);
+            let result =
+                Document::new(text, max_bytes)?.rewrite(Pass::InPlace, Some(self), &mut out);
             return Some((Cow::Owned(out), result.cut));
         }
         if !clip(text, Self::reach(max_bytes)).0.contains('\\') {
@@ -128,7 +140,10 @@ impl Draft<'_> {
         }
         if copied > 0 {
             out.push_str(&self.text[copied..]);
-            *self = Self { text: Cow::Owned(out), trusted };
+            *self = Self {
+                text: Cow::Owned(out),
+                trusted,
+            };
         }
     }
 }

@@ -20,7 +20,10 @@ const TURKISH_ID: &str = "***********";
 pub(super) fn find(text: &str, from: usize) -> Option<(Range<usize>, &'static str)> {
     let bytes = text.as_bytes();
     (from..bytes.len()).find_map(|start| {
-        let starts_number = matches!(bytes[start..], [b'0'..=b'9', ..] | [b'+' | b'(', b'0'..=b'9', ..]);
+        let starts_number = matches!(
+            bytes[start..],
+            [b'0'..=b'9', ..] | [b'+' | b'(', b'0'..=b'9', ..]
+        );
         if !starts_number || bytes[..start].last().is_some_and(|&before| is_word(before)) {
             return None;
         }
@@ -78,7 +81,11 @@ fn longest_at(text: &str, start: usize, is_next_in_list: bool) -> Option<(usize,
     let mut at = start + usize::from(!bytes[start].is_ascii_digit());
     let mut longest = None;
     loop {
-        let length = bytes[at..].iter().take(MOST_DIGITS + 1).take_while(|it| it.is_ascii_digit()).count();
+        let length = bytes[at..]
+            .iter()
+            .take(MOST_DIGITS + 1)
+            .take_while(|it| it.is_ascii_digit())
+            .count();
         let group = &bytes[at..at + length];
         at += length;
         let ends_word = !bytes.get(at).is_some_and(|&next| is_word(next));
@@ -88,7 +95,8 @@ fn longest_at(text: &str, start: usize, is_next_in_list: bool) -> Option<(usize,
         number.digits.extend(group);
         number.groups.push(length);
         // A French phone number has five pairs. A sixth makes them the bytes of a frame.
-        let is_frame = number.groups == [2; 6] || (number.groups == [2; 5] && follows_pair(&bytes[..start]));
+        let is_frame =
+            number.groups == [2; 6] || (number.groups == [2; 5] && follows_pair(&bytes[..start]));
         if is_frame && !number.has_plus && !is_next_in_list {
             return None;
         }
@@ -106,8 +114,15 @@ impl Number {
     fn read_separator(&mut self, text: &str) -> usize {
         let closed = text.strip_prefix(')').unwrap_or(text);
         let most_gaps = if self.takes_wide_gap() { MOST_GAPS } else { 1 };
-        let gap_bytes = closed.chars().take(most_gaps).take_while(|&c| is_gap(c)).map(char::len_utf8).sum();
-        let spaced = closed.strip_prefix(['.', '/']).unwrap_or(&closed[gap_bytes..]);
+        let gap_bytes = closed
+            .chars()
+            .take(most_gaps)
+            .take_while(|&c| is_gap(c))
+            .map(char::len_utf8)
+            .sum();
+        let spaced = closed
+            .strip_prefix(['.', '/'])
+            .unwrap_or(&closed[gap_bytes..]);
         let opened = spaced.strip_prefix('(').unwrap_or(spaced);
         let separator = &text[..text.len() - opened.len()];
         self.dots += usize::from(separator.contains('.'));
@@ -159,7 +174,9 @@ impl Number {
         match (&self.digits[..], &self.groups[..]) {
             // International, by E.164.
             ([b'1'..=b'9', ..], _) if self.has_plus => count <= 15,
-            ([b'0', b'0', b'1'..=b'9', ..], [_, _, _, ..]) => (12..=17).contains(&count) && self.dots == 0,
+            ([b'0', b'0', b'1'..=b'9', ..], [_, _, _, ..]) => {
+                (12..=17).contains(&count) && self.dots == 0
+            }
             // North American.
             (_, [10] | [3, 7] | [6, 4] | [3, 3, 4]) => true,
             // Toll-free, with its 1. Any other 11 digits that start with 1 are more likely a sum.
@@ -174,7 +191,8 @@ impl Number {
             (_, [2, 2, 4, ..] | [2, 2, 2, 4, ..]) => false,
             // National, with the zero that most countries dial first.
             ([b'0', b'1'..=b'9', ..], [_, _, ..]) => {
-                let is_dotted_code = self.dots > 0 && self.groups != [2; 5] && self.groups != [4, 3, 2, 2];
+                let is_dotted_code =
+                    self.dots > 0 && self.groups != [2; 5] && self.groups != [4, 3, 2, 2];
                 (10..=12).contains(&count) && !is_dotted_code && !self.follows_digits
             }
             _ => false,
@@ -189,7 +207,10 @@ fn has_card_issuer(digits: &[u8]) -> bool {
         (14, [b'3', b'0' | b'6' | b'8' | b'9', ..])
             | (15, [b'3', b'4' | b'7', ..])
             | (16, [b'2', b'2'..=b'7', ..] | [b'3'..=b'9', ..])
-            | (19, [b'4', ..] | [b'5', b'0' | b'6'..=b'8', ..] | [b'6', b'2' | b'5' | b'7', ..])
+            | (
+                19,
+                [b'4', ..] | [b'5', b'0' | b'6'..=b'8', ..] | [b'6', b'2' | b'5' | b'7', ..]
+            )
     )
 }
 
@@ -207,26 +228,49 @@ fn is_turkish_id(digits: &[u8]) -> bool {
         return false;
     }
     let digit = |place: usize| u32::from(digits[place] - b'0');
-    let weighed: u32 = (0..9).map(|place| digit(place) * if place % 2 == 0 { 7 } else { 9 }).sum();
+    let weighed: u32 = (0..9)
+        .map(|place| digit(place) * if place % 2 == 0 { 7 } else { 9 })
+        .sum();
     weighed % 10 == digit(9) && (0..10).map(digit).sum::<u32>() % 10 == digit(10)
 }
 
 fn follows_pair(before: &[u8]) -> bool {
-    matches!(before, [b'0'..=b'9', b'0'..=b'9', b' '] | [.., b' ', b'0'..=b'9', b'0'..=b'9', b' '])
+    matches!(
+        before,
+        [b'0'..=b'9', b'0'..=b'9', b' '] | [.., b' ', b'0'..=b'9', b'0'..=b'9', b' ']
+    )
 }
 
 /// In `08:15:00.123456-0500` the fraction and the offset would pass for a phone number.
 fn is_second_fraction(before: &[u8]) -> bool {
-    matches!(before, [.., b':', b'0'..=b'5', b'0'..=b'9', b':', b'0'..=b'6', b'0'..=b'9', b'.'])
+    matches!(
+        before,
+        [
+            ..,
+            b':',
+            b'0'..=b'5',
+            b'0'..=b'9',
+            b':',
+            b'0'..=b'6',
+            b'0'..=b'9',
+            b'.'
+        ]
+    )
 }
 
 /// Groups of a UUID that happen to be all digits would pass for a card number.
 fn is_inside_uuid(text: &[u8], found: Range<usize>) -> bool {
     const UUID: &[u8] = b"xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
-    let fits =
-        |(byte, shape): (&u8, &u8)| if *shape == b'x' { byte.is_ascii_hexdigit() } else { byte == shape };
+    let fits = |(byte, shape): (&u8, &u8)| {
+        if *shape == b'x' {
+            byte.is_ascii_hexdigit()
+        } else {
+            byte == shape
+        }
+    };
     (found.end.saturating_sub(UUID.len())..=found.start).any(|start| {
-        text.get(start..start + UUID.len()).is_some_and(|candidate| candidate.iter().zip(UUID).all(fits))
+        text.get(start..start + UUID.len())
+            .is_some_and(|candidate| candidate.iter().zip(UUID).all(fits))
     })
 }
 

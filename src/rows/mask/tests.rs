@@ -10,8 +10,14 @@ use crate::rows::{Cell, Layout, Sink};
 const WHOLE: usize = usize::MAX;
 
 const CARD_AND_EMAIL: [(&str, &str); 2] = [
-    (r"\b\d{4}[\s-]?\d{4}[\s-]?\d{4}[\s-]?\d{4}\b", "****-****-****-****"),
-    (r"\b[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,}\b", "***@***.***"),
+    (
+        r"\b\d{4}[\s-]?\d{4}[\s-]?\d{4}[\s-]?\d{4}\b",
+        "****-****-****-****",
+    ),
+    (
+        r"\b[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,}\b",
+        "***@***.***",
+    ),
 ];
 
 fn built_in() -> Masker {
@@ -28,7 +34,8 @@ fn custom(patterns: &[(&str, &str)]) -> crate::error::Result<Masker> {
 }
 
 fn encode(masker: Masker, max_cell_bytes: usize, cell: Cell<'_>) -> String {
-    let sink = Sink::new(&limits(48_000, max_cell_bytes), None, Layout::Arrays).masked(Arc::new(masker), &[]);
+    let sink = Sink::new(&limits(48_000, max_cell_bytes), None, Layout::Arrays)
+        .masked(Arc::new(masker), &[]);
     one_row(sink, |row| row.cell(cell)).0
 }
 
@@ -78,14 +85,26 @@ fn the_prefilter_of_a_custom_pattern_never_hides_a_match() {
     let mut matched = 0;
     for _ in 0..12_000 {
         let pattern = mix(&mut random, &syntax, 6);
-        let Ok(regex) = Regex::new(&pattern) else { continue };
+        let Ok(regex) = Regex::new(&pattern) else {
+            continue;
+        };
         let masker = custom(&[(&pattern, "*")]).unwrap();
         for _ in 0..8 {
-            let text = mix(&mut random, &["a", "A", "b", "B", "1", "2", "-", ".", "ç", " ", "]"], 6);
-            let expected =
-                regex.replace_all(&text, |found: &Captures| if found[0].is_empty() { "" } else { "*" });
+            let text = mix(
+                &mut random,
+                &["a", "A", "b", "B", "1", "2", "-", ".", "ç", " ", "]"],
+                6,
+            );
+            let expected = regex.replace_all(
+                &text,
+                |found: &Captures| if found[0].is_empty() { "" } else { "*" },
+            );
             matched += usize::from(expected != text);
-            assert_eq!(masker.mask(&text, WHOLE).0, expected, "{pattern:?} on {text:?}");
+            assert_eq!(
+                masker.mask(&text, WHOLE).0,
+                expected,
+                "{pattern:?} on {text:?}"
+            );
         }
     }
     assert!(matched > 3000, "{matched}");
@@ -97,7 +116,10 @@ fn a_number_is_masked_only_whole() {
         (Cell::Integer(1_930_000_000), "1930000000"),
         (Cell::Integer(-10_000_000_146), "-10000000146"),
         (Cell::Integer(10_000_000_146), r#""***********""#),
-        (Cell::Decimal("4111111111111111"), r#""****-****-****-****""#),
+        (
+            Cell::Decimal("4111111111111111"),
+            r#""****-****-****-****""#,
+        ),
         (Cell::Decimal("10000000146.5000"), r#""10000000146.5000""#),
         (Cell::Float64(10_000_000_146.0), "10000000146.0"),
         (Cell::Temporal("10000000146 days"), r#""10000000146 days""#),
@@ -111,7 +133,10 @@ fn a_number_is_masked_only_whole() {
 fn no_cut_shows_half_a_match() {
     // Each address shrinks when masked, which draws later text in front of the cut.
     let text = format!("{}@example.test 4111 1111 1111 1111 ğ ", "q".repeat(200)).repeat(40);
-    let json = format!("[\"{}\"]", text.replace('q', r"\u0071").replace('@', r"\u0040"));
+    let json = format!(
+        "[\"{}\"]",
+        text.replace('q', r"\u0071").replace('@', r"\u0040")
+    );
     for masker in [built_in(), custom(&CARD_AND_EMAIL).unwrap()] {
         for (source, step) in [(&text, 3), (&json, 13)] {
             for max_bytes in (0..260).step_by(step) {
@@ -125,15 +150,29 @@ fn no_cut_shows_half_a_match() {
 
 #[test]
 fn json_is_masked_through_its_escapes_and_becomes_a_string() {
-    let document =
-        r#"{"to": "ann\u0040example.test", "tel": "\ud83d\ude00\n555-123-4567", "id": 10000000146}"#;
+    let document = r#"{"to": "ann\u0040example.test", "tel": "\ud83d\ude00\n555-123-4567", "id": 10000000146}"#;
     let masked = r#"{"to": "***@***.***", "tel": "😀\n***-***-****", "id": "***********"}"#;
     let as_string = |text: &str| serde_json::to_string(text).unwrap();
-    assert_eq!(encode(built_in(), 200, Cell::Text(document.as_bytes())), as_string(masked));
-    assert_eq!(encode(built_in(), 200, Cell::Json(document)), as_string(&masked.replace(' ', "")));
-    assert_eq!(encode(built_in(), 200, Cell::Json(r#"{"t": 1930000000}"#)), r#"{"t":1930000000}"#);
-    assert_eq!(built_in().mask(r#"["a\u0040b.cc"]"#, WHOLE).0, r#"["***@***.***"]"#);
-    assert_eq!(encode(built_in(), 200, Cell::Json("[555 123 4567]")), r#""[***-***-****]""#);
+    assert_eq!(
+        encode(built_in(), 200, Cell::Text(document.as_bytes())),
+        as_string(masked)
+    );
+    assert_eq!(
+        encode(built_in(), 200, Cell::Json(document)),
+        as_string(&masked.replace(' ', ""))
+    );
+    assert_eq!(
+        encode(built_in(), 200, Cell::Json(r#"{"t": 1930000000}"#)),
+        r#"{"t":1930000000}"#
+    );
+    assert_eq!(
+        built_in().mask(r#"["a\u0040b.cc"]"#, WHOLE).0,
+        r#"["***@***.***"]"#
+    );
+    assert_eq!(
+        encode(built_in(), 200, Cell::Json("[555 123 4567]")),
+        r#""[***-***-****]""#
+    );
     assert_eq!(
         encode(built_in(), 8, Cell::Json(r#"["ann@example.test"]"#)),
         r#""[\"***@**…[cut from 20 bytes]""#
@@ -143,15 +182,25 @@ fn json_is_masked_through_its_escapes_and_becomes_a_string() {
 #[test]
 fn custom_patterns_replace_the_built_in_ones() {
     let masker = || {
-        custom(&[(r"B-(\d)(?P<rest>\d+)", "B-$1/${rest}$$"), (r#""pin":\d+"#, "PIN"), (r"\d{2}|\d{5}", "#")])
-            .unwrap()
+        custom(&[
+            (r"B-(\d)(?P<rest>\d+)", "B-$1/${rest}$$"),
+            (r#""pin":\d+"#, "PIN"),
+            (r"\d{2}|\d{5}", "#"),
+        ])
+        .unwrap()
     };
     assert_eq!(masker().mask("B-12 a@b.cc", WHOLE).0, "B-1/2$ a@b.cc");
-    assert_eq!(masker().mask(r#"{"pin":7,"b":"\u0042-34"}"#, WHOLE).0, r#"{PIN,"b":"B-3/4$"}"#);
+    assert_eq!(
+        masker().mask(r#"{"pin":7,"b":"\u0042-34"}"#, WHOLE).0,
+        r#"{PIN,"b":"B-3/4$"}"#
+    );
     assert_eq!(encode(masker(), 100, Cell::Integer(12_345)), r##""#""##);
     assert_eq!(encode(masker(), 100, Cell::Integer(123)), "123");
     let error = custom(&[("(?=x)", "")]).err().unwrap();
-    assert!(error.kind == crate::error::Kind::Invalid && error.message.contains("\"badge\""), "{error}");
+    assert!(
+        error.kind == crate::error::Kind::Invalid && error.message.contains("\"badge\""),
+        "{error}"
+    );
 }
 
 #[test]
@@ -170,7 +219,9 @@ fn unmasked_columns_match_in_any_case_and_arrays_are_masked() {
 /// At a megabyte each, a matcher that took quadratic time would never finish.
 #[test]
 fn hostile_text_is_masked_to_the_end() {
-    for piece in ["a.", "@a.", "a@", "1", "1234-", "AA11", "AA11 ", "1 ", "(1", "ş.", "a@b.c|", ".|"] {
+    for piece in [
+        "a.", "@a.", "a@", "1", "1234-", "AA11", "AA11 ", "1 ", "(1", "ş.", "a@b.c|", ".|",
+    ] {
         let text = format!("x@{} a@b.cc", piece.repeat((1 << 20) / piece.len()));
         assert!(built_in().mask(&text, WHOLE).0.ends_with(" ***@***.***"));
     }

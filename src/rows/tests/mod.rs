@@ -8,7 +8,12 @@ use super::{Layout, Row, Sink};
 use crate::config::Limits;
 
 /// A sink with its columns set, and a row cap of 100.
-pub(super) fn sink(max_result_bytes: usize, max_cell_bytes: usize, layout: Layout, columns: &[&str]) -> Sink {
+pub(super) fn sink(
+    max_result_bytes: usize,
+    max_cell_bytes: usize,
+    layout: Layout,
+    columns: &[&str],
+) -> Sink {
     let mut sink = Sink::new(&limits(max_result_bytes, max_cell_bytes), None, layout);
     sink.set_columns(columns.iter().copied()).unwrap();
     sink
@@ -16,7 +21,13 @@ pub(super) fn sink(max_result_bytes: usize, max_cell_bytes: usize, layout: Layou
 
 pub(super) fn limits(max_result_bytes: usize, max_cell_bytes: usize) -> Limits {
     let query_timeout = Duration::from_secs(1);
-    Limits { max_row_limit: 100, max_result_bytes, max_cell_bytes, query_timeout, ..Limits::default() }
+    Limits {
+        max_row_limit: 100,
+        max_result_bytes,
+        max_cell_bytes,
+        query_timeout,
+        ..Limits::default()
+    }
 }
 
 /// The text of one row without its brackets, and whether the result has a note.
@@ -28,5 +39,7 @@ pub(super) fn one_row(mut sink: Sink, fill: impl FnMut(&mut Row<'_>)) -> (String
 
 /// Up to `most` of `pieces`, joined.
 pub(super) fn mix(random: &mut fastrand::Rng, pieces: &[&str], most: usize) -> String {
-    (0..random.usize(..=most)).map(|_| pieces[random.usize(..pieces.len())]).collect()
+    (0..random.usize(..=most))
+        .map(|_| pieces[random.usize(..pieces.len())])
+        .collect()
 }

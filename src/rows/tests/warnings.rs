@@ -14,13 +14,28 @@ fn compact(sink: Sink) -> Value {
 fn warnings_and_rows_share_the_byte_cap() {
     let mut random = fastrand::Rng::with_seed(5);
     for round in 0..1500 {
-        let layout = if round % 2 == 0 { Layout::Arrays } else { Layout::Objects };
+        let layout = if round % 2 == 0 {
+            Layout::Arrays
+        } else {
+            Layout::Objects
+        };
         let cap = random.usize(1024..3000);
-        let mut sink = sink(cap, 16_384, layout, &["v"]).masked(Arc::new(Masker::new(None).unwrap()), &[]);
-        let value = mix(&mut random, &["x", "\"", " a@b.cc "], [20, 2000][round / 2 % 2]);
-        while sink.push(|row| row.cell(Cell::Text(value.as_bytes()))).is_continue() {}
+        let mut sink =
+            sink(cap, 16_384, layout, &["v"]).masked(Arc::new(Masker::new(None).unwrap()), &[]);
+        let value = mix(
+            &mut random,
+            &["x", "\"", " a@b.cc "],
+            [20, 2000][round / 2 % 2],
+        );
+        while sink
+            .push(|row| row.cell(Cell::Text(value.as_bytes())))
+            .is_continue()
+        {}
         for _ in 0..random.usize(1..9) {
-            sink.warn_of_loss(&format!("Doubt {}", mix(&mut random, &["y", "ğ", "\u{1}"], 600)));
+            sink.warn_of_loss(&format!(
+                "Doubt {}",
+                mix(&mut random, &["y", "ğ", "\u{1}"], 600)
+            ));
         }
         let table = sink.finish();
         assert!(table.rows().len() > 0);
@@ -31,31 +46,49 @@ fn warnings_and_rows_share_the_byte_cap() {
                 rows + &note.unwrap()
             }
         };
-        assert!(text.len() <= cap && text.contains(r#""warnings":["Doubt "#), "{cap}: {text}");
+        assert!(
+            text.len() <= cap && text.contains(r#""warnings":["Doubt "#),
+            "{cap}: {text}"
+        );
     }
 }
 
 #[test]
 fn a_loss_comes_first_and_repeats_are_dropped() {
     let mut sink = sink(48_000, 100, Layout::Arrays, &["v"]);
-    ["a", "a", "b", "c", "d", "e", "f"].into_iter().for_each(|text| sink.warn(text));
+    ["a", "a", "b", "c", "d", "e", "f"]
+        .into_iter()
+        .for_each(|text| sink.warn(text));
     sink.warn_of_loss("cut");
     let result = compact(sink);
-    assert_eq!(result["warnings"], json!(["cut", "a", "b", "c", "d", "More follow."]));
+    assert_eq!(
+        result["warnings"],
+        json!(["cut", "a", "b", "c", "d", "More follow."])
+    );
     assert_eq!(result["truncated"], true);
 }
 
 #[test]
 fn masking_counts_only_the_values_that_are_shown_and_covers_warnings() {
-    let mut sink =
-        Sink::new(&limits(1024, 100), None, Layout::Arrays).masked(Arc::new(Masker::new(None).unwrap()), &[]);
+    let mut sink = Sink::new(&limits(1024, 100), None, Layout::Arrays)
+        .masked(Arc::new(Masker::new(None).unwrap()), &[]);
     sink.set_columns(["twice", "json", "plain"]).unwrap();
-    let cells = [Cell::Text(b"a@b.cc c@d.ee"), Cell::Json(r#"["a@b.cc"]"#), Cell::Text(br#"["\n"]"#)];
-    while sink.push(|row| cells.into_iter().for_each(|cell| row.cell(cell))).is_continue() {}
+    let cells = [
+        Cell::Text(b"a@b.cc c@d.ee"),
+        Cell::Json(r#"["a@b.cc"]"#),
+        Cell::Text(br#"["\n"]"#),
+    ];
+    while sink
+        .push(|row| cells.into_iter().for_each(|cell| row.cell(cell)))
+        .is_continue()
+    {}
     sink.warn("Truncated value: 'ann@example.test'");
     let result = compact(sink);
     assert_eq!(result["masked"], 2 * result["row_count"].as_u64().unwrap());
-    assert_eq!(result["warnings"], json!(["Truncated value: '***@***.***'"]));
+    assert_eq!(
+        result["warnings"],
+        json!(["Truncated value: '***@***.***'"])
+    );
 }
 
 #[test]
@@ -71,6 +104,10 @@ fn only_bytes_that_were_really_replaced_draw_a_warning() {
         let mut sink = sink(1024, 101, Layout::Arrays, &["name"]);
         assert!(sink.push(|row| row.cell(cell)).is_continue());
         let warning = compact(sink)["warnings"][0].to_string();
-        assert_eq!(warning.contains("'name'") && warning.contains("`encoding`"), is_warned, "{cell:?}");
+        assert_eq!(
+            warning.contains("'name'") && warning.contains("`encoding`"),
+            is_warned,
+            "{cell:?}"
+        );
     }
 }

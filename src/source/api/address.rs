@@ -27,13 +27,25 @@ pub struct Address {
 impl Origin {
     pub fn new(is_secure: bool, host: &str, port: Option<u16>) -> Self {
         let host = host.trim_matches(['[', ']']).to_ascii_lowercase();
-        Self { is_secure, host, port: port.unwrap_or(default_port(is_secure)) }
+        Self {
+            is_secure,
+            host,
+            port: port.unwrap_or(default_port(is_secure)),
+        }
     }
 
     /// The value of the `Host` header.
     pub fn authority(&self) -> String {
-        let host = if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() };
-        if self.port == default_port(self.is_secure) { host } else { format!("{host}:{}", self.port) }
+        let host = if self.host.contains(':') {
+            format!("[{}]", self.host)
+        } else {
+            self.host.clone()
+        };
+        if self.port == default_port(self.is_secure) {
+            host
+        } else {
+            format!("{host}:{}", self.port)
+        }
     }
 
     fn scheme(&self) -> &'static str {
@@ -50,7 +62,10 @@ impl Address {
     pub fn join(&self, link: &str) -> Option<Self> {
         let link = link.split('#').next()?;
         let has_scheme = link.split(['/', '?']).next()?.contains(':');
-        let folder = self.path().rsplit_once('/').map_or("", |(folder, _)| folder);
+        let folder = self
+            .path()
+            .rsplit_once('/')
+            .map_or("", |(folder, _)| folder);
         let root = format!("{}://{}", self.origin.scheme(), self.origin.authority());
         let url = match link.as_bytes() {
             _ if has_scheme => link.to_owned(),
@@ -65,8 +80,12 @@ impl Address {
             "http" => false,
             _ => return None,
         };
-        let authority = uri.authority().filter(|authority| !authority.as_str().contains('@'))?;
-        let query = uri.query().map_or_else(String::new, |query| format!("?{query}"));
+        let authority = uri
+            .authority()
+            .filter(|authority| !authority.as_str().contains('@'))?;
+        let query = uri
+            .query()
+            .map_or_else(String::new, |query| format!("?{query}"));
         Some(Self {
             origin: Origin::new(is_secure, authority.host(), authority.port_u16()),
             target: without_dots(uri.path()) + &query,
@@ -77,7 +96,8 @@ impl Address {
     pub fn contains(&self, other: &Self) -> bool {
         other.origin == self.origin
             && other.path().strip_prefix(self.path()).is_some_and(|below| {
-                (below.is_empty() || below.starts_with('/')) && below.split('/').all(is_plain_segment)
+                (below.is_empty() || below.starts_with('/'))
+                    && below.split('/').all(is_plain_segment)
             })
     }
 }
@@ -85,7 +105,13 @@ impl Address {
 /// Leaves out the query, which may hold a key.
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}{}", self.origin.scheme(), self.origin.authority(), self.path())
+        write!(
+            f,
+            "{}://{}{}",
+            self.origin.scheme(),
+            self.origin.authority(),
+            self.path()
+        )
     }
 }
 
@@ -98,9 +124,15 @@ pub fn is_plain_segment(segment: &str) -> bool {
             continue;
         }
         // Java servers drop what follows `;`, Windows drops spaces, and a proxy may take `?` or `#` for the end.
-        let stem = bytes.split(|byte| b";?#".contains(byte)).next().unwrap_or_default();
+        let stem = bytes
+            .split(|byte| b";?#".contains(byte))
+            .next()
+            .unwrap_or_default();
         let only_dots = stem.contains(&b'.') && stem.iter().all(|byte| b". ".contains(byte));
-        return !only_dots && !bytes.iter().any(|byte| byte.is_ascii_control() || b"/\\".contains(byte));
+        return !only_dots
+            && !bytes
+                .iter()
+                .any(|byte| byte.is_ascii_control() || b"/\\".contains(byte));
     }
     false
 }
@@ -127,15 +159,27 @@ mod tests {
     use super::*;
 
     fn at(target: &str) -> Address {
-        Address { origin: Origin::new(true, "cmms.test", None), target: target.into() }
+        Address {
+            origin: Origin::new(true, "cmms.test", None),
+            target: target.into(),
+        }
     }
 
     #[test]
     fn links_inside_the_base_are_told_from_the_rest() {
-        let inside = |link| at("/api/pumps?a=1").join(link).is_some_and(|to| at("/api").contains(&to));
-        for link in
-            ["valves", "/api", "/api/a.b/?x=/../", "?b=2", "HTTPS://CMMS.test:443/api/x", "//cmms.test/api/"]
-        {
+        let inside = |link| {
+            at("/api/pumps?a=1")
+                .join(link)
+                .is_some_and(|to| at("/api").contains(&to))
+        };
+        for link in [
+            "valves",
+            "/api",
+            "/api/a.b/?x=/../",
+            "?b=2",
+            "HTTPS://CMMS.test:443/api/x",
+            "//cmms.test/api/",
+        ] {
             assert!(inside(link), "{link}");
         }
         for link in [

@@ -82,10 +82,17 @@ impl Client {
     /// A request for `path`, which is encoded and may have a query, below the base URL.
     pub fn request(&self, method: Method, path: &str, only_reads: bool) -> Request {
         let base = &self.settings.base;
-        let path = if path.is_empty() && self.base_needs_slash { "/" } else { path };
+        let path = if path.is_empty() && self.base_needs_slash {
+            "/"
+        } else {
+            path
+        };
         Request {
             method,
-            address: Address { origin: base.origin.clone(), target: format!("{}{path}", base.target) },
+            address: Address {
+                origin: base.origin.clone(),
+                target: format!("{}{path}", base.target),
+            },
             scope: base.clone(),
             headers: HeaderMap::new(),
             body: None,
@@ -105,13 +112,22 @@ impl Client {
                 *body = recode::body(media_type.as_bytes(), body, encoding)?.into();
             }
         }
-        let own_limit = self.settings.timeout.filter(|&limit| limit < deadline - Instant::now());
-        let Some(limit) = own_limit else { return self.follow(request, deadline).await };
+        let own_limit = self
+            .settings
+            .timeout
+            .filter(|&limit| limit < deadline - Instant::now());
+        let Some(limit) = own_limit else {
+            return self.follow(request, deadline).await;
+        };
         let deadline = Instant::now() + limit;
-        runtime::until(deadline, self.follow(request, deadline)).await.unwrap_or_else(|| {
-            let message = format!("timed out after {limit:?} (the source's timeout): the API did not answer");
-            Err(Error::new(Kind::Timeout, message))
-        })
+        runtime::until(deadline, self.follow(request, deadline))
+            .await
+            .unwrap_or_else(|| {
+                let message = format!(
+                    "timed out after {limit:?} (the source's timeout): the API did not answer"
+                );
+                Err(Error::new(Kind::Timeout, message))
+            })
     }
 
     pub fn is_fresh(&self) -> bool {
@@ -131,14 +147,21 @@ impl Client {
 
     async fn follow(&mut self, mut request: Request, deadline: Instant) -> Result<Reply> {
         if !request.scope.contains(&request.address) {
-            return Err(Error::refused("the request would leave the source's base URL"));
+            return Err(Error::refused(
+                "the request would leave the source's base URL",
+            ));
         }
-        let max_bytes = self.max_row_bytes.max(if request.is_catalog { CATALOG_BYTES } else { 0 });
+        let max_bytes = self
+            .max_row_bytes
+            .max(if request.is_catalog { CATALOG_BYTES } else { 0 });
         for _ in 0..=MAX_REDIRECTS {
             let (link, response) = self.exchange(&request, deadline).await?;
             let status = response.status().as_u16();
             // 303 after a write says that it was done.
-            if !matches!((status, request.only_reads), (301 | 302 | 307 | 308, _) | (303, true)) {
+            if !matches!(
+                (status, request.only_reads),
+                (301 | 302 | 307 | 308, _) | (303, true)
+            ) {
                 let reply = Reply::read(
                     response,
                     max_bytes,
@@ -151,7 +174,10 @@ impl Client {
                 self.link = Some(link);
                 return Ok(reply);
             }
-            let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok());
+            let location = response
+                .headers()
+                .get(LOCATION)
+                .and_then(|location| location.to_str().ok());
             let reason = match location.and_then(|location| request.address.join(location)) {
                 Some(next) if !request.only_reads => {
                     format!("to {next}, and a write is never sent twice{}", doubt(false))
@@ -163,19 +189,33 @@ impl Client {
                     continue;
                 }
                 Some(next) => {
-                    format!("to {next}, outside {}. If the API has moved, mend its URL", request.scope)
+                    format!(
+                        "to {next}, outside {}. If the API has moved, mend its URL",
+                        request.scope
+                    )
                 }
                 None => "without a usable Location".into(),
             };
-            return Err(Error::engine(format!("API error {status}: a redirect {reason}")));
+            return Err(Error::engine(format!(
+                "API error {status}: a redirect {reason}"
+            )));
         }
-        Err(Error::engine(format!("the API redirected more than {MAX_REDIRECTS} times")))
+        Err(Error::engine(format!(
+            "the API redirected more than {MAX_REDIRECTS} times"
+        )))
     }
 
-    async fn exchange(&mut self, request: &Request, deadline: Instant) -> Result<(Link, Response<Incoming>)> {
+    async fn exchange(
+        &mut self,
+        request: &Request,
+        deadline: Instant,
+    ) -> Result<(Link, Response<Incoming>)> {
         let origin = &request.address.origin;
         // A server may close a kept connection just as it is used. A write could not be repeated, so it takes none.
-        if let Some(mut link) = self.link.take().filter(|link| request.only_reads && link.origin == *origin)
+        if let Some(mut link) = self
+            .link
+            .take()
+            .filter(|link| request.only_reads && link.origin == *origin)
             && self.last_answer.elapsed() < REUSE_WITHIN
             && link.sender.ready().await.is_ok()
             && let Ok(response) = link.sender.send_request(self.message(request)?).await
@@ -199,19 +239,28 @@ impl Client {
         let Address { origin, target } = &request.address;
         let mut message = hyper::Request::builder()
             .method(&request.method)
-            .uri(if target.starts_with('/') { target.clone() } else { format!("/{target}") })
+            .uri(if target.starts_with('/') {
+                target.clone()
+            } else {
+                format!("/{target}")
+            })
             .header(HOST, origin.authority())
             .header(USER_AGENT, concat!("rowgate/", env!("CARGO_PKG_VERSION")))
             .header(ACCEPT, "application/json, */*;q=0.5")
             .header(ACCEPT_ENCODING, "identity")
             .body(Full::default())
-            .map_err(|error| Error::invalid(format!("the request's URL cannot be sent: {error}")))?;
+            .map_err(|error| {
+                Error::invalid(format!("the request's URL cannot be sent: {error}"))
+            })?;
         message.headers_mut().extend(request.headers.clone());
         if *origin == self.settings.base.origin {
             message.headers_mut().extend(self.settings.headers.clone());
         }
         if let Some((media_type, body)) = &request.body {
-            message.headers_mut().entry(CONTENT_TYPE).or_insert_with(|| media_type.clone());
+            message
+                .headers_mut()
+                .entry(CONTENT_TYPE)
+                .or_insert_with(|| media_type.clone());
             *message.body_mut() = Full::new(body.clone());
         }
         // IIS refuses a write without a length, even an empty one.
@@ -228,7 +277,8 @@ impl Client {
             Box::new(tcp::connect(&origin.host, origin.port, keepalive, deadline).await?);
         if origin.is_secure {
             let tls = tls::Client::new(&self.settings.tls)?;
-            let silent = || Error::connect(Step::Tls, "the server did not finish the handshake in time");
+            let silent =
+                || Error::connect(Step::Tls, "the server did not finish the handshake in time");
             let handshake = runtime::until(deadline, tls.handshake(&origin.host, stream));
             stream = Box::new(handshake.await.ok_or_else(silent)??);
         }
@@ -241,16 +291,29 @@ impl Client {
             .map_err(|error| broken(&error))?;
         // The request under way gets the same error.
         let task = runtime::spawn(async move { drop(connection.await) });
-        Ok(Link { origin: origin.clone(), sender, _task: task })
+        Ok(Link {
+            origin: origin.clone(),
+            sender,
+            _task: task,
+        })
     }
 }
 
 pub(super) fn broken(error: &hyper::Error) -> Error {
-    let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+    let cause = error
+        .source()
+        .and_then(|cause| cause.downcast_ref::<io::Error>());
     let cause = cause.map_or_else(|| error.to_string(), io::Error::to_string);
-    Error::new(Kind::Disconnected, format!("the connection to the API broke: {cause}"))
+    Error::new(
+        Kind::Disconnected,
+        format!("the connection to the API broke: {cause}"),
+    )
 }
 
 pub(super) fn doubt(only_reads: bool) -> &'static str {
-    if only_reads { "" } else { ". The API may have carried the request out: check before you repeat it" }
+    if only_reads {
+        ""
+    } else {
+        ". The API may have carried the request out: check before you repeat it"
+    }
 }

@@ -28,9 +28,17 @@ pub fn comment(text: &str) -> Option<String> {
 }
 
 /// An API has tables and no views.
-pub fn visit_tables(scan: &Scan, tables: impl Iterator<Item = Relation>, visit: Visit<'_, Relation>) {
+pub fn visit_tables(
+    scan: &Scan,
+    tables: impl Iterator<Item = Relation>,
+    visit: Visit<'_, Relation>,
+) {
     if scan.tables {
-        let wanted = |table: &Relation| scan.only.as_ref().is_none_or(|only| only.name == table.name.name);
+        let wanted = |table: &Relation| {
+            scan.only
+                .as_ref()
+                .is_none_or(|only| only.name == table.name.name)
+        };
         let _: ControlFlow<()> = tables.filter(wanted).try_for_each(visit);
     }
 }

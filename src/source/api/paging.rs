@@ -22,13 +22,28 @@ const POINTERS: [&str; 11] = [
     "odatanextlink",
 ];
 /// Objects that describe the page, beside its rows.
-const HOLDERS: [&str; 7] = ["d", "links", "meta", "pageinfo", "pagination", "paging", "responsemetadata"];
+const HOLDERS: [&str; 7] = [
+    "d",
+    "links",
+    "meta",
+    "pageinfo",
+    "pagination",
+    "paging",
+    "responsemetadata",
+];
 const MAX_DEPTH: usize = 2;
 
 /// What in the head says that there is more.
 pub fn sign_in_head(status: u16, headers: &HeaderMap) -> Option<String> {
-    let links = headers.get_all(LINK).iter().filter_map(|value| value.to_str().ok());
-    let is_next = |link: &str| link.replace(['"', ' '], "").to_ascii_lowercase().contains(";rel=next");
+    let links = headers
+        .get_all(LINK)
+        .iter()
+        .filter_map(|value| value.to_str().ok());
+    let is_next = |link: &str| {
+        link.replace(['"', ' '], "")
+            .to_ascii_lowercase()
+            .contains(";rel=next")
+    };
     // The address is not shown, since it can hold the key.
     if links.flat_map(|links| links.split('<')).any(is_next) {
         return Some("its Link header names the next".to_owned());
@@ -39,8 +54,10 @@ pub fn sign_in_head(status: u16, headers: &HeaderMap) -> Option<String> {
 /// What in a JSON body says so.
 pub fn sign_in_body(body: &[u8]) -> Option<String> {
     let has_next_page = memchr::memmem::find_iter(body, r#""hasNextPage""#).any(|at| {
-        let mut after =
-            body[at..].iter().skip(r#""hasNextPage""#.len()).filter(|byte| !byte.is_ascii_whitespace());
+        let mut after = body[at..]
+            .iter()
+            .skip(r#""hasNextPage""#.len())
+            .filter(|byte| !byte.is_ascii_whitespace());
         after.next() == Some(&b':') && after.next() == Some(&b't')
     });
     let key = if has_next_page {
@@ -58,7 +75,9 @@ fn telling_key(json: &RawValue, depth: usize) -> Option<String> {
     let members = members(json).ok()?;
     let counts_pages = members.iter().any(|(key, _)| key == "totalPages");
     members.into_iter().find_map(|(key, value)| {
-        let name = key.replace(|c: char| !c.is_ascii_alphabetic(), "").to_ascii_lowercase();
+        let name = key
+            .replace(|c: char| !c.is_ascii_alphabetic(), "")
+            .to_ascii_lowercase();
         let text = value.get();
         let is_set = !matches!(text, "null" | "false" | "0" | r#""""#);
         let tells = match name.as_str() {
@@ -66,7 +85,9 @@ fn telling_key(json: &RawValue, depth: usize) -> Option<String> {
             // At the top this could be any field, such as the date of the next service.
             "next" => is_set && (depth > 0 || text.contains('?')),
             "last" => counts_pages && text == "false",
-            name => (FLAGS.contains(&name) && text == "true") || (POINTERS.contains(&name) && is_set),
+            name => {
+                (FLAGS.contains(&name) && text == "true") || (POINTERS.contains(&name) && is_set)
+            }
         };
         tells.then_some(key)
     })

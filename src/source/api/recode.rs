@@ -10,13 +10,23 @@ pub fn escaped(text: &str, encoding: Encoding) -> Result<String> {
     let mut out = String::new();
     let mut rest = text;
     while let Some(first) = rest.chars().next() {
-        let is_high =
-            |escape: &&[u8]| matches!(escape, [b'%', b'8'..=b'9' | b'A'..=b'F', b'0'..=b'9' | b'A'..=b'F']);
+        let is_high = |escape: &&[u8]| {
+            matches!(
+                escape,
+                [b'%', b'8'..=b'9' | b'A'..=b'F', b'0'..=b'9' | b'A'..=b'F']
+            )
+        };
         let length = 3 * rest.as_bytes().chunks(3).take_while(is_high).count();
         let (head, tail) = rest.split_at(length.max(first.len_utf8()));
         match percent_decode_str(head).decode_utf8() {
             Ok(letters) if length > 0 => {
-                out.extend(encoding.encode(&letters)?.iter().copied().map(percent_encode_byte));
+                out.extend(
+                    encoding
+                        .encode(&letters)?
+                        .iter()
+                        .copied()
+                        .map(percent_encode_byte),
+                );
             }
             _ => out.push_str(head),
         }

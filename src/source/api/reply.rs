@@ -38,18 +38,31 @@ impl Reply {
         encoding: Option<Encoding>,
     ) -> Result<Self> {
         let (head, mut incoming) = response.into_parts();
-        let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let (status, media_type) = (head.status.as_u16(), header(CONTENT_TYPE).to_ascii_lowercase());
+        let header = |name| {
+            head.headers
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+                .unwrap_or_default()
+        };
+        let (status, media_type) = (
+            head.status.as_u16(),
+            header(CONTENT_TYPE).to_ascii_lowercase(),
+        );
         let unusable = |problem: &str| {
             Error::engine(format!(
                 "the API answered {status} with a body that {problem}{}",
                 doubt(only_reads)
             ))
         };
-        let too_long =
-            || unusable(&format!("is over {max_bytes} bytes (max_row_bytes). Ask for less at a time"));
+        let too_long = || {
+            unusable(&format!(
+                "is over {max_bytes} bytes (max_row_bytes). Ask for less at a time"
+            ))
+        };
         if !matches!(header(CONTENT_ENCODING), "" | "identity") && !incoming.is_end_stream() {
-            return Err(unusable("is compressed. Have the server honour Accept-Encoding: identity"));
+            return Err(unusable(
+                "is compressed. Have the server honour Accept-Encoding: identity",
+            ));
         }
         let failed = status >= 400;
         let announced = usize::try_from(incoming.size_hint().lower()).unwrap_or(usize::MAX);
@@ -59,7 +72,12 @@ impl Reply {
         // Growing would copy the body. Memory that is never written to costs nothing.
         let mut body = Vec::new();
         if !failed {
-            let _ = body.try_reserve_exact(incoming.size_hint().exact().map_or(max_bytes, |_| announced));
+            let _ = body.try_reserve_exact(
+                incoming
+                    .size_hint()
+                    .exact()
+                    .map_or(max_bytes, |_| announced),
+            );
         }
         while let Some(frame) = incoming.frame().await {
             let data = match frame {
@@ -77,7 +95,13 @@ impl Reply {
             }
         }
         let next_page = paging::sign_in_head(status, &head.headers);
-        let mut reply = Self { status, media_type, body, undecodable: None, next_page };
+        let mut reply = Self {
+            status,
+            media_type,
+            body,
+            undecodable: None,
+            next_page,
+        };
         if let Some(encoding) = reply.encoding(encoding) {
             // A byte beyond ASCII can become three.
             let growth = 2 * reply.body.iter().filter(|byte| !byte.is_ascii()).count();
@@ -87,7 +111,9 @@ impl Reply {
             }
             reply.decode(encoding);
         }
-        secrets.iter().for_each(|secret| reply.hide(secret.reveal()));
+        secrets
+            .iter()
+            .for_each(|secret| reply.hide(secret.reveal()));
         Ok(reply)
     }
 
@@ -96,7 +122,13 @@ impl Reply {
     /// A 401 ends the connection, so that the next call reads the key again. The pool waits only if connecting
     /// fails too: an operation that this key may not use does not shut the others out.
     pub fn success(self) -> Result<Self> {
-        let message = || format!("API error {}: {}", self.status, String::from_utf8_lossy(&self.body).trim());
+        let message = || {
+            format!(
+                "API error {}: {}",
+                self.status,
+                String::from_utf8_lossy(&self.body).trim()
+            )
+        };
         match self.status {
             ..=399 => Ok(self),
             401 => Err(Error::connect(Step::Login, message())),
@@ -113,7 +145,11 @@ impl Reply {
                 encoding.name()
             ));
         }
-        if let Some(sign) = self.next_page.clone().or_else(|| paging::sign_in_body(&self.body)) {
+        if let Some(sign) = self
+            .next_page
+            .clone()
+            .or_else(|| paging::sign_in_body(&self.body))
+        {
             sink.warn_of_loss(&format!(
                 "The API gave only one page ({sign}). Ask for the others with its paging parameters."
             ));
@@ -125,14 +161,21 @@ impl Reply {
         if let Some((marked, _)) = encoding_rs::Encoding::for_bom(&self.body) {
             return Some(Encoding::Web(marked));
         }
-        let label = self.media_type.split_once("charset=").and_then(|(_, rest)| rest.split(';').next());
-        let declared = label.map(|label| label.trim_matches('"')).and_then(|label| {
-            encoding_rs::Encoding::for_label(label.as_bytes())
-                .map(Encoding::Web)
-                .or(Encoding::for_label(label))
-        });
+        let label = self
+            .media_type
+            .split_once("charset=")
+            .and_then(|(_, rest)| rest.split(';').next());
+        let declared = label
+            .map(|label| label.trim_matches('"'))
+            .and_then(|label| {
+                encoding_rs::Encoding::for_label(label.as_bytes())
+                    .map(Encoding::Web)
+                    .or(Encoding::for_label(label))
+            });
         let is_text = declared.is_some()
-            || ["json", "/xml", "+xml", "text/"].iter().any(|part| self.media_type.contains(part))
+            || ["json", "/xml", "+xml", "text/"]
+                .iter()
+                .any(|part| self.media_type.contains(part))
             || (self.media_type.is_empty() && matches!(self.body.first(), Some(b'{' | b'[')));
         is_text.then(|| configured.or(declared).unwrap_or(Encoding::UTF_8))
     }

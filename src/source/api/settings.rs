@@ -26,7 +26,9 @@ const NOT_IN_PATH: &AsciiSet = &CONTROLS
     .add(b'{')
     .add(b'}');
 /// A header with one of these in its name holds a credential. Others, such as a site's name, are data too.
-const SECRET_WORDS: [&str; 7] = ["auth", "key", "token", "secret", "pass", "cookie", "session"];
+const SECRET_WORDS: [&str; 7] = [
+    "auth", "key", "token", "secret", "pass", "cookie", "session",
+];
 /// Hiding a shorter value would ruin the answers that hold it by chance.
 const SHORTEST_SECRET: usize = 8;
 
@@ -46,7 +48,9 @@ impl Settings {
     pub fn new(credentials: &Credentials, base_dir: &Path) -> Result<Self> {
         let url = Url::parse(credentials.dsn.reveal())?;
         if url.user.is_some() || url.password.is_some() {
-            return Err(unusable("an API's URL takes no account; give apiKey or header_Authorization"));
+            return Err(unusable(
+                "an API's URL takes no account; give apiKey or header_Authorization",
+            ));
         }
         let host = match url.hosts.as_slice() {
             [host] if !host.name.is_empty() => host,
@@ -58,14 +62,23 @@ impl Settings {
             _ => !matches!(&*host.name.to_ascii_lowercase(), "localhost" | "127.0.0.1"),
         };
         let (mut key, mut spec, mut timeout, mut headers) = (None, None, None, HeaderMap::new());
-        let mut tls = tls::Options { ca_setting: "caFile", ..Default::default() };
-        for (name, value) in url.query.iter().map(|(name, value)| (name.to_ascii_lowercase(), value.reveal()))
+        let mut tls = tls::Options {
+            ca_setting: "caFile",
+            ..Default::default()
+        };
+        for (name, value) in url
+            .query
+            .iter()
+            .map(|(name, value)| (name.to_ascii_lowercase(), value.reveal()))
         {
             if let Some(name) = name.strip_prefix("header_") {
-                let name = HeaderName::try_from(name)
-                    .map_err(|_| unusable("a header's name may hold only letters, digits and hyphens"))?;
+                let name = HeaderName::try_from(name).map_err(|_| {
+                    unusable("a header's name may hold only letters, digits and hyphens")
+                })?;
                 let value = header_value(name.as_str(), value)?;
-                headers.try_insert(name, value).map_err(|_| unusable("there are too many headers"))?;
+                headers
+                    .try_insert(name, value)
+                    .map_err(|_| unusable("there are too many headers"))?;
                 continue;
             }
             match &*name.replace('_', "") {
@@ -86,32 +99,53 @@ impl Settings {
         }
         let key = credentials.password.as_ref().map(Secret::reveal).or(key);
         if let Some(key) = key.filter(|_| !headers.contains_key(AUTHORIZATION)) {
-            headers.insert(AUTHORIZATION, header_value("the API key", &format!("Bearer {key}"))?);
+            headers.insert(
+                AUTHORIZATION,
+                header_value("the API key", &format!("Bearer {key}"))?,
+            );
         }
 
         let origin = Origin::new(is_secure, &host.name, host.port);
         let path = format!("/{}", utf8_percent_encode(&url.path, NOT_IN_PATH));
-        let base = Address { origin, target: path.trim_end_matches('/').into() };
-        let folder = Address { target: format!("{}/", base.target), ..base.clone() };
+        let base = Address {
+            origin,
+            target: path.trim_end_matches('/').into(),
+        };
+        let folder = Address {
+            target: format!("{}/", base.target),
+            ..base.clone()
+        };
         let spec = spec.map(|spec| {
             folder
                 .join(spec)
                 .ok_or_else(|| unusable("specURL must be an http or https URL without an account"))
         });
-        Ok(Self { spec: spec.transpose()?, secrets: secrets(&headers), base, headers, timeout, tls })
+        Ok(Self {
+            spec: spec.transpose()?,
+            secrets: secrets(&headers),
+            base,
+            headers,
+            timeout,
+            tls,
+        })
     }
 }
 
 fn header_value(name: &str, value: &str) -> Result<HeaderValue> {
-    let mut value = HeaderValue::try_from(value.trim())
-        .map_err(|_| unusable(format!("the value of {name} holds a line break or a control character")))?;
+    let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
+        unusable(format!(
+            "the value of {name} holds a line break or a control character"
+        ))
+    })?;
     value.set_sensitive(true);
     Ok(value)
 }
 
 /// Zero leaves the limit to `query_timeout`.
 fn seconds(text: &str) -> Result<Option<Duration>> {
-    let seconds: u32 = text.parse().map_err(|_| unusable("timeout must be a whole number of seconds"))?;
+    let seconds: u32 = text
+        .parse()
+        .map_err(|_| unusable("timeout must be a whole number of seconds"))?;
     Ok((seconds > 0).then(|| Duration::from_secs(seconds.into())))
 }
 
@@ -121,9 +155,15 @@ fn secrets(headers: &HeaderMap) -> Vec<Secret> {
         if SECRET_WORDS.iter().any(|word| name.as_str().contains(word)) {
             // Word by word, since a server may echo a token without its `Bearer`.
             let value = String::from_utf8_lossy(value.as_bytes());
-            for word in value.split([' ', ';']).filter(|word| word.len() >= SHORTEST_SECRET) {
+            for word in value
+                .split([' ', ';'])
+                .filter(|word| word.len() >= SHORTEST_SECRET)
+            {
                 secrets.push(Secret::new(word));
-                secrets.extend(word.contains('/').then(|| Secret::new(word.replace('/', "\\/"))));
+                secrets.extend(
+                    word.contains('/')
+                        .then(|| Secret::new(word.replace('/', "\\/"))),
+                );
             }
         }
     }
@@ -141,7 +181,10 @@ mod tests {
 
     fn read(dsn: &str, password: Option<&str>) -> Result<Settings> {
         Settings::new(
-            &Credentials { dsn: Secret::new(dsn), password: password.map(Secret::new) },
+            &Credentials {
+                dsn: Secret::new(dsn),
+                password: password.map(Secret::new),
+            },
             Path::new("/"),
         )
     }
@@ -151,7 +194,10 @@ mod tests {
         for (dsn, url) in [
             ("rest://cmms.test/api/v2/", "https://cmms.test/api/v2"),
             ("graphql://LocalHost:8080", "http://localhost:8080"),
-            ("rest://127.0.0.1/a%20b?scheme=HTTPS", "https://127.0.0.1/a%20b"),
+            (
+                "rest://127.0.0.1/a%20b?scheme=HTTPS",
+                "https://127.0.0.1/a%20b",
+            ),
             ("rest://cmms.test?scheme=http", "http://cmms.test"),
             ("http://[::1]:81/api", "http://[::1]:81/api"),
         ] {
@@ -161,8 +207,14 @@ mod tests {
 
     #[test]
     fn the_document_may_lie_above_the_base() {
-        for (link, target) in [("../docs/a.json", "/api/docs/a.json"), ("./a.json", "/api/v2/a.json")] {
-            let spec = read(&format!("rest://h/api/v2?specURL={link}"), None).unwrap().spec.unwrap();
+        for (link, target) in [
+            ("../docs/a.json", "/api/docs/a.json"),
+            ("./a.json", "/api/v2/a.json"),
+        ] {
+            let spec = read(&format!("rest://h/api/v2?specURL={link}"), None)
+                .unwrap()
+                .spec
+                .unwrap();
             assert_eq!(spec.target, target);
         }
     }
@@ -172,15 +224,24 @@ mod tests {
         let sent = |dsn, password| read(dsn, password).unwrap().headers[AUTHORIZATION].clone();
         assert_eq!(sent("rest://h?apiKey=a", None), "Bearer a");
         assert_eq!(sent("rest://h?apiKey=a", Some("b")), "Bearer b");
-        assert_eq!(sent("rest://h?header_authorization=Basic+c&apiKey=a", Some("b")), "Basic c");
+        assert_eq!(
+            sent("rest://h?header_authorization=Basic+c&apiKey=a", Some("b")),
+            "Basic c"
+        );
     }
 
     #[test]
     fn errors_quote_no_value() {
-        for dsn in
-            ["rest://u:zq@h", "rest://h?apiKey=zq%0Azq", "rest://h?specURL=ftp://zq", "rest://h?timeout=zq"]
-        {
-            assert!(!read(dsn, None).err().unwrap().message.contains("zq"), "{dsn}");
+        for dsn in [
+            "rest://u:zq@h",
+            "rest://h?apiKey=zq%0Azq",
+            "rest://h?specURL=ftp://zq",
+            "rest://h?timeout=zq",
+        ] {
+            assert!(
+                !read(dsn, None).err().unwrap().message.contains("zq"),
+                "{dsn}"
+            );
         }
     }
 }

@@ -24,7 +24,12 @@ impl Shape {
             (Self::Number | Self::Boolean | Self::Nested, Self::Text) => {
                 let text: String = serde_json::from_str(json).unwrap_or_default();
                 let inner = serde_json::from_str::<&RawValue>(&text).map(RawValue::get);
-                out.push_str(inner.ok().filter(|inner| Self::of(inner) == self).unwrap_or(json));
+                out.push_str(
+                    inner
+                        .ok()
+                        .filter(|inner| Self::of(inner) == self)
+                        .unwrap_or(json),
+                );
             }
             _ => out.push_str(json),
         }
@@ -48,8 +53,16 @@ mod tests {
     #[test]
     fn a_string_becomes_the_declared_type_or_stays_a_string() {
         for (shape, given, sent) in [
-            (Shape::Number, r#""12345678901234567890.10""#, "12345678901234567890.10"),
-            (Shape::Number, r#""1,\"admin\":true""#, r#""1,\"admin\":true""#),
+            (
+                Shape::Number,
+                r#""12345678901234567890.10""#,
+                "12345678901234567890.10",
+            ),
+            (
+                Shape::Number,
+                r#""1,\"admin\":true""#,
+                r#""1,\"admin\":true""#,
+            ),
             (Shape::Number, r#""007""#, r#""007""#),
             (Shape::Boolean, r#"" true""#, "true"),
             (Shape::Nested, r#""[1.50]""#, "[1.50]"),

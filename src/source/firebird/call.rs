@@ -8,7 +8,10 @@ use crate::sql::{Dialect, Value};
 pub fn statement(call: &Call) -> Result<(String, Vec<Value>)> {
     let mut values = Vec::new();
     let mut left_out = None;
-    for (parameter, json) in call.parameters().filter(|(parameter, _)| parameter.mode == Mode::In) {
+    for (parameter, json) in call
+        .parameters()
+        .filter(|(parameter, _)| parameter.mode == Mode::In)
+    {
         match (json, left_out) {
             (None, _) => left_out = left_out.or(Some(&parameter.name)),
             (Some(_), Some(earlier)) => {
@@ -23,7 +26,10 @@ pub fn statement(call: &Call) -> Result<(String, Vec<Value>)> {
 
     let routine = &call.routine;
     let parts = routine.name.schema.iter().chain([&routine.name.name]);
-    let mut invocation = parts.map(|part| Dialect::Firebird.quote_name(part)).collect::<Vec<_>>().join(".");
+    let mut invocation = parts
+        .map(|part| Dialect::Firebird.quote_name(part))
+        .collect::<Vec<_>>()
+        .join(".");
     // Only a function takes an empty list.
     if routine.is_function || !values.is_empty() {
         invocation += &format!("({})", vec!["?"; values.len()].join(", "));

@@ -44,8 +44,13 @@ struct Entry {
 pub fn relations(session: &mut Session, scan: &Scan, visit: Visit<'_, Relation>) -> Result<()> {
     let inputs = "with_tables BOOLEAN = ?, with_views BOOLEAN = ?, with_keys BOOLEAN = ?, \
                   wanted VARCHAR(63) CHARACTER SET UTF8 = ?";
-    let sql = format!("EXECUTE BLOCK ({inputs}) {} BEGIN {} END", outputs(), include_str!("relations.sql"));
-    let mut arguments = Vec::from([scan.tables, scan.views, scan.depth > Depth::Names].map(Argument::Bool));
+    let sql = format!(
+        "EXECUTE BLOCK ({inputs}) {} BEGIN {} END",
+        outputs(),
+        include_str!("relations.sql")
+    );
+    let mut arguments =
+        Vec::from([scan.tables, scan.views, scan.depth > Depth::Names].map(Argument::Bool));
     arguments.push(match &scan.only {
         Some(only) => Argument::Text(session.encoding().encode(&only.name)?.into_owned()),
         None => Argument::Null,
@@ -54,7 +59,11 @@ pub fn relations(session: &mut Session, scan: &Scan, visit: Visit<'_, Relation>)
 }
 
 pub fn routines(session: &mut Session, visit: Visit<'_, Routine>) -> Result<()> {
-    let sql = format!("EXECUTE BLOCK {} BEGIN {} END", outputs(), include_str!("routines.sql"));
+    let sql = format!(
+        "EXECUTE BLOCK {} BEGIN {} END",
+        outputs(),
+        include_str!("routines.sql")
+    );
     gather(session, &sql, Vec::new(), routine, add_to_routine, visit)
 }
 
@@ -70,16 +79,22 @@ fn gather<T>(
     let mut open = None;
     let encoding = session.encoding();
     let description = session.prepare(sql)?;
-    cursor::run(session, &description, arguments, Appetite::ALL, &mut |row| {
-        let entry = Entry::new(row, encoding);
-        if let Some(next) = start(&entry) {
-            open.take().map_or(ControlFlow::Continue(()), &mut *visit)?;
-            open = Some(next);
-        } else if let Some(object) = &mut open {
-            add(object, entry);
-        }
-        ControlFlow::Continue(())
-    })?;
+    cursor::run(
+        session,
+        &description,
+        arguments,
+        Appetite::ALL,
+        &mut |row| {
+            let entry = Entry::new(row, encoding);
+            if let Some(next) = start(&entry) {
+                open.take().map_or(ControlFlow::Continue(()), &mut *visit)?;
+                open = Some(next);
+            } else if let Some(object) = &mut open {
+                add(object, entry);
+            }
+            ControlFlow::Continue(())
+        },
+    )?;
     if let Some(last) = open {
         let _ = visit(last);
     }
@@ -89,7 +104,11 @@ fn gather<T>(
 fn relation(entry: &Entry) -> Option<Relation> {
     (entry.tag == "relation").then(|| Relation {
         name: name(None, entry.name.clone()),
-        kind: if entry.flag { RelationKind::View } else { RelationKind::Table },
+        kind: if entry.flag {
+            RelationKind::View
+        } else {
+            RelationKind::Table
+        },
         comment: entry.note.clone(),
         row_estimate: u64::try_from(entry.amount).ok().filter(|rows| *rows > 0),
         ..Relation::default()
@@ -104,24 +123,33 @@ fn add_to_relation(relation: &mut Relation, entry: Entry) {
             data_type: entry.data_type,
             nullable: !entry.flag,
             comment: entry.note,
-            default: detail.trim_start().get("DEFAULT".len()..).map(|value| value.trim().to_owned()),
+            default: detail
+                .trim_start()
+                .get("DEFAULT".len()..)
+                .map(|value| value.trim().to_owned()),
             ..Column::default()
         }),
         "PRIMARY KEY" => relation.primary_key.push(detail),
         "FOREIGN KEY" => {
             let (keys, constraint) = (&mut relation.foreign_keys, Some(entry.name));
-            let mut key = keys.pop_if(|key| key.constraint == constraint).unwrap_or_else(|| ForeignKey {
-                constraint,
-                target: name(None, entry.other.unwrap_or_default()),
-                ..ForeignKey::default()
-            });
+            let mut key = keys
+                .pop_if(|key| key.constraint == constraint)
+                .unwrap_or_else(|| ForeignKey {
+                    constraint,
+                    target: name(None, entry.other.unwrap_or_default()),
+                    ..ForeignKey::default()
+                });
             key.columns.push(detail);
             key.target_columns.extend(entry.note);
             keys.push(key);
         }
         _ => match relation.indexes.last_mut() {
             Some(index) if index.name == entry.name => index.columns.push(detail),
-            _ => relation.indexes.push(Index { name: entry.name, columns: vec![detail], unique: entry.flag }),
+            _ => relation.indexes.push(Index {
+                name: entry.name,
+                columns: vec![detail],
+                unique: entry.flag,
+            }),
         },
     }
 }
@@ -138,16 +166,36 @@ fn routine(entry: &Entry) -> Option<Routine> {
 }
 
 fn add_to_routine(routine: &mut Routine, entry: Entry) {
-    let Entry { tag, name, data_type, flag, .. } = entry;
+    let Entry {
+        tag,
+        name,
+        data_type,
+        flag,
+        ..
+    } = entry;
     match tag.as_str() {
         "result" => routine.returns = Some(data_type),
-        "in" => routine.parameters.push(Parameter { name, data_type, mode: Mode::In, has_default: flag }),
-        _ => routine.parameters.push(Parameter { name, data_type, mode: Mode::Out, has_default: false }),
+        "in" => routine.parameters.push(Parameter {
+            name,
+            data_type,
+            mode: Mode::In,
+            has_default: flag,
+        }),
+        _ => routine.parameters.push(Parameter {
+            name,
+            data_type,
+            mode: Mode::Out,
+            has_default: false,
+        }),
     }
 }
 
 fn name(package: Option<String>, name: String) -> Name {
-    Name { visible: package.is_none(), schema: package, name }
+    Name {
+        visible: package.is_none(),
+        schema: package,
+        name,
+    }
 }
 
 impl Entry {

@@ -52,12 +52,19 @@ pub struct Charset {
 }
 
 impl Charset {
-    pub const UTF8: Self = Self { name: "UTF8", encoding: Encoding::UTF_8 };
+    pub const UTF8: Self = Self {
+        name: "UTF8",
+        encoding: Encoding::UTF_8,
+    };
 
     /// Takes Firebird's names, and the other labels of their encodings.
     pub fn named(name: &str) -> Option<Self> {
         let plain = |name: &str| name.to_ascii_uppercase().replace(['_', '-'], "");
-        let name = if plain(name) == "BIG52003" { "BIG_5" } else { name };
+        let name = if plain(name) == "BIG52003" {
+            "BIG_5"
+        } else {
+            name
+        };
         known()
             .find(|known| plain(known.name) == plain(name))
             .or_else(|| Self::of(Encoding::for_label(name)?))
@@ -82,5 +89,10 @@ pub fn character_bytes(number: u8) -> usize {
 }
 
 fn known() -> impl Iterator<Item = Charset> {
-    KNOWN.iter().filter_map(|&(name, label)| Some(Charset { name, encoding: Encoding::for_label(label)? }))
+    KNOWN.iter().filter_map(|&(name, label)| {
+        Some(Charset {
+            name,
+            encoding: Encoding::for_label(label)?,
+        })
+    })
 }

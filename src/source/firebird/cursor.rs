@@ -39,7 +39,12 @@ struct Reader<'a> {
 
 impl Appetite {
     /// For rowgate's own queries, whose rows are short and have no BLOBs.
-    pub const ALL: Self = Self { rows: usize::MAX, row_bytes: usize::MAX, blob_bytes: 0, must_finish: false };
+    pub const ALL: Self = Self {
+        rows: usize::MAX,
+        row_bytes: usize::MAX,
+        blob_bytes: 0,
+        must_finish: false,
+    };
 }
 
 pub fn run(
@@ -50,14 +55,25 @@ pub fn run(
     visit: EachRow<'_>,
 ) -> Result<()> {
     let layout = message::row_layout(&description.columns)?;
-    let arguments = arguments.into_iter().map(|argument| blob::store_if_long(session, argument));
+    let arguments = arguments
+        .into_iter()
+        .map(|argument| blob::store_if_long(session, argument));
     let arguments = arguments.collect::<Result<Vec<_>>>()?;
     let gives_one_row = !description.has_cursor() && !description.columns.is_empty();
-    let operation = if gives_one_row { op::EXECUTE2 } else { op::EXECUTE };
+    let operation = if gives_one_row {
+        op::EXECUTE2
+    } else {
+        op::EXECUTE
+    };
     let head = [operation, session.statement()?, session.transaction()?];
     message::put_arguments(session.request(&head)?, &arguments);
 
-    let mut reader = Reader { description, appetite, visit, outcome: None };
+    let mut reader = Reader {
+        description,
+        appetite,
+        visit,
+        outcome: None,
+    };
     if gives_one_row {
         session.wire.put_bytes(&layout).put(&[0]);
         reader.read_only_row(session)?;
@@ -76,16 +92,25 @@ pub fn run(
 pub fn first_row(session: &mut Session, sql: &str) -> Result<Vec<Datum>> {
     let description = session.prepare(sql)?;
     let mut first = Vec::new();
-    run(session, &description, Vec::new(), Appetite::ALL, &mut |row| {
-        first = row.to_vec();
-        ControlFlow::Break(())
-    })?;
+    run(
+        session,
+        &description,
+        Vec::new(),
+        Appetite::ALL,
+        &mut |row| {
+            first = row.to_vec();
+            ControlFlow::Break(())
+        },
+    )?;
     Ok(first)
 }
 
 pub fn too_long(appetite: Appetite) -> Error {
     let remedy = "select fewer columns, or part of a long value with SUBSTRING";
-    Error::engine(format!("a row is longer than max_row_bytes ({}); {remedy}", appetite.row_bytes))
+    Error::engine(format!(
+        "a row is longer than max_row_bytes ({}); {remedy}",
+        appetite.row_bytes
+    ))
 }
 
 impl Reader<'_> {
@@ -106,20 +131,38 @@ impl Reader<'_> {
     }
 
     fn read_cursor(&mut self, session: &mut Session, layout: &[u8]) -> Result<()> {
-        let types = || self.description.columns.iter().map(|column| column.data_type);
+        let types = || {
+            self.description
+                .columns
+                .iter()
+                .map(|column| column.data_type)
+        };
         let has_blobs = types().any(|data_type| matches!(data_type, Type::Blob { .. }));
-        let mut batch_rows = if self.appetite.must_finish { BATCH_ROWS } else { self.appetite.rows };
+        let mut batch_rows = if self.appetite.must_finish {
+            BATCH_ROWS
+        } else {
+            self.appetite.rows
+        };
         if has_blobs {
-            let width = |data_type| if let Type::Text { bytes, .. } = data_type { bytes.into() } else { 0 };
-            batch_rows =
-                batch_rows.min(HELD_BYTES / types().map(|it| DATUM_BYTES + width(it)).sum::<usize>());
+            let width = |data_type| {
+                if let Type::Text { bytes, .. } = data_type {
+                    bytes.into()
+                } else {
+                    0
+                }
+            };
+            batch_rows = batch_rows
+                .min(HELD_BYTES / types().map(|it| DATUM_BYTES + width(it)).sum::<usize>());
         }
         let batch_rows = batch_rows.clamp(1, BATCH_ROWS);
 
         session.has_unread_rows = true;
         while session.has_unread_rows && !self.is_stopping() {
             let statement = session.statement()?;
-            session.request(&[op::FETCH, statement])?.put_bytes(layout).put(&[0, batch_rows as u32]);
+            session
+                .request(&[op::FETCH, statement])?
+                .put_bytes(layout)
+                .put(&[0, batch_rows as u32]);
             let mut held = Vec::new();
             let batch = self.read_batch(session, batch_rows, has_blobs.then_some(&mut held));
             // Once the answer is complete, it does not matter what became of the rows after it.
@@ -154,12 +197,19 @@ impl Reader<'_> {
                 None => self.deliver(session, row),
             }
         }
-        Err(session.wire.fail("the server sent more rows than were asked for"))
+        Err(session
+            .wire
+            .fail("the server sent more rows than were asked for"))
     }
 
     fn read_row(&self, session: &mut Session) -> Result<Option<Vec<Datum>>> {
         let encoding = session.encoding();
-        message::read_row(&mut session.wire, &self.description.columns, encoding, self.appetite.row_bytes)
+        message::read_row(
+            &mut session.wire,
+            &self.description.columns,
+            encoding,
+            self.appetite.row_bytes,
+        )
     }
 
     fn deliver(&mut self, session: &mut Session, row: Option<Vec<Datum>>) {
@@ -177,6 +227,8 @@ impl Reader<'_> {
     }
 
     fn is_stopping(&self) -> bool {
-        self.outcome.as_ref().is_some_and(|outcome| outcome.is_err() || !self.appetite.must_finish)
+        self.outcome
+            .as_ref()
+            .is_some_and(|outcome| outcome.is_err() || !self.appetite.must_finish)
     }
 }

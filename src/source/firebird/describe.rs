@@ -102,11 +102,14 @@ impl Description {
                 SCALE => field.scale = number as i8,
                 LENGTH => field.length = number as u16,
                 ALIAS => field.name = decode_metadata(value, encoding),
-                END_OF_FIELD if section == PARAMETERS => description.parameters.push(field.data_type()),
+                END_OF_FIELD if section == PARAMETERS => {
+                    description.parameters.push(field.data_type())
+                }
                 END_OF_FIELD => {
-                    description
-                        .columns
-                        .push(Column { name: field.name.clone(), data_type: field.data_type() });
+                    description.columns.push(Column {
+                        name: field.name.clone(),
+                        data_type: field.data_type(),
+                    });
                 }
                 _ => {}
             }
@@ -126,13 +129,21 @@ impl Description {
 
 impl Type {
     pub fn is_binary(self) -> bool {
-        matches!(self, Self::Text { charset: OCTETS, .. } | Self::Blob { is_text: false })
+        matches!(
+            self,
+            Self::Text {
+                charset: OCTETS,
+                ..
+            } | Self::Blob { is_text: false }
+        )
     }
 
     /// The declared length of a text, and 0 for any other type.
     pub fn characters(self) -> usize {
         match self {
-            Self::Text { bytes, charset, .. } => usize::from(bytes) / charset::character_bytes(charset),
+            Self::Text { bytes, charset, .. } => {
+                usize::from(bytes) / charset::character_bytes(charset)
+            }
             _ => 0,
         }
     }
@@ -147,7 +158,10 @@ impl Field {
         match self.code {
             ibase::SQL_BOOLEAN => Type::Boolean,
             ibase::SQL_SHORT | ibase::SQL_LONG | ibase::SQL_INT64 | ibase::SQL_INT128 => {
-                Type::Exact { bytes: self.length.into(), decimals: self.scale.unsigned_abs() }
+                Type::Exact {
+                    bytes: self.length.into(),
+                    decimals: self.scale.unsigned_abs(),
+                }
             }
             ibase::SQL_FLOAT => Type::Float,
             ibase::SQL_DOUBLE | ibase::SQL_D_FLOAT => Type::Double,
@@ -161,9 +175,9 @@ impl Field {
                 is_padded: self.code == ibase::SQL_TEXT,
             },
             // A BLOB has its character set in place of a scale.
-            ibase::SQL_BLOB => {
-                Type::Blob { is_text: self.sub_type == 1 && self.scale.cast_unsigned() != OCTETS }
-            }
+            ibase::SQL_BLOB => Type::Blob {
+                is_text: self.sub_type == 1 && self.scale.cast_unsigned() != OCTETS,
+            },
             ibase::SQL_NULL => Type::Null,
             code if ZONED_TIMESTAMPS.contains(&code) => Type::Timestamp { is_zoned: true },
             code if ZONED_TIMES.contains(&code) => Type::Time { is_zoned: true },

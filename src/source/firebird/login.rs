@@ -50,12 +50,22 @@ struct Challenge {
 /// Gives the handle of the attachment.
 pub fn attach(wire: &mut Wire, settings: &Settings, is_local: bool) -> Result<u32> {
     let srp = SrpClient::new(SrpHash::Sha256);
-    let login = Login { wire, settings, is_local, srp, session_key: None, offers_arc4: false };
+    let login = Login {
+        wire,
+        settings,
+        is_local,
+        srp,
+        session_key: None,
+        offers_arc4: false,
+    };
     login.run().map_err(|error| match error.kind {
         Kind::Connect(_) => error,
         Kind::Disconnected => Error::connect(
             Step::Open,
-            format!("the server did not complete a Firebird login ({}); check the port", error.message),
+            format!(
+                "the server did not complete a Firebird login ({}); check the port",
+                error.message
+            ),
         ),
         _ => Error::connect(Step::Open, error.message),
     })
@@ -80,14 +90,18 @@ impl Login<'_> {
         }
         let parameters = self.attachment_parameters(challenge)?;
         self.wire.has_session = true;
-        self.wire.put(&[op::ATTACH, 0]).put_bytes(self.settings.database.as_bytes()).put_bytes(&parameters);
+        self.wire
+            .put(&[op::ATTACH, 0])
+            .put_bytes(self.settings.database.as_bytes())
+            .put_bytes(&parameters);
         Ok(self.answer_challenges()?.handle)
     }
 
     fn put_greeting(&mut self) {
         const IF_POSSIBLE: u32 = 1;
         let mut client = Vec::new();
-        let mut add = |tag: u8, value: &[u8]| client.extend([&[tag, value.len() as u8][..], value].concat());
+        let mut add =
+            |tag: u8, value: &[u8]| client.extend([&[tag, value.len() as u8][..], value].concat());
         add(tag::LOGIN, self.settings.user.as_bytes());
         add(tag::PLUGIN_NAME, FIRST_PLUGIN.as_bytes());
         add(tag::PLUGIN_LIST, PLUGINS.as_bytes());
@@ -96,10 +110,14 @@ impl Login<'_> {
         for (number, piece) in (0..).zip(self.srp.public_key_hex().as_bytes().chunks(254)) {
             add(tag::PLUGIN_DATA, &[&[number][..], piece].concat());
         }
-        self.wire.put(&[op::CONNECT, op::ATTACH, CONNECT_VERSION, ANY_ARCHITECTURE]);
+        self.wire
+            .put(&[op::CONNECT, op::ATTACH, CONNECT_VERSION, ANY_ARCHITECTURE]);
         self.wire.put_bytes(self.settings.database.as_bytes());
         // One protocol, the client's description, and that protocol: its range of manners and its weight.
-        self.wire.put(&[1]).put_bytes(&client).put(&[PROTOCOL, ANY_ARCHITECTURE, 0, LAZY_SEND, 1]);
+        self.wire
+            .put(&[1])
+            .put_bytes(&client)
+            .put(&[PROTOCOL, ANY_ARCHITECTURE, 0, LAZY_SEND, 1]);
     }
 
     /// `None` if the server asks for no password.
@@ -107,8 +125,7 @@ impl Login<'_> {
         match operation {
             op::ACCEPT_DATA | op::COND_ACCEPT => {}
             op::ACCEPT | op::REJECT => {
-                let causes =
-                    "it must be Firebird 3 or later, with Srp256, Srp or Legacy_Auth in its AuthServer";
+                let causes = "it must be Firebird 3 or later, with Srp256, Srp or Legacy_Auth in its AuthServer";
                 return Err(Error::connect(
                     Step::Open,
                     format!("the server rejected the connection; {causes}"),
@@ -164,14 +181,20 @@ impl Login<'_> {
     fn read_response(&mut self) -> Result<Response> {
         let response = Response::read(self.wire, self.settings.charset.encoding)?;
         if response.has_error(&[WRONG_PASSWORD]) {
-            return Err(Error::connect(Step::Login, "Firebird turned down the user name or password"));
+            return Err(Error::connect(
+                Step::Login,
+                "Firebird turned down the user name or password",
+            ));
         }
         response.into_result()
     }
 
     fn put_answer(&mut self, challenge: &Challenge) -> Result<()> {
         let answer = self.answer(challenge)?;
-        self.wire.put(&[op::CONT_AUTH]).put_bytes(answer.as_bytes()).put_bytes(challenge.plugin.as_bytes());
+        self.wire
+            .put(&[op::CONT_AUTH])
+            .put_bytes(answer.as_bytes())
+            .put_bytes(challenge.plugin.as_bytes());
         self.wire.put_bytes(PLUGINS.as_bytes()).put_bytes(&[]);
         Ok(())
     }
@@ -181,7 +204,11 @@ impl Login<'_> {
             "Srp256" => SrpHash::Sha256,
             "Srp" => SrpHash::Sha1,
             "Legacy_Auth" => return self.legacy_answer(),
-            _ => return Err(self.wire.fail("the server asked for a login method that was not offered")),
+            _ => {
+                return Err(self
+                    .wire
+                    .fail("the server asked for a login method that was not offered"));
+            }
         };
         if challenge.data.is_empty() {
             return Ok(self.srp.public_key_hex());
@@ -190,7 +217,8 @@ impl Login<'_> {
         self.srp.set_hash(hash);
         let (proof, session_key) = srp::parse_server_data(&challenge.data)
             .and_then(|(salt, server_key)| {
-                self.srp.proof(&self.settings.account(), password, &salt, &server_key)
+                self.srp
+                    .proof(&self.settings.account(), password, &salt, &server_key)
             })
             .map_err(|_| self.wire.fail("the server's key is malformed"))?;
         self.session_key = Some(session_key);
@@ -202,7 +230,8 @@ impl Login<'_> {
         let has_tried_srp = self.session_key.take().is_some();
         let is_allowed = self.is_local || self.settings.allows_cleartext_password;
         if !is_allowed || self.settings.needs_encryption {
-            let request = "asks for the password in a readable form (Legacy_Auth), without encryption";
+            let request =
+                "asks for the password in a readable form (Legacy_Auth), without encryption";
             let remedy = match self.settings.needs_encryption {
                 true => "wire_crypt=required needs an account made with the Srp plugin",
                 false => {
@@ -226,7 +255,11 @@ impl Login<'_> {
         if let Some(key) = self.session_key.take()
             && self.offers_arc4
         {
-            self.wire.put(&[op::CRYPT]).put_bytes(b"Arc4").put_bytes(b"Symmetric").flush()?;
+            self.wire
+                .put(&[op::CRYPT])
+                .put_bytes(b"Arc4")
+                .put_bytes(b"Symmetric")
+                .flush()?;
             self.wire.encrypt(&key)?;
             self.answer_challenges()?;
         }
@@ -241,24 +274,35 @@ impl Login<'_> {
             parameters.extend(value);
         };
         add(ibase::isc_dpb_utf8_filename, &[]);
-        add(ibase::isc_dpb_lc_ctype, self.settings.charset.name.as_bytes());
+        add(
+            ibase::isc_dpb_lc_ctype,
+            self.settings.charset.name.as_bytes(),
+        );
         add(ibase::isc_dpb_sql_dialect, &[ibase::SQL_DIALECT_V6 as u8]);
         add(ibase::isc_dpb_process_name, b"rowgate");
-        add(ibase::isc_dpb_user_name.into(), self.settings.user.as_bytes());
+        add(
+            ibase::isc_dpb_user_name.into(),
+            self.settings.user.as_bytes(),
+        );
         if let Some(role) = &self.settings.role {
             add(ibase::isc_dpb_sql_role_name, role.as_bytes());
         }
         if let Some(challenge) = challenge {
             add(ibase::isc_dpb_auth_plugin_name, challenge.plugin.as_bytes());
             add(ibase::isc_dpb_auth_plugin_list, PLUGINS.as_bytes());
-            add(ibase::isc_dpb_specific_auth_data, self.answer(&challenge)?.as_bytes());
+            add(
+                ibase::isc_dpb_specific_auth_data,
+                self.answer(&challenge)?.as_bytes(),
+            );
         }
         Ok(parameters)
     }
 }
 
 fn not_encrypted() -> Error {
-    let remedy =
-        "set WireCrypt = Required in the server's firebird.conf, and keep Arc4 in its WireCryptPlugin";
-    Error::connect(Step::Tls, format!("the server does not encrypt the connection; {remedy}"))
+    let remedy = "set WireCrypt = Required in the server's firebird.conf, and keep Arc4 in its WireCryptPlugin";
+    Error::connect(
+        Step::Tls,
+        format!("the server does not encrypt the connection; {remedy}"),
+    )
 }

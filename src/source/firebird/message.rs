@@ -66,7 +66,9 @@ pub fn put_arguments(wire: &mut Wire, arguments: &[Argument]) {
         nulls[at / 8] |= u8::from(matches!(argument, Argument::Null)) << (at % 8);
     }
     // The layout, the message's number, and the count of messages.
-    wire.put_bytes(&layout(types.collect())).put(&[0, 1]).put_fixed(&nulls);
+    wire.put_bytes(&layout(types.collect()))
+        .put(&[0, 1])
+        .put_fixed(&nulls);
     for argument in arguments {
         match argument {
             Argument::Null => continue,
@@ -118,7 +120,11 @@ pub fn read_row(
     let mut bytes = 0usize;
     for (at, column) in columns.iter().enumerate() {
         let is_null = (nulls[at / 8] >> (at % 8)) & 1 == 1;
-        let datum = if is_null { Datum::Null } else { read_datum(wire, column.data_type, encoding)? };
+        let datum = if is_null {
+            Datum::Null
+        } else {
+            read_datum(wire, column.data_type, encoding)?
+        };
         bytes = bytes.saturating_add(datum.bytes().len());
         if bytes <= max_bytes {
             row.push(datum);
@@ -130,7 +136,10 @@ pub fn read_row(
 fn read_datum(wire: &mut Wire, data_type: Type, encoding: Encoding) -> Result<Datum> {
     Ok(match data_type {
         Type::Boolean => Datum::Bool(wire.array::<4>()?[0] != 0),
-        Type::Exact { bytes: ..=8, decimals } => values::scaled(i64::from_be_bytes(wire.array()?), decimals),
+        Type::Exact {
+            bytes: ..=8,
+            decimals,
+        } => values::scaled(i64::from_be_bytes(wire.array()?), decimals),
         Type::Exact { .. } | Type::DecFloat | Type::Null | Type::Unsupported => {
             let digits = String::from_utf8_lossy(&wire.bytes(DIGITS_BYTES.into())?).into_owned();
             match (data_type, digits.parse()) {
@@ -141,23 +150,39 @@ fn read_datum(wire: &mut Wire, data_type: Type, encoding: Encoding) -> Result<Da
         Type::Float => Datum::Float32(f32::from_be_bytes(wire.array()?)),
         Type::Double => Datum::Float64(f64::from_be_bytes(wire.array()?)),
         Type::Date => values::date(wire.number()?.cast_signed()),
-        Type::Time { is_zoned } => values::moment(None, wire.number()?, read_offset(wire, is_zoned)?),
+        Type::Time { is_zoned } => {
+            values::moment(None, wire.number()?, read_offset(wire, is_zoned)?)
+        }
         Type::Timestamp { is_zoned } => {
             let day = wire.number()?.cast_signed();
             values::moment(Some(day), wire.number()?, read_offset(wire, is_zoned)?)
         }
-        Type::Text { bytes, charset: OCTETS, .. } => Datum::Binary(wire.bytes(bytes.into())?),
-        Type::Text { bytes, is_padded, .. } => {
+        Type::Text {
+            bytes,
+            charset: OCTETS,
+            ..
+        } => Datum::Binary(wire.bytes(bytes.into())?),
+        Type::Text {
+            bytes, is_padded, ..
+        } => {
             let mut text = wire.bytes(bytes.into())?;
             if is_padded && text.len() > data_type.characters() {
                 // A CHAR arrives padded to its length in bytes, which may be four times that in characters.
-                let excess = encoding.decode(&text).0.chars().count().saturating_sub(data_type.characters());
+                let excess = encoding
+                    .decode(&text)
+                    .0
+                    .chars()
+                    .count()
+                    .saturating_sub(data_type.characters());
                 let spaces = text.iter().rev().take_while(|byte| **byte == b' ').count();
                 text.truncate(text.len() - excess.min(spaces));
             }
             Datum::Text(text)
         }
-        Type::Blob { is_text } => Datum::Blob { id: wire.array()?, is_text },
+        Type::Blob { is_text } => Datum::Blob {
+            id: wire.array()?,
+            is_text,
+        },
     })
 }
 

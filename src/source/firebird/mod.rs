@@ -53,7 +53,8 @@ const ACCOUNT: &str = "
        JOIN RDB$RELATIONS r ON r.RDB$RELATION_NAME = p.RDB$RELATION_NAME AND COALESCE(r.RDB$SYSTEM_FLAG, 0) = 0
        WHERE p.RDB$PRIVILEGE IN ('I', 'U', 'D') AND p.RDB$USER IN (CURRENT_USER, CURRENT_ROLE, 'PUBLIC'))
     FROM RDB$DATABASE";
-const UNLABELLED: &str = "SELECT 1 FROM RDB$DATABASE WHERE COALESCE(RDB$CHARACTER_SET_NAME, 'NONE') = 'NONE'";
+const UNLABELLED: &str =
+    "SELECT 1 FROM RDB$DATABASE WHERE COALESCE(RDB$CHARACTER_SET_NAME, 'NONE') = 'NONE'";
 const UNLABELLED_ADVICE: &str = "the database does not record its character set; name it in the source's config, as in encoding = \"WIN1252\"";
 /// The type 8195 is ON TRANSACTION COMMIT.
 const COMMIT_TRIGGER: &str = "
@@ -81,7 +82,12 @@ async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
 
 #[async_trait(?Send)]
 impl Connection for Firebird {
-    async fn read(&mut self, statement: &Statement, sink: &mut Sink, deadline: Instant) -> Result<()> {
+    async fn read(
+        &mut self,
+        statement: &Statement,
+        sink: &mut Sink,
+        deadline: Instant,
+    ) -> Result<()> {
         self.session.begin(Access::Read, deadline)?;
         let (description, arguments) = self.prepare(statement.text(), statement.values(), sink)?;
         if !description.is_select() {
@@ -90,11 +96,21 @@ impl Connection for Firebird {
         self.run(&description, arguments, sink, Access::Read)
     }
 
-    async fn uncounted_effect(&mut self, _write: &Write, deadline: Instant) -> Result<Option<String>> {
+    async fn uncounted_effect(
+        &mut self,
+        _write: &Write,
+        deadline: Instant,
+    ) -> Result<Option<String>> {
         self.session.begin(Access::Write, deadline)?;
-        let trigger =
-            text(&cursor::first_row(&mut self.session, COMMIT_TRIGGER)?, 0, self.session.encoding());
-        Ok(trigger.map(|name| format!("the trigger {name} runs at the commit and may change rows")))
+        let trigger = text(
+            &cursor::first_row(&mut self.session, COMMIT_TRIGGER)?,
+            0,
+            self.session.encoding(),
+        );
+        Ok(
+            trigger
+                .map(|name| format!("the trigger {name} runs at the commit and may change rows")),
+        )
     }
 
     async fn write(&mut self, write: &Write, sink: &mut Sink, deadline: Instant) -> Result<u64> {
@@ -114,14 +130,22 @@ impl Connection for Firebird {
     }
 
     async fn indirect_rows(&mut self, _deadline: Instant) -> Result<u64> {
-        Ok(self.session.all_changes()?.saturating_sub(self.direct_changes))
+        Ok(self
+            .session
+            .all_changes()?
+            .saturating_sub(self.direct_changes))
     }
 
     async fn commit(&mut self) -> Result<()> {
         self.session.commit()
     }
 
-    async fn relations(&mut self, scan: &Scan, visit: Visit<'_, Relation>, deadline: Instant) -> Result<()> {
+    async fn relations(
+        &mut self,
+        scan: &Scan,
+        visit: Visit<'_, Relation>,
+        deadline: Instant,
+    ) -> Result<()> {
         self.session.begin(Access::Read, deadline)?;
         catalog::relations(&mut self.session, scan, visit)
     }
@@ -141,7 +165,11 @@ impl Connection for Firebird {
         let (sql, values) = call::statement(call)?;
         self.session.begin(Access::Write, deadline)?;
         let (description, arguments) = self.prepare(&sql, &values, rows)?;
-        let sink = if call.routine.returns.is_some() { rows } else { outputs };
+        let sink = if call.routine.returns.is_some() {
+            rows
+        } else {
+            outputs
+        };
         self.run(&description, arguments, sink, Access::Write)?;
         self.session.commit()
     }
@@ -152,21 +180,33 @@ impl Connection for Firebird {
         let mut warnings = Vec::new();
         let advice = "use one that has only SELECT";
         if integer(&account, 1) == 1 {
-            warnings.push(format!("the account is an administrator, so it can write anything; {advice}"));
+            warnings.push(format!(
+                "the account is an administrator, so it can write anything; {advice}"
+            ));
         } else if let writable @ 1.. = integer(&account, 2) {
-            warnings.push(format!("the account can write to {writable} of the tables; {advice}"));
+            warnings.push(format!(
+                "the account can write to {writable} of the tables; {advice}"
+            ));
         }
         if self.is_encoding_unknown()? {
             warnings.push(UNLABELLED_ADVICE.into());
         }
         let is_encrypted = self.session.wire.is_encrypted();
         if !is_encrypted && !self.session.is_local {
-            warnings
-                .push("rows cross the network unencrypted; set WireCrypt = Required on the server".into());
+            warnings.push(
+                "rows cross the network unencrypted; set WireCrypt = Required on the server".into(),
+            );
         }
         let version = text(&account, 0, self.session.encoding()).unwrap_or_default();
-        let transport = if is_encrypted { "wire encryption (Arc4)" } else { "no wire encryption" };
-        Ok(Health { summary: format!("Firebird {version}, {transport}"), warnings })
+        let transport = if is_encrypted {
+            "wire encryption (Arc4)"
+        } else {
+            "no wire encryption"
+        };
+        Ok(Health {
+            summary: format!("Firebird {version}, {transport}"),
+            warnings,
+        })
     }
 
     async fn reset(&mut self) -> bool {
@@ -199,7 +239,12 @@ impl Firebird {
         access: Access,
     ) -> Result<()> {
         if !description.columns.is_empty() {
-            sink.set_columns(description.columns.iter().map(|column| column.name.as_str()))?;
+            sink.set_columns(
+                description
+                    .columns
+                    .iter()
+                    .map(|column| column.name.as_str()),
+            )?;
         }
         let appetite = Appetite {
             rows: sink.rows_wanted(),
@@ -209,8 +254,17 @@ impl Firebird {
         };
         let encoding = self.session.encoding();
         let mut push = |row: &[_]| values::push(row, encoding, sink);
-        cursor::run(&mut self.session, description, arguments, appetite, &mut push)?;
-        self.session.warnings.drain(..).for_each(|warning| sink.warn(&warning));
+        cursor::run(
+            &mut self.session,
+            description,
+            arguments,
+            appetite,
+            &mut push,
+        )?;
+        self.session
+            .warnings
+            .drain(..)
+            .for_each(|warning| sink.warn(&warning));
         Ok(())
     }
 

@@ -25,7 +25,11 @@ const DECFLOAT_DIGITS: usize = 34;
 const TIME_DECIMALS: usize = 4;
 
 /// Leaves the statement prepared in the session.
-pub fn prepare(session: &mut Session, sql: &str, values: &[Value]) -> Result<(Description, Vec<Argument>)> {
+pub fn prepare(
+    session: &mut Session,
+    sql: &str,
+    values: &[Value],
+) -> Result<(Description, Vec<Argument>)> {
     let mut placeholders = placeholder::find(sql, values);
     let mut description = match session.prepare(sql) {
         Err(error) if error.kind == Kind::Engine => {
@@ -34,7 +38,9 @@ pub fn prepare(session: &mut Session, sql: &str, values: &[Value]) -> Result<(De
         outcome => outcome?,
     };
     if description.parameters.len() != values.len() {
-        return Err(Error::invalid("a placeholder has no value; write it as :name and give it in params"));
+        return Err(Error::invalid(
+            "a placeholder has no value; write it as :name and give it in params",
+        ));
     }
 
     let mut has_new_casts = false;
@@ -47,8 +53,10 @@ pub fn prepare(session: &mut Session, sql: &str, values: &[Value]) -> Result<(De
     if has_new_casts {
         description = session.prepare(&with_casts(sql, &placeholders))?;
     }
-    let arguments =
-        values.iter().zip(&description.parameters).map(|(value, &place)| argument(session, value, place));
+    let arguments = values
+        .iter()
+        .zip(&description.parameters)
+        .map(|(value, &place)| argument(session, value, place));
     let arguments = arguments.collect::<Result<_>>()?;
     Ok((description, arguments))
 }
@@ -63,15 +71,19 @@ fn cast_untyped_numbers(
     // The server does not say which placeholder it minds. Mostly it is an operand, so those are tried first.
     for role in [Role::Operand, Role::Other] {
         let mut has_new_casts = false;
-        for placeholder in placeholders.iter_mut().filter(|it| it.role == role && is_number(it.value)) {
+        for placeholder in placeholders
+            .iter_mut()
+            .filter(|it| it.role == role && is_number(it.value))
+        {
             // Too many digits are an error only if the cast turns out to be needed.
             let exact_type = number_type(session, &spelling(placeholder.value)?);
             placeholder.cast = exact_type.unwrap_or_else(|_| Some(DOUBLE.into()));
             has_new_casts = true;
         }
         if has_new_casts && is_accepted(session, sql, placeholders)? {
-            let cast: Vec<_> =
-                (0..placeholders.len()).filter(|&at| placeholders[at].cast.is_some()).collect();
+            let cast: Vec<_> = (0..placeholders.len())
+                .filter(|&at| placeholders[at].cast.is_some())
+                .collect();
             remove_needless_casts(session, sql, placeholders, &cast)?;
             for placeholder in placeholders.iter_mut().filter(|it| it.cast.is_some()) {
                 placeholder.cast = number_type(session, &spelling(placeholder.value)?)?;
@@ -94,7 +106,10 @@ fn remove_needless_casts(
         return Ok(());
     }
     for half in group.chunks(group.len().div_ceil(2)) {
-        let removed: Vec<_> = half.iter().map(|&at| placeholders[at].cast.take()).collect();
+        let removed: Vec<_> = half
+            .iter()
+            .map(|&at| placeholders[at].cast.take())
+            .collect();
         if !is_accepted(session, sql, placeholders)? {
             for (&at, cast) in half.iter().zip(removed) {
                 placeholders[at].cast = cast;
@@ -113,7 +128,11 @@ fn is_accepted(session: &mut Session, sql: &str, placeholders: &[Placeholder<'_>
 }
 
 /// `None` if the type of the place holds the value as it is.
-fn needed_cast(session: &Session, placeholder: &Placeholder<'_>, place: Type) -> Result<Option<String>> {
+fn needed_cast(
+    session: &Session,
+    placeholder: &Placeholder<'_>,
+    place: Type,
+) -> Result<Option<String>> {
     let value = placeholder.value;
     if matches!(value, Value::Null | Value::Bool(_)) {
         return Ok(None);
@@ -121,14 +140,22 @@ fn needed_cast(session: &Session, placeholder: &Placeholder<'_>, place: Type) ->
     let text = spelling(value)?;
     if placeholder.role == Role::RowCount {
         // The server would round it.
-        if text.trim().parse::<f64>().is_ok_and(|count| count.fract() != 0.0) {
-            return Err(Error::invalid(format!("the parameter {text:.64} counts rows; give a whole number")));
+        if text
+            .trim()
+            .parse::<f64>()
+            .is_ok_and(|count| count.fract() != 0.0)
+        {
+            return Err(Error::invalid(format!(
+                "the parameter {text:.64} counts rows; give a whole number"
+            )));
         }
         return Ok(None);
     }
     let is_operand = placeholder.role == Role::Operand;
     match place {
-        Type::Exact { bytes, decimals } if !is_operand && integer_fits(&text, bytes, decimals) => Ok(None),
+        Type::Exact { bytes, decimals } if !is_operand && integer_fits(&text, bytes, decimals) => {
+            Ok(None)
+        }
         Type::Exact { .. } => number_type(session, &text),
         // A FLOAT is shown by its shortest digits, and those must find it again.
         Type::Float if !is_operand && is_shown_float(&text) => Ok(None),
@@ -140,14 +167,19 @@ fn needed_cast(session: &Session, placeholder: &Placeholder<'_>, place: Type) ->
         Type::Text { .. } if is_number(value) && (is_operand || text.parse::<i128>().is_err()) => {
             number_type(session, &text)
         }
-        Type::Text { charset, is_padded, .. } => {
+        Type::Text {
+            charset, is_padded, ..
+        } => {
             let length = match argument(session, value, place)? {
-                Argument::Text(bytes) | Argument::Binary(bytes) if matches!(charset, NONE | OCTETS) => {
+                Argument::Text(bytes) | Argument::Binary(bytes)
+                    if matches!(charset, NONE | OCTETS) =>
+                {
                     bytes.len()
                 }
                 _ => text.chars().count(),
             };
-            Ok((is_padded || length > place.characters()).then(|| text_type(session, length, charset)))
+            Ok((is_padded || length > place.characters())
+                .then(|| text_type(session, length, charset)))
         }
         Type::Blob { .. } => Ok(None),
         _ if is_number(value) => number_type(session, &text),
@@ -170,11 +202,19 @@ fn argument(session: &Session, value: &Value, place: Type) -> Result<Argument> {
         // Firebird 3 overflows on a long run of zeros.
         Type::Exact { .. } if text.contains('.') && !text.contains(['e', 'E']) => {
             let digits = text.trim().trim_end_matches('0');
-            let padding = if digits.contains(|c: char| c.is_ascii_digit()) { "" } else { "0" };
+            let padding = if digits.contains(|c: char| c.is_ascii_digit()) {
+                ""
+            } else {
+                "0"
+            };
             Some(Argument::Text([digits, padding].concat().into_bytes()))
         }
         Type::Exact { .. } => text.parse().ok().map(Argument::Integer),
-        Type::Float => text.trim().parse::<f32>().ok().map(|number| Argument::Double(number.into())),
+        Type::Float => text
+            .trim()
+            .parse::<f32>()
+            .ok()
+            .map(|number| Argument::Double(number.into())),
         Type::Double => text.trim().parse().ok().map(Argument::Double),
         Type::Date | Type::Time { .. } | Type::Timestamp { .. } => {
             Some(Argument::Text(respell_time(session, &text)?.into_bytes()))
@@ -185,7 +225,9 @@ fn argument(session: &Session, value: &Value, place: Type) -> Result<Argument> {
     };
     match converted {
         Some(argument) => Ok(argument),
-        None => Ok(Argument::Text(session.encoding().encode(&text)?.into_owned())),
+        None => Ok(Argument::Text(
+            session.encoding().encode(&text)?.into_owned(),
+        )),
     }
 }
 
@@ -202,8 +244,10 @@ fn is_number(value: &Value) -> bool {
 }
 
 fn integer_fits(text: &str, bytes: usize, decimals: u8) -> bool {
-    let stored =
-        text.parse::<i128>().ok().and_then(|it| it.checked_mul(10i128.checked_pow(decimals.into())?));
+    let stored = text
+        .parse::<i128>()
+        .ok()
+        .and_then(|it| it.checked_mul(10i128.checked_pow(decimals.into())?));
     stored.is_some_and(|stored| match bytes {
         2 => i16::try_from(stored).is_ok(),
         4 => i32::try_from(stored).is_ok(),
@@ -213,13 +257,18 @@ fn integer_fits(text: &str, bytes: usize, decimals: u8) -> bool {
 }
 
 fn is_shown_float(text: &str) -> bool {
-    let shown = text.parse::<f32>().map(|number| zmij::Buffer::new().format(number).parse::<f64>());
+    let shown = text
+        .parse::<f32>()
+        .map(|number| zmij::Buffer::new().format(number).parse::<f64>());
     shown == Ok(text.parse())
 }
 
 fn significant_digits(text: &str) -> usize {
     let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
-    mantissa.replace(|c: char| !c.is_ascii_digit(), "").trim_matches('0').len()
+    mantissa
+        .replace(|c: char| !c.is_ascii_digit(), "")
+        .trim_matches('0')
+        .len()
 }
 
 /// The type that these digits would have as a literal. `None` for text that is no number, which the server rejects.
@@ -285,15 +334,23 @@ fn respell_time(session: &Session, text: &str) -> Result<String> {
         )));
     }
     let mut text = text.to_owned();
-    if matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _, b'T', ..]) {
+    if matches!(
+        text.as_bytes(),
+        [_, _, _, _, b'-', _, _, b'-', _, _, b'T', ..]
+    ) {
         text.replace_range(10..11, " ");
     }
     if matches!(text.as_bytes(), [.., b'0'..=b'9', b'Z']) {
         text.replace_range(text.len() - 1.., "+00:00");
     }
-    let point = text.find(':').and_then(|colon| Some(colon + text[colon..].find('.')?));
+    let point = text
+        .find(':')
+        .and_then(|colon| Some(colon + text[colon..].find('.')?));
     if let Some(point) = point {
-        let decimals = text[point + 1..].bytes().take_while(u8::is_ascii_digit).count();
+        let decimals = text[point + 1..]
+            .bytes()
+            .take_while(u8::is_ascii_digit)
+            .count();
         let surplus = point + 1 + decimals.min(TIME_DECIMALS)..point + 1 + decimals;
         if text[surplus.clone()].contains(|digit| digit != '0') {
             return Err(Error::invalid(format!(

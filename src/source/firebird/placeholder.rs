@@ -20,8 +20,9 @@ pub enum Role {
 }
 
 pub fn find<'a>(sql: &str, values: &'a [Value]) -> Vec<Placeholder<'a>> {
-    let mut tokens =
-        Lexer::new(Dialect::Firebird, sql).filter(|token| token.kind != TokenKind::Comment).peekable();
+    let mut tokens = Lexer::new(Dialect::Firebird, sql)
+        .filter(|token| token.kind != TokenKind::Comment)
+        .peekable();
     let mut placeholders = Vec::new();
     let mut before = Vec::new();
     while let Some(token) = tokens.next() {
@@ -29,7 +30,12 @@ pub fn find<'a>(sql: &str, values: &'a [Value]) -> Vec<Placeholder<'a>> {
             && let Some(value) = values.get(placeholders.len())
         {
             let role = find_role(&before, tokens.peek().map_or("", |next| next.text));
-            placeholders.push(Placeholder { value, role, cast: None, start: token.start });
+            placeholders.push(Placeholder {
+                value,
+                role,
+                cast: None,
+                start: token.start,
+            });
         }
         before.push(token.text);
     }
@@ -42,7 +48,10 @@ pub fn with_casts(sql: &str, placeholders: &[Placeholder<'_>]) -> String {
     for placeholder in placeholders {
         if let Some(data_type) = &placeholder.cast {
             // The parentheses keep the cast apart from a word that touches the `?`.
-            typed += &format!("{}(CAST(? AS {data_type}))", &sql[copied..placeholder.start]);
+            typed += &format!(
+                "{}(CAST(? AS {data_type}))",
+                &sql[copied..placeholder.start]
+            );
             copied = placeholder.start + 1;
         }
     }
@@ -56,9 +65,13 @@ fn find_role(before: &[&str], next: &str) -> Role {
         // What follows such a count is no operator, as in `SELECT FIRST ? * FROM`.
         [.., word] if is_any(word, &["FIRST", "SKIP", "OFFSET", "NEXT"]) => Role::RowCount,
         [.., previous] if is_any(previous, OPERATORS) || is_any(next, OPERATORS) => Role::Operand,
-        [.., word, "("] if next == ")" && is_any(word, &["FIRST", "SKIP", "ROWS", "NTILE"]) => Role::RowCount,
+        [.., word, "("] if next == ")" && is_any(word, &["FIRST", "SKIP", "ROWS", "NTILE"]) => {
+            Role::RowCount
+        }
         [.., word] if is_any(word, &["ROWS"]) => Role::RowCount,
-        [earlier @ .., word] if is_any(word, &["TO"]) && is_in_rows_clause(earlier) => Role::RowCount,
+        [earlier @ .., word] if is_any(word, &["TO"]) && is_in_rows_clause(earlier) => {
+            Role::RowCount
+        }
         _ => Role::Other,
     }
 }
@@ -71,7 +84,9 @@ fn is_in_rows_clause(before: &[&str]) -> bool {
             ")" => depth += 1,
             "(" if depth == 0 => return false,
             "(" => depth -= 1,
-            _ if depth == 0 && is_any(token, &["ROWS", "SIMILAR"]) => return is_any(token, &["ROWS"]),
+            _ if depth == 0 && is_any(token, &["ROWS", "SIMILAR"]) => {
+                return is_any(token, &["ROWS"]);
+            }
             _ => {}
         }
     }

@@ -55,7 +55,10 @@ impl Response {
                         lines = &mut response.warnings;
                     }
                     let code = wire.number()?;
-                    lines.extend((code != 0).then_some(Line { code, arguments: Vec::new() }));
+                    lines.extend((code != 0).then_some(Line {
+                        code,
+                        arguments: Vec::new(),
+                    }));
                     continue;
                 }
                 ibase::isc_arg_string | ibase::isc_arg_interpreted | ibase::isc_arg_sql_state => {
@@ -66,7 +69,10 @@ impl Response {
                 _ => wire.number()?.cast_signed().to_string(),
             };
             if tag == ibase::isc_arg_interpreted {
-                lines.push(Line { code: 0, arguments: vec![argument] });
+                lines.push(Line {
+                    code: 0,
+                    arguments: vec![argument],
+                });
             } else if let Some(line) = lines.last_mut() {
                 line.arguments.push(argument);
             }
@@ -90,8 +96,12 @@ impl Response {
             ));
         }
         let mut error = Error::engine(message);
-        error.unknown_table =
-            self.errors.iter().skip_while(|line| line.code != TABLE_UNKNOWN).nth(1).map(text);
+        error.unknown_table = self
+            .errors
+            .iter()
+            .skip_while(|line| line.code != TABLE_UNKNOWN)
+            .nth(1)
+            .map(text);
         if self.has_error(&CHARACTER_SET_ERRORS) {
             error.message += "\nIf this text is stored in the character set NONE, the source's encoding must name \
                               what it is really in, as in encoding = \"WIN1252\".";
@@ -105,7 +115,12 @@ impl Response {
 }
 
 pub fn sentence(lines: &[Line]) -> String {
-    lines.iter().filter(|line| line.code != DSQL_ERROR).map(text).collect::<Vec<_>>().join("; ")
+    lines
+        .iter()
+        .filter(|line| line.code != DSQL_ERROR)
+        .map(text)
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
 /// The catalog is in UTF-8, unless a client with the character set NONE wrote it. Messages may be in either.
@@ -139,7 +154,11 @@ pub fn info_items<'a>(mut data: &'a [u8], bare: &'a [u8]) -> impl Iterator<Item 
     const END: u8 = 1;
     std::iter::from_fn(move || {
         let (&tag, rest) = data.split_first().filter(|(tag, _)| **tag != END)?;
-        let (value, rest) = if bare.contains(&tag) { (&rest[..0], rest) } else { split_counted(rest)? };
+        let (value, rest) = if bare.contains(&tag) {
+            (&rest[..0], rest)
+        } else {
+            split_counted(rest)?
+        };
         data = rest;
         Some((tag, value))
     })
@@ -153,5 +172,8 @@ pub fn split_counted(data: &[u8]) -> Option<(&[u8], &[u8])> {
 
 /// A number in an item, which has as many bytes as it needs.
 pub fn info_number(value: &[u8]) -> u64 {
-    value.iter().rev().fold(0, |number, byte| (number << 8) | u64::from(*byte))
+    value
+        .iter()
+        .rev()
+        .fold(0, |number, byte| (number << 8) | u64::from(*byte))
 }

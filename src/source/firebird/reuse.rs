@@ -45,9 +45,8 @@ impl Reuse {
             return false;
         }
         match self {
-            Self::IfUnchanged(original) => {
-                take_fingerprint(session, Instant::now() + STOP_TIME).is_ok_and(|now| now == original)
-            }
+            Self::IfUnchanged(original) => take_fingerprint(session, Instant::now() + STOP_TIME)
+                .is_ok_and(|now| now == original),
             Self::Never => false,
         }
     }
@@ -60,10 +59,16 @@ fn take_fingerprint(session: &mut Session, deadline: Instant) -> Result<u64> {
         session.begin(Access::Read, deadline)?;
         let mut hasher = DefaultHasher::new();
         let description = session.prepare(STATE)?;
-        cursor::run(session, &description, Vec::new(), Appetite::ALL, &mut |row| {
-            row.iter().for_each(|datum| datum.bytes().hash(&mut hasher));
-            ControlFlow::Continue(())
-        })?;
+        cursor::run(
+            session,
+            &description,
+            Vec::new(),
+            Appetite::ALL,
+            &mut |row| {
+                row.iter().for_each(|datum| datum.bytes().hash(&mut hasher));
+                ControlFlow::Continue(())
+            },
+        )?;
         session.roll_back()?;
         session.all_changes()?.hash(&mut hasher);
         Ok(hasher.finish())

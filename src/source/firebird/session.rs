@@ -73,9 +73,17 @@ pub enum Access {
 impl Session {
     pub async fn open(target: &Target<'_>) -> Result<Self> {
         let settings = Settings::new(target.credentials, target.config.encoding)?;
-        let socket =
-            tcp::connect(&settings.host, settings.port, Some(Keepalive::default()), target.deadline).await?;
-        let is_local = socket.get_ref().peer_addr().is_ok_and(|server| server.ip().is_loopback());
+        let socket = tcp::connect(
+            &settings.host,
+            settings.port,
+            Some(Keepalive::default()),
+            target.deadline,
+        )
+        .await?;
+        let is_local = socket
+            .get_ref()
+            .peer_addr()
+            .is_ok_and(|server| server.ip().is_loopback());
         let mut wire = Wire::new(socket, target.interrupt);
         wire.give_up_at = Some(target.deadline);
         let mut session = Self {
@@ -97,9 +105,10 @@ impl Session {
             interrupt: target.interrupt.clone(),
         };
         let facts = session.database_info(&[info::DIALECT, info::STRUCTURE_VERSION]);
-        for (tag, value) in
-            info_items(&facts.map_err(|error| Error::connect(Step::Open, error.message))?, &[])
-        {
+        for (tag, value) in info_items(
+            &facts.map_err(|error| Error::connect(Step::Open, error.message))?,
+            &[],
+        ) {
             match tag {
                 info::DIALECT => session.is_dialect_1 = info_number(value) == 1,
                 _ => session.has_wide_types = info_number(value) >= STRUCTURE_WITH_WIDE_TYPES,
@@ -122,7 +131,11 @@ impl Session {
         self.access = access;
         let seconds = deadline.saturating_duration_since(Instant::now()).as_secs();
         let mut options = vec![ibase::isc_tpb_version3, ibase::isc_tpb_wait];
-        options.extend([ibase::isc_tpb_lock_timeout, 1, seconds.clamp(1, MAX_LOCK_WAIT_SECONDS) as i8]);
+        options.extend([
+            ibase::isc_tpb_lock_timeout,
+            1,
+            seconds.clamp(1, MAX_LOCK_WAIT_SECONDS) as i8,
+        ]);
         match access {
             Access::Read => options.extend([ibase::isc_tpb_read, ibase::isc_tpb_concurrency]),
             Access::Write => {
@@ -138,11 +151,19 @@ impl Session {
         self.warnings.clear();
 
         let database = self.database;
-        self.request(&[op::TRANSACTION, database])?.put_bytes(&options);
+        self.request(&[op::TRANSACTION, database])?
+            .put_bytes(&options);
         self.set_limits(None, self.is_reused.then_some(FIRST_ANSWER));
         let begun = self.response();
         self.set_limits(None, None);
-        self.transaction = Some(begun.map_err(|error| Error { kind: Kind::Stale, ..error })?.handle);
+        self.transaction = Some(
+            begun
+                .map_err(|error| Error {
+                    kind: Kind::Stale,
+                    ..error
+                })?
+                .handle,
+        );
         Ok(())
     }
 
@@ -162,8 +183,16 @@ impl Session {
         let database = self.database;
         self.free_statement();
         self.request(&[op::ALLOCATE_STATEMENT, database])?;
-        self.wire.put(&[op::PREPARE_STATEMENT, transaction, NEWEST_HANDLE, ibase::SQL_DIALECT_V6]);
-        self.wire.put_bytes(&sql).put_bytes(describe::REQUEST).put(&[MAX_DATA_BYTES as u32]);
+        self.wire.put(&[
+            op::PREPARE_STATEMENT,
+            transaction,
+            NEWEST_HANDLE,
+            ibase::SQL_DIALECT_V6,
+        ]);
+        self.wire
+            .put_bytes(&sql)
+            .put_bytes(describe::REQUEST)
+            .put(&[MAX_DATA_BYTES as u32]);
         let allocated = self.response();
         let prepared = self.response();
         self.statement = Some(allocated?.handle);
@@ -173,20 +202,27 @@ impl Session {
     /// The rows that the statement itself changed.
     pub fn statement_changes(&mut self) -> Result<u64> {
         let statement = self.statement()?;
-        self.request(&[op::INFO_SQL, statement, 0])?.put_bytes(&[info::STATEMENT_ROWS]).put(&[128]);
+        self.request(&[op::INFO_SQL, statement, 0])?
+            .put_bytes(&[info::STATEMENT_ROWS])
+            .put(&[128]);
         let data = self.response()?.data;
         let counts = info_items(&data, &[]).flat_map(|(_, counts)| info_items(counts, &[]));
         let changes = counts.filter(|(tag, _)| info::STATEMENT_CHANGES.contains(tag));
-        Ok(changes.map(|(_, count)| info_number(count)).fold(0, u64::saturating_add))
+        Ok(changes
+            .map(|(_, count)| info_number(count))
+            .fold(0, u64::saturating_add))
     }
 
     /// The rows of users' tables that this attachment has changed so far, by any means.
     pub fn all_changes(&mut self) -> Result<u64> {
         let data = self.database_info(&info::TABLE_CHANGES)?;
-        let lists: Vec<_> =
-            info_items(&data, &[]).filter(|(tag, _)| info::TABLE_CHANGES.contains(tag)).collect();
+        let lists: Vec<_> = info_items(&data, &[])
+            .filter(|(tag, _)| info::TABLE_CHANGES.contains(tag))
+            .collect();
         if lists.len() != info::TABLE_CHANGES.len() {
-            return Err(Error::engine("the server did not count the rows that were changed"));
+            return Err(Error::engine(
+                "the server did not count the rows that were changed",
+            ));
         }
         // Each entry is a table's number in two bytes, and its count in four.
         let entries = lists.iter().flat_map(|(_, list)| list.chunks_exact(6));
@@ -237,18 +273,22 @@ impl Session {
     }
 
     pub fn transaction(&self) -> Result<u32> {
-        self.transaction.ok_or_else(|| Error::new(Kind::Internal, "no transaction is open"))
+        self.transaction
+            .ok_or_else(|| Error::new(Kind::Internal, "no transaction is open"))
     }
 
     pub fn statement(&self) -> Result<u32> {
-        self.statement.ok_or_else(|| Error::new(Kind::Internal, "no statement is prepared"))
+        self.statement
+            .ok_or_else(|| Error::new(Kind::Internal, "no statement is prepared"))
     }
 
     /// Says after how long the coming waits start to cancel, and give up. An abandoned call keeps its own limits.
     pub fn set_limits(&mut self, cancel_after: Option<Duration>, give_up_after: Option<Duration>) {
         if !self.wire.is_abandoned() {
             self.wire.cancel_at = cancel_after.map(|wait| Instant::now() + wait);
-            self.wire.give_up_at = give_up_after.map(|wait| Instant::now() + wait).or(self.deadline);
+            self.wire.give_up_at = give_up_after
+                .map(|wait| Instant::now() + wait)
+                .or(self.deadline);
         }
     }
 
@@ -291,7 +331,9 @@ impl Session {
 
     fn database_info(&mut self, items: &[u8]) -> Result<Vec<u8>> {
         let database = self.database;
-        self.request(&[op::INFO_DATABASE, database, 0])?.put_bytes(items).put(&[DATABASE_INFO_BYTES]);
+        self.request(&[op::INFO_DATABASE, database, 0])?
+            .put_bytes(items)
+            .put(&[DATABASE_INFO_BYTES]);
         Ok(self.response()?.data)
     }
 

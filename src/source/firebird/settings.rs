@@ -39,18 +39,21 @@ impl Settings {
                 "user" => user = Some(value.reveal().to_owned()),
                 "password" => password = Some(value),
                 "role" | "rolename" => role = Some(value.reveal().to_owned()),
-                "charset" | "encoding" | "lcctype" => charset = Some(charset_named(value.reveal())?),
+                "charset" | "encoding" | "lcctype" => {
+                    charset = Some(charset_named(value.reveal())?)
+                }
                 "wirecrypt" => match value.reveal().to_ascii_lowercase().as_str() {
                     choice @ ("required" | "enabled") => needs_encryption = choice == "required",
                     _ => return Err(wrong("wire_crypt must be required or enabled")),
                 },
                 "allowcleartextpassword" => {
                     let choice = value.reveal().to_ascii_lowercase().parse();
-                    allows_cleartext_password =
-                        choice.map_err(|_| wrong("allow_cleartext_password must be true or false"))?;
+                    allows_cleartext_password = choice
+                        .map_err(|_| wrong("allow_cleartext_password must be true or false"))?;
                 }
                 _ => {
-                    let keys = "user, password, role, charset, wire_crypt and allow_cleartext_password";
+                    let keys =
+                        "user, password, role, charset, wire_crypt and allow_cleartext_password";
                     return Err(wrong(&format!("the DSN takes only {keys}")));
                 }
             }
@@ -60,21 +63,34 @@ impl Settings {
             _ => return Err(wrong(&format!("the DSN must name one host, {EXAMPLE}"))),
         };
         if url.path.is_empty() {
-            return Err(wrong(&format!("the DSN must name a database by alias or path, {EXAMPLE}")));
+            return Err(wrong(&format!(
+                "the DSN must name a database by alias or path, {EXAMPLE}"
+            )));
         }
         let user = user.ok_or_else(|| wrong(&format!("the DSN must name a user, {EXAMPLE}")))?;
         let charset = match (charset, encoding) {
             (Some(charset), Some(encoding)) if charset.encoding != encoding => {
-                return Err(wrong("the DSN's charset and the source's encoding differ; give one of them"));
+                return Err(wrong(
+                    "the DSN's charset and the source's encoding differ; give one of them",
+                ));
             }
             (None, Some(encoding)) => Some(Charset::of(encoding).ok_or_else(|| {
-                wrong(&format!("Firebird has no character set for the encoding {}", encoding.name()))
+                wrong(&format!(
+                    "Firebird has no character set for the encoding {}",
+                    encoding.name()
+                ))
             })?),
             _ => charset,
         };
-        let user = if user.starts_with('"') { user } else { user.to_uppercase() };
+        let user = if user.starts_with('"') {
+            user
+        } else {
+            user.to_uppercase()
+        };
         if user.len().max(role.as_ref().map_or(0, String::len)) > MAX_NAME_BYTES {
-            return Err(wrong(&format!("a user or role may have {MAX_NAME_BYTES} bytes at most")));
+            return Err(wrong(&format!(
+                "a user or role may have {MAX_NAME_BYTES} bytes at most"
+            )));
         }
         Ok(Self {
             host: host.name.clone(),
@@ -94,7 +110,10 @@ impl Settings {
 
     /// The user's name as the server stores it.
     pub fn account(&self) -> String {
-        let quoted = self.user.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+        let quoted = self
+            .user
+            .strip_prefix('"')
+            .and_then(|rest| rest.strip_suffix('"'));
         quoted.map_or_else(|| self.user.clone(), |name| name.replace("\"\"", "\""))
     }
 }
@@ -102,7 +121,11 @@ impl Settings {
 /// A path with folders is absolute whether one slash follows the host or two. An alias has no slash.
 fn database(path: String) -> String {
     let is_rooted = path.starts_with('/') || path.get(1..2) == Some(":");
-    if path.contains('/') && !is_rooted { format!("/{path}") } else { path }
+    if path.contains('/') && !is_rooted {
+        format!("/{path}")
+    } else {
+        path
+    }
 }
 
 fn charset_named(name: &str) -> Result<Charset> {

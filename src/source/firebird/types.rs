@@ -13,7 +13,11 @@ pub struct FieldType {
 
 impl FieldType {
     pub fn name(&self) -> String {
-        let charset = self.charset.as_ref().map(|name| format!(" CHARACTER SET {name}")).unwrap_or_default();
+        let charset = self
+            .charset
+            .as_ref()
+            .map(|name| format!(" CHARACTER SET {name}"))
+            .unwrap_or_default();
         let name = match self.code {
             7 => self.integer("SMALLINT", 4),
             8 => self.integer("INTEGER", 9),
@@ -46,8 +50,16 @@ impl FieldType {
         if self.scale == 0 && self.sub_type == 0 {
             return name.to_owned();
         }
-        let word = if self.sub_type == 2 { "DECIMAL" } else { "NUMERIC" };
-        let precision = if self.precision > 0 { self.precision } else { digits };
+        let word = if self.sub_type == 2 {
+            "DECIMAL"
+        } else {
+            "NUMERIC"
+        };
+        let precision = if self.precision > 0 {
+            self.precision
+        } else {
+            digits
+        };
         format!("{word}({precision},{})", self.scale.unsigned_abs())
     }
 }

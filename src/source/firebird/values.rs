@@ -54,7 +54,12 @@ impl Datum {
             Self::Float32(number) => Cell::Float32(*number),
             Self::Float64(number) => Cell::Float64(*number),
             Self::Temporal(text) => Cell::Temporal(text),
-            Self::Text(bytes) | Self::Head { bytes, is_text: true, .. } => Cell::Encoded(bytes, encoding),
+            Self::Text(bytes)
+            | Self::Head {
+                bytes,
+                is_text: true,
+                ..
+            } => Cell::Encoded(bytes, encoding),
             Self::Binary(bytes) | Self::Head { bytes, .. } => Cell::Binary(bytes),
             Self::Blob { .. } => Cell::Text(b"(BLOB)"),
         }
@@ -94,18 +99,33 @@ pub fn moment(day: Option<i32>, ticks: u32, offset_minutes: Option<i16>) -> Datu
     let mut text = date.unwrap_or_default();
 
     let seconds = ticks.rem_euclid(TICKS_PER_DAY) / TICKS_PER_SECOND;
-    text += &format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
-    text += format!(".{:04}", ticks.rem_euclid(TICKS_PER_SECOND)).trim_end_matches('0').trim_end_matches('.');
+    text += &format!(
+        "{:02}:{:02}:{:02}",
+        seconds / 3600,
+        seconds / 60 % 60,
+        seconds % 60
+    );
+    text += format!(".{:04}", ticks.rem_euclid(TICKS_PER_SECOND))
+        .trim_end_matches('0')
+        .trim_end_matches('.');
     if let Some(minutes) = offset_minutes {
         let sign = if minutes < 0 { '-' } else { '+' };
-        text += &format!("{sign}{:02}:{:02}", minutes.unsigned_abs() / 60, minutes.unsigned_abs() % 60);
+        text += &format!(
+            "{sign}{:02}:{:02}",
+            minutes.unsigned_abs() / 60,
+            minutes.unsigned_abs() % 60
+        );
     }
     Datum::Temporal(text)
 }
 
 /// A number in a row of one of our own queries. NULL is 0.
 pub fn integer(row: &[Datum], at: usize) -> i64 {
-    if let Some(Datum::Integer(number)) = row.get(at) { *number } else { 0 }
+    if let Some(Datum::Integer(number)) = row.get(at) {
+        *number
+    } else {
+        0
+    }
 }
 
 /// A text in a row of one of our own queries, without its padding.

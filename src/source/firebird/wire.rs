@@ -78,8 +78,12 @@ impl Wire {
 
     /// Encrypts everything after what has been flushed.
     pub fn encrypt(&mut self, key: &[u8]) -> Result<()> {
-        let cipher = || Rc4::new_from_slice(key).map_err(|_| Error::new(Kind::Internal, "no session key"));
-        self.ciphers = Some(Ciphers { incoming: cipher()?, outgoing: cipher()? });
+        let cipher =
+            || Rc4::new_from_slice(key).map_err(|_| Error::new(Kind::Internal, "no session key"));
+        self.ciphers = Some(Ciphers {
+            incoming: cipher()?,
+            outgoing: cipher()?,
+        });
         Ok(())
     }
 
@@ -92,7 +96,8 @@ impl Wire {
     }
 
     pub fn put(&mut self, numbers: &[u32]) -> &mut Self {
-        self.output.extend(numbers.iter().flat_map(|number| number.to_be_bytes()));
+        self.output
+            .extend(numbers.iter().flat_map(|number| number.to_be_bytes()));
         self
     }
 
@@ -158,18 +163,25 @@ impl Wire {
     pub fn bytes(&mut self, most: usize) -> Result<Vec<u8>> {
         match self.number()? as usize {
             length if length <= most => self.fixed(length),
-            length => Err(self.fail(format!("the server announced {length} bytes where {most} is the most"))),
+            length => Err(self.fail(format!(
+                "the server announced {length} bytes where {most} is the most"
+            ))),
         }
     }
 
     /// Marks the wire as broken.
     pub fn fail(&mut self, reason: impl std::fmt::Display) -> Error {
         self.is_broken = true;
-        Error::new(Kind::Disconnected, format!("the connection to Firebird was lost: {reason}"))
+        Error::new(
+            Kind::Disconnected,
+            format!("the connection to Firebird was lost: {reason}"),
+        )
     }
 
     pub fn unexpected(&mut self, operation: u32) -> Error {
-        self.fail(format!("the server sent an unexpected packet ({operation})"))
+        self.fail(format!(
+            "the server sent an unexpected packet ({operation})"
+        ))
     }
 
     fn read_exact(&mut self, mut bytes: &mut [u8]) -> Result<()> {

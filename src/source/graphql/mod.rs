@@ -52,8 +52,15 @@ struct Complaint {
 async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
     let mut client = Client::new(target)?;
     let probe = request(&client, "{__typename}", "{}", true);
-    match client.send(probe, target.deadline).await.and_then(|reply| answer(&judged(reply)?).map(drop)) {
-        Ok(()) => Ok(Box::new(GraphQl { client, schema: None })),
+    match client
+        .send(probe, target.deadline)
+        .await
+        .and_then(|reply| answer(&judged(reply)?).map(drop))
+    {
+        Ok(()) => Ok(Box::new(GraphQl {
+            client,
+            schema: None,
+        })),
         Err(error) if matches!(error.kind, Kind::Connect(_) | Kind::Timeout) => Err(error),
         Err(error) => Err(Error::connect(Step::Open, error.message)),
     }
@@ -64,11 +71,15 @@ impl GraphQl {
         let schema = match self.schema.take() {
             Some(schema) => schema,
             None => {
-                let request =
-                    Request { is_catalog: true, ..request(&self.client, INTROSPECTION, "{}", true) };
+                let request = Request {
+                    is_catalog: true,
+                    ..request(&self.client, INTROSPECTION, "{}", true)
+                };
                 let reply = judged(self.client.send(request, deadline).await?)?;
                 whole_data(&reply).and_then(Schema::read).map_err(|error| {
-                    Error::engine(format!("introspection failed, so only query_database works here: {error}"))
+                    Error::engine(format!(
+                        "introspection failed, so only query_database works here: {error}"
+                    ))
                 })?
             }
         };
@@ -96,12 +107,31 @@ impl GraphQl {
 
 #[async_trait(?Send)]
 impl Connection for GraphQl {
-    async fn read(&mut self, statement: &Statement, sink: &mut Sink, deadline: Instant) -> Result<()> {
-        let variables = if let [Value::Text(variables)] = statement.values() { variables } else { "{}" };
-        self.run(request(&self.client, statement.text(), variables, true), sink, deadline).await
+    async fn read(
+        &mut self,
+        statement: &Statement,
+        sink: &mut Sink,
+        deadline: Instant,
+    ) -> Result<()> {
+        let variables = if let [Value::Text(variables)] = statement.values() {
+            variables
+        } else {
+            "{}"
+        };
+        self.run(
+            request(&self.client, statement.text(), variables, true),
+            sink,
+            deadline,
+        )
+        .await
     }
 
-    async fn relations(&mut self, scan: &Scan, visit: Visit<'_, Relation>, deadline: Instant) -> Result<()> {
+    async fn relations(
+        &mut self,
+        scan: &Scan,
+        visit: Visit<'_, Relation>,
+        deadline: Instant,
+    ) -> Result<()> {
         api::visit_tables(scan, self.schema(deadline).await?.tables(), visit);
         Ok(())
     }
@@ -111,16 +141,34 @@ impl Connection for GraphQl {
         Ok(())
     }
 
-    async fn call(&mut self, call: &Call, rows: &mut Sink, _: &mut Sink, deadline: Instant) -> Result<()> {
+    async fn call(
+        &mut self,
+        call: &Call,
+        rows: &mut Sink,
+        _: &mut Sink,
+        deadline: Instant,
+    ) -> Result<()> {
         let (document, variables) = self.schema(deadline).await?.operation(call)?;
-        self.run(request(&self.client, &document, &variables, call.routine.only_reads), rows, deadline).await
+        self.run(
+            request(&self.client, &document, &variables, call.routine.only_reads),
+            rows,
+            deadline,
+        )
+        .await
     }
 
     async fn inspect(&mut self, deadline: Instant) -> Result<Health> {
-        let count = self.schema(deadline).await.map(|schema| schema.routines().count());
-        let listed = count.as_ref().map_or_else(|_| String::new(), |count| format!(", {count} operations"));
+        let count = self
+            .schema(deadline)
+            .await
+            .map(|schema| schema.routines().count());
+        let listed = count
+            .as_ref()
+            .map_or_else(|_| String::new(), |count| format!(", {count} operations"));
         let mut health = self.client.health(&format!("GraphQL{listed}"));
-        health.warnings.extend(count.err().map(|error| format!("{:.300}", error.message)));
+        health
+            .warnings
+            .extend(count.err().map(|error| format!("{:.300}", error.message)));
         Ok(health)
     }
 
@@ -134,24 +182,36 @@ fn request(client: &Client, document: &str, variables: &str, only_reads: bool) -
     push_json_string(&mut body, document);
     body.extend([r#","variables":"#, variables, "}"]);
     let body = Some((HeaderValue::from_static("application/json"), body.into()));
-    Request { body, ..client.request(Method::POST, "", only_reads) }
+    Request {
+        body,
+        ..client.request(Method::POST, "", only_reads)
+    }
 }
 
 /// Servers give a document's own mistakes with status 200, 400 or 422.
 fn judged(reply: Reply) -> Result<Reply> {
-    let has_errors =
-        || answer(&reply).is_ok_and(|answer| answer.errors.is_some_and(|errors| !errors.is_empty()));
-    if matches!(reply.status, 400 | 422) && has_errors() { Ok(reply) } else { reply.success() }
+    let has_errors = || {
+        answer(&reply).is_ok_and(|answer| answer.errors.is_some_and(|errors| !errors.is_empty()))
+    };
+    if matches!(reply.status, 400 | 422) && has_errors() {
+        Ok(reply)
+    } else {
+        reply.success()
+    }
 }
 
 fn answer(reply: &Reply) -> Result<Answer<'_>> {
     let answer = serde_json::from_slice::<Answer>(&reply.body).ok();
-    answer.filter(|answer| answer.data.is_some() || answer.errors.is_some()).ok_or_else(|| {
-        let Reply { status, media_type, .. } = reply;
-        Error::engine(format!(
-            "the answer ({status}, {media_type:.60}) is not GraphQL; check the source's URL"
-        ))
-    })
+    answer
+        .filter(|answer| answer.data.is_some() || answer.errors.is_some())
+        .ok_or_else(|| {
+            let Reply {
+                status, media_type, ..
+            } = reply;
+            Error::engine(format!(
+                "the answer ({status}, {media_type:.60}) is not GraphQL; check the source's URL"
+            ))
+        })
 }
 
 /// The data of an answer that must be whole.
@@ -166,7 +226,10 @@ fn whole_data(reply: &Reply) -> Result<&str> {
 impl Answer<'_> {
     /// Whether any root field has a value.
     fn has_data(&self) -> bool {
-        let fields = self.data.and_then(|data| members(data).ok()).unwrap_or_default();
+        let fields = self
+            .data
+            .and_then(|data| members(data).ok())
+            .unwrap_or_default();
         fields.iter().any(|(_, value)| value.get() != "null")
     }
 
@@ -178,7 +241,9 @@ impl Answer<'_> {
         };
         let mut messages: Vec<String> = errors.iter().take(ERRORS_SHOWN).map(message).collect();
         messages.dedup();
-        messages.extend((errors.len() > ERRORS_SHOWN).then(|| format!("{} errors in all", errors.len())));
+        messages.extend(
+            (errors.len() > ERRORS_SHOWN).then(|| format!("{} errors in all", errors.len())),
+        );
         // The gateway masks this and cuts it well before the end.
         Some(format!("GraphQL errors: {:.16000}", messages.join("; ")))
     }

@@ -98,24 +98,30 @@ impl Schema {
             .map_err(|error| Error::engine(format!("its answer is malformed: {error}")))?;
         schema.types.retain(|of| !of.name.starts_with("__"));
         // These names are written into documents that no guard reads.
-        let is_sound = |field: &Field| is_graphql_name(&field.name) && is_graphql_name(field.type_name());
+        let is_sound =
+            |field: &Field| is_graphql_name(&field.name) && is_graphql_name(field.type_name());
         let mut fields = schema.types.iter().flat_map(Type::fields);
         if !fields.all(|field| is_sound(field) && field.args.iter().all(is_sound))
             || !schema.types.iter().all(|of| is_graphql_name(&of.name))
         {
-            return Err(Error::engine("its answer has a name that GraphQL does not allow"));
+            return Err(Error::engine(
+                "its answer has a name that GraphQL does not allow",
+            ));
         }
         schema.types.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(schema)
     }
 
     pub fn tables(&self) -> impl Iterator<Item = Relation> {
-        self.types.iter().filter(|of| !of.fields().is_empty()).map(|of| Relation {
-            name: Name::bare(&of.name),
-            comment: of.description.clone(),
-            columns: of.fields().iter().map(|field| self.column(field)).collect(),
-            ..Relation::default()
-        })
+        self.types
+            .iter()
+            .filter(|of| !of.fields().is_empty())
+            .map(|of| Relation {
+                name: Name::bare(&of.name),
+                comment: of.description.clone(),
+                columns: of.fields().iter().map(|field| self.column(field)).collect(),
+                ..Relation::default()
+            })
     }
 
     pub fn routines(&self) -> impl Iterator<Item = Routine> {
@@ -140,12 +146,19 @@ impl Schema {
     /// The document and the variables that make this call.
     pub fn operation(&self, call: &Call) -> Result<(String, String)> {
         let name = &call.routine.name.name;
-        let root = self.roots().find(|(verb, field)| name.split_once('_') == Some((verb, &field.name)));
-        let (verb, field) = root.ok_or_else(|| Error::invalid(format!("operation not found: {name}")))?;
+        let root = self
+            .roots()
+            .find(|(verb, field)| name.split_once('_') == Some((verb, &field.name)));
+        let (verb, field) =
+            root.ok_or_else(|| Error::invalid(format!("operation not found: {name}")))?;
         let (mut declared, mut passed, mut variables) = (Vec::new(), Vec::new(), Vec::new());
         for argument in &field.args {
-            let Field { name, data_type, .. } = argument;
-            let given = call.parameters().find(|(parameter, _)| parameter.name == *name);
+            let Field {
+                name, data_type, ..
+            } = argument;
+            let given = call
+                .parameters()
+                .find(|(parameter, _)| parameter.name == *name);
             if let Some((_, Some(value))) = given {
                 declared.push(format!("${name}: {data_type}"));
                 passed.push(format!("{name}: ${name}"));
@@ -154,8 +167,12 @@ impl Schema {
                 variables.push(variable);
             }
         }
-        let mut document =
-            format!("{verb}{} {{ {}{}", parenthesized(&declared), field.name, parenthesized(&passed));
+        let mut document = format!(
+            "{verb}{} {{ {}{}",
+            parenthesized(&declared),
+            field.name,
+            parenthesized(&passed)
+        );
         if let Some(returned) = self.find(field.type_name()).filter(|of| !of.is_leaf()) {
             self.select(returned, 0, &mut document);
         }
@@ -163,26 +180,40 @@ impl Schema {
     }
 
     fn find(&self, name: &str) -> Option<&Type> {
-        self.types.get(self.types.binary_search_by(|of| of.name.as_str().cmp(name)).ok()?)
+        self.types.get(
+            self.types
+                .binary_search_by(|of| of.name.as_str().cmp(name))
+                .ok()?,
+        )
     }
 
     fn roots(&self) -> impl Iterator<Item = (&'static str, &Field)> {
-        [("query", &self.query_type), ("mutation", &self.mutation_type)].into_iter().flat_map(
-            |(verb, root)| {
-                let root = root.as_ref().and_then(|root| self.find(&root.name));
-                root.into_iter().flat_map(Type::fields).map(move |field| (verb, field))
-            },
-        )
+        [
+            ("query", &self.query_type),
+            ("mutation", &self.mutation_type),
+        ]
+        .into_iter()
+        .flat_map(|(verb, root)| {
+            let root = root.as_ref().and_then(|root| self.find(&root.name));
+            root.into_iter()
+                .flat_map(Type::fields)
+                .map(move |field| (verb, field))
+        })
     }
 
     /// The fields that need no argument, with their types.
     fn selectable<'a>(&'a self, of: &'a Type) -> impl Iterator<Item = (&'a Field, &'a Type)> {
-        let fields = of.fields().iter().filter(|field| !field.args.iter().any(Field::is_required));
+        let fields = of
+            .fields()
+            .iter()
+            .filter(|field| !field.args.iter().any(Field::is_required));
         fields.filter_map(|field| Some((field, self.find(field.type_name())?)))
     }
 
     fn scalars<'a>(&'a self, of: &'a Type) -> impl Iterator<Item = &'a Field> {
-        self.selectable(of).filter(|(_, of)| of.is_leaf()).map(|(field, _)| field)
+        self.selectable(of)
+            .filter(|(_, of)| of.is_leaf())
+            .map(|(field, _)| field)
     }
 
     fn select(&self, of: &Type, depth: usize, out: &mut String) {
@@ -190,11 +221,16 @@ impl Schema {
         let start = out.len();
         out.extend(self.scalars(of).flat_map(|field| [" ", &field.name]));
         // In a page of results the scalars only count and point; the rows lie below.
-        let is_page =
-            |field: &Field| matches!(&*field.name, "edges" | "nodes" | "node" | "items" | "pageInfo");
+        let is_page = |field: &Field| {
+            matches!(
+                &*field.name,
+                "edges" | "nodes" | "node" | "items" | "pageInfo"
+            )
+        };
         let has_scalars = out.len() > start;
-        for (field, inner) in
-            self.selectable(of).filter(|(field, inner)| !inner.is_leaf() && (!has_scalars || is_page(field)))
+        for (field, inner) in self
+            .selectable(of)
+            .filter(|(field, inner)| !inner.is_leaf() && (!has_scalars || is_page(field)))
         {
             if depth < MAX_DEPTH && out.len() < SELECTION_BYTES {
                 out.extend([" ", &field.name]);
@@ -213,12 +249,20 @@ impl Schema {
     fn select_members(&self, union: &Type, out: &mut String) {
         // One name cannot have two types in an answer, so the second gets an alias.
         let mut types = HashMap::new();
-        for member in union.possible_types.iter().flatten().filter_map(|member| self.find(&member.name)) {
+        for member in union
+            .possible_types
+            .iter()
+            .flatten()
+            .filter_map(|member| self.find(&member.name))
+        {
             if out.len() >= SELECTION_BYTES {
                 break;
             }
             out.extend([" ... on ", &member.name, " { __typename"]);
-            for Field { name, data_type, .. } in self.scalars(member) {
+            for Field {
+                name, data_type, ..
+            } in self.scalars(member)
+            {
                 if *types.entry(name).or_insert(data_type) != data_type {
                     out.extend([" ", &member.name, "_", name, ":"]);
                 }
@@ -240,18 +284,27 @@ impl Schema {
     }
 
     fn column(&self, field: &Field) -> Column {
-        let arguments: Vec<_> =
-            field.args.iter().map(|arg| format!("{}: {}", arg.name, arg.data_type)).collect();
+        let arguments: Vec<_> = field
+            .args
+            .iter()
+            .map(|arg| format!("{}: {}", arg.name, arg.data_type))
+            .collect();
         let description = field.description.as_deref().unwrap_or_default();
-        let labels =
-            self.find(field.type_name()).and_then(|of| of.enum_values.as_deref()).unwrap_or_default();
+        let labels = self
+            .find(field.type_name())
+            .and_then(|of| of.enum_values.as_deref())
+            .unwrap_or_default();
         Column {
             name: field.name.clone(),
             data_type: field.data_type.trim_end_matches('!').into(),
             nullable: !field.data_type.ends_with('!'),
             comment: api::comment(&format!("{} {description}", parenthesized(&arguments))),
             default: field.default_value.clone(),
-            enum_labels: labels.iter().take(MAX_LABELS).map(|label| label.name.clone()).collect(),
+            enum_labels: labels
+                .iter()
+                .take(MAX_LABELS)
+                .map(|label| label.name.clone())
+                .collect(),
         }
     }
 }
@@ -272,7 +325,9 @@ impl Type {
 
 impl Field {
     fn type_name(&self) -> &str {
-        self.data_type.trim_start_matches('[').trim_end_matches([']', '!'])
+        self.data_type
+            .trim_start_matches('[')
+            .trim_end_matches([']', '!'])
     }
 
     fn is_required(&self) -> bool {
@@ -291,7 +346,11 @@ impl Reference {
 }
 
 fn parenthesized(items: &[String]) -> String {
-    if items.is_empty() { String::new() } else { format!("({})", items.join(", ")) }
+    if items.is_empty() {
+        String::new()
+    } else {
+        format!("({})", items.join(", "))
+    }
 }
 
 fn written<'a, D: Deserializer<'a>>(from: D) -> Result<String, D::Error> {
@@ -299,5 +358,7 @@ fn written<'a, D: Deserializer<'a>>(from: D) -> Result<String, D::Error> {
 }
 
 fn brief<'a, D: Deserializer<'a>>(from: D) -> Result<Option<String>, D::Error> {
-    Ok(Option::<String>::deserialize(from)?.as_deref().and_then(api::comment))
+    Ok(Option::<String>::deserialize(from)?
+        .as_deref()
+        .and_then(api::comment))
 }

@@ -25,23 +25,36 @@ const HOLD_SECRETS: [(&str, &str); 7] = [
 /// The collections that a pipeline joins, at any depth.
 pub fn joined(query: &MongoQuery<'_>) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
-    query.pipeline.into_iter().for_each(|pipeline| add_joined(pipeline, &mut names));
+    query
+        .pipeline
+        .into_iter()
+        .for_each(|pipeline| add_joined(pipeline, &mut names));
     names
 }
 
 /// A view in `admin` can show `system.users` under any name.
 pub fn may_hold_secrets(database: &str, collection: &str, is_view: bool) -> bool {
-    let is_named = |name: &str| collection == name || (name.ends_with('.') && collection.starts_with(name));
+    let is_named =
+        |name: &str| collection == name || (name.ends_with('.') && collection.starts_with(name));
     collection.starts_with("system.")
-        || HOLD_SECRETS.iter().any(|(own, name)| *own == database && (is_view || is_named(name)))
+        || HOLD_SECRETS
+            .iter()
+            .any(|(own, name)| *own == database && (is_view || is_named(name)))
 }
 
-pub async fn refuse_secrets(database: &Database, collection: &str, deadline: Instant) -> Result<()> {
+pub async fn refuse_secrets(
+    database: &Database,
+    collection: &str,
+    deadline: Instant,
+) -> Result<()> {
     if !HOLD_SECRETS.iter().any(|(own, _)| *own == database.name()) {
         return Ok(());
     }
     // The list leaves such collections out.
-    if catalog::names(database, Some(collection), deadline).await?.is_empty() {
+    if catalog::names(database, Some(collection), deadline)
+        .await?
+        .is_empty()
+    {
         return Err(Error::refused(format!(
             "the database {} is the server's own, and holds accounts and keys. Use a collection that list_tables shows",
             database.name()

@@ -40,19 +40,42 @@ pub enum Entry<'a> {
 }
 
 /// A find runs as a pipeline where that means the same.
-pub fn read(query: &MongoQuery<'_>, width: Width, rows_wanted: usize, max_row_bytes: usize) -> Result<Read> {
+pub fn read(
+    query: &MongoQuery<'_>,
+    width: Width,
+    rows_wanted: usize,
+    max_row_bytes: usize,
+) -> Result<Read> {
     let wanted = i64::from(i32::try_from(rows_wanted).unwrap_or(i32::MAX));
-    let limit = query.limit.filter(|limit| *limit > 0).map_or(wanted, |limit| limit.min(wanted));
+    let limit = query
+        .limit
+        .filter(|limit| *limit > 0)
+        .map_or(wanted, |limit| limit.min(wanted));
     let skip = query.skip.unwrap_or(0);
-    let filter = query.filter.map(|json| filter::convert(json, width)).transpose()?.unwrap_or_default();
-    let projection = query.projection.map(expression::document).transpose()?.unwrap_or_default();
-    let sort = query.sort.map(expression::document).transpose()?.unwrap_or_default();
+    let filter = query
+        .filter
+        .map(|json| filter::convert(json, width))
+        .transpose()?
+        .unwrap_or_default();
+    let projection = query
+        .projection
+        .map(expression::document)
+        .transpose()?
+        .unwrap_or_default();
+    let sort = query
+        .sort
+        .map(expression::document)
+        .transpose()?
+        .unwrap_or_default();
     if needs_find(query) {
         let command = rawdoc! {
             "find": query.collection.as_str(), "filter": filter, "projection": projection, "sort": sort,
             "skip": skip, "limit": limit, "batchSize": 1,
         };
-        return Ok(Read { command, form: Form::Find });
+        return Ok(Read {
+            command,
+            form: Form::Find,
+        });
     }
 
     let mut command =
@@ -79,13 +102,22 @@ pub fn read(query: &MongoQuery<'_>, width: Width, rows_wanted: usize, max_row_by
     stages.push(rawdoc! { "$replaceWith": { "entry": entries(max_row_bytes) } });
     stages.push(rawdoc! { "$unwind": "$entry" });
     command.append(cstr!("pipeline"), stages);
-    Ok(Read { command, form: Form::Pipeline })
+    Ok(Read {
+        command,
+        form: Form::Pipeline,
+    })
 }
 
 /// The most readings that leave the query its meaning.
 pub fn width(query: &MongoQuery<'_>) -> Width {
-    let is_positional = query.projection.is_some_and(|json| json.get().contains(".$"));
-    if is_positional && !query.filter.is_some_and(filter::keeps_position) { Width::One } else { Width::Every }
+    let is_positional = query
+        .projection
+        .is_some_and(|json| json.get().contains(".$"));
+    if is_positional && !query.filter.is_some_and(filter::keeps_position) {
+        Width::One
+    } else {
+        Width::Every
+    }
 }
 
 impl Form {
@@ -102,7 +134,9 @@ impl Form {
         }
         Ok(match element.get("entry").map_err(malformed)? {
             Some(RawBsonRef::Document(document)) => Entry::Document(document),
-            Some(RawBsonRef::Int64(size)) => Entry::Withheld(usize::try_from(size).map_err(malformed)?),
+            Some(RawBsonRef::Int64(size)) => {
+                Entry::Withheld(usize::try_from(size).map_err(malformed)?)
+            }
             Some(RawBsonRef::Int32(_)) => Entry::Filler,
             _ => return Err(malformed("it is not what the pipeline gives")),
         })
@@ -111,16 +145,21 @@ impl Form {
 
 /// Whether the query has an operator that a pipeline lacks, or reads in another way.
 fn needs_find(query: &MongoQuery<'_>) -> bool {
-    let mentions = |json: Option<&RawValue>, text| json.is_some_and(|json| json.get().contains(text));
+    let mentions =
+        |json: Option<&RawValue>, text| json.is_some_and(|json| json.get().contains(text));
     mentions(query.filter, "$near")
-        || ["$slice", "$elemMatch", "$meta", ".$"].into_iter().any(|text| mentions(query.projection, text))
+        || ["$slice", "$elemMatch", "$meta", ".$"]
+            .into_iter()
+            .any(|text| mentions(query.projection, text))
 }
 
 /// An expression for a document's [`Entry`] and its fillers.
 fn entries(max_row_bytes: usize) -> RawDocumentBuf {
-    let is_too_long = rawdoc! { "$gt": ["$$size", i64::try_from(max_row_bytes).unwrap_or(i64::MAX)] };
+    let is_too_long =
+        rawdoc! { "$gt": ["$$size", i64::try_from(max_row_bytes).unwrap_or(i64::MAX)] };
     let whole_places = rawdoc! { "$trunc": { "$divide": ["$$size", PLACE_BYTES] } };
-    let fillers = rawdoc! { "$range": [0, { "$min": [whole_places, i64::from(BATCH_DOCUMENTS) - 1] }] };
+    let fillers =
+        rawdoc! { "$range": [0, { "$min": [whole_places, i64::from(BATCH_DOCUMENTS) - 1] }] };
     rawdoc! { "$let": {
         "vars": { "size": { "$bsonSize": "$$ROOT" } },
         "in": { "$cond": [is_too_long, { "$toLong": "$$size" }, { "$concatArrays": [["$$ROOT"], fillers] }] },

@@ -30,7 +30,10 @@ pub async fn open(target: &Target<'_>) -> Result<(Link, Database)> {
     let hosts = hosts(&settings, target).await?;
     let mut link = Link::new(target.interrupt)?;
     let trail = link.trail.clone();
-    let (client, database) = link.run(target.deadline, log_in(&settings, &hosts, &trail, target.deadline))?;
+    let (client, database) = link.run(
+        target.deadline,
+        log_in(&settings, &hosts, &trail, target.deadline),
+    )?;
     link.adopt(client);
     Ok((link, database))
 }
@@ -44,17 +47,35 @@ async fn hosts(settings: &Settings, target: &Target<'_>) -> Result<Vec<Host>> {
     let mut kind = Kind::Connect(Step::Tcp);
     for (tried, host) in settings.hosts.iter().enumerate() {
         let deadline = tcp::share(target.deadline, settings.hosts.len() - tried);
-        let reached = tcp::connect(&host.name, host.port.unwrap_or(DEFAULT_PORT), None, deadline).await;
+        let reached = tcp::connect(
+            &host.name,
+            host.port.unwrap_or(DEFAULT_PORT),
+            None,
+            deadline,
+        )
+        .await;
         let peer = reached.and_then(|stream| {
-            stream.get_ref().peer_addr().map_err(|error| Error::connect(Step::Tcp, error.to_string()))
+            stream
+                .get_ref()
+                .peer_addr()
+                .map_err(|error| Error::connect(Step::Tcp, error.to_string()))
         });
         // The crate looks a name up again, so it gets one only if any answer would be allowed.
         let is_listed = |entry: &AllowedHost| matches!(entry, AllowedHost::Name(name) if name.eq_ignore_ascii_case(&host.name));
-        let by_name = target.config.allow_hosts.as_ref().is_none_or(|allowed| allowed.iter().any(is_listed));
+        let by_name = target
+            .config
+            .allow_hosts
+            .as_ref()
+            .is_none_or(|allowed| allowed.iter().any(is_listed));
         match peer {
             Ok(_) if !settings.is_confined => return Ok(settings.hosts.clone()),
             Ok(_) if by_name => return Ok(vec![host.clone()]),
-            Ok(peer) => return Ok(vec![Host { name: peer.ip().to_string(), port: Some(peer.port()) }]),
+            Ok(peer) => {
+                return Ok(vec![Host {
+                    name: peer.ip().to_string(),
+                    port: Some(peer.port()),
+                }]);
+            }
             Err(error) => {
                 kind = error.kind;
                 failures.push(error.message);
@@ -93,15 +114,23 @@ async fn log_in(
         }
         future::pending().await
     };
-    future::or(database.send(rawdoc! { "ping": 1 }), all_failed).await.map_err(explain)?;
+    future::or(database.send(rawdoc! { "ping": 1 }), all_failed)
+        .await
+        .map_err(explain)?;
     Ok((client, database))
 }
 
-async fn options(settings: &Settings, hosts: &[Host], deadline: Instant) -> Result<ClientOptions, Fault> {
+async fn options(
+    settings: &Settings,
+    hosts: &[Host],
+    deadline: Instant,
+) -> Result<ClientOptions, Fault> {
     let mut options = ClientOptions::parse(settings.uri(hosts).as_str()).await?;
     options.credential = settings.credential.clone().map(|mut credential| {
-        let is_external =
-            matches!(credential.mechanism, Some(AuthMechanism::MongoDbX509 | AuthMechanism::Plain));
+        let is_external = matches!(
+            credential.mechanism,
+            Some(AuthMechanism::MongoDbX509 | AuthMechanism::Plain)
+        );
         let usual = match () {
             () if is_external => "$external",
             // What hosted clusters say in their TXT record, which the crate reads only for its own credential.
@@ -117,9 +146,15 @@ async fn options(settings: &Settings, hosts: &[Host], deadline: Instant) -> Resu
         options.direct_connection = Some(true);
     }
     // Ends before the call does, so that the reason can be told.
-    let patience = deadline.saturating_duration_since(Instant::now()).mul_f32(0.8);
-    options.server_selection_timeout =
-        Some(options.server_selection_timeout.unwrap_or(patience).min(patience));
+    let patience = deadline
+        .saturating_duration_since(Instant::now())
+        .mul_f32(0.8);
+    options.server_selection_timeout = Some(
+        options
+            .server_selection_timeout
+            .unwrap_or(patience)
+            .min(patience),
+    );
     // One connection, opened only by a call and never twice, so that no login happens behind the pool's back.
     (options.min_pool_size, options.max_pool_size) = (Some(0), Some(1));
     (options.retry_reads, options.retry_writes) = (Some(false), Some(false));
@@ -150,25 +185,33 @@ fn explain(fault: &Fault, settings: &Settings) -> Error {
 }
 
 fn turned_down(message: &str) -> String {
-    format!("{message}; check the user and password, and add ?authSource=admin if the account was made there")
+    format!(
+        "{message}; check the user and password, and add ?authSource=admin if the account was made there"
+    )
 }
 
 fn broken_off(error: &io::Error, settings: &Settings) -> Error {
     use io::ErrorKind::{ConnectionRefused, NotFound, PermissionDenied, TimedOut};
     match (error.kind(), &settings.tls) {
-        (NotFound | PermissionDenied, _) => {
-            Error::connect(Step::Config, format!("a socket or key file of the DSN cannot be opened: {error}"))
-        }
+        (NotFound | PermissionDenied, _) => Error::connect(
+            Step::Config,
+            format!("a socket or key file of the DSN cannot be opened: {error}"),
+        ),
         (ConnectionRefused | TimedOut, _) => {
             Error::connect(Step::Tcp, format!("the server does not answer: {error}"))
         }
         (_, Tls::Disabled) => Error::connect(
             Step::Open,
-            format!("the server hung up ({error}); check the port, and add tls=true if it requires TLS"),
+            format!(
+                "the server hung up ({error}); check the port, and add tls=true if it requires TLS"
+            ),
         ),
         (_, Tls::Enabled(_)) => {
-            let wording =
-                tls::Options { trust: tls::Trust::Anyone, ca_setting: "tlsCAFile", ..Default::default() };
+            let wording = tls::Options {
+                trust: tls::Trust::Anyone,
+                ca_setting: "tlsCAFile",
+                ..Default::default()
+            };
             tls::Client::new(&wording).ok().and_then(|client| client.explain(error)).unwrap_or_else(|| {
                 let advice = "check that the server speaks TLS, and whether it wants a tlsCertificateKeyFile";
                 Error::connect(Step::Tls, format!("the handshake broke off: {error}; {advice}"))

@@ -7,31 +7,42 @@ use crate::calendar::Date;
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
-const MONTHS: [&str; 12] =
-    ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+const MONTHS: [&str; 12] = [
+    "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
+];
 
 /// ISO 8601, basic or extended. Without a day it is the first, without a time midnight, and without a zone UTC.
 pub fn parse(text: &str) -> Option<DateTime> {
     let (day, time) = text.split_once(['T', 't', ' ']).unwrap_or((text, "00"));
     let midnight = days(day)? * DAY;
     let (clock, zone) = time.split_at(time.find(['Z', 'z', '+', '-']).unwrap_or(time.len()));
-    Some(DateTime::from_millis(midnight + millis(clock.trim_end())? - offset(zone)?))
+    Some(DateTime::from_millis(
+        midnight + millis(clock.trim_end())? - offset(zone)?,
+    ))
 }
 
 /// Whether a person would take this for a date, though it is not ISO 8601: `01.03.2025`, or `1 March 2025`.
 pub fn is_misspelt(text: &str) -> bool {
     let day = text.split(['T', ' ']).next().unwrap_or_default();
-    let lengths: Vec<_> =
-        day.split(['.', '/', '-']).take(4).map(|it| digits(it).map_or(0, |_| it.len())).collect();
+    let lengths: Vec<_> = day
+        .split(['.', '/', '-'])
+        .take(4)
+        .map(|it| digits(it).map_or(0, |_| it.len()))
+        .collect();
     let is_in_figures = match lengths[..] {
         [4, 1 | 2, 1 | 2] | [1 | 2, 1 | 2, 2 | 4] => true,
         [4, 1 | 2] | [1 | 2, 4] => !day.contains('.'),
         _ => false,
     };
     let words = || text.split(|it: char| !it.is_ascii_alphanumeric());
-    let is_month =
-        |word: &str| MONTHS.iter().any(|it| word.get(..3).is_some_and(|head| head.eq_ignore_ascii_case(it)));
-    let is_in_words = words().any(is_month) && words().any(|word| word.len() == 4 && digits(word).is_some());
+    let is_month = |word: &str| {
+        MONTHS.iter().any(|it| {
+            word.get(..3)
+                .is_some_and(|head| head.eq_ignore_ascii_case(it))
+        })
+    };
+    let is_in_words =
+        words().any(is_month) && words().any(|word| word.len() == 4 && digits(word).is_some());
     let is_shell_call = text.starts_with("ISODate(") || text.starts_with("new Date(");
     (is_in_figures || is_in_words || is_shell_call) && parse(text).is_none()
 }
@@ -40,7 +51,11 @@ pub fn is_misspelt(text: &str) -> bool {
 fn days(text: &str) -> Option<i64> {
     let (year, rest) = text.split_at_checked(4)?;
     let year = digits(year)?;
-    let day_of = |month, day| Some(Date { year, month, day }).filter(|date| date.exists()).map(Date::to_days);
+    let day_of = |month, day| {
+        Some(Date { year, month, day })
+            .filter(|date| date.exists())
+            .map(Date::to_days)
+    };
     let is_in_year = |days: &i64| Date::from_days(*days).year == year;
     let is_extended = rest.starts_with('-');
     let inside = rest.strip_prefix('-').unwrap_or(rest);
@@ -57,7 +72,9 @@ fn days(text: &str) -> Option<i64> {
         let (week, weekday) = split(week).filter(|(_, weekday)| (1..=7).contains(weekday))?;
         // The first week holds 4 January, and a week is in the year of its Thursday, as 1 January 1970 was.
         let thursday = (day_of(1, 4)? + 3).div_euclid(7) * 7 + (week - 1) * 7;
-        return Some(thursday).filter(is_in_year).map(|thursday| thursday + weekday - 4);
+        return Some(thursday)
+            .filter(is_in_year)
+            .map(|thursday| thursday + weekday - 4);
     }
     match (inside.len(), is_extended) {
         (0, false) => day_of(1, 1),
@@ -76,7 +93,8 @@ fn millis(clock: &str) -> Option<i64> {
         let (part, after) = rest.split_at_checked(2)?;
         total += digits(part).filter(|part| *part <= most)? * unit;
         if after.is_empty() {
-            let billionths = digits(&format!("{fraction:0<9.9}")).filter(|_| is_digits(fraction))?;
+            let billionths =
+                digits(&format!("{fraction:0<9.9}")).filter(|_| is_digits(fraction))?;
             return Some(total + billionths * unit / 1_000_000_000).filter(|total| *total <= DAY);
         }
         rest = after.strip_prefix(':').unwrap_or(after);

@@ -17,7 +17,10 @@ pub fn warn(json: &RawValue, sink: &mut Sink) {
     list(json).into_iter().for_each(|item| warn(item, sink));
     for (key, json) in from_json::object(json).unwrap_or_default() {
         if is_range(&key) {
-            let ends = list(json).into_iter().chain([json]).filter_map(reading::string);
+            let ends = list(json)
+                .into_iter()
+                .chain([json])
+                .filter_map(reading::string);
             for end in ends.filter(|end| !end.starts_with('$') && date::is_misspelt(end)) {
                 sink.warn(&format!(
                     "{end:?} is no date in ISO 8601, so it was compared as text. Write a date as \
@@ -38,7 +41,9 @@ pub fn warn(json: &RawValue, sink: &mut Sink) {
 /// Adds the fields that a filter tests with a Unix time, a year, a pattern of digits or a misspelt date. Each is right
 /// for a field of numbers or strings, so only the stored values can tell.
 pub fn find_suspect_fields(json: &RawValue, found: &mut Vec<String>) {
-    list(json).into_iter().for_each(|item| find_suspect_fields(item, found));
+    list(json)
+        .into_iter()
+        .for_each(|item| find_suspect_fields(item, found));
     for (key, json) in from_json::object(json).unwrap_or_default() {
         if matches!(&*key, "$match" | "$and" | "$or" | "$nor") {
             find_suspect_fields(json, found);
@@ -57,25 +62,38 @@ pub fn warn_of_date_field(field: &str, sink: &mut Sink) {
 
 fn may_stand_for_date(operator: &str, json: &RawValue) -> bool {
     if let Some(operators) = from_json::object(json) {
-        return operators.iter().any(|(key, json)| key.starts_with('$') && may_stand_for_date(key, json));
+        return operators
+            .iter()
+            .any(|(key, json)| key.starts_with('$') && may_stand_for_date(key, json));
     }
     match reading::string(json) {
-        Some(pattern) if operator == "$regex" => pattern.bytes().filter(u8::is_ascii_digit).count() >= 2,
+        Some(pattern) if operator == "$regex" => {
+            pattern.bytes().filter(u8::is_ascii_digit).count() >= 2
+        }
         // `warn` sees to the ends of ranges.
         Some(text) => !is_range(operator) && date::is_misspelt(&text),
-        None if is_range(operator) => {
-            json.get().parse::<f64>().is_ok_and(|number| YEARS.contains(&number) || number >= LEAST_TIME)
-        }
-        None => list(json).into_iter().any(|item| may_stand_for_date(operator, item)),
+        None if is_range(operator) => json
+            .get()
+            .parse::<f64>()
+            .is_ok_and(|number| YEARS.contains(&number) || number >= LEAST_TIME),
+        None => list(json)
+            .into_iter()
+            .any(|item| may_stand_for_date(operator, item)),
     }
 }
 
 /// Boundaries are constants of one type, so they cannot have several readings.
 fn has_date_strings_for_boundaries(bucket: &RawValue) -> bool {
     let options = from_json::object(bucket).unwrap_or_default();
-    options.iter().any(|(key, json)| key == "boundaries" && readings(json).contains(&Reading::Date))
+    options
+        .iter()
+        .any(|(key, json)| key == "boundaries" && readings(json).contains(&Reading::Date))
 }
 
 fn list(json: &RawValue) -> Vec<&RawValue> {
-    if is_array(json) { items(json).unwrap_or_default() } else { Vec::new() }
+    if is_array(json) {
+        items(json).unwrap_or_default()
+    } else {
+        Vec::new()
+    }
 }

@@ -27,9 +27,13 @@ pub fn convert(json: &RawValue) -> Result<RawBson> {
         return comparison.convert().map(RawBson::from);
     }
     match from_json::object(json).as_deref() {
-        Some([(operator, operands)]) if operator == "$and" && is_array(operands) => conjunction(operands),
+        Some([(operator, operands)]) if operator == "$and" && is_array(operands) => {
+            conjunction(operands)
+        }
         Some([(operator, operands)]) if is_comparison(operator) && is_array(operands) => {
-            comparison(operator, operands)?.map_or_else(|| document(json), Ok).map(RawBson::from)
+            comparison(operator, operands)?
+                .map_or_else(|| document(json), Ok)
+                .map(RawBson::from)
         }
         Some(_) => document(json).map(RawBson::from),
         None if is_array(json) => from_json::array(json, &convert),
@@ -55,17 +59,24 @@ fn conjunction(operands: &RawValue) -> Result<RawBson> {
             None => others.push(convert(operand)),
         }
     }
-    let ranges = ranges.iter().map(|(field, ends)| indexable::range(field, ends).map(RawBson::from));
+    let ranges = ranges
+        .iter()
+        .map(|(field, ends)| indexable::range(field, ends).map(RawBson::from));
     Ok(rawdoc! { "$and": ranges.chain(others).collect::<Result<RawArrayBuf>>()? }.into())
 }
 
 fn is_comparison(operator: &str) -> bool {
-    matches!(operator, "$eq" | "$ne" | "$gt" | "$gte" | "$lt" | "$lte" | "$cmp" | "$in")
+    matches!(
+        operator,
+        "$eq" | "$ne" | "$gt" | "$gte" | "$lt" | "$lte" | "$cmp" | "$in"
+    )
 }
 
 /// `None` if neither side is a bare value with another reading.
 fn comparison(operator: &str, operands: &RawValue) -> Result<Option<RawDocumentBuf>> {
-    let [left, right] = items(operands)?[..] else { return Ok(None) };
+    let [left, right] = items(operands)?[..] else {
+        return Ok(None);
+    };
     if operator == "$in" {
         return membership(left, right);
     }
@@ -89,14 +100,22 @@ fn membership(value: &RawValue, list: &RawValue) -> Result<Option<RawDocumentBuf
     if is_array(list) {
         let mut widened = Vec::new();
         for item in items(list)? {
-            widened.extend(if is_open(item) { every_reading([item])? } else { vec![convert(item)?] });
+            widened.extend(if is_open(item) {
+                every_reading([item])?
+            } else {
+                vec![convert(item)?]
+            });
         }
-        return Ok(Some(rawdoc! { "$in": [convert(value)?, RawArrayBuf::from_iter(widened)] }));
+        return Ok(Some(
+            rawdoc! { "$in": [convert(value)?, RawArrayBuf::from_iter(widened)] },
+        ));
     }
     if !is_open(value) {
         return Ok(None);
     }
-    let tests = every_reading([value])?.into_iter().map(|value| rawdoc! { "$in": [value, OTHER_SIDE] });
+    let tests = every_reading([value])?
+        .into_iter()
+        .map(|value| rawdoc! { "$in": [value, OTHER_SIDE] });
     with_other_side(list, rawdoc! { "$or": RawArrayBuf::from_iter(tests) }).map(Some)
 }
 

@@ -34,10 +34,15 @@ pub fn convert(json: &RawValue, width: Width) -> Result<RawDocumentBuf> {
         let width = if key == "_id" { Width::Every } else { width };
         match (key.as_str(), operators(json)) {
             ("$and" | "$or" | "$nor", _) if is_array(json) => {
-                filter.append(name, from_json::array(json, &|clause| convert_if_object(clause, width))?);
+                filter.append(
+                    name,
+                    from_json::array(json, &|clause| convert_if_object(clause, width))?,
+                );
             }
             ("$expr", _) => filter.append(name, expression::convert(json)?),
-            _ if key.starts_with('$') => filter.append(name, from_json::value(json, Reading::AsWritten)?),
+            _ if key.starts_with('$') => {
+                filter.append(name, from_json::value(json, Reading::AsWritten)?)
+            }
             (_, Some(operators)) => match <[_; 1]>::try_from(conditions(&operators, width)?) {
                 Ok([only]) => filter.append(name, only),
                 Err(several) => {
@@ -78,15 +83,18 @@ pub fn convert_if_object(json: &RawValue, width: Width) -> Result<RawBson> {
 pub fn keeps_position(json: &RawValue) -> bool {
     let mut members = from_json::object(json).unwrap_or_default();
     members.retain(|(key, _)| key != "_id");
-    let [(key, json)] = &members[..] else { return false };
-    let is_one_test =
-        |operators: Members<'_>| matches!(&operators[..], [(key, _)] if key == "$eq" || key == "$in");
+    let [(key, json)] = &members[..] else {
+        return false;
+    };
+    let is_one_test = |operators: Members<'_>| matches!(&operators[..], [(key, _)] if key == "$eq" || key == "$in");
     !key.starts_with('$') && operators(json).is_none_or(is_one_test)
 }
 
 /// The `$elemMatch` of a projection, where there is no room for a choice of conditions.
 pub fn projected_match(json: &RawValue) -> Result<RawBson> {
-    let Some(operators) = operators(json) else { return convert_if_object(json, Width::Every) };
+    let Some(operators) = operators(json) else {
+        return convert_if_object(json, Width::Every);
+    };
     let only = <[_; 1]>::try_from(conditions(&operators, Width::Every)?).map(|[only]| only.into());
     only.map_err(|_| {
         Error::invalid(
@@ -108,7 +116,12 @@ fn conditions(operators: &Members<'_>, width: Width) -> Result<Vec<RawDocumentBu
     for reading in [Reading::Id, Reading::Date, Reading::Binary, Reading::Number] {
         if has_range(operators, reading) {
             conditions.push(condition(operators, reading)?);
-            if conditions.iter().map(|it| it.as_bytes().len()).sum::<usize>() > MAX_REPEATED_BYTES {
+            if conditions
+                .iter()
+                .map(|it| it.as_bytes().len())
+                .sum::<usize>()
+                > MAX_REPEATED_BYTES
+            {
                 return Err(Error::invalid(
                     r#"the filter is too large. Write the type of each range's ends, as in {"$date":"…"}"#,
                 ));
@@ -135,8 +148,12 @@ fn condition(members: &Members<'_>, reading: Reading) -> Result<RawDocumentBuf> 
                     .for_each(|negated| condition.append(&name, negated));
             }
             ("$elemMatch", _) => condition.append(name, element_match(json)?),
-            ("$eq", _) if !readings(json).is_empty() => condition.append(cstr!("$in"), list([*json])?),
-            ("$ne", _) if !readings(json).is_empty() => condition.append(cstr!("$nin"), list([*json])?),
+            ("$eq", _) if !readings(json).is_empty() => {
+                condition.append(cstr!("$in"), list([*json])?)
+            }
+            ("$ne", _) if !readings(json).is_empty() => {
+                condition.append(cstr!("$nin"), list([*json])?)
+            }
             ("$in" | "$nin", _) if is_array(json) => condition.append(name, list(items(json)?)?),
             ("$all", _) if is_array(json) && !readings(json).is_empty() => {
                 for item in items(json)? {
@@ -161,10 +178,15 @@ fn asks_for_strings((key, json): &(String, &RawValue)) -> bool {
 /// A comparison with a string implies the type, whose own test would give `.$` the position of the first string.
 fn string_condition(members: &Members<'_>) -> Result<RawDocumentBuf> {
     let mut members = members.clone();
-    if members.iter().any(|(key, json)| (key == "$eq" || is_range(key)) && reading::string(json).is_some()) {
+    if members
+        .iter()
+        .any(|(key, json)| (key == "$eq" || is_range(key)) && reading::string(json).is_some())
+    {
         members.retain(|member| !asks_for_strings(member));
     }
-    from_json::document(&members, &|_, json| from_json::value(json, Reading::AsWritten))
+    from_json::document(&members, &|_, json| {
+        from_json::value(json, Reading::AsWritten)
+    })
 }
 
 /// The filter inside an `$elemMatch` has every reading even here, as its shape matters to nothing outside.
@@ -204,7 +226,9 @@ fn list<'a>(values: impl IntoIterator<Item = &'a RawValue>) -> Result<RawArrayBu
 
 /// The operators on one value. A document to compare with whole has none, and neither has a DBRef or a filter.
 fn operators(json: &RawValue) -> Option<Members<'_>> {
-    let is_operator =
-        |key: &str| key.starts_with('$') && !matches!(key, "$ref" | "$and" | "$or" | "$nor" | "$expr");
-    from_json::object(json).filter(|members| members.first().is_some_and(|(key, _)| is_operator(key)))
+    let is_operator = |key: &str| {
+        key.starts_with('$') && !matches!(key, "$ref" | "$and" | "$or" | "$nor" | "$expr")
+    };
+    from_json::object(json)
+        .filter(|members| members.first().is_some_and(|(key, _)| is_operator(key)))
 }

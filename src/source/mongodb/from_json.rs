@@ -2,7 +2,9 @@
 
 use mongodb::bson::raw::CString;
 use mongodb::bson::spec::BinarySubtype;
-use mongodb::bson::{Binary, DateTime, RawArrayBuf, RawBson, RawDocumentBuf, Regex, Timestamp, Uuid};
+use mongodb::bson::{
+    Binary, DateTime, RawArrayBuf, RawBson, RawDocumentBuf, Regex, Timestamp, Uuid,
+};
 use serde_json::value::RawValue;
 
 use super::reading::{self, Reading, string};
@@ -20,13 +22,16 @@ pub fn value(json: &RawValue, reading: Reading) -> Result<RawBson> {
     Ok(match text.as_bytes().first() {
         Some(b'n') => RawBson::Null,
         Some(b't' | b'f') => RawBson::Boolean(text == "true"),
-        Some(b'"') => {
-            string(json).ok_or_else(|| Error::invalid("a string holds half a surrogate pair"))?.into()
-        }
+        Some(b'"') => string(json)
+            .ok_or_else(|| Error::invalid("a string holds half a surrogate pair"))?
+            .into(),
         Some(b'[') => array(json, &|item| value(item, reading))?,
         Some(b'{') => {
             let members = MongoQuery::members(json)?;
-            match members.first().and_then(|(key, json)| Some((key, typed(key, json)?))) {
+            match members
+                .first()
+                .and_then(|(key, json)| Some((key, typed(key, json)?)))
+            {
                 Some((_, (Some(value), _))) if members.len() == 1 => value,
                 Some((key, (_, example))) => {
                     return Err(Error::invalid(format!(
@@ -46,12 +51,25 @@ pub fn value(json: &RawValue, reading: Reading) -> Result<RawBson> {
 
 /// The readings that change something in this value.
 pub fn readings(json: &RawValue) -> Vec<Reading> {
-    let inside = if is_array(json) { MongoQuery::members(json).ok() } else { object(json) };
-    let Some(inside) = inside else {
-        return Reading::OTHERS.into_iter().filter(|reading| reading.apply(json).is_some()).collect();
+    let inside = if is_array(json) {
+        MongoQuery::members(json).ok()
+    } else {
+        object(json)
     };
-    let found: Vec<_> = inside.into_iter().flat_map(|(_, json)| readings(json)).collect();
-    Reading::OTHERS.into_iter().filter(|reading| found.contains(reading)).collect()
+    let Some(inside) = inside else {
+        return Reading::OTHERS
+            .into_iter()
+            .filter(|reading| reading.apply(json).is_some())
+            .collect();
+    };
+    let found: Vec<_> = inside
+        .into_iter()
+        .flat_map(|(_, json)| readings(json))
+        .collect();
+    Reading::OTHERS
+        .into_iter()
+        .filter(|reading| found.contains(reading))
+        .collect()
 }
 
 /// Whether this is a string or number that has more than one reading.
@@ -74,8 +92,14 @@ pub fn every_reading<'a>(values: impl IntoIterator<Item = &'a RawValue>) -> Resu
 
 /// The members of an object, unless it spells a value of some type, as `{"$date":…}` does.
 pub fn object(json: &RawValue) -> Option<Members<'_>> {
-    let members = json.get().starts_with('{').then(|| MongoQuery::members(json).ok())??;
-    members.first().is_none_or(|(key, json)| typed(key, json).is_none()).then_some(members)
+    let members = json
+        .get()
+        .starts_with('{')
+        .then(|| MongoQuery::members(json).ok())??;
+    members
+        .first()
+        .is_none_or(|(key, json)| typed(key, json).is_none())
+        .then_some(members)
 }
 
 pub fn is_array(json: &RawValue) -> bool {
@@ -83,7 +107,10 @@ pub fn is_array(json: &RawValue) -> bool {
 }
 
 pub fn items(json: &RawValue) -> Result<Vec<&RawValue>> {
-    Ok(MongoQuery::members(json)?.into_iter().map(|(_, item)| item).collect())
+    Ok(MongoQuery::members(json)?
+        .into_iter()
+        .map(|(_, item)| item)
+        .collect())
 }
 
 pub fn array(json: &RawValue, convert: &dyn Fn(&RawValue) -> Result<RawBson>) -> Result<RawBson> {
@@ -114,13 +141,21 @@ fn typed(key: &str, json: &RawValue) -> Option<(Option<RawBson>, &'static str)> 
     let digits = || string(json).unwrap_or_else(|| json.get().to_owned());
     Some(match key {
         "$oid" => (Reading::Id.apply(json), r#""65a1f0c2e4b0a1b2c3d4e5f6""#),
-        "$date" => (date(json).map(RawBson::DateTime), r#""2024-01-02T03:04:05Z""#),
+        "$date" => (
+            date(json).map(RawBson::DateTime),
+            r#""2024-01-02T03:04:05Z""#,
+        ),
         "$numberInt" => (digits().parse().ok().map(RawBson::Int32), r#""7""#),
-        "$numberLong" => (digits().parse().ok().map(RawBson::Int64), r#""9007199254740993""#),
+        "$numberLong" => (
+            digits().parse().ok().map(RawBson::Int64),
+            r#""9007199254740993""#,
+        ),
         "$numberDouble" => (digits().parse().ok().map(RawBson::Double), r#""1.5""#),
         "$numberDecimal" => (digits().parse().ok().map(RawBson::Decimal128), r#""1.50""#),
         "$uuid" => {
-            let uuid = Uuid::parse_str(digits()).ok().map(|uuid| Binary::from_uuid(uuid).into());
+            let uuid = Uuid::parse_str(digits())
+                .ok()
+                .map(|uuid| Binary::from_uuid(uuid).into());
             (uuid, r#""00112233-4455-6677-8899-aabbccddeeff""#)
         }
         "$binary" => (binary(json), r#"{"base64":"AQI=","subType":"00"}"#),
@@ -135,28 +170,47 @@ fn typed(key: &str, json: &RawValue) -> Option<(Option<RawBson>, &'static str)> 
 /// Milliseconds since 1970, or ISO 8601.
 fn date(json: &RawValue) -> Option<DateTime> {
     let Some(text) = string(json) else {
-        let millis = member(json, "$numberLong").and_then(string).unwrap_or_else(|| json.get().to_owned());
+        let millis = member(json, "$numberLong")
+            .and_then(string)
+            .unwrap_or_else(|| json.get().to_owned());
         return millis.parse().ok().map(DateTime::from_millis);
     };
     super::date::parse(&text)
 }
 
 fn binary(json: &RawValue) -> Option<RawBson> {
-    let subtype = BinarySubtype::from(u8::from_str_radix(&string(member(json, "subType")?)?, 16).ok()?);
-    Binary::from_base64(string(member(json, "base64")?)?, subtype).ok().map(RawBson::Binary)
+    let subtype =
+        BinarySubtype::from(u8::from_str_radix(&string(member(json, "subType")?)?, 16).ok()?);
+    Binary::from_base64(string(member(json, "base64")?)?, subtype)
+        .ok()
+        .map(RawBson::Binary)
 }
 
 fn regex(json: &RawValue) -> Option<RawBson> {
     let pattern = string(member(json, "pattern")?)?.try_into().ok()?;
-    let options = member(json, "options").and_then(string).unwrap_or_default().try_into().ok()?;
+    let options = member(json, "options")
+        .and_then(string)
+        .unwrap_or_default()
+        .try_into()
+        .ok()?;
     Some(Regex { pattern, options }.into())
 }
 
 fn timestamp(json: &RawValue) -> Option<RawBson> {
     let part = |name| member(json, name)?.get().parse().ok();
-    Some(Timestamp { time: part("t")?, increment: part("i")? }.into())
+    Some(
+        Timestamp {
+            time: part("t")?,
+            increment: part("i")?,
+        }
+        .into(),
+    )
 }
 
 fn member<'a>(json: &'a RawValue, name: &str) -> Option<&'a RawValue> {
-    MongoQuery::members(json).ok()?.into_iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    MongoQuery::members(json)
+        .ok()?
+        .into_iter()
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value)
 }

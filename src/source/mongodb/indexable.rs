@@ -23,13 +23,27 @@ pub struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     pub fn parse(json: &'a RawValue) -> Option<Self> {
         let [(operator, operands)] = <[_; 1]>::try_from(from_json::object(json)?).ok()?;
-        let mirrors = [("$eq", "$eq"), ("$gt", "$lt"), ("$gte", "$lte"), ("$lt", "$gt"), ("$lte", "$gte")];
+        let mirrors = [
+            ("$eq", "$eq"),
+            ("$gt", "$lt"),
+            ("$gte", "$lte"),
+            ("$lt", "$gt"),
+            ("$lte", "$gte"),
+        ];
         let (operator, mirrored) = mirrors.into_iter().find(|(name, _)| *name == operator)?;
-        let [left, right] = is_array(operands).then(|| items(operands).ok())??[..] else { return None };
-        [(left, operator, right), (right, mirrored, left)].into_iter().find_map(|(field, operator, value)| {
-            let field = reading::string(field).filter(|path| path.starts_with('$'))?;
-            is_open(value).then_some(Self { field, operator, value })
-        })
+        let [left, right] = is_array(operands).then(|| items(operands).ok())??[..] else {
+            return None;
+        };
+        [(left, operator, right), (right, mirrored, left)]
+            .into_iter()
+            .find_map(|(field, operator, value)| {
+                let field = reading::string(field).filter(|path| path.starts_with('$'))?;
+                is_open(value).then_some(Self {
+                    field,
+                    operator,
+                    value,
+                })
+            })
     }
 
     pub fn is_range(&self) -> bool {
@@ -40,7 +54,9 @@ impl<'a> Comparison<'a> {
         if self.is_range() {
             return range(&self.field, std::slice::from_ref(&self));
         }
-        let tests = every_reading([self.value])?.into_iter().map(|value| test(&self.field, "$eq", value));
+        let tests = every_reading([self.value])?
+            .into_iter()
+            .map(|value| test(&self.field, "$eq", value));
         Ok(rawdoc! { "$or": tests.collect::<Result<RawArrayBuf>>()? })
     }
 }
@@ -50,12 +66,20 @@ pub fn range(field: &str, ends: &[Comparison<'_>]) -> Result<RawDocumentBuf> {
     let mut spans = vec![
         (Reading::Number, RawBson::MinKey),
         (Reading::AsWritten, "".into()),
-        (Reading::Binary, Binary { subtype: BinarySubtype::Generic, bytes: Vec::new() }.into()),
+        (
+            Reading::Binary,
+            Binary {
+                subtype: BinarySubtype::Generic,
+                bytes: Vec::new(),
+            }
+            .into(),
+        ),
         (Reading::Id, ObjectId::from_bytes([0; 12]).into()),
         (Reading::Date, DateTime::MIN.into()),
     ];
     spans.retain(|(reading, _)| {
-        *reading == Reading::AsWritten || ends.iter().any(|end| readings(end.value).contains(reading))
+        *reading == Reading::AsWritten
+            || ends.iter().any(|end| readings(end.value).contains(reading))
     });
     let mut choices = RawArrayBuf::new();
     for (index, (reading, least)) in spans.iter().enumerate() {
@@ -67,7 +91,11 @@ pub fn range(field: &str, ends: &[Comparison<'_>]) -> Result<RawDocumentBuf> {
             tests.push(test(field, "$lt", next.clone())?);
         }
         for end in ends {
-            tests.push(test(field, end.operator, range_end(end.operator, end.value, *reading)?)?);
+            tests.push(test(
+                field,
+                end.operator,
+                range_end(end.operator, end.value, *reading)?,
+            )?);
         }
         choices.push(rawdoc! { "$and": tests });
     }
@@ -76,6 +104,9 @@ pub fn range(field: &str, ends: &[Comparison<'_>]) -> Result<RawDocumentBuf> {
 
 fn test(field: &str, operator: &str, value: RawBson) -> Result<RawDocumentBuf> {
     let mut test = RawDocumentBuf::new();
-    test.append(from_json::name(operator)?, RawArrayBuf::from_iter([field.into(), value]));
+    test.append(
+        from_json::name(operator)?,
+        RawArrayBuf::from_iter([field.into(), value]),
+    );
     Ok(test)
 }

@@ -65,9 +65,12 @@ pub fn lacks_index(error: &Error) -> bool {
 
 impl Link {
     pub fn new(interrupt: &Interrupt) -> Result<Self> {
-        let runtime = Builder::new_current_thread().enable_all().max_blocking_threads(1).build();
-        let runtime =
-            runtime.map_err(|error| Error::new(Kind::Internal, format!("cannot start: {error}")))?;
+        let runtime = Builder::new_current_thread()
+            .enable_all()
+            .max_blocking_threads(1)
+            .build();
+        let runtime = runtime
+            .map_err(|error| Error::new(Kind::Internal, format!("cannot start: {error}")))?;
         let (abandon, abandoned) = channel::bounded(1);
         interrupt.on_abandon(move || drop(abandon));
         Ok(Self {
@@ -84,15 +87,26 @@ impl Link {
     }
 
     /// Abandoned work is dropped, which closes its socket, and is then stopped on the server.
-    pub fn run<T>(&mut self, deadline: Instant, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub fn run<T>(
+        &mut self,
+        deadline: Instant,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let given_up = || Error::new(Kind::Disconnected, "the call was abandoned");
         let outcome = self.runtime.as_ref().ok_or_else(given_up)?.block_on(async {
             let abandoned = async { self.abandoned.recv().await.ok().and(None) };
             let work = future::or(abandoned, async { Some(Box::pin(work).await) });
             // The gateway gives up at the deadline. This is for when it is not waiting.
-            tokio::time::timeout_at((deadline + GRACE).into(), work).await.ok().flatten()
+            tokio::time::timeout_at((deadline + GRACE).into(), work)
+                .await
+                .ok()
+                .flatten()
         });
-        if let Some(Err(Error { kind: Kind::Stale | Kind::Disconnected | Kind::Connect(_), .. })) = outcome {
+        if let Some(Err(Error {
+            kind: Kind::Stale | Kind::Disconnected | Kind::Connect(_),
+            ..
+        })) = outcome
+        {
             self.client = None;
         }
         outcome.unwrap_or_else(|| {
@@ -102,7 +116,9 @@ impl Link {
     }
 
     fn stop_abandoned_work(&mut self) {
-        let (Some(runtime), Some(client)) = (&self.runtime, &self.client) else { return };
+        let (Some(runtime), Some(client)) = (&self.runtime, &self.client) else {
+            return;
+        };
         let killing = async { tokio::time::timeout(STOP_TIME, self.trail.kill_all(client)).await };
         match runtime.block_on(killing) {
             Ok(Ok(())) => self.interrupt.confirm_stop(),
@@ -113,7 +129,9 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        let Some(runtime) = self.runtime.take() else { return };
+        let Some(runtime) = self.runtime.take() else {
+            return;
+        };
         if let Some(client) = self.client.take() {
             // Waits for cursors to be killed, and ends the sessions.
             runtime.block_on(async { tokio::time::timeout(GRACE, client.shutdown()).await.ok() });
@@ -147,7 +165,10 @@ impl Database {
     }
 
     pub async fn send(&self, command: RawDocumentBuf) -> Result<Document, Fault> {
-        self.inner.run_raw_command(command).selection_criteria(self.criteria.clone()).await
+        self.inner
+            .run_raw_command(command)
+            .selection_criteria(self.criteria.clone())
+            .await
     }
 
     /// Begins a call, by making sure that a connection that has been idle still answers.
@@ -157,21 +178,32 @@ impl Database {
         }
         match tokio::time::timeout(FIRST_ANSWER, self.send(rawdoc! { "ping": 1 })).await {
             Ok(answer) => answer.map(drop).map_err(|fault| self.explain(&fault)),
-            Err(_) => Err(Error::new(Kind::Stale, "the connection was lost: the server does not answer")),
+            Err(_) => Err(Error::new(
+                Kind::Stale,
+                "the connection was lost: the server does not answer",
+            )),
         }
     }
 
     /// Runs a command that has one small answer.
     pub async fn ask(&self, command: RawDocumentBuf, deadline: Instant) -> Result<Document> {
-        let answer =
-            self.send(self.stamped(command, deadline)).await.map_err(|fault| self.explain(&fault))?;
+        let answer = self
+            .send(self.stamped(command, deadline))
+            .await
+            .map_err(|fault| self.explain(&fault))?;
         self.has_answered.set(true);
         Ok(answer)
     }
 
     /// Runs a command that opens a cursor, and visits its documents.
-    pub async fn each(&self, command: RawDocumentBuf, deadline: Instant, each: Each<'_>) -> Result<()> {
-        self.each_in_batches(command, BATCH_DOCUMENTS, deadline, each).await
+    pub async fn each(
+        &self,
+        command: RawDocumentBuf,
+        deadline: Instant,
+        each: Each<'_>,
+    ) -> Result<()> {
+        self.each_in_batches(command, BATCH_DOCUMENTS, deadline, each)
+            .await
     }
 
     pub async fn each_in_batches(
@@ -181,18 +213,31 @@ impl Database {
         deadline: Instant,
         each: Each<'_>,
     ) -> Result<()> {
-        let reads = command.get_str("find").or_else(|_| command.get_str("aggregate")).is_ok();
+        let reads = command
+            .get_str("find")
+            .or_else(|_| command.get_str("aggregate"))
+            .is_ok();
         if let (Some(level), true) = (&self.read_concern, reads) {
             command.append(cstr!("readConcern"), rawdoc! { "level": level.as_str() });
         }
-        let opening = self.inner.run_raw_cursor_command(self.stamped(command, deadline));
-        let opening = opening.selection_criteria(self.criteria.clone()).batch_size(batch_documents);
-        let mut cursor = opening.batch().await.map_err(|fault| self.explain(&fault))?;
+        let opening = self
+            .inner
+            .run_raw_cursor_command(self.stamped(command, deadline));
+        let opening = opening
+            .selection_criteria(self.criteria.clone())
+            .batch_size(batch_documents);
+        let mut cursor = opening
+            .batch()
+            .await
+            .map_err(|fault| self.explain(&fault))?;
         self.has_answered.set(true);
         let left_earlier = self.left_cursor.get();
         while let Some(batch) = cursor.next().await {
             let batch = batch.map_err(|fault| self.explain(&fault))?;
-            let id = batch.as_raw_document().get_document("cursor").and_then(|cursor| cursor.get_i64("id"));
+            let id = batch
+                .as_raw_document()
+                .get_document("cursor")
+                .and_then(|cursor| cursor.get_i64("id"));
             self.left_cursor.set(left_earlier || !matches!(id, Ok(0)));
             for document in batch.doc_slices().map_err(|fault| malformed(fault.kind))? {
                 let document = document.map_err(malformed)?.as_document();
@@ -209,7 +254,9 @@ impl Database {
         if self.left_cursor.take() {
             // The pool has one connection, so the second ping is surely behind that task in its queue.
             for _ in 0..2 {
-                self.send(rawdoc! { "ping": 1 }).await.map_err(|fault| self.explain(&fault))?;
+                self.send(rawdoc! { "ping": 1 })
+                    .await
+                    .map_err(|fault| self.explain(&fault))?;
             }
         }
         self.has_answered.set(false);
@@ -219,16 +266,25 @@ impl Database {
 
     /// Adds the comment, and the time left, which the server counts over all batches of a cursor.
     fn stamped(&self, mut command: RawDocumentBuf, deadline: Instant) -> RawDocumentBuf {
-        let millis = deadline.saturating_duration_since(Instant::now()).as_millis();
+        let millis = deadline
+            .saturating_duration_since(Instant::now())
+            .as_millis();
         // Zero would mean no limit.
-        command.append(cstr!("maxTimeMS"), i32::try_from(millis).unwrap_or(i32::MAX).max(1));
+        command.append(
+            cstr!("maxTimeMS"),
+            i32::try_from(millis).unwrap_or(i32::MAX).max(1),
+        );
         command.append(cstr!("comment"), self.comment.as_str());
         command
     }
 
     fn explain(&self, fault: &Fault) -> Error {
         // Nothing here writes, so a call that has had no answer is safe to run again.
-        let lost = if self.has_answered.get() { Kind::Disconnected } else { Kind::Stale };
+        let lost = if self.has_answered.get() {
+            Kind::Disconnected
+        } else {
+            Kind::Stale
+        };
         match &*fault.kind {
             ErrorKind::Command(error) => {
                 let kind = match error.code {
@@ -240,7 +296,10 @@ impl Database {
             }
             ErrorKind::Authentication { message, .. } => Error::connect(Step::Login, message),
             ErrorKind::InvalidArgument { message, .. } => Error::invalid(message),
-            other => Error::new(lost, format!("the connection was lost: {:.600}", other.to_string())),
+            other => Error::new(
+                lost,
+                format!("the connection was lost: {:.600}", other.to_string()),
+            ),
         }
     }
 }

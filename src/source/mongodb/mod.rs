@@ -41,7 +41,11 @@ pub static DRIVER: Driver = Driver {
         Box::pin(async move {
             let (link, database) = connect::open(target).await?;
             let max_row_bytes = target.config.limits.max_row_bytes;
-            Ok(Box::new(Mongo { link, database, max_row_bytes }) as Box<dyn Connection>)
+            Ok(Box::new(Mongo {
+                link,
+                database,
+                max_row_bytes,
+            }) as Box<dyn Connection>)
         })
     },
 };
@@ -62,7 +66,12 @@ struct Mongo {
 
 #[async_trait(?Send)]
 impl Connection for Mongo {
-    async fn read(&mut self, statement: &Statement, sink: &mut Sink, deadline: Instant) -> Result<()> {
+    async fn read(
+        &mut self,
+        statement: &Statement,
+        sink: &mut Sink,
+        deadline: Instant,
+    ) -> Result<()> {
         let query = MongoQuery::parse(statement.text())?;
         let rows_wanted = sink.rows_wanted();
         let build = |width| command::read(&query, width, rows_wanted, self.max_row_bytes);
@@ -87,11 +96,18 @@ impl Connection for Mongo {
                 push(sink, form.entry(element)?, max_row_bytes)
             };
             let batch = form.batch_documents();
-            let mut outcome = database.each_in_batches(command, batch, deadline, &mut each).await;
+            let mut outcome = database
+                .each_in_batches(command, batch, deadline, &mut each)
+                .await;
             // A compound text index needs a plain equality, and a partial index the very values that it holds.
-            if width == Width::Every && is_empty.get() && outcome.as_ref().is_err_and(link::lacks_index) {
+            if width == Width::Every
+                && is_empty.get()
+                && outcome.as_ref().is_err_and(link::lacks_index)
+            {
                 width = Width::One;
-                outcome = database.each_in_batches(build(width)?.command, batch, deadline, &mut each).await;
+                outcome = database
+                    .each_in_batches(build(width)?.command, batch, deadline, &mut each)
+                    .await;
             }
             outcome?;
             if is_empty.get() {
@@ -101,15 +117,25 @@ impl Connection for Mongo {
             if width == Width::One && build(Width::One)?.command != build(Width::Every)?.command {
                 sink.warn(ONE_READING);
             }
-            for json in [query.filter, query.projection, query.pipeline].into_iter().flatten() {
+            for json in [query.filter, query.projection, query.pipeline]
+                .into_iter()
+                .flatten()
+            {
                 doubts::warn(json, sink);
             }
-            misread_fields.iter().for_each(|field| doubts::warn_of_date_field(field, sink));
+            misread_fields
+                .iter()
+                .for_each(|field| doubts::warn_of_date_field(field, sink));
             Ok(())
         })
     }
 
-    async fn relations(&mut self, scan: &Scan, visit: Visit<'_, Relation>, deadline: Instant) -> Result<()> {
+    async fn relations(
+        &mut self,
+        scan: &Scan,
+        visit: Visit<'_, Relation>,
+        deadline: Instant,
+    ) -> Result<()> {
         self.link.run(deadline, async {
             self.database.wake().await?;
             catalog::relations(&self.database, scan, visit, deadline).await
@@ -124,7 +150,9 @@ impl Connection for Mongo {
     }
 
     async fn reset(&mut self) -> bool {
-        self.link.run(Instant::now() + link::GRACE, self.database.settle()).is_ok()
+        self.link
+            .run(Instant::now() + link::GRACE, self.database.settle())
+            .is_ok()
     }
 }
 
@@ -169,7 +197,11 @@ fn push(sink: &mut Sink, entry: Entry<'_>, max_row_bytes: usize) -> Result<Contr
         if json.is_whole() {
             row.cell(Cell::Json(&json.text));
         } else {
-            row.head(Cell::Text(json.text.as_bytes()), size.max(json.text.len()), " bytes");
+            row.head(
+                Cell::Text(json.text.as_bytes()),
+                size.max(json.text.len()),
+                " bytes",
+            );
         }
     });
     if is_shown && json.has_replaced_bytes {

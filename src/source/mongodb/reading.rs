@@ -27,12 +27,20 @@ pub enum Reading {
 }
 
 impl Reading {
-    pub const OTHERS: [Self; 5] = [Self::Id, Self::Date, Self::Binary, Self::Decimal, Self::Number];
+    pub const OTHERS: [Self; 5] = [
+        Self::Id,
+        Self::Date,
+        Self::Binary,
+        Self::Decimal,
+        Self::Number,
+    ];
 
     /// `None` if this is no string or number, or cannot be read in this way.
     pub fn apply(self, json: &RawValue) -> Option<RawBson> {
         let Some(text) = string(json) else {
-            return decimal(json.get()).filter(|_| self == Self::Decimal).map(RawBson::Decimal128);
+            return decimal(json.get())
+                .filter(|_| self == Self::Decimal)
+                .map(RawBson::Decimal128);
         };
         match self {
             Self::AsWritten => None,
@@ -52,7 +60,9 @@ impl Reading {
 ///
 /// The double nearest to 19.99 is just below it, so it would count the decimal 19.99 as greater than 19.99.
 pub fn bound(operator: &str, digits: &str) -> Option<RawBson> {
-    let RawBson::Double(double) = number(digits)? else { return None };
+    let RawBson::Double(double) = number(digits)? else {
+        return None;
+    };
     let shortest = double.abs().to_string();
     if significant(digits) != significant(&shortest) {
         return decimal(digits).map(RawBson::Decimal128);
@@ -64,8 +74,16 @@ pub fn bound(operator: &str, digits: &str) -> Option<RawBson> {
     let exact = format!("{:.EXACT_DIGITS$}", double.abs());
     let size = exact.trim_end_matches('0').cmp(&shortest);
     let order = if double < 0.0 { size.reverse() } else { size };
-    let unwanted = if matches!(operator, "$gt" | "$lte") { Ordering::Less } else { Ordering::Greater };
-    if order == unwanted { decimal(digits).map(RawBson::Decimal128) } else { Some(RawBson::Double(double)) }
+    let unwanted = if matches!(operator, "$gt" | "$lte") {
+        Ordering::Less
+    } else {
+        Ordering::Greater
+    };
+    if order == unwanted {
+        decimal(digits).map(RawBson::Decimal128)
+    } else {
+        Some(RawBson::Double(double))
+    }
 }
 
 /// Takes only what JSON takes for a number, so a code such as `007` is none.
@@ -74,13 +92,22 @@ pub fn number(text: &str) -> Option<RawBson> {
         return None;
     }
     if text.contains(['.', 'e', 'E']) {
-        return text.parse::<f64>().ok().filter(|number| number.is_finite()).map(RawBson::Double);
+        return text
+            .parse::<f64>()
+            .ok()
+            .filter(|number| number.is_finite())
+            .map(RawBson::Double);
     }
-    text.parse().map(RawBson::Int32).or_else(|_| text.parse().map(RawBson::Int64)).ok()
+    text.parse()
+        .map(RawBson::Int32)
+        .or_else(|_| text.parse().map(RawBson::Int64))
+        .ok()
 }
 
 pub fn string(json: &RawValue) -> Option<String> {
-    json.get().starts_with('"').then(|| serde_json::from_str(json.get()).ok())?
+    json.get()
+        .starts_with('"')
+        .then(|| serde_json::from_str(json.get()).ok())?
 }
 
 fn decimal(text: &str) -> Option<Decimal128> {
@@ -92,7 +119,10 @@ fn binary(text: &str) -> Option<Binary> {
     if text.ends_with('=') {
         return Binary::from_base64(text, None).ok();
     }
-    Uuid::parse_str(text).ok().filter(|_| text.contains('-')).map(Binary::from_uuid)
+    Uuid::parse_str(text)
+        .ok()
+        .filter(|_| text.contains('-'))
+        .map(Binary::from_uuid)
 }
 
 fn is_number(text: &str) -> bool {
@@ -102,5 +132,8 @@ fn is_number(text: &str) -> bool {
 
 fn significant(number: &str) -> String {
     let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
-    mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
+    mantissa
+        .replace(['-', '.'], "")
+        .trim_matches('0')
+        .to_owned()
 }

@@ -36,8 +36,13 @@ pub struct Settings {
 
 impl Settings {
     pub fn new(credentials: &Credentials, config: &SourceConfig) -> Result<Self> {
-        if config.encoding.is_some_and(|encoding| encoding != Encoding::UTF_8) {
-            return Err(bad("MongoDB's text is always UTF-8; leave the key `encoding` out"));
+        if config
+            .encoding
+            .is_some_and(|encoding| encoding != Encoding::UTF_8)
+        {
+            return Err(bad(
+                "MongoDB's text is always UTF-8; leave the key `encoding` out",
+            ));
         }
         let url = Url::parse(credentials.dsn.reveal())?;
         let mut settings = Self {
@@ -60,17 +65,26 @@ impl Settings {
                 "authmechanism" => mechanism = auth_mechanism(value)?,
                 "readconcernlevel" => settings.read_concern = Some(value.to_owned()),
                 "tls" | "ssl" => wants_tls = Some(switch(key, value)?),
-                "tlscafile" => tls.get_or_insert_default().ca_file_path = Some(file(key, value, config)?),
+                "tlscafile" => {
+                    tls.get_or_insert_default().ca_file_path = Some(file(key, value, config)?)
+                }
                 "tlscertificatekeyfile" => {
-                    tls.get_or_insert_default().cert_key_file_path = Some(file(key, value, config)?);
+                    tls.get_or_insert_default().cert_key_file_path =
+                        Some(file(key, value, config)?);
                 }
                 "tlsinsecure" | "tlsallowinvalidcertificates" if switch(key, value)? => {
                     tls.get_or_insert_default().allow_invalid_certificates = Some(true);
                 }
                 "tlsinsecure" | "tlsallowinvalidcertificates" => {}
-                _ if is_in(PASSED_ON) => settings.passed_on.push(format!("{name}={}", escaped(value))),
+                _ if is_in(PASSED_ON) => settings
+                    .passed_on
+                    .push(format!("{name}={}", escaped(value))),
                 _ if is_in(IGNORED) => {}
-                _ => return Err(bad(format!("the DSN option {key:.40} is not supported; leave it out"))),
+                _ => {
+                    return Err(bad(format!(
+                        "the DSN option {key:.40} is not supported; leave it out"
+                    )));
+                }
             }
         }
         if wants_tls.unwrap_or(settings.is_srv || tls.is_some()) {
@@ -84,7 +98,9 @@ impl Settings {
             credential.mechanism = mechanism;
             settings.credential = Some(credential);
         } else if password.is_some() {
-            return Err(bad("there is a password but no user; write mongodb://USER@HOST/DATABASE"));
+            return Err(bad(
+                "there is a password but no user; write mongodb://USER@HOST/DATABASE",
+            ));
         }
         settings.check()?;
         Ok(settings)
@@ -101,18 +117,36 @@ impl Settings {
             }
         };
         let hosts: Vec<_> = hosts.iter().map(address).collect();
-        let scheme = if self.is_srv { "mongodb+srv" } else { "mongodb" };
+        let scheme = if self.is_srv {
+            "mongodb+srv"
+        } else {
+            "mongodb"
+        };
         let mark = if self.passed_on.is_empty() { "" } else { "?" };
-        format!("{scheme}://{}/{mark}{}", hosts.join(","), self.passed_on.join("&"))
+        format!(
+            "{scheme}://{}/{mark}{}",
+            hosts.join(","),
+            self.passed_on.join("&")
+        )
     }
 
     fn check(&self) -> Result<()> {
         let is_name = |host: &Host| {
             !host.name.is_empty()
-                && host.name.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:".contains(c))
+                && host
+                    .name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || ".-_:".contains(c))
         };
-        if self.hosts.is_empty() || !self.hosts.iter().all(|host| is_name(host) || is_socket(host)) {
-            return Err(bad("the DSN names no valid host; write mongodb://HOST/DATABASE"));
+        if self.hosts.is_empty()
+            || !self
+                .hosts
+                .iter()
+                .all(|host| is_name(host) || is_socket(host))
+        {
+            return Err(bad(
+                "the DSN names no valid host; write mongodb://HOST/DATABASE",
+            ));
         }
         if self.is_confined && (self.is_srv || self.hosts.iter().any(is_socket)) {
             return Err(bad(
@@ -142,7 +176,11 @@ fn auth_mechanism(name: &str) -> Result<Option<AuthMechanism>> {
         "SCRAM-SHA-1" => AuthMechanism::ScramSha1,
         "MONGODB-X509" => AuthMechanism::MongoDbX509,
         "PLAIN" => AuthMechanism::Plain,
-        _ => return Err(bad("authMechanism must be SCRAM-SHA-256, SCRAM-SHA-1, MONGODB-X509 or PLAIN")),
+        _ => {
+            return Err(bad(
+                "authMechanism must be SCRAM-SHA-256, SCRAM-SHA-1, MONGODB-X509 or PLAIN",
+            ));
+        }
     }))
 }
 
@@ -160,7 +198,10 @@ fn file(key: &str, path: &str, config: &SourceConfig) -> Result<PathBuf> {
 }
 
 fn switch(key: &str, value: &str) -> Result<bool> {
-    value.to_ascii_lowercase().parse().map_err(|_| bad(format!("{key} must be true or false")))
+    value
+        .to_ascii_lowercase()
+        .parse()
+        .map_err(|_| bad(format!("{key} must be true or false")))
 }
 
 fn escaped(text: &str) -> String {

@@ -9,7 +9,9 @@ use crate::error::Result;
 use crate::sql::MongoQuery;
 
 pub fn convert(json: &RawValue, width: Width) -> Result<RawDocumentBuf> {
-    from_json::document(&MongoQuery::members(json)?, &|stage, json| body(stage, json, width))
+    from_json::document(&MongoQuery::members(json)?, &|stage, json| {
+        body(stage, json, width)
+    })
 }
 
 fn body(stage: &str, json: &RawValue, width: Width) -> Result<RawBson> {

@@ -26,7 +26,10 @@ pub struct Trail {
 
 impl Trail {
     pub fn new() -> Self {
-        Self { comment: format!("rowgate {}", ObjectId::new()), server: Arc::default() }
+        Self {
+            comment: format!("rowgate {}", ObjectId::new()),
+            server: Arc::default(),
+        }
     }
 
     /// For the client's pool.
@@ -41,11 +44,20 @@ impl Trail {
 
     /// Returns once the server lists no such operation or cursor. Any account may list and kill its own.
     pub async fn kill_all(&self, client: &Client) -> Result<()> {
-        let address = self.server.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let server =
-            SelectionCriteria::Predicate(Arc::new(move |server| Some(server.address()) == address.as_ref()));
+        let address = self
+            .server
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
+        let server = SelectionCriteria::Predicate(Arc::new(move |server| {
+            Some(server.address()) == address.as_ref()
+        }));
         let run = async |database: &str, command| {
-            client.database(database).run_command(command).selection_criteria(server.clone()).await
+            client
+                .database(database)
+                .run_command(command)
+                .selection_criteria(server.clone())
+                .await
         };
         loop {
             let answer = run("admin", self.listing()).await?;
@@ -53,7 +65,11 @@ impl Trail {
             if found.is_empty() {
                 return Ok(());
             }
-            for (database, kill) in found.iter().filter_map(Bson::as_document).filter_map(kill_command) {
+            for (database, kill) in found
+                .iter()
+                .filter_map(Bson::as_document)
+                .filter_map(kill_command)
+            {
                 // It may have ended by now. The next listing tells.
                 run(database, kill).await.ok();
             }
@@ -63,8 +79,10 @@ impl Trail {
 
     fn listing(&self) -> Document {
         let comment = &self.comment;
-        let is_ours =
-            [doc! { "command.comment": comment }, doc! { "cursor.originatingCommand.comment": comment }];
+        let is_ours = [
+            doc! { "command.comment": comment },
+            doc! { "cursor.originatingCommand.comment": comment },
+        ];
         doc! {
             "aggregate": 1,
             "cursor": {},
@@ -84,5 +102,8 @@ fn kill_command(work: &Document) -> Option<(&str, Document)> {
     }
     let (database, collection) = work.get_str("ns").ok()?.split_once('.')?;
     let id = work.get_document("cursor").ok()?.get("cursorId")?;
-    Some((database, doc! { "killCursors": collection, "cursors": [id] }))
+    Some((
+        database,
+        doc! { "killCursors": collection, "cursors": [id] },
+    ))
 }

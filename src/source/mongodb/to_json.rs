@@ -24,7 +24,11 @@ pub struct Json {
 impl Json {
     pub fn new(document: &RawDocument, bytes_wanted: usize) -> Result<Self> {
         let text = String::with_capacity(document.as_bytes().len().min(bytes_wanted));
-        let mut json = Self { text, bytes_wanted, has_replaced_bytes: false };
+        let mut json = Self {
+            text,
+            bytes_wanted,
+            has_replaced_bytes: false,
+        };
         value(&mut json, RawBsonRef::Document(document), 0)?;
         Ok(json)
     }
@@ -36,13 +40,17 @@ impl Json {
 }
 
 pub fn malformed(cause: impl std::fmt::Display) -> Error {
-    Error::engine(format!("the server sent a document that cannot be read: {cause}"))
+    Error::engine(format!(
+        "the server sent a document that cannot be read: {cause}"
+    ))
 }
 
 fn value(json: &mut Json, value: RawBsonRef<'_>, depth: usize) -> Result<()> {
     let wanted = json.bytes_wanted;
     match value {
-        RawBsonRef::Document(document) => elements(json, document.iter_elements(), ['{', '}'], depth)?,
+        RawBsonRef::Document(document) => {
+            elements(json, document.iter_elements(), ['{', '}'], depth)?
+        }
         RawBsonRef::Array(array) => elements(json, array.iter_elements(), ['[', ']'], depth)?,
         RawBsonRef::JavaScriptCodeWithScope(script) => {
             json.text.push_str(r#"{"$code":"#);
@@ -65,7 +73,12 @@ fn value(json: &mut Json, value: RawBsonRef<'_>, depth: usize) -> Result<()> {
     Ok(())
 }
 
-fn elements(json: &mut Json, elements: RawIter<'_>, [open, close]: [char; 2], depth: usize) -> Result<()> {
+fn elements(
+    json: &mut Json,
+    elements: RawIter<'_>,
+    [open, close]: [char; 2],
+    depth: usize,
+) -> Result<()> {
     if depth > MAX_DEPTH {
         return Err(malformed("it nests too deep"));
     }
@@ -87,7 +100,14 @@ fn elements(json: &mut Json, elements: RawIter<'_>, [open, close]: [char; 2], de
             // The server stores text that is not UTF-8 as it is given.
             Err(_) => {
                 json.has_replaced_bytes = true;
-                value(json, element.value_utf8_lossy().map_err(malformed)?.as_raw_bson_ref(), depth + 1)?
+                value(
+                    json,
+                    element
+                        .value_utf8_lossy()
+                        .map_err(malformed)?
+                        .as_raw_bson_ref(),
+                    depth + 1,
+                )?
             }
         }
     }
@@ -103,15 +123,22 @@ fn scalar(out: &mut String, value: RawBsonRef<'_>) {
             out.push_str(itoa::Buffer::new().format(number));
         }
         RawBsonRef::Int64(number) => tagged(out, "$numberLong", &number.to_string()),
-        RawBsonRef::Double(number) if number.is_finite() => out.push_str(zmij::Buffer::new().format(number)),
-        RawBsonRef::Double(number) => {
-            tagged(out, "$numberDouble", &number.to_string().replace("inf", "Infinity"))
+        RawBsonRef::Double(number) if number.is_finite() => {
+            out.push_str(zmij::Buffer::new().format(number))
         }
+        RawBsonRef::Double(number) => tagged(
+            out,
+            "$numberDouble",
+            &number.to_string().replace("inf", "Infinity"),
+        ),
         RawBsonRef::Decimal128(number) => tagged(out, "$numberDecimal", &number.to_string()),
         RawBsonRef::ObjectId(id) => tagged(out, "$oid", &id.to_hex()),
         RawBsonRef::DateTime(date) => self::date(out, date.timestamp_millis()),
         RawBsonRef::Timestamp(stamp) => {
-            *out += &format!(r#"{{"$timestamp":{{"t":{},"i":{}}}}}"#, stamp.time, stamp.increment);
+            *out += &format!(
+                r#"{{"$timestamp":{{"t":{},"i":{}}}}}"#,
+                stamp.time, stamp.increment
+            );
         }
         RawBsonRef::RegularExpression(regex) => {
             out.push_str(r#"{"$regularExpression":{"pattern":"#);
@@ -127,7 +154,9 @@ fn scalar(out: &mut String, value: RawBsonRef<'_>) {
         RawBsonRef::DbPointer(_) => {
             push_json_string(
                 out,
-                &Bson::try_from(value).map(|pointer| pointer.to_string()).unwrap_or_default(),
+                &Bson::try_from(value)
+                    .map(|pointer| pointer.to_string())
+                    .unwrap_or_default(),
             );
         }
         _ => out.push_str("null"),
@@ -135,12 +164,22 @@ fn scalar(out: &mut String, value: RawBsonRef<'_>) {
 }
 
 fn date(out: &mut String, millis: i64) {
-    let Some(since_1970) = u64::try_from(millis).ok().filter(|millis| *millis < MILLIS_TO_YEAR_10000) else {
+    let Some(since_1970) = u64::try_from(millis)
+        .ok()
+        .filter(|millis| *millis < MILLIS_TO_YEAR_10000)
+    else {
         return *out += &format!(r#"{{"$date":{{"$numberLong":"{millis}"}}}}"#);
     };
-    let format =
-        if millis % 1000 == 0 { humantime::format_rfc3339_seconds } else { humantime::format_rfc3339_millis };
-    tagged(out, "$date", &format(UNIX_EPOCH + Duration::from_millis(since_1970)).to_string());
+    let format = if millis % 1000 == 0 {
+        humantime::format_rfc3339_seconds
+    } else {
+        humantime::format_rfc3339_millis
+    };
+    tagged(
+        out,
+        "$date",
+        &format(UNIX_EPOCH + Duration::from_millis(since_1970)).to_string(),
+    );
 }
 
 fn tagged(out: &mut String, tag: &str, text: &str) {

@@ -18,8 +18,9 @@ const WAIT: Duration = Duration::from_secs(1);
 
 pub async fn find_port(host: &str, instance: &str, deadline: Instant) -> Result<u16> {
     let addresses = tcp::resolve(host, PORT, deadline).await?;
-    let mut problem =
-        format!("SQL Server Browser on {host} (UDP {PORT}) did not answer for the instance {instance}");
+    let mut problem = format!(
+        "SQL Server Browser on {host} (UDP {PORT}) did not answer for the instance {instance}"
+    );
     for &address in addresses.iter().cycle().take(TRIES.max(addresses.len())) {
         let wait = tcp::share(deadline, 2).min(Instant::now() + WAIT);
         if let Some(Ok(answer)) = runtime::until(wait, ask(address, instance)).await {
@@ -36,10 +37,16 @@ pub async fn find_port(host: &str, instance: &str, deadline: Instant) -> Result<
 }
 
 async fn ask(address: SocketAddr, instance: &str) -> io::Result<String> {
-    let any = if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let any = if address.is_ipv4() {
+        Ipv4Addr::UNSPECIFIED.into()
+    } else {
+        Ipv6Addr::UNSPECIFIED.into()
+    };
     let socket = Async::<UdpSocket>::bind(SocketAddr::new(any, 0))?;
     socket.get_ref().connect(address)?;
-    socket.send(&[&[ASK_FOR_INSTANCE], instance.as_bytes(), &[0]].concat()).await?;
+    socket
+        .send(&[&[ASK_FOR_INSTANCE], instance.as_bytes(), &[0]].concat())
+        .await?;
     let mut answer = vec![0; 2048];
     let length = socket.recv(&mut answer).await?;
     Ok(String::from_utf8_lossy(answer.get(3..length).unwrap_or_default()).into_owned())
@@ -59,7 +66,13 @@ fn port_in(answer: &str) -> Option<u16> {
 mod tests {
     #[test]
     fn finds_the_port_among_the_names_alone() {
-        assert_eq!(super::port_in(r"ServerName;tcp;InstanceName;A;np;\\a\pipe;tcp;49172;;"), Some(49172));
-        assert_eq!(super::port_in(r"ServerName;B;InstanceName;A;np;\\a\pipe;;"), None);
+        assert_eq!(
+            super::port_in(r"ServerName;tcp;InstanceName;A;np;\\a\pipe;tcp;49172;;"),
+            Some(49172)
+        );
+        assert_eq!(
+            super::port_in(r"ServerName;B;InstanceName;A;np;\\a\pipe;;"),
+            None
+        );
     }
 }

@@ -105,7 +105,8 @@ impl Channel {
 
     /// Memory is taken as the bytes arrive, and not on the word of `count`.
     pub async fn append(&mut self, count: usize, all: &mut Vec<u8>) -> Result<(), Fault> {
-        self.pass(count, &mut |bytes| all.extend_from_slice(bytes)).await
+        self.pass(count, &mut |bytes| all.extend_from_slice(bytes))
+            .await
     }
 
     pub async fn skip(&mut self, count: usize) -> Result<(), Fault> {
@@ -146,7 +147,11 @@ impl Channel {
 
     /// The server runs no part of a message that it has not got whole, and would take more bytes for the rest.
     fn check_not_sending(&self) -> Result<(), Fault> {
-        if self.is_sending { Err(Fault::Broken("a request was sent in part".into())) } else { Ok(()) }
+        if self.is_sending {
+            Err(Fault::Broken("a request was sent in part".into()))
+        } else {
+            Ok(())
+        }
     }
 
     /// Hands the next `count` bytes to `take`, in as many pieces as they span packets.
@@ -170,7 +175,8 @@ impl Channel {
         }
         self.fill(HEADER_BYTES).await?;
         let header = std::array::from_fn(|at| self.packet[at]);
-        self.fill(HEADER_BYTES + packet::body_length(header).map_err(broken)?).await?;
+        self.fill(HEADER_BYTES + packet::body_length(header).map_err(broken)?)
+            .await?;
         self.read_this_turn += self.arrived;
         self.arrived = 0;
         self.at = HEADER_BYTES;
@@ -187,7 +193,12 @@ impl Channel {
     async fn fill(&mut self, length: usize) -> Result<(), Fault> {
         while self.arrived < length {
             self.packet.resize(length, 0);
-            match self.stream.read(&mut self.packet[self.arrived..]).await.map_err(broken)? {
+            match self
+                .stream
+                .read(&mut self.packet[self.arrived..])
+                .await
+                .map_err(broken)?
+            {
                 0 => return Err(Fault::Broken("the server closed the connection".into())),
                 read => self.arrived += read,
             }

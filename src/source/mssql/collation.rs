@@ -23,7 +23,9 @@ impl Collation {
             _ => {
                 let known = tiberius::Collation::new(locale, sort_order).encoding().ok();
                 // A locale that has no code page is listed as UTF-16.
-                known.filter(|encoding| encoding.is_ascii_compatible()).map(Encoding::Web)
+                known
+                    .filter(|encoding| encoding.is_ascii_compatible())
+                    .map(Encoding::Web)
             }
         }
     }

@@ -56,12 +56,15 @@ impl Column {
     }
 
     /// Reads all of a column but its name.
-    pub async fn read_type(channel: &mut Channel, encoding: Option<Encoding>) -> Result<Self, Fault> {
+    pub async fn read_type(
+        channel: &mut Channel,
+        encoding: Option<Encoding>,
+    ) -> Result<Self, Fault> {
         // The alias type and the flags.
         channel.skip(channel.tds.widened(2) + 2).await?;
         let code = channel.number(1).await? as u8;
-        let (mut frame, form) =
-            type_of(code).ok_or_else(|| malformed(&format!("it has the unknown type {code:#04x}")))?;
+        let (mut frame, form) = type_of(code)
+            .ok_or_else(|| malformed(&format!("it has the unknown type {code:#04x}")))?;
         // The width of the longest value's length.
         let width = match frame {
             _ if matches!(code, DATE..=0x2b | XML) => 0,
@@ -71,12 +74,16 @@ impl Column {
             Frame::Long | Frame::Variant => 4,
         };
         let mut description = vec![code];
-        channel.append(width + form.detail_bytes(), &mut description).await?;
+        channel
+            .append(width + form.detail_bytes(), &mut description)
+            .await?;
         let (size, details) = description[1..].split_at(width);
         if frame == Frame::Short && size == NO_LENGTH.to_le_bytes() {
             frame = Frame::Chunked;
         }
-        let form = form.with(details, encoding).ok_or_else(|| malformed("a scale is out of range"))?;
+        let form = form
+            .with(details, encoding)
+            .ok_or_else(|| malformed("a scale is out of range"))?;
         // The widths of the lengths of the names that follow: of a type, an XML schema, or a table.
         let widths = match (code, frame) {
             (CLR, _) => vec![1, 1, 1, 2],
@@ -88,7 +95,12 @@ impl Column {
         for width in widths {
             channel.skip_counted(width, 2).await?;
         }
-        Ok(Self { name: String::new(), frame, form, description })
+        Ok(Self {
+            name: String::new(),
+            frame,
+            form,
+            description,
+        })
     }
 
     /// Appends the next value to `row`, and gives its size on the server, or `None` for NULL.
@@ -101,7 +113,9 @@ impl Column {
         bytes_wanted: usize,
         max_row_bytes: usize,
     ) -> Result<Option<usize>, Fault> {
-        let Some(mut piece) = self.frame.first_length(channel).await? else { return Ok(None) };
+        let Some(mut piece) = self.frame.first_length(channel).await? else {
+            return Ok(None);
+        };
         let mut wanted = match (self.frame, self.form) {
             // No character shrinks to less than half in UTF-8. One that the cut splits lies past what is wanted.
             (Frame::Long | Frame::Chunked, Form::Unicode | Form::Xml) => {
@@ -120,7 +134,11 @@ impl Column {
             channel.skip(piece - kept).await?;
             wanted -= kept;
             size = size.saturating_add(piece);
-            piece = if self.frame == Frame::Chunked { channel.number(4).await? } else { 0 };
+            piece = if self.frame == Frame::Chunked {
+                channel.number(4).await?
+            } else {
+                0
+            };
         }
         Ok(Some(size))
     }
@@ -147,9 +165,27 @@ pub fn type_of(code: u8) -> Option<(Frame, Form)> {
         0x3d => (Frame::Fixed(8), Form::DateTime),
         0x6f => (Frame::Byte, Form::DateTime),
         DATE => (Frame::Byte, Form::Date),
-        0x29 => (Frame::Byte, Form::Time { scale: 0, tail_bytes: 0 }),
-        0x2a => (Frame::Byte, Form::Time { scale: 0, tail_bytes: 3 }),
-        0x2b => (Frame::Byte, Form::Time { scale: 0, tail_bytes: 5 }),
+        0x29 => (
+            Frame::Byte,
+            Form::Time {
+                scale: 0,
+                tail_bytes: 0,
+            },
+        ),
+        0x2a => (
+            Frame::Byte,
+            Form::Time {
+                scale: 0,
+                tail_bytes: 3,
+            },
+        ),
+        0x2b => (
+            Frame::Byte,
+            Form::Time {
+                scale: 0,
+                tail_bytes: 5,
+            },
+        ),
         0x24 => (Frame::Byte, Form::Guid),
         DECIMAL | 0x6c => (Frame::Byte, Form::Decimal { scale: 0 }),
         VARBINARY | 0xad => (Frame::Short, Form::Binary),

@@ -36,11 +36,16 @@ impl<'a> FirstResult<'a> {
                 }
             }
             Event::Row(data) if self.results == 1 && !self.has_failed() => {
-                self.sink.push(|row| data.iter().for_each(|&datum| self.cells.write(datum, row)))?;
+                self.sink
+                    .push(|row| data.iter().for_each(|&datum| self.cells.write(datum, row)))?;
             }
             Event::Row(_) => self.has_dropped_rows = true,
         }
-        if self.has_failed() { Break(()) } else { Continue(()) }
+        if self.has_failed() {
+            Break(())
+        } else {
+            Continue(())
+        }
     }
 
     /// The return code comes first, and is shown only if it says something.
@@ -62,16 +67,22 @@ impl<'a> FirstResult<'a> {
             self.sink.set_columns([])?;
         }
         for warning in &remarks.warnings {
-            self.sink.warn(&format!("{} (message {})", warning.message, warning.number));
+            self.sink
+                .warn(&format!("{} (message {})", warning.message, warning.number));
         }
         if self.cells.met_broken_unicode {
-            self.sink.warn("Half of a Unicode character was replaced with U+FFFD.");
+            self.sink
+                .warn("Half of a Unicode character was replaced with U+FFFD.");
         }
         if remarks.had_totals {
-            self.sink.warn_of_loss("The totals of a COMPUTE clause are left out. Use GROUP BY.");
+            self.sink
+                .warn_of_loss("The totals of a COMPUTE clause are left out. Use GROUP BY.");
         }
         if self.has_dropped_rows {
-            self.sink.warn_of_loss(&format!("Only the first of {} result sets is shown.", self.results));
+            self.sink.warn_of_loss(&format!(
+                "Only the first of {} result sets is shown.",
+                self.results
+            ));
         }
         self.outcome
     }

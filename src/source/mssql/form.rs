@@ -52,8 +52,13 @@ impl Form {
     pub fn with(self, details: &[u8], encoding: Option<Encoding>) -> Option<Self> {
         let scale = |at: usize, most: u8| details.get(at).copied().filter(|scale| *scale <= most);
         Some(match self {
-            Self::Decimal { .. } => Self::Decimal { scale: scale(1, MAX_DECIMAL_SCALE)? },
-            Self::Time { tail_bytes, .. } => Self::Time { scale: scale(0, MAX_TIME_SCALE)?, tail_bytes },
+            Self::Decimal { .. } => Self::Decimal {
+                scale: scale(1, MAX_DECIMAL_SCALE)?,
+            },
+            Self::Time { tail_bytes, .. } => Self::Time {
+                scale: scale(0, MAX_TIME_SCALE)?,
+                tail_bytes,
+            },
             Self::Text(_) => Self::Text(encoding.or(Collation(*details.first_chunk()?).encoding())),
             Self::Variant(_) => Self::Variant(encoding),
             other => other,
@@ -67,9 +72,20 @@ impl Form {
             Self::Binary => Datum::Binary { bytes, whole },
             Self::Unicode => Datum::Unicode { bytes, whole },
             // The server may put a byte order mark before XML.
-            Self::Xml => Datum::Unicode { bytes: bytes.strip_prefix(b"\xff\xfe").unwrap_or(bytes), whole },
-            Self::Text(Some(encoding)) => Datum::Text { bytes, encoding, whole },
-            Self::Text(None) if bytes.is_ascii() => Datum::Text { bytes, encoding: Encoding::UTF_8, whole },
+            Self::Xml => Datum::Unicode {
+                bytes: bytes.strip_prefix(b"\xff\xfe").unwrap_or(bytes),
+                whole,
+            },
+            Self::Text(Some(encoding)) => Datum::Text {
+                bytes,
+                encoding,
+                whole,
+            },
+            Self::Text(None) if bytes.is_ascii() => Datum::Text {
+                bytes,
+                encoding: Encoding::UTF_8,
+                whole,
+            },
             Self::Text(None) => return Err(Fault::UnknownCodePage),
             Self::Variant(encoding) => {
                 let (form, bytes) = open_variant(Fields(bytes), encoding).ok_or_else(unfit)?;
@@ -85,7 +101,11 @@ impl Form {
     /// Decodes the types that are one little-endian number.
     fn number(self, bytes: &[u8]) -> Option<Datum<'static>> {
         let mut wide = [0; 16];
-        let (sign, digits) = if let Self::Decimal { .. } = self { bytes.split_first()? } else { (&1, bytes) };
+        let (sign, digits) = if let Self::Decimal { .. } = self {
+            bytes.split_first()?
+        } else {
+            (&1, bytes)
+        };
         wide.get_mut(..digits.len())?.copy_from_slice(digits);
         let bits = u128::from_le_bytes(wide);
         Some(match (self, digits.len()) {
@@ -96,20 +116,38 @@ impl Form {
             (Self::Integer, 8) => Datum::Integer(bits as i64),
             (Self::Float, 4) => Datum::Float32(f32::from_bits(bits as u32)),
             (Self::Float, 8) => Datum::Float64(f64::from_bits(bits as u64)),
-            (Self::Money, 4) => Datum::Decimal { units: (bits as i32).into(), scale: 4 },
+            (Self::Money, 4) => Datum::Decimal {
+                units: (bits as i32).into(),
+                scale: 4,
+            },
             // The high half comes first.
-            (Self::Money, 8) => Datum::Decimal { units: (bits as i64).rotate_left(32).into(), scale: 4 },
-            (Self::DateTime, 4) => Datum::Moment(Moment::smalldatetime(bits as u16, (bits >> 16) as u16)),
-            (Self::DateTime, 8) => Datum::Moment(Moment::datetime(bits as i32, (bits >> 32) as u32)),
-            (Self::Date, 3) => Datum::Moment(Moment { days: Some(bits as i64), ..Moment::default() }),
+            (Self::Money, 8) => Datum::Decimal {
+                units: (bits as i64).rotate_left(32).into(),
+                scale: 4,
+            },
+            (Self::DateTime, 4) => {
+                Datum::Moment(Moment::smalldatetime(bits as u16, (bits >> 16) as u16))
+            }
+            (Self::DateTime, 8) => {
+                Datum::Moment(Moment::datetime(bits as i32, (bits >> 32) as u32))
+            }
+            (Self::Date, 3) => Datum::Moment(Moment {
+                days: Some(bits as i64),
+                ..Moment::default()
+            }),
             (Self::Guid, 16) => {
                 // Only the first three groups are little-endian.
-                [0..4, 4..6, 6..8].into_iter().for_each(|group| wide[group].reverse());
+                [0..4, 4..6, 6..8]
+                    .into_iter()
+                    .for_each(|group| wide[group].reverse());
                 Datum::Guid(u128::from_be_bytes(wide))
             }
             (Self::Decimal { scale }, 1..) if *sign <= 1 => {
                 let size = i128::try_from(bits).ok()?;
-                Datum::Decimal { units: if *sign == 0 { -size } else { size }, scale }
+                Datum::Decimal {
+                    units: if *sign == 0 { -size } else { size },
+                    scale,
+                }
             }
             _ => return None,
         })
@@ -121,7 +159,10 @@ fn time(bytes: &[u8], scale: u8, tail_bytes: u8) -> Option<Moment> {
     if !(3..=5).contains(&clock.len()) {
         return None;
     }
-    let increments = clock.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte));
+    let increments = clock
+        .iter()
+        .rev()
+        .fold(0, |number, &byte| number << 8 | u64::from(byte));
     let mut tail = Fields(tail);
     Some(Moment {
         ticks: Some(Moment::ticks(increments, scale)),

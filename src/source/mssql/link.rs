@@ -43,13 +43,19 @@ pub struct Privacy {
 }
 
 pub async fn dial(settings: &Settings, server: &Server, deadline: Instant) -> Result<TcpStream> {
-    let deadline = settings.dial_timeout.map_or(deadline, |timeout| deadline.min(Instant::now() + timeout));
+    let deadline = settings
+        .dial_timeout
+        .map_or(deadline, |timeout| deadline.min(Instant::now() + timeout));
     let port = match (server.port, &server.instance) {
         (Some(port), _) => port,
         (None, Some(instance)) => browser::find_port(&server.host, instance, deadline).await?,
         (None, None) => DEFAULT_PORT,
     };
-    Ok(tcp::connect(&server.host, port, Some(settings.keepalive), deadline).await?.into())
+    Ok(
+        tcp::connect(&server.host, port, Some(settings.keepalive), deadline)
+            .await?
+            .into(),
+    )
 }
 
 /// The caller bounds the wait.
@@ -58,7 +64,10 @@ pub async fn negotiate(settings: &Settings, host: &str, socket: TcpStream) -> Re
     let mut link = Link {
         stream: Box::new(socket.clone()),
         after_login: None,
-        privacy: Privacy { summary: "no TLS".into(), is_exposed: is_remote },
+        privacy: Privacy {
+            summary: "no TLS".into(),
+            is_exposed: is_remote,
+        },
     };
     if settings.encrypt == Encrypt::Strict {
         link.secure(settings, host, Box::new(socket)).await?;
@@ -74,16 +83,28 @@ pub async fn negotiate(settings: &Settings, host: &str, socket: TcpStream) -> Re
     match (offer, answer) {
         (NOT_SUPPORTED, NOT_SUPPORTED | OFF) => return Ok(link),
         (NOT_SUPPORTED, _) => {
-            return Err(Error::connect(Step::Tls, "the server requires encryption; set encrypt=true"));
+            return Err(Error::connect(
+                Step::Tls,
+                "the server requires encryption; set encrypt=true",
+            ));
         }
         (_, NOT_SUPPORTED) | (ON, OFF) => {
-            let problem = "the server does not offer the encryption asked for; give it a certificate";
-            return Err(Error::connect(Step::Tls, format!("{problem}, or {PLAINTEXT_ADVICE}")));
+            let problem =
+                "the server does not offer the encryption asked for; give it a certificate";
+            return Err(Error::connect(
+                Step::Tls,
+                format!("{problem}, or {PLAINTEXT_ADVICE}"),
+            ));
         }
         _ => {}
     }
     let handshake_is_over = Arc::new(AtomicBool::new(false));
-    link.secure(settings, host, Box::new(Tunnel::new(socket.clone(), handshake_is_over.clone()))).await?;
+    link.secure(
+        settings,
+        host,
+        Box::new(Tunnel::new(socket.clone(), handshake_is_over.clone())),
+    )
+    .await?;
     handshake_is_over.store(true, Ordering::Relaxed);
     if answer == OFF {
         link.after_login = Some(Box::new(socket));
@@ -95,8 +116,12 @@ pub async fn negotiate(settings: &Settings, host: &str, socket: TcpStream) -> Re
 
 /// The wire ended or went wrong before the login was answered.
 pub fn no_answer(error: io::Error) -> Error {
-    let advice = "check that SQL Server listens on this port, and whether it needs another encrypt mode";
-    Error::connect(Step::Open, format!("the server broke off the login: {error}; {advice}"))
+    let advice =
+        "check that SQL Server listens on this port, and whether it needs another encrypt mode";
+    Error::connect(
+        Step::Open,
+        format!("the server broke off the login: {error}; {advice}"),
+    )
 }
 
 pub fn needs_legacy() -> Error {
@@ -105,8 +130,12 @@ pub fn needs_legacy() -> Error {
     } else {
         ", and use a build that has the cargo feature `mssql2000`"
     };
-    let advice = format!("on a network you trust, since it has no TLS, add tds=7.1 to the DSN{build}");
-    Error::connect(Step::Open, format!("this is SQL Server 2000, which speaks TDS 7.1; {advice}"))
+    let advice =
+        format!("on a network you trust, since it has no TLS, add tds=7.1 to the DSN{build}");
+    Error::connect(
+        Step::Open,
+        format!("this is SQL Server 2000, which speaks TDS 7.1; {advice}"),
+    )
 }
 
 /// A PRELOGIN message, which has the same form both ways.
@@ -116,7 +145,13 @@ pub fn prelogin_message(tds: Tds, encryption: u8) -> Vec<u8> {
     let options: [&[u8]; 5] = [&[major, 0, 0, 0, 0, 0], &[encryption], &[0], &[0; 4], &[0]];
     let (mut table, mut values) = (Vec::new(), Vec::new());
     for (name, value) in (0..count).zip(options) {
-        table.extend([name, 0, count * 5 + 1 + values.len() as u8, 0, value.len() as u8]);
+        table.extend([
+            name,
+            0,
+            count * 5 + 1 + values.len() as u8,
+            0,
+            value.len() as u8,
+        ]);
         values.extend_from_slice(value);
     }
     [table, vec![END_OF_OPTIONS], values].concat()
@@ -126,7 +161,9 @@ pub fn prelogin_message(tds: Tds, encryption: u8) -> Vec<u8> {
 fn prelogin_options(message: &[u8]) -> Option<Vec<(u8, &[u8])>> {
     let (mut options, mut table) = (Vec::new(), message);
     while *table.first()? != END_OF_OPTIONS {
-        let &[name, a, b, c, d] = table.split_off(..5)? else { return None };
+        let &[name, a, b, c, d] = table.split_off(..5)? else {
+            return None;
+        };
         let [offset, length] = [[a, b], [c, d]].map(|field| usize::from(u16::from_be_bytes(field)));
         options.push((name, message.get(offset..offset + length)?));
     }
@@ -136,10 +173,19 @@ fn prelogin_options(message: &[u8]) -> Option<Vec<(u8, &[u8])>> {
 impl Link {
     /// Gives the server's word on encryption.
     async fn prelogin(&mut self, tds: Tds, offer: u8) -> Result<u8> {
-        packet::send(&mut self.stream, PRELOGIN, &prelogin_message(tds, offer)).await.map_err(no_answer)?;
+        packet::send(&mut self.stream, PRELOGIN, &prelogin_message(tds, offer))
+            .await
+            .map_err(no_answer)?;
         let reply = packet::receive(&mut self.stream).await.map_err(no_answer)?;
         let options = prelogin_options(&reply).ok_or_else(|| no_answer(packet::malformed()))?;
-        let first_byte = |name| options.iter().find(|option| option.0 == name)?.1.first().copied();
+        let first_byte = |name| {
+            options
+                .iter()
+                .find(|option| option.0 == name)?
+                .1
+                .first()
+                .copied()
+        };
         if tds == Tds::Modern && first_byte(VERSION) == Some(8) {
             return Err(needs_legacy());
         }
@@ -148,14 +194,23 @@ impl Link {
 
     async fn secure(&mut self, settings: &Settings, host: &str, stream: Stream) -> Result<()> {
         let name = settings.name_in_certificate.as_deref().unwrap_or(host);
-        let handshake = tls::Client::new(&settings.tls)?.handshake(name, stream).await;
+        let handshake = tls::Client::new(&settings.tls)?
+            .handshake(name, stream)
+            .await;
         let stream = handshake.map_err(|error| advise(error, settings))?;
         let proof = match (&settings.pinned_certificate, settings.tls.trust) {
             (Some(path), _) => {
-                let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+                let shown = stream
+                    .get_ref()
+                    .1
+                    .peer_certificates()
+                    .and_then(<[_]>::first);
                 let pinned = tls::read_certificates(path)?;
                 if !shown.is_some_and(|shown| pinned.contains(shown)) {
-                    let problem = format!("the server's certificate is not the one in {}", path.display());
+                    let problem = format!(
+                        "the server's certificate is not the one in {}",
+                        path.display()
+                    );
                     return Err(Error::connect(
                         Step::Tls,
                         problem + "; if it was renewed, copy the new one there",
@@ -167,7 +222,10 @@ impl Link {
             (None, _) => "verified",
         };
         let summary = format!("{} (certificate {proof})", tls::version(&stream));
-        self.privacy = Privacy { summary, is_exposed: false };
+        self.privacy = Privacy {
+            summary,
+            is_exposed: false,
+        };
         self.stream = Box::new(stream);
         Ok(())
     }
@@ -175,7 +233,8 @@ impl Link {
 
 /// Adds SQL Server's own remedies. Windows answers a TLS version that it lacks by hanging up.
 fn advise(error: Error, settings: &Settings) -> Error {
-    let is_about_trust = error.message.contains("certificate") && settings.tls.trust != Trust::Anyone;
+    let is_about_trust =
+        error.message.contains("certificate") && settings.tls.trust != Trust::Anyone;
     let advice = match (settings.encrypt, is_about_trust) {
         _ if error.kind != Kind::Connect(Step::Tls) => return error,
         (Encrypt::Strict, true) => "or pin the certificate with serverCertificate".into(),

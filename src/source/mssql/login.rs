@@ -49,7 +49,8 @@ pub struct Facts {
 pub async fn log_in(settings: &Settings, deadline: Instant) -> Result<Accepted> {
     #[cfg(not(feature = "ntlm"))]
     if settings.user.contains('\\') {
-        let advice = "use a SQL login, or a build that has the cargo feature `ntlm`, as the full one does";
+        let advice =
+            "use a SQL login, or a build that has the cargo feature `ntlm`, as the full one does";
         return Err(Error::connect(
             Step::Config,
             format!("this rowgate has no Windows (NTLM) login; {advice}"),
@@ -58,11 +59,16 @@ pub async fn log_in(settings: &Settings, deadline: Instant) -> Result<Accepted> 
     let mut failure = Error::connect(Step::Config, "");
     for (tried, server) in settings.servers.iter().enumerate() {
         let share = tcp::share(deadline, settings.servers.len() - tried);
-        let share = settings.connection_timeout.map_or(share, |timeout| share.min(Instant::now() + timeout));
+        let share = settings
+            .connection_timeout
+            .map_or(share, |timeout| share.min(Instant::now() + timeout));
         match follow(settings, server.clone(), share).await {
             Err(error) if !matches!(error.kind, Kind::Connect(Step::Login | Step::Config)) => {
-                let earlier =
-                    if tried == 0 { String::new() } else { failure.message + "; the failover partner: " };
+                let earlier = if tried == 0 {
+                    String::new()
+                } else {
+                    failure.message + "; the failover partner: "
+                };
                 failure = Error::new(error.kind, earlier + &error.message);
             }
             outcome => return outcome,
@@ -80,14 +86,23 @@ async fn follow(settings: &Settings, mut server: Server, deadline: Instant) -> R
             let greeting = introduce(&mut link, settings, &server).await?;
             Ok((link, greeting))
         });
-        let (link, greeting) =
-            attempt.await.unwrap_or_else(|| Err(no_answer(std::io::ErrorKind::TimedOut.into())))?;
+        let (link, greeting) = attempt
+            .await
+            .unwrap_or_else(|| Err(no_answer(std::io::ErrorKind::TimedOut.into())))?;
         let answer = Answer::read(&greeting).ok_or_else(|| no_answer(packet::malformed()))?;
         match answer {
-            Answer { redirect: Some(next), .. } => server = next,
-            Answer { ack: Some((tds, [major, minor, high, low])), .. } if answer.errors.is_empty() => {
+            Answer {
+                redirect: Some(next),
+                ..
+            } => server = next,
+            Answer {
+                ack: Some((tds, [major, minor, high, low])),
+                ..
+            } if answer.errors.is_empty() => {
                 check_version(settings, tds)?;
-                if answer.rest.len() != settings.tds.done_bytes() || answer.rest.first() != Some(&DONE) {
+                if answer.rest.len() != settings.tds.done_bytes()
+                    || answer.rest.first() != Some(&DONE)
+                {
                     return Err(no_answer(packet::malformed()));
                 }
                 let version = format!("{major}.{minor}.{}", u16::from_be_bytes([high, low]));
@@ -97,26 +112,39 @@ async fn follow(settings: &Settings, mut server: Server, deadline: Instant) -> R
                     privacy: link.privacy,
                     collation: answer.collation,
                 };
-                let packet_bytes = answer.packet_bytes.map_or(packet::PACKET_BYTES, usize::from);
-                return Ok(Accepted { stream: link.stream, packet_bytes, facts });
+                let packet_bytes = answer
+                    .packet_bytes
+                    .map_or(packet::PACKET_BYTES, usize::from);
+                return Ok(Accepted {
+                    stream: link.stream,
+                    packet_bytes,
+                    facts,
+                });
             }
             _ => return Err(answer.refusal()),
         }
     }
-    Err(Error::connect(Step::Open, "the server keeps redirecting the login; check its read-only routing"))
+    Err(Error::connect(
+        Step::Open,
+        "the server keeps redirecting the login; check its read-only routing",
+    ))
 }
 
 /// The server chooses the version, and no answer could be read in one that the wire lacks.
 fn check_version(settings: &Settings, tds: u32) -> Result<()> {
     match (settings.tds, tds) {
-        (Tds::Legacy, FIRST_TDS_7_1 | 0x7100_0000..=TDS_7_1) | (Tds::Modern, 0x7200_0000..) => Ok(()),
+        (Tds::Legacy, FIRST_TDS_7_1 | 0x7100_0000..=TDS_7_1) | (Tds::Modern, 0x7200_0000..) => {
+            Ok(())
+        }
         (Tds::Modern, FIRST_TDS_7_1 | 0x7100_0000..=TDS_7_1) => Err(link::needs_legacy()),
         // TDS 8.0 is numbered below the others.
         _ if settings.encrypt == Encrypt::Strict => Ok(()),
         _ => {
-            let advice =
-                "SQL Server 2000 needs tds=7.1, a later one does not, and an older one cannot be read";
-            Err(Error::connect(Step::Open, format!("the server chose TDS version {tds:#010x}; {advice}")))
+            let advice = "SQL Server 2000 needs tds=7.1, a later one does not, and an older one cannot be read";
+            Err(Error::connect(
+                Step::Open,
+                format!("the server chose TDS version {tds:#010x}; {advice}"),
+            ))
         }
     }
 }
@@ -129,20 +157,32 @@ async fn introduce(link: &mut Link, settings: &Settings, server: &Server) -> Res
         const SSPI_PACKET: u8 = 0x11;
         const SSPI_TOKEN: u8 = 0xed;
         let reply = exchange(link, &login_message(settings, server, &ntlm::negotiate())?).await?;
-        let [SSPI_TOKEN, low, high, rest @ ..] = &*reply else { return Ok(reply) };
-        let challenge = rest.get(..usize::from(u16::from_le_bytes([*low, *high]))).unwrap_or_default();
-        let account = ntlm::Account { domain, user, password: settings.password.reveal() };
+        let [SSPI_TOKEN, low, high, rest @ ..] = &*reply else {
+            return Ok(reply);
+        };
+        let challenge = rest
+            .get(..usize::from(u16::from_le_bytes([*low, *high])))
+            .unwrap_or_default();
+        let account = ntlm::Account {
+            domain,
+            user,
+            password: settings.password.reveal(),
+        };
         let proof = account.authenticate(challenge);
-        let proof =
-            proof.ok_or_else(|| Error::connect(Step::Open, "the server's NTLM challenge is unusable"))?;
-        packet::send(&mut link.stream, SSPI_PACKET, &proof).await.map_err(no_answer)?;
+        let proof = proof
+            .ok_or_else(|| Error::connect(Step::Open, "the server's NTLM challenge is unusable"))?;
+        packet::send(&mut link.stream, SSPI_PACKET, &proof)
+            .await
+            .map_err(no_answer)?;
         return packet::receive(&mut link.stream).await.map_err(no_answer);
     }
     exchange(link, &login_message(settings, server, &[])?).await
 }
 
 async fn exchange(link: &mut Link, login: &[u8]) -> Result<Vec<u8>> {
-    packet::send(&mut link.stream, packet::LOGIN, login).await.map_err(no_answer)?;
+    packet::send(&mut link.stream, packet::LOGIN, login)
+        .await
+        .map_err(no_answer)?;
     if let Some(bare) = link.after_login.take() {
         link.stream = bare;
     }
@@ -164,10 +204,17 @@ fn login_message(settings: &Settings, server: &Server, sspi: &[u8]) -> Result<Ve
         Tds::Legacy => (TDS_7_1, 86, 0),
         Tds::Modern => (TDS_7_4, 94, ANY_COLLATION | HAS_FEATURES),
     };
-    let (user, password) =
-        if sspi.is_empty() { (&*settings.user, settings.password.reveal()) } else { ("", "") };
-    let name =
-        server.instance.iter().fold(server.host.clone(), |host, instance| format!("{host}\\{instance}"));
+    let (user, password) = if sspi.is_empty() {
+        (&*settings.user, settings.password.reveal())
+    } else {
+        ("", "")
+    };
+    let name = server
+        .instance
+        .iter()
+        .fold(server.host.clone(), |host, instance| {
+            format!("{host}\\{instance}")
+        });
     let mut fixed: Vec<u8> = [0, version, settings.packet_size, 0, std::process::id(), 0]
         .into_iter()
         .flat_map(u32::to_le_bytes)
@@ -175,7 +222,11 @@ fn login_message(settings: &Settings, server: &Server, sspi: &[u8]) -> Result<Ve
     fixed.extend([
         DATABASE_MUST_OPEN,
         ODBC_DEFAULTS | if sspi.is_empty() { 0 } else { WINDOWS_LOGIN },
-        if settings.read_only_intent { READ_ONLY_INTENT } else { 0 },
+        if settings.read_only_intent {
+            READ_ONLY_INTENT
+        } else {
+            0
+        },
         later_options,
     ]);
     // The time zone and locale.
@@ -184,12 +235,32 @@ fn login_message(settings: &Settings, server: &Server, sspi: &[u8]) -> Result<Ve
     let mut data = Vec::new();
     let mut add = |fixed: &mut Vec<u8>, bytes: &[u8], length: usize| {
         let offset = fixed_bytes + data.len();
-        fixed.extend([offset, length].into_iter().flat_map(|field| (field as u16).to_le_bytes()));
+        fixed.extend(
+            [offset, length]
+                .into_iter()
+                .flat_map(|field| (field as u16).to_le_bytes()),
+        );
         data.extend_from_slice(bytes);
         offset
     };
-    let Settings { workstation, application_name, language, database, .. } = settings;
-    let texts = [&**workstation, user, password, application_name, &name, "", "rowgate", language, database];
+    let Settings {
+        workstation,
+        application_name,
+        language,
+        database,
+        ..
+    } = settings;
+    let texts = [
+        &**workstation,
+        user,
+        password,
+        application_name,
+        &name,
+        "",
+        "rowgate",
+        language,
+        database,
+    ];
     let mut features_pointer = None;
     for (place, text) in texts.into_iter().enumerate() {
         if place == FEATURES && settings.tds == Tds::Modern {
@@ -198,11 +269,14 @@ fn login_message(settings: &Settings, server: &Server, sspi: &[u8]) -> Result<Ve
         }
         let mut bytes = utf16(text);
         if bytes.len() / 2 > MAX_NAME_UNITS {
-            let problem = format!("SQL Server takes no name or password of over {MAX_NAME_UNITS} characters");
+            let problem =
+                format!("SQL Server takes no name or password of over {MAX_NAME_UNITS} characters");
             return Err(Error::connect(Step::Config, problem));
         }
         if place == PASSWORD {
-            bytes.iter_mut().for_each(|byte| *byte = byte.rotate_left(4) ^ 0xa5);
+            bytes
+                .iter_mut()
+                .for_each(|byte| *byte = byte.rotate_left(4) ^ 0xa5);
         }
         add(&mut fixed, &bytes, bytes.len() / 2);
     }
@@ -241,7 +315,9 @@ impl<'a> Answer<'a> {
     fn read(message: &'a [u8]) -> Option<Self> {
         let mut answer = Self::default();
         let mut rest = Fields(message);
-        while let Some(&kind @ (ERROR | INFO | LOGIN_ACK | ENV_CHANGE | FEATURES_ACK)) = rest.0.first() {
+        while let Some(&kind @ (ERROR | INFO | LOGIN_ACK | ENV_CHANGE | FEATURES_ACK)) =
+            rest.0.first()
+        {
             rest.bytes(1)?;
             if kind == FEATURES_ACK {
                 while rest.number(1)? != usize::from(END_OF_FEATURES) {
@@ -253,7 +329,10 @@ impl<'a> Answer<'a> {
                 answer.note(kind, Fields(rest.bytes(length)?))?;
             }
         }
-        Some(Self { rest: rest.0, ..answer })
+        Some(Self {
+            rest: rest.0,
+            ..answer
+        })
     }
 
     fn note(&mut self, kind: u8, mut token: Fields<'_>) -> Option<()> {
@@ -264,14 +343,19 @@ impl<'a> Answer<'a> {
                 self.errors.push((number, token.text(2)?));
             }
             LOGIN_ACK => {
-                self.ack =
-                    Some((u32::from_be_bytes(*token.0.get(1..)?.first_chunk()?), *token.0.last_chunk()?));
+                self.ack = Some((
+                    u32::from_be_bytes(*token.0.get(1..)?.first_chunk()?),
+                    *token.0.last_chunk()?,
+                ));
             }
             ENV_CHANGE => match token.number(1)? as u8 {
                 PACKET_SIZE => {
-                    self.packet_bytes = Some(token.text(1)?.parse().ok().filter(|size| *size >= 512)?)
+                    self.packet_bytes =
+                        Some(token.text(1)?.parse().ok().filter(|size| *size >= 512)?)
                 }
-                COLLATION if token.number(1)? > 0 => self.collation = Collation(*token.0.first_chunk()?),
+                COLLATION if token.number(1)? > 0 => {
+                    self.collation = Collation(*token.0.first_chunk()?)
+                }
                 ROUTING => {
                     let _length_and_protocol = token.bytes(3)?;
                     let port = token.number(2)?;
@@ -286,17 +370,23 @@ impl<'a> Answer<'a> {
 
     /// The server says "login failed" after any other error too, so the first one tells what happened.
     fn refusal(&self) -> Error {
-        let Some((number, message)) = self.errors.first() else { return no_answer(packet::malformed()) };
+        let Some((number, message)) = self.errors.first() else {
+            return no_answer(packet::malformed());
+        };
         let (step, advice) = match number {
-            18456 => {
-                (Step::Login, "; check the user and password, and that the server allows this kind of login")
-            }
+            18456 => (
+                Step::Login,
+                "; check the user and password, and that the server allows this kind of login",
+            ),
             18452 => (
                 Step::Login,
                 "; check DOMAIN\\user and its password. A server that requires Extended Protection needs a SQL login",
             ),
             18470 | 18486..=18488 => (Step::Login, ""),
-            4060 | 4064 => (Step::Open, "; check the DSN's database, and that the login has a user in it"),
+            4060 | 4064 => (
+                Step::Open,
+                "; check the DSN's database, and that the login has a user in it",
+            ),
             _ => (Step::Open, ""),
         };
         Error::connect(step, format!("{message} (error {number}){advice}"))

@@ -76,19 +76,42 @@ type VisitRow<'a> = &'a mut dyn FnMut(&[Option<String>]) -> ControlFlow<()>;
 async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
     let config = target.config;
     let settings = Settings::new(target.credentials, &config.base_dir)?;
-    let Accepted { stream, packet_bytes, facts } = login::log_in(&settings, target.deadline).await?;
+    let Accepted {
+        stream,
+        packet_bytes,
+        facts,
+    } = login::log_in(&settings, target.deadline).await?;
     let wire: Box<dyn Wire> = match settings.tds {
         #[cfg(feature = "mssql2000")]
-        settings::Tds::Legacy => Box::new(legacy::Legacy { collation: facts.collation, packet_bytes }),
-        _ => Box::new(Modern::new(packet_bytes).await.ok_or_else(|| link::no_answer(packet::malformed()))?),
+        settings::Tds::Legacy => Box::new(legacy::Legacy {
+            collation: facts.collation,
+            packet_bytes,
+        }),
+        _ => Box::new(
+            Modern::new(packet_bytes)
+                .await
+                .ok_or_else(|| link::no_answer(packet::malformed()))?,
+        ),
     };
-    let rules = Rules { encoding: config.encoding, max_row_bytes: config.limits.max_row_bytes };
+    let rules = Rules {
+        encoding: config.encoding,
+        max_row_bytes: config.limits.max_row_bytes,
+    };
     let recoding = (config.encoding.zip(facts.collation.encoding()))
         .filter(|(actual, declared)| actual != declared)
         .map(|(actual, declared)| Recoding { actual, declared });
     Ok(Box::new(SqlServer {
-        session: Session::new(Channel::new(stream, settings.tds), wire, rules, target.interrupt),
-        habits: Habits { recoding, code_page: facts.collation.encoding(), ..Habits::default() },
+        session: Session::new(
+            Channel::new(stream, settings.tds),
+            wire,
+            rules,
+            target.interrupt,
+        ),
+        habits: Habits {
+            recoding,
+            code_page: facts.collation.encoding(),
+            ..Habits::default()
+        },
         facts,
         no_lock: config.no_lock,
         repairs_turkish: config.normalize_turkish,
@@ -98,33 +121,58 @@ async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
 
 #[async_trait(?Send)]
 impl Connection for SqlServer {
-    async fn read(&mut self, statement: &Statement, sink: &mut Sink, deadline: Instant) -> Result<()> {
+    async fn read(
+        &mut self,
+        statement: &Statement,
+        sink: &mut Sink,
+        deadline: Instant,
+    ) -> Result<()> {
         let statement = statement.for_sql_server(self.facts.major)?;
-        let Fitted { sql, arguments, warnings } =
-            self.fit(statement.text(), statement.values(), false, deadline).await?;
+        let Fitted {
+            sql,
+            arguments,
+            warnings,
+        } = self
+            .fit(statement.text(), statement.values(), false, deadline)
+            .await?;
         warnings.into_iter().for_each(|warning| sink.warn(warning));
         if self.no_lock {
             sink.warn(NO_LOCK_WARNING);
         }
-        let request = Request { sql: &sql, arguments: &arguments, bytes_wanted: sink.bytes_wanted() };
+        let request = Request {
+            sql: &sql,
+            arguments: &arguments,
+            bytes_wanted: sink.bytes_wanted(),
+        };
         let mut result = FirstResult::new(sink, self.repairs_turkish);
-        let purpose = Purpose::Read { no_lock: self.no_lock };
+        let purpose = Purpose::Read {
+            no_lock: self.no_lock,
+        };
         self.has_read = true;
-        let mut remarks =
-            self.session.run(purpose, request, &mut |event| result.take(event), deadline).await?;
+        let mut remarks = self
+            .session
+            .run(purpose, request, &mut |event| result.take(event), deadline)
+            .await?;
         nulls::drop_if_harmless(&mut remarks, &sql);
         result.finish(&remarks)
     }
 
     async fn write(&mut self, write: &Write, sink: &mut Sink, deadline: Instant) -> Result<u64> {
         let write = &*write.for_sql_server(self.facts.major)?;
-        let Fitted { mut sql, arguments, .. } =
-            self.fit(write.text(), write.values(), true, deadline).await?;
+        let Fitted {
+            mut sql, arguments, ..
+        } = self
+            .fit(write.text(), write.values(), true, deadline)
+            .await?;
         // Some DDL must be alone in its batch, and has no count to give.
         if write.effects().changes_rows {
             sql = request::counted(&sql);
         }
-        let request = Request { sql: &sql, arguments: &arguments, bytes_wanted: sink.bytes_wanted() };
+        let request = Request {
+            sql: &sql,
+            arguments: &arguments,
+            bytes_wanted: sink.bytes_wanted(),
+        };
         let mut result = FirstResult::new(sink, self.repairs_turkish);
         let mut is_count = false;
         let mut count = None;
@@ -139,23 +187,37 @@ impl Connection for SqlServer {
                 }
             }
             // A full sink does not stop the write. One that failed does, and nothing is committed.
-            if result.has_failed() { Break(()) } else { Continue(()) }
+            if result.has_failed() {
+                Break(())
+            } else {
+                Continue(())
+            }
         };
         self.has_read = true;
-        let mut remarks = self.session.run(Purpose::Write, request, &mut take, deadline).await?;
+        let mut remarks = self
+            .session
+            .run(Purpose::Write, request, &mut take, deadline)
+            .await?;
         nulls::drop_if_harmless(&mut remarks, &sql);
         result.finish(&remarks)?;
         if count.is_none() && write.is_guarded() && write.effects().changes_rows {
-            return Err(Error::engine("the server gave no count of rows, so the write was rolled back"));
+            return Err(Error::engine(
+                "the server gave no count of rows, so the write was rolled back",
+            ));
         }
         // OUTPUT gives a row for each that was changed, whatever the count says.
         Ok(count.unwrap_or_default().max(rows_returned))
     }
 
     /// SQL Server counts neither cascades nor the work of triggers for an ordinary account.
-    async fn uncounted_effect(&mut self, write: &Write, deadline: Instant) -> Result<Option<String>> {
+    async fn uncounted_effect(
+        &mut self,
+        write: &Write,
+        deadline: Instant,
+    ) -> Result<Option<String>> {
         let write = write.for_sql_server(self.facts.major)?;
-        let Some(sql) = catalog::effects_query(&target::Target::of(write.text()), self.facts.major) else {
+        let Some(sql) = catalog::effects_query(&target::Target::of(write.text()), self.facts.major)
+        else {
             return Ok(None);
         };
         let mut effect = None;
@@ -175,10 +237,19 @@ impl Connection for SqlServer {
         self.session.commit().await
     }
 
-    async fn relations(&mut self, scan: &Scan, visit: Visit<'_, Relation>, deadline: Instant) -> Result<()> {
+    async fn relations(
+        &mut self,
+        scan: &Scan,
+        visit: Visit<'_, Relation>,
+        deadline: Instant,
+    ) -> Result<()> {
         let sql = (catalog::queries(self.facts.major).relations)(scan, self.facts.major);
         let mut relations = catalog::Relations::default();
-        if self.scan(&sql, &mut |row| relations.push(row, visit), deadline).await?.is_continue() {
+        if self
+            .scan(&sql, &mut |row| relations.push(row, visit), deadline)
+            .await?
+            .is_continue()
+        {
             relations.finish(visit);
         }
         Ok(())
@@ -187,7 +258,11 @@ impl Connection for SqlServer {
     async fn routines(&mut self, visit: Visit<'_, Routine>, deadline: Instant) -> Result<()> {
         let sql = (catalog::queries(self.facts.major).routines)(self.facts.major);
         let mut routines = catalog::Routines::default();
-        if self.scan(&sql, &mut |row| routines.push(row, visit), deadline).await?.is_continue() {
+        if self
+            .scan(&sql, &mut |row| routines.push(row, visit), deadline)
+            .await?
+            .is_continue()
+        {
             routines.finish(visit);
         }
         Ok(())
@@ -205,22 +280,36 @@ impl Connection for SqlServer {
             return Err(Error::new(Kind::Stale, "a routine needs a new connection"));
         }
         let bytes_wanted = rows.bytes_wanted().max(outputs.bytes_wanted());
-        let request = Request { sql: &sql, arguments: &arguments, bytes_wanted };
+        let request = Request {
+            sql: &sql,
+            arguments: &arguments,
+            bytes_wanted,
+        };
         let mut rows = FirstResult::new(rows, self.repairs_turkish);
         let mut outputs = FirstResult::new(outputs, self.repairs_turkish);
         let mut names: Option<Vec<String>> = None;
         let mut take = |event: Event<'_>| {
             match (event, &names) {
                 (Event::Columns([request::OUTPUTS_MARK, rest @ ..]), _) => {
-                    names = Some(["RETURN_VALUE"].iter().chain(rest).map(|&name| name.into()).collect());
+                    names = Some(
+                        ["RETURN_VALUE"]
+                            .iter()
+                            .chain(rest)
+                            .map(|&name| name.into())
+                            .collect(),
+                    );
                 }
                 (Event::Row(row), Some(names)) => outputs.take_outputs(names, row),
                 (event, _) => _ = rows.take(event),
             }
             Continue(())
         };
-        let remarks = self.session.run(Purpose::Routine, request, &mut take, deadline).await?;
-        rows.finish(&remarks).and(outputs.finish(&Remarks::default()))
+        let remarks = self
+            .session
+            .run(Purpose::Routine, request, &mut take, deadline)
+            .await?;
+        rows.finish(&remarks)
+            .and(outputs.finish(&Remarks::default()))
     }
 
     async fn inspect(&mut self, deadline: Instant) -> Result<Health> {
@@ -232,18 +321,33 @@ impl Connection for SqlServer {
         let sql = (catalog::queries(self.facts.major).account)();
         match self.scan(&sql, &mut keep, deadline).await {
             Err(error) if error.kind == Kind::Engine => {
-                warnings.push(format!("cannot tell whether the account can write: {error}"));
+                warnings.push(format!(
+                    "cannot tell whether the account can write: {error}"
+                ));
             }
             outcome => _ = outcome?,
         }
-        let Facts { major, version, privacy, .. } = &self.facts;
+        let Facts {
+            major,
+            version,
+            privacy,
+            ..
+        } = &self.facts;
         if privacy.is_exposed {
             warnings.push("rows cross the network unencrypted; set encrypt=true".into());
         }
-        let years =
-            ["2000 ", "2005 ", "2008 ", "2012 ", "2014 ", "2016 ", "2017 ", "2019 ", "2022 ", "2025 "];
-        let year = major.checked_sub(8).and_then(|place| years.get(place as usize)).unwrap_or(&"");
-        Ok(Health { summary: format!("SQL Server {year}({version}), {}", privacy.summary), warnings })
+        let years = [
+            "2000 ", "2005 ", "2008 ", "2012 ", "2014 ", "2016 ", "2017 ", "2019 ", "2022 ",
+            "2025 ",
+        ];
+        let year = major
+            .checked_sub(8)
+            .and_then(|place| years.get(place as usize))
+            .unwrap_or(&"");
+        Ok(Health {
+            summary: format!("SQL Server {year}({version}), {}", privacy.summary),
+            warnings,
+        })
     }
 
     async fn reset(&mut self) -> bool {
@@ -260,16 +364,42 @@ impl SqlServer {
         deadline: Instant,
     ) -> Result<Fitted> {
         // A definition cannot be probed, and is stored for other logins to read.
-        if Lexer::new(Dialect::TSql, sql).next_code().is_some_and(|verb| verb.is_any(&["create", "alter"])) {
-            let arguments = values.iter().map(request::argument).collect::<Result<_>>()?;
-            return Ok(Fitted { sql: sql.into(), arguments, ..Fitted::default() });
+        if Lexer::new(Dialect::TSql, sql)
+            .next_code()
+            .is_some_and(|verb| verb.is_any(&["create", "alter"]))
+        {
+            let arguments = values
+                .iter()
+                .map(request::argument)
+                .collect::<Result<_>>()?;
+            return Ok(Fitted {
+                sql: sql.into(),
+                arguments,
+                ..Fitted::default()
+            });
         }
-        let Self { session, habits, .. } = self;
-        Fitter { session, habits, sql, values, is_write, deadline }.fit().await
+        let Self {
+            session, habits, ..
+        } = self;
+        Fitter {
+            session,
+            habits,
+            sql,
+            values,
+            is_write,
+            deadline,
+        }
+        .fit()
+        .await
     }
 
     /// Runs a catalog query, and says whether `visit` ended it.
-    async fn scan(&mut self, sql: &str, visit: VisitRow<'_>, deadline: Instant) -> Result<ControlFlow<()>> {
+    async fn scan(
+        &mut self,
+        sql: &str,
+        visit: VisitRow<'_>,
+        deadline: Instant,
+    ) -> Result<ControlFlow<()>> {
         let mut flow = Continue(());
         let mut take = |event: Event<'_>| {
             if let Event::Row(row) = event {
@@ -277,7 +407,9 @@ impl SqlServer {
             }
             flow
         };
-        self.session.run(Purpose::Catalog, Request::batch(sql), &mut take, deadline).await?;
+        self.session
+            .run(Purpose::Catalog, Request::batch(sql), &mut take, deadline)
+            .await?;
         Ok(flow)
     }
 }

@@ -29,7 +29,13 @@ pub struct Account<'a> {
 }
 
 pub fn negotiate() -> Vec<u8> {
-    [SIGNATURE, &1u32.to_le_bytes(), &FLAGS.to_le_bytes(), &[0; 24]].concat()
+    [
+        SIGNATURE,
+        &1u32.to_le_bytes(),
+        &FLAGS.to_le_bytes(),
+        &[0; 24],
+    ]
+    .concat()
 }
 
 impl Account<'_> {
@@ -45,7 +51,14 @@ impl Account<'_> {
         let time = server_time.unwrap_or_else(now);
         let (response, session_key) = self.response(server_nonce, &client_nonce, time, &attributes);
 
-        let values = [&[0; 24][..], &response, &utf16(self.domain), &utf16(self.user), &[], &[]];
+        let values = [
+            &[0; 24][..],
+            &response,
+            &utf16(self.domain),
+            &utf16(self.user),
+            &[],
+            &[],
+        ];
         let mut answer = [SIGNATURE, &3u32.to_le_bytes()].concat();
         let mut offset = PAYLOAD_AT;
         for value in values {
@@ -74,11 +87,23 @@ impl Account<'_> {
         // Windows maps one letter to one, and leaves the dotless i and ß as they are.
         let upper = |c: char| {
             let mut upper = c.to_uppercase();
-            if upper.len() == 1 && c != 'ı' { upper.next().unwrap_or(c) } else { c }
+            if upper.len() == 1 && c != 'ı' {
+                upper.next().unwrap_or(c)
+            } else {
+                c
+            }
         };
         let name = self.user.chars().map(upper).collect::<String>() + self.domain;
         let key = sign(&Md4::digest(utf16(self.password)).into(), &[&utf16(&name)]);
-        let blob = [&[1, 1, 0, 0, 0, 0, 0, 0], &time, nonce, &[0; 4], attributes, &[0; 4]].concat();
+        let blob = [
+            &[1, 1, 0, 0, 0, 0, 0, 0],
+            &time,
+            nonce,
+            &[0; 4],
+            attributes,
+            &[0; 4],
+        ]
+        .concat();
         let proof = sign(&key, &[server_nonce, &blob]);
         ([&proof, &*blob].concat(), sign(&key, &[&proof]))
     }
@@ -88,7 +113,11 @@ impl Account<'_> {
 fn attributes(given: &[u8]) -> Option<(Vec<u8>, Option<[u8; 8]>)> {
     let mut all = Vec::new();
     let mut add = |id: usize, value: &[u8]| {
-        all.extend([id, value.len()].into_iter().flat_map(|field| (field as u16).to_le_bytes()));
+        all.extend(
+            [id, value.len()]
+                .into_iter()
+                .flat_map(|field| (field as u16).to_le_bytes()),
+        );
         all.extend_from_slice(value);
     };
     let (mut given, mut time, mut flags) = (Fields(given), None, 0);
@@ -112,14 +141,21 @@ fn attributes(given: &[u8]) -> Option<(Vec<u8>, Option<[u8; 8]>)> {
 
 /// Tenths of a microsecond since 1601.
 fn now() -> [u8; 8] {
-    let seconds = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let seconds = std::time::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs();
     ((seconds + 11_644_473_600) * 10_000_000).to_le_bytes()
 }
 
 fn sign(key: &[u8; 16], parts: &[&[u8]]) -> [u8; 16] {
     let mut block = [0; 64];
     block[..16].copy_from_slice(key);
-    Hmac::<Md5>::new(&block.into()).chain_update(parts.concat()).finalize().into_bytes().into()
+    Hmac::<Md5>::new(&block.into())
+        .chain_update(parts.concat())
+        .finalize()
+        .into_bytes()
+        .into()
 }
 
 #[cfg(test)]
@@ -128,12 +164,28 @@ mod tests {
 
     #[test]
     fn gives_the_proof_and_key_of_the_specifications_example() {
-        let account = Account { domain: "Domain", user: "User", password: "Password" };
-        let attributes =
-            [&[2, 0, 12, 0][..], &utf16("Domain"), &[1, 0, 12, 0], &utf16("Server"), &[0; 4]].concat();
+        let account = Account {
+            domain: "Domain",
+            user: "User",
+            password: "Password",
+        };
+        let attributes = [
+            &[2, 0, 12, 0][..],
+            &utf16("Domain"),
+            &[1, 0, 12, 0],
+            &utf16("Server"),
+            &[0; 4],
+        ]
+        .concat();
         let server_nonce = 0x0123_4567_89ab_cdef_u64.to_be_bytes();
         let (response, key) = account.response(&server_nonce, &[0xaa; 8], [0; 8], &attributes);
-        assert_eq!(response[..16], 0x68cd_0ab8_51e5_1c96_aabc_927b_ebef_6a1c_u128.to_be_bytes());
-        assert_eq!(key, 0x8de4_0cca_dbc1_4a82_f15c_b0ad_0de9_5ca3_u128.to_be_bytes());
+        assert_eq!(
+            response[..16],
+            0x68cd_0ab8_51e5_1c96_aabc_927b_ebef_6a1c_u128.to_be_bytes()
+        );
+        assert_eq!(
+            key,
+            0x8de4_0cca_dbc1_4a82_f15c_b0ad_0de9_5ca3_u128.to_be_bytes()
+        );
     }
 }

@@ -9,12 +9,14 @@ use crate::sql::{Dialect, Lexer, Token};
 const NULL_ELIMINATED: u32 = 8153;
 const UNMOVED: &str = "count count_big approx_count_distinct max min string_agg sum";
 /// These depend on how many values there are, so a NULL that stands for 0 moves them.
-const MOVED: &str =
-    "avg stdev stdevp var varp percentile_cont percentile_disc approx_percentile_cont approx_percentile_disc";
+const MOVED: &str = "avg stdev stdevp var varp percentile_cont percentile_disc approx_percentile_cont approx_percentile_disc";
 
 /// The message stays if the statement shows no aggregate, since it is then about an unknown one in a view.
 pub fn drop_if_harmless(remarks: &mut Remarks, sql: &str) {
-    if let Some(at) = remarks.warnings.iter().position(|warning| warning.number == NULL_ELIMINATED)
+    if let Some(at) = remarks
+        .warnings
+        .iter()
+        .position(|warning| warning.number == NULL_ELIMINATED)
         && calls_any(sql, UNMOVED)
         && !calls_any(sql, MOVED)
     {

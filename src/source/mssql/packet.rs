@@ -31,7 +31,13 @@ pub fn frame_in(packet_bytes: usize, kind: u8, message: &[u8]) -> Vec<u8> {
     let chunks = message.chunks(packet_bytes - HEADER_BYTES);
     let count = chunks.len();
     for (number, chunk) in (1..).zip(chunks) {
-        push_packet(kind, if number == count { LAST } else { 0 }, number as u8, chunk, &mut packets);
+        push_packet(
+            kind,
+            if number == count { LAST } else { 0 },
+            number as u8,
+            chunk,
+            &mut packets,
+        );
     }
     packets
 }
@@ -96,7 +102,12 @@ impl<'a> Fields<'a> {
 
     /// A number of up to four bytes.
     pub fn number(&mut self, width: usize) -> Option<usize> {
-        Some(self.bytes(width)?.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte)))
+        Some(
+            self.bytes(width)?
+                .iter()
+                .rev()
+                .fold(0, |number, &byte| number << 8 | usize::from(byte)),
+        )
     }
 
     /// UTF-16 after its length, which is `width` bytes wide.
@@ -121,24 +132,41 @@ pub struct Tunnel {
 impl Tunnel {
     pub fn new(socket: TcpStream, handshake_is_over: Arc<AtomicBool>) -> Self {
         let (flight, unsent, header) = Default::default();
-        Self { socket, handshake_is_over, flight, unsent, header, header_read: 0, body_left: 0 }
+        Self {
+            socket,
+            handshake_is_over,
+            flight,
+            unsent,
+            header,
+            header_read: 0,
+            body_left: 0,
+        }
     }
 }
 
 impl AsyncRead for Tunnel {
-    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut [u8],
+    ) -> Poll<io::Result<usize>> {
         let this = self.get_mut();
         let mut socket = Pin::new(&mut this.socket);
         if this.handshake_is_over.load(Ordering::Relaxed) {
             return socket.poll_read(cx, buffer);
         }
-        this.unsent.extend(frame(PRELOGIN, &std::mem::take(&mut this.flight)));
+        this.unsent
+            .extend(frame(PRELOGIN, &std::mem::take(&mut this.flight)));
         while !this.unsent.is_empty() {
             let sent = ready!(socket.as_mut().poll_write(cx, &this.unsent))?;
             this.unsent.drain(..sent);
         }
         while this.body_left == 0 {
-            match ready!(socket.as_mut().poll_read(cx, &mut this.header[this.header_read..]))? {
+            match ready!(
+                socket
+                    .as_mut()
+                    .poll_read(cx, &mut this.header[this.header_read..])
+            )? {
                 0 => return Poll::Ready(Ok(0)),
                 read => this.header_read += read,
             }
@@ -154,7 +182,11 @@ impl AsyncRead for Tunnel {
 }
 
 impl AsyncWrite for Tunnel {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         if self.handshake_is_over.load(Ordering::Relaxed) {
             return Pin::new(&mut self.socket).poll_write(cx, bytes);
         }
@@ -173,5 +205,7 @@ impl AsyncWrite for Tunnel {
 
 pub fn body_length([kind, _, high, low, ..]: [u8; HEADER_BYTES]) -> io::Result<usize> {
     let length = usize::from(u16::from_be_bytes([high, low])).checked_sub(HEADER_BYTES);
-    length.filter(|_| matches!(kind, REPLY | PRELOGIN)).ok_or_else(malformed)
+    length
+        .filter(|_| matches!(kind, REPLY | PRELOGIN))
+        .ok_or_else(malformed)
 }

@@ -115,7 +115,9 @@ impl<'a> Reader<'a> {
                 // After a fatal error the server hangs up without ending its answer.
                 (Err(_), Some(error)) if error.is_fatal() => return Err(Fault::Server(error)),
                 (Err(fault), _) => return Err(fault),
-                (Ok(Some(token)), error) if error.is_none() || matches!(token, Token::Change(_)) => {
+                (Ok(Some(token)), error)
+                    if error.is_none() || matches!(token, Token::Change(_)) =>
+                {
                     self.first_error = error;
                     return Ok(token);
                 }
@@ -130,7 +132,9 @@ impl<'a> Reader<'a> {
 
     /// The value of the current row in that column.
     pub fn datum(&self, at: usize) -> Result<Datum<'_>, Fault> {
-        let Some((range, size)) = self.row.values[at].clone() else { return Ok(Datum::Null) };
+        let Some((range, size)) = self.row.values[at].clone() else {
+            return Ok(Datum::Null);
+        };
         let whole = (range.len() < size).then_some(size);
         self.columns[at].form.decode(&self.row.bytes[range], whole)
     }
@@ -146,10 +150,16 @@ impl<'a> Reader<'a> {
                 }
             }
             token @ (ROW | SPARSE_ROW) => {
-                let bitmap_bytes = if token == ROW { 0 } else { self.columns.len().div_ceil(8) };
+                let bitmap_bytes = if token == ROW {
+                    0
+                } else {
+                    self.columns.len().div_ceil(8)
+                };
                 let nulls = self.channel.bytes(bitmap_bytes).await?;
                 let limits = [self.bytes_wanted, self.rules.max_row_bytes];
-                self.row.read(self.channel, &self.columns, &nulls, limits).await?;
+                self.row
+                    .read(self.channel, &self.columns, &nulls, limits)
+                    .await?;
                 return Ok(Some(Token::Row));
             }
             token @ (DONE | DONE_PROC | DONE_IN_PROC) => return self.read_done(token).await,
@@ -161,7 +171,9 @@ impl<'a> Reader<'a> {
             INFO => {
                 let message = self.read_message().await?;
                 let warnings = &mut self.remarks.warnings;
-                if DOUBTS.contains(&message.number) && warnings.iter().all(|it| it.number != message.number) {
+                if DOUBTS.contains(&message.number)
+                    && warnings.iter().all(|it| it.number != message.number)
+                {
                     warnings.push(message);
                 }
             }
@@ -214,15 +226,31 @@ impl<'a> Reader<'a> {
             TOTAL_ROW => {
                 let id = self.channel.number(2).await?;
                 let totals = self.totals.iter().find(|(known, _)| *known == id);
-                self.row.read(self.channel, totals.map_or(&[], |(_, columns)| columns), &[], limits).await?;
+                self.row
+                    .read(
+                        self.channel,
+                        totals.map_or(&[], |(_, columns)| columns),
+                        &[],
+                        limits,
+                    )
+                    .await?;
             }
-            _ => return Err(malformed(&format!("it holds the unknown token {token:#04x}"))),
+            _ => {
+                return Err(malformed(&format!(
+                    "it holds the unknown token {token:#04x}"
+                )));
+            }
         }
         Ok(())
     }
 
     /// Each column follows `prefix` bytes that are of no use here.
-    async fn read_columns(&mut self, count: usize, prefix: usize, most: usize) -> Result<Vec<Column>, Fault> {
+    async fn read_columns(
+        &mut self,
+        count: usize,
+        prefix: usize,
+        most: usize,
+    ) -> Result<Vec<Column>, Fault> {
         if !(1..=most).contains(&count) {
             return Err(malformed(&format!("it announces {count} columns")));
         }
@@ -268,9 +296,14 @@ impl Row {
             let start = self.bytes.len();
             let size = match nulls.get(at / 8) {
                 Some(byte) if (byte >> (at % 8)) & 1 == 1 => None,
-                _ => column.read_value(channel, &mut self.bytes, bytes_wanted, max_row_bytes).await?,
+                _ => {
+                    column
+                        .read_value(channel, &mut self.bytes, bytes_wanted, max_row_bytes)
+                        .await?
+                }
             };
-            self.values.push(size.map(|size| (start..self.bytes.len(), size)));
+            self.values
+                .push(size.map(|size| (start..self.bytes.len(), size)));
         }
         Ok(())
     }

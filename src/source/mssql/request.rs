@@ -60,7 +60,10 @@ pub fn prelude(purpose: Purpose, deadline: Instant) -> String {
     let wait = match purpose {
         // A lock timeout fails one statement only: a routine would go on without it, and commit the rest.
         Purpose::Routine => -1,
-        _ => deadline.saturating_duration_since(Instant::now()).min(MAX_LOCK_WAIT).as_millis() as i32,
+        _ => deadline
+            .saturating_duration_since(Instant::now())
+            .min(MAX_LOCK_WAIT)
+            .as_millis() as i32,
     };
     let mut batch = format!(
         "SET QUOTED_IDENTIFIER ON; SET IMPLICIT_TRANSACTIONS OFF; SET ARITHABORT ON; SET NOCOUNT ON; \
@@ -94,7 +97,11 @@ pub fn argument(value: &Value) -> Result<Argument> {
         Value::Number(text) => {
             number(text).ok_or_else(|| Error::invalid("a number is too large for SQL Server"))?
         }
-        Value::List(_) => return Err(Error::invalid("SQL Server has no arrays; a list can only follow IN")),
+        Value::List(_) => {
+            return Err(Error::invalid(
+                "SQL Server has no arrays; a list can only follow IN",
+            ));
+        }
     })
 }
 
@@ -105,7 +112,9 @@ pub fn invocation(call: &Call, recoding: Option<Recoding>) -> Result<(String, Ve
         .name
         .schema
         .iter()
-        .fold(quote(&routine.name.name), |name, schema| quote(schema) + "." + &name);
+        .fold(quote(&routine.name.name), |name, schema| {
+            quote(schema) + "." + &name
+        });
     let (mut arguments, mut list) = (Vec::new(), Vec::new());
     let (mut declarations, mut outputs) = (String::new(), String::new());
     for (place, (parameter, json)) in call.parameters().enumerate() {
@@ -121,7 +130,10 @@ pub fn invocation(call: &Call, recoding: Option<Recoding>) -> Result<(String, Ve
         if routine.is_function {
             list.push(value.unwrap_or_else(|| "DEFAULT".into()));
         } else if parameter.mode != Mode::In {
-            declarations += &format!("DECLARE @o{place} {}; ", declared_type(&parameter.data_type));
+            declarations += &format!(
+                "DECLARE @o{place} {}; ",
+                declared_type(&parameter.data_type)
+            );
             declarations.extend(value.map(|value| format!("SET @o{place} = {value}; ")));
             list.push(format!("@{} = @o{place} OUTPUT", variable(parameter)?));
             outputs += &format!(", @o{place} AS {}", quote(&parameter.name));
@@ -147,36 +159,63 @@ pub fn number(text: &str) -> Option<Argument> {
             if !fraction.starts_with(['-', '+'])
                 && whole.trim_start_matches('-').len() + fraction.len() <= MAX_DECIMAL_DIGITS =>
         {
-            Some(Argument::Decimal { units, scale: fraction.len() as u8 })
+            Some(Argument::Decimal {
+                units,
+                scale: fraction.len() as u8,
+            })
         }
-        _ => text.parse().ok().filter(|float: &f64| float.is_finite()).map(Argument::Float),
+        _ => text
+            .parse()
+            .ok()
+            .filter(|float: &f64| float.is_finite())
+            .map(Argument::Float),
     }
 }
 
 /// Does the conversions that the server would refuse or get wrong.
-fn argument_for(parameter: &Parameter, value: &Value, recoding: Option<Recoding>) -> Result<Argument> {
-    let unfit = |advice| Error::invalid(format!("{} is {}; {advice}", parameter.name, parameter.data_type));
-    match (parameter.data_type.split('(').next().unwrap_or_default(), value) {
-        (name, _) if name.ends_with(" READONLY") => Err(unfit("a table cannot be passed, so leave it out")),
+fn argument_for(
+    parameter: &Parameter,
+    value: &Value,
+    recoding: Option<Recoding>,
+) -> Result<Argument> {
+    let unfit = |advice| {
+        Error::invalid(format!(
+            "{} is {}; {advice}",
+            parameter.name, parameter.data_type
+        ))
+    };
+    match (
+        parameter.data_type.split('(').next().unwrap_or_default(),
+        value,
+    ) {
+        (name, _) if name.ends_with(" READONLY") => {
+            Err(unfit("a table cannot be passed, so leave it out"))
+        }
         ("binary" | "varbinary" | "image" | "rowversion", Value::Text(text)) => hex_bytes(text)
             .map(Argument::Binary)
             .ok_or_else(|| unfit("write its value in hex, as \"0x1f2e\"")),
-        ("datetime" | "smalldatetime", Value::Text(text)) => {
-            Ok(Argument::Text(unseparated(text).unwrap_or_else(|| text.clone())))
-        }
-        ("char" | "varchar" | "text", Value::Text(text)) => {
-            recoding.map_or_else(|| argument(value), |recoding| recoding.apply(text).map(Argument::Text))
-        }
+        ("datetime" | "smalldatetime", Value::Text(text)) => Ok(Argument::Text(
+            unseparated(text).unwrap_or_else(|| text.clone()),
+        )),
+        ("char" | "varchar" | "text", Value::Text(text)) => recoding.map_or_else(
+            || argument(value),
+            |recoding| recoding.apply(text).map(Argument::Text),
+        ),
         _ => argument(value),
     }
 }
 
 /// Writes '2024-03-05 10:00' as '20240305 10:00', which every date type reads alike under every language.
 pub fn unseparated(text: &str) -> Option<String> {
-    let (date, time) = text.trim().split_once([' ', 'T']).unwrap_or((text.trim(), ""));
+    let (date, time) = text
+        .trim()
+        .split_once([' ', 'T'])
+        .unwrap_or((text.trim(), ""));
     let mut parts = date.split(['-', '/', '.']);
     let mut next = |widths: RangeInclusive<usize>| {
-        parts.next().filter(|part| widths.contains(&part.len()) && part.bytes().all(|c| c.is_ascii_digit()))
+        parts
+            .next()
+            .filter(|part| widths.contains(&part.len()) && part.bytes().all(|c| c.is_ascii_digit()))
     };
     let date = format!("{}{:0>2}{:0>2}", next(4..=4)?, next(1..=2)?, next(1..=2)?);
     let is_time = time.trim_start().starts_with(|c: char| c.is_ascii_digit());
@@ -189,7 +228,10 @@ pub fn unseparated(text: &str) -> Option<String> {
 
 /// T-SQL has no way to quote a variable's name.
 fn variable(parameter: &Parameter) -> Result<&str> {
-    let is_plain = parameter.name.chars().all(|c| c.is_alphanumeric() || "_@#$".contains(c));
+    let is_plain = parameter
+        .name
+        .chars()
+        .all(|c| c.is_alphanumeric() || "_@#$".contains(c));
     is_plain
         .then_some(&*parameter.name)
         .ok_or_else(|| Error::invalid("a parameter's name cannot be written in T-SQL"))
@@ -197,8 +239,14 @@ fn variable(parameter: &Parameter) -> Result<&str> {
 
 /// A built-in type as it is. A CLR type can have any name.
 fn declared_type(data_type: &str) -> String {
-    let is_plain = data_type.chars().all(|c| c.is_ascii_alphanumeric() || "_(,)".contains(c));
-    if is_plain { data_type.into() } else { quote(data_type) }
+    let is_plain = data_type
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "_(,)".contains(c));
+    if is_plain {
+        data_type.into()
+    } else {
+        quote(data_type)
+    }
 }
 
 fn quote(name: &str) -> String {
@@ -222,7 +270,12 @@ mod tests {
     #[test]
     fn a_procedure_gets_bound_values_and_returns_its_outputs() {
         let given = [
-            ("Day", "datetime", Mode::In, Some(r#""2024-03-05T10:00:00""#)),
+            (
+                "Day",
+                "datetime",
+                Mode::In,
+                Some(r#""2024-03-05T10:00:00""#),
+            ),
             ("Skipped", "int", Mode::In, None),
             ("Stamp", "binary(2)", Mode::In, Some(r#""0x1fA0""#)),
             ("Total", "decimal(9,2)", Mode::InOut, Some("-0.50")),
@@ -233,10 +286,23 @@ mod tests {
             mode,
             has_default: true,
         });
-        let name = Name { schema: Some("dbo".into()), name: "a]b".into(), visible: true };
-        let routine = Routine { name, parameters: parameters.into(), ..Routine::default() };
-        let arguments =
-            given.map(|entry| entry.3.map(|json| RawValue::from_string(json.into()).unwrap())).into();
+        let name = Name {
+            schema: Some("dbo".into()),
+            name: "a]b".into(),
+            visible: true,
+        };
+        let routine = Routine {
+            name,
+            parameters: parameters.into(),
+            ..Routine::default()
+        };
+        let arguments = given
+            .map(|entry| {
+                entry
+                    .3
+                    .map(|json| RawValue::from_string(json.into()).unwrap())
+            })
+            .into();
         let (sql, values) = invocation(&Call { routine, arguments }, None).unwrap();
         assert_eq!(
             sql,
@@ -246,7 +312,14 @@ mod tests {
         let day = Argument::Text("20240305 10:00:00".into());
         assert_eq!(
             values,
-            [day, Argument::Binary(vec![0x1f, 0xa0]), Argument::Decimal { units: -50, scale: 2 }]
+            [
+                day,
+                Argument::Binary(vec![0x1f, 0xa0]),
+                Argument::Decimal {
+                    units: -50,
+                    scale: 2
+                }
+            ]
         );
     }
 }

@@ -67,7 +67,10 @@ impl Session {
         // The probes of one call share a transaction.
         let is_started = purpose == Purpose::Probe && self.state == State::InTransaction(purpose);
         if !is_started && !self.clean_up().await {
-            return Err(Error::new(Kind::Stale, "the connection to SQL Server was lost"));
+            return Err(Error::new(
+                Kind::Stale,
+                "the connection to SQL Server was lost",
+            ));
         }
         let abandoned = self.abandoned.clone();
         let work = async {
@@ -76,8 +79,10 @@ impl Session {
             }
             self.perform(purpose, request, take).await
         };
-        let outcome =
-            future::or(async { abandoned.recv().await.ok().and(None) }, async { Some(work.await) }).await;
+        let outcome = future::or(async { abandoned.recv().await.ok().and(None) }, async {
+            Some(work.await)
+        })
+        .await;
         if let Some(outcome) = outcome {
             return outcome;
         }
@@ -93,7 +98,9 @@ impl Session {
     pub async fn commit(&mut self) -> Result<()> {
         // A write can leave a temporary table behind.
         self.state = State::Spent;
-        self.command("COMMIT TRANSACTION").await.map_err(|fault| self.explain(fault, Kind::Disconnected))
+        self.command("COMMIT TRANSACTION")
+            .await
+            .map_err(|fault| self.explain(fault, Kind::Disconnected))
     }
 
     /// Ends a call, and says whether the connection can serve another.
@@ -140,12 +147,17 @@ impl Session {
             Some(limit) => runtime::until_lazily(limit, self.command(&prelude)).await,
             None => Some(self.command(&prelude).await),
         };
-        let answer =
-            answer.unwrap_or_else(|| Err(Fault::Broken("the server no longer answers on it".into())));
+        let answer = answer
+            .unwrap_or_else(|| Err(Fault::Broken("the server no longer answers on it".into())));
         answer.map_err(|fault| self.explain(fault, Kind::Stale))
     }
 
-    async fn perform(&mut self, purpose: Purpose, request: Request<'_>, take: Take<'_>) -> Result<Remarks> {
+    async fn perform(
+        &mut self,
+        purpose: Purpose,
+        request: Request<'_>,
+        take: Take<'_>,
+    ) -> Result<Remarks> {
         self.state = State::OutOfStep;
         let mut flow = ControlFlow::Continue(());
         let mut reader = Reader::new(&mut self.channel, self.rules, request.bytes_wanted);
@@ -181,7 +193,10 @@ impl Session {
         match outcome {
             Ok(()) => Ok(remarks),
             Err(Fault::Server(error)) if purpose == Purpose::Probe && !error.is_fatal() => {
-                Ok(Remarks { rejection: Some(error), ..remarks })
+                Ok(Remarks {
+                    rejection: Some(error),
+                    ..remarks
+                })
             }
             Err(fault) => {
                 let mut error = self.explain(fault, Kind::Disconnected);
@@ -197,7 +212,11 @@ impl Session {
 
     async fn command(&mut self, sql: &str) -> Result<(), Fault> {
         let mut reader = Reader::new(&mut self.channel, self.rules, 0);
-        self.wire.run(Request::batch(sql), &mut reader, &mut |_| ControlFlow::Continue(())).await
+        self.wire
+            .run(Request::batch(sql), &mut reader, &mut |_| {
+                ControlFlow::Continue(())
+            })
+            .await
     }
 
     /// `lost` is what a broken connection means at this point.
@@ -205,16 +224,34 @@ impl Session {
         match fault {
             Fault::Server(error) => {
                 let kind = if error.is_fatal() { lost } else { Kind::Engine };
-                let ServerError { number, line, procedure, message, .. } = error;
+                let ServerError {
+                    number,
+                    line,
+                    procedure,
+                    message,
+                    ..
+                } = error;
                 let advice = match number {
-                    242 => "; the login's order of day and month applies, so write a date as '20240305'",
-                    1205 | 1222 => "; another session holds the rows, so try again or read fewer of them",
+                    242 => {
+                        "; the login's order of day and month applies, so write a date as '20240305'"
+                    }
+                    1205 | 1222 => {
+                        "; another session holds the rows, so try again or read fewer of them"
+                    }
                     _ => "",
                 };
-                let place = if procedure.is_empty() { procedure } else { format!(" of {procedure}") };
-                let mut error =
-                    Error::new(kind, format!("{message} (error {number}, line {line}{place}){advice}"));
-                error.unknown_table = quoted_name(&message).filter(|_| number == 208).map(Into::into);
+                let place = if procedure.is_empty() {
+                    procedure
+                } else {
+                    format!(" of {procedure}")
+                };
+                let mut error = Error::new(
+                    kind,
+                    format!("{message} (error {number}, line {line}{place}){advice}"),
+                );
+                error.unknown_table = quoted_name(&message)
+                    .filter(|_| number == 208)
+                    .map(Into::into);
                 error
             }
             Fault::LongRow => Error::engine(format!(
@@ -225,9 +262,10 @@ impl Session {
                 "rowgate does not know the code page of a char, varchar or text value; select CAST(column AS \
                  nvarchar(4000)), or have the source's owner name the code page with the key `encoding`",
             ),
-            Fault::Broken(problem) => {
-                Error::new(lost, format!("the connection to SQL Server broke: {problem}"))
-            }
+            Fault::Broken(problem) => Error::new(
+                lost,
+                format!("the connection to SQL Server broke: {problem}"),
+            ),
         }
     }
 }

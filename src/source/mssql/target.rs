@@ -3,7 +3,9 @@
 use crate::sql::{Dialect, Lexer, Token};
 
 /// These end a FROM clause or a SET clause.
-const CLAUSES: &[&str] = &["select", "set", "from", "where", "group", "having", "order", "union", "option"];
+const CLAUSES: &[&str] = &[
+    "select", "set", "from", "where", "group", "having", "order", "union", "option",
+];
 
 #[derive(Default)]
 pub struct Target {
@@ -38,13 +40,17 @@ impl Target {
         let mut columns = Vec::new();
         while let Some(token) = lexer.next_code() {
             let is_outermost = outer.is_empty();
-            let starts_source = clause.is("from") && previous.is_any(&["from", "join", "apply", ",", "("]);
+            let starts_source =
+                clause.is("from") && previous.is_any(&["from", "join", "apply", ",", "("]);
             if token.is("(") {
                 outer.push(clause);
             } else if token.is(")") {
                 clause = outer.pop().unwrap_or(Token::NONE);
                 if clause.is("from") {
-                    sources.push(Source { name: String::new(), alias: alias(lexer.clone()) });
+                    sources.push(Source {
+                        name: String::new(),
+                        alias: alias(lexer.clone()),
+                    });
                 }
             } else if token.is_any(CLAUSES) && !previous.is("distinct") {
                 clause = token;
@@ -57,25 +63,41 @@ impl Target {
                 }
             } else if token.is_name() && starts_source {
                 let name = dotted_name(token, &mut lexer);
-                sources.push(Source { name, alias: alias(lexer.clone()) });
+                sources.push(Source {
+                    name,
+                    alias: alias(lexer.clone()),
+                });
             } else if token.is_name() && is_outermost && written.is_none() {
                 ctes.push(folded(token.text));
-            } else if token.is_name() && is_outermost && clause.is("set") && is_assigned(lexer.clone()) {
+            } else if token.is_name()
+                && is_outermost
+                && clause.is("set")
+                && is_assigned(lexer.clone())
+            {
                 columns.push(unquoted(token.text));
             }
             previous = token;
         }
 
-        let Some(written) = written else { return target };
+        let Some(written) = written else {
+            return target;
+        };
         // The name may be an alias, or the last part of a name in the FROM clause. In doubt, each reading counts.
         let wanted = folded(&written);
         let is_meant = |source: &&Source| {
             let last_part = source.name.rsplit('.').next().unwrap_or_default();
             !target.inserts && (source.alias == wanted || folded(last_part) == wanted)
         };
-        let mut tables: Vec<_> = sources.iter().filter(is_meant).map(|source| source.name.clone()).collect();
+        let mut tables: Vec<_> = sources
+            .iter()
+            .filter(is_meant)
+            .map(|source| source.name.clone())
+            .collect();
         tables.push(written);
-        if tables.iter().any(|name| name.is_empty() || ctes.contains(&folded(name))) {
+        if tables
+            .iter()
+            .any(|name| name.is_empty() || ctes.contains(&folded(name)))
+        {
             tables.extend(sources.into_iter().map(|source| source.name));
         } else {
             target.columns = Some(columns);
@@ -111,14 +133,20 @@ fn dotted_name(first: Token<'_>, lexer: &mut Lexer<'_>) -> String {
 
 /// The name that comes next, after any AS. It may be a keyword, which no write can have for its target.
 fn alias(mut ahead: Lexer<'_>) -> String {
-    let next = ahead.next_code().filter(|next| !next.is("as")).or_else(|| ahead.next_code());
+    let next = ahead
+        .next_code()
+        .filter(|next| !next.is("as"))
+        .or_else(|| ahead.next_code());
     next.map(|token| folded(token.text)).unwrap_or_default()
 }
 
 /// Whether `=` or an operator such as `+=` comes next.
 fn is_assigned(mut ahead: Lexer<'_>) -> bool {
-    let next = ahead.next_code().filter(|next| !next.is_any(&["+", "-", "*", "/", "%", "&", "|", "^"]));
-    next.or_else(|| ahead.next_code()).is_some_and(|next| next.is("="))
+    let next = ahead
+        .next_code()
+        .filter(|next| !next.is_any(&["+", "-", "*", "/", "%", "&", "|", "^"]));
+    next.or_else(|| ahead.next_code())
+        .is_some_and(|next| next.is("="))
 }
 
 fn unquoted(name: &str) -> String {

@@ -61,7 +61,9 @@ impl Datum<'_> {
     /// A cell of a catalog query.
     pub fn to_text(self) -> Option<String> {
         match self {
-            Self::Text { bytes, encoding, .. } => Some(encoding.decode(bytes).0.into()),
+            Self::Text {
+                bytes, encoding, ..
+            } => Some(encoding.decode(bytes).0.into()),
             Self::Unicode { bytes, .. } => Some(from_utf16(bytes).0),
             Self::Integer(number) => Some(number.to_string()),
             _ => None,
@@ -71,7 +73,10 @@ impl Datum<'_> {
 
 impl CellWriter {
     pub fn new(repairs_turkish: bool) -> Self {
-        Self { repairs_turkish, ..Self::default() }
+        Self {
+            repairs_turkish,
+            ..Self::default()
+        }
     }
 
     pub fn write(&mut self, datum: Datum<'_>, row: &mut Row<'_>) {
@@ -82,15 +87,25 @@ impl CellWriter {
             Datum::Integer(value) => row.cell(Cell::Integer(value)),
             Datum::Float32(value) => row.cell(Cell::Float32(value)),
             Datum::Float64(value) => row.cell(Cell::Float64(value)),
-            Datum::Decimal { units, scale } => row.cell(Cell::Decimal(decimal(units, scale.into(), scratch))),
-            Datum::Moment(moment) => row.cell(Cell::Temporal(spell(scratch, format_args!("{moment}")))),
+            Datum::Decimal { units, scale } => {
+                row.cell(Cell::Decimal(decimal(units, scale.into(), scratch)))
+            }
+            Datum::Moment(moment) => {
+                row.cell(Cell::Temporal(spell(scratch, format_args!("{moment}"))))
+            }
             Datum::Guid(guid) => {
                 spell(scratch, format_args!("{guid:032X}"));
-                [20, 16, 12, 8].into_iter().for_each(|at| scratch.insert(at, '-'));
+                [20, 16, 12, 8]
+                    .into_iter()
+                    .for_each(|at| scratch.insert(at, '-'));
                 row.cell(Cell::Text(scratch.as_bytes()));
             }
             Datum::Binary { bytes, whole } => write_part(Cell::Binary(bytes), whole, row),
-            Datum::Text { bytes, encoding, whole } => {
+            Datum::Text {
+                bytes,
+                encoding,
+                whole,
+            } => {
                 match self.repairs_turkish.then(|| encoding.decode(bytes)) {
                     Some((text, false)) => self.write_text(&text, whole, row),
                     // The sink warns of bytes that do not decode.
@@ -109,7 +124,11 @@ impl CellWriter {
     }
 
     fn write_text(&self, text: &str, whole: Option<usize>, row: &mut Row<'_>) {
-        let text = if self.repairs_turkish { sql::repair_turkish(text) } else { text.into() };
+        let text = if self.repairs_turkish {
+            sql::repair_turkish(text)
+        } else {
+            text.into()
+        };
         write_part(Cell::Text(text.as_bytes()), whole, row);
     }
 }
@@ -128,7 +147,10 @@ impl Moment {
 
     /// The server counts three-hundredths of a second, and shows them rounded to milliseconds.
     pub fn datetime(days: i32, fragments: u32) -> Self {
-        Self::since_1900(days.into(), (i64::from(fragments) * 10 + 1) / 3 * (Self::SECOND / 1000))
+        Self::since_1900(
+            days.into(),
+            (i64::from(fragments) * 10 + 1) / 3 * (Self::SECOND / 1000),
+        )
     }
 
     pub fn smalldatetime(days: u16, minutes: u16) -> Self {
@@ -143,22 +165,45 @@ impl Moment {
 
     fn since_1900(days: i64, ticks: i64) -> Self {
         const DAYS_TO_1900: i64 = 693_595;
-        Self { days: Some(DAYS_TO_1900 + days), ticks: Some(ticks), offset_minutes: None }
+        Self {
+            days: Some(DAYS_TO_1900 + days),
+            ticks: Some(ticks),
+            offset_minutes: None,
+        }
     }
 }
 
 impl fmt::Display for Moment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let local = self.ticks.unwrap_or(0) + i64::from(self.offset_minutes.unwrap_or(0)) * Self::MINUTE;
+        let local =
+            self.ticks.unwrap_or(0) + i64::from(self.offset_minutes.unwrap_or(0)) * Self::MINUTE;
         if let Some(days) = self.days {
-            let first_day = Date { year: 1, month: 1, day: 1 }.to_days();
-            let Date { year, month, day } = Date::from_days(first_day + days + local.div_euclid(Self::DAY));
-            write!(f, "{year:04}-{month:02}-{day:02}{}", if self.ticks.is_some() { "T" } else { "" })?;
+            let first_day = Date {
+                year: 1,
+                month: 1,
+                day: 1,
+            }
+            .to_days();
+            let Date { year, month, day } =
+                Date::from_days(first_day + days + local.div_euclid(Self::DAY));
+            write!(
+                f,
+                "{year:04}-{month:02}-{day:02}{}",
+                if self.ticks.is_some() { "T" } else { "" }
+            )?;
         }
         if self.ticks.is_some() {
-            let (seconds, mut fraction) =
-                (local.rem_euclid(Self::DAY) / Self::SECOND, local.rem_euclid(Self::SECOND));
-            write!(f, "{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)?;
+            let (seconds, mut fraction) = (
+                local.rem_euclid(Self::DAY) / Self::SECOND,
+                local.rem_euclid(Self::SECOND),
+            );
+            write!(
+                f,
+                "{:02}:{:02}:{:02}",
+                seconds / 3600,
+                seconds / 60 % 60,
+                seconds % 60
+            )?;
             if fraction > 0 {
                 let mut digits = 7;
                 while fraction % 10 == 0 {
@@ -176,7 +221,10 @@ impl fmt::Display for Moment {
 
 fn decimal(units: i128, scale: usize, scratch: &mut String) -> &str {
     let (sign, width) = (if units < 0 { "-" } else { "" }, scale + 1);
-    spell(scratch, format_args!("{sign}{:0width$}", units.unsigned_abs()));
+    spell(
+        scratch,
+        format_args!("{sign}{:0width$}", units.unsigned_abs()),
+    );
     if scale > 0 {
         scratch.insert(scratch.len() - scale, '.');
     }
@@ -196,14 +244,22 @@ mod tests {
 
     #[test]
     fn an_offset_can_move_the_date() {
-        let moment = Moment { days: Some(693_595), ticks: Some(1_200), offset_minutes: Some(-30) };
+        let moment = Moment {
+            days: Some(693_595),
+            ticks: Some(1_200),
+            offset_minutes: Some(-30),
+        };
         assert_eq!(moment.to_string(), "1899-12-31T23:30:00.00012-00:30");
     }
 
     #[test]
     fn decimals_keep_their_scale_and_sign() {
-        for (units, scale, text) in [(-5, 3, "-0.005"), (0, 2, "0.00"), (1200, 0, "1200"), (1200, 2, "12.00")]
-        {
+        for (units, scale, text) in [
+            (-5, 3, "-0.005"),
+            (0, 2, "0.00"),
+            (1200, 0, "1200"),
+            (1200, 2, "12.00"),
+        ] {
             assert_eq!(decimal(units, scale, &mut String::new()), text);
         }
     }

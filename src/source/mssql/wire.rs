@@ -30,7 +30,11 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub fn batch(sql: &'a str) -> Self {
-        Self { sql, arguments: &[], bytes_wanted: usize::MAX }
+        Self {
+            sql,
+            arguments: &[],
+            bytes_wanted: usize::MAX,
+        }
     }
 }
 
@@ -83,7 +87,13 @@ impl ServerError {
         let procedure = token.text(1)?;
         // TDS 7.2 widened it.
         let line = token.number(4).or_else(|| token.number(2))? as u32;
-        Some(Self { number, class, line, procedure, message })
+        Some(Self {
+            number,
+            class,
+            line,
+            procedure,
+            message,
+        })
     }
 
     /// Whether the server ends the session after it.

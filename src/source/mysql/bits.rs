@@ -48,7 +48,9 @@ pub fn wants_cursor(sql: &str, columns: &[Column], is_mariadb: bool) -> bool {
 }
 
 pub fn from_bytes(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte))
+    bytes
+        .iter()
+        .fold(0, |bits, byte| bits << 8 | u64::from(*byte))
 }
 
 /// Without a cursor, a value is known only if just one of its readings fits the column.
@@ -63,8 +65,12 @@ pub fn without_cursor(column: &Column, bytes: &[u8], is_mariadb: bool) -> Bits {
     let text = str::from_utf8(bytes).unwrap_or_default();
     let may_be_converted = !is_mariadb && !is_named && !text.is_ascii();
     let is_full_width = bytes.len() == width.div_ceil(8) as usize;
-    let as_bytes = Some(from_bytes(bytes)).filter(|value| is_full_width && fits(value) && !may_be_converted);
-    let as_digits = text.parse().ok().filter(|value: &u64| fits(value) && value.to_string() == text);
+    let as_bytes =
+        Some(from_bytes(bytes)).filter(|value| is_full_width && fits(value) && !may_be_converted);
+    let as_digits = text
+        .parse()
+        .ok()
+        .filter(|value: &u64| fits(value) && value.to_string() == text);
     match (as_bytes, as_digits) {
         (Some(value), None) | (None, Some(value)) => Bits::Certain(value),
         (Some(value), Some(_)) if is_named => Bits::Likely(value),

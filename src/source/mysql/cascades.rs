@@ -32,11 +32,17 @@ struct Key {
 }
 
 /// Names a foreign key that the statement itself may set off, or says why the catalog cannot tell.
-pub async fn of_statement(session: &mut Session, change: &Change, grants: &Grants) -> Result<Option<String>> {
+pub async fn of_statement(
+    session: &mut Session,
+    change: &Change,
+    grants: &Grants,
+) -> Result<Option<String>> {
     if !change.alters_rows() {
         return Ok(None);
     }
-    search_statement(session, change, grants).await.or_else(unreadable_catalog)
+    search_statement(session, change, grants)
+        .await
+        .or_else(unreadable_catalog)
 }
 
 /// The same for the rows that its triggers have deleted or updated, in whatever table.
@@ -50,18 +56,27 @@ pub async fn of_triggers(
     if !deleted && !updated {
         return Ok(None);
     }
-    search_triggers(session, change, grants, deleted, updated).await.or_else(unreadable_catalog)
+    search_triggers(session, change, grants, deleted, updated)
+        .await
+        .or_else(unreadable_catalog)
 }
 
 /// The search for foreign keys opens every table, so one that is broken can fail it. Any key may then exist.
 fn unreadable_catalog(error: Error) -> Result<Option<String>> {
     match error.kind {
-        Kind::Engine => Ok(Some(format!("the foreign keys cannot be listed ({})", error.message))),
+        Kind::Engine => Ok(Some(format!(
+            "the foreign keys cannot be listed ({})",
+            error.message
+        ))),
         _ => Err(error),
     }
 }
 
-async fn search_statement(session: &mut Session, change: &Change, grants: &Grants) -> Result<Option<String>> {
+async fn search_statement(
+    session: &mut Session,
+    change: &Change,
+    grants: &Grants,
+) -> Result<Option<String>> {
     for named in change.tables(session).await? {
         let updated = Updated::read(session, change, grants, &named).await?;
         if !change.deletes && updated.is_none() {
@@ -71,7 +86,8 @@ async fn search_statement(session: &mut Session, change: &Change, grants: &Grant
             return Ok(Some(hidden_tables(&named)));
         };
         for table in &stored {
-            let cascade = search_table(session, table, grants, change.deletes, updated.as_ref()).await?;
+            let cascade =
+                search_table(session, table, grants, change.deletes, updated.as_ref()).await?;
             if cascade.is_some() {
                 return Ok(cascade);
             }
@@ -90,16 +106,23 @@ async fn search_table(
     let unchanged = Updated::default();
     let updated = updated.unwrap_or(&unchanged);
     // A foreign key can only refer to columns that have an index.
-    let query = format!("SELECT COLUMN_NAME FROM information_schema.STATISTICS WHERE {}", table.filter());
+    let query = format!(
+        "SELECT COLUMN_NAME FROM information_schema.STATISTICS WHERE {}",
+        table.filter()
+    );
     let indexed = column_names(session, &query).await?;
     let assigns_key = updated.may_be_any || !indexed.is_disjoint(&updated.assigned);
-    let may_update_key = assigns_key || updated.may_hide_trigger || !indexed.is_disjoint(&updated.computed);
+    let may_update_key =
+        assigns_key || updated.may_hide_trigger || !indexed.is_disjoint(&updated.computed);
     if !deletes && !may_update_key {
         return Ok(None);
     }
     let keys = keys(session, Some(table), deletes, may_update_key).await?;
     for key in &keys {
-        if key.on_delete || updated.may_be_any || updated.has_any(&key.parent_columns(session).await?) {
+        if key.on_delete
+            || updated.may_be_any
+            || updated.has_any(&key.parent_columns(session).await?)
+        {
             return Ok(Some(key.describe()));
         }
     }
@@ -109,7 +132,10 @@ async fn search_table(
             "{key} if a trigger changes its columns, and this account cannot see triggers"
         )));
     }
-    Ok(((deletes || assigns_key) && !grants.sees_all_keys(&table.schema)).then(|| hidden_keys(table)))
+    Ok(
+        ((deletes || assigns_key) && !grants.sees_all_keys(&table.schema))
+            .then(|| hidden_keys(table)),
+    )
 }
 
 async fn search_triggers(
@@ -126,8 +152,11 @@ async fn search_triggers(
         };
         for table in &stored {
             let reached = parents_in_programs(session, &table.schema, &keys).await?;
-            let is_reached =
-                |key: &&Key| reached.as_ref().is_none_or(|reached| reached.contains(&key.parent));
+            let is_reached = |key: &&Key| {
+                reached
+                    .as_ref()
+                    .is_none_or(|reached| reached.contains(&key.parent))
+            };
             if let Some(key) = keys.iter().find(is_reached).or(keys.get(MAX_HELD - 1)) {
                 return Ok(Some(format!(
                     "a trigger may have changed {}, and {}",
@@ -151,9 +180,14 @@ impl Updated {
         grants: &Grants,
         table: &Table,
     ) -> Result<Option<Self>> {
-        let mut updated = Self { may_be_any: table.is_view, ..Self::default() };
-        let query =
-            format!("SELECT COLUMN_NAME, EXTRA FROM information_schema.COLUMNS WHERE {}", table.filter());
+        let mut updated = Self {
+            may_be_any: table.is_view,
+            ..Self::default()
+        };
+        let query = format!(
+            "SELECT COLUMN_NAME, EXTRA FROM information_schema.COLUMNS WHERE {}",
+            table.filter()
+        );
         let mut add = |row: [Option<String>; 2]| {
             let [name, extra] = row.map(|it| it.unwrap_or_default().to_lowercase());
             if change.assigned.contains(&name) {
@@ -172,8 +206,8 @@ impl Updated {
             literal(&table.schema),
             literal(&table.name),
         );
-        updated.may_hide_trigger =
-            !grants.sees_all_triggers(&table.schema) && !session.variables.lists_triggers_to_writers();
+        updated.may_hide_trigger = !grants.sees_all_triggers(&table.schema)
+            && !session.variables.lists_triggers_to_writers();
         let mut add = |[sets_columns]: [Option<String>; 1]| {
             updated.may_hide_trigger = false;
             updated.may_be_any |= sets_columns.is_some_and(|it| it == "1");
@@ -203,7 +237,11 @@ fn hidden_tables(view: &Table) -> String {
 
 async fn column_names(session: &mut Session, query: &str) -> Result<HashSet<String>> {
     let mut names = HashSet::new();
-    session.each_text(query, &mut |[name]| names.extend(name.map(|name| name.to_lowercase()))).await?;
+    session
+        .each_text(query, &mut |[name]| {
+            names.extend(name.map(|name| name.to_lowercase()))
+        })
+        .await?;
     Ok(names)
 }
 
@@ -239,7 +277,9 @@ async fn keys(
          WHERE CONSTRAINT_SCHEMA NOT IN ('information_schema', 'performance_schema', 'sys') \
          AND UNIQUE_CONSTRAINT_SCHEMA = {} AND REFERENCED_TABLE_NAME = {} \
          AND ({deletion} OR ({on_update} AND UPDATE_RULE IN {CASCADING})) LIMIT {MAX_HELD}",
-        parent.map_or("UNIQUE_CONSTRAINT_SCHEMA".into(), |table| literal(&table.schema)),
+        parent.map_or("UNIQUE_CONSTRAINT_SCHEMA".into(), |table| literal(
+            &table.schema
+        )),
         parent.map_or("REFERENCED_TABLE_NAME".into(), |table| literal(&table.name)),
     );
     let mut keys = Vec::new();
@@ -277,7 +317,11 @@ async fn parents_in_programs(
         let body = body.unwrap_or_default().to_lowercase();
         // A procedure that the account may not run is not even listed.
         is_hidden |= body.is_empty() || names::mentions(&body, &["call"]);
-        parents.extend(keys.iter().filter(|key| body.contains(&key.parent)).map(|key| key.parent.clone()));
+        parents.extend(
+            keys.iter()
+                .filter(|key| body.contains(&key.parent))
+                .map(|key| key.parent.clone()),
+        );
     };
     session.each_text(&query, &mut add).await?;
     Ok((sees_triggers && !is_hidden).then_some(parents))

@@ -45,7 +45,14 @@ const COLUMN: Part<'_> = Part {
     tag: "column",
     table: "COLUMNS",
     position: "ORDINAL_POSITION",
-    details: &["COLUMN_NAME", "COLUMN_TYPE", "IS_NULLABLE", "COLUMN_COMMENT", "COLUMN_DEFAULT", "EXTRA"],
+    details: &[
+        "COLUMN_NAME",
+        "COLUMN_TYPE",
+        "IS_NULLABLE",
+        "COLUMN_COMMENT",
+        "COLUMN_DEFAULT",
+        "EXTRA",
+    ],
     ..TABLE
 };
 const KEY: Part<'_> = Part {
@@ -95,25 +102,41 @@ pub async fn relations(
     visit: Visit<'_, Relation>,
 ) -> Result<()> {
     let index = match session.variables.has_expression_indexes() {
-        true => Part { details: &["INDEX_NAME", "COLUMN_NAME", "NON_UNIQUE", "EXPRESSION"], ..INDEX },
+        true => Part {
+            details: &["INDEX_NAME", "COLUMN_NAME", "NON_UNIQUE", "EXPRESSION"],
+            ..INDEX
+        },
         false => INDEX,
     };
     let parts: &[_] = match scan.depth {
         // Any more detail makes the server open each table.
-        Depth::Names => &[Part { details: &["TABLE_TYPE"], ..TABLE }],
+        Depth::Names => &[Part {
+            details: &["TABLE_TYPE"],
+            ..TABLE
+        }],
         Depth::Keys => &[TABLE, COLUMN, KEY],
         Depth::Full => &[TABLE, COLUMN, KEY, index],
     };
     let reveal = revealer(session);
     let start = |name: Name, [kind, comment, rows, engine, ..]: Details| {
         let is_view = kind.as_deref() == Some("VIEW");
-        let is_wanted = if is_view { scan.views } else { scan.tables && kind.as_deref() != Some("SEQUENCE") };
+        let is_wanted = if is_view {
+            scan.views
+        } else {
+            scan.tables && kind.as_deref() != Some("SEQUENCE")
+        };
         // The server's own comparison may ignore case.
-        let is_named =
-            scan.only.as_ref().is_none_or(|only| only.name == name.name && only.schema == name.schema);
+        let is_named = scan
+            .only
+            .as_ref()
+            .is_none_or(|only| only.name == name.name && only.schema == name.schema);
         (is_wanted && is_named).then(|| Relation {
             name,
-            kind: if is_view { RelationKind::View } else { RelationKind::Table },
+            kind: if is_view {
+                RelationKind::View
+            } else {
+                RelationKind::Table
+            },
             // A view's is always the word VIEW.
             comment: comment
                 .filter(|it| !is_view && !secrets::is_secret_comment(engine.as_deref(), it))
@@ -127,7 +150,15 @@ pub async fn relations(
         "key" => add_key(relation, details, database),
         _ => add_index(relation, details),
     };
-    assemble(session, query(parts, database, scan.only.as_ref()), database, &start, &add, visit).await
+    assemble(
+        session,
+        query(parts, database, scan.only.as_ref()),
+        database,
+        &start,
+        &add,
+        visit,
+    )
+    .await
 }
 
 pub async fn routines(
@@ -155,22 +186,47 @@ pub async fn routines(
         };
         // A function's result is listed as a parameter without a name.
         let data_type = data_type.unwrap_or_default();
-        routine.parameters.extend(name.map(|name| Parameter { name, data_type, mode, has_default: false }));
+        routine.parameters.extend(name.map(|name| Parameter {
+            name,
+            data_type,
+            mode,
+            has_default: false,
+        }));
     };
-    assemble(session, query(&[ROUTINE, PARAMETER], database, None), database, &start, &add, visit).await
+    assemble(
+        session,
+        query(&[ROUTINE, PARAMETER], database, None),
+        database,
+        &start,
+        &add,
+        visit,
+    )
+    .await
 }
 
 fn query(parts: &[Part<'_>], database: Option<&str>, only: Option<&Name>) -> String {
     let mut branches = Vec::new();
     for part in parts {
-        let Part { tag, table, schema, name, group, position, details } = part;
+        let Part {
+            tag,
+            table,
+            schema,
+            name,
+            group,
+            position,
+            details,
+        } = part;
         // The catalog's columns differ in collation, which a UNION refuses. Bytes also sort alike everywhere.
         let bytes = |sql: &str| format!("CAST({sql} AS BINARY)");
-        let details = (0..DETAILS).map(|at| format!("{} d{at}", bytes(details.get(at).unwrap_or(&"NULL"))));
+        let details =
+            (0..DETAILS).map(|at| format!("{} d{at}", bytes(details.get(at).unwrap_or(&"NULL"))));
         let filter = match (only, database) {
             (Some(only), _) => {
                 let own_schema = literal(only.schema.as_deref().unwrap_or_default());
-                format!("{schema} = {own_schema} AND {name} = {}", literal(&only.name))
+                format!(
+                    "{schema} = {own_schema} AND {name} = {}",
+                    literal(&only.name)
+                )
             }
             (None, Some(_)) => format!("{schema} = DATABASE()"),
             (None, None) => format!("{schema} NOT IN ({SYSTEM_SCHEMAS})"),
@@ -203,9 +259,15 @@ async fn assemble<T>(
         .each_text(&sql, &mut |[schema, name, tag, details @ ..]: Line| {
             let tag = tag.unwrap_or_default();
             if tag == TABLE.tag {
-                is_done |= current.take().is_some_and(|object| visit(object).is_break());
+                is_done |= current
+                    .take()
+                    .is_some_and(|object| visit(object).is_break());
                 owner = (schema.clone(), name.clone());
-                let name = Name { schema, name: name.unwrap_or_default(), visible: database.is_some() };
+                let name = Name {
+                    schema,
+                    name: name.unwrap_or_default(),
+                    visible: database.is_some(),
+                };
                 current = start(name, details).filter(|_| !is_done);
             } else if let Some(object) = current.as_mut().filter(|_| owner == (schema, name)) {
                 add(object, &tag, details);
@@ -220,13 +282,20 @@ async fn assemble<T>(
 /// since a query must spell it so.
 fn revealer(session: &Session) -> impl Fn(String) -> String + Copy + use<> {
     let encoding = session.variables.encoding;
-    move |text| encoding.and_then(|encoding| latin1::reveal(&text, encoding)).unwrap_or(text)
+    move |text| {
+        encoding
+            .and_then(|encoding| latin1::reveal(&text, encoding))
+            .unwrap_or(text)
+    }
 }
 
 fn column(details: Details, reveal: impl Fn(String) -> String + Copy) -> Column {
     let [name, data_type, nullable, comment, default, extra] = details;
-    let is_filled_in =
-        |extra: &String| ["auto_increment", " GENERATED"].iter().any(|word| extra.contains(word));
+    let is_filled_in = |extra: &String| {
+        ["auto_increment", " GENERATED"]
+            .iter()
+            .any(|word| extra.contains(word))
+    };
     Column {
         name: name.unwrap_or_default(),
         // That of an ENUM or SET lists its labels.
@@ -234,7 +303,10 @@ fn column(details: Details, reveal: impl Fn(String) -> String + Copy) -> Column 
         nullable: nullable.as_deref() == Some("YES"),
         comment: comment.map(reveal),
         // MariaDB spells out the default of a nullable column.
-        default: default.filter(|default| default != "NULL").map(reveal).or(extra.filter(is_filled_in)),
+        default: default
+            .filter(|default| default != "NULL")
+            .map(reveal)
+            .or(extra.filter(is_filled_in)),
         enum_labels: Vec::new(),
     }
 }
@@ -242,12 +314,26 @@ fn column(details: Details, reveal: impl Fn(String) -> String + Copy) -> Column 
 fn add_key(relation: &mut Relation, details: Details, database: Option<&str>) {
     let [constraint, column, schema, table, target_column, _] = details;
     let Some(name) = table else {
-        return relation.primary_key.extend(column.filter(|_| constraint.as_deref() == Some("PRIMARY")));
+        return relation
+            .primary_key
+            .extend(column.filter(|_| constraint.as_deref() == Some("PRIMARY")));
     };
-    if relation.foreign_keys.last().is_none_or(|key| key.constraint != constraint) {
+    if relation
+        .foreign_keys
+        .last()
+        .is_none_or(|key| key.constraint != constraint)
+    {
         let visible = database.is_some() && schema == relation.name.schema;
-        let target = Name { schema, name, visible };
-        relation.foreign_keys.push(ForeignKey { constraint, target, ..ForeignKey::default() });
+        let target = Name {
+            schema,
+            name,
+            visible,
+        };
+        relation.foreign_keys.push(ForeignKey {
+            constraint,
+            target,
+            ..ForeignKey::default()
+        });
     }
     if let Some(key) = relation.foreign_keys.last_mut() {
         key.columns.extend(column);
@@ -256,8 +342,14 @@ fn add_key(relation: &mut Relation, details: Details, database: Option<&str>) {
 }
 
 fn add_index(relation: &mut Relation, [name, column, non_unique, expression, ..]: Details) {
-    let Some(name) = name.filter(|name| name != "PRIMARY") else { return };
-    if relation.indexes.last().is_none_or(|index| index.name != name) {
+    let Some(name) = name.filter(|name| name != "PRIMARY") else {
+        return;
+    };
+    if relation
+        .indexes
+        .last()
+        .is_none_or(|index| index.name != name)
+    {
         relation.indexes.push(Index {
             name,
             columns: Vec::new(),

@@ -32,11 +32,16 @@ impl Change {
         let mut outer = outside_subqueries(sql);
         let verb = outer.find(|token| token.is_any(&["insert", "replace", "update", "delete"]));
         let verb = verb.unwrap_or(Token::NONE);
-        let head: Vec<_> =
-            outer.take_while(|token| !token.is_any(&["where", "set", "values", "select"])).collect();
-        let assignments = assignments(outside_subqueries(sql).skip_while(|token| !token.is("update")));
+        let head: Vec<_> = outer
+            .take_while(|token| !token.is_any(&["where", "set", "values", "select"]))
+            .collect();
+        let assignments =
+            assignments(outside_subqueries(sql).skip_while(|token| !token.is("update")));
         let targets = if verb.is("update") {
-            assignments.iter().map(|(qualifier, _)| qualifier.clone()).collect()
+            assignments
+                .iter()
+                .map(|(qualifier, _)| qualifier.clone())
+                .collect()
         } else if verb.is("delete") {
             deletion_targets(&head)
         } else {
@@ -75,11 +80,19 @@ impl Table {
                 stored.push(table);
                 continue;
             }
-            let query =
-                format!("SELECT VIEW_DEFINITION FROM information_schema.VIEWS WHERE {}", table.filter());
+            let query = format!(
+                "SELECT VIEW_DEFINITION FROM information_schema.VIEWS WHERE {}",
+                table.filter()
+            );
             let mut sources = None;
-            session.each_text(&query, &mut |[sql]| sources = sql.and_then(|sql| view_sources(&sql))).await?;
-            let Some(sources) = sources else { return Ok(None) };
+            session
+                .each_text(&query, &mut |[sql]| {
+                    sources = sql.and_then(|sql| view_sources(&sql))
+                })
+                .await?;
+            let Some(sources) = sources else {
+                return Ok(None);
+            };
             for (schema, name) in sources {
                 let found = tables_where(session, &filter(&schema, &name)).await?;
                 followed += 1;
@@ -94,7 +107,11 @@ impl Table {
 }
 
 fn filter(schema: &str, name: &str) -> String {
-    format!("TABLE_SCHEMA = {} AND TABLE_NAME = {}", literal(schema), literal(name))
+    format!(
+        "TABLE_SCHEMA = {} AND TABLE_NAME = {}",
+        literal(schema),
+        literal(name)
+    )
 }
 
 async fn tables_where(session: &mut Session, filter: &str) -> Result<Vec<Table>> {
@@ -104,7 +121,12 @@ async fn tables_where(session: &mut Session, filter: &str) -> Result<Vec<Table>>
     let mut tables = Vec::new();
     let mut add = |row: [Option<String>; 4]| {
         let [schema, name, kind, engine] = row.map(Option::unwrap_or_default);
-        tables.push(Table { schema, name, is_view: kind == "VIEW", is_innodb: engine == "InnoDB" });
+        tables.push(Table {
+            schema,
+            name,
+            is_view: kind == "VIEW",
+            is_innodb: engine == "InnoDB",
+        });
     };
     session.each_text(&query, &mut add).await?;
     Ok(tables)
@@ -127,9 +149,17 @@ fn view_sources(definition: &str) -> Option<Vec<(String, String)>> {
 
 /// The names in `DELETE a, b FROM …` or `DELETE FROM a, b USING …`. `None` for a DELETE from one table.
 fn deletion_targets(head: &[Token<'_>]) -> Option<HashSet<String>> {
-    let list = head.iter().skip_while(|token| token.is_any(&["low_priority", "quick", "ignore", "from"]));
-    let length = list.clone().position(|token| token.is_any(&["from", "using"]))?;
-    Some(list.take(length).filter_map(|token| lower_name(*token)).collect())
+    let list = head
+        .iter()
+        .skip_while(|token| token.is_any(&["low_priority", "quick", "ignore", "from"]));
+    let length = list
+        .clone()
+        .position(|token| token.is_any(&["from", "using"]))?;
+    Some(
+        list.take(length)
+            .filter_map(|token| lower_name(*token))
+            .collect(),
+    )
 }
 
 /// Leaves out the tables of a join that are only read. `targets` are the names or aliases of the others.
@@ -144,8 +174,11 @@ fn written_tables(head: &[Token<'_>], targets: Option<HashSet<String>>) -> Resul
     let pairs = words.clone().zip(words.skip(1).chain([Token::NONE]));
     // A name before a dot may be a database's, which only counts beside the name of a table.
     let (databases, tables): (Vec<_>, Vec<_>) = pairs.partition(|(_, next)| next.is("."));
-    let written = tables.into_iter().filter(|&(word, next)| is_target(word) || is_target(next));
-    Names::of(written.map(|(word, _)| word))?.in_databases(databases.into_iter().map(|(word, _)| word))
+    let written = tables
+        .into_iter()
+        .filter(|&(word, next)| is_target(word) || is_target(next));
+    Names::of(written.map(|(word, _)| word))?
+        .in_databases(databases.into_iter().map(|(word, _)| word))
 }
 
 fn outside_subqueries(sql: &str) -> impl Iterator<Item = Token<'_>> {
@@ -155,7 +188,11 @@ fn outside_subqueries(sql: &str) -> impl Iterator<Item = Token<'_>> {
     std::iter::from_fn(move || {
         loop {
             let token = tokens.next()?;
-            if token.is("(") && (depth > 0 || tokens.peek().is_some_and(|it| it.is_any(&["select", "with"])))
+            if token.is("(")
+                && (depth > 0
+                    || tokens
+                        .peek()
+                        .is_some_and(|it| it.is_any(&["select", "with"])))
             {
                 depth += 1;
             } else if depth == 0 {
@@ -178,7 +215,8 @@ fn assignments<'a>(tokens: impl Iterator<Item = Token<'a>>) -> HashSet<(Option<S
             let qualifier = lower_name(earliest).filter(|_| earlier.is("."));
             columns.extend(lower_name(previous).map(|name| (qualifier, name)));
         }
-        let goes_on = token.is(".") || (token.is_name() && previous.is_any(&["set", "update", ",", "."]));
+        let goes_on =
+            token.is(".") || (token.is_name() && previous.is_any(&["set", "update", ",", "."]));
         starts_item = token.is_any(&["set", "update", ","]) || (starts_item && goes_on);
         seen = [token, previous, earlier];
     }

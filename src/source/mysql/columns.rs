@@ -75,7 +75,11 @@ impl Columns {
             let index = (!extra.contains("invisible")).then_some(*width);
             *width += usize::from(index.is_some());
             let class = Class::of(&data_type, Some(&character_set));
-            columns.by_name.entry(name).or_default().push(Column { table, index, class });
+            columns.by_name.entry(name).or_default().push(Column {
+                table,
+                index,
+                class,
+            });
             count += 1;
         };
         session.each_text(&query, &mut add).await?;
@@ -83,7 +87,9 @@ impl Columns {
             return Ok(Self::default());
         }
         columns.defined = Defined::of(Dialect::MySql, sql);
-        let words = names::tokens(sql).filter(|token| !token.is("as")).map(lower_name);
+        let words = names::tokens(sql)
+            .filter(|token| !token.is("as"))
+            .map(lower_name);
         for pair in words.clone().zip(words.skip(1)) {
             if let (Some(table), Some(alias)) = pair
                 && (widths.contains_key(&table) || columns.defined.has_table(&table))
@@ -100,11 +106,16 @@ impl Columns {
             Operand::Column { qualifier, name } => self.named(qualifier, name)?,
             Operand::Position { table, index } => {
                 let table = lower_name(table)?;
-                self.all().filter(|column| column.index == Some(index) && column.table == table).collect()
+                self.all()
+                    .filter(|column| column.index == Some(index) && column.table == table)
+                    .collect()
             }
         };
         let class = candidates.first()?.class;
-        candidates.iter().all(|column| column.class == class).then_some(class)
+        candidates
+            .iter()
+            .all(|column| column.class == class)
+            .then_some(class)
     }
 
     pub fn has_latin1(&self) -> bool {
@@ -124,7 +135,10 @@ impl Columns {
         let qualifier = qualifier.and_then(lower_name).unwrap_or_default();
         let aliased = self.aliases.get(&qualifier).into_iter().flatten();
         let tables: HashSet<_> = aliased.chain([&qualifier]).collect();
-        let qualified: Vec<_> = all.iter().filter(|column| tables.contains(&column.table)).collect();
+        let qualified: Vec<_> = all
+            .iter()
+            .filter(|column| tables.contains(&column.table))
+            .collect();
         if !qualified.is_empty() && !tables.iter().any(|table| self.defined.has_table(table)) {
             return Some(qualified);
         }

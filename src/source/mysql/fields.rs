@@ -33,7 +33,9 @@ pub enum Parameter<'a> {
 
 impl Field<'_> {
     pub fn unsigned(value: u64) -> Self {
-        value.try_into().map_or_else(|_| Self::Digits(value.to_string()), Self::Integer)
+        value
+            .try_into()
+            .map_or_else(|_| Self::Digits(value.to_string()), Self::Integer)
     }
 }
 
@@ -43,10 +45,14 @@ pub fn binary_row<'a>(columns: &[Column], row: &'a [u8]) -> Option<Vec<Field<'a>
     const OFFSET: usize = 2;
     let mut rest = ParseBuf(row.get(1..)?);
     let nulls = rest.checked_eat((columns.len() + OFFSET).div_ceil(8))?;
-    let fields = columns.iter().zip(OFFSET..).map(|(column, bit)| match nulls[bit / 8] >> (bit % 8) & 1 {
-        0 => field(column, &mut rest),
-        _ => Some(Field::Null),
-    });
+    let fields =
+        columns
+            .iter()
+            .zip(OFFSET..)
+            .map(|(column, bit)| match nulls[bit / 8] >> (bit % 8) & 1 {
+                0 => field(column, &mut rest),
+                _ => Some(Field::Null),
+            });
     fields.collect()
 }
 
@@ -58,7 +64,9 @@ pub fn text_row<const N: usize>(row: &[u8]) -> [Option<String>; N] {
             rest.0 = after;
             return None;
         }
-        let bytes = rest.checked_eat_lenenc_str().filter(|bytes| !bytes.is_empty())?;
+        let bytes = rest
+            .checked_eat_lenenc_str()
+            .filter(|bytes| !bytes.is_empty())?;
         Some(String::from_utf8_lossy(bytes).into_owned())
     })
 }
@@ -74,8 +82,9 @@ pub fn execute(statement: u32, wants_cursor: bool, parameters: &[Parameter<'_>])
         return packet;
     }
     for eight in parameters.chunks(8) {
-        packet
-            .push(eight.iter().rev().fold(0, |bits, it| bits << 1 | u8::from(matches!(it, Parameter::Null))));
+        packet.push(eight.iter().rev().fold(0, |bits, it| {
+            bits << 1 | u8::from(matches!(it, Parameter::Null))
+        }));
     }
     // The types follow.
     packet.push(1);
@@ -89,7 +98,12 @@ pub fn execute(statement: u32, wants_cursor: bool, parameters: &[Parameter<'_>])
 }
 
 pub fn fetch(statement: u32, rows: u32) -> Vec<u8> {
-    [&[Command::COM_STMT_FETCH as u8][..], &statement.to_le_bytes(), &rows.to_le_bytes()].concat()
+    [
+        &[Command::COM_STMT_FETCH as u8][..],
+        &statement.to_le_bytes(),
+        &rows.to_le_bytes(),
+    ]
+    .concat()
 }
 
 impl Parameter<'_> {
@@ -113,7 +127,9 @@ impl Parameter<'_> {
             Self::Decimal(digits) => packet.put_lenenc_str(digits.as_bytes()),
             Self::Text(text) => packet.put_lenenc_str(text.as_bytes()),
             Self::Binary(bytes) => packet.put_lenenc_str(bytes),
-            Self::DateTime(year, rest) => packet.put_lenenc_str(&[&year.to_le_bytes()[..], rest].concat()),
+            Self::DateTime(year, rest) => {
+                packet.put_lenenc_str(&[&year.to_le_bytes()[..], rest].concat())
+            }
         }
     }
 }
@@ -135,15 +151,24 @@ fn field<'a>(column: &Column, rest: &mut ParseBuf<'a>) -> Option<Field<'a>> {
         Type::MYSQL_TYPE_LONGLONG => integer(8)?,
         Type::MYSQL_TYPE_FLOAT => Field::Float(rest.checked_eat_f32_le()?),
         Type::MYSQL_TYPE_DOUBLE => Field::Double(rest.checked_eat_f64_le()?),
-        Type::MYSQL_TYPE_DATE | Type::MYSQL_TYPE_NEWDATE => Field::Temporal(date(rest.checked_eat_u8_str()?)),
+        Type::MYSQL_TYPE_DATE | Type::MYSQL_TYPE_NEWDATE => {
+            Field::Temporal(date(rest.checked_eat_u8_str()?))
+        }
         Type::MYSQL_TYPE_DATETIME | Type::MYSQL_TYPE_TIMESTAMP => {
             let bytes = rest.checked_eat_u8_str()?;
-            Field::Temporal(format!("{}T{}", date(bytes), clock(0, bytes.get(4..).unwrap_or_default())))
+            Field::Temporal(format!(
+                "{}T{}",
+                date(bytes),
+                clock(0, bytes.get(4..).unwrap_or_default())
+            ))
         }
         Type::MYSQL_TYPE_TIME => {
             let [is_negative, a, b, c, d, time @ ..] = padded::<12>(rest.checked_eat_u8_str()?);
             let sign = if is_negative == 0 { "" } else { "-" };
-            Field::Temporal(format!("{sign}{}", clock(u32::from_le_bytes([a, b, c, d]), &time)))
+            Field::Temporal(format!(
+                "{sign}{}",
+                clock(u32::from_le_bytes([a, b, c, d]), &time)
+            ))
         }
         _ => Field::Bytes(rest.checked_eat_lenenc_str()?.into()),
     })
@@ -161,7 +186,10 @@ fn date(bytes: &[u8]) -> String {
 
 fn clock(days: u32, bytes: &[u8]) -> String {
     let [hour, minute, second, micros @ ..] = padded::<7>(bytes);
-    let mut text = format!("{:02}:{minute:02}:{second:02}", u64::from(days) * 24 + u64::from(hour));
+    let mut text = format!(
+        "{:02}:{minute:02}:{second:02}",
+        u64::from(days) * 24 + u64::from(hour)
+    );
     let micros = u32::from_le_bytes(micros);
     if micros > 0 {
         text += format!(".{micros:06}").trim_end_matches('0');

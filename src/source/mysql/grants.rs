@@ -4,7 +4,13 @@ use super::session::Session;
 use crate::error::Result;
 
 /// Privileges that change nothing.
-const READING: [&str; 5] = ["USAGE", "SELECT", "SHOW VIEW", "SHOW DATABASES", "SHOW_ROUTINE"];
+const READING: [&str; 5] = [
+    "USAGE",
+    "SELECT",
+    "SHOW VIEW",
+    "SHOW DATABASES",
+    "SHOW_ROUTINE",
+];
 /// With one of these on a table, the catalog shows its foreign keys. On MariaDB, SELECT is not enough.
 const SEEING_KEYS: [&str; 5] = ["ALL PRIVILEGES", "INSERT", "UPDATE", "DELETE", "REFERENCES"];
 /// The most lines that are held for whole databases. An account with more is taken to lack the others.
@@ -25,7 +31,11 @@ pub struct Grants {
 impl Grants {
     pub async fn read(session: &mut Session) -> Result<Self> {
         let mut grants = Self::default();
-        session.each_text("SHOW GRANTS", &mut |[line]| grants.add(&line.unwrap_or_default())).await?;
+        session
+            .each_text("SHOW GRANTS", &mut |[line]| {
+                grants.add(&line.unwrap_or_default())
+            })
+            .await?;
         Ok(grants)
     }
 
@@ -39,19 +49,35 @@ impl Grants {
 
     /// The line's end can hold a password hash, and is never kept.
     fn add(&mut self, line: &str) {
-        let Some((list, rest)) = line.strip_prefix("GRANT ").and_then(|rest| rest.split_once(" ON ")) else {
+        let Some((list, rest)) = line
+            .strip_prefix("GRANT ")
+            .and_then(|rest| rest.split_once(" ON "))
+        else {
             return;
         };
         // A privilege may be followed by its columns, in brackets.
         let outside_brackets = list.split(['(', ')']).step_by(2);
-        let privileges: Vec<_> = outside_brackets.flat_map(|part| part.split(',')).map(str::trim).collect();
-        let writing = privileges.iter().filter(|name| !name.is_empty() && !READING.contains(name));
-        self.beyond_reading.extend(writing.map(|name| name.to_string()));
+        let privileges: Vec<_> = outside_brackets
+            .flat_map(|part| part.split(','))
+            .map(str::trim)
+            .collect();
+        let writing = privileges
+            .iter()
+            .filter(|name| !name.is_empty() && !READING.contains(name));
+        self.beyond_reading
+            .extend(writing.map(|name| name.to_string()));
 
         let has = |wanted: &[&str]| privileges.iter().any(|name| wanted.contains(name));
-        let Some((database, _)) = rest.split_once(".* TO ") else { return };
+        let Some((database, _)) = rest.split_once(".* TO ") else {
+            return;
+        };
         self.has_process |= database == "*" && has(&["ALL PRIVILEGES", "PROCESS"]);
-        let pattern = if database == "*" { "%" } else { database.trim_matches(['`', '"']) }.replace('\\', "");
+        let pattern = if database == "*" {
+            "%"
+        } else {
+            database.trim_matches(['`', '"'])
+        }
+        .replace('\\', "");
         if has(&SEEING_KEYS) && self.keyed_databases.len() < MAX_DATABASES {
             self.keyed_databases.push(pattern.clone());
         }
@@ -62,8 +88,10 @@ impl Grants {
 }
 
 fn matches_any(patterns: &[String], database: &str) -> bool {
-    patterns.iter().any(|pattern| match pattern.strip_suffix('%') {
-        Some(prefix) => database.starts_with(prefix),
-        None => pattern == database,
-    })
+    patterns
+        .iter()
+        .any(|pattern| match pattern.strip_suffix('%') {
+            Some(prefix) => database.starts_with(prefix),
+            None => pattern == database,
+        })
 }

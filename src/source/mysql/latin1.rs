@@ -11,15 +11,26 @@ use crate::error::{Error, Result};
 
 /// The letters that the server must be sent, so that a latin1 column gets the bytes of `text`.
 pub fn disguise(text: &str, encoding: Encoding) -> Result<String> {
-    Ok(WINDOWS_1252.decode_without_bom_handling(&encoding.encode(text)?).0.into_owned())
+    Ok(WINDOWS_1252
+        .decode_without_bom_handling(&encoding.encode(text)?)
+        .0
+        .into_owned())
 }
 
 /// The same inside a string literal. In Shift JIS, GBK and Big5 a letter can end in the byte of a backslash.
-pub fn disguise_literal(literal: &str, encoding: Encoding, backslash_escapes: bool) -> Result<String> {
+pub fn disguise_literal(
+    literal: &str,
+    encoding: Encoding,
+    backslash_escapes: bool,
+) -> Result<String> {
     let mut text = String::new();
     for letter in literal.chars() {
         let letters = disguise(letter.encode_utf8(&mut [0; 4]), encoding)?;
-        text += &if backslash_escapes && !letter.is_ascii() { letters.replace('\\', r"\\") } else { letters };
+        text += &if backslash_escapes && !letter.is_ascii() {
+            letters.replace('\\', r"\\")
+        } else {
+            letters
+        };
     }
     Ok(text)
 }
@@ -32,7 +43,11 @@ pub fn reveal(text: &str, encoding: Encoding) -> Option<String> {
 }
 
 /// How to read a column that comes as it is stored.
-pub fn stored_encoding(collation: u16, source_encoding: Encoding, column: &str) -> Result<Encoding> {
+pub fn stored_encoding(
+    collation: u16,
+    source_encoding: Encoding,
+    column: &str,
+) -> Result<Encoding> {
     // MariaDB's NO PAD collations are 1024 above their models, and its UCA 14 ones for UTF-8 start at 2048.
     let collation = match collation {
         2048..2560 | 576..640 => return Ok(Encoding::UTF_8),

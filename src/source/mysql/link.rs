@@ -55,8 +55,15 @@ impl Link {
     }
 
     /// Goes on inside TLS. Whatever was read ahead came without its protection, and is dropped.
-    pub async fn wrap<E>(self, secure: impl AsyncFnOnce(Stream) -> Result<Stream, E>) -> Result<Self, E> {
-        Ok(Self { stream: secure(self.stream).await?, unread: 0..0, ..self })
+    pub async fn wrap<E>(
+        self,
+        secure: impl AsyncFnOnce(Stream) -> Result<Stream, E>,
+    ) -> Result<Self, E> {
+        Ok(Self {
+            stream: secure(self.stream).await?,
+            unread: 0..0,
+            ..self
+        })
     }
 
     /// Cancel-safe: a later call goes on where this one was dropped.
@@ -68,7 +75,12 @@ impl Link {
             self.inbox.copy_within(self.unread.clone(), 0);
             self.unread = 0..self.unread.len();
             match self.stream.read(&mut self.inbox[self.unread.end..]).await? {
-                0 => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the server hung up")),
+                0 => {
+                    return Err(io::Error::new(
+                        io::ErrorKind::UnexpectedEof,
+                        "the server hung up",
+                    ));
+                }
                 count => self.unread.end += count,
             }
         }
@@ -136,7 +148,8 @@ impl Link {
                 Some(left) => {
                     let count = left.min(self.unread.len());
                     if !self.is_skipping {
-                        self.packet.extend_from_slice(&self.inbox[self.unread.start..][..count]);
+                        self.packet
+                            .extend_from_slice(&self.inbox[self.unread.start..][..count]);
                     }
                     self.unread.start += count;
                     self.frame_left = Some(left - count);

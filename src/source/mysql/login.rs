@@ -7,7 +7,9 @@ use std::{io, panic};
 
 use mysql_common::constants::CapabilityFlags as Capabilities;
 use mysql_common::io::ParseBuf;
-use mysql_common::packets::{AuthPlugin, AuthSwitchRequest, HandshakePacket, HandshakeResponse, SslRequest};
+use mysql_common::packets::{
+    AuthPlugin, AuthSwitchRequest, HandshakePacket, HandshakeResponse, SslRequest,
+};
 use mysql_common::proto::MySerialize;
 use mysql_common::{crypto, scramble};
 use smol::Async;
@@ -74,8 +76,15 @@ impl Dialer {
             ca_setting: "ssl-ca",
             ..tls::Options::default()
         };
-        let tls = (settings.ssl_mode != SslMode::Disabled).then(|| tls::Client::new(&options)).transpose()?;
-        Ok(Self { settings, tls, max_packet_bytes: max_row_bytes.max(LEAST_PACKET_BYTES), peer: None })
+        let tls = (settings.ssl_mode != SslMode::Disabled)
+            .then(|| tls::Client::new(&options))
+            .transpose()?;
+        Ok(Self {
+            settings,
+            tls,
+            max_packet_bytes: max_row_bytes.max(LEAST_PACKET_BYTES),
+            peer: None,
+        })
     }
 
     pub async fn log_in(&mut self, deadline: Instant) -> Result<Login> {
@@ -93,21 +102,30 @@ impl Dialer {
         let failed = |error: io::Error| Error::connect(Step::Tcp, error.to_string());
         match (&self.settings.server, self.peer) {
             (Server::Socket(path), _) => {
-                let socket = os::connect_local_socket(&path.to_string_lossy()).map_err(|error| {
-                    let advice = "check that the server runs and has its socket there";
-                    Error::connect(Step::Tcp, format!("cannot reach {}: {error}; {advice}", path.display()))
-                })?;
-                Ok(Box::new(Async::new(std::os::unix::net::UnixStream::from(socket)).map_err(failed)?))
+                let socket =
+                    os::connect_local_socket(&path.to_string_lossy()).map_err(|error| {
+                        let advice = "check that the server runs and has its socket there";
+                        Error::connect(
+                            Step::Tcp,
+                            format!("cannot reach {}: {error}; {advice}", path.display()),
+                        )
+                    })?;
+                Ok(Box::new(
+                    Async::new(std::os::unix::net::UnixStream::from(socket)).map_err(failed)?,
+                ))
             }
             (Server::Host(host, port), None) => {
-                let stream = tcp::connect(host, *port, Some(Keepalive::default()), deadline).await?;
+                let stream =
+                    tcp::connect(host, *port, Some(Keepalive::default()), deadline).await?;
                 self.peer = Some(stream.get_ref().peer_addr().map_err(failed)?);
                 Ok(Box::new(stream))
             }
             // This address has passed `allow_hosts`, and the name may lead to another by now.
             (Server::Host(..), Some(peer)) => {
                 let stream = runtime::until(deadline, Async::<TcpStream>::connect(peer)).await;
-                let stream = stream.unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into())).map_err(failed)?;
+                let stream = stream
+                    .unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into()))
+                    .map_err(failed)?;
                 stream.get_ref().set_nodelay(true).map_err(failed)?;
                 Ok(Box::new(stream))
             }
@@ -115,9 +133,13 @@ impl Dialer {
     }
 
     async fn shake_hands(&self, mut link: Link) -> Result<Login> {
-        let greeting = Greeting::parse(&self.receive(&mut link).await?).map_err(|error| no_answer(&error))?;
+        let greeting =
+            Greeting::parse(&self.receive(&mut link).await?).map_err(|error| no_answer(&error))?;
         let mut capabilities = greeting.capabilities & CAPABILITIES;
-        capabilities.set(Capabilities::CLIENT_CONNECT_WITH_DB, self.settings.database.is_some());
+        capabilities.set(
+            Capabilities::CLIENT_CONNECT_WITH_DB,
+            self.settings.database.is_some(),
+        );
         let mut tls_version = None;
         if let (Some(client), Server::Host(host, _)) = (&self.tls, &self.settings.server)
             && greeting.capabilities.contains(Capabilities::CLIENT_SSL)
@@ -130,7 +152,10 @@ impl Dialer {
                 tls_version = Some(tls::version(&stream));
                 Ok::<Stream, Error>(Box::new(stream))
             };
-            link = link.wrap(secure).await.map_err(|error| self.with_tls_advice(error))?;
+            link = link
+                .wrap(secure)
+                .await
+                .map_err(|error| self.with_tls_advice(error))?;
         } else if self.settings.ssl_mode == SslMode::Required {
             return Err(Error::connect(
                 Step::Tls,
@@ -147,24 +172,38 @@ impl Dialer {
             self.settings.database.as_ref().map(String::as_bytes),
             Some(greeting.method.clone()),
             capabilities,
-            capabilities.contains(Capabilities::CLIENT_CONNECT_ATTRS).then_some(attributes),
+            capabilities
+                .contains(Capabilities::CLIENT_CONNECT_ATTRS)
+                .then_some(attributes),
             MAX_PACKET_BYTES,
         );
         self.send(&mut link, &serialized(&response)).await?;
         let is_private = tls_version.is_some() || matches!(self.settings.server, Server::Socket(_));
-        self.authenticate(&mut link, greeting.nonce, is_private).await?;
-        Ok(Login { wire: Wire::new(link), id: greeting.id, tls_version })
+        self.authenticate(&mut link, greeting.nonce, is_private)
+            .await?;
+        Ok(Login {
+            wire: Wire::new(link),
+            id: greeting.id,
+            tls_version,
+        })
     }
 
-    async fn authenticate(&self, link: &mut Link, mut nonce: Vec<u8>, is_private: bool) -> Result<()> {
+    async fn authenticate(
+        &self,
+        link: &mut Link,
+        mut nonce: Vec<u8>,
+        is_private: bool,
+    ) -> Result<()> {
         const SEND_YOUR_KEY: u8 = 2;
         let mut packet = self.receive(link).await?;
         if packet.first() == Some(&0xfe) {
-            let switch: AuthSwitchRequest<'_> =
-                ParseBuf(&packet).parse(()).map_err(|_| unsupported_method())?;
+            let switch: AuthSwitchRequest<'_> = ParseBuf(&packet)
+                .parse(())
+                .map_err(|_| unsupported_method())?;
             nonce = switch.plugin_data().to_vec();
             nonce.resize(NONCE_BYTES, 0);
-            self.send(link, &self.proof(&switch.auth_plugin(), &nonce)?).await?;
+            self.send(link, &self.proof(&switch.auth_plugin(), &nonce)?)
+                .await?;
             packet = self.receive(link).await?;
         }
         // Under caching_sha2_password, the server says whether it has the account's hash at hand.
@@ -181,7 +220,11 @@ impl Dialer {
             }
             _ => {}
         }
-        if packet.first() == Some(&0) { Ok(()) } else { Err(no_answer(&malformed())) }
+        if packet.first() == Some(&0) {
+            Ok(())
+        } else {
+            Err(no_answer(&malformed()))
+        }
     }
 
     /// An empty password has an empty proof.
@@ -199,11 +242,16 @@ impl Dialer {
     }
 
     fn password(&self) -> &[u8] {
-        self.settings.password.as_ref().map_or(&[], |password| password.reveal().as_bytes())
+        self.settings
+            .password
+            .as_ref()
+            .map_or(&[], |password| password.reveal().as_bytes())
     }
 
     async fn send(&self, link: &mut Link, payload: &[u8]) -> Result<()> {
-        link.send(payload).await.map_err(|error| self.explain(&error))
+        link.send(payload)
+            .await
+            .map_err(|error| self.explain(&error))
     }
 
     async fn receive(&self, link: &mut Link) -> Result<Vec<u8>> {
@@ -215,7 +263,10 @@ impl Dialer {
     }
 
     fn explain(&self, error: &io::Error) -> Error {
-        self.tls.as_ref().and_then(|client| client.explain(error)).unwrap_or_else(|| no_answer(error))
+        self.tls
+            .as_ref()
+            .and_then(|client| client.explain(error))
+            .unwrap_or_else(|| no_answer(error))
     }
 
     fn with_tls_advice(&self, mut error: Error) -> Error {
@@ -230,7 +281,9 @@ impl Greeting {
     fn parse(packet: &[u8]) -> io::Result<Self> {
         let greeting: HandshakePacket<'_> = ParseBuf(packet).parse(())?;
         let capabilities = greeting.capabilities();
-        if greeting.protocol_version() != 10 || !capabilities.contains(Capabilities::CLIENT_PROTOCOL_41) {
+        if greeting.protocol_version() != 10
+            || !capabilities.contains(Capabilities::CLIENT_PROTOCOL_41)
+        {
             return Err(malformed());
         }
         // This is the server's default. It asks again if the account has another method.
@@ -238,7 +291,12 @@ impl Greeting {
             Some(AuthPlugin::CachingSha2Password) => AuthPlugin::CachingSha2Password,
             _ => AuthPlugin::MysqlNativePassword,
         };
-        Ok(Self { id: greeting.connection_id(), capabilities, method, nonce: greeting.nonce() })
+        Ok(Self {
+            id: greeting.connection_id(),
+            capabilities,
+            method,
+            nonce: greeting.nonce(),
+        })
     }
 }
 
@@ -249,12 +307,20 @@ fn serialized(packet: &impl MySerialize) -> Vec<u8> {
 }
 
 fn encrypted(password: &[u8], nonce: &[u8], key_packet: &[u8]) -> Result<Vec<u8>> {
-    let salted: Vec<_> = password.iter().zip(nonce.iter().cycle()).map(|(byte, salt)| byte ^ salt).collect();
+    let salted: Vec<_> = password
+        .iter()
+        .zip(nonce.iter().cycle())
+        .map(|(byte, salt)| byte ^ salt)
+        .collect();
     let key = key_packet.get(1..).filter(|key| key.len() <= MAX_KEY_BYTES);
     // The crate panics on a key that it cannot read, and on a password that is too long for the key.
-    key.and_then(|key| panic::catch_unwind(|| crypto::encrypt(&salted, key)).ok()).ok_or_else(|| {
-        Error::connect(Step::Open, "the server's RSA key cannot carry the password; set ssl-mode=required")
-    })
+    key.and_then(|key| panic::catch_unwind(|| crypto::encrypt(&salted, key)).ok())
+        .ok_or_else(|| {
+            Error::connect(
+                Step::Open,
+                "the server's RSA key cannot carry the password; set ssl-mode=required",
+            )
+        })
 }
 
 fn refusal(error: &ServerError) -> Error {
@@ -270,10 +336,16 @@ fn refusal(error: &ServerError) -> Error {
 }
 
 fn no_answer(error: &io::Error) -> Error {
-    Error::connect(Step::Open, format!("no MySQL answer came ({error}); check the port and the server's log"))
+    Error::connect(
+        Step::Open,
+        format!("no MySQL answer came ({error}); check the port and the server's log"),
+    )
 }
 
 fn unsupported_method() -> Error {
     let advice = "give it caching_sha2_password or mysql_native_password";
-    Error::connect(Step::Login, format!("the account's login method is not supported; {advice}"))
+    Error::connect(
+        Step::Login,
+        format!("the account's login method is not supported; {advice}"),
+    )
 }

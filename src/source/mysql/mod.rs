@@ -90,14 +90,24 @@ async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
 impl MySql {
     /// The statement as this server and database read it, if the guard would still pass it.
     fn checked<'a>(&self, sql: &'a str, effects: Effects) -> Result<Cow<'a, str>> {
-        let sql =
-            quoting::as_the_server_reads(sql, effects, &self.session.variables, &self.blocked_keywords)?;
+        let sql = quoting::as_the_server_reads(
+            sql,
+            effects,
+            &self.session.variables,
+            &self.blocked_keywords,
+        )?;
         secrets::refuse_bare_names(&sql, self.database.as_deref())?;
         Ok(sql)
     }
 
     /// Opens the transaction for a statement that has been checked.
-    async fn begin(&mut self, sql: &str, access: Access, sink: &mut Sink, deadline: Instant) -> Result<()> {
+    async fn begin(
+        &mut self,
+        sql: &str,
+        access: Access,
+        sink: &mut Sink,
+        deadline: Instant,
+    ) -> Result<()> {
         quoting::check_backslashes(sql, &self.session.variables, sink)?;
         self.session.begin(access, deadline).await?;
         secrets::refuse_table_options(&mut self.session, sql).await
@@ -111,19 +121,31 @@ impl MySql {
         keeps_partial_dates: bool,
         deadline: Instant,
     ) -> Result<Warnings> {
-        let access = Access::Read { max_rows: sink.rows_wanted(), keeps_partial_dates };
+        let access = Access::Read {
+            max_rows: sink.rows_wanted(),
+            keeps_partial_dates,
+        };
         self.begin(sql, access, sink, deadline).await?;
         let bound = parameters::bind(&mut self.session, sql, statement.values(), sink).await?;
         let mut printer = Printer::new(sink, &self.session.variables);
-        let outcome =
-            self.session.run(&bound.sql, &bound.parameters, &mut |event| printer.take(event)).await?;
+        let outcome = self
+            .session
+            .run(&bound.sql, &bound.parameters, &mut |event| {
+                printer.take(event)
+            })
+            .await?;
         Ok(outcome.warnings)
     }
 }
 
 #[async_trait(?Send)]
 impl Connection for MySql {
-    async fn read(&mut self, statement: &Statement, sink: &mut Sink, deadline: Instant) -> Result<()> {
+    async fn read(
+        &mut self,
+        statement: &Statement,
+        sink: &mut Sink,
+        deadline: Instant,
+    ) -> Result<()> {
         let sql = self.checked(statement.text(), Effects::default())?;
         let mut warnings = self.fetch(&sql, statement, sink, false, deadline).await?;
         // Under NO_ZERO_IN_DATE, a stored 2020-07-00 becomes 0000-00-00 in a UNION, a window or a cursor.
@@ -133,7 +155,9 @@ impl Connection for MySql {
         {
             sink.clear();
             warnings = self.fetch(&sql, statement, sink, true, deadline).await?;
-            sink.warn("The query met a date whose month or day is 0, so it ran without NO_ZERO_IN_DATE.");
+            sink.warn(
+                "The query met a date whose month or day is 0, so it ran without NO_ZERO_IN_DATE.",
+            );
         }
         warnings.pass_on(sink);
         Ok(())
@@ -144,8 +168,17 @@ impl Connection for MySql {
         let sql = self.checked(write.text(), effects)?;
         let defines_program =
             effects.changes_schema && names::tokens(&sql).any(|it| it.is_any(&STORED_PROGRAMS));
-        self.begin(&sql, if defines_program { Access::Define } else { Access::Write }, sink, deadline)
-            .await?;
+        self.begin(
+            &sql,
+            if defines_program {
+                Access::Define
+            } else {
+                Access::Write
+            },
+            sink,
+            deadline,
+        )
+        .await?;
         let session = &mut self.session;
         let bound = parameters::bind(session, &sql, write.values(), sink).await?;
         let mut watch = None;
@@ -158,8 +191,11 @@ impl Connection for MySql {
         }
 
         let mut printer = Printer::new(sink, &session.variables);
-        let outcome =
-            session.run(&bound.sql, &bound.parameters, &mut |it| printer.take_and_go_on(it)).await?;
+        let outcome = session
+            .run(&bound.sql, &bound.parameters, &mut |it| {
+                printer.take_and_go_on(it)
+            })
+            .await?;
         // With MariaDB's RETURNING, the rows come in place of a count.
         let changed = outcome.summary.changed.max(printer.rows);
         // Even in strict mode, the server only warns of some values that it cannot read, such as those in a WHERE.
@@ -174,8 +210,11 @@ impl Connection for MySql {
         outcome.warnings.pass_on(sink);
         // The server leaves out a row that already had the new values. Other engines count it, and its triggers ran.
         let counts_matches = write.is_guarded() && effects.is_update;
-        let affected =
-            if counts_matches { changed.max(rows_matched(&outcome.summary.info)) } else { changed };
+        let affected = if counts_matches {
+            changed.max(rows_matched(&outcome.summary.info))
+        } else {
+            changed
+        };
         if let Some((survey, before)) = watch {
             let all = Counters::read(session).await?.since(before);
             let tally = Tally::new(survey, all, &sql, changed, session.variables.is_mariadb());
@@ -185,10 +224,16 @@ impl Connection for MySql {
         Ok(affected)
     }
 
-    async fn uncounted_effect(&mut self, write: &Write, deadline: Instant) -> Result<Option<String>> {
+    async fn uncounted_effect(
+        &mut self,
+        write: &Write,
+        deadline: Instant,
+    ) -> Result<Option<String>> {
         let sql = self.checked(write.text(), write.effects())?;
         self.session.begin(Access::Write, deadline).await?;
-        let survey = self.survey.insert(Survey::new(&mut self.session, &sql).await?);
+        let survey = self
+            .survey
+            .insert(Survey::new(&mut self.session, &sql).await?);
         let effect = survey.uncounted_effect(&mut self.session).await?;
         if effect.is_some() {
             // If the server would not run it at all, its reason comes first.
@@ -198,9 +243,13 @@ impl Connection for MySql {
     }
 
     async fn indirect_rows(&mut self, _deadline: Instant) -> Result<u64> {
-        let Some((tally, affected)) = self.tally.take() else { return Ok(0) };
+        let Some((tally, affected)) = self.tally.take() else {
+            return Ok(0);
+        };
         let room = self.max_affected_rows.checked_sub(affected);
-        tally.indirect_rows(&mut self.session, room, self.allow_cascades).await
+        tally
+            .indirect_rows(&mut self.session, room, self.allow_cascades)
+            .await
     }
 
     async fn commit(&mut self) -> Result<()> {
@@ -217,7 +266,12 @@ impl Connection for MySql {
         undo::check(&mut self.session, self.database.as_deref(), &sql).await
     }
 
-    async fn relations(&mut self, scan: &Scan, visit: Visit<'_, Relation>, deadline: Instant) -> Result<()> {
+    async fn relations(
+        &mut self,
+        scan: &Scan,
+        visit: Visit<'_, Relation>,
+        deadline: Instant,
+    ) -> Result<()> {
         self.session.begin(Access::Catalog, deadline).await?;
         catalog::relations(&mut self.session, self.database.as_deref(), scan, visit).await
     }
@@ -245,10 +299,15 @@ impl Connection for MySql {
         let privileges = Vec::from_iter(Grants::read(&mut self.session).await?.beyond_reading);
         let mut warnings = Vec::new();
         if !privileges.is_empty() {
-            let more = if privileges.len() > SHOWN_PRIVILEGES { " and more" } else { "" };
+            let more = if privileges.len() > SHOWN_PRIVILEGES {
+                " and more"
+            } else {
+                ""
+            };
             let list = privileges[..privileges.len().min(SHOWN_PRIVILEGES)].join(", ");
-            warnings
-                .push(format!("the account can write: it has {list}{more}; use one that has only SELECT"));
+            warnings.push(format!(
+                "the account can write: it has {list}{more}; use one that has only SELECT"
+            ));
         }
         let dialer = self.session.dialer();
         let tls = self.session.tls_version;
@@ -256,8 +315,13 @@ impl Connection for MySql {
             let advice = "turn TLS on and set ssl-mode=verify_identity";
             warnings.push(format!("rows cross the network unencrypted; {advice}"));
         }
-        let transport = tls.map_or("no TLS".into(), |version| dialer.settings.trust.describe(version));
-        Ok(Health { summary: format!("{}, {transport}", self.session.variables.product()), warnings })
+        let transport = tls.map_or("no TLS".into(), |version| {
+            dialer.settings.trust.describe(version)
+        });
+        Ok(Health {
+            summary: format!("{}, {transport}", self.session.variables.product()),
+            warnings,
+        })
     }
 
     async fn reset(&mut self) -> bool {
@@ -269,5 +333,7 @@ impl Connection for MySql {
 
 /// The first number in an UPDATE's "Rows matched: 3  Changed: 1", in whatever language.
 fn rows_matched(info: &str) -> u64 {
-    info.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok()).unwrap_or(0)
+    info.split(|c: char| !c.is_ascii_digit())
+        .find_map(|digits| digits.parse().ok())
+        .unwrap_or(0)
 }

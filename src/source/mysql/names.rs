@@ -23,15 +23,23 @@ impl Names {
         for name in tokens.filter_map(name).filter(|name| can_be_stored(name)) {
             names.insert(name);
             if names.len() > MAX_NAMES {
-                return Err(Error::invalid(format!("the statement has over {MAX_NAMES} names; split it up")));
+                return Err(Error::invalid(format!(
+                    "the statement has over {MAX_NAMES} names; split it up"
+                )));
             }
         }
-        Ok(Self { databases: names.clone(), tables: names })
+        Ok(Self {
+            databases: names.clone(),
+            tables: names,
+        })
     }
 
     /// The same tables, in the databases that these tokens name.
     pub fn in_databases<'a>(self, tokens: impl Iterator<Item = Token<'a>>) -> Result<Self> {
-        Ok(Self { databases: Self::of(tokens)?.databases, ..self })
+        Ok(Self {
+            databases: Self::of(tokens)?.databases,
+            ..self
+        })
     }
 
     /// A condition on a table of `information_schema`, with these columns, that passes what may be named here.
@@ -45,8 +53,14 @@ impl Names {
 /// Each name after a comma.
 fn continued_list(names: &BTreeSet<String>) -> String {
     // A server may fold the names of tables to lower case.
-    let spellings: BTreeSet<_> = names.iter().flat_map(|name| [name.clone(), name.to_lowercase()]).collect();
-    spellings.iter().map(|name| format!(", {}", literal(name))).collect()
+    let spellings: BTreeSet<_> = names
+        .iter()
+        .flat_map(|name| [name.clone(), name.to_lowercase()])
+        .collect();
+    spellings
+        .iter()
+        .map(|name| format!(", {}", literal(name)))
+        .collect()
 }
 
 /// The tokens that are no comments.
@@ -69,7 +83,9 @@ pub fn lower_name(token: Token<'_>) -> Option<String> {
 
 /// Whether the statement has one of these names, quoted or not. `wanted` is in lower case.
 pub fn mentions(sql: &str, wanted: &[&str]) -> bool {
-    tokens(sql).filter_map(name).any(|name| wanted.contains(&name.to_lowercase().as_str()))
+    tokens(sql)
+        .filter_map(name)
+        .any(|name| wanted.contains(&name.to_lowercase().as_str()))
 }
 
 pub fn starts_with(sql: &str, words: &[&str]) -> bool {

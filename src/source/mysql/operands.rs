@@ -10,13 +10,29 @@ use super::names;
 use crate::sql::{Token, TokenKind, Value};
 
 /// Functions whose result has the type of their one argument.
-const TRANSPARENT: [&str; 8] = ["min", "max", "coalesce", "any_value", "lower", "upper", "trim", "rtrim"];
+const TRANSPARENT: [&str; 8] = [
+    "min",
+    "max",
+    "coalesce",
+    "any_value",
+    "lower",
+    "upper",
+    "trim",
+    "rtrim",
+];
 const COMPARISONS: [&str; 4] = ["=", "<", ">", "!"];
 const ARITHMETIC: [&str; 8] = ["+", "-", "*", "/", "%", "&", "^", "~"];
 /// What follows CAST in the text that binding writes for a number with a fraction. An empty part is a number.
 const DECIMAL_CAST: [&str; 10] = ["(", "?", "as", "decimal", "(", "", ",", "", ")", ")"];
-const INSERT_WORDS: [&str; 7] =
-    ["insert", "replace", "low_priority", "delayed", "high_priority", "ignore", "into"];
+const INSERT_WORDS: [&str; 7] = [
+    "insert",
+    "replace",
+    "low_priority",
+    "delayed",
+    "high_priority",
+    "ignore",
+    "into",
+];
 /// The most columns that a table can have.
 const MAX_COLUMNS: usize = 4096;
 
@@ -37,10 +53,7 @@ pub enum Operand<'a> {
         name: Token<'a>,
     },
     /// In an INSERT that lists no columns.
-    Position {
-        table: Token<'a>,
-        index: usize,
-    },
+    Position { table: Token<'a>, index: usize },
 }
 
 /// How much of `column IN (…)`, or of another comparison, has been seen.
@@ -77,7 +90,14 @@ pub fn places<'a>(sql: &'a str, values: &'a [Value]) -> impl Iterator<Item = Pla
     if insert.is_some() {
         tokens = after_head;
     }
-    Places { tokens, values: values.iter(), seen: [Token::NONE; 3], comparison: None, insert, depth: 0 }
+    Places {
+        tokens,
+        values: values.iter(),
+        seen: [Token::NONE; 3],
+        comparison: None,
+        insert,
+        depth: 0,
+    }
 }
 
 impl<'a, Tokens: Iterator<Item = Token<'a>> + Clone> Iterator for Places<'a, Tokens> {
@@ -104,28 +124,42 @@ impl<'a, Tokens: Iterator<Item = Token<'a>> + Clone> Places<'a, Tokens> {
         let (end, value) = match token.kind {
             TokenKind::String => (token.end(), None),
             TokenKind::Positional => (token.end(), Some(self.values.next()?)),
-            _ if token.is("cast") && self.is_decimal_cast() => {
-                (self.tokens.nth(DECIMAL_CAST.len() - 1)?.end(), self.values.next())
-            }
+            _ if token.is("cast") && self.is_decimal_cast() => (
+                self.tokens.nth(DECIMAL_CAST.len() - 1)?.end(),
+                self.values.next(),
+            ),
             _ => return None,
         };
         let next = self.tokens.peek().copied().unwrap_or(Token::NONE);
         let stands_alone = !next.is_any(&ARITHMETIC) && !self.seen[0].is_any(&ARITHMETIC);
-        let operand =
-            self.compared_column().or_else(|| self.inserted_column()).or_else(|| self.column_ahead());
-        Some(Place { span: token.start..end, value, operand: operand.filter(|_| stands_alone), stands_alone })
+        let operand = self
+            .compared_column()
+            .or_else(|| self.inserted_column())
+            .or_else(|| self.column_ahead());
+        Some(Place {
+            span: token.start..end,
+            value,
+            operand: operand.filter(|_| stands_alone),
+            stands_alone,
+        })
     }
 
     fn is_decimal_cast(&self) -> bool {
         let mut ahead = self.tokens.clone();
         let mut fits = |part: &&str| {
-            ahead.next().is_some_and(|it| part.is_empty() || it.text.eq_ignore_ascii_case(part))
+            ahead
+                .next()
+                .is_some_and(|it| part.is_empty() || it.text.eq_ignore_ascii_case(part))
         };
-        matches!(self.values.as_slice().first(), Some(Value::Number(_))) && DECIMAL_CAST.iter().all(&mut fits)
+        matches!(self.values.as_slice().first(), Some(Value::Number(_)))
+            && DECIMAL_CAST.iter().all(&mut fits)
     }
 
     fn compared_column(&mut self) -> Option<Operand<'a>> {
-        let (column, stage) = self.comparison.take().filter(|(_, stage)| *stage != Stage::Column)?;
+        let (column, stage) = self
+            .comparison
+            .take()
+            .filter(|(_, stage)| *stage != Stage::Column)?;
         if stage != Stage::Operator {
             self.comparison = Some((column, stage));
         }
@@ -133,11 +167,21 @@ impl<'a, Tokens: Iterator<Item = Token<'a>> + Clone> Places<'a, Tokens> {
     }
 
     fn inserted_column(&self) -> Option<Operand<'a>> {
-        let Insert { table, columns, index } = self.insert.as_ref().filter(|_| self.depth == 1)?;
+        let Insert {
+            table,
+            columns,
+            index,
+        } = self.insert.as_ref().filter(|_| self.depth == 1)?;
         if columns.is_empty() {
-            return Some(Operand::Position { table: *table, index: *index });
+            return Some(Operand::Position {
+                table: *table,
+                index: *index,
+            });
         }
-        Some(Operand::Column { qualifier: Some(*table), name: *columns.get(*index)? })
+        Some(Operand::Column {
+            qualifier: Some(*table),
+            name: *columns.get(*index)?,
+        })
     }
 
     /// As in `? = t.column`.
@@ -151,7 +195,9 @@ impl<'a, Tokens: Iterator<Item = Token<'a>> + Clone> Places<'a, Tokens> {
             qualifier = Some(name);
             name = ahead.next()?;
         }
-        let goes_on = ahead.next().is_some_and(|next| next.is("(") || next.is_any(&ARITHMETIC));
+        let goes_on = ahead
+            .next()
+            .is_some_and(|next| next.is("(") || next.is_any(&ARITHMETIC));
         (!goes_on).then_some(Operand::Column { qualifier, name })
     }
 
@@ -165,7 +211,9 @@ impl<'a, Tokens: Iterator<Item = Token<'a>> + Clone> Places<'a, Tokens> {
                 is_wrapped.then_some(stage)
             }
             Stage::Column if token.is("between") => Some(Stage::Between),
-            Stage::Column if token.is_any(&["in", "like", "regexp", "rlike"]) => Some(Stage::Operator),
+            Stage::Column if token.is_any(&["in", "like", "regexp", "rlike"]) => {
+                Some(Stage::Operator)
+            }
             Stage::Column | Stage::Operator if token.is_any(&COMPARISONS) => Some(Stage::Operator),
             Stage::Operator if token.is("concat") => Some(stage),
             Stage::Operator if token.is("(") => Some(Stage::List),
@@ -177,16 +225,27 @@ impl<'a, Tokens: Iterator<Item = Token<'a>> + Clone> Places<'a, Tokens> {
             (Some((column, _)), Some(stage)) => Some((column, stage)),
             _ if token.is_name() => {
                 let qualifier = previous.is(".").then_some(earlier);
-                let before = if qualifier.is_some() { earliest } else { previous };
-                (!before.is_any(&ARITHMETIC))
-                    .then_some((Operand::Column { qualifier, name: token }, Stage::Column))
+                let before = if qualifier.is_some() {
+                    earliest
+                } else {
+                    previous
+                };
+                (!before.is_any(&ARITHMETIC)).then_some((
+                    Operand::Column {
+                        qualifier,
+                        name: token,
+                    },
+                    Stage::Column,
+                ))
             }
             _ => None,
         };
     }
 
     fn follow_insert(&mut self, token: Token<'a>) {
-        let Some(insert) = &mut self.insert else { return };
+        let Some(insert) = &mut self.insert else {
+            return;
+        };
         match (token.text, self.depth) {
             ("(", depth) => self.depth = depth + 1,
             (")", depth) => self.depth = depth.saturating_sub(1),
@@ -208,13 +267,20 @@ impl<'a> Insert<'a> {
         }
         let mut columns = Vec::new();
         if tokens.next_if(|token| token.is("(")).is_some() {
-            while let Some(name) = tokens.next_if(Token::is_name).filter(|_| columns.len() < MAX_COLUMNS) {
+            while let Some(name) = tokens
+                .next_if(Token::is_name)
+                .filter(|_| columns.len() < MAX_COLUMNS)
+            {
                 columns.push(name);
                 tokens.next_if(|token| token.is(","));
             }
             tokens.next_if(|token| token.is(")"))?;
         }
         tokens.next_if(|token| token.is_any(&["values", "value"]))?;
-        Some(Self { table, columns, index: 0 })
+        Some(Self {
+            table,
+            columns,
+            index: 0,
+        })
     }
 }

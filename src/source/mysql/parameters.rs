@@ -29,16 +29,32 @@ pub async fn bind<'a>(
 ) -> Result<Bound<'a>> {
     let variables = &session.variables;
     let has_foreign_text = variables.encoding.is_some() && !sql.is_ascii();
-    if !has_foreign_text && !values.iter().any(|value| depends_on_column(value, variables)) {
+    if !has_foreign_text
+        && !values
+            .iter()
+            .any(|value| depends_on_column(value, variables))
+    {
         let parameters = values.iter().map(plain).collect::<Result<_>>()?;
-        return Ok(Bound { sql: sql.into(), parameters });
+        return Ok(Bound {
+            sql: sql.into(),
+            parameters,
+        });
     }
     let columns = Columns::look_up(session, sql).await?;
     let variables = &session.variables;
-    let mut bound = Bound { sql: String::with_capacity(sql.len()), parameters: Vec::new() };
+    let mut bound = Bound {
+        sql: String::with_capacity(sql.len()),
+        parameters: Vec::new(),
+    };
     let mut doubts = Doubts::default();
     let mut copied = 0;
-    for Place { span, value, operand, stands_alone } in places(sql, values) {
+    for Place {
+        span,
+        value,
+        operand,
+        stands_alone,
+    } in places(sql, values)
+    {
         let class = operand.and_then(|operand| columns.class_of(operand));
         let written = &sql[span.clone()];
         bound.sql += &sql[copied..span.start];
@@ -64,7 +80,10 @@ pub async fn bind<'a>(
              directly with a column, or stored in one. Elsewhere it will not match the text of a latin1 column.",
         );
     }
-    if doubts.has_float && columns.names_one_of(Class::Float, sql) && !names::mentions(sql, &["round"]) {
+    if doubts.has_float
+        && columns.names_one_of(Class::Float, sql)
+        && !names::mentions(sql, &["round"])
+    {
         sink.warn(
             "A FLOAT that is printed as 16.1 is 16.10000038 inside an expression, so a parameter may miss it. \
              Compare the parameter directly with the column, or ROUND the expression.",
@@ -83,12 +102,18 @@ pub async fn bind<'a>(
 }
 
 /// The value as a column of this class needs it.
-pub fn for_class<'a>(value: &'a Value, class: Class, variables: &Variables) -> Result<Parameter<'a>> {
+pub fn for_class<'a>(
+    value: &'a Value,
+    class: Class,
+    variables: &Variables,
+) -> Result<Parameter<'a>> {
     let fitted = match (class, value, variables.encoding) {
         (Class::Binary, Value::Text(text), _) => hex_bytes(text).map(Parameter::Binary),
         (Class::Float, ..) => widened_float(value).map(Parameter::Double),
         // As text, it would be compared as a double.
-        (Class::Exact, Value::Text(text), _) => decimal_digits(text).map(|_| Parameter::Decimal(text)),
+        (Class::Exact, Value::Text(text), _) => {
+            decimal_digits(text).map(|_| Parameter::Decimal(text))
+        }
         (Class::Date, Value::Text(text), _) => date_with_zeros(text),
         (Class::Latin1, Value::Text(text), Some(encoding)) => {
             Some(Parameter::Text(latin1::disguise(text, encoding)?.into()))
@@ -134,13 +159,25 @@ impl<'a> Bound<'a> {
             return Ok(());
         }
         let parameter = for_class(value, class.unwrap_or(Class::Other), variables)?;
-        self.sql += if matches!(parameter, Parameter::Double(_)) { "?" } else { written };
+        self.sql += if matches!(parameter, Parameter::Double(_)) {
+            "?"
+        } else {
+            written
+        };
         self.parameters.push(parameter);
         Ok(())
     }
 
-    fn push_literal(&mut self, written: &str, class: Option<Class>, variables: &Variables) -> Result<()> {
-        match variables.encoding.filter(|_| class == Some(Class::Latin1) && !written.is_ascii()) {
+    fn push_literal(
+        &mut self,
+        written: &str,
+        class: Option<Class>,
+        variables: &Variables,
+    ) -> Result<()> {
+        match variables
+            .encoding
+            .filter(|_| class == Some(Class::Latin1) && !written.is_ascii())
+        {
             Some(encoding) => {
                 let backslash_escapes = !variables.has_mode("NO_BACKSLASH_ESCAPES");
                 self.sql += &latin1::disguise_literal(written, encoding, backslash_escapes)?;
@@ -157,12 +194,18 @@ fn plain(value: &Value) -> Result<Parameter<'_>> {
         Value::Bool(value) => Parameter::Integer((*value).into()),
         Value::Integer(value) => Parameter::Integer(*value),
         Value::Number(digits) => match digits.parse::<f64>() {
-            Ok(float) if float.is_finite() && digits.contains(['e', 'E']) => Parameter::Double(float),
+            Ok(float) if float.is_finite() && digits.contains(['e', 'E']) => {
+                Parameter::Double(float)
+            }
             // The statement casts this text to a decimal of its own scale.
             _ => Parameter::Text(digits.into()),
         },
         Value::Text(text) => Parameter::Text(text.into()),
-        Value::List(_) => return Err(Error::invalid("MySQL has no arrays; use a list in IN (:name)")),
+        Value::List(_) => {
+            return Err(Error::invalid(
+                "MySQL has no arrays; use a list in IN (:name)",
+            ));
+        }
     })
 }
 
@@ -197,13 +240,15 @@ fn widened_float(value: &Value) -> Option<f64> {
         _ => return None,
     };
     let float = number as f32;
-    let is_as_printed = float.is_finite() && zmij::Buffer::new().format(float).parse() == Ok(number);
+    let is_as_printed =
+        float.is_finite() && zmij::Buffer::new().format(float).parse() == Ok(number);
     Some(f64::from(float)).filter(|&widened| is_as_printed && widened != number)
 }
 
 /// A date whose month or day is zero. As text, NO_ZERO_DATE would keep it from matching those that are stored.
 fn date_with_zeros(text: &str) -> Option<Parameter<'static>> {
-    let is_date = matches!(text.len(), 10 | 19) && text.as_bytes()[4] == b'-' && text.as_bytes()[7] == b'-';
+    let is_date =
+        matches!(text.len(), 10 | 19) && text.as_bytes()[4] == b'-' && text.as_bytes()[7] == b'-';
     let mut parts = is_date.then(|| text.split(['-', 'T', ' ', ':']))?;
     let year = parts.next()?.parse().ok()?;
     let mut rest = [0; 5];
@@ -220,7 +265,9 @@ fn json_document(value: &Value) -> Option<&str> {
     match value {
         Value::Bool(value) => Some(if *value { "true" } else { "false" }),
         Value::Text(text) if text.starts_with(['{', '[']) => {
-            serde_json::from_str::<serde::de::IgnoredAny>(text).ok().map(|_| text.as_str())
+            serde_json::from_str::<serde::de::IgnoredAny>(text)
+                .ok()
+                .map(|_| text.as_str())
         }
         _ => None,
     }

@@ -24,7 +24,11 @@ pub fn as_the_server_reads<'a>(
     let mut text = String::with_capacity(sql.len());
     let mut copied = 0;
     for token in names::tokens(sql).filter(|token| token.kind == TokenKind::String) {
-        if let Some(name) = token.text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        if let Some(name) = token
+            .text
+            .strip_prefix('"')
+            .and_then(|rest| rest.strip_suffix('"'))
+        {
             text += &sql[copied..token.start];
             text += &format!("`{}`", name.replace("\"\"", "\"").replace('`', "``"));
             copied = token.end();
@@ -33,7 +37,9 @@ pub fn as_the_server_reads<'a>(
     text += &sql[copied..];
     sql::refuse_blocked(Dialect::MySql, &text, blocked_keywords)?;
     if sql::effects(Dialect::MySql, &text)? != effects {
-        return Err(Error::refused("under this server's ANSI_QUOTES, the statement does something else"));
+        return Err(Error::refused(
+            "under this server's ANSI_QUOTES, the statement does something else",
+        ));
     }
     Ok(text.into())
 }
@@ -43,7 +49,8 @@ pub fn check_backslashes(sql: &str, variables: &Variables, sink: &mut Sink) -> R
     if !variables.has_mode("NO_BACKSLASH_ESCAPES") {
         return Ok(());
     }
-    let has = |part| names::tokens(sql).any(|it| it.kind == TokenKind::String && it.text.contains(part));
+    let has =
+        |part| names::tokens(sql).any(|it| it.kind == TokenKind::String && it.text.contains(part));
     // A custom tool doubles each backslash of an input, and a path on a Windows share starts with two.
     if has(r"\\") {
         return Err(Error::invalid(

@@ -12,8 +12,10 @@ const REMOTE_ENGINES: [&str; 3] = ["FEDERATED", "CONNECT", "SPIDER"];
 /// How those engines, and the connection strings that they take, give a password.
 const PASSWORD_MARKS: [&str; 5] = ["password", "pwd", "://", "connection=", "option_list"];
 /// The catalog's tables with comments and options, and those columns.
-const OPTION_COLUMNS: [(&str, &[&str]); 2] =
-    [("tables", &["table_comment", "create_options"]), ("partitions", &["partition_comment"])];
+const OPTION_COLUMNS: [(&str, &[&str]); 2] = [
+    ("tables", &["table_comment", "create_options"]),
+    ("partitions", &["partition_comment"]),
+];
 
 /// In a system database, a bare `user` is `mysql.user`. So the guard is asked about each name in full.
 pub fn refuse_bare_names(sql: &str, database: Option<&str>) -> Result<()> {
@@ -26,10 +28,14 @@ pub fn refuse_bare_names(sql: &str, database: Option<&str>) -> Result<()> {
     while let Some(token) = tokens.next() {
         let is_call = !is_target && tokens.peek().is_some_and(|next| next.is("("));
         // The table of an INSERT is followed by its columns.
-        is_target = token.is_any(&["into", "insert", "replace", "ignore", "delayed", "table", "."])
-            || token.is_any(&["low_priority", "high_priority"]);
+        is_target = token.is_any(&[
+            "into", "insert", "replace", "ignore", "delayed", "table", ".",
+        ]) || token.is_any(&["low_priority", "high_priority"]);
         if let Some(name) = names::name(token).filter(|_| !is_call) {
-            sql::effects(Dialect::MySql, &format!("SELECT 1 FROM {database}.`{}`", name.replace('`', "``")))?;
+            sql::effects(
+                Dialect::MySql,
+                &format!("SELECT 1 FROM {database}.`{}`", name.replace('`', "``")),
+            )?;
         }
     }
     Ok(())
@@ -46,7 +52,9 @@ pub async fn refuse_table_options(session: &mut Session, sql: &str) -> Result<()
     let query = format!(
         "SELECT 1 FROM information_schema.ENGINES WHERE ENGINE IN ('{engines}') AND SUPPORT <> 'NO' LIMIT 1"
     );
-    session.each_text(&query, &mut |[]| has_engine = true).await?;
+    session
+        .each_text(&query, &mut |[]| has_engine = true)
+        .await?;
     if !has_engine {
         return Ok(());
     }
@@ -59,7 +67,9 @@ pub async fn refuse_table_options(session: &mut Session, sql: &str) -> Result<()
         all = u32::MAX
     );
     session
-        .each_text(&query, &mut |[text]| has_password |= text.is_some_and(|it| holds_password(&it)))
+        .each_text(&query, &mut |[text]| {
+            has_password |= text.is_some_and(|it| holds_password(&it))
+        })
         .await?;
     if !has_password {
         return Ok(());
@@ -74,11 +84,18 @@ pub async fn refuse_table_options(session: &mut Session, sql: &str) -> Result<()
 pub fn without_options(definition: &[u8]) -> Option<String> {
     let definition = String::from_utf8_lossy(definition);
     let (columns, options) = definition.split_once("\n)")?;
-    let engine = options.trim_start().strip_prefix("ENGINE=").and_then(|rest| rest.split_whitespace().next());
+    let engine = options
+        .trim_start()
+        .strip_prefix("ENGINE=")
+        .and_then(|rest| rest.split_whitespace().next());
     // Under some modes the engine is not shown, and a table keeps its CONNECTION when its engine is changed.
-    let is_secret = options.contains("CONNECTION=") || (may_be_remote(engine) && holds_password(options));
-    let engine = engine.map(|engine| format!(" ENGINE={engine}")).unwrap_or_default();
-    is_secret.then(|| format!("{columns}\n){engine} /* options hidden: they may hold a password */"))
+    let is_secret =
+        options.contains("CONNECTION=") || (may_be_remote(engine) && holds_password(options));
+    let engine = engine
+        .map(|engine| format!(" ENGINE={engine}"))
+        .unwrap_or_default();
+    is_secret
+        .then(|| format!("{columns}\n){engine} /* options hidden: they may hold a password */"))
 }
 
 pub fn is_secret_comment(engine: Option<&str>, comment: &str) -> bool {
@@ -94,7 +111,11 @@ pub fn hide_in_message(code: u16, message: &mut String) {
 }
 
 fn may_be_remote(engine: Option<&str>) -> bool {
-    engine.is_none_or(|engine| REMOTE_ENGINES.iter().any(|remote| remote.eq_ignore_ascii_case(engine)))
+    engine.is_none_or(|engine| {
+        REMOTE_ENGINES
+            .iter()
+            .any(|remote| remote.eq_ignore_ascii_case(engine))
+    })
 }
 
 fn holds_password(text: &str) -> bool {
@@ -104,7 +125,10 @@ fn holds_password(text: &str) -> bool {
 
 fn reads_table_options(sql: &str) -> bool {
     if names::starts_with(sql, &["show"]) {
-        return names::tokens(sql).skip(1).take(2).any(|token| token.is("status"))
+        return names::tokens(sql)
+            .skip(1)
+            .take(2)
+            .any(|token| token.is("status"))
             && names::mentions(sql, &["table"]);
     }
     // `TABLE t` and `*` name no column, and a natural join compares columns that it does not name.

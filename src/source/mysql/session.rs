@@ -73,10 +73,15 @@ impl Session {
         let (abandon, abandonment) = channel::bounded::<()>(1);
         target.interrupt.on_abandon(move || _ = abandon.close());
         let login = async {
-            let Login { mut wire, id, tls_version } = dialer.log_in(target.deadline).await?;
+            let Login {
+                mut wire,
+                id,
+                tls_version,
+            } = dialer.log_in(target.deadline).await?;
             let stopper = Stopper::new(dialer, target.account.clone(), &mut wire, id);
             let stopper = runtime::until(target.deadline, stopper).await;
-            let stopper = stopper.ok_or_else(|| Error::connect(Step::Open, "the server fell silent"))?;
+            let stopper =
+                stopper.ok_or_else(|| Error::connect(Step::Open, "the server fell silent"))?;
             Ok((wire, stopper, tls_version))
         };
         let give_up = async {
@@ -100,7 +105,9 @@ impl Session {
             state: State::New,
         };
         let mut variables = session.variables.clone();
-        let learned = session.each_text(&Variables::query(), &mut |row| variables.learn(row)).await;
+        let learned = session
+            .each_text(&Variables::query(), &mut |row| variables.learn(row))
+            .await;
         learned.map_err(|error| Error::connect(Step::Open, error.message))?;
         session.variables = variables;
         Ok(session)
@@ -123,18 +130,29 @@ impl Session {
         self.deadline = deadline;
         self.state = State::InTransaction;
         let mut zone = [None, None];
-        let opened = self.each_text(&self.variables.opening(access, deadline), &mut |row| zone = row).await;
+        let opened = self
+            .each_text(&self.variables.opening(access, deadline), &mut |row| {
+                zone = row
+            })
+            .await;
         self.variables.learn_zone(zone);
         self.answer_limit = deadline + OVERTIME;
         opened.map_err(|error| match error.kind {
-            Kind::Disconnected => Error { kind: Kind::Stale, ..error },
+            Kind::Disconnected => Error {
+                kind: Kind::Stale,
+                ..error
+            },
             _ => error,
         })
     }
 
     /// Has the server check a statement's syntax, names and privileges.
     pub async fn prepare(&mut self, sql: &str) -> Result<()> {
-        self.exchange(Request::Prepare, &wire::command(Command::COM_STMT_PREPARE, sql.as_bytes())).await
+        self.exchange(
+            Request::Prepare,
+            &wire::command(Command::COM_STMT_PREPARE, sql.as_bytes()),
+        )
+        .await
     }
 
     /// Runs one statement of the caller's. It is prepared, since a prepared text can hold one statement only.
@@ -148,21 +166,35 @@ impl Session {
         self.prepare(sql).await?;
         let wants_cursor = bits::wants_cursor(sql, &self.wire.columns, self.variables.is_mariadb());
         if self.wire.summary.warnings > 0 {
-            self.fetch_warnings(&mut warnings, self.wire.summary.warnings).await?;
+            self.fetch_warnings(&mut warnings, self.wire.summary.warnings)
+                .await?;
         }
 
-        let request = if wants_cursor { Request::Cursor } else { Request::Results };
-        self.send(request, &fields::execute(self.wire.statement, wants_cursor, parameters)).await?;
+        let request = if wants_cursor {
+            Request::Cursor
+        } else {
+            Request::Results
+        };
+        self.send(
+            request,
+            &fields::execute(self.wire.statement, wants_cursor, parameters),
+        )
+        .await?;
         let mut flow = self.stream(listener).await;
         if self.wire.summary.has_cursor && matches!(flow, Ok(ControlFlow::Continue(()))) {
             let rows = u32::try_from(self.access.max_rows()).unwrap_or(u32::MAX);
-            self.send(Request::Fetch, &fields::fetch(self.wire.statement, rows)).await?;
+            self.send(Request::Fetch, &fields::fetch(self.wire.statement, rows))
+                .await?;
             flow = self.stream(listener).await;
         }
         let is_cut_short = !self.wire.is_idle() && !self.wire.is_lost();
         if is_cut_short {
             let limit = Instant::now() + CLEAN_UP_TIME;
-            if !self.stopper.stop(&mut self.wire, limit, Patience::GiveUp).await {
+            if !self
+                .stopper
+                .stop(&mut self.wire, limit, Patience::GiveUp)
+                .await
+            {
                 self.wire.close().await;
             }
         }
@@ -187,7 +219,11 @@ impl Session {
         sql: &str,
         visit: &mut dyn FnMut([Option<String>; N]),
     ) -> Result<()> {
-        self.send(Request::Results, &wire::command(Command::COM_QUERY, sql.as_bytes())).await?;
+        self.send(
+            Request::Results,
+            &wire::command(Command::COM_QUERY, sql.as_bytes()),
+        )
+        .await?;
         let mut outcome = Ok(());
         while let Some(reply) = self.next().await? {
             match reply {
@@ -200,13 +236,25 @@ impl Session {
     }
 
     pub async fn commit(&mut self) -> Result<()> {
-        self.exchange(Request::Results, &wire::command(Command::COM_QUERY, b"COMMIT")).await
+        self.exchange(
+            Request::Results,
+            &wire::command(Command::COM_QUERY, b"COMMIT"),
+        )
+        .await
     }
 
     /// The one warning that ROLLBACK gives says that a table kept its changes.
     pub async fn roll_back(&mut self) -> Result<Rollback> {
-        self.exchange(Request::Results, &wire::command(Command::COM_QUERY, b"ROLLBACK")).await?;
-        Ok(if self.wire.summary.warnings == 0 { Rollback::Whole } else { Rollback::Partial })
+        self.exchange(
+            Request::Results,
+            &wire::command(Command::COM_QUERY, b"ROLLBACK"),
+        )
+        .await?;
+        Ok(if self.wire.summary.warnings == 0 {
+            Rollback::Whole
+        } else {
+            Rollback::Partial
+        })
     }
 
     /// Rolls back, and clears the session's variables, locks, temporary tables and prepared statements.
@@ -216,7 +264,10 @@ impl Session {
         } else if self.state == State::InTransaction {
             self.state = State::Reset;
             self.answer_limit = Instant::now() + CLEAN_UP_TIME;
-            return self.exchange(Request::Results, &[Command::COM_RESET_CONNECTION as u8]).await.is_ok();
+            return self
+                .exchange(Request::Results, &[Command::COM_RESET_CONNECTION as u8])
+                .await
+                .is_ok();
         }
         self.wire.is_idle()
     }
@@ -226,12 +277,16 @@ impl Session {
         while let Some(reply) = self.next().await? {
             let columns = &self.wire.columns;
             let flow = match reply {
-                Reply::Columns => {
-                    listener(Event::Columns { columns, is_stored: self.wire.summary.has_cursor })?
-                }
+                Reply::Columns => listener(Event::Columns {
+                    columns,
+                    is_stored: self.wire.summary.has_cursor,
+                })?,
                 Reply::Row if self.wire.row().len() <= self.max_row_bytes => {
                     let row = fields::binary_row(columns, self.wire.row());
-                    listener(Event::Row(columns, &mut row.ok_or_else(|| lost(&wire::malformed()))?))?
+                    listener(Event::Row(
+                        columns,
+                        &mut row.ok_or_else(|| lost(&wire::malformed()))?,
+                    ))?
                 }
                 _ => return Err(long_row(self.max_row_bytes)),
             };
@@ -261,7 +316,12 @@ impl Session {
     }
 
     async fn send(&mut self, request: Request, payload: &[u8]) -> Result<()> {
-        let sent = wait(&self.abandonment, self.answer_limit, self.wire.send(request, payload)).await;
+        let sent = wait(
+            &self.abandonment,
+            self.answer_limit,
+            self.wire.send(request, payload),
+        )
+        .await;
         self.settle(sent).await
     }
 
@@ -282,12 +342,21 @@ impl Session {
             // The server runs nothing of a command that it got only in part.
             None if self.wire.is_lost() => lost(&"the call was abandoned"),
             None => {
-                if self.stopper.stop(&mut self.wire, self.answer_limit, Patience::KeepWaiting).await {
+                if self
+                    .stopper
+                    .stop(&mut self.wire, self.answer_limit, Patience::KeepWaiting)
+                    .await
+                {
                     self.interrupt.confirm_stop();
                     timeout()
                 } else {
-                    log::warn!("MySQL did not confirm the stop of a query, which is left to its own timeout");
-                    Error::new(Kind::Disconnected, "the server did not confirm that the query was stopped")
+                    log::warn!(
+                        "MySQL did not confirm the stop of a query, which is left to its own timeout"
+                    );
+                    Error::new(
+                        Kind::Disconnected,
+                        "the server did not confirm that the query was stopped",
+                    )
                 }
             }
         };
@@ -310,9 +379,20 @@ impl Session {
         if SHUTTING_DOWN_KILLED_OR_IDLE.contains(&error.code) {
             return lost(&error);
         }
-        let name = error.message.split('\'').nth(1).filter(|_| error.code == NO_SUCH_TABLE);
-        let table = name.map(|name| name.split_once('.').map_or(name, |(_, table)| table).to_owned());
-        Error { unknown_table: table, ..Error::engine(error.to_string()) }
+        let name = error
+            .message
+            .split('\'')
+            .nth(1)
+            .filter(|_| error.code == NO_SUCH_TABLE);
+        let table = name.map(|name| {
+            name.split_once('.')
+                .map_or(name, |(_, table)| table)
+                .to_owned()
+        });
+        Error {
+            unknown_table: table,
+            ..Error::engine(error.to_string())
+        }
     }
 }
 
@@ -327,14 +407,22 @@ async fn wait<T>(
         return None;
     }
     let work = async {
-        let silent = || Err(io::Error::new(io::ErrorKind::TimedOut, "the server did not answer"));
+        let silent = || {
+            Err(io::Error::new(
+                io::ErrorKind::TimedOut,
+                "the server did not answer",
+            ))
+        };
         Some(runtime::until(limit, work).await.unwrap_or_else(silent))
     };
     future::or(work, async { abandonment.recv().await.ok().and(None) }).await
 }
 
 fn lost(cause: &dyn std::fmt::Display) -> Error {
-    Error::new(Kind::Disconnected, format!("the connection to MySQL was lost: {cause}"))
+    Error::new(
+        Kind::Disconnected,
+        format!("the connection to MySQL was lost: {cause}"),
+    )
 }
 
 fn long_row(max_row_bytes: usize) -> Error {
@@ -345,5 +433,8 @@ fn long_row(max_row_bytes: usize) -> Error {
 }
 
 fn timeout() -> Error {
-    Error::new(Kind::Timeout, "the query ran past query_timeout and was stopped; narrow it or add a filter")
+    Error::new(
+        Kind::Timeout,
+        "the query ran past query_timeout and was stopped; narrow it or add a filter",
+    )
 }

@@ -34,31 +34,54 @@ pub enum SslMode {
 }
 
 /// Other clients' hints, which change nothing about who is reached or how safely.
-const IGNORED: [&str; 4] = ["useunicode", "parsetime", "connecttimeout", "allowpublickeyretrieval"];
+const IGNORED: [&str; 4] = [
+    "useunicode",
+    "parsetime",
+    "connecttimeout",
+    "allowpublickeyretrieval",
+];
 
 impl Settings {
     pub fn new(credentials: &Credentials, source: &SourceConfig) -> Result<Self> {
-        let mut settings =
-            Self::parse(credentials.dsn.reveal(), &source.base_dir, source.encoding.is_some())?;
+        let mut settings = Self::parse(
+            credentials.dsn.reveal(),
+            &source.base_dir,
+            source.encoding.is_some(),
+        )?;
         settings.password = credentials.password.clone().or(settings.password);
         let is_socket = matches!(settings.server, Server::Socket(_));
-        if !source.trusted && (is_socket || settings.ca_file.is_some() || settings.identity.is_some()) {
-            return Err(invalid("this source is not trusted, so it cannot use a local socket or file"));
+        if !source.trusted
+            && (is_socket || settings.ca_file.is_some() || settings.identity.is_some())
+        {
+            return Err(invalid(
+                "this source is not trusted, so it cannot use a local socket or file",
+            ));
         }
         Ok(settings)
     }
 
     fn parse(dsn: &str, base_dir: &Path, has_encoding: bool) -> Result<Self> {
-        let Url { user, password, hosts, path, query, .. } = Url::parse(dsn)?;
+        let Url {
+            user,
+            password,
+            hosts,
+            path,
+            query,
+            ..
+        } = Url::parse(dsn)?;
         let mut given = Parameters(query);
         given.take(&IGNORED);
         given.charset(has_encoding)?;
         let mut file = |names: &[&str]| given.take(names).map(|path| base_dir.join(path));
-        let (socket, ca_file) = (file(&["socket", "unixsocket"]), file(&["sslca", "sslrootcert"]));
+        let (socket, ca_file) = (
+            file(&["socket", "unixsocket"]),
+            file(&["sslca", "sslrootcert"]),
+        );
         let identity = match (file(&["sslcert"]), file(&["sslkey"])) {
-            (Some(certificate), key) => {
-                Some(Identity { key: key.unwrap_or_else(|| certificate.clone()), certificate })
-            }
+            (Some(certificate), key) => Some(Identity {
+                key: key.unwrap_or_else(|| certificate.clone()),
+                certificate,
+            }),
             (None, Some(_)) => return Err(invalid("ssl-key needs ssl-cert")),
             (None, None) => None,
         };
@@ -67,22 +90,42 @@ impl Settings {
             (None, [host]) if !host.name.is_empty() => {
                 Server::Host(host.name.clone(), host.port.unwrap_or(3306))
             }
-            _ => return Err(invalid("the DSN must name one host, as in mysql://user@host/database")),
+            _ => {
+                return Err(invalid(
+                    "the DSN must name one host, as in mysql://user@host/database",
+                ));
+            }
         };
         let (ssl_mode, trust) = match server {
             // A socket is as private as TLS would make it.
-            Server::Socket(_) => given.tls(ca_file.is_some()).map(|_| (SslMode::Disabled, Trust::Anyone))?,
+            Server::Socket(_) => given
+                .tls(ca_file.is_some())
+                .map(|_| (SslMode::Disabled, Trust::Anyone))?,
             Server::Host(..) => given.tls(ca_file.is_some())?,
         };
-        let user = given.take(&["user"]).or(user).ok_or_else(|| invalid("the DSN names no user; add one"))?;
+        let user = given
+            .take(&["user"])
+            .or(user)
+            .ok_or_else(|| invalid("the DSN names no user; add one"))?;
         let password = given.take(&["password"]).map(Secret::new).or(password);
         // Its name is not quoted: it may be the end of a password with a `?` in it.
         if !given.0.is_empty() {
             let known = "ssl-mode, ssl-ca, ssl-cert, ssl-key, socket, charset, user and password";
-            return Err(invalid(format!("the DSN has an unknown parameter; the known ones are {known}")));
+            return Err(invalid(format!(
+                "the DSN has an unknown parameter; the known ones are {known}"
+            )));
         }
         let database = Some(path).filter(|path| !path.is_empty());
-        Ok(Self { server, user, password, database, ssl_mode, trust, ca_file, identity })
+        Ok(Self {
+            server,
+            user,
+            password,
+            database,
+            ssl_mode,
+            trust,
+            ca_file,
+            identity,
+        })
     }
 }
 
@@ -92,13 +135,18 @@ struct Parameters(Pairs);
 impl Parameters {
     /// The last value under any of `names`. An empty one stands for the default.
     fn take(&mut self, names: &[&str]) -> Option<String> {
-        let (_, value) = self.0.extract_if(.., |(key, _)| names.contains(&&*plain(key))).last()?;
+        let (_, value) = self
+            .0
+            .extract_if(.., |(key, _)| names.contains(&&*plain(key)))
+            .last()?;
         Some(value.reveal().to_owned()).filter(|value| !value.is_empty())
     }
 
     /// The connection is always utf8mb4. Other clients ask for latin1 to get a column's bytes, as `encoding` does.
     fn charset(&mut self, has_encoding: bool) -> Result<()> {
-        let Some(names) = self.take(&["charset", "characterencoding"]) else { return Ok(()) };
+        let Some(names) = self.take(&["charset", "characterencoding"]) else {
+            return Ok(());
+        };
         // Go's driver takes a list, and uses the first that the server knows.
         match plain(names.split(',').next().unwrap_or_default()).as_str() {
             "utf8" | "utf8mb3" | "utf8mb4" => Ok(()),
@@ -111,20 +159,26 @@ impl Parameters {
     }
 
     fn tls(&mut self, has_ca: bool) -> Result<(SslMode, Trust)> {
-        Ok(match self.take(&["sslmode"]).map(|mode| plain(&mode)).as_deref() {
-            Some("disabled" | "disable") => (SslMode::Disabled, Trust::Anyone),
-            Some("verifyidentity" | "verifyfull") => (SslMode::Required, Trust::Full),
-            None | Some("preferred" | "prefer" | "required" | "require" | "verifyca") if has_ca => {
-                (SslMode::Required, Trust::Authority)
-            }
-            None | Some("preferred" | "prefer") => (SslMode::Preferred, Trust::Anyone),
-            Some("required" | "require") => (SslMode::Required, Trust::Anyone),
-            Some("verifyca") => return Err(invalid("ssl-mode=verify_ca needs a file in ssl-ca")),
-            Some(_) => {
-                let modes = "disabled, preferred, required, verify_ca, verify_identity";
-                return Err(invalid(format!("ssl-mode must be one of: {modes}")));
-            }
-        })
+        Ok(
+            match self.take(&["sslmode"]).map(|mode| plain(&mode)).as_deref() {
+                Some("disabled" | "disable") => (SslMode::Disabled, Trust::Anyone),
+                Some("verifyidentity" | "verifyfull") => (SslMode::Required, Trust::Full),
+                None | Some("preferred" | "prefer" | "required" | "require" | "verifyca")
+                    if has_ca =>
+                {
+                    (SslMode::Required, Trust::Authority)
+                }
+                None | Some("preferred" | "prefer") => (SslMode::Preferred, Trust::Anyone),
+                Some("required" | "require") => (SslMode::Required, Trust::Anyone),
+                Some("verifyca") => {
+                    return Err(invalid("ssl-mode=verify_ca needs a file in ssl-ca"));
+                }
+                Some(_) => {
+                    let modes = "disabled, preferred, required, verify_ca, verify_identity";
+                    return Err(invalid(format!("ssl-mode must be one of: {modes}")));
+                }
+            },
+        )
     }
 }
 

@@ -54,7 +54,13 @@ pub enum Patience {
 impl Stopper {
     pub async fn new(dialer: Dialer, account: Arc<Account>, wire: &mut Wire, id: u32) -> Self {
         let origin = origin(wire, id).await.unwrap_or_default();
-        Self { dialer, id, origin, has_killed: false, account }
+        Self {
+            dialer,
+            id,
+            origin,
+            has_killed: false,
+            account,
+        }
     }
 
     /// Says whether the server has shown the statement to have ended, by `limit` or one kill later.
@@ -99,7 +105,11 @@ impl Stopper {
         };
         match runtime::until(limit, attempt).await {
             Some(Ok(attempt)) => attempt,
-            Some(Err(Error { kind: Kind::Connect(Step::Tcp), .. })) | None => Attempt::Missed,
+            Some(Err(Error {
+                kind: Kind::Connect(Step::Tcp),
+                ..
+            }))
+            | None => Attempt::Missed,
             Some(Err(_)) => Attempt::Refused,
         }
     }
@@ -107,19 +117,29 @@ impl Stopper {
 
 /// Drops what is left of an answer, and says whether its end came in time.
 async fn drain(wire: &mut Wire, limit: Instant) -> bool {
-    let rest = async { while Instant::now() < limit && matches!(wire.next().await, Ok(Some(_))) {} };
+    let rest =
+        async { while Instant::now() < limit && matches!(wire.next().await, Ok(Some(_))) {} };
     runtime::until(limit, rest).await;
     wire.is_idle()
 }
 
 async fn origin(wire: &mut Wire, id: u32) -> Result<Option<String>> {
-    ask(wire, &format!("SELECT HOST FROM information_schema.PROCESSLIST WHERE ID = {id} LIMIT 1")).await
+    ask(
+        wire,
+        &format!("SELECT HOST FROM information_schema.PROCESSLIST WHERE ID = {id} LIMIT 1"),
+    )
+    .await
 }
 
 /// Runs a statement that gives one value at most.
 async fn ask(wire: &mut Wire, sql: &str) -> Result<Option<String>> {
     let lost = |error: std::io::Error| Error::new(Kind::Disconnected, error.to_string());
-    wire.send(Request::Results, &wire::command(Command::COM_QUERY, sql.as_bytes())).await.map_err(lost)?;
+    wire.send(
+        Request::Results,
+        &wire::command(Command::COM_QUERY, sql.as_bytes()),
+    )
+    .await
+    .map_err(lost)?;
     let mut value = None;
     while let Some(reply) = wire.next().await.map_err(lost)? {
         match reply {

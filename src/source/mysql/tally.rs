@@ -52,7 +52,10 @@ pub struct Counters {
 
 impl Survey {
     pub async fn new(session: &mut Session, sql: &str) -> Result<Self> {
-        Ok(Self { change: Change::of(sql)?, grants: Grants::read(session).await? })
+        Ok(Self {
+            change: Change::of(sql)?,
+            grants: Grants::read(session).await?,
+        })
     }
 
     pub async fn uncounted_effect(&self, session: &mut Session) -> Result<Option<String>> {
@@ -88,7 +91,9 @@ impl Counters {
             updated: self.updated.saturating_sub(before.updated),
             deleted: self.deleted.saturating_sub(before.deleted),
             statements: self.statements.saturating_sub(before.statements),
-            temporary_tables: self.temporary_tables.saturating_sub(before.temporary_tables),
+            temporary_tables: self
+                .temporary_tables
+                .saturating_sub(before.temporary_tables),
         }
     }
 
@@ -97,7 +102,9 @@ impl Counters {
     }
 
     fn rows(self) -> u64 {
-        self.inserted.saturating_add(self.updated).saturating_add(self.deleted)
+        self.inserted
+            .saturating_add(self.updated)
+            .saturating_add(self.deleted)
     }
 }
 
@@ -114,12 +121,19 @@ impl Tally {
         }
         // MariaDB has separate counters for its temporary tables.
         let is_blurred = !is_mariadb && all.has_nested_writes() && all.temporary_tables > 0;
-        Self { survey, all, own, is_blurred }
+        Self {
+            survey,
+            all,
+            own,
+            is_blurred,
+        }
     }
 
     pub fn warn(&self, sink: &mut Sink) {
         if self.is_blurred && !self.survey.grants.has_process {
-            sink.warn(&format!("Triggers ran, and their rows are left out of the count: {BLURRED}."));
+            sink.warn(&format!(
+                "Triggers ran, and their rows are left out of the count: {BLURRED}."
+            ));
         }
     }
 
@@ -138,11 +152,17 @@ impl Tally {
         {
             return self.beyond_own(session, in_innodb).await;
         }
-        let Some(room) = room.filter(|_| !allow_cascades) else { return Ok(self.known_by_triggers()) };
-        let Some(doubt) = self.doubt(session, room).await? else { return Ok(self.known_by_triggers()) };
+        let Some(room) = room.filter(|_| !allow_cascades) else {
+            return Ok(self.known_by_triggers());
+        };
+        let Some(doubt) = self.doubt(session, room).await? else {
+            return Ok(self.known_by_triggers());
+        };
         let ending = match session.roll_back().await? {
             Rollback::Whole => "It was rolled back",
-            Rollback::Partial => "It was rolled back, but its changes to a table without transactions stay",
+            Rollback::Partial => {
+                "It was rolled back, but its changes to a table without transactions stay"
+            }
         };
         let other_way = match self.survey.grants.has_process {
             true => "another try, since other clients kept InnoDB's count from being renewed",
@@ -155,11 +175,19 @@ impl Tally {
     }
 
     fn most_by_triggers(&self) -> u64 {
-        if self.all.has_nested_writes() { self.all.rows().saturating_sub(self.own.rows()) } else { 0 }
+        if self.all.has_nested_writes() {
+            self.all.rows().saturating_sub(self.own.rows())
+        } else {
+            0
+        }
     }
 
     fn known_by_triggers(&self) -> u64 {
-        if self.is_blurred { 0 } else { self.most_by_triggers() }
+        if self.is_blurred {
+            0
+        } else {
+            self.most_by_triggers()
+        }
     }
 
     fn may_cascade_itself(&self) -> bool {
@@ -184,7 +212,8 @@ impl Tally {
         // InnoDB knows nothing of a trigger's rows in a table of another engine.
         let rows = in_innodb.saturating_sub(self.own.rows()).max(by_triggers);
         // It counts a row twice whose primary key has changed. Only the catalog can tell that from a cascade.
-        let may_be_twice = !self.is_blurred && (1..=self.all.updated).contains(&(rows - by_triggers));
+        let may_be_twice =
+            !self.is_blurred && (1..=self.all.updated).contains(&(rows - by_triggers));
         if may_be_twice
             && self.own_cascade(session).await?.is_none()
             && self.nested_cascade(session).await?.is_none()
@@ -207,7 +236,13 @@ impl Tally {
         }
         // The updates that seem to be a trigger's may be those of a GROUP BY, so no key is to blame.
         let cascade = self.nested_cascade(session).await?;
-        Ok(cascade.map(|cascade| if self.is_blurred { BLURRED.into() } else { cascade }))
+        Ok(cascade.map(|cascade| {
+            if self.is_blurred {
+                BLURRED.into()
+            } else {
+                cascade
+            }
+        }))
     }
 
     async fn own_cascade(&self, session: &mut Session) -> Result<Option<String>> {
@@ -220,7 +255,14 @@ impl Tally {
     async fn nested_cascade(&self, session: &mut Session) -> Result<Option<String>> {
         let deleted = self.all.has_nested_writes() && self.all.deleted > self.own.deleted;
         let updated = self.all.has_nested_writes() && self.all.updated > self.own.updated;
-        cascades::of_triggers(session, &self.survey.change, &self.survey.grants, deleted, updated).await
+        cascades::of_triggers(
+            session,
+            &self.survey.change,
+            &self.survey.grants,
+            deleted,
+            updated,
+        )
+        .await
     }
 }
 
@@ -245,7 +287,12 @@ async fn rows_in_innodb(session: &mut Session) -> Result<Option<u64>> {
             return Ok(rows);
         }
         // Under the mark, so that a list which someone else renews meanwhile will do too.
-        session.each_text(&format!("{mark} {UNTIL_NEXT_TICK}"), &mut |_: [Option<String>; 2]| {}).await?;
+        session
+            .each_text(
+                &format!("{mark} {UNTIL_NEXT_TICK}"),
+                &mut |_: [Option<String>; 2]| {},
+            )
+            .await?;
     }
     Ok(None)
 }

@@ -19,7 +19,10 @@ const INDIRECT: [&str; 3] = [
 
 /// Any word of the statement may be a table's name, so this errs towards refusing.
 pub async fn check(session: &mut Session, database: Option<&str>, sql: &str) -> Result<()> {
-    let names: HashSet<_> = names::tokens(sql).filter_map(names::name).map(|it| it.to_lowercase()).collect();
+    let names: HashSet<_> = names::tokens(sql)
+        .filter_map(names::name)
+        .map(|it| it.to_lowercase())
+        .collect();
     let is_named = |schema: &str, name: &str| {
         let schema = schema.to_lowercase();
         names.contains(&name.to_lowercase())
@@ -43,8 +46,9 @@ pub async fn check(session: &mut Session, database: Option<&str>, sql: &str) -> 
             if is_named(&schema, &table) {
                 found = Some(format!("it names the {engine} table {table}"));
             } else if found.is_none() && schemas_in_reach.contains(&schema) {
-                found =
-                    Some(format!("a view, trigger or function may lead it to the {engine} table {table}"));
+                found = Some(format!(
+                    "a view, trigger or function may lead it to the {engine} table {table}"
+                ));
             }
         })
         .await?;

@@ -65,9 +65,9 @@ impl<'a> Printer<'a> {
             }
             Event::Columns { .. } => self.results += 1,
             Event::Row(columns, fields) if self.results == 1 => return self.push(columns, fields),
-            Event::Row(..) => {
-                self.sink.warn_of_loss("The procedure gave more results. Only its first is shown.")
-            }
+            Event::Row(..) => self
+                .sink
+                .warn_of_loss("The procedure gave more results. Only its first is shown."),
         }
         Ok(ControlFlow::Continue(()))
     }
@@ -85,7 +85,10 @@ impl<'a> Printer<'a> {
         names: impl Iterator<Item = &'n str>,
     ) -> Result<()> {
         self.results = 1;
-        self.readings = columns.iter().map(|it| self.reading(it, is_stored)).collect::<Result<_>>()?;
+        self.readings = columns
+            .iter()
+            .map(|it| self.reading(it, is_stored))
+            .collect::<Result<_>>()?;
         self.sink.set_columns(names)
     }
 
@@ -97,27 +100,37 @@ impl<'a> Printer<'a> {
     }
 
     pub fn warn_of_zone(&mut self, column: &str) {
-        self.sink.warn(&format!("TIMESTAMP values, as in '{column}', are in the time zone {}.", self.zone));
+        self.sink.warn(&format!(
+            "TIMESTAMP values, as in '{column}', are in the time zone {}.",
+            self.zone
+        ));
     }
 
     fn reading(&self, column: &Column, is_stored: bool) -> Result<Reading> {
         Ok(match (column.column_type(), self.encoding) {
-            (ColumnType::MYSQL_TYPE_DECIMAL | ColumnType::MYSQL_TYPE_NEWDECIMAL, _) => Reading::Decimal,
+            (ColumnType::MYSQL_TYPE_DECIMAL | ColumnType::MYSQL_TYPE_NEWDECIMAL, _) => {
+                Reading::Decimal
+            }
             (ColumnType::MYSQL_TYPE_JSON, _) => Reading::Json,
             (ColumnType::MYSQL_TYPE_BIT, _) => Reading::Bits { is_stored },
-            _ if column.name_ref() == b"Create Table" && column.table_ref().is_empty() => Reading::Definition,
-            _ if column.character_set() == BINARY => Reading::Binary,
-            (_, Some(encoding)) => {
-                Reading::Text(latin1::stored_encoding(column.character_set(), encoding, &column.name_str())?)
+            _ if column.name_ref() == b"Create Table" && column.table_ref().is_empty() => {
+                Reading::Definition
             }
+            _ if column.character_set() == BINARY => Reading::Binary,
+            (_, Some(encoding)) => Reading::Text(latin1::stored_encoding(
+                column.character_set(),
+                encoding,
+                &column.name_str(),
+            )?),
             (_, None) => Reading::Text(Encoding::UTF_8),
         })
     }
 
     fn push(&mut self, columns: &[Column], fields: &mut [Field<'_>]) -> Result<ControlFlow<()>> {
         if self.rows == 0
-            && let Some(column) =
-                columns.iter().find(|it| it.column_type() == ColumnType::MYSQL_TYPE_TIMESTAMP)
+            && let Some(column) = columns
+                .iter()
+                .find(|it| it.column_type() == ColumnType::MYSQL_TYPE_TIMESTAMP)
         {
             self.warn_of_zone(&column.name_str());
         }
@@ -126,12 +139,19 @@ impl<'a> Printer<'a> {
             self.settle(column, self.readings[index], field)?;
         }
         let readings = &self.readings;
-        Ok(self.sink.push(|row| fields.iter().zip(readings).for_each(|(it, how)| row.cell(cell(it, *how)))))
+        Ok(self.sink.push(|row| {
+            fields
+                .iter()
+                .zip(readings)
+                .for_each(|(it, how)| row.cell(cell(it, *how)))
+        }))
     }
 
     /// Gives a string its final form.
     fn settle(&mut self, column: &Column, reading: Reading, field: &mut Field<'_>) -> Result<()> {
-        let Field::Bytes(bytes) = field else { return Ok(()) };
+        let Field::Bytes(bytes) = field else {
+            return Ok(());
+        };
         match reading {
             Reading::Bits { is_stored: true } => *field = Field::unsigned(bits::from_bytes(bytes)),
             Reading::Bits { is_stored: false } => {
@@ -153,12 +173,14 @@ impl<'a> Printer<'a> {
         match bits::without_cursor(column, bytes, self.is_mariadb) {
             Bits::Certain(value) => Ok(value),
             Bits::Likely(value) => {
-                self.sink.warn(&format!("If a view computes the BIT '{name}', it may be misread; {advice}."));
+                self.sink.warn(&format!(
+                    "If a view computes the BIT '{name}', it may be misread; {advice}."
+                ));
                 Ok(value)
             }
-            Bits::Open => {
-                Err(Error::engine(format!("the server sent the BIT '{name}' in a doubtful form; {advice}")))
-            }
+            Bits::Open => Err(Error::engine(format!(
+                "the server sent the BIT '{name}' in a doubtful form; {advice}"
+            ))),
         }
     }
 }

@@ -18,8 +18,12 @@ const KEPT: [&str; 7] = [
     "max_join_size",
     "block_encryption_mode",
 ];
-const TIMEOUTS: [&str; 4] =
-    ["max_execution_time", "max_statement_time", "lock_wait_timeout", "innodb_lock_wait_timeout"];
+const TIMEOUTS: [&str; 4] = [
+    "max_execution_time",
+    "max_statement_time",
+    "lock_wait_timeout",
+    "innodb_lock_wait_timeout",
+];
 /// Limits whose defaults cut ordinary answers: the name, the default, and ours. Any other value is the choice of
 /// the server's owner, and stays. Ours still end a runaway query, and its warning is passed on.
 const RAISED: [(&str, u64, u64); 4] = [
@@ -55,18 +59,32 @@ pub enum Access {
 
 impl Access {
     pub fn max_rows(self) -> u64 {
-        if let Self::Read { max_rows, .. } = self { max_rows as u64 } else { u64::MAX }
+        if let Self::Read { max_rows, .. } = self {
+            max_rows as u64
+        } else {
+            u64::MAX
+        }
     }
 }
 
 impl Variables {
     pub fn new(encoding: Option<Encoding>) -> Self {
-        Self { at_login: BTreeMap::new(), encoding, zone: String::new() }
+        Self {
+            at_login: BTreeMap::new(),
+            encoding,
+            zone: String::new(),
+        }
     }
 
     /// Its rows are for [`Self::learn`].
     pub fn query() -> String {
-        let names = [&["version", "sql_mode"][..], &KEPT, &TIMEOUTS, &RAISED.map(|limit| limit.0)].concat();
+        let names = [
+            &["version", "sql_mode"][..],
+            &KEPT,
+            &TIMEOUTS,
+            &RAISED.map(|limit| limit.0),
+        ]
+        .concat();
         format!(
             "SET sql_select_limit = 100; SHOW SESSION VARIABLES WHERE Variable_name IN ('{}')",
             names.join("', '")
@@ -86,7 +104,9 @@ impl Variables {
         let offset = offset.rsplit_once(':').unwrap_or_default().0;
         self.zone = match self.get("time_zone") {
             "SYSTEM" | "UTC" if system_zone == "UTC" => "UTC".into(),
-            "SYSTEM" => format!("the server's own ({system_zone}), which is UTC{sign}{offset} today"),
+            "SYSTEM" => {
+                format!("the server's own ({system_zone}), which is UTC{sign}{offset} today")
+            }
             fixed if fixed.starts_with(['+', '-']) => format!("UTC{fixed}"),
             name => format!("{name}, which is UTC{sign}{offset} today"),
         };
@@ -96,20 +116,36 @@ impl Variables {
     pub fn opening(&self, access: Access, deadline: Instant) -> String {
         let mode = match (access, self.get("sql_mode")) {
             (Access::Catalog, _) => String::new(),
-            (Access::Write, mode) => format!("{mode},STRICT_ALL_TABLES").trim_start_matches(',').into(),
-            (Access::Read { keeps_partial_dates: true, .. }, mode) => {
-                let modes = mode.split(',').filter(|mode| !["NO_ZERO_IN_DATE", "TRADITIONAL"].contains(mode));
+            (Access::Write, mode) => format!("{mode},STRICT_ALL_TABLES")
+                .trim_start_matches(',')
+                .into(),
+            (
+                Access::Read {
+                    keeps_partial_dates: true,
+                    ..
+                },
+                mode,
+            ) => {
+                let modes = mode
+                    .split(',')
+                    .filter(|mode| !["NO_ZERO_IN_DATE", "TRADITIONAL"].contains(mode));
                 modes.collect::<Vec<_>>().join(",")
             }
             (Access::Read { .. } | Access::Define, mode) => mode.into(),
         };
-        let mut script =
-            format!("SET NAMES utf8mb4, sql_mode='{mode}', sql_select_limit={}", access.max_rows());
+        let mut script = format!(
+            "SET NAMES utf8mb4, sql_mode='{mode}', sql_select_limit={}",
+            access.max_rows()
+        );
         if self.encoding.is_some() && access != Access::Catalog {
             // Each column then comes as it is stored, labelled with its own character set.
             script += ", character_set_results=NULL";
         }
-        for (name, value) in self.kept().chain(self.raised()).chain(self.timeouts(deadline)) {
+        for (name, value) in self
+            .kept()
+            .chain(self.raised())
+            .chain(self.timeouts(deadline))
+        {
             script += &format!(", {name}={value}");
         }
         script += ";SELECT @@system_time_zone, TIMEDIFF(NOW(), UTC_TIMESTAMP());";
@@ -130,7 +166,15 @@ impl Variables {
 
     /// Such as `MariaDB 10.11.6`.
     pub fn product(&self) -> String {
-        format!("{} {}", if self.is_mariadb() { "MariaDB" } else { "MySQL" }, self.version())
+        format!(
+            "{} {}",
+            if self.is_mariadb() {
+                "MariaDB"
+            } else {
+                "MySQL"
+            },
+            self.version()
+        )
     }
 
     pub fn has_expression_indexes(&self) -> bool {
@@ -143,7 +187,10 @@ impl Variables {
     }
 
     fn is_at_least(&self, version: [u32; 3]) -> bool {
-        self.version().split('.').map(|part| part.parse().unwrap_or(0)).ge(version)
+        self.version()
+            .split('.')
+            .map(|part| part.parse().unwrap_or(0))
+            .ge(version)
     }
 
     fn version(&self) -> &str {
@@ -155,24 +202,32 @@ impl Variables {
     }
 
     fn kept(&self) -> impl Iterator<Item = (&str, String)> {
-        KEPT.into_iter().filter_map(|name| match self.at_login.get(name)? {
-            number if number.parse::<u64>().is_ok() => Some((name, number.clone())),
-            text => Some((name, format!("'{text}'"))),
-        })
+        KEPT.into_iter()
+            .filter_map(|name| match self.at_login.get(name)? {
+                number if number.parse::<u64>().is_ok() => Some((name, number.clone())),
+                text => Some((name, format!("'{text}'"))),
+            })
     }
 
     fn raised(&self) -> impl Iterator<Item = (&str, String)> {
         RAISED.into_iter().filter_map(|(name, default, ours)| {
             let theirs: u64 = self.get(name).parse().ok()?;
             // From MySQL 8.0 on, it takes a privilege to set this one, whose default is ours.
-            let may_set = name != "max_error_count" || self.is_mariadb() || self.version().starts_with("5.");
-            may_set.then(|| (name, if theirs == default { ours } else { theirs }.to_string()))
+            let may_set =
+                name != "max_error_count" || self.is_mariadb() || self.version().starts_with("5.");
+            may_set.then(|| {
+                (
+                    name,
+                    if theirs == default { ours } else { theirs }.to_string(),
+                )
+            })
         })
     }
 
     /// The account's own limits are never loosened.
     fn timeouts(&self, deadline: Instant) -> impl Iterator<Item = (&str, String)> {
-        let millis = (deadline.saturating_duration_since(Instant::now()) + TIMEOUT_MARGIN).as_millis() as f64;
+        let millis = (deadline.saturating_duration_since(Instant::now()) + TIMEOUT_MARGIN)
+            .as_millis() as f64;
         TIMEOUTS.into_iter().filter_map(move |name| {
             let theirs: f64 = self.get(name).parse().ok()?;
             // For a statement, zero means that it has no limit.

@@ -40,12 +40,25 @@ impl Warnings {
         secrets::hide_in_message(code, &mut message);
         self.has_partial_date |=
             code == INCORRECT_VALUE && message.split('\'').nth(1).is_some_and(is_partial_date);
-        let warning = Warning { code, is_note: level == "Note", text: format!("{level} {code}: {message}") };
-        let alike = || self.kept.iter().filter(|kept| kept.code == code && kept.is_note == warning.is_note);
+        let warning = Warning {
+            code,
+            is_note: level == "Note",
+            text: format!("{level} {code}: {message}"),
+        };
+        let alike = || {
+            self.kept
+                .iter()
+                .filter(|kept| kept.code == code && kept.is_note == warning.is_note)
+        };
         // An error here is that of our own kill, or one that came after the rows that were wanted.
         let is_wanted = level != "Error" && !HARMLESS.contains(&code);
-        let is_new = alike().count() < MOST_OF_ONE_CODE && alike().all(|kept| kept.text != warning.text);
-        let room = if warning.spoils_a_write() { 2 * Sink::MAX_WARNINGS } else { Sink::MAX_WARNINGS };
+        let is_new =
+            alike().count() < MOST_OF_ONE_CODE && alike().all(|kept| kept.text != warning.text);
+        let room = if warning.spoils_a_write() {
+            2 * Sink::MAX_WARNINGS
+        } else {
+            Sink::MAX_WARNINGS
+        };
         if is_wanted && is_new && self.kept.len() < room {
             self.kept.push(warning);
         }
@@ -62,12 +75,19 @@ impl Warnings {
 
     /// The first warning that says that a write stored, or looked for, something else than it was given.
     pub fn altered_value(&self) -> Option<&str> {
-        self.kept.iter().find(|warning| warning.spoils_a_write()).map(|warning| warning.text.as_str())
+        self.kept
+            .iter()
+            .find(|warning| warning.spoils_a_write())
+            .map(|warning| warning.text.as_str())
     }
 
     pub fn pass_on(&self, sink: &mut Sink) {
         for Warning { code, text, .. } in &self.kept {
-            if LOSSES.contains(code) { sink.warn_of_loss(text) } else { sink.warn(text) }
+            if LOSSES.contains(code) {
+                sink.warn_of_loss(text)
+            } else {
+                sink.warn(text)
+            }
         }
         if self.unlisted > 0 {
             sink.warn(&format!(

@@ -156,7 +156,11 @@ impl Wire {
 
     fn interpret(&mut self, arrival: Arrival) -> io::Result<Option<Reply>> {
         if arrival == Arrival::TooLong {
-            return if self.expect == Expect::Rows { Ok(Some(Reply::LongRow)) } else { Err(malformed()) };
+            return if self.expect == Expect::Rows {
+                Ok(Some(Reply::LongRow))
+            } else {
+                Err(malformed())
+            };
         }
         if let Some(error) = ServerError::parse(self.link.packet()) {
             self.expect = Expect::Nothing;
@@ -173,17 +177,32 @@ impl Wire {
                 let columns = prepared.num_columns().into();
                 match usize::from(prepared.num_params()) {
                     0 => self.expect_columns(columns)?,
-                    count => self.expect = Expect::Parameters { packets: count + 1, columns },
+                    count => {
+                        self.expect = Expect::Parameters {
+                            packets: count + 1,
+                            columns,
+                        }
+                    }
                 }
             }
-            Expect::Parameters { packets: 1, columns } => self.expect_columns(columns)?,
+            Expect::Parameters {
+                packets: 1,
+                columns,
+            } => self.expect_columns(columns)?,
             Expect::Parameters { packets, columns } => {
-                self.expect = Expect::Parameters { packets: packets - 1, columns };
+                self.expect = Expect::Parameters {
+                    packets: packets - 1,
+                    columns,
+                };
             }
-            Expect::Result if packet.0.first() == Some(&0) => self.end_result::<CommonOkPacket>()?,
+            Expect::Result if packet.0.first() == Some(&0) => {
+                self.end_result::<CommonOkPacket>()?
+            }
             Expect::Result => {
-                let count =
-                    packet.checked_eat_lenenc_int().filter(|&count| count > 0).ok_or_else(malformed)?;
+                let count = packet
+                    .checked_eat_lenenc_int()
+                    .filter(|&count| count > 0)
+                    .ok_or_else(malformed)?;
                 self.expect_columns(usize::try_from(count).unwrap_or(usize::MAX))?;
             }
             Expect::Columns(0) => return self.end_columns(),
@@ -208,7 +227,11 @@ impl Wire {
         }
         self.columns.clear();
         self.definition_bytes = 0;
-        self.expect = if count == 0 { Expect::Nothing } else { Expect::Columns(count) };
+        self.expect = if count == 0 {
+            Expect::Nothing
+        } else {
+            Expect::Columns(count)
+        };
         Ok(())
     }
 
@@ -218,15 +241,25 @@ impl Wire {
             return Ok(None);
         }
         let status = self.summarize::<OldEofPacket>()?;
-        self.summary.has_cursor =
-            self.request == Request::Cursor && status.contains(StatusFlags::SERVER_STATUS_CURSOR_EXISTS);
-        self.expect = if self.summary.has_cursor { Expect::Nothing } else { Expect::Rows };
+        self.summary.has_cursor = self.request == Request::Cursor
+            && status.contains(StatusFlags::SERVER_STATUS_CURSOR_EXISTS);
+        self.expect = if self.summary.has_cursor {
+            Expect::Nothing
+        } else {
+            Expect::Rows
+        };
         Ok(Some(Reply::Columns))
     }
 
     fn end_result<Kind: OkPacketKind>(&mut self) -> io::Result<()> {
-        let has_more = self.summarize::<Kind>()?.contains(StatusFlags::SERVER_MORE_RESULTS_EXISTS);
-        self.expect = if has_more { Expect::Result } else { Expect::Nothing };
+        let has_more = self
+            .summarize::<Kind>()?
+            .contains(StatusFlags::SERVER_MORE_RESULTS_EXISTS);
+        self.expect = if has_more {
+            Expect::Result
+        } else {
+            Expect::Nothing
+        };
         Ok(())
     }
 
@@ -251,9 +284,13 @@ impl Drop for Wire {
 
 impl ServerError {
     pub fn parse(packet: &[u8]) -> Option<Self> {
-        let [0xff, low, high, rest @ ..] = packet else { return None };
+        let [0xff, low, high, rest @ ..] = packet else {
+            return None;
+        };
         // An error in place of the greeting has no SQLSTATE.
-        let with_state = rest.strip_prefix(b"#").and_then(|rest| rest.split_at_checked(5));
+        let with_state = rest
+            .strip_prefix(b"#")
+            .and_then(|rest| rest.split_at_checked(5));
         let (state, message) = with_state.unwrap_or((b"HY000", rest));
         Some(Self {
             code: u16::from_le_bytes([*low, *high]),
@@ -275,7 +312,10 @@ pub fn command(command: Command, body: &[u8]) -> Vec<u8> {
 }
 
 pub fn malformed() -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, "the server's answer is not MySQL's protocol")
+    io::Error::new(
+        io::ErrorKind::InvalidData,
+        "the server's answer is not MySQL's protocol",
+    )
 }
 
 fn too_wide() -> io::Error {

@@ -25,20 +25,29 @@ impl Block {
     pub fn new(call: &Call) -> Result<Self> {
         let quoted = |name| Dialect::Oracle.quote_name(name);
         let name = &call.routine.name;
-        let mut block = Self { sql: String::new(), binds: Vec::new(), outputs: Vec::new() };
+        let mut block = Self {
+            sql: String::new(),
+            binds: Vec::new(),
+            outputs: Vec::new(),
+        };
         // Placeholders are bound in the order of the text, which is the order of these steps.
         // The crate leaves a bound string no room to grow, so one that comes back changed goes through a variable.
         let is_copied = |mode, data_type: &str| mode == Mode::InOut && data_type.contains("CHAR");
         let (mut declarations, mut setup) = (String::new(), String::new());
         for (position, (parameter, json)) in call.parameters().enumerate() {
             if is_copied(parameter.mode, &parameter.data_type) {
-                let value = block.bind(parameters::plain(&json.map_or(Ok(Value::Null), Value::scalar)?));
+                let value = block.bind(parameters::plain(
+                    &json.map_or(Ok(Value::Null), Value::scalar)?,
+                ));
                 declarations += &format!("v{position} VARCHAR2(32767); ");
                 setup += &format!("v{position} := {value}; ");
             }
         }
         let result = match &call.routine.returns {
-            Some(data_type) => format!("{} := ", block.output(&name.name, Box::new(output_type(data_type)?))),
+            Some(data_type) => format!(
+                "{} := ",
+                block.output(&name.name, Box::new(output_type(data_type)?))
+            ),
             None => String::new(),
         };
         let (mut arguments, mut copied) = (Vec::new(), Vec::new());
@@ -54,20 +63,36 @@ impl Block {
                 (Mode::Out, _) | (Mode::InOut, None | Some(Value::Null)) => {
                     block.output(&parameter.name, Box::new(output_type(data_type)?))
                 }
-                (Mode::InOut, Some(value)) => block.output(&parameter.name, input(&value, data_type)),
+                (Mode::InOut, Some(value)) => {
+                    block.output(&parameter.name, input(&value, data_type))
+                }
             };
             arguments.push(format!("{} => {argument}", quoted(&parameter.name)));
         }
         let copies: String = (copied.into_iter())
             .map(|(position, name)| {
-                format!("{} := v{position}; ", block.output(name, Box::new(oracledb::DB_TYPE_VARCHAR)))
+                format!(
+                    "{} := v{position}; ",
+                    block.output(name, Box::new(oracledb::DB_TYPE_VARCHAR))
+                )
             })
             .collect();
-        let path: Vec<_> =
-            name.schema.as_deref().into_iter().chain(name.name.splitn(2, '.')).map(quoted).collect();
-        let declare = if declarations.is_empty() { "" } else { "DECLARE " };
+        let path: Vec<_> = name
+            .schema
+            .as_deref()
+            .into_iter()
+            .chain(name.name.splitn(2, '.'))
+            .map(quoted)
+            .collect();
+        let declare = if declarations.is_empty() {
+            ""
+        } else {
+            "DECLARE "
+        };
         let (path, arguments) = (path.join("."), arguments.join(", "));
-        block.sql = format!("{declare}{declarations}BEGIN {setup}{result}{path}({arguments}); {copies}END;");
+        block.sql = format!(
+            "{declare}{declarations}BEGIN {setup}{result}{path}({arguments}); {copies}END;"
+        );
         Ok(block)
     }
 
@@ -78,25 +103,35 @@ impl Block {
 
     fn output(&mut self, name: &str, value: Box<dyn ToDbValue>) -> String {
         let placeholder = self.bind(value);
-        self.outputs.push(Output { name: name.to_owned(), bind: self.binds.len().to_string() });
+        self.outputs.push(Output {
+            name: name.to_owned(),
+            bind: self.binds.len().to_string(),
+        });
         placeholder
     }
 }
 
 /// Binds a value as its parameter's type, which also picks the overload that was checked.
 fn input(value: &Value, data_type: &str) -> Box<dyn ToDbValue> {
-    match (value, output_type(data_type).unwrap_or(oracledb::DB_TYPE_VARCHAR)) {
+    match (
+        value,
+        output_type(data_type).unwrap_or(oracledb::DB_TYPE_VARCHAR),
+    ) {
         (Value::Null, db_type) => Box::new(db_type),
         (Value::Bool(value), oracledb::DB_TYPE_BOOLEAN) => Box::new(*value),
         (Value::Text(digits), oracledb::DB_TYPE_NUMBER) => parameters::number(digits),
         // PL/SQL reads text as hex where it needs RAW.
-        (Value::Text(hex), oracledb::DB_TYPE_RAW) => Box::new(hex.trim_start_matches("0x").to_owned()),
+        (Value::Text(hex), oracledb::DB_TYPE_RAW) => {
+            Box::new(hex.trim_start_matches("0x").to_owned())
+        }
         (Value::Text(text), oracledb::DB_TYPE_INTERVAL_DS | oracledb::DB_TYPE_INTERVAL_YM)
             if let Some(span) = spellings::interval(text) =>
         {
             span
         }
-        (Value::Text(text), oracledb::DB_TYPE_BLOB) if let Some(bytes) = hex_bytes(text) => Box::new(bytes),
+        (Value::Text(text), oracledb::DB_TYPE_BLOB) if let Some(bytes) = hex_bytes(text) => {
+            Box::new(bytes)
+        }
         (
             Value::Text(text),
             oracledb::DB_TYPE_DATE | oracledb::DB_TYPE_TIMESTAMP | oracledb::DB_TYPE_TIMESTAMP_TZ,
@@ -116,7 +151,9 @@ fn output_type(data_type: &str) -> Result<&'static DbType> {
         "NVARCHAR2" | "NCHAR" => oracledb::DB_TYPE_NVARCHAR,
         "DATE" => oracledb::DB_TYPE_DATE,
         "TIMESTAMP" => oracledb::DB_TYPE_TIMESTAMP,
-        "TIMESTAMP WITH TIME ZONE" | "TIMESTAMP WITH LOCAL TIME ZONE" => oracledb::DB_TYPE_TIMESTAMP_TZ,
+        "TIMESTAMP WITH TIME ZONE" | "TIMESTAMP WITH LOCAL TIME ZONE" => {
+            oracledb::DB_TYPE_TIMESTAMP_TZ
+        }
         "INTERVAL DAY TO SECOND" => oracledb::DB_TYPE_INTERVAL_DS,
         "INTERVAL YEAR TO MONTH" => oracledb::DB_TYPE_INTERVAL_YM,
         "RAW" | "LONG RAW" => oracledb::DB_TYPE_RAW,
@@ -151,7 +188,11 @@ mod tests {
             has_default: false,
         };
         let routine = Routine {
-            name: Name { schema: Some("ERP".into()), name: "STOCK.MOVE".into(), visible: false },
+            name: Name {
+                schema: Some("ERP".into()),
+                name: "STOCK.MOVE".into(),
+                visible: false,
+            },
             returns: Some("NUMBER".into()),
             parameters: vec![
                 parameter("PART", "NUMBER", Mode::In),
@@ -160,10 +201,22 @@ mod tests {
             ],
             ..Routine::default()
         };
-        let arguments = [Some("7"), None, Some("\"x\"")].map(|json| RawValue::from_string(json?.into()).ok());
-        let block = Block::new(&Call { routine, arguments: arguments.into() }).unwrap();
+        let arguments =
+            [Some("7"), None, Some("\"x\"")].map(|json| RawValue::from_string(json?.into()).ok());
+        let block = Block::new(&Call {
+            routine,
+            arguments: arguments.into(),
+        })
+        .unwrap();
         let expected = "DECLARE v2 VARCHAR2(32767); BEGIN v2 := :1; :2 := ERP.STOCK.MOVE(PART => :3, NOTE => v2); :4 := v2; END;";
         assert_eq!(block.sql, expected);
-        assert_eq!(block.outputs.iter().map(|output| &output.bind).collect::<Vec<_>>(), ["2", "4"]);
+        assert_eq!(
+            block
+                .outputs
+                .iter()
+                .map(|output| &output.bind)
+                .collect::<Vec<_>>(),
+            ["2", "4"]
+        );
     }
 }

@@ -59,13 +59,24 @@ JOIN all_ind_columns k ON k.index_owner = i.owner AND k.index_name = i.index_nam
 // These are of type LONG, which no union can hold.
 const DEFAULTS: &str =
     "SELECT column_name, data_default FROM all_tab_columns WHERE owner = :1 AND table_name = :2";
-const EXPRESSIONS: &str = "SELECT index_name, column_position, column_expression FROM all_ind_expressions
+const EXPRESSIONS: &str =
+    "SELECT index_name, column_position, column_expression FROM all_ind_expressions
 WHERE table_owner = :1 AND table_name = :2";
 
 /// `home` is the session's own schema.
-pub fn relations(session: &Session, home: &str, scan: &Scan, visit: Visit<'_, Relation>) -> Result<()> {
-    let only = scan.only.iter().flat_map(|only| [only.schema.as_deref().unwrap_or(home), &only.name]);
-    let binds: Vec<_> = only.map(|name| Box::new(name.to_owned()) as Box<dyn ToDbValue>).collect();
+pub fn relations(
+    session: &Session,
+    home: &str,
+    scan: &Scan,
+    visit: Visit<'_, Relation>,
+) -> Result<()> {
+    let only = scan
+        .only
+        .iter()
+        .flat_map(|only| [only.schema.as_deref().unwrap_or(home), &only.name]);
+    let binds: Vec<_> = only
+        .map(|name| Box::new(name.to_owned()) as Box<dyn ToDbValue>)
+        .collect();
     let mut finish = |mut relation: Relation| -> Result<ControlFlow<()>> {
         if scan.depth == Depth::Full && !binds.is_empty() {
             for row in session.rows(DEFAULTS, &binds)? {
@@ -81,7 +92,9 @@ pub fn relations(session: &Session, home: &str, scan: &Scan, visit: Visit<'_, Re
     for row in session.rows(&relations_query(scan), &binds)? {
         let row = row?;
         if number(&row, PART) != Some(0) {
-            current.iter_mut().for_each(|relation| add_fact(relation, &row, home));
+            current
+                .iter_mut()
+                .for_each(|relation| add_fact(relation, &row, home));
         } else if let Some(done) = current.replace(relation(&row, home))
             && finish(done)?.is_break()
         {
@@ -108,16 +121,30 @@ pub fn routines(session: &Session, home: &str, visit: Visit<'_, Routine>) -> Res
     let mut current: Option<(Routine, Option<i64>)> = None;
     for row in session.rows(&sql, &[])? {
         let row = row?;
-        let dotted = [text(&row, 1), text(&row, 2)].into_iter().flatten().collect::<Vec<_>>().join(".");
+        let dotted = [text(&row, 1), text(&row, 2)]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(".");
         let (name, overload) = (name(text(&row, 0), dotted, home), number(&row, 3));
-        if current.as_ref().is_none_or(|(routine, id)| routine.name != name || *id != overload)
-            && let Some((done, _)) = current.replace((Routine { name, ..Routine::default() }, overload))
+        if current
+            .as_ref()
+            .is_none_or(|(routine, id)| routine.name != name || *id != overload)
+            && let Some((done, _)) = current.replace((
+                Routine {
+                    name,
+                    ..Routine::default()
+                },
+                overload,
+            ))
             && visit(done).is_break()
         {
             return Ok(());
         }
         // Before 18c a routine without parameters has one row without a type.
-        let (Some((routine, _)), Some(data_type)) = (&mut current, text(&row, 6)) else { continue };
+        let (Some((routine, _)), Some(data_type)) = (&mut current, text(&row, 6)) else {
+            continue;
+        };
         if number(&row, 4) == Some(0) {
             (routine.is_function, routine.returns) = (true, Some(data_type));
             continue;
@@ -159,9 +186,15 @@ pub fn warnings(session: &Session) -> Result<Vec<String>> {
     ];
     let mut warnings = Vec::new();
     for (power, sql) in POWERS {
-        let example = session.rows(sql, &[])?.next().transpose()?.and_then(|row| text(&row, 0));
+        let example = session
+            .rows(sql, &[])?
+            .next()
+            .transpose()?
+            .and_then(|row| text(&row, 0));
         warnings.extend(
-            example.map(|example| format!("the account {power} {example}; use one that has only READ")),
+            example.map(|example| {
+                format!("the account {power} {example}; use one that has only READ")
+            }),
         );
     }
     Ok(warnings)
@@ -176,7 +209,11 @@ fn number(row: &Row, index: usize) -> Option<i64> {
 }
 
 fn relations_query(scan: &Scan) -> String {
-    let only = if scan.only.is_some() { "AND o.owner = :1 AND o.object_name = :2" } else { "" };
+    let only = if scan.only.is_some() {
+        "AND o.owner = :1 AND o.object_name = :2"
+    } else {
+        ""
+    };
     let kinds = match (scan.tables, scan.views) {
         (true, false) => "'TABLE'",
         (false, _) => "'VIEW', 'MATERIALIZED VIEW'",
@@ -206,7 +243,11 @@ fn relations_query(scan: &Scan) -> String {
 }
 
 fn name(schema: Option<String>, name: String, home: &str) -> Name {
-    Name { visible: schema.as_deref() == Some(home), schema, name }
+    Name {
+        visible: schema.as_deref() == Some(home),
+        schema,
+        name,
+    }
 }
 
 fn relation(row: &Row, home: &str) -> Relation {
@@ -217,12 +258,18 @@ fn relation(row: &Row, home: &str) -> Relation {
     };
     let comment = text(row, TEXTS[0]).or_else(|| text(row, TEXTS[1]));
     Relation {
-        name: name(text(row, OWNER), text(row, RELATION).unwrap_or_default(), home),
+        name: name(
+            text(row, OWNER),
+            text(row, RELATION).unwrap_or_default(),
+            home,
+        ),
         kind,
         // Oracle gives every materialized view this comment.
         comment: comment.filter(|comment| !comment.starts_with("snapshot table for snapshot ")),
         row_estimate: number(row, NUMBERS[0]).and_then(|rows| rows.try_into().ok()),
-        partitions: number(row, NUMBERS[1]).and_then(|parts| parts.try_into().ok()).unwrap_or(0),
+        partitions: number(row, NUMBERS[1])
+            .and_then(|parts| parts.try_into().ok())
+            .unwrap_or(0),
         ..Relation::default()
     }
 }
@@ -247,7 +294,9 @@ fn add_fact(relation: &mut Relation, row: &Row, home: &str) {
         Some(2) => relation.primary_key.push(column),
         Some(3) => {
             // Without a privilege on the other table, the catalog does not say which it is.
-            let (Some(table), Some(target_column)) = (third, fourth) else { return };
+            let (Some(table), Some(target_column)) = (third, fourth) else {
+                return;
+            };
             if starts_group {
                 let target = name(second, table, home);
                 relation.foreign_keys.push(ForeignKey {
@@ -264,7 +313,11 @@ fn add_fact(relation: &mut Relation, row: &Row, home: &str) {
         _ => {
             if starts_group {
                 let unique = second.as_deref() == Some("UNIQUE");
-                relation.indexes.push(Index { name: item, columns: Vec::new(), unique });
+                relation.indexes.push(Index {
+                    name: item,
+                    columns: Vec::new(),
+                    unique,
+                });
             }
             if let Some(index) = relation.indexes.last_mut() {
                 index.columns.push(column);
@@ -295,16 +348,25 @@ fn data_type(
 
 fn add_default(relation: &mut Relation, row: &Row) {
     let name = text(row, 0);
-    if let Some(column) = relation.columns.iter_mut().find(|column| Some(&column.name) == name.as_ref()) {
+    if let Some(column) = relation
+        .columns
+        .iter_mut()
+        .find(|column| Some(&column.name) == name.as_ref())
+    {
         column.default = text(row, 1).map(|default| default.trim().to_owned());
     }
 }
 
 fn add_expression(relation: &mut Relation, row: &Row) {
     let name = text(row, 0);
-    let index = relation.indexes.iter_mut().find(|index| Some(&index.name) == name.as_ref());
+    let index = relation
+        .indexes
+        .iter_mut()
+        .find(|index| Some(&index.name) == name.as_ref());
     let position = number(row, 1).and_then(|position| usize::try_from(position - 1).ok());
-    let column = index.zip(position).and_then(|(index, position)| index.columns.get_mut(position));
+    let column = index
+        .zip(position)
+        .and_then(|(index, position)| index.columns.get_mut(position));
     if let (Some(column), Some(expression)) = (column, text(row, 2)) {
         *column = expression;
     }

@@ -24,11 +24,18 @@ pub fn check(
 ) -> Result<()> {
     let is_format = |token: &Token<'_>| text_of(token, values).is_some_and(is_format);
     // Then the text is likely compared with a date that was printed in that format.
-    let prints_dates = tokens.iter().any(|token| token.is("to_char")) && tokens.iter().any(is_format);
-    for place in places.iter().filter(|place| is_suspect(&tokens[place.at], values)) {
-        let has_format =
-            matches!(&tokens[place.at + 1..], [comma, next, ..] if comma.is(",") && is_format(next));
-        let meets_date = place.is_known && place.types.iter().any(|it| it == "DATE" || it == "TIMESTAMP");
+    let prints_dates =
+        tokens.iter().any(|token| token.is("to_char")) && tokens.iter().any(is_format);
+    for place in places
+        .iter()
+        .filter(|place| is_suspect(&tokens[place.at], values))
+    {
+        let has_format = matches!(&tokens[place.at + 1..], [comma, next, ..] if comma.is(",") && is_format(next));
+        let meets_date = place.is_known
+            && place
+                .types
+                .iter()
+                .any(|it| it == "DATE" || it == "TIMESTAMP");
         if !meets_date && (place.is_known || has_format || prints_dates) {
             continue;
         }
@@ -63,7 +70,8 @@ fn is_year_last(text: &str) -> bool {
     let mut parts = text.trim().splitn(3, ['-', '.', '/', ' ']);
     let [day, month, rest] = [(); 3].map(|()| parts.next().unwrap_or_default());
     let (year, time) = rest.split_once(' ').unwrap_or((rest, ""));
-    let is_name = (3..=9).contains(&month.chars().count()) && month.chars().all(char::is_alphabetic);
+    let is_name =
+        (3..=9).contains(&month.chars().count()) && month.chars().all(char::is_alphabetic);
     is_number(day, [1, 2])
         && (is_number(month, [1, 2]) || is_name)
         && is_number(year, [2, 4])

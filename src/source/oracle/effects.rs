@@ -10,10 +10,10 @@ use crate::sql::Token;
 
 const MAX_SYNONYM_HOPS: usize = 5;
 
-const OBJECT_KIND: &str = "SELECT MAX(object_type) FROM all_objects WHERE owner = :1 AND object_name = :2
+const OBJECT_KIND: &str =
+    "SELECT MAX(object_type) FROM all_objects WHERE owner = :1 AND object_name = :2
     AND object_type IN ('TABLE', 'VIEW', 'SYNONYM')";
-const SYNONYM: &str =
-    "SELECT table_owner, table_name, db_link FROM all_synonyms WHERE owner = :1 AND synonym_name = :2";
+const SYNONYM: &str = "SELECT table_owner, table_name, db_link FROM all_synonyms WHERE owner = :1 AND synonym_name = :2";
 const TRIGGERS: &str = "SELECT trigger_name, triggering_event FROM {triggers}
     WHERE table_owner = :1 AND table_name = :2 AND status = 'ENABLED'";
 /// Gives a row if ALL_TRIGGERS shows this table's triggers. A privilege such as UPDATE ANY TABLE is not enough.
@@ -49,13 +49,21 @@ enum Target {
 /// `schema` is the one that the statement runs in.
 pub fn uncounted(session: &Session, sql: &str, schema: &str) -> Result<Option<String>> {
     let tokens = tokens(sql);
-    let Some(verb) = tokens.first().filter(|verb| verb.is_any(&["insert", "update", "delete", "merge"]))
+    let Some(verb) = tokens
+        .first()
+        .filter(|verb| verb.is_any(&["insert", "update", "delete", "merge"]))
     else {
-        return Ok(Some("the catalog cannot tell what this kind of statement sets off".into()));
+        return Ok(Some(
+            "the catalog cannot tell what this kind of statement sets off".into(),
+        ));
     };
-    let is_done =
-        |event: &str| verb.is(event) || (verb.is("merge") && tokens.iter().any(|token| token.is(event)));
-    let events: Vec<_> = ["INSERT", "UPDATE", "DELETE"].into_iter().filter(|event| is_done(event)).collect();
+    let is_done = |event: &str| {
+        verb.is(event) || (verb.is("merge") && tokens.iter().any(|token| token.is(event)))
+    };
+    let events: Vec<_> = ["INSERT", "UPDATE", "DELETE"]
+        .into_iter()
+        .filter(|event| is_done(event))
+        .collect();
     for start in target_positions(&tokens) {
         let effect = match resolve(session, &tokens[start..], schema)? {
             Target::Table(table) => table.effect(session, &events)?,
@@ -77,18 +85,29 @@ fn target_positions(tokens: &[Token<'_>]) -> Vec<usize> {
     match tokens {
         [verb, from, ..] if verb.is("delete") && from.is("from") => vec![2],
         [verb, ..] if verb.is_any(&["delete", "update"]) => vec![1],
-        _ => (1..=tokens.len()).filter(|&at| tokens[at - 1].is("into")).collect(),
+        _ => (1..=tokens.len())
+            .filter(|&at| tokens[at - 1].is("into"))
+            .collect(),
     }
 }
 
 fn resolve(session: &Session, tokens: &[Token<'_>], schema: &str) -> Result<Target> {
     let (mut table, rest) = match tokens {
-        [first, ..] if !first.is_name() || first.is_any(&["only", "table"]) => return Ok(Target::Opaque),
-        [owner, dot, name, rest @ ..] if dot.is(".") => {
-            (Table { owner: stored_name(owner), name: stored_name(name) }, rest)
+        [first, ..] if !first.is_name() || first.is_any(&["only", "table"]) => {
+            return Ok(Target::Opaque);
         }
+        [owner, dot, name, rest @ ..] if dot.is(".") => (
+            Table {
+                owner: stored_name(owner),
+                name: stored_name(name),
+            },
+            rest,
+        ),
         [name, rest @ ..] => {
-            let mut table = Table { owner: schema.to_owned(), name: stored_name(name) };
+            let mut table = Table {
+                owner: schema.to_owned(),
+                name: stored_name(name),
+            };
             if table.kind(session)?.is_none() {
                 table.owner = "PUBLIC".into();
             }
@@ -96,7 +115,10 @@ fn resolve(session: &Session, tokens: &[Token<'_>], schema: &str) -> Result<Targ
         }
         [] => return Ok(Target::Missing),
     };
-    if rest.first().is_some_and(|token| token.text.starts_with('@')) {
+    if rest
+        .first()
+        .is_some_and(|token| token.text.starts_with('@'))
+    {
         return Ok(Target::Opaque);
     }
     for _ in 0..MAX_SYNONYM_HOPS {
@@ -105,7 +127,9 @@ fn resolve(session: &Session, tokens: &[Token<'_>], schema: &str) -> Result<Targ
             Some("VIEW") => break,
             _ => {}
         }
-        let Some(synonym) = table.first_row(session, SYNONYM)? else { return Ok(Target::Missing) };
+        let Some(synonym) = table.first_row(session, SYNONYM)? else {
+            return Ok(Target::Missing);
+        };
         match [0, 1, 2].map(|index| text(&synonym, index)) {
             [Some(owner), Some(name), None] => table = Table { owner, name },
             _ => break,
@@ -127,9 +151,13 @@ impl Table {
         let look_in = |view: &str| -> Result<Option<String>> {
             for trigger in session.rows(&TRIGGERS.replace("{triggers}", view), &self.binds())? {
                 let trigger = trigger?;
-                let [name, fired_by] = [0, 1].map(|index| text(&trigger, index).unwrap_or_default());
+                let [name, fired_by] =
+                    [0, 1].map(|index| text(&trigger, index).unwrap_or_default());
                 if events.iter().any(|event| fired_by.contains(event)) {
-                    return Ok(Some(format!("the trigger {name} on {} may change other rows", self.name)));
+                    return Ok(Some(format!(
+                        "the trigger {name} on {} may change other rows",
+                        self.name
+                    )));
                 }
             }
             Ok(None)
@@ -156,7 +184,9 @@ impl Table {
         };
         if let Some(key) = key {
             let [name, child] = [0, 1].map(|index| text(&key, index).unwrap_or_default());
-            return Ok(Some(format!("the foreign key {name} cascades into {child}")));
+            return Ok(Some(format!(
+                "the foreign key {name} cascades into {child}"
+            )));
         }
         let is_open = !sees_all && self.first_row(session, HIDDEN_CHILDREN)?.is_some();
         Ok(is_open.then(|| {
@@ -168,7 +198,9 @@ impl Table {
     }
 
     fn kind(&self, session: &Session) -> Result<Option<String>> {
-        Ok(self.first_row(session, OBJECT_KIND)?.and_then(|row| text(&row, 0)))
+        Ok(self
+            .first_row(session, OBJECT_KIND)?
+            .and_then(|row| text(&row, 0)))
     }
 
     fn first_row(&self, session: &Session, sql: &str) -> Result<Option<oracledb::Row>> {

@@ -55,8 +55,11 @@ pub async fn dial(settings: &Settings, deadline: Instant) -> Result<Accepted> {
     let (mut kind, mut failures) = (Kind::Connect(Step::Tcp), Vec::new());
     for (tried, server) in settings.servers.iter().enumerate() {
         let deadline = tcp::share(deadline, settings.servers.len() - tried);
-        let request =
-            Request { server: server.clone(), descriptor: settings.descriptor(server).into(), flags: 0 };
+        let request = Request {
+            server: server.clone(),
+            descriptor: settings.descriptor(server).into(),
+            flags: 0,
+        };
         match follow(request, client.as_ref(), deadline).await {
             Ok(accepted) => return Ok(accepted),
             Err(error) => {
@@ -81,28 +84,51 @@ pub async fn read_packet(stream: &mut dyn Duplex) -> io::Result<Vec<u8>> {
     Ok(packet)
 }
 
-async fn follow(mut request: Request, client: Option<&tls::Client>, deadline: Instant) -> Result<Accepted> {
+async fn follow(
+    mut request: Request,
+    client: Option<&tls::Client>,
+    deadline: Instant,
+) -> Result<Accepted> {
     for _ in 0..MAX_TURNS {
         let Server { host, port } = &request.server;
         let socket = tcp::connect(host, *port, Some(tcp::Keepalive::default()), deadline).await?;
-        let is_local = socket.get_ref().peer_addr().is_ok_and(|peer| peer.ip().is_loopback());
+        let is_local = socket
+            .get_ref()
+            .peer_addr()
+            .is_ok_and(|peer| peer.ip().is_loopback());
         let greeted = runtime::until(deadline, greet(Box::new(socket), &request, client)).await;
-        let (mut stream, packet, tls_version) =
-            greeted.unwrap_or_else(|| Err(no_answer(&request.server, &io::ErrorKind::TimedOut.into())))?;
+        let (mut stream, packet, tls_version) = greeted
+            .unwrap_or_else(|| Err(no_answer(&request.server, &io::ErrorKind::TimedOut.into())))?;
         match packet[4] {
             ACCEPT => {
-                return check_terms(&packet).map(|()| Accepted { stream, packet, tls_version, is_local });
+                return check_terms(&packet).map(|()| Accepted {
+                    stream,
+                    packet,
+                    tls_version,
+                    is_local,
+                });
             }
             REDIRECT => {
                 let data = runtime::until(deadline, redirect_data(&mut stream, packet)).await;
                 let data = data.unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into()));
-                request = redirected(&data.map_err(|error| no_answer(&request.server, &error))?, request)?;
+                request = redirected(
+                    &data.map_err(|error| no_answer(&request.server, &error))?,
+                    request,
+                )?;
             }
             REFUSE => return Err(refusal(&String::from_utf8_lossy(&packet))),
-            _ => return Err(no_answer(&request.server, &io::ErrorKind::InvalidData.into())),
+            _ => {
+                return Err(no_answer(
+                    &request.server,
+                    &io::ErrorKind::InvalidData.into(),
+                ));
+            }
         }
     }
-    Err(Error::connect(Step::Open, "the listeners redirect in a circle; check their registration"))
+    Err(Error::connect(
+        Step::Open,
+        "the listeners redirect in a circle; check their registration",
+    ))
 }
 
 /// Gives the first answer that is not a request to say it again.
@@ -112,7 +138,9 @@ async fn greet(
     client: Option<&tls::Client>,
 ) -> Result<(Stream, Vec<u8>, Option<&'static str>)> {
     let failed = |error: io::Error| {
-        client.and_then(|client| client.explain(&error)).unwrap_or_else(|| no_answer(&request.server, &error))
+        client
+            .and_then(|client| client.explain(&error))
+            .unwrap_or_else(|| no_answer(&request.server, &error))
     };
     let Some(client) = client else {
         let packet = ask(&mut stream, request).await.map_err(failed)?;
@@ -154,21 +182,43 @@ impl Request {
         const SECURITY: u16 = 0x8484;
         let length = u16::try_from(self.descriptor.len()).map_err(io::Error::other)?;
         let [newest, oldest] = VERSIONS;
-        let offer = [newest, oldest, 1, PACKET_BYTES, PACKET_BYTES, CHARACTERISTICS, 0, 1, length];
+        let offer = [
+            newest,
+            oldest,
+            1,
+            PACKET_BYTES,
+            PACKET_BYTES,
+            CHARACTERISTICS,
+            0,
+            1,
+            length,
+        ];
         let place = [CONNECT_BYTES as u16, 0, 0, SECURITY];
         let sizes = [0, PACKET_BYTES, 0, PACKET_BYTES, 0, 0, 0, 0];
         let words = offer.into_iter().chain(place).chain([0; 12]).chain(sizes);
         let body: Vec<u8> = words.flat_map(u16::to_be_bytes).collect();
         let packet = |kind: u8, flags: u8, head: &[u8], tail: &[u8]| {
-            let length = u16::try_from(HEADER_BYTES + head.len() + tail.len()).map_err(io::Error::other)?;
-            Ok([&length.to_be_bytes()[..], &[0, 0, kind, flags, 0, 0], head, tail].concat())
+            let length =
+                u16::try_from(HEADER_BYTES + head.len() + tail.len()).map_err(io::Error::other)?;
+            Ok([
+                &length.to_be_bytes()[..],
+                &[0, 0, kind, flags, 0, 0],
+                head,
+                tail,
+            ]
+            .concat())
         };
         if self.descriptor.len() <= MAX_INLINE_BYTES {
-            return [packet(CONNECT, self.flags, &body, &self.descriptor)].into_iter().collect();
+            return [packet(CONNECT, self.flags, &body, &self.descriptor)]
+                .into_iter()
+                .collect();
         }
-        [packet(CONNECT, self.flags, &body, &[]), packet(DATA, 0, &[0, 0], &self.descriptor)]
-            .into_iter()
-            .collect()
+        [
+            packet(CONNECT, self.flags, &body, &[]),
+            packet(DATA, 0, &[0, 0], &self.descriptor),
+        ]
+        .into_iter()
+        .collect()
     }
 }
 
@@ -178,7 +228,11 @@ fn check_terms(accept: &[u8]) -> Result<()> {
         [high, low, ..] if u16::from_be_bytes([high, low]) < OLDEST_VERSION => {
             "the server is older than Oracle 12.1, which is the oldest that rowgate can use"
         }
-        ref terms if terms.get(14).is_some_and(|flags| flags & NATIVE_ENCRYPTION_REQUIRED != 0) => {
+        ref terms
+            if terms
+                .get(14)
+                .is_some_and(|flags| flags & NATIVE_ENCRYPTION_REQUIRED != 0) =>
+        {
             "the server requires Oracle's native network encryption, which rowgate lacks; connect to a TLS \
              listener with protocol=tcps, or set SQLNET.ENCRYPTION_SERVER and CRYPTO_CHECKSUM_SERVER to requested"
         }
@@ -201,11 +255,20 @@ fn redirected(data: &[u8], request: Request) -> Result<Request> {
     let address = String::from_utf8_lossy(parts.next().unwrap_or_default());
     let port = field(&address, "PORT").and_then(|port| port.parse().ok());
     let host = field(&address, "HOST").map(|host| host.trim_matches(['[', ']']));
-    let server = host.zip(port).and_then(|(host, port)| Server::new(host, port).ok());
-    let server =
-        server.ok_or_else(|| Error::connect(Step::Open, "the listener's redirect names no address"))?;
-    let descriptor = parts.next().filter(|rest| !rest.is_empty()).map_or(request.descriptor, <[u8]>::to_vec);
-    Ok(Request { server, descriptor, flags: FLAG_REDIRECTED })
+    let server = host
+        .zip(port)
+        .and_then(|(host, port)| Server::new(host, port).ok());
+    let server = server
+        .ok_or_else(|| Error::connect(Step::Open, "the listener's redirect names no address"))?;
+    let descriptor = parts
+        .next()
+        .filter(|rest| !rest.is_empty())
+        .map_or(request.descriptor, <[u8]>::to_vec);
+    Ok(Request {
+        server,
+        descriptor,
+        flags: FLAG_REDIRECTED,
+    })
 }
 
 fn field<'a>(descriptor: &'a str, key: &str) -> Option<&'a str> {
@@ -218,8 +281,12 @@ fn field<'a>(descriptor: &'a str, key: &str) -> Option<&'a str> {
 
 fn refusal(text: &str) -> Error {
     let message = match field(text, "ERR").and_then(|code| code.parse::<u32>().ok()) {
-        Some(12514) => "ORA-12514: the listener knows no such service; `lsnrctl services` lists them".into(),
-        Some(12505) => "ORA-12505: the listener knows no such SID; `lsnrctl services` lists them".into(),
+        Some(12514) => {
+            "ORA-12514: the listener knows no such service; `lsnrctl services` lists them".into()
+        }
+        Some(12505) => {
+            "ORA-12505: the listener knows no such SID; `lsnrctl services` lists them".into()
+        }
         Some(code) => format!("ORA-{code:05}: the listener refused the connection"),
         None => "the listener refused the connection".into(),
     };
@@ -228,5 +295,8 @@ fn refusal(text: &str) -> Error {
 
 fn no_answer(Server { host, port }: &Server, error: &io::Error) -> Error {
     let advice = "check the port, and whether it needs protocol=tcps";
-    Error::connect(Step::Tcp, format!("no Oracle listener answered at {host}:{port} ({error}); {advice}"))
+    Error::connect(
+        Step::Tcp,
+        format!("no Oracle listener answered at {host}:{port} ({error}); {advice}"),
+    )
 }

@@ -69,10 +69,14 @@ struct Oracle {
 
 async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
     let mut session = Session::open(target).await?;
-    let facts =
-        prepare(&session, target.deadline).map_err(|error| Error::connect(Step::Open, error.message))?;
-    let [home, zone, charset, national_charset] = [0, 1, 2, 3]
-        .map(|index| facts.as_ref().and_then(|row| catalog::text(row, index)).unwrap_or_default());
+    let facts = prepare(&session, target.deadline)
+        .map_err(|error| Error::connect(Step::Open, error.message))?;
+    let [home, zone, charset, national_charset] = [0, 1, 2, 3].map(|index| {
+        facts
+            .as_ref()
+            .and_then(|row| catalog::text(row, index))
+            .unwrap_or_default()
+    });
     session.is_unicode = charset.contains("UTF");
     let local_offset = match zone.as_str() {
         offset if offset.starts_with(['+', '-']) => offset.to_owned(),
@@ -96,14 +100,21 @@ fn prepare(session: &Session, deadline: Instant) -> Result<Option<Row>> {
     let failed = |error| session.explain(&error, "", Kind::Disconnected);
     session.limit(deadline).map_err(failed)?;
     for setting in SESSION_SETTINGS {
-        session.execute(&format!("ALTER SESSION SET {setting}"), &[]).map_err(failed)?;
+        session
+            .execute(&format!("ALTER SESSION SET {setting}"), &[])
+            .map_err(failed)?;
     }
     session.rows(FACTS, &[])?.next().transpose()
 }
 
 #[async_trait(?Send)]
 impl Connection for Oracle {
-    async fn read(&mut self, statement: &Statement, sink: &mut Sink, deadline: Instant) -> Result<()> {
+    async fn read(
+        &mut self,
+        statement: &Statement,
+        sink: &mut Sink,
+        deadline: Instant,
+    ) -> Result<()> {
         self.is_away = statement.schema().is_some();
         let session = &self.session;
         session.begin_with(deadline, || {
@@ -117,28 +128,50 @@ impl Connection for Oracle {
             let first = cursor.next().transpose()?;
             Ok((cursor, first))
         };
-        let (cursor, first) =
-            parameters::with_binds(session, statement.text(), statement.values(), Access::Read, sink, open)?;
+        let (cursor, first) = parameters::with_binds(
+            session,
+            statement.text(),
+            statement.values(),
+            Access::Read,
+            sink,
+            open,
+        )?;
         self.stream(cursor, first, sink)?;
         self.pass_on_warning(sink);
         Ok(())
     }
 
-    async fn uncounted_effect(&mut self, write: &Write, deadline: Instant) -> Result<Option<String>> {
+    async fn uncounted_effect(
+        &mut self,
+        write: &Write,
+        deadline: Instant,
+    ) -> Result<Option<String>> {
         self.session.begin(deadline)?;
-        let schema = write.schema().map_or_else(|| self.home.clone(), str::to_uppercase);
+        let schema = write
+            .schema()
+            .map_or_else(|| self.home.clone(), str::to_uppercase);
         effects::uncounted(&self.session, write.text(), &schema)
     }
 
     async fn write(&mut self, write: &Write, sink: &mut Sink, deadline: Instant) -> Result<u64> {
         self.is_spent = true;
         let session = &self.session;
-        session
-            .begin_with(deadline, || session.connection.ping().and_then(|()| self.enter(write.schema())))?;
+        session.begin_with(deadline, || {
+            session
+                .connection
+                .ping()
+                .and_then(|()| self.enter(write.schema()))
+        })?;
         sink.set_columns([])?;
         let execute = |sql: &str, binds: &Binds| session.execute(sql, binds);
-        let done =
-            parameters::with_binds(session, write.text(), write.values(), Access::Write, sink, execute)?;
+        let done = parameters::with_binds(
+            session,
+            write.text(),
+            write.values(),
+            Access::Write,
+            sink,
+            execute,
+        )?;
         self.pass_on_warning(sink);
         Ok(done.rows_affected())
     }
@@ -147,11 +180,23 @@ impl Connection for Oracle {
         self.session.connection.commit().map_err(|error| {
             let explained = self.session.explain(&error, "", Kind::Disconnected);
             let is_answer = matches!(error.kind(), oracledb::ErrorKind::DbError(_));
-            if is_answer { explained } else { Error { kind: Kind::Disconnected, ..explained } }
+            if is_answer {
+                explained
+            } else {
+                Error {
+                    kind: Kind::Disconnected,
+                    ..explained
+                }
+            }
         })
     }
 
-    async fn relations(&mut self, scan: &Scan, visit: Visit<'_, Relation>, deadline: Instant) -> Result<()> {
+    async fn relations(
+        &mut self,
+        scan: &Scan,
+        visit: Visit<'_, Relation>,
+        deadline: Instant,
+    ) -> Result<()> {
         self.session.begin(deadline)?;
         catalog::relations(&self.session, &self.home, scan, visit)
     }
@@ -172,21 +217,37 @@ impl Connection for Oracle {
         self.session.begin(deadline)?;
         self.is_spent = true;
         let failed = |error| self.session.explain(&error, "", Kind::Disconnected);
-        let mut returned = self.session.execute(&block.sql, &block.binds).map_err(failed)?.out_bind_data();
+        let mut returned = self
+            .session
+            .execute(&block.sql, &block.binds)
+            .map_err(failed)?
+            .out_bind_data();
         let mut values: Vec<_> = (block.outputs.iter())
             .filter_map(|output| {
-                let index = returned.columns().iter().position(|column| column.name() == output.bind)?;
-                Some((output.name.as_str(), (index, returned.columns()[index].clone())))
+                let index = returned
+                    .columns()
+                    .iter()
+                    .position(|column| column.name() == output.bind)?;
+                Some((
+                    output.name.as_str(),
+                    (index, returned.columns()[index].clone()),
+                ))
             })
             .collect();
 
         // The rows are those of the first cursor, or else a function's value.
-        let cursor = values.iter().position(|(_, (_, column))| column.db_type() == oracledb::DB_TYPE_CURSOR);
+        let cursor = values
+            .iter()
+            .position(|(_, (_, column))| column.db_type() == oracledb::DB_TYPE_CURSOR);
         let push = |sink: &mut Sink, values: Vec<(&str, _)>, returned: &mut Row| {
             let (names, columns): (Vec<_>, Vec<_>) = values.into_iter().unzip();
             self.check_columns(&columns, sink)?;
             sink.set_columns(names)?;
-            if columns.is_empty() { Ok(()) } else { self.encoder(sink).push(returned, &columns).map(drop) }
+            if columns.is_empty() {
+                Ok(())
+            } else {
+                self.encoder(sink).push(returned, &columns).map(drop)
+            }
         };
         if let Some(position) = cursor {
             let (_, (index, _)) = values.remove(position);
@@ -212,21 +273,29 @@ impl Connection for Oracle {
         let mut warnings = catalog::warnings(session)?;
         warnings.extend(self.login_warning.clone());
         if session.tunnel.tls_version.is_none() && !session.tunnel.is_local {
-            warnings
-                .push("rows cross the network unencrypted; use a TLS listener and protocol=tcps".to_owned());
+            warnings.push(
+                "rows cross the network unencrypted; use a TLS listener and protocol=tcps"
+                    .to_owned(),
+            );
         }
-        let version =
-            session.connection.version().map_err(|error| session.explain(&error, "", Kind::Stale))?;
+        let version = session
+            .connection
+            .version()
+            .map_err(|error| session.explain(&error, "", Kind::Stale))?;
         let transport = session.tunnel.tls_version.unwrap_or("no TLS");
-        Ok(Health { summary: format!("Oracle {version}, {transport}"), warnings })
+        Ok(Health {
+            summary: format!("Oracle {version}, {transport}"),
+            warnings,
+        })
     }
 
     /// The rollback also carries the closing of the call's cursor, which ends a query that a cap cut short.
     async fn reset(&mut self) -> bool {
         self.session.is_reused = true;
         let session = &self.session;
-        let mut cleaned =
-            session.limit(Instant::now() + RESET_TIME).and_then(|()| session.connection.rollback());
+        let mut cleaned = session
+            .limit(Instant::now() + RESET_TIME)
+            .and_then(|()| session.connection.rollback());
         if std::mem::take(&mut self.is_away) {
             cleaned = cleaned.and_then(|()| self.switch_schema(&self.home));
         }
@@ -257,7 +326,8 @@ impl Oracle {
     /// Fails on a column that the crate would misread, and warns of one whose values lack their offset.
     fn check_columns(&self, columns: &[(usize, Metadata)], sink: &mut Sink) -> Result<()> {
         use oracledb::{
-            DB_TYPE_LONG_NVARCHAR, DB_TYPE_NCHAR, DB_TYPE_NCLOB, DB_TYPE_NVARCHAR, DB_TYPE_TIMESTAMP_LTZ,
+            DB_TYPE_LONG_NVARCHAR, DB_TYPE_NCHAR, DB_TYPE_NCLOB, DB_TYPE_NVARCHAR,
+            DB_TYPE_TIMESTAMP_LTZ,
         };
         for (_, column) in columns {
             let name = column.name();
@@ -284,17 +354,26 @@ impl Oracle {
     }
 
     fn switch_schema(&self, schema: &str) -> Result<(), oracledb::Error> {
-        let sql = format!("ALTER SESSION SET CURRENT_SCHEMA = {}", Dialect::Oracle.quote_name(schema));
+        let sql = format!(
+            "ALTER SESSION SET CURRENT_SCHEMA = {}",
+            Dialect::Oracle.quote_name(schema)
+        );
         self.session.execute(&sql, &[]).map(drop)
     }
 
-    fn stream(&self, mut cursor: Guarded<Cursor>, first: Option<Row>, sink: &mut Sink) -> Result<()> {
+    fn stream(
+        &self,
+        mut cursor: Guarded<Cursor>,
+        first: Option<Row>,
+        sink: &mut Sink,
+    ) -> Result<()> {
         sink.set_columns(cursor.columns().iter().map(|column| column.name()))?;
         let columns: Vec<_> = cursor.columns().iter().cloned().enumerate().collect();
         self.check_columns(&columns, sink)?;
         let mut encoder = self.encoder(sink);
         for row in first.map(Ok).into_iter().chain(&mut *cursor) {
-            let mut row = row.map_err(|error| self.session.explain(&error, "", Kind::Disconnected))?;
+            let mut row =
+                row.map_err(|error| self.session.explain(&error, "", Kind::Disconnected))?;
             if encoder.push(&mut row, &columns)?.is_break() {
                 break;
             }
@@ -303,6 +382,9 @@ impl Oracle {
     }
 
     fn encoder<'a>(&'a self, sink: &'a mut Sink) -> Encoder<'a> {
-        Encoder { sink, local_offset: &self.local_offset }
+        Encoder {
+            sink,
+            local_offset: &self.local_offset,
+        }
     }
 }

@@ -53,11 +53,17 @@ pub fn with_binds<T>(
     let tokens = places::tokens(sql);
     let has_text = values.iter().any(|value| matches!(value, Value::Text(_)));
     let is_typed = |token: &Token<'_>| has_text && places::is_placeholder(token);
-    let places =
-        places::find(session, sql, &tokens, |token| is_typed(token) || dates::is_suspect(token, values))?;
+    let places = places::find(session, sql, &tokens, |token| {
+        is_typed(token) || dates::is_suspect(token, values)
+    })?;
     dates::check(&tokens, &places, values, access, sink)?;
-    let mut places = places.into_iter().filter(|place| is_typed(&tokens[place.at]));
-    let mut parameters: Vec<_> = values.iter().map(|value| Parameter::new(value, places.next())).collect();
+    let mut places = places
+        .into_iter()
+        .filter(|place| is_typed(&tokens[place.at]));
+    let mut parameters: Vec<_> = values
+        .iter()
+        .map(|value| Parameter::new(value, places.next()))
+        .collect();
     loop {
         let (sent, binds) = render(session, sql, &parameters);
         let failure = match attempt(&sent, &binds) {
@@ -71,8 +77,9 @@ pub fn with_binds<T>(
             Err(failure) => failure,
         };
         let wanted = Meaning::wanted_by(&failure);
-        let suspects =
-            parameters.iter_mut().filter(|parameter| wanted.is_some_and(|it| parameter.may_mean(it)));
+        let suspects = parameters
+            .iter_mut()
+            .filter(|parameter| wanted.is_some_and(|it| parameter.may_mean(it)));
         let suspects: Vec<_> = suspects.collect();
         // With several, one of them may be meant as text.
         let doubt = "Oracle did not take a parameter as text, and several are spelled alike";
@@ -82,7 +89,10 @@ pub fn with_binds<T>(
             let mut error = session.explain(&failure, &sent, Kind::Disconnected);
             // A position counts the casts too, which the caller never wrote.
             if sent != sql {
-                let lines = error.message.lines().filter(|line| !line.starts_with("Position: "));
+                let lines = error
+                    .message
+                    .lines()
+                    .filter(|line| !line.starts_with("Position: "));
                 error.message = lines.collect::<Vec<_>>().join("\n");
             }
             if !suspects.is_empty() {
@@ -91,9 +101,13 @@ pub fn with_binds<T>(
             return Err(error);
         }
         if suspects.len() > 1 {
-            sink.warn(&format!("{doubt}, so none of those was compared as text. If one should be, {remedy}"));
+            sink.warn(&format!(
+                "{doubt}, so none of those was compared as text. If one should be, {remedy}"
+            ));
         }
-        suspects.into_iter().for_each(|parameter| parameter.meaning = wanted);
+        suspects
+            .into_iter()
+            .for_each(|parameter| parameter.meaning = wanted);
     }
 }
 
@@ -116,7 +130,11 @@ pub fn number(digits: &str) -> Box<dyn ToDbValue> {
     }
 }
 
-fn render(session: &Session, sql: &str, parameters: &[Parameter<'_>]) -> (String, Vec<Box<dyn ToDbValue>>) {
+fn render(
+    session: &Session,
+    sql: &str,
+    parameters: &[Parameter<'_>],
+) -> (String, Vec<Box<dyn ToDbValue>>) {
     let mut sent = String::new();
     let mut copied = 0;
     let mut binds = Vec::new();
@@ -125,7 +143,10 @@ fn render(session: &Session, sql: &str, parameters: &[Parameter<'_>]) -> (String
             binds.push(plain(parameter.value));
             continue;
         };
-        if let Some(typed) = parameter.meaning.and_then(|meaning| meaning.read(text, place)) {
+        if let Some(typed) = parameter
+            .meaning
+            .and_then(|meaning| meaning.read(text, place))
+        {
             binds.push(typed);
             continue;
         }
@@ -139,9 +160,15 @@ fn render(session: &Session, sql: &str, parameters: &[Parameter<'_>]) -> (String
 
 /// What stands in place of `placeholder`, and the text to bind. The crate can bind text only as VARCHAR2.
 fn as_text(session: &Session, placeholder: &str, text: &str, place: &Place) -> (String, String) {
-    let meets = |types: &[&str]| place.types.iter().any(|data_type| types.contains(&data_type.as_str()));
+    let meets = |types: &[&str]| {
+        place
+            .types
+            .iter()
+            .any(|data_type| types.contains(&data_type.as_str()))
+    };
     // A VARCHAR2 passes through the database's character set, which may lack letters that a national column has.
-    let needs_escapes = !session.is_unicode && !text.is_ascii() && meets(&["NCHAR", "NVARCHAR2", "NCLOB"]);
+    let needs_escapes =
+        !session.is_unicode && !text.is_ascii() && meets(&["NCHAR", "NVARCHAR2", "NCLOB"]);
     // Only between two CHARs does Oracle ignore the padding, and a literal is one.
     let length = text.chars().count();
     let is_padded = meets(&["CHAR", "NCHAR"])
@@ -158,15 +185,32 @@ fn as_text(session: &Session, placeholder: &str, text: &str, place: &Place) -> (
         Ok(byte) if byte.is_ascii() && byte != b'\\' => char::from(byte).to_string(),
         _ => format!("\\{unit:04X}"),
     };
-    (expression, if needs_escapes { text.encode_utf16().map(escape).collect() } else { text.to_owned() })
+    (
+        expression,
+        if needs_escapes {
+            text.encode_utf16().map(escape).collect()
+        } else {
+            text.to_owned()
+        },
+    )
 }
 
 impl<'a> Parameter<'a> {
     fn new(value: &'a Value, place: Option<Place>) -> Self {
-        let known = place.iter().filter(|place| place.is_known).flat_map(|place| &place.types);
+        let known = place
+            .iter()
+            .filter(|place| place.is_known)
+            .flat_map(|place| &place.types);
         let mut meanings = known.map(|data_type| Meaning::of(data_type));
-        let meaning = meanings.next().flatten().filter(|first| meanings.all(|other| other == Some(*first)));
-        Self { value, place, meaning }
+        let meaning = meanings
+            .next()
+            .flatten()
+            .filter(|first| meanings.all(|other| other == Some(*first)));
+        Self {
+            value,
+            place,
+            meaning,
+        }
     }
 
     /// Whether it went as text, and could be something else.
@@ -174,8 +218,11 @@ impl<'a> Parameter<'a> {
         let (Value::Text(text), Some(place), None) = (self.value, &self.place, self.meaning) else {
             return false;
         };
-        let fits =
-            !place.is_known || place.types.iter().any(|data_type| Meaning::of(data_type) == Some(meaning));
+        let fits = !place.is_known
+            || place
+                .types
+                .iter()
+                .any(|data_type| Meaning::of(data_type) == Some(meaning));
         fits && meaning.read(text, place).is_some()
     }
 }
@@ -193,9 +240,13 @@ impl Meaning {
 
     /// The type that Oracle could not make of a text.
     fn wanted_by(failure: &oracledb::Error) -> Option<Self> {
-        let ErrorKind::DbError(error) = failure.kind() else { return None };
+        let ErrorKind::DbError(error) = failure.kind() else {
+            return None;
+        };
         match error.code() {
-            1830 | 1840 | 1841 | 1843 | 1850 | 1857 | 1858 | 1861 | 1874 | 1882 => Some(Self::Moment),
+            1830 | 1840 | 1841 | 1843 | 1850 | 1857 | 1858 | 1861 | 1874 | 1882 => {
+                Some(Self::Moment)
+            }
             // Text that is added to a date is taken for a number.
             1722 | 1867 => Some(Self::Interval),
             1465 => Some(Self::Binary),
@@ -208,7 +259,8 @@ impl Meaning {
             Self::Moment => {
                 let at = spellings::moment(text)?;
                 // Text takes the column's type. A TIMESTAMP would keep Oracle from using an index on a DATE.
-                let may_be_date = !place.is_known || place.types.iter().any(|data_type| data_type == "DATE");
+                let may_be_date =
+                    !place.is_known || place.types.iter().any(|data_type| data_type == "DATE");
                 if may_be_date && at.nanoseconds() == 0 && at.year() > 0 {
                     Box::new(super::values::timestamp(&at).replace('T', " "))
                 } else {

@@ -38,24 +38,44 @@ pub fn find(
         return Ok(Vec::new());
     }
     let columns = named_columns(session, tokens)?;
-    let all_types: BTreeSet<_> = columns.iter().map(|(_, data_type)| data_type.clone()).collect();
+    let all_types: BTreeSet<_> = columns
+        .iter()
+        .map(|(_, data_type)| data_type.clone())
+        .collect();
     let inserted = inserted_columns(tokens);
     let defined = Defined::of(Dialect::Oracle, sql);
     let mut places = Vec::new();
-    for (at, token) in tokens.iter().enumerate().filter(|(_, token)| is_wanted(token)) {
+    for (at, token) in tokens
+        .iter()
+        .enumerate()
+        .filter(|(_, token)| is_wanted(token))
+    {
         let column = column_of(tokens, at, &inserted, &defined).map(stored_name);
-        let of_column = columns.iter().filter(|(name, _)| Some(name) == column.as_ref());
+        let of_column = columns
+            .iter()
+            .filter(|(name, _)| Some(name) == column.as_ref());
         let types: Vec<_> = of_column.map(|(_, data_type)| data_type.clone()).collect();
         let is_known = !types.is_empty();
-        let types = if is_known { types } else { all_types.iter().cloned().collect() };
-        places.push(Place { at, span: token.start..token.end(), is_known, types });
+        let types = if is_known {
+            types
+        } else {
+            all_types.iter().cloned().collect()
+        };
+        places.push(Place {
+            at,
+            span: token.start..token.end(),
+            is_known,
+            types,
+        });
     }
     Ok(places)
 }
 
 /// Without the comments.
 pub fn tokens(sql: &str) -> Vec<Token<'_>> {
-    Lexer::new(Dialect::Oracle, sql).filter(|token| token.kind != TokenKind::Comment).collect()
+    Lexer::new(Dialect::Oracle, sql)
+        .filter(|token| token.kind != TokenKind::Comment)
+        .collect()
 }
 
 /// A name as the catalog has it.
@@ -76,7 +96,11 @@ pub fn placeholder_number(token: &Token<'_>) -> Option<usize> {
 
 /// Each column whose name is in the statement along with its table's, and the first word of its type.
 fn named_columns(session: &Session, tokens: &[Token<'_>]) -> Result<Vec<(String, String)>> {
-    let names: BTreeSet<_> = tokens.iter().filter(|token| token.is_name()).map(stored_name).collect();
+    let names: BTreeSet<_> = tokens
+        .iter()
+        .filter(|token| token.is_name())
+        .map(stored_name)
+        .collect();
     let mut binds: Vec<Box<dyn ToDbValue>> = Vec::new();
     let [columns, tables, aliased_columns, synonyms] = [(); 4].map(|()| {
         let placeholders = names.iter().take(MAX_NAMES).map(|name| {
@@ -95,7 +119,11 @@ fn named_columns(session: &Session, tokens: &[Token<'_>]) -> Result<Vec<(String,
     let rows = session.rows(&sql, &binds)?.map(|row| {
         let row = row?;
         let data_type = text(&row, 1).unwrap_or_default();
-        let word = data_type.split([' ', '(']).next().unwrap_or_default().to_owned();
+        let word = data_type
+            .split([' ', '('])
+            .next()
+            .unwrap_or_default()
+            .to_owned();
         Ok((text(&row, 0).unwrap_or_default(), word))
     });
     rows.collect()
@@ -112,19 +140,34 @@ fn column_of<'a>(
     let is_operator = |token: &Token<'_>| token.is_any(&["+", "-", "*", "/", "|"]);
     let before = &tokens[..at];
     let after = &tokens[at + 1..];
-    if before.last().into_iter().chain(after.first()).any(is_operator) {
+    if before
+        .last()
+        .into_iter()
+        .chain(after.first())
+        .any(is_operator)
+    {
         return None;
     }
-    let inserted = inserted.iter().find(|(position, _)| *position == at).map(|(_, column)| *column);
-    let is_stored =
-        |column: &&Token<'_>| !defined.has_column(&stored_name(column).to_lowercase(), column.start);
-    inserted.or_else(|| column_before(before).or_else(|| column_after(after)).filter(is_stored))
+    let inserted = inserted
+        .iter()
+        .find(|(position, _)| *position == at)
+        .map(|(_, column)| *column);
+    let is_stored = |column: &&Token<'_>| {
+        !defined.has_column(&stored_name(column).to_lowercase(), column.start)
+    };
+    inserted.or_else(|| {
+        column_before(before)
+            .or_else(|| column_after(after))
+            .filter(is_stored)
+    })
 }
 
 /// The column in `code = :1`, `code NOT IN (:1, :2)` or `day BETWEEN :1 AND :2`.
 fn column_before<'a>(before: &'a [Token<'a>]) -> Option<&'a Token<'a>> {
     let before = match before {
-        [.., between, _, and] if between.is("between") && and.is("and") => &before[..before.len() - 2],
+        [.., between, _, and] if between.is("between") && and.is("and") => {
+            &before[..before.len() - 2]
+        }
         _ => before,
     };
     let is_link = |token: &&Token<'_>| {
@@ -135,14 +178,20 @@ fn column_before<'a>(before: &'a [Token<'a>]) -> Option<&'a Token<'a>> {
     };
     let links = before.iter().rev().take_while(is_link).count();
     let (rest, links) = before.split_at(before.len() - links);
-    let operator = links.iter().find(|token| !token.is_any(&["!", "^", "not"]))?;
+    let operator = links
+        .iter()
+        .find(|token| !token.is_any(&["!", "^", "not"]))?;
     let is_listed = operator.is("in") || !links.iter().any(|token| token.is(","));
-    rest.last().filter(|token| token.is_name() && operator.is_any(COMPARISONS) && is_listed)
+    rest.last()
+        .filter(|token| token.is_name() && operator.is_any(COMPARISONS) && is_listed)
 }
 
 /// The column in `:1 = t.code`.
 fn column_after<'a>(after: &'a [Token<'a>]) -> Option<&'a Token<'a>> {
-    let operators = after.iter().take_while(|token| token.is_any(&["=", "<", ">", "!", "^"])).count();
+    let operators = after
+        .iter()
+        .take_while(|token| token.is_any(&["=", "<", ">", "!", "^"]))
+        .count();
     let mut rest = after.get(operators..).filter(|_| operators > 0)?;
     while let [_, dot, further @ ..] = rest
         && dot.is(".")
@@ -156,15 +205,21 @@ fn column_after<'a>(after: &'a [Token<'a>]) -> Option<&'a Token<'a>> {
 /// For `(a, b) VALUES (:1, :2)`: the position of each token that is a whole value, and its column.
 fn inserted_columns<'a>(tokens: &'a [Token<'a>]) -> Vec<(usize, &'a Token<'a>)> {
     let mut found = Vec::new();
-    for values in (1..tokens.len()).filter(|&at| tokens[at].is("values") && tokens[at - 1].is(")")) {
-        let list = tokens[..values - 1].rsplit(|token| token.is("(")).next().unwrap_or_default();
+    for values in (1..tokens.len()).filter(|&at| tokens[at].is("values") && tokens[at - 1].is(")"))
+    {
+        let list = tokens[..values - 1]
+            .rsplit(|token| token.is("("))
+            .next()
+            .unwrap_or_default();
         let mut columns = list.split(|token| token.is(",")).map(<[_]>::last);
         let mut column = columns.next().flatten();
         let mut depth = 0;
         for (at, token) in tokens.iter().enumerate().skip(values + 1) {
             depth += i32::from(token.is("(")) - i32::from(token.is(")"));
             let stands_alone = tokens[at - 1].is_any(&["(", ","])
-                && tokens.get(at + 1).is_some_and(|next| next.is_any(&[",", ")"]));
+                && tokens
+                    .get(at + 1)
+                    .is_some_and(|next| next.is_any(&[",", ")"]));
             match depth {
                 ..=0 => break,
                 1 if token.is(",") => column = columns.next().flatten(),
@@ -183,22 +238,40 @@ mod tests {
     #[test]
     fn a_column_is_named_only_where_it_plainly_meets_the_value() {
         for (sql, expected) in [
-            ("WHERE t.a = :1 AND :2 <> s.t.b AND c NOT IN (:3, :4)", "a b c c"),
+            (
+                "WHERE t.a = :1 AND :2 <> s.t.b AND c NOT IN (:3, :4)",
+                "a b c c",
+            ),
             ("WHERE d NOT BETWEEN :1 AND :2 AND :3 IS NULL", "d d -"),
-            ("WHERE TO_CHAR(d) = :1 AND d = TO_DATE(:2, :3) AND :4 = f(d) AND d + :5 > e", "- - - - -"),
+            (
+                "WHERE TO_CHAR(d) = :1 AND d = TO_DATE(:2, :3) AND :4 = f(d) AND d + :5 > e",
+                "- - - - -",
+            ),
             ("SELECT DECODE(a, :1, :2), a, :3", "- - -"),
-            ("INSERT INTO t (a, b, c, d) VALUES (:1, f(:2, :3), :4 || 'x', :5)", "a - - - d"),
+            (
+                "INSERT INTO t (a, b, c, d) VALUES (:1, f(:2, :3), :4 || 'x', :5)",
+                "a - - - d",
+            ),
             (
                 "SELECT * FROM (SELECT f(a) AS a, f(b) b, t.c, d FROM t) WHERE a = :1 AND b = :2 AND c = :3",
                 "- - c",
             ),
-            ("WITH w (a) AS (SELECT f(a) FROM t WHERE b = :1) SELECT * FROM w WHERE :2 = w.a", "b -"),
-            ("SELECT * FROM XMLTABLE('/r' PASSING x COLUMNS a CHAR, b CHAR) WHERE a = :1 AND b = :2", "- -"),
+            (
+                "WITH w (a) AS (SELECT f(a) FROM t WHERE b = :1) SELECT * FROM w WHERE :2 = w.a",
+                "b -",
+            ),
+            (
+                "SELECT * FROM XMLTABLE('/r' PASSING x COLUMNS a CHAR, b CHAR) WHERE a = :1 AND b = :2",
+                "- -",
+            ),
             (
                 "SELECT * FROM t PIVOT (MAX(x) FOR k IN (1 AS a, 2 b)) WHERE a = :1 AND b = :2 AND c = :3",
                 "- - c",
             ),
-            ("SELECT * FROM t UNPIVOT (a FOR b IN (x, y)) WHERE a = :1 AND b = :2 AND c = :3", "- - c"),
+            (
+                "SELECT * FROM t UNPIVOT (a FOR b IN (x, y)) WHERE a = :1 AND b = :2 AND c = :3",
+                "- - c",
+            ),
             (
                 "MERGE INTO t USING (SELECT 1 a FROM u) ON (1 = 0) WHEN NOT MATCHED THEN INSERT (a) VALUES (:1)",
                 "a",
@@ -209,7 +282,9 @@ mod tests {
             let defined = Defined::of(Dialect::Oracle, sql);
             let columns = (0..tokens.len())
                 .filter(|&at| is_placeholder(&tokens[at]))
-                .map(|at| column_of(&tokens, at, &inserted, &defined).map_or("-", |column| column.text));
+                .map(|at| {
+                    column_of(&tokens, at, &inserted, &defined).map_or("-", |column| column.text)
+                });
             assert_eq!(columns.collect::<Vec<_>>().join(" "), expected, "{sql}");
         }
     }

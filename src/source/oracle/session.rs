@@ -20,8 +20,9 @@ const VALUE_BYTES: usize = 100;
 const TIMEOUT_MARGIN: Duration = Duration::from_secs(2);
 
 /// The session was killed, the instance is going down, or the link is lost.
-const FATAL_CODES: &[usize] =
-    &[28, 31, 603, 1012, 1033, 1034, 1089, 1090, 1092, 2396, 2399, 3113, 3114, 3135, 12537, 12547];
+const FATAL_CODES: &[usize] = &[
+    28, 31, 603, 1012, 1033, 1034, 1089, 1090, 1092, 2396, 2399, 3113, 3114, 3135, 12537, 12547,
+];
 const LOGIN_CODES: &[usize] = &[1005, 1017, 1045, 28000, 28001, 28009, 28040];
 const NO_SUCH_TABLE: usize = 942;
 const DEFINITION_CHANGED: usize = 1466;
@@ -61,18 +62,25 @@ impl Session {
                 }
                 ErrorKind::DbError(error) => Error::connect(Step::Open, message(error)),
                 ErrorKind::NotImplemented(what) => {
-                    let remedy = "if the account has no 12c password verifier, set its password again";
+                    let remedy =
+                        "if the account has no 12c password verifier, set its password again";
                     Error::connect(Step::Login, format!("the driver lacks {what}; {remedy}"))
                 }
                 _ => Error::connect(Step::Open, format!("the login broke off: {error}")),
             })?;
-        Ok(Self { connection, tunnel, is_unicode: true, is_reused: false })
+        Ok(Self {
+            connection,
+            tunnel,
+            is_unicode: true,
+            is_reused: false,
+        })
     }
 
     /// Bounds each wait from here on.
     pub fn limit(&self, deadline: Instant) -> Result<(), oracledb::Error> {
-        self.connection
-            .set_call_timeout(Some(deadline.saturating_duration_since(Instant::now()) + TIMEOUT_MARGIN))
+        self.connection.set_call_timeout(Some(
+            deadline.saturating_duration_since(Instant::now()) + TIMEOUT_MARGIN,
+        ))
     }
 
     /// Starts a call by proving that the connection lives.
@@ -90,13 +98,20 @@ impl Session {
             true => self.connection.set_call_timeout(Some(FIRST_ANSWER)),
             false => self.limit(deadline),
         };
-        let begun = limited.and_then(|()| first()).and_then(|()| self.limit(deadline));
+        let begun = limited
+            .and_then(|()| first())
+            .and_then(|()| self.limit(deadline));
         begun.map_err(|error| self.explain(&error, "", Kind::Stale))
     }
 
     pub fn execute(&self, sql: &str, binds: &Binds) -> Result<ExecResult, oracledb::Error> {
         // A cursor that comes back takes this batch size, before its columns are known.
-        let builder = self.connection.statement(sql)?.exclude_from_cache().fetch_lobs().fetch_array_size(16);
+        let builder = self
+            .connection
+            .statement(sql)?
+            .exclude_from_cache()
+            .fetch_lobs()
+            .fetch_array_size(16);
         Guarded::new(builder.build()?).execute(&borrowed(binds))
     }
 
@@ -109,12 +124,25 @@ impl Session {
     ) -> Result<Guarded<Cursor>, oracledb::Error> {
         // Without prefetching no row is decoded in `query`, where the statement cannot be guarded.
         let open = |batch: usize| {
-            let builder = self.connection.statement(sql)?.exclude_from_cache().fetch_lobs().prefetch_rows(0);
-            builder.fetch_array_size(batch as u32).build()?.query(&borrowed(binds)).map(Guarded::new)
+            let builder = self
+                .connection
+                .statement(sql)?
+                .exclude_from_cache()
+                .fetch_lobs()
+                .prefetch_rows(0);
+            builder
+                .fetch_array_size(batch as u32)
+                .build()?
+                .query(&borrowed(binds))
+                .map(Guarded::new)
         };
         let batch = rows_wanted.clamp(1, BATCH_ROWS);
         let cursor = open(batch)?;
-        let row_bytes = cursor.columns().iter().map(width).fold(1, usize::saturating_add);
+        let row_bytes = cursor
+            .columns()
+            .iter()
+            .map(width)
+            .fold(1, usize::saturating_add);
         // A character can take four bytes, and the whole batch must pass the tunnel's limit.
         let fitting = (BATCH_BYTES.min(self.tunnel.max_answer_bytes / 4) / row_bytes).max(1);
         if fitting >= batch {
@@ -129,7 +157,9 @@ impl Session {
     pub fn rows(&self, sql: &str, binds: &Binds) -> Result<impl Iterator<Item = Result<Row>>> {
         let failed = |error| self.explain(&error, "", Kind::Disconnected);
         let mut cursor = self.query(sql, binds, BATCH_ROWS).map_err(failed)?;
-        Ok(std::iter::from_fn(move || Some(cursor.next()?.map_err(failed))))
+        Ok(std::iter::from_fn(move || {
+            Some(cursor.next()?.map_err(failed))
+        }))
     }
 
     /// `sql` is the caller's statement or else empty, and `lost` is what a broken connection counts as.
@@ -155,9 +185,11 @@ impl Session {
             | ErrorKind::UnableToRecover => {
                 Error::new(lost, format!("the connection to Oracle was lost: {error}"))
             }
-            ErrorKind::UnsupportedDbType(_) | ErrorKind::InvalidEncodedString => Error::engine(format!(
-                "a column cannot be read ({error}); select it as text, with XMLSERIALIZE, TO_CHAR or ASCIISTR"
-            )),
+            ErrorKind::UnsupportedDbType(_) | ErrorKind::InvalidEncodedString => {
+                Error::engine(format!(
+                    "a column cannot be read ({error}); select it as text, with XMLSERIALIZE, TO_CHAR or ASCIISTR"
+                ))
+            }
             _ => Error::engine(format!("the Oracle driver failed: {error}")),
         }
     }
@@ -213,19 +245,33 @@ fn rejection(error: &DbError, sql: &str) -> Error {
     // From 23ai on the message names the table. Before, only the offset does.
     let named = text.rsplit('"').nth(1).map(str::to_owned);
     let at_offset = sql.get(error.offset()..).filter(|_| error.offset() > 0);
-    let word = at_offset.and_then(|rest| rest.split(|c: char| c.is_whitespace() || "(),".contains(c)).next());
+    let word = at_offset.and_then(|rest| {
+        rest.split(|c: char| c.is_whitespace() || "(),".contains(c))
+            .next()
+    });
     let table = named.or_else(|| word.map(|word| word.replace('"', "")));
     if let Some(rest) = at_offset {
-        text += &format!("\nPosition: character {}", sql[..sql.len() - rest.len()].chars().count() + 1);
+        text += &format!(
+            "\nPosition: character {}",
+            sql[..sql.len() - rest.len()].chars().count() + 1
+        );
     }
     if error.code() == DEFINITION_CHANGED {
         text += "\nHint: the table was created or altered moments ago; try again in a few seconds.";
     }
     let unknown_table = table.filter(|_| error.code() == NO_SUCH_TABLE && !sql.is_empty());
-    Error { unknown_table, ..Error::engine(text) }
+    Error {
+        unknown_table,
+        ..Error::engine(text)
+    }
 }
 
 /// Without the link to Oracle's site that 23ai adds.
 fn message(error: &DbError) -> String {
-    error.message().lines().filter(|line| !line.starts_with("Help: http")).collect::<Vec<_>>().join("\n")
+    error
+        .message()
+        .lines()
+        .filter(|line| !line.starts_with("Help: http"))
+        .collect::<Vec<_>>()
+        .join("\n")
 }

@@ -36,14 +36,19 @@ impl Settings {
             ));
         }
         let url = Url::parse(credentials.dsn.reveal())?;
-        let mut options = Options { ca_setting: "sslrootcert", ..Options::default() };
+        let mut options = Options {
+            ca_setting: "sslrootcert",
+            ..Options::default()
+        };
         let (mut service, mut sid) = (url.path.as_str(), "");
         let (mut wants_tls, mut wants_plain, mut certificate, mut key) = (false, false, None, None);
         for (name, value) in &url.query {
             let (name, value) = (name.to_ascii_lowercase(), value.reveal());
             let file = || match source.trusted {
                 true => Ok(Some(source.base_dir.join(value))),
-                false => Err(unusable(format!("{name} names a local file, which this source may not read"))),
+                false => Err(unusable(format!(
+                    "{name} names a local file, which this source may not read"
+                ))),
             };
             match (name.as_str(), value.to_ascii_lowercase().as_str()) {
                 ("service_name", _) => service = value,
@@ -69,7 +74,9 @@ impl Settings {
             wants_tls |= !matches!(name.as_str(), "service_name" | "sid");
         }
         if wants_tls && wants_plain {
-            return Err(unusable("the DSN turns TLS both on and off; remove one of the parameters"));
+            return Err(unusable(
+                "the DSN turns TLS both on and off; remove one of the parameters",
+            ));
         }
         if options.ca_file.is_some() && options.trust == Trust::Anyone {
             options.trust = Trust::Authority;
@@ -89,17 +96,30 @@ impl Settings {
             ("", "") => return Err(unusable(format!("the DSN names no service; {FORM}"))),
             (service, "") => format!("SERVICE_NAME={}", plain("service name", service)?),
             ("", sid) => format!("SID={}", plain("SID", sid)?),
-            _ => return Err(unusable("the DSN has both a service name and a sid; give one")),
+            _ => {
+                return Err(unusable(
+                    "the DSN has both a service name and a sid; give one",
+                ));
+            }
         };
         let default_port = if wants_tls { TLS_PORT } else { PLAIN_PORT };
-        let servers = url.hosts.iter().map(|host| Server::new(&host.name, host.port.unwrap_or(default_port)));
+        let servers = url
+            .hosts
+            .iter()
+            .map(|host| Server::new(&host.name, host.port.unwrap_or(default_port)));
         let servers = servers.collect::<Result<Vec<_>>>()?;
         match (url.user, credentials.password.clone().or(url.password)) {
             _ if servers.is_empty() => Err(unusable(format!("the DSN names no host; {FORM}"))),
-            (Some(user), Some(password)) => {
-                Ok(Self { user, password, servers, tls: wants_tls.then_some(options), database })
-            }
-            _ => Err(unusable(format!("Oracle needs a user and a password; {FORM}, or set password_file"))),
+            (Some(user), Some(password)) => Ok(Self {
+                user,
+                password,
+                servers,
+                tls: wants_tls.then_some(options),
+                database,
+            }),
+            _ => Err(unusable(format!(
+                "Oracle needs a user and a password; {FORM}, or set password_file"
+            ))),
         }
     }
 
@@ -116,8 +136,15 @@ impl Settings {
 
 impl Server {
     pub fn new(host: &str, port: u16) -> Result<Self> {
-        let host = if host.parse::<IpAddr>().is_ok() { host } else { plain("host", host)? };
-        Ok(Self { host: host.to_owned(), port })
+        let host = if host.parse::<IpAddr>().is_ok() {
+            host
+        } else {
+            plain("host", host)?
+        };
+        Ok(Self {
+            host: host.to_owned(),
+            port,
+        })
     }
 }
 
@@ -127,7 +154,9 @@ fn plain<'a>(what: &str, name: &'a str) -> Result<&'a str> {
     if (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(is_plain) {
         return Ok(name);
     }
-    Err(unusable(format!("the {what} must be 1 to {MAX_NAME_BYTES} letters, digits or . _ - $ #; {FORM}")))
+    Err(unusable(format!(
+        "the {what} must be 1 to {MAX_NAME_BYTES} letters, digits or . _ - $ #; {FORM}"
+    )))
 }
 
 fn unusable(message: impl Into<String>) -> Error {

@@ -12,10 +12,18 @@ const YEARS: std::ops::RangeInclusive<i64> = -4712..=9999;
 pub fn moment(text: &str) -> Option<OracleTimestamp> {
     let (sign, text) = split_sign(text);
     let (date, rest) = text.split_at_checked(10)?;
-    let time = if rest.is_empty() { "00:00" } else { rest.strip_prefix(['T', ' '])? };
+    let time = if rest.is_empty() {
+        "00:00"
+    } else {
+        rest.strip_prefix(['T', ' '])?
+    };
     let (time, zone) = time.split_at(time.find(['Z', '+', '-']).unwrap_or(time.len()));
     let (clock, fraction) = time.split_once('.').unwrap_or((time, "0"));
-    let clock = if clock.len() == 5 { &format!("{clock}:00") } else { clock };
+    let clock = if clock.len() == 5 {
+        &format!("{clock}:00")
+    } else {
+        clock
+    };
 
     let [year, month, day] = fields(date, '-', [4, 2, 2])?;
     let [hour, minute, second] = fields(clock, ':', [2, 2, 2])?;
@@ -26,32 +34,45 @@ pub fn moment(text: &str) -> Option<OracleTimestamp> {
             split_sign(zone).0 * (hours * 60 + minutes)
         }
     };
-    if !(1..=12).contains(&month) || !(1..=31).contains(&day) || hour > 23 || minute > 59 || second > 59 {
+    if !(1..=12).contains(&month)
+        || !(1..=31).contains(&day)
+        || hour > 23
+        || minute > 59
+        || second > 59
+    {
         return None;
     }
     let minutes = hour * 60 + minute - offset;
-    let mut date = Date { year: sign * year, month, day };
+    let mut date = Date {
+        year: sign * year,
+        month,
+        day,
+    };
     // Before 1582 Oracle's calendar has other leap days, so a date is taken as written unless it must move.
     if !(0..MINUTES_PER_DAY).contains(&minutes) {
         let days = date.exists().then(|| date.to_days())?;
         date = Date::from_days(days + minutes.div_euclid(MINUTES_PER_DAY));
     }
     let minutes = minutes.rem_euclid(MINUTES_PER_DAY);
-    YEARS.contains(&date.year).then_some(OracleTimestamp::new_timestamp(
-        date.year as i16,
-        date.month as u8,
-        date.day as u8,
-        (minutes / 60) as u8,
-        (minutes % 60) as u8,
-        second as u8,
-        nanoseconds(fraction)?,
-    ))
+    YEARS
+        .contains(&date.year)
+        .then_some(OracleTimestamp::new_timestamp(
+            date.year as i16,
+            date.month as u8,
+            date.day as u8,
+            (minutes / 60) as u8,
+            (minutes % 60) as u8,
+            second as u8,
+            nanoseconds(fraction)?,
+        ))
 }
 
 /// An ISO 8601 duration in years and months, or in days and less.
 pub fn interval(text: &str) -> Option<Box<dyn ToDbValue>> {
     let (sign, text) = split_sign(text);
-    let text = text.strip_prefix('P').filter(|rest| !matches!(*rest, "" | "T"))?;
+    let text = text
+        .strip_prefix('P')
+        .filter(|rest| !matches!(*rest, "" | "T"))?;
     let (mut date, mut time) = text.split_once('T').unwrap_or((text, ""));
     if !text.contains(['D', 'T']) {
         let months = sign * (take(&mut date, 'Y')? * 12 + take(&mut date, 'M')?);
@@ -59,7 +80,11 @@ pub fn interval(text: &str) -> Option<Box<dyn ToDbValue>> {
         return date.is_empty().then(|| Box::new(span) as _);
     }
     let minutes = (take(&mut date, 'D')? * 24 + take(&mut time, 'H')?) * 60 + take(&mut time, 'M')?;
-    let seconds = if time.is_empty() { "0" } else { time.strip_suffix('S')? };
+    let seconds = if time.is_empty() {
+        "0"
+    } else {
+        time.strip_suffix('S')?
+    };
     let (seconds, fraction) = seconds.split_once('.').unwrap_or((seconds, "0"));
     let seconds = sign * (minutes * 60 + number(seconds)?);
     let span = OracleIntervalDS::new(
@@ -83,15 +108,24 @@ fn split_sign(text: &str) -> (i64, &str) {
 
 /// Takes the number before `unit` off the front of `text`. It is 0 if there is no such unit.
 fn take(text: &mut &str, unit: char) -> Option<i64> {
-    let Some((digits, rest)) = text.split_once(unit) else { return Some(0) };
+    let Some((digits, rest)) = text.split_once(unit) else {
+        return Some(0);
+    };
     *text = rest;
     number(digits)
 }
 
 fn fields<const N: usize>(text: &str, separator: char, widths: [usize; N]) -> Option<[i64; N]> {
     let parts: Vec<_> = text.split(separator).collect();
-    let numbers = parts.iter().zip(widths).map(|(part, width)| number(part).filter(|_| part.len() == width));
-    numbers.collect::<Option<Vec<_>>>().filter(|_| parts.len() == N)?.try_into().ok()
+    let numbers = parts
+        .iter()
+        .zip(widths)
+        .map(|(part, width)| number(part).filter(|_| part.len() == width));
+    numbers
+        .collect::<Option<Vec<_>>>()
+        .filter(|_| parts.len() == N)?
+        .try_into()
+        .ok()
 }
 
 fn nanoseconds(fraction: &str) -> Option<u32> {
@@ -100,7 +134,8 @@ fn nanoseconds(fraction: &str) -> Option<u32> {
 
 /// Up to nine digits, which is the most that any field of Oracle's has.
 fn number(digits: &str) -> Option<i64> {
-    (digits.len() <= 9 && digits.bytes().all(|byte| byte.is_ascii_digit())).then(|| digits.parse().ok())?
+    (digits.len() <= 9 && digits.bytes().all(|byte| byte.is_ascii_digit()))
+        .then(|| digits.parse().ok())?
 }
 
 #[cfg(test)]
@@ -121,8 +156,14 @@ mod tests {
         ] {
             assert_eq!(read(text).as_deref(), Some(expected));
         }
-        for text in ["", "PT1001-A-7", "2024-13-01", "2024-01-02x", "2024-01-0ü", "9999-12-31T23:59:59-01:00"]
-        {
+        for text in [
+            "",
+            "PT1001-A-7",
+            "2024-13-01",
+            "2024-01-02x",
+            "2024-01-0ü",
+            "9999-12-31T23:59:59-01:00",
+        ] {
             assert_eq!(read(text), None, "{text}");
         }
         for text in ["P", "PT", "PUMP", "P1Y2D", "PT1001-A-7", "P1M1Y"] {

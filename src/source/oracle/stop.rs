@@ -50,7 +50,10 @@ pub async fn interrupt(server: &mut Stream, mut watch: Watch) -> bool {
         }
         io::Result::Ok(())
     };
-    matches!(runtime::until(Instant::now() + STOP_TIME, stopped).await, Some(Ok(())))
+    matches!(
+        runtime::until(Instant::now() + STOP_TIME, stopped).await,
+        Some(Ok(()))
+    )
 }
 
 /// Asks the server to end the session, and waits for it to close the connection.
@@ -66,11 +69,14 @@ pub async fn close(mut server: Stream) {
 impl Watch {
     pub fn follow(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
-            let length =
-                self.head.first_chunk().map(|length| (u32::from_be_bytes(*length) as usize).max(TYPE + 1));
+            let length = self
+                .head
+                .first_chunk()
+                .map(|length| (u32::from_be_bytes(*length) as usize).max(TYPE + 1));
             let count = (length.unwrap_or(TYPE) - self.passed).min(bytes.len());
             let (piece, rest) = bytes.split_at(count);
-            self.head.extend(piece.iter().take(RESET.len() - self.head.len()));
+            self.head
+                .extend(piece.iter().take(RESET.len() - self.head.len()));
             self.passed += count;
             bytes = rest;
             if length == Some(self.passed) {

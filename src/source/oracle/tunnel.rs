@@ -74,7 +74,10 @@ impl Tunnel {
         let (tls_version, is_local) = (accepted.tls_version, accepted.is_local);
 
         let failed = |error: io::Error| {
-            Error::new(Kind::Internal, format!("the Oracle driver cannot open its loopback link: {error}"))
+            Error::new(
+                Kind::Internal,
+                format!("the Oracle driver cannot open its loopback link: {error}"),
+            )
         };
         let entrance = Async::<TcpListener>::bind((Ipv4Addr::LOCALHOST, 0)).map_err(failed)?;
         let port = entrance.get_ref().local_addr().map_err(failed)?.port();
@@ -99,7 +102,14 @@ impl Tunnel {
             .stack_size(STACK_BYTES)
             .spawn(move || smol::block_on(pump.run(entrance, accepted)))
             .map_err(failed)?;
-        Ok(Self { descriptor, tls_version, is_local, max_answer_bytes, stop, overflowed })
+        Ok(Self {
+            descriptor,
+            tls_version,
+            is_local,
+            max_answer_bytes,
+            stop,
+            overflowed,
+        })
     }
 
     /// Interrupts the server and closes the link, so that nothing waits on it again.
@@ -120,18 +130,27 @@ impl Drop for Tunnel {
 }
 
 impl Pump {
-    async fn run(self, entrance: Async<TcpListener>, Accepted { mut stream, packet, .. }: Accepted) {
+    async fn run(
+        self,
+        entrance: Async<TcpListener>,
+        Accepted {
+            mut stream, packet, ..
+        }: Accepted,
+    ) {
         let stopped = async {
             self.stop.recv().await.ok();
             None
         };
-        let Some(local) = future::or(async { self.admit(&entrance, &packet).await.ok() }, stopped).await
+        let Some(local) =
+            future::or(async { self.admit(&entrance, &packet).await.ok() }, stopped).await
         else {
             return;
         };
         drop(entrance);
         let mut seen = Watch::default();
-        let Ok(how) = self.carry(&local, &mut stream, &mut seen).await else { return };
+        let Ok(how) = self.carry(&local, &mut stream, &mut seen).await else {
+            return;
+        };
         let _held = (how == Stop::Await).then_some(local);
         let is_abandoned = how == Stop::Await && !self.overflowed.load(Ordering::SeqCst);
         if stop::interrupt(&mut stream, seen).await && is_abandoned {
@@ -141,7 +160,11 @@ impl Pump {
     }
 
     /// Waits for the crate's CONNECT, and answers it as the server answered ours.
-    async fn admit(&self, entrance: &Async<TcpListener>, accept: &[u8]) -> io::Result<Async<TcpStream>> {
+    async fn admit(
+        &self,
+        entrance: &Async<TcpListener>,
+        accept: &[u8],
+    ) -> io::Result<Async<TcpStream>> {
         loop {
             let (mut local, _) = entrance.accept().await?;
             let request = async {
@@ -214,6 +237,10 @@ impl Pump {
         };
         let stopped = async { self.stop.recv().await.map_err(io::Error::other) };
         let stop = future::or(stopped, future::or(up, down)).await?;
-        if is_mid_packet.get() { Err(io::ErrorKind::Interrupted.into()) } else { Ok(stop) }
+        if is_mid_packet.get() {
+            Err(io::ErrorKind::Interrupted.into())
+        } else {
+            Ok(stop)
+        }
     }
 }

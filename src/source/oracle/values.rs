@@ -4,8 +4,8 @@ use std::io::{self, Read};
 use std::ops::ControlFlow;
 
 use oracledb::{
-    DbCollection, DbObject, FromDbValue, JsonValue, Lob, Metadata, OracleIntervalDS, OracleTimestamp, Vector,
-    VectorData,
+    DbCollection, DbObject, FromDbValue, JsonValue, Lob, Metadata, OracleIntervalDS,
+    OracleTimestamp, Vector, VectorData,
 };
 
 use crate::error::{Error, Result};
@@ -24,7 +24,11 @@ enum Fetched {
     /// The crate's JSON type has a variant for every scalar.
     Whole(JsonValue),
     /// The start of a LOB, and the size of all of it in the unit that Oracle counts it in.
-    Head { bytes: Vec<u8>, size: usize, is_text: bool },
+    Head {
+        bytes: Vec<u8>,
+        size: usize,
+        is_text: bool,
+    },
 }
 
 impl Encoder<'_> {
@@ -35,19 +39,28 @@ impl Encoder<'_> {
         columns: &[(usize, Metadata)],
     ) -> Result<ControlFlow<()>> {
         let reach = self.sink.bytes_wanted();
-        let values = columns.iter().map(|(index, column)| fetch(row, *index, column, reach));
+        let values = columns
+            .iter()
+            .map(|(index, column)| fetch(row, *index, column, reach));
         let values = values.collect::<Result<Vec<_>>>()?;
-        if values.iter().any(|value| matches!(value, Fetched::Head { .. })) {
+        if values
+            .iter()
+            .any(|value| matches!(value, Fetched::Head { .. }))
+        {
             self.sink.advise_on_cut(CUT_ADVICE);
         }
         Ok(self.sink.push(|out| {
             for (value, (_, column)) in values.iter().zip(columns) {
                 match value {
                     Fetched::Whole(value) => push(out, value, column, self.local_offset),
-                    Fetched::Head { bytes, size, is_text: true } => {
-                        out.head(Cell::Text(bytes), *size, " characters")
+                    Fetched::Head {
+                        bytes,
+                        size,
+                        is_text: true,
+                    } => out.head(Cell::Text(bytes), *size, " characters"),
+                    Fetched::Head { bytes, size, .. } => {
+                        out.head(Cell::Binary(bytes), *size, " bytes")
                     }
-                    Fetched::Head { bytes, size, .. } => out.head(Cell::Binary(bytes), *size, " bytes"),
                 }
             }
         }))
@@ -57,26 +70,59 @@ impl Encoder<'_> {
 /// ISO 8601 without a zone.
 pub fn timestamp(at: &OracleTimestamp) -> String {
     let sign = if at.year() < 0 { "-" } else { "" };
-    let date = format!("{sign}{:04}-{:02}-{:02}", at.year().unsigned_abs(), at.month(), at.day());
-    format!("{date}T{:02}:{:02}:{:02}{}", at.hour(), at.minute(), at.second(), fraction(at.nanoseconds()))
+    let date = format!(
+        "{sign}{:04}-{:02}-{:02}",
+        at.year().unsigned_abs(),
+        at.month(),
+        at.day()
+    );
+    format!(
+        "{date}T{:02}:{:02}:{:02}{}",
+        at.hour(),
+        at.minute(),
+        at.second(),
+        fraction(at.nanoseconds())
+    )
 }
 
-fn fetch(row: &mut oracledb::Row, index: usize, column: &Metadata, reach: usize) -> Result<Fetched> {
+fn fetch(
+    row: &mut oracledb::Row,
+    index: usize,
+    column: &Metadata,
+    reach: usize,
+) -> Result<Fetched> {
     let unreadable = |error: &dyn std::fmt::Display| {
-        Error::engine(format!("column {} cannot be read ({error}); select it as text", column.name()))
+        Error::engine(format!(
+            "column {} cannot be read ({error}); select it as text",
+            column.name()
+        ))
     };
-    let is_text = matches!(column.db_type(), oracledb::DB_TYPE_CLOB | oracledb::DB_TYPE_NCLOB);
+    let is_text = matches!(
+        column.db_type(),
+        oracledb::DB_TYPE_CLOB | oracledb::DB_TYPE_NCLOB
+    );
     if !is_text && column.db_type() != oracledb::DB_TYPE_BLOB {
-        return convert((row, index), column).map(Fetched::Whole).map_err(|error| unreadable(&error));
+        return convert((row, index), column)
+            .map(Fetched::Whole)
+            .map_err(|error| unreadable(&error));
     }
-    let Some(mut lob) = row.take::<Option<Lob>>(index).map_err(|error| unreadable(&error))? else {
+    let Some(mut lob) = row
+        .take::<Option<Lob>>(index)
+        .map_err(|error| unreadable(&error))?
+    else {
         return Ok(Fetched::Whole(JsonValue::Null));
     };
     let size = lob.get_size().map_err(|error| unreadable(&error))?;
     let bytes = head(&mut lob, size.min(reach), is_text).map_err(|error| unreadable(&error))?;
     Ok(match is_text {
-        _ if size > reach => Fetched::Head { bytes, size, is_text },
-        true => Fetched::Whole(JsonValue::String(String::from_utf8_lossy(&bytes).into_owned())),
+        _ if size > reach => Fetched::Head {
+            bytes,
+            size,
+            is_text,
+        },
+        true => Fetched::Whole(JsonValue::String(
+            String::from_utf8_lossy(&bytes).into_owned(),
+        )),
         false => Fetched::Whole(JsonValue::Raw(bytes)),
     })
 }
@@ -94,8 +140,16 @@ fn head(lob: &mut Lob, count: usize, is_text: bool) -> io::Result<Vec<u8>> {
             outcome => outcome?,
         };
         let piece = &piece[..length];
-        let units = if is_text { String::from_utf8_lossy(piece).encode_utf16().count() } else { length };
-        left = if length == 0 { 0 } else { left.saturating_sub(units) };
+        let units = if is_text {
+            String::from_utf8_lossy(piece).encode_utf16().count()
+        } else {
+            length
+        };
+        left = if length == 0 {
+            0
+        } else {
+            left.saturating_sub(units)
+        };
         bytes.extend_from_slice(piece);
     }
     Ok(bytes)
@@ -110,13 +164,17 @@ trait Place {
 
 impl Place for (&mut oracledb::Row, usize) {
     fn take<T: for<'a> FromDbValue<'a>>(self, wrap: impl Fn(T) -> Converted) -> Converted {
-        self.0.take::<Option<T>>(self.1)?.map_or(Ok(JsonValue::Null), wrap)
+        self.0
+            .take::<Option<T>>(self.1)?
+            .map_or(Ok(JsonValue::Null), wrap)
     }
 }
 
 impl Place for (&mut DbObject, &str) {
     fn take<T: for<'a> FromDbValue<'a>>(self, wrap: impl Fn(T) -> Converted) -> Converted {
-        self.0.take::<Option<T>>(self.1)?.map_or(Ok(JsonValue::Null), wrap)
+        self.0
+            .take::<Option<T>>(self.1)?
+            .map_or(Ok(JsonValue::Null), wrap)
     }
 }
 
@@ -148,7 +206,11 @@ fn convert(place: impl Place, column: &Metadata) -> Converted {
         // A BFILE is a file on the server, which is never opened. The others come here only inside an object.
         DB_TYPE_BFILE => place.take(|_: Lob| label("(BFILE)")),
         DB_TYPE_CLOB | DB_TYPE_NCLOB | DB_TYPE_BLOB => place.take(|_: Lob| label("(LOB)")),
-        DB_TYPE_OBJECT => match column.object_type()?.as_ref().and_then(|kind| kind.element_metadata()) {
+        DB_TYPE_OBJECT => match column
+            .object_type()?
+            .as_ref()
+            .and_then(|kind| kind.element_metadata())
+        {
             Some(element) => place.take(|collection| elements(collection, element)),
             None => place.take(attributes),
         },
@@ -163,7 +225,8 @@ fn elements(collection: DbCollection, element: &Metadata) -> Converted {
 fn attributes(mut object: DbObject) -> Converted {
     let kind = object.object_type().clone();
     let members = kind.attributes().iter().map(|attribute| {
-        convert((&mut object, attribute.name()), attribute).map(|value| (attribute.name().to_owned(), value))
+        convert((&mut object, attribute.name()), attribute)
+            .map(|value| (attribute.name().to_owned(), value))
     });
     members.collect::<Result<_, _>>().map(JsonValue::JsonObject)
 }
@@ -174,7 +237,11 @@ fn push(out: &mut Row<'_>, value: &JsonValue, column: &Metadata, local_offset: &
         _ if column.db_type() == oracledb::DB_TYPE_JSON => push_document(out, value),
         JsonValue::JsonObject(_) | JsonValue::Vector(_) => push_document(out, value),
         JsonValue::JsonArray(items) => {
-            out.array(|out| items.iter().for_each(|item| push(out, item, column, local_offset)));
+            out.array(|out| {
+                items
+                    .iter()
+                    .for_each(|item| push(out, item, column, local_offset))
+            });
         }
         JsonValue::Boolean(value) => out.cell(Cell::Bool(*value)),
         JsonValue::BinaryFloat(value) => out.cell(Cell::Float32(*value)),
@@ -182,7 +249,9 @@ fn push(out: &mut Row<'_>, value: &JsonValue, column: &Metadata, local_offset: &
         JsonValue::Number(number) => push_number(out, number.to_string(), column.scale()),
         JsonValue::String(text) => out.cell(Cell::Text(text.as_bytes())),
         JsonValue::Raw(bytes) | JsonValue::JsonId(bytes) => out.cell(Cell::Binary(bytes)),
-        JsonValue::Timestamp(at) if column.db_type() == oracledb::DB_TYPE_TIMESTAMP_LTZ && !at.is_utc() => {
+        JsonValue::Timestamp(at)
+            if column.db_type() == oracledb::DB_TYPE_TIMESTAMP_LTZ && !at.is_utc() =>
+        {
             out.cell(Cell::Temporal(&(timestamp(at) + local_offset)));
         }
         JsonValue::Timestamp(at) => out.cell(Cell::Temporal(&zoned(at))),
@@ -197,7 +266,9 @@ fn push_number(out: &mut Row<'_>, mut digits: String, scale: i8) {
     if let (0, Ok(integer)) = (scale, digits.parse()) {
         return out.cell(Cell::Integer(integer));
     }
-    let shown = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+    let shown = digits
+        .split_once('.')
+        .map_or(0, |(_, fraction)| fraction.len());
     if shown < scale {
         digits.extend((shown == 0).then_some('.'));
         digits.extend(std::iter::repeat_n('0', scale - shown));
@@ -219,7 +290,9 @@ fn write_json(out: &mut String, value: &JsonValue) {
         JsonValue::BinaryFloat(value) => {
             write_float(out, (*value).into(), zmij::Buffer::new().format(*value))
         }
-        JsonValue::BinaryDouble(value) => write_float(out, *value, zmij::Buffer::new().format(*value)),
+        JsonValue::BinaryDouble(value) => {
+            write_float(out, *value, zmij::Buffer::new().format(*value))
+        }
         JsonValue::String(text) => push_json_string(out, text),
         JsonValue::Timestamp(at) => push_json_string(out, &zoned(at)),
         JsonValue::IntervalDS(span) => push_json_string(out, &days(span)),
@@ -243,7 +316,11 @@ fn write_json(out: &mut String, value: &JsonValue) {
         JsonValue::Vector(Vector::Dense(data)) => write_vector(out, data),
         // As Oracle writes it: dimensions, indices, values.
         JsonValue::Vector(Vector::Sparse(sparse)) => {
-            out.push_str(&format!("[{},{:?},", sparse.num_dimensions(), sparse.indices()));
+            out.push_str(&format!(
+                "[{},{:?},",
+                sparse.num_dimensions(),
+                sparse.indices()
+            ));
             write_vector(out, sparse.values());
             out.push(']');
         }
@@ -253,17 +330,26 @@ fn write_json(out: &mut String, value: &JsonValue) {
 fn write_vector(out: &mut String, data: &VectorData) {
     match data {
         VectorData::Float32(items) => {
-            write_list(out, ['[', ']'], items, |out, item| write_json(out, &JsonValue::BinaryFloat(*item)));
+            write_list(out, ['[', ']'], items, |out, item| {
+                write_json(out, &JsonValue::BinaryFloat(*item))
+            });
         }
         VectorData::Float64(items) => {
-            write_list(out, ['[', ']'], items, |out, item| write_json(out, &JsonValue::BinaryDouble(*item)));
+            write_list(out, ['[', ']'], items, |out, item| {
+                write_json(out, &JsonValue::BinaryDouble(*item))
+            });
         }
         VectorData::Int8(items) => out.push_str(&format!("{items:?}")),
         VectorData::Binary(items) => out.push_str(&format!("{items:?}")),
     }
 }
 
-fn write_list<T>(out: &mut String, [open, close]: [char; 2], items: &[T], write: impl Fn(&mut String, &T)) {
+fn write_list<T>(
+    out: &mut String,
+    [open, close]: [char; 2],
+    items: &[T],
+    write: impl Fn(&mut String, &T),
+) {
     out.push(open);
     for (position, item) in items.iter().enumerate() {
         out.extend((position > 0).then_some(','));
@@ -285,18 +371,41 @@ fn zoned(at: &OracleTimestamp) -> String {
 }
 
 fn days(span: &OracleIntervalDS) -> String {
-    let parts =
-        [span.days(), span.hours().into(), span.minutes().into(), span.seconds().into(), span.nanoseconds()];
-    let sign = if parts.iter().any(|part| *part < 0) { "-" } else { "" };
+    let parts = [
+        span.days(),
+        span.hours().into(),
+        span.minutes().into(),
+        span.seconds().into(),
+        span.nanoseconds(),
+    ];
+    let sign = if parts.iter().any(|part| *part < 0) {
+        "-"
+    } else {
+        ""
+    };
     let [days, hours, minutes, seconds, nanoseconds] = parts.map(i32::unsigned_abs);
-    format!("{sign}P{days}DT{hours}H{minutes}M{seconds}{}S", fraction(nanoseconds))
+    format!(
+        "{sign}P{days}DT{hours}H{minutes}M{seconds}{}S",
+        fraction(nanoseconds)
+    )
 }
 
 fn years(span: &oracledb::OracleIntervalYM) -> String {
-    let sign = if span.years() < 0 || span.months() < 0 { "-" } else { "" };
-    format!("{sign}P{}Y{}M", span.years().unsigned_abs(), span.months().unsigned_abs())
+    let sign = if span.years() < 0 || span.months() < 0 {
+        "-"
+    } else {
+        ""
+    };
+    format!(
+        "{sign}P{}Y{}M",
+        span.years().unsigned_abs(),
+        span.months().unsigned_abs()
+    )
 }
 
 fn fraction(nanoseconds: u32) -> String {
-    format!(".{nanoseconds:09}").trim_end_matches('0').trim_end_matches('.').to_owned()
+    format!(".{nanoseconds:09}")
+        .trim_end_matches('0')
+        .trim_end_matches('.')
+        .to_owned()
 }

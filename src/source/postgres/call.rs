@@ -28,7 +28,8 @@ pub fn statement(call: &Call) -> Result<(String, Vec<Argument>)> {
             continue;
         }
         let data_type = parameter.data_type.trim_start_matches("VARIADIC ");
-        let mut argument = parameter.data_type[..parameter.data_type.len() - data_type.len()].to_owned();
+        let mut argument =
+            parameter.data_type[..parameter.data_type.len() - data_type.len()].to_owned();
         if by_name && parameter.name.is_empty() {
             return Err(Error::invalid(
                 "a parameter without a name can be given only with all those before it",
@@ -37,25 +38,46 @@ pub fn statement(call: &Call) -> Result<(String, Vec<Argument>)> {
             argument += &format!("{} => ", quoted(&parameter.name));
         }
         let takes_array = data_type.ends_with("[]") || data_type.ends_with("array");
-        let value =
-            json.map_or(Ok(Value::Null), |json| value(json, if takes_array { MAX_DIMENSIONS } else { 0 }))?;
+        let value = json.map_or(Ok(Value::Null), |json| {
+            value(json, if takes_array { MAX_DIMENSIONS } else { 0 })
+        })?;
         // The cast picks the overload that was checked.
         let is_polymorphic = data_type.starts_with("any") && !data_type.contains('.');
-        bound.push(Argument { value, is_polymorphic });
+        bound.push(Argument {
+            value,
+            is_polymorphic,
+        });
         argument += &format!("${}", bound.len());
-        arguments.push(if is_polymorphic { argument } else { format!("{argument}::{data_type}") });
+        arguments.push(if is_polymorphic {
+            argument
+        } else {
+            format!("{argument}::{data_type}")
+        });
     }
     let name = &call.routine.name;
-    let verb = if call.routine.is_function { "SELECT * FROM" } else { "CALL" };
+    let verb = if call.routine.is_function {
+        "SELECT * FROM"
+    } else {
+        "CALL"
+    };
     let schema = quoted(name.schema.as_deref().unwrap_or_default());
-    Ok((format!("{verb} {schema}.{}({})", quoted(&name.name), arguments.join(", ")), bound))
+    Ok((
+        format!(
+            "{verb} {schema}.{}({})",
+            quoted(&name.name),
+            arguments.join(", ")
+        ),
+        bound,
+    ))
 }
 
 fn value(json: &RawValue, dimensions: usize) -> Result<Value> {
     match serde_json::from_str::<Vec<&RawValue>>(json.get()) {
-        Ok(items) if dimensions > 0 => {
-            items.into_iter().map(|item| value(item, dimensions - 1)).collect::<Result<_>>().map(Value::List)
-        }
+        Ok(items) if dimensions > 0 => items
+            .into_iter()
+            .map(|item| value(item, dimensions - 1))
+            .collect::<Result<_>>()
+            .map(Value::List),
         _ => Value::scalar(json),
     }
 }

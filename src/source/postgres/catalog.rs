@@ -19,14 +19,23 @@ const DEFAULT_SCHEMA_FIRST: &str = "n.nspname <> current_schema(), n.nspname";
 
 /// The query for `scan`. `$1` and `$2` are the schema and name of `scan.only`.
 pub fn relations_query(scan: &Scan, version: u32) -> String {
-    let kinds = format!("{}{}", if scan.tables { "rpf" } else { "" }, if scan.views { "vm" } else { "" });
+    let kinds = format!(
+        "{}{}",
+        if scan.tables { "rpf" } else { "" },
+        if scan.views { "vm" } else { "" }
+    );
     let filter = match scan.only {
         Some(_) => {
-            "c.relname = $2::name AND coalesce(n.nspname = $1::name, pg_table_is_visible(c.oid))".to_owned()
+            "c.relname = $2::name AND coalesce(n.nspname = $1::name, pg_table_is_visible(c.oid))"
+                .to_owned()
         }
         None => format!("NOT c.relispartition AND {USER_SCHEMA}"),
     };
-    let details = if scan.depth == Depth::Names { "NULL".to_owned() } else { details(scan.depth, version) };
+    let details = if scan.depth == Depth::Names {
+        "NULL".to_owned()
+    } else {
+        details(scan.depth, version)
+    };
     format!(
         "SELECT json_build_array(json_build_array(c.nspname, c.relname, pg_table_is_visible(c.oid)), c.relkind,
            {details})
@@ -39,17 +48,39 @@ pub fn relations_query(scan: &Scan, version: u32) -> String {
 }
 
 pub fn relation(row: &str) -> io::Result<Relation> {
-    type Columns = List<(String, String, bool, Option<String>, Option<String>, List<String>)>;
+    type Columns = List<(
+        String,
+        String,
+        bool,
+        Option<String>,
+        Option<String>,
+        List<String>,
+    )>;
     type ForeignKeys = List<(String, Vec<String>, NameRow, Vec<String>)>;
     type Indexes = List<(String, Vec<String>, bool)>;
-    type Details = (Option<String>, (Option<u64>, u32), Columns, List<String>, ForeignKeys, Indexes);
+    type Details = (
+        Option<String>,
+        (Option<u64>, u32),
+        Columns,
+        List<String>,
+        ForeignKeys,
+        Indexes,
+    );
 
     let (own_name, kind, details): (NameRow, String, Option<Details>) = from_json(row)?;
     let (comment, (row_estimate, partitions), columns, primary_key, foreign_keys, indexes) =
         details.unwrap_or_default();
-    let column = |(name, data_type, nullable, comment, default, labels): (_, _, _, _, _, List<String>)| {
-        Column { name, data_type, nullable, comment, default, enum_labels: labels.unwrap_or_default() }
-    };
+    let column =
+        |(name, data_type, nullable, comment, default, labels): (_, _, _, _, _, List<String>)| {
+            Column {
+                name,
+                data_type,
+                nullable,
+                comment,
+                default,
+                enum_labels: labels.unwrap_or_default(),
+            }
+        };
     let foreign_key = |(constraint, columns, target, target_columns)| ForeignKey {
         constraint: Some(constraint),
         columns,
@@ -68,11 +99,19 @@ pub fn relation(row: &str) -> io::Result<Relation> {
         partitions,
         columns: columns.into_iter().flatten().map(column).collect(),
         primary_key: primary_key.unwrap_or_default(),
-        foreign_keys: foreign_keys.into_iter().flatten().map(foreign_key).collect(),
+        foreign_keys: foreign_keys
+            .into_iter()
+            .flatten()
+            .map(foreign_key)
+            .collect(),
         indexes: indexes
             .into_iter()
             .flatten()
-            .map(|(name, columns, unique)| Index { name, columns, unique })
+            .map(|(name, columns, unique)| Index {
+                name,
+                columns,
+                unique,
+            })
             .collect(),
     })
 }
@@ -107,17 +146,30 @@ pub fn routines_query(version: u32) -> String {
 }
 
 pub fn routine(row: &str) -> io::Result<Routine> {
-    let (own_name, is_function, comment, returns, parameters): (_, _, _, _, List<_>) = from_json(row)?;
+    let (own_name, is_function, comment, returns, parameters): (_, _, _, _, List<_>) =
+        from_json(row)?;
     let parameter = |(name, data_type, mode, has_default): (_, _, String, _)| {
         let mode = match mode.as_str() {
             "o" => Mode::Out,
             "b" => Mode::InOut,
             _ => Mode::In,
         };
-        Parameter { name, data_type, mode, has_default }
+        Parameter {
+            name,
+            data_type,
+            mode,
+            has_default,
+        }
     };
     let parameters = parameters.into_iter().flatten().map(parameter).collect();
-    Ok(Routine { only_reads: false, name: name(own_name), is_function, comment, parameters, returns })
+    Ok(Routine {
+        only_reads: false,
+        name: name(own_name),
+        is_function,
+        comment,
+        parameters,
+        returns,
+    })
 }
 
 /// The version, whether the account is a superuser, its roles that reach the server's files or programs, and
@@ -140,7 +192,11 @@ type List<T> = Option<Vec<T>>;
 type NameRow = (String, String, bool);
 
 fn name((schema, name, visible): NameRow) -> Name {
-    Name { schema: Some(schema), name, visible }
+    Name {
+        schema: Some(schema),
+        name,
+        visible,
+    }
 }
 
 /// Everything about relation `c` beyond its name.
@@ -150,7 +206,11 @@ fn details(depth: Depth, version: u32) -> String {
         _ => ("NULL, NULL".to_owned(), "NULL".to_owned()),
     };
     // A table that was never analysed has -1 rows, or before version 14 no rows and no pages.
-    let is_analysed = if version >= 140_000 { "reltuples >= 0" } else { "relpages > 0" };
+    let is_analysed = if version >= 140_000 {
+        "reltuples >= 0"
+    } else {
+        "relpages > 0"
+    };
     format!(
         "json_build_array({table_comment},
            CASE WHEN c.relkind = 'p' THEN
@@ -192,7 +252,11 @@ fn foreign_keys() -> String {
 
 /// For column `a`. The labels are also those of an enum under an array or a domain.
 fn default_and_labels(version: u32) -> String {
-    let is_generated = if version >= 120_000 { "a.attgenerated <> ''" } else { "false" };
+    let is_generated = if version >= 120_000 {
+        "a.attgenerated <> ''"
+    } else {
+        "false"
+    };
     format!(
         "CASE WHEN a.attidentity <> '' THEN 'generated as identity' WHEN a.atthasdef THEN
            (SELECT CASE WHEN {is_generated} THEN 'generated as ' ELSE '' END || left(pg_get_expr(adbin, adrelid), 1000)
@@ -205,7 +269,11 @@ fn default_and_labels(version: u32) -> String {
 
 /// Without the primary key's. A partial index makes nothing unique across the table.
 fn indexes(version: u32) -> String {
-    let key_count = if version >= 110_000 { "indnkeyatts" } else { "indnatts" };
+    let key_count = if version >= 110_000 {
+        "indnkeyatts"
+    } else {
+        "indnatts"
+    };
     format!(
         "(SELECT json_agg(json_build_array(x.relname,
              (SELECT json_agg(coalesce(a.attname::text, pg_get_indexdef(i.indexrelid, place, true)) ORDER BY place)

@@ -77,15 +77,23 @@ impl Postgres {
                 "with track_counts off, a write inside another statement cannot be counted. Send it alone",
             ));
         }
-        self.session.parse(write.text(), parameters).await.map_err(|fault| self.lost(fault))?;
+        self.session
+            .parse(write.text(), parameters)
+            .await
+            .map_err(|fault| self.lost(fault))?;
         self.fetch(&fields, parameters, sink).await?;
         let reported = self.session.wire.affected;
         // Deferred triggers would otherwise run after the count.
-        self.session.command("SET CONSTRAINTS ALL IMMEDIATE").await.map_err(|fault| self.lost(fault))?;
+        self.session
+            .command("SET CONSTRAINTS ALL IMMEDIATE")
+            .await
+            .map_err(|fault| self.lost(fault))?;
         let after = self.tally().await?;
 
         let was_switched_off = self.session.facts.tracks_counts && !after.is_kept;
-        if !self.allow_cascades && (was_switched_off || after.uncounted_tables > before.uncounted_tables) {
+        if !self.allow_cascades
+            && (was_switched_off || after.uncounted_tables > before.uncounted_tables)
+        {
             return Err(Error::refused(
                 "the write set off changes that cannot be counted against max_affected_rows, such as a TRUNCATE \
                  or rows of a foreign table, and was rolled back. It needs allow_cascades = true in this \
@@ -95,33 +103,58 @@ impl Postgres {
         let mut changed = after.changed.saturating_sub(before.changed);
         if effects.is_update {
             // A row that moves to another partition is both deleted and added.
-            let added = after.added_to_partitions.saturating_sub(before.added_to_partitions);
-            let deleted = after.deleted_from_partitions.saturating_sub(before.deleted_from_partitions);
+            let added = after
+                .added_to_partitions
+                .saturating_sub(before.added_to_partitions);
+            let deleted = after
+                .deleted_from_partitions
+                .saturating_sub(before.deleted_from_partitions);
             changed = changed.saturating_sub(added.min(deleted).min(reported));
         }
         // The count that the server reports for a write inside another statement is that of the outer one.
-        let direct = if effects.hides_rows { changed } else { reported };
+        let direct = if effects.hides_rows {
+            changed
+        } else {
+            reported
+        };
         self.indirect_rows = changed.saturating_sub(direct);
         Ok(direct)
     }
 
     /// A trigger, rule or foreign key that the write may set off. The write is parsed but not run.
-    pub(super) async fn side_effect(&mut self, write: &Write, deadline: Instant) -> Result<Option<String>> {
+    pub(super) async fn side_effect(
+        &mut self,
+        write: &Write,
+        deadline: Instant,
+    ) -> Result<Option<String>> {
         let mut parameters: Vec<_> = write.values().iter().map(Parameter::new).collect();
         self.session.may_write = true;
-        self.prepare(write.text(), &mut parameters, deadline).await?;
+        self.prepare(write.text(), &mut parameters, deadline)
+            .await?;
         let mut lexer = Lexer::new(Dialect::Postgres, write.text());
         let mut events = 0;
         while let Some(token) = lexer.next_code() {
-            events |= EVENTS.iter().find(|(word, _)| token.is(word)).map_or(0, |(_, bit)| *bit);
+            events |= EVENTS
+                .iter()
+                .find(|(word, _)| token.is(word))
+                .map_or(0, |(_, bit)| *bit);
         }
-        let found = self.session.record(SIDE_EFFECT, &[Parameter::new(&Value::Integer(events))]).await;
+        let found = self
+            .session
+            .record(SIDE_EFFECT, &[Parameter::new(&Value::Integer(events))])
+            .await;
         let found = found.map_err(|fault| self.lost(fault))?;
-        Ok(Some(found.text(0)).filter(|it| !it.is_empty()).map(|it| format!("track_counts is off and {it}")))
+        Ok(Some(found.text(0))
+            .filter(|it| !it.is_empty())
+            .map(|it| format!("track_counts is off and {it}")))
     }
 
     async fn tally(&mut self) -> Result<Tally> {
-        let row = self.session.record(TALLY, &[]).await.map_err(|fault| self.lost(fault))?;
+        let row = self
+            .session
+            .record(TALLY, &[])
+            .await
+            .map_err(|fault| self.lost(fault))?;
         Ok(Tally {
             is_kept: row.flag(0),
             changed: row.number(1),

@@ -20,26 +20,36 @@ pub fn choose(
         // It asks for the bytes as they are.
         Some("SQLASCII") => configured.or(Some(Encoding::UTF_8)),
         Some(name) => {
-            let unknown = || unusable("client_encoding names no encoding that rowgate knows; remove it");
+            let unknown =
+                || unusable("client_encoding names no encoding that rowgate knows; remove it");
             // Where the server converts, every client encoding stands for the same text.
             Some(named(name).ok_or_else(unknown)?).filter(|_| is_unlabelled)
         }
     };
-    if of_dsn.zip(configured).is_some_and(|(one, other)| one != other) {
-        return Err(unusable("client_encoding and encoding disagree; keep one of them"));
+    if of_dsn
+        .zip(configured)
+        .is_some_and(|(one, other)| one != other)
+    {
+        return Err(unusable(
+            "client_encoding and encoding disagree; keep one of them",
+        ));
     }
     match configured.or(of_dsn) {
         Some(chosen) if database == "UTF8" && chosen != Encoding::UTF_8 => {
             Err(unusable("this database holds only UTF-8; remove encoding"))
         }
         _ if database == "UTF8" => Ok(None),
-        Some(chosen) if UNSAFE.contains(&chosen.name()) => {
-            Err(unusable(&format!("PostgreSQL cannot read SQL in {} safely", chosen.name())))
-        }
+        Some(chosen) if UNSAFE.contains(&chosen.name()) => Err(unusable(&format!(
+            "PostgreSQL cannot read SQL in {} safely",
+            chosen.name()
+        ))),
         Some(chosen) => Ok(Some(chosen)),
         None if is_unlabelled => Ok(Some(Encoding::UTF_8)),
         // These leave some bytes undefined. The server stores such a byte, and then fails every query that meets it.
-        None if database.starts_with("WIN") || database.starts_with("ISO_") || database == "LATIN3" => {
+        None if database.starts_with("WIN")
+            || database.starts_with("ISO_")
+            || database == "LATIN3" =>
+        {
             Ok(named(&normalise(database)))
         }
         None => Ok(None),
@@ -51,12 +61,17 @@ pub fn choose(
 /// These have user-defined letters that the server cannot convert, and one in a comment would fail a whole listing.
 /// rowgate cannot write every letter that they do have, so statements are left to the server.
 pub fn for_catalog(database: &str) -> Option<Encoding> {
-    matches!(database, "EUC_JP" | "EUC_KR" | "EUC_CN").then(|| named(&normalise(database))).flatten()
+    matches!(database, "EUC_JP" | "EUC_KR" | "EUC_CN")
+        .then(|| named(&normalise(database)))
+        .flatten()
 }
 
 /// PostgreSQL ignores case and punctuation in an encoding's name.
 fn normalise(name: &str) -> String {
-    name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_uppercase()).collect()
+    name.chars()
+        .filter(char::is_ascii_alphanumeric)
+        .map(|c| c.to_ascii_uppercase())
+        .collect()
 }
 
 fn named(name: &str) -> Option<Encoding> {

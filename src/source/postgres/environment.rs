@@ -61,7 +61,11 @@ pub fn fill_gaps(given: &mut Parameters) {
     }
     if given.get("hostaddr").is_none() {
         let packaged = "/var/run/postgresql";
-        let socket = if Path::new(packaged).is_dir() { packaged } else { "/tmp" };
+        let socket = if Path::new(packaged).is_dir() {
+            packaged
+        } else {
+            "/tmp"
+        };
         given.suggest("host", if cfg!(windows) { "localhost" } else { socket });
     }
 }
@@ -70,18 +74,30 @@ pub fn fill_gaps(given: &mut Parameters) {
 pub fn stored_password(settings: &Settings, server: &Server) -> Option<Secret> {
     let path = settings.password_file.as_ref()?;
     if os::permits(&fs::metadata(path).ok()?, 0o077) {
-        log::warn!("{} is ignored because others can read it; run chmod 600 on it", path.display());
+        log::warn!(
+            "{} is ignored because others can read it; run chmod 600 on it",
+            path.display()
+        );
         return None;
     }
     let port = server.port.to_string();
     let wanted = [&server.host, &port, &settings.database, &settings.user];
     let text = config::read_text(path, MAX_PASSWORD_FILE_BYTES);
-    let text = text.inspect_err(|error| log::warn!("{} is ignored: {error}", path.display())).ok()?;
+    let text = text
+        .inspect_err(|error| log::warn!("{} is ignored: {error}", path.display()))
+        .ok()?;
     text.lines().find_map(|line| {
         let mut fields = split_fields(line).into_iter();
-        let fits = wanted.iter().zip(fields.by_ref()).enumerate().all(|(index, (wanted, field))| {
-            field == "*" || field == **wanted || (index == 0 && server.is_socket() && field == "localhost")
-        });
+        let fits =
+            wanted
+                .iter()
+                .zip(fields.by_ref())
+                .enumerate()
+                .all(|(index, (wanted, field))| {
+                    field == "*"
+                        || field == **wanted
+                        || (index == 0 && server.is_socket() && field == "localhost")
+                });
         fields.next().filter(|_| fits).map(Secret::new)
     })
 }

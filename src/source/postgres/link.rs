@@ -59,7 +59,11 @@ struct Limits {
 }
 
 impl Link {
-    pub async fn open(server: &Server, keepalive: Option<Keepalive>, deadline: Instant) -> Result<Self> {
+    pub async fn open(
+        server: &Server,
+        keepalive: Option<Keepalive>,
+        deadline: Instant,
+    ) -> Result<Self> {
         let failed = |error: io::Error| Error::connect(Step::Tcp, error.to_string());
         let mut peer = server.clone();
         let socket = if server.is_socket() {
@@ -70,17 +74,34 @@ impl Link {
             })?
         } else {
             let host = server.address.as_ref().unwrap_or(&server.host);
-            let stream =
-                tcp::connect(host, server.port, keepalive, deadline).await?.into_inner().map_err(failed)?;
+            let stream = tcp::connect(host, server.port, keepalive, deadline)
+                .await?
+                .into_inner()
+                .map_err(failed)?;
             stream.set_nonblocking(false).map_err(failed)?;
             peer.address = Some(stream.peer_addr().map_err(failed)?.ip().to_string());
             Socket::from(stream)
         };
         socket.set_read_timeout(Some(READ_SLICE)).map_err(failed)?;
         socket.set_write_timeout(Some(WRITE_TIME)).map_err(failed)?;
-        let line = Arc::new(Line { socket, limits: Mutex::new(Limits { deadline, interrupt: None }) });
-        let stream = Box::new(Blocking { line: line.clone(), has_just_read: false });
-        Ok(Self { stream, line, peer, encryption: None, key: None })
+        let line = Arc::new(Line {
+            socket,
+            limits: Mutex::new(Limits {
+                deadline,
+                interrupt: None,
+            }),
+        });
+        let stream = Box::new(Blocking {
+            line: line.clone(),
+            has_just_read: false,
+        });
+        Ok(Self {
+            stream,
+            line,
+            peer,
+            encryption: None,
+            key: None,
+        })
     }
 
     pub fn set_deadline(&self, deadline: Instant) {
@@ -116,10 +137,21 @@ impl Link {
             b"S" => {
                 let stream = client.handshake(&self.peer.host, self.stream).await?;
                 let (version, end_point) = (tls::version(&stream), tls::server_end_point(&stream));
-                let encryption = Some(Encryption { client: client.clone(), version, end_point });
-                Ok(Self { stream: Box::new(stream), encryption, ..self })
+                let encryption = Some(Encryption {
+                    client: client.clone(),
+                    version,
+                    end_point,
+                });
+                Ok(Self {
+                    stream: Box::new(stream),
+                    encryption,
+                    ..self
+                })
             }
-            b"E" => Err(Error::connect(Step::Open, "the server cannot take a connection now; see its log")),
+            b"E" => Err(Error::connect(
+                Step::Open,
+                "the server cannot take a connection now; see its log",
+            )),
             _ => Err(no_answer(&io::ErrorKind::InvalidData.into())),
         }
     }
@@ -127,7 +159,10 @@ impl Link {
     /// Reads at least one byte.
     pub async fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.stream.read(buffer).await? {
-            0 => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the server closed the connection")),
+            0 => Err(io::Error::new(
+                io::ErrorKind::UnexpectedEof,
+                "the server closed the connection",
+            )),
             count => Ok(count),
         }
     }
@@ -154,7 +189,9 @@ impl Link {
 
     async fn send_cancel(&self) -> Option<()> {
         let (process, secret) = self.key?;
-        let mut link = Self::open(&self.peer, None, Instant::now() + CANCEL_TIME).await.ok()?;
+        let mut link = Self::open(&self.peer, None, Instant::now() + CANCEL_TIME)
+            .await
+            .ok()?;
         if let Some(encryption) = &self.encryption {
             link = link.secure(&encryption.client).await.ok()?;
         }
@@ -174,20 +211,32 @@ impl Line {
 
     fn check_limits(&self) -> io::Result<()> {
         let limits = self.limits();
-        if Instant::now() >= limits.deadline || limits.interrupt.as_ref().is_some_and(Interrupt::has_fired) {
+        if Instant::now() >= limits.deadline
+            || limits.interrupt.as_ref().is_some_and(Interrupt::has_fired)
+        {
             return Err(io::ErrorKind::TimedOut.into());
         }
         Ok(())
     }
 
     fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        let slice_ended = if cfg!(windows) { io::ErrorKind::TimedOut } else { io::ErrorKind::WouldBlock };
+        let slice_ended = if cfg!(windows) {
+            io::ErrorKind::TimedOut
+        } else {
+            io::ErrorKind::WouldBlock
+        };
         loop {
             self.check_limits()?;
             // Windows may lose bytes in a read that times out, so there the wait is a peek.
-            let ready = if cfg!(windows) { self.socket.peek(&mut [MaybeUninit::uninit()]) } else { Ok(0) };
+            let ready = if cfg!(windows) {
+                self.socket.peek(&mut [MaybeUninit::uninit()])
+            } else {
+                Ok(0)
+            };
             match ready.and_then(|_| (&self.socket).read(buffer)) {
-                Err(error) if error.kind() == slice_ended || error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error)
+                    if error.kind() == slice_ended
+                        || error.kind() == io::ErrorKind::Interrupted => {}
                 outcome => return outcome,
             }
         }
@@ -239,7 +288,11 @@ impl AsyncRead for Blocking {
 }
 
 impl AsyncWrite for Blocking {
-    fn poll_write(mut self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.has_just_read = false;
         Poll::Ready(self.line.write(bytes))
     }

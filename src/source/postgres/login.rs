@@ -26,22 +26,45 @@ pub async fn log_in(
     deadline: Instant,
     interrupt: &Interrupt,
 ) -> Result<Wire> {
-    let mode = if server.is_socket() { SslMode::Disable } else { settings.ssl_mode };
-    let client = (mode != SslMode::Disable).then(|| tls::Client::new(&settings.tls)).transpose()?;
-    let mut login = Login { settings, server, deadline, interrupt, used_tls: false, sent_password: false };
+    let mode = if server.is_socket() {
+        SslMode::Disable
+    } else {
+        settings.ssl_mode
+    };
+    let client = (mode != SslMode::Disable)
+        .then(|| tls::Client::new(&settings.tls))
+        .transpose()?;
+    let mut login = Login {
+        settings,
+        server,
+        deadline,
+        interrupt,
+        used_tls: false,
+        sent_password: false,
+    };
     let outcome = try_modes(&mut login, mode, client.as_ref()).await;
     // A refusal that no password led to, as by pg_hba.conf, can lock no account, so the pool need not hold back.
     outcome.map_err(|error| match error.kind {
-        Kind::Connect(Step::Login) if !login.sent_password => Error::connect(Step::Open, error.message),
+        Kind::Connect(Step::Login) if !login.sent_password => {
+            Error::connect(Step::Open, error.message)
+        }
         _ => error,
     })
 }
 
-async fn try_modes(login: &mut Login<'_>, mode: SslMode, client: Option<&tls::Client>) -> Result<Wire> {
-    let first = match login.attempt(client.filter(|_| mode != SslMode::Allow)).await {
+async fn try_modes(
+    login: &mut Login<'_>,
+    mode: SslMode,
+    client: Option<&tls::Client>,
+) -> Result<Wire> {
+    let first = match login
+        .attempt(client.filter(|_| mode != SslMode::Allow))
+        .await
+    {
         // A password is tried once only, or one call would count twice towards locking the account.
         Err(error)
-            if matches!(error.kind, Kind::Connect(Step::Tls | Step::Login)) && !login.sent_password =>
+            if matches!(error.kind, Kind::Connect(Step::Tls | Step::Login))
+                && !login.sent_password =>
         {
             error
         }
@@ -53,8 +76,13 @@ async fn try_modes(login: &mut Login<'_>, mode: SslMode, client: Option<&tls::Cl
         _ => return Err(first),
     };
     second.map_err(|second| match second.kind {
-        Kind::Connect(Step::Tls | Step::Login) if !login.sent_password && second.message != first.message => {
-            Error::new(first.kind, format!("{}; then {}", first.message, second.message))
+        Kind::Connect(Step::Tls | Step::Login)
+            if !login.sent_password && second.message != first.message =>
+        {
+            Error::new(
+                first.kind,
+                format!("{}; then {}", first.message, second.message),
+            )
         }
         _ => second,
     })
@@ -95,7 +123,8 @@ impl Login<'_> {
             link = link.secure(client).await?;
             self.used_tls = link.encryption.is_some();
             if !self.used_tls && self.settings.ssl_mode == SslMode::Require {
-                let message = "the server has TLS switched off; set ssl = on there, or lower sslmode";
+                let message =
+                    "the server has TLS switched off; set ssl = on there, or lower sslmode";
                 return Err(Error::connect(Step::Tls, message));
             }
         }
@@ -134,12 +163,16 @@ impl Login<'_> {
             match tag {
                 wire::BACKEND_KEY => wire.link.key = Some((body.int32()?, body.int32()?)),
                 wire::PARAMETER_STATUS => {
-                    match (body.until_nul()?, String::from_utf8_lossy(body.until_nul()?)) {
+                    match (
+                        body.until_nul()?,
+                        String::from_utf8_lossy(body.until_nul()?),
+                    ) {
                         (b"server_encoding", name) => wire.server_encoding = name.into_owned(),
                         (b"server_version", version) => {
                             let major = version.split(|c: char| !c.is_ascii_digit()).next();
-                            wire.major_version =
-                                major.and_then(|major| major.parse().ok()).unwrap_or_default();
+                            wire.major_version = major
+                                .and_then(|major| major.parse().ok())
+                                .unwrap_or_default();
                         }
                         _ => {}
                     }
@@ -162,8 +195,11 @@ impl Login<'_> {
             MD5 => {
                 self.permit("md5", false)?;
                 let salt = wire::Body(&data).array()?;
-                let hash =
-                    md5_hash(self.settings.user.as_bytes(), self.password()?.reveal().as_bytes(), salt);
+                let hash = md5_hash(
+                    self.settings.user.as_bytes(),
+                    self.password()?.reveal().as_bytes(),
+                    salt,
+                );
                 frontend::password_message(hash.as_bytes(), &mut wire.out)?;
             }
             SASL => self.scram(wire, &data).await?,
@@ -178,15 +214,24 @@ impl Login<'_> {
     }
 
     async fn scram(&mut self, wire: &mut Wire, mechanisms: &[u8]) -> Result<(), Failure> {
-        let offers_binding =
-            mechanisms.split(|byte| *byte == 0).any(|name| name == SCRAM_SHA_256_PLUS.as_bytes());
-        let end_point = wire.link.encryption.as_ref().and_then(|encryption| encryption.end_point.clone());
-        let (mechanism, binding) = match end_point.filter(|_| self.settings.channel_binding != Some(false)) {
-            Some(hash) if offers_binding => (SCRAM_SHA_256_PLUS, ChannelBinding::tls_server_end_point(hash)),
-            // This lets the server notice if its offer was removed on the way.
-            Some(_) => (SCRAM_SHA_256, ChannelBinding::unrequested()),
-            None => (SCRAM_SHA_256, ChannelBinding::unsupported()),
-        };
+        let offers_binding = mechanisms
+            .split(|byte| *byte == 0)
+            .any(|name| name == SCRAM_SHA_256_PLUS.as_bytes());
+        let end_point = wire
+            .link
+            .encryption
+            .as_ref()
+            .and_then(|encryption| encryption.end_point.clone());
+        let (mechanism, binding) =
+            match end_point.filter(|_| self.settings.channel_binding != Some(false)) {
+                Some(hash) if offers_binding => (
+                    SCRAM_SHA_256_PLUS,
+                    ChannelBinding::tls_server_end_point(hash),
+                ),
+                // This lets the server notice if its offer was removed on the way.
+                Some(_) => (SCRAM_SHA_256, ChannelBinding::unrequested()),
+                None => (SCRAM_SHA_256, ChannelBinding::unsupported()),
+            };
         self.permit("scram-sha-256", mechanism == SCRAM_SHA_256_PLUS)?;
         let mut scram = ScramSha256::new(self.password()?.reveal().as_bytes(), binding);
         frontend::sasl_initial_response(mechanism, scram.message(), &mut wire.out)?;
@@ -198,7 +243,9 @@ impl Login<'_> {
     /// Holds the server's choice of method to `require_auth` and `channel_binding`.
     fn permit(&self, method: &str, is_bound: bool) -> Result<(), Failure> {
         if let Some(list) = &self.settings.require_auth {
-            let is_listed = list.split(',').any(|item| item.trim().trim_start_matches('!') == method);
+            let is_listed = list
+                .split(',')
+                .any(|item| item.trim().trim_start_matches('!') == method);
             if is_listed == list.starts_with('!') {
                 return Err(unusable(&format!(
                     "the server's login method is {method}, which require_auth forbids"
@@ -227,7 +274,8 @@ impl Login<'_> {
                  use scram-sha-256 in pg_hba.conf, or accept the risk with allow_cleartext_password=true",
             ));
         }
-        let risk = "the password goes readable to a server that is not verified; set sslmode=verify-full";
+        let risk =
+            "the password goes readable to a server that is not verified; set sslmode=verify-full";
         wire.warnings.push(risk.to_owned());
         Ok(())
     }
@@ -236,7 +284,9 @@ impl Login<'_> {
         let stored = || environment::stored_password(self.settings, self.server);
         let password = self.settings.password.clone().or_else(stored);
         self.sent_password = password.is_some();
-        password.ok_or_else(|| unusable("the server wants a password; set password_file or password_env"))
+        password.ok_or_else(|| {
+            unusable("the server wants a password; set password_file or password_env")
+        })
     }
 }
 
@@ -252,14 +302,22 @@ async fn exchange(wire: &mut Wire) -> Result<(i32, Vec<u8>), Failure> {
 
 async fn expect(wire: &mut Wire, wanted: i32) -> Result<Vec<u8>, Failure> {
     let (request, data) = exchange(wire).await?;
-    if request == wanted { Ok(data) } else { Err(wire::malformed().into()) }
+    if request == wanted {
+        Ok(data)
+    } else {
+        Err(wire::malformed().into())
+    }
 }
 
 /// A server that is full, starting up or without the database has not turned the account down.
 fn rejection(error: &ServerError) -> Error {
     // PgBouncer has one code for everything.
     let by_pooler = error.code == "08P01" && error.message.contains("authentication failed");
-    let step = if error.code.starts_with("28") || by_pooler { Step::Login } else { Step::Open };
+    let step = if error.code.starts_with("28") || by_pooler {
+        Step::Login
+    } else {
+        Step::Open
+    };
     Error::connect(step, error.describe())
 }
 

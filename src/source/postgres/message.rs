@@ -58,7 +58,10 @@ impl<'a> Body<'a> {
 
     /// One value of a row; `None` is NULL.
     pub fn value(&mut self) -> io::Result<Option<&'a [u8]>> {
-        usize::try_from(self.int32()?).ok().map(|length| self.bytes(length)).transpose()
+        usize::try_from(self.int32()?)
+            .ok()
+            .map(|length| self.bytes(length))
+            .transpose()
     }
 }
 
@@ -66,7 +69,10 @@ impl ServerError {
     /// `fields` may end in the middle of one.
     pub fn parse(fields: &[u8], encoding: Encoding) -> Self {
         let mut error = Self::default();
-        for (kind, value) in fields.split(|byte| *byte == 0).filter_map(<[u8]>::split_first) {
+        for (kind, value) in fields
+            .split(|byte| *byte == 0)
+            .filter_map(<[u8]>::split_first)
+        {
             let value = encoding.decode(value).0.into_owned();
             match kind {
                 // The second is never translated, but a pooler sends only the first.
@@ -93,7 +99,11 @@ impl ServerError {
 
     /// The name in `relation "x" does not exist`, whichever quotes the server's language uses.
     pub fn unknown_table(&self) -> Option<String> {
-        let name = self.message.split(['"', '«', '»']).nth(1).filter(|_| self.code == "42P01")?;
+        let name = self
+            .message
+            .split(['"', '«', '»'])
+            .nth(1)
+            .filter(|_| self.code == "42P01")?;
         Some(name.trim().to_owned())
     }
 
@@ -116,7 +126,12 @@ impl Record {
     pub fn parse(mut row: Body<'_>, encoding: Encoding) -> io::Result<Self> {
         let mut values = Vec::new();
         for _ in 0..row.count()? {
-            values.push(encoding.decode(row.value()?.unwrap_or_default()).0.into_owned());
+            values.push(
+                encoding
+                    .decode(row.value()?.unwrap_or_default())
+                    .0
+                    .into_owned(),
+            );
         }
         Ok(Self(values))
     }
@@ -135,5 +150,8 @@ impl Record {
 }
 
 pub fn malformed() -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, "the server sent a malformed message")
+    io::Error::new(
+        io::ErrorKind::InvalidData,
+        "the server sent a malformed message",
+    )
 }

@@ -95,7 +95,10 @@ async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
                 }
                 Err(error) if failure.message.is_empty() => failure = error,
                 Err(error) => {
-                    failure = Error::new(error.kind, format!("{}; {}", failure.message, error.message))
+                    failure = Error::new(
+                        error.kind,
+                        format!("{}; {}", failure.message, error.message),
+                    )
                 }
             }
         }
@@ -111,10 +114,14 @@ async fn open(
     target: &Target<'_>,
 ) -> Result<Session> {
     let wire = login::log_in(settings, server, deadline, target.interrupt).await?;
-    let raw =
-        encoding::choose(&wire.server_encoding, settings.client_encoding.as_deref(), target.config.encoding)?;
-    let session =
-        Session::start(wire, raw, settings, target.interrupt).await.map_err(|fault| match fault {
+    let raw = encoding::choose(
+        &wire.server_encoding,
+        settings.client_encoding.as_deref(),
+        target.config.encoding,
+    )?;
+    let session = Session::start(wire, raw, settings, target.interrupt)
+        .await
+        .map_err(|fault| match fault {
             Fault::Unsendable(error) => Error::connect(Step::Config, error.message),
             Fault::Server(error) if !error.is_fatal && !settings.session.is_empty() => {
                 let note = "a DSN parameter that libpq does not know is sent as a server setting";
@@ -130,7 +137,10 @@ async fn open(
         Role::Any | Role::PreferStandby => true,
     };
     if !fits {
-        let message = format!("{}:{} is not what target_session_attrs asks for", server.host, server.port);
+        let message = format!(
+            "{}:{} is not what target_session_attrs asks for",
+            server.host, server.port
+        );
         return Err(Error::connect(Step::Open, message));
     }
     Ok(session)
@@ -138,23 +148,40 @@ async fn open(
 
 #[async_trait(?Send)]
 impl Connection for Postgres {
-    async fn read(&mut self, statement: &Statement, sink: &mut Sink, deadline: Instant) -> Result<()> {
+    async fn read(
+        &mut self,
+        statement: &Statement,
+        sink: &mut Sink,
+        deadline: Instant,
+    ) -> Result<()> {
         let mut parameters: Vec<_> = statement.values().iter().map(Parameter::new).collect();
-        let fields = self.prepare(statement.text(), &mut parameters, deadline).await?;
+        let fields = self
+            .prepare(statement.text(), &mut parameters, deadline)
+            .await?;
         self.fetch(&fields, &parameters, sink).await
     }
 
     async fn write(&mut self, write: &Write, sink: &mut Sink, deadline: Instant) -> Result<u64> {
         let mut parameters: Vec<_> = write.values().iter().map(Parameter::new).collect();
         if write.is_guarded() && write.effects().changes_rows {
-            self.change_and_count(write, &mut parameters, sink, deadline).await
+            self.change_and_count(write, &mut parameters, sink, deadline)
+                .await
         } else {
-            self.change(write.text(), &mut parameters, sink, deadline).await
+            self.change(write.text(), &mut parameters, sink, deadline)
+                .await
         }
     }
 
-    async fn uncounted_effect(&mut self, write: &Write, deadline: Instant) -> Result<Option<String>> {
-        if self.session.facts.tracks_counts { Ok(None) } else { self.side_effect(write, deadline).await }
+    async fn uncounted_effect(
+        &mut self,
+        write: &Write,
+        deadline: Instant,
+    ) -> Result<Option<String>> {
+        if self.session.facts.tracks_counts {
+            Ok(None)
+        } else {
+            self.side_effect(write, deadline).await
+        }
     }
 
     async fn indirect_rows(&mut self, _deadline: Instant) -> Result<u64> {
@@ -162,21 +189,44 @@ impl Connection for Postgres {
     }
 
     async fn commit(&mut self) -> Result<()> {
-        self.session.command("COMMIT").await.map_err(|fault| self.lost(fault))
+        self.session
+            .command("COMMIT")
+            .await
+            .map_err(|fault| self.lost(fault))
     }
 
-    async fn relations(&mut self, scan: &Scan, visit: Visit<'_, Relation>, deadline: Instant) -> Result<()> {
+    async fn relations(
+        &mut self,
+        scan: &Scan,
+        visit: Visit<'_, Relation>,
+        deadline: Instant,
+    ) -> Result<()> {
         let sql = catalog::relations_query(scan, self.session.facts.version);
         let only = scan.only.as_ref().map(|only| {
-            [only.schema.clone().map_or(Value::Null, Value::Text), Value::Text(only.name.clone())]
+            [
+                only.schema.clone().map_or(Value::Null, Value::Text),
+                Value::Text(only.name.clone()),
+            ]
         });
         let parameters: Vec<_> = only.iter().flatten().map(Parameter::typed_text).collect();
-        self.scan(&sql, &parameters, &mut |row| catalog::relation(row).map(&mut *visit), deadline).await
+        self.scan(
+            &sql,
+            &parameters,
+            &mut |row| catalog::relation(row).map(&mut *visit),
+            deadline,
+        )
+        .await
     }
 
     async fn routines(&mut self, visit: Visit<'_, Routine>, deadline: Instant) -> Result<()> {
         let sql = catalog::routines_query(self.session.facts.version);
-        self.scan(&sql, &[], &mut |row| catalog::routine(row).map(&mut *visit), deadline).await
+        self.scan(
+            &sql,
+            &[],
+            &mut |row| catalog::routine(row).map(&mut *visit),
+            deadline,
+        )
+        .await
     }
 
     async fn call(
@@ -190,10 +240,18 @@ impl Connection for Postgres {
         let mut parameters = Vec::new();
         for argument in &arguments {
             let parameter = Parameter::new(&argument.value);
-            parameters.push(if argument.is_polymorphic { parameter } else { parameter.inferred() });
+            parameters.push(if argument.is_polymorphic {
+                parameter
+            } else {
+                parameter.inferred()
+            });
         }
         // A procedure's only row is its OUT parameters.
-        let sink = if call.routine.is_function { rows } else { outputs };
+        let sink = if call.routine.is_function {
+            rows
+        } else {
+            outputs
+        };
         self.change(&sql, &mut parameters, sink, deadline).await?;
         self.commit().await
     }
@@ -202,7 +260,11 @@ impl Connection for Postgres {
         let sql = catalog::account_query();
         let begun = self.session.begin("", &sql, &[], deadline).await;
         begun.map_err(|fault| self.session.explain(fault, Kind::Stale))?;
-        let account = self.session.record(&sql, &[]).await.map_err(|fault| self.lost(fault))?;
+        let account = self
+            .session
+            .record(&sql, &[])
+            .await
+            .map_err(|fault| self.lost(fault))?;
         let version = account.text(0);
         let is_superuser = account.flag(1);
         let server_roles = account.text(2);
@@ -211,7 +273,9 @@ impl Connection for Postgres {
         let mut warnings = self.login_warnings.clone();
         let advice = "use one that has only SELECT";
         if is_superuser {
-            warnings.push(format!("the account is a superuser, so it can write anything; {advice}"));
+            warnings.push(format!(
+                "the account is a superuser, so it can write anything; {advice}"
+            ));
         }
         if !is_superuser && writable > 0 {
             let example = account.text(4);
@@ -220,22 +284,36 @@ impl Connection for Postgres {
             ));
         }
         if !is_superuser && !server_roles.is_empty() {
-            warnings.push(format!("the account is a member of {server_roles}; {advice}"));
+            warnings.push(format!(
+                "the account is a member of {server_roles}; {advice}"
+            ));
         }
         if !self.session.facts.has_temp_file_limit && !self.session.facts.may_limit_temp_files {
             let risk = "one query can fill the server's disk with temporary files";
-            warnings.push(format!("{risk}; have a superuser run ALTER ROLE … SET temp_file_limit = '1GB'"));
+            warnings.push(format!(
+                "{risk}; have a superuser run ALTER ROLE … SET temp_file_limit = '1GB'"
+            ));
         }
         let link = &self.session.wire.link;
-        let transport =
-            link.encryption.as_ref().map_or("no TLS".into(), |tls| self.trust.describe(tls.version));
+        let transport = link
+            .encryption
+            .as_ref()
+            .map_or("no TLS".into(), |tls| self.trust.describe(tls.version));
         if link.encryption.is_none() && !link.is_local() {
             warnings.push(
-                "rows cross the network unencrypted; turn TLS on and set sslmode=verify-full".to_owned(),
+                "rows cross the network unencrypted; turn TLS on and set sslmode=verify-full"
+                    .to_owned(),
             );
         }
-        let standby = if self.session.facts.is_standby { " standby" } else { "" };
-        Ok(Health { summary: format!("PostgreSQL {version}{standby}, {transport}"), warnings })
+        let standby = if self.session.facts.is_standby {
+            " standby"
+        } else {
+            ""
+        };
+        Ok(Health {
+            summary: format!("PostgreSQL {version}{standby}, {transport}"),
+            warnings,
+        })
     }
 
     async fn reset(&mut self) -> bool {
@@ -245,11 +323,25 @@ impl Connection for Postgres {
 
 impl Postgres {
     /// Runs the prepared statement, and gives the sink its rows and the server's warnings.
-    async fn fetch(&mut self, fields: &[Field], parameters: &[Parameter<'_>], sink: &mut Sink) -> Result<()> {
+    async fn fetch(
+        &mut self,
+        fields: &[Field],
+        parameters: &[Parameter<'_>],
+        sink: &mut Sink,
+    ) -> Result<()> {
         sink.set_columns(fields.iter().map(|field| field.name.as_str()))?;
-        self.push_rows(fields, parameters, sink).await.map_err(|fault| self.lost(fault))?;
-        self.session.wire.warnings.drain(..).for_each(|warning| sink.warn(&warning));
-        if fields.iter().any(|field| field.name.contains(char::REPLACEMENT_CHARACTER)) {
+        self.push_rows(fields, parameters, sink)
+            .await
+            .map_err(|fault| self.lost(fault))?;
+        self.session
+            .wire
+            .warnings
+            .drain(..)
+            .for_each(|warning| sink.warn(&warning));
+        if fields
+            .iter()
+            .any(|field| field.name.contains(char::REPLACEMENT_CHARACTER))
+        {
             sink.warn(
                 "Bytes of a column's name were replaced with U+FFFD. If it is in another encoding, the source's \
                  owner can name that with the key `encoding`.",
@@ -264,13 +356,25 @@ impl Postgres {
         parameters: &[Parameter<'_>],
         sink: &mut Sink,
     ) -> Result<(), Fault> {
-        let types: Vec<_> = fields.iter().map(|field| self.types.get(field.type_oid)).collect();
+        let types: Vec<_> = fields
+            .iter()
+            .map(|field| self.types.get(field.type_oid))
+            .collect();
         // Zero is no limit: a routine must do all of its work, however few rows are shown.
-        let max_rows = if self.session.may_write { 0 } else { sink.rows_wanted() };
-        self.session.execute(parameters, i32::try_from(max_rows).unwrap_or(i32::MAX)).await?;
+        let max_rows = if self.session.may_write {
+            0
+        } else {
+            sink.rows_wanted()
+        };
+        self.session
+            .execute(parameters, i32::try_from(max_rows).unwrap_or(i32::MAX))
+            .await?;
         let wire = &mut self.session.wire;
         wire.max_row_bytes = self.max_row_bytes;
-        let mut decoder = Decoder { encoding: wire.encoding, scratch: String::new() };
+        let mut decoder = Decoder {
+            encoding: wire.encoding,
+            scratch: String::new(),
+        };
         let mut has_lost_bounds = false;
         while wire.is_busy() {
             if wire.next().await? != wire::DATA_ROW {
@@ -298,7 +402,11 @@ impl Postgres {
         if has_lost_bounds {
             sink.warn("An array's subscripts do not start at 1. CAST(… AS text) shows its bounds.");
         }
-        if self.session.may_write { self.session.wire.finish().await } else { Ok(()) }
+        if self.session.may_write {
+            self.session.wire.finish().await
+        } else {
+            Ok(())
+        }
     }
 
     /// Runs a catalog query in a transaction of its own.
@@ -311,8 +419,11 @@ impl Postgres {
     ) -> Result<()> {
         let session = &mut self.session;
         // A large catalog looks costly enough to compile, which takes longer than running it.
-        let mut setup =
-            String::from(if session.facts.version >= 110_000 { "SET LOCAL jit=off;" } else { "" });
+        let mut setup = String::from(if session.facts.version >= 110_000 {
+            "SET LOCAL jit=off;"
+        } else {
+            ""
+        });
         let usual = session.wire.encoding;
         if !session.is_raw
             && let Some(stored) = encoding::for_catalog(&session.wire.server_encoding)
@@ -321,7 +432,10 @@ impl Postgres {
             session.wire.encoding = stored;
         }
         let outcome = match session.begin(&setup, sql, parameters, deadline).await {
-            Ok(_) => session.each_row(parameters, visit).await.map_err(|fault| (fault, Kind::Disconnected)),
+            Ok(_) => session
+                .each_row(parameters, visit)
+                .await
+                .map_err(|fault| (fault, Kind::Disconnected)),
             Err(fault) => Err((fault, Kind::Stale)),
         };
         session.wire.encoding = usual;

@@ -17,17 +17,26 @@ const CHECK_CLIENT: &str = "SET LOCAL client_connection_check_interval=250;";
 
 /// The encoding comes first, since the server sends each value back.
 pub fn dsn_settings(settings: &Settings, raw: Option<Encoding>) -> Result<String, Fault> {
-    let mut sql = format!("SET LOCAL client_encoding={};", if raw.is_some() { "SQL_ASCII" } else { "UTF8" });
+    let mut sql = format!(
+        "SET LOCAL client_encoding={};",
+        if raw.is_some() { "SQL_ASCII" } else { "UTF8" }
+    );
     for (name, value) in &settings.session {
         let value = literal(value.reveal(), raw)?;
-        sql += &format!("SELECT pg_catalog.set_config({},{value},true);", literal(name, raw)?);
+        sql += &format!(
+            "SELECT pg_catalog.set_config({},{value},true);",
+            literal(name, raw)?
+        );
     }
     Ok(sql)
 }
 
 pub fn own_settings(settings: &Settings, facts: &Facts) -> String {
     let mut sql = PINNED.to_owned();
-    let is_named = settings.session.iter().any(|(name, _)| name.eq_ignore_ascii_case("temp_file_limit"));
+    let is_named = settings
+        .session
+        .iter()
+        .any(|(name, _)| name.eq_ignore_ascii_case("temp_file_limit"));
     if facts.may_limit_temp_files && !facts.has_temp_file_limit && !is_named {
         sql += LIMIT_TEMP_FILES;
     }
@@ -39,7 +48,10 @@ pub fn own_settings(settings: &Settings, facts: &Facts) -> String {
 
 pub fn timeouts(facts: &Facts, deadline: Instant) -> String {
     // Rounded up, so that a write whose trigger swallows the timeout still ends past the deadline, and is not committed.
-    let left = deadline.saturating_duration_since(Instant::now()).as_millis() + 1;
+    let left = deadline
+        .saturating_duration_since(Instant::now())
+        .as_millis()
+        + 1;
     let left = u64::from(i32::try_from(left).unwrap_or(i32::MAX).unsigned_abs());
     let within = |ours: u64, theirs: u64| if theirs == 0 { ours } else { ours.min(theirs) }.max(1);
     format!(

@@ -35,15 +35,27 @@ impl<'a> Parameter<'a> {
             (_, Some(width)) => NUMBERS[width].0,
             (_, None) => INFERRED,
         };
-        Self { value, oid, kind: Type::of(Scalar::Text), is_in_arithmetic: false, is_cast: false }
+        Self {
+            value,
+            oid,
+            kind: Type::of(Scalar::Text),
+            is_in_arithmetic: false,
+            is_cast: false,
+        }
     }
 
     pub fn inferred(self) -> Self {
-        Self { oid: INFERRED, ..self }
+        Self {
+            oid: INFERRED,
+            ..self
+        }
     }
 
     pub fn typed_text(value: &'a Value) -> Self {
-        Self { oid: TEXT, ..Self::new(value) }
+        Self {
+            oid: TEXT,
+            ..Self::new(value)
+        }
     }
 
     /// Settles on `text` where the server could infer nothing, as in `$1 IS NULL`. False if it had a type.
@@ -69,7 +81,9 @@ impl<'a> Parameter<'a> {
         match self.value {
             Value::Null => None,
             // Under a cast a string is the text of a document, as a literal is.
-            Value::Text(text) if self.kind.scalar == Scalar::Json && (self.is_cast || is_json_text(text)) => {
+            Value::Text(text)
+                if self.kind.scalar == Scalar::Json && (self.is_cast || is_json_text(text)) =>
+            {
                 Some(text.clone())
             }
             value => Some(input(value, self.kind)),
@@ -94,7 +108,10 @@ pub fn note_places(sql: &str, parameters: &mut [Parameter<'_>]) {
             parameter.is_in_arithmetic |= is_arithmetic;
             parameter.is_cast |= token.is_any(&["::", "as"]);
         }
-        let number = token.text.strip_prefix('$').filter(|_| token.kind == TokenKind::Positional);
+        let number = token
+            .text
+            .strip_prefix('$')
+            .filter(|_| token.kind == TokenKind::Positional);
         previous = number.and_then(|number| number.parse::<usize>().ok()?.checked_sub(1));
         if let Some(parameter) = previous.and_then(|index| parameters.get_mut(index)) {
             parameter.is_in_arithmetic |= follows_arithmetic;
@@ -109,7 +126,10 @@ fn number_type(value: &Value) -> Option<usize> {
         Value::Integer(number) => Some(usize::from(i32::try_from(*number).is_err())),
         Value::Number(_) => Some(2),
         Value::List(items) => {
-            let mut widths = items.iter().filter(|item| **item != Value::Null).map(number_type);
+            let mut widths = items
+                .iter()
+                .filter(|item| **item != Value::Null)
+                .map(number_type);
             let first = widths.next()??;
             widths.try_fold(first, |widest, width| Some(widest.max(width?)))
         }
@@ -140,7 +160,9 @@ fn input(value: &Value, kind: Type) -> String {
         Value::Text(text) if kind.arrays > 0 => text.clone(),
         Value::Text(text) => scalar_input(text, kind.scalar).unwrap_or_else(|| text.clone()),
         Value::List(items) if is_json => enclosed('[', items, &|item| input(item, kind), b',', ']'),
-        Value::List(items) => enclosed('{', items, &|item| element(item, kind), kind.delimiter, '}'),
+        Value::List(items) => {
+            enclosed('{', items, &|item| element(item, kind), kind.delimiter, '}')
+        }
     }
 }
 
@@ -151,7 +173,13 @@ fn element(item: &Value, array: Type) -> String {
         Value::Null => "NULL".to_owned(),
         Value::List(_) if has_dimensions => input(item, array),
         _ => {
-            let text = input(item, Type { arrays: array.arrays.saturating_sub(1), ..array });
+            let text = input(
+                item,
+                Type {
+                    arrays: array.arrays.saturating_sub(1),
+                    ..array
+                },
+            );
             format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
         }
     }
@@ -178,14 +206,21 @@ fn scalar_input(text: &str, scalar: Scalar) -> Option<String> {
     match scalar {
         Scalar::Bytea => {
             let digits = text.strip_prefix("0x")?;
-            digits.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| format!("\\x{digits}"))
+            digits
+                .bytes()
+                .all(|byte| byte.is_ascii_hexdigit())
+                .then(|| format!("\\x{digits}"))
         }
         Scalar::Date => date_input(text),
         // In some locales a full stop parts thousands.
         Scalar::Money { point, .. } => {
             let (whole, fraction) = text.split_once('.')?;
-            let is_plain = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
-            (is_plain(whole) && is_plain(fraction)).then(|| format!("{whole}{}{fraction}", char::from(point)))
+            let is_plain = |part: &str| {
+                part.bytes()
+                    .all(|byte| byte.is_ascii_digit() || byte == b'-')
+            };
+            (is_plain(whole) && is_plain(fraction))
+                .then(|| format!("{whole}{}{fraction}", char::from(point)))
         }
         // An object has become its text on the way here. Any other string is a JSON string.
         Scalar::Json if !(text.starts_with('{') && is_valid_json(text)) => {
@@ -210,7 +245,9 @@ fn is_valid_json(text: &str) -> bool {
 /// ISO 8601 counts 1 BC as year 0, and gives a sign to a year outside 0 to 9999.
 fn date_input(text: &str) -> Option<String> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let (digits, rest) = unsigned.split_once('-').filter(|(digits, _)| digits.len() >= 4)?;
+    let (digits, rest) = unsigned
+        .split_once('-')
+        .filter(|(digits, _)| digits.len() >= 4)?;
     let year: u32 = digits.parse().ok()?;
     if year == 0 || text.starts_with('-') {
         return Some(format!("{:04}-{rest} BC", year.checked_add(1)?));

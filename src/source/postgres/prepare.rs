@@ -42,10 +42,13 @@ impl Postgres {
         deadline: Instant,
     ) -> Result<Vec<Field>, Fault> {
         parameters::note_places(sql, parameters);
-        self.adopt_types(Doubt::MayBeReal, sql, parameters, deadline).await?;
+        self.adopt_types(Doubt::MayBeReal, sql, parameters, deadline)
+            .await?;
         let mut outcome = self.describe(sql, parameters, deadline).await;
         if matches!(&outcome, Err(Fault::Server(error)) if MISMATCHES.contains(&&*error.code))
-            && self.adopt_types(Doubt::Mismatch, sql, parameters, deadline).await?
+            && self
+                .adopt_types(Doubt::Mismatch, sql, parameters, deadline)
+                .await?
         {
             outcome = self.describe(sql, parameters, deadline).await;
         }
@@ -73,8 +76,10 @@ impl Postgres {
         if !parameters.iter().any(is_doubtful) {
             return Ok(false);
         }
-        let mut trial: Vec<_> =
-            parameters.iter().map(|it| if is_doubtful(it) { it.inferred() } else { *it }).collect();
+        let mut trial: Vec<_> = parameters
+            .iter()
+            .map(|it| if is_doubtful(it) { it.inferred() } else { *it })
+            .collect();
         let description = match self.describe(sql, &mut trial, deadline).await {
             // The types of literals stand, and the next parse reports whatever is still wrong.
             Err(Fault::Server(error)) if !error.is_fatal => return Ok(false),
@@ -125,6 +130,13 @@ impl Doubt {
 
 /// The index of the parameter whose type the server could not infer. Every translation writes it as `$N`.
 fn untyped_parameter(error: &ServerError) -> Option<usize> {
-    let (_, rest) = error.message.split_once('$').filter(|_| matches!(&*error.code, "42P18" | "42P08"))?;
-    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>().ok()?.checked_sub(1)
+    let (_, rest) = error
+        .message
+        .split_once('$')
+        .filter(|_| matches!(&*error.code, "42P18" | "42P08"))?;
+    rest.split(|c: char| !c.is_ascii_digit())
+        .next()?
+        .parse::<usize>()
+        .ok()?
+        .checked_sub(1)
 }

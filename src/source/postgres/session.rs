@@ -127,7 +127,11 @@ impl Session {
         self.wire.link.set_deadline(deadline + TIMEOUT_LAG);
         self.wire.max_row_bytes = MAX_CATALOG_ROW_BYTES;
         self.wire.drain().await?;
-        let rollback = if self.state == State::InTransaction { "ROLLBACK;" } else { "" };
+        let rollback = if self.state == State::InTransaction {
+            "ROLLBACK;"
+        } else {
+            ""
+        };
         let access = if self.may_write { "" } else { ",READ ONLY" };
         self.wire.query(&format!(
             "{rollback}START TRANSACTION ISOLATION LEVEL READ COMMITTED{access};{}{}{setup}",
@@ -147,24 +151,42 @@ impl Session {
     }
 
     /// Makes `sql` the statement that [`Session::execute`] runs.
-    pub async fn parse(&mut self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Description, Fault> {
+    pub async fn parse(
+        &mut self,
+        sql: &str,
+        parameters: &[Parameter<'_>],
+    ) -> Result<Description, Fault> {
         self.queue_parse(&self.wire.encode(sql)?, parameters)?;
         self.wire.send().await?;
         self.description().await
     }
 
     /// Runs the parsed statement, with text for parameters and results. The server stops after `max_rows`.
-    pub async fn execute(&mut self, parameters: &[Parameter<'_>], max_rows: i32) -> Result<(), Fault> {
+    pub async fn execute(
+        &mut self,
+        parameters: &[Parameter<'_>],
+        max_rows: i32,
+    ) -> Result<(), Fault> {
         let mut values = Vec::with_capacity(parameters.len());
         for parameter in parameters {
-            values.push(parameter.text().map(|text| self.wire.encode(&text).map(Vec::from)).transpose()?);
+            values.push(
+                parameter
+                    .text()
+                    .map(|text| self.wire.encode(&text).map(Vec::from))
+                    .transpose()?,
+            );
         }
         let write = |value: Option<Vec<u8>>, out: &mut bytes::BytesMut| {
             out.put_slice(value.as_deref().unwrap_or_default());
-            Ok(if value.is_some() { IsNull::No } else { IsNull::Yes })
+            Ok(if value.is_some() {
+                IsNull::No
+            } else {
+                IsNull::Yes
+            })
         };
-        frontend::bind("", "", None, values, write, None, &mut self.wire.out)
-            .map_err(|_| io::Error::new(io::ErrorKind::InvalidInput, "there are too many parameters"))?;
+        frontend::bind("", "", None, values, write, None, &mut self.wire.out).map_err(|_| {
+            io::Error::new(io::ErrorKind::InvalidInput, "there are too many parameters")
+        })?;
         Ok(self.resume(max_rows).await?)
     }
 
@@ -181,7 +203,15 @@ impl Session {
                 wire::DATA_ROW => {
                     let mut row = self.wire.body();
                     row.count()?;
-                    if visit(&self.wire.encoding.decode(row.value()?.unwrap_or_default()).0)?.is_break() {
+                    if visit(
+                        &self
+                            .wire
+                            .encoding
+                            .decode(row.value()?.unwrap_or_default())
+                            .0,
+                    )?
+                    .is_break()
+                    {
                         return Ok(self.wire.drain().await?);
                     }
                 }
@@ -193,7 +223,11 @@ impl Session {
     }
 
     /// Runs a query of ours that gives one row at most. It replaces the parsed statement.
-    pub async fn record(&mut self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Record, Fault> {
+    pub async fn record(
+        &mut self,
+        sql: &str,
+        parameters: &[Parameter<'_>],
+    ) -> Result<Record, Fault> {
         self.wire.max_row_bytes = MAX_CATALOG_ROW_BYTES;
         self.queue_parse(sql.as_bytes(), parameters)?;
         self.execute(parameters, 0).await?;
@@ -221,7 +255,9 @@ impl Session {
         self.wire.link.set_deadline(Instant::now() + CLEAN_UP_TIME);
         let is_clean = self.command(CLEAN_UP).await.is_ok();
         if !is_clean && !self.interrupt.has_fired() {
-            self.state = State::Ended { is_confirmed: false };
+            self.state = State::Ended {
+                is_confirmed: false,
+            };
         }
         self.wire.shrink();
         is_clean
@@ -230,27 +266,46 @@ impl Session {
     /// The error of a call. `lost` is its kind if the connection is gone.
     pub fn explain(&mut self, fault: Fault, lost: Kind) -> Error {
         let is_late = Instant::now() + DRAIN_TIME >= self.deadline;
-        let stopped = || Error::new(Kind::Timeout, "the query ran past query_timeout and was stopped");
+        let stopped = || {
+            Error::new(
+                Kind::Timeout,
+                "the query ran past query_timeout and was stopped",
+            )
+        };
         match (&fault, self.state) {
             (_, State::Ended { .. }) => {}
-            (Fault::Io(error), _) if error.kind() != io::ErrorKind::TimedOut => self.state = State::Broken,
-            (Fault::Server(error), _) if error.is_fatal => self.state = State::Ended { is_confirmed: true },
+            (Fault::Io(error), _) if error.kind() != io::ErrorKind::TimedOut => {
+                self.state = State::Broken
+            }
+            (Fault::Server(error), _) if error.is_fatal => {
+                self.state = State::Ended { is_confirmed: true }
+            }
             _ => {}
         }
         match fault {
             Fault::Io(error)
-                if error.kind() == io::ErrorKind::TimedOut && (is_late || self.interrupt.has_fired()) =>
+                if error.kind() == io::ErrorKind::TimedOut
+                    && (is_late || self.interrupt.has_fired()) =>
             {
-                let unconfirmed = "no answer came within query_timeout, and the query may still be running";
-                if self.end() { stopped() } else { Error::new(Kind::Disconnected, unconfirmed) }
+                let unconfirmed =
+                    "no answer came within query_timeout, and the query may still be running";
+                if self.end() {
+                    stopped()
+                } else {
+                    Error::new(Kind::Disconnected, unconfirmed)
+                }
             }
             Fault::Io(error) if error.kind() == io::ErrorKind::InvalidInput => {
                 Error::invalid(format!("the statement cannot be sent: {error}"))
             }
-            Fault::Io(error) => Error::new(lost, format!("the connection to PostgreSQL was lost: {error}")),
-            Fault::Server(error) if error.is_fatal => {
-                Error::new(lost, format!("PostgreSQL ended the connection: {}", error.describe()))
-            }
+            Fault::Io(error) => Error::new(
+                lost,
+                format!("the connection to PostgreSQL was lost: {error}"),
+            ),
+            Fault::Server(error) if error.is_fatal => Error::new(
+                lost,
+                format!("PostgreSQL ended the connection: {}", error.describe()),
+            ),
             Fault::Server(error) if error.code == "57014" && is_late => stopped(),
             Fault::Server(error) if error.code == "22P05" => Error::engine(format!(
                 "{}\nIf the stored text is in another encoding than its database says, the source's owner can name \
@@ -258,9 +313,10 @@ impl Session {
                 error.describe()
             )),
             Fault::Unsendable(error) => error,
-            Fault::Server(error) => {
-                Error { unknown_table: error.unknown_table(), ..Error::engine(error.describe()) }
-            }
+            Fault::Server(error) => Error {
+                unknown_table: error.unknown_table(),
+                ..Error::engine(error.describe())
+            },
             Fault::LongRow(bytes) => Error::engine(format!(
                 "a row of {bytes} bytes is longer than max_row_bytes ({}); select fewer columns, or part of \
                  the long value with substr()",
@@ -280,7 +336,9 @@ impl Session {
             // A short call keeps half of its time for a new connection.
             let half = self.deadline.saturating_duration_since(Instant::now()) / 2;
             let wait = half.clamp(FIRST_ANSWER / 6, FIRST_ANSWER);
-            self.wire.link.set_deadline((Instant::now() + wait).min(self.deadline + TIMEOUT_LAG));
+            self.wire
+                .link
+                .set_deadline((Instant::now() + wait).min(self.deadline + TIMEOUT_LAG));
         } else {
             self.state = State::InTransaction;
         }
@@ -297,7 +355,9 @@ impl Session {
                 return Err(io::Error::other(error.describe()).into());
             }
             Err(fault) => {
-                self.state = State::Ended { is_confirmed: false };
+                self.state = State::Ended {
+                    is_confirmed: false,
+                };
                 return Err(fault);
             }
         }
@@ -327,7 +387,10 @@ impl Session {
                 for _ in 0..body.count()? {
                     let name = self.wire.encoding.decode(body.until_nul()?).0.into_owned();
                     body.bytes(6)?;
-                    description.fields.push(Field { name, type_oid: body.oid()? });
+                    description.fields.push(Field {
+                        name,
+                        type_oid: body.oid()?,
+                    });
                     body.bytes(8)?;
                 }
             }
@@ -346,8 +409,16 @@ impl Session {
         let is_confirmed = match self.state {
             State::Ended { is_confirmed } => is_confirmed,
             state => {
-                let is_direct = self.wire.link.key.is_some_and(|(process, _)| process == self.facts.backend);
-                let patience = if state == State::Idle { FIRST_ANSWER } else { STOP_TIME };
+                let is_direct = self
+                    .wire
+                    .link
+                    .key
+                    .is_some_and(|(process, _)| process == self.facts.backend);
+                let patience = if state == State::Idle {
+                    FIRST_ANSWER
+                } else {
+                    STOP_TIME
+                };
                 smol::future::block_on(stop::end_session(&mut self.wire, is_direct, patience))
             }
         };

@@ -78,13 +78,24 @@ const IGNORED: [&str; 9] = [
     "tcp_user_timeout",
     "fallback_application_name",
 ];
-const UNSUPPORTED: [&str; 6] =
-    ["replication", "requirepeer", "service", "sslcrl", "sslcrldir", "sslpassword"];
+const UNSUPPORTED: [&str; 6] = [
+    "replication",
+    "requirepeer",
+    "service",
+    "sslcrl",
+    "sslcrldir",
+    "sslpassword",
+];
 
 impl Settings {
     pub fn new(credentials: &Credentials, source: &SourceConfig) -> Result<Self> {
         let mut given = Parameters::parse(credentials.dsn.reveal())?;
-        given.0.extend(credentials.password.clone().map(|password| ("password".to_owned(), password)));
+        given.0.extend(
+            credentials
+                .password
+                .clone()
+                .map(|password| ("password".to_owned(), password)),
+        );
         if source.trusted {
             environment::fill_gaps(&mut given);
         }
@@ -95,13 +106,24 @@ impl Settings {
         for name in IGNORED {
             given.take(name);
         }
-        if let Some(name) = UNSUPPORTED.into_iter().find(|name| given.take(name).is_some()) {
-            return Err(invalid(format!("the parameter {name} is not supported; remove it")));
+        if let Some(name) = UNSUPPORTED
+            .into_iter()
+            .find(|name| given.take(name).is_some())
+        {
+            return Err(invalid(format!(
+                "the parameter {name} is not supported; remove it"
+            )));
         }
         given.choice("gssencmode", &[("disable", ()), ("prefer", ())])?;
-        let user = given.take("user").ok_or_else(|| invalid("the DSN names no user; add one"))?;
+        let user = given
+            .take("user")
+            .ok_or_else(|| invalid("the DSN names no user; add one"))?;
         let (ssl_mode, tls) = given.tls(base_dir)?;
-        let bindings = [("disable", Some(false)), ("prefer", None), ("require", Some(true))];
+        let bindings = [
+            ("disable", Some(false)),
+            ("prefer", None),
+            ("require", Some(true)),
+        ];
         let roles = [
             ("any", Role::Any),
             ("read-write", Role::Writable(true)),
@@ -111,34 +133,45 @@ impl Settings {
             ("prefer-standby", Role::PreferStandby),
         ];
         let require_auth = given.take("require_auth");
-        let requires_password =
-            require_auth.iter().flat_map(|it| it.split(',')).any(|it| it.trim() == "password");
-        let allows_cleartext =
-            given.choice("allow_cleartext_password", &[("true", true), ("false", false)])?;
+        let requires_password = require_auth
+            .iter()
+            .flat_map(|it| it.split(','))
+            .any(|it| it.trim() == "password");
+        let allows_cleartext = given.choice(
+            "allow_cleartext_password",
+            &[("true", true), ("false", false)],
+        )?;
         let mut settings = Self {
             servers: given.servers()?,
             database: given.take("dbname").unwrap_or_else(|| user.clone()),
             user,
             password: given.take("password").map(Secret::new),
             password_file: given.take("passfile").map(|path| base_dir.join(path)),
-            application_name: given.take("application_name").unwrap_or_else(|| "rowgate".to_owned()),
+            application_name: given
+                .take("application_name")
+                .unwrap_or_else(|| "rowgate".to_owned()),
             ssl_mode,
             tls,
             channel_binding: given.choice("channel_binding", &bindings)?.flatten(),
             require_auth,
             allow_cleartext_password: allows_cleartext.unwrap_or(requires_password),
             client_encoding: None,
-            role: given.choice("target_session_attrs", &roles)?.unwrap_or(Role::Any),
+            role: given
+                .choice("target_session_attrs", &roles)?
+                .unwrap_or(Role::Any),
             connect_timeout: given.seconds("connect_timeout")?,
             keepalive: given.keepalive()?,
             session: given.into_session()?,
         };
         // It may also come in `options`, where a server setting's name has no letter case.
-        while let Some(at) =
-            settings.session.iter().position(|it| it.0.eq_ignore_ascii_case("client_encoding"))
+        while let Some(at) = settings
+            .session
+            .iter()
+            .position(|it| it.0.eq_ignore_ascii_case("client_encoding"))
         {
             let (_, name) = settings.session.remove(at);
-            settings.client_encoding = Some(name.reveal().to_owned()).filter(|name| !name.is_empty());
+            settings.client_encoding =
+                Some(name.reveal().to_owned()).filter(|name| !name.is_empty());
         }
         Ok(settings)
     }
@@ -152,7 +185,10 @@ impl Server {
 
 impl Parameters {
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.reveal())
+        self.0
+            .iter()
+            .rfind(|(key, _)| key == name)
+            .map(|(_, value)| value.reveal())
     }
 
     /// Sets a parameter unless it is already given.
@@ -168,8 +204,11 @@ impl Parameters {
         }
         let url = Url::parse(dsn)?;
         let hosts: Vec<_> = url.hosts.iter().map(|host| host.name.as_str()).collect();
-        let ports: Vec<_> =
-            url.hosts.iter().map(|host| host.port.map(|port| port.to_string()).unwrap_or_default()).collect();
+        let ports: Vec<_> = url
+            .hosts
+            .iter()
+            .map(|host| host.port.map(|port| port.to_string()).unwrap_or_default())
+            .collect();
         let parts = [
             ("user", url.user.as_deref().unwrap_or_default()),
             ("password", url.password.as_ref().map_or("", Secret::reveal)),
@@ -190,39 +229,58 @@ impl Parameters {
 
     /// An empty value stands for the default.
     fn take(&mut self, name: &str) -> Option<String> {
-        let value = self.get(name).filter(|value| !value.is_empty()).map(str::to_owned);
+        let value = self
+            .get(name)
+            .filter(|value| !value.is_empty())
+            .map(str::to_owned);
         self.0.retain(|(key, _)| key != name);
         value
     }
 
     fn choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
-        let Some(value) = self.take(name) else { return Ok(None) };
-        match choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(&value)) {
+        let Some(value) = self.take(name) else {
+            return Ok(None);
+        };
+        match choices
+            .iter()
+            .find(|(choice, _)| choice.eq_ignore_ascii_case(&value))
+        {
             Some((_, meaning)) => Ok(Some(*meaning)),
             None => {
                 let names: Vec<_> = choices.iter().map(|(choice, _)| *choice).collect();
-                Err(invalid(format!("{name} must be one of: {}", names.join(", "))))
+                Err(invalid(format!(
+                    "{name} must be one of: {}",
+                    names.join(", ")
+                )))
             }
         }
     }
 
     /// Zero or less stands for the default.
     fn number(&mut self, name: &str) -> Result<Option<u32>> {
-        let Some(value) = self.take(name) else { return Ok(None) };
-        let number: i32 =
-            value.trim().parse().map_err(|_| invalid(format!("{name} must be a whole number")))?;
+        let Some(value) = self.take(name) else {
+            return Ok(None);
+        };
+        let number: i32 = value
+            .trim()
+            .parse()
+            .map_err(|_| invalid(format!("{name} must be a whole number")))?;
         Ok(u32::try_from(number).ok().filter(|number| *number > 0))
     }
 
     fn seconds(&mut self, name: &str) -> Result<Option<Duration>> {
-        Ok(self.number(name)?.map(|seconds| Duration::from_secs(seconds.into())))
+        Ok(self
+            .number(name)?
+            .map(|seconds| Duration::from_secs(seconds.into())))
     }
 
     fn keepalive(&mut self) -> Result<Option<Keepalive>> {
         let default = Keepalive::default();
         let keepalive = Keepalive {
             idle: self.seconds("keepalives_idle")?.unwrap_or(default.idle),
-            interval: self.seconds("keepalives_interval")?.unwrap_or(default.interval),
+            interval: self
+                .seconds("keepalives_interval")?
+                .unwrap_or(default.interval),
             count: self.number("keepalives_count")?.unwrap_or(default.count),
         };
         Ok((self.take("keepalives").as_deref() != Some("0")).then_some(keepalive))
@@ -239,9 +297,13 @@ impl Parameters {
         let count = hosts.len().max(addresses.len()).max(1);
         let fits = |list: &[String]| list.is_empty() || list.len() == count;
         if !(fits(&hosts) && fits(&addresses) && (fits(&ports) || ports.len() == 1)) {
-            return Err(invalid("host, hostaddr and port must list the same number of servers"));
+            return Err(invalid(
+                "host, hostaddr and port must list the same number of servers",
+            ));
         }
-        let item = |list: &[String], index: usize| list.get(index).filter(|item| !item.is_empty()).cloned();
+        let item = |list: &[String], index: usize| {
+            list.get(index).filter(|item| !item.is_empty()).cloned()
+        };
         let server = |index| {
             let port = match item(&ports, index % ports.len().max(1)).map(|port| port.parse()) {
                 None => 5432,
@@ -250,7 +312,11 @@ impl Parameters {
             };
             let address = item(&addresses, index);
             let host = item(&hosts, index).or_else(|| address.clone());
-            Ok(Server { host: host.ok_or_else(|| invalid("the DSN names no host; add one"))?, address, port })
+            Ok(Server {
+                host: host.ok_or_else(|| invalid("the DSN names no host; add one"))?,
+                address,
+                port,
+            })
         };
         (0..count).map(server).collect()
     }
@@ -267,28 +333,45 @@ impl Parameters {
         let root = self.take("sslrootcert");
         let is_system = root.as_deref() == Some("system");
         let ca_file = root.filter(|_| !is_system).map(|path| base_dir.join(path));
-        let default =
-            if is_system { (SslMode::Require, Trust::Full) } else { (SslMode::Prefer, Trust::Anyone) };
+        let default = if is_system {
+            (SslMode::Require, Trust::Full)
+        } else {
+            (SslMode::Prefer, Trust::Anyone)
+        };
         let (mode, trust) = self.choice("sslmode", &modes)?.unwrap_or(default);
         // Anyone can get some certificate from a public authority, so only the name in it proves anything.
         let trust = match (trust, &ca_file) {
             (Trust::Full, _) => Trust::Full,
             _ if is_system => return Err(invalid("sslrootcert=system needs sslmode=verify-full")),
             (_, Some(_)) => Trust::Authority,
-            (Trust::Authority, None) => return Err(invalid("sslmode=verify-ca needs a file in sslrootcert")),
+            (Trust::Authority, None) => {
+                return Err(invalid("sslmode=verify-ca needs a file in sslrootcert"));
+            }
             (Trust::Anyone, None) => Trust::Anyone,
         };
 
-        let sends_certificate = self.choice("sslcertmode", &[("disable", false), ("allow", true)])?;
+        let sends_certificate =
+            self.choice("sslcertmode", &[("disable", false), ("allow", true)])?;
         let [certificate, key] =
             ["sslcert", "sslkey"].map(|name| self.take(name).map(|path| base_dir.join(path)));
         let identity = certificate
             .filter(|_| sends_certificate != Some(false))
-            .map(|certificate| Identity { key: key.unwrap_or_else(|| certificate.clone()), certificate });
+            .map(|certificate| Identity {
+                key: key.unwrap_or_else(|| certificate.clone()),
+                certificate,
+            });
 
         let only_new = Some(ProtocolVersion::TLSv1_3);
-        let lowest = [("TLSv1", None), ("TLSv1.1", None), ("TLSv1.2", None), ("TLSv1.3", only_new)];
-        let highest = [("TLSv1.2", Some(ProtocolVersion::TLSv1_2)), ("TLSv1.3", None)];
+        let lowest = [
+            ("TLSv1", None),
+            ("TLSv1.1", None),
+            ("TLSv1.2", None),
+            ("TLSv1.3", only_new),
+        ];
+        let highest = [
+            ("TLSv1.2", Some(ProtocolVersion::TLSv1_2)),
+            ("TLSv1.3", None),
+        ];
         let lowest = self.choice("ssl_min_protocol_version", &lowest)?.flatten();
         let only_version = lowest.or(self.choice("ssl_max_protocol_version", &highest)?.flatten());
         let alpn = Some("postgresql");
@@ -309,12 +392,22 @@ impl Parameters {
     /// The settings in `options`, then every parameter that is left.
     fn into_session(mut self) -> Result<Pairs> {
         // A DSN holds no NUL, so one can stand in for an escaped space.
-        let options = self.take("options").unwrap_or_default().replace("\\ ", "\0");
+        let options = self
+            .take("options")
+            .unwrap_or_default()
+            .replace("\\ ", "\0");
         let mut session = Vec::new();
-        for word in options.split_ascii_whitespace().filter(|word| *word != "-c") {
-            let setting = word.strip_prefix("--").or(word.strip_prefix("-c")).unwrap_or(word);
-            let (name, value) =
-                setting.split_once('=').ok_or_else(|| invalid("options must be a list of -c name=value"))?;
+        for word in options
+            .split_ascii_whitespace()
+            .filter(|word| *word != "-c")
+        {
+            let setting = word
+                .strip_prefix("--")
+                .or(word.strip_prefix("-c"))
+                .unwrap_or(word);
+            let (name, value) = setting
+                .split_once('=')
+                .ok_or_else(|| invalid("options must be a list of -c name=value"))?;
             let value = value.replace('\0', " ").replace("\\\\", "\\");
             session.push((name.replace('-', "_"), Secret::new(value)));
         }
@@ -337,16 +430,30 @@ mod tests {
 
     #[test]
     fn both_forms_mean_the_same() {
-        let url = "postgres://u:p@a:1,b/d?search_path=x&options=-c%20work_mem%3D1MB%20--a.b-c%3Dx%5C%20y";
+        let url =
+            "postgres://u:p@a:1,b/d?search_path=x&options=-c%20work_mem%3D1MB%20--a.b-c%3Dx%5C%20y";
         let pairs = r"user=u password=p host=a,b port=1, dbname=d search_path=x options='-cwork_mem=1MB --a.b-c=x\\ y'";
         for dsn in [url, pairs] {
             let found = settings(dsn).unwrap();
-            let servers: Vec<_> = found.servers.iter().map(|server| (&*server.host, server.port)).collect();
+            let servers: Vec<_> = found
+                .servers
+                .iter()
+                .map(|server| (&*server.host, server.port))
+                .collect();
             assert_eq!(servers, [("a", 1), ("b", 5432)]);
-            assert_eq!((&*found.user, &*found.database, found.password), ("u", "d", Some(Secret::new("p"))));
-            let session: Vec<_> =
-                found.session.iter().map(|(name, value)| (&**name, value.reveal())).collect();
-            assert_eq!(session, [("work_mem", "1MB"), ("a.b_c", "x y"), ("search_path", "x")]);
+            assert_eq!(
+                (&*found.user, &*found.database, found.password),
+                ("u", "d", Some(Secret::new("p")))
+            );
+            let session: Vec<_> = found
+                .session
+                .iter()
+                .map(|(name, value)| (&**name, value.reveal()))
+                .collect();
+            assert_eq!(
+                session,
+                [("work_mem", "1MB"), ("a.b_c", "x y"), ("search_path", "x")]
+            );
         }
     }
 
@@ -355,7 +462,11 @@ mod tests {
         for (extra, mode, trust) in [
             ("", SslMode::Prefer, Trust::Anyone),
             ("ssl=true", SslMode::Require, Trust::Anyone),
-            ("sslmode=require&sslrootcert=ca.pem", SslMode::Require, Trust::Authority),
+            (
+                "sslmode=require&sslrootcert=ca.pem",
+                SslMode::Require,
+                Trust::Authority,
+            ),
             ("sslrootcert=system", SslMode::Require, Trust::Full),
         ] {
             let found = settings(&format!("postgres://u@h?{extra}")).unwrap();

@@ -60,7 +60,11 @@ const LOOK_UP: &str = "WITH RECURSIVE walk(asked, reached, arrays, depth) AS (
 
 impl Types {
     /// Looks up the types not seen before. True if it did, which replaces the parsed statement.
-    pub async fn learn(&mut self, session: &mut Session, statement: &Description) -> Result<bool, Fault> {
+    pub async fn learn(
+        &mut self,
+        session: &mut Session,
+        statement: &Description,
+    ) -> Result<bool, Fault> {
         if self.0.len() > MAX_CACHED {
             self.0.clear();
         }
@@ -74,7 +78,12 @@ impl Types {
         if unknown.is_empty() {
             return Ok(false);
         }
-        let unknown = Value::List(unknown.into_iter().map(|oid| Value::Integer(oid.into())).collect());
+        let unknown = Value::List(
+            unknown
+                .into_iter()
+                .map(|oid| Value::Integer(oid.into()))
+                .collect(),
+        );
         let parameters = [Parameter::typed_text(&unknown)];
         session.parse(LOOK_UP, &parameters).await?;
         let mut keep = |row: &str| {
@@ -84,7 +93,14 @@ impl Types {
             } else {
                 built_in(oid).unwrap_or(Scalar::Text)
             };
-            self.0.insert(asked, Type { scalar, arrays, delimiter });
+            self.0.insert(
+                asked,
+                Type {
+                    scalar,
+                    arrays,
+                    delimiter,
+                },
+            );
             Ok(ControlFlow::Continue(()))
         };
         session.each_row(&parameters, &mut keep).await?;
@@ -96,13 +112,19 @@ impl Types {
     }
 
     fn known(&self, oid: u32) -> Option<Type> {
-        built_in(oid).map(Type::of).or_else(|| self.0.get(&oid).copied())
+        built_in(oid)
+            .map(Type::of)
+            .or_else(|| self.0.get(&oid).copied())
     }
 }
 
 impl Type {
     pub fn of(scalar: Scalar) -> Self {
-        Self { scalar, arrays: 0, delimiter: b',' }
+        Self {
+            scalar,
+            arrays: 0,
+            delimiter: b',',
+        }
     }
 }
 

@@ -20,12 +20,23 @@ pub struct Decoder {
 
 /// Adds one value to `row`.
 pub fn push(row: &mut Row<'_>, kind: Type, value: Option<&[u8]>, decoder: &mut Decoder) {
-    let Some(value) = value else { return row.cell(Cell::Null) };
+    let Some(value) = value else {
+        return row.cell(Cell::Null);
+    };
     if kind.arrays == 0 {
         return push_scalar(row, kind.scalar, value, decoder);
     }
     let mut rest = &value[memchr::memchr(b'{', value).unwrap_or(value.len())..];
-    push_array(row, Type { arrays: kind.arrays - 1, ..kind }, &mut rest, MAX_DIMENSIONS, decoder);
+    push_array(
+        row,
+        Type {
+            arrays: kind.arrays - 1,
+            ..kind
+        },
+        &mut rest,
+        MAX_DIMENSIONS,
+        decoder,
+    );
 }
 
 /// Bounds other than 1 come first, as in `[0:1]={a,b}`. JSON has no place for them.
@@ -46,7 +57,9 @@ fn push_scalar(row: &mut Row<'_>, scalar: Scalar, value: &[u8], decoder: &mut De
         Scalar::Float32 => text().and_then(|text| text.parse().ok()).map(Cell::Float32),
         Scalar::Float64 => text().and_then(|text| text.parse().ok()).map(Cell::Float64),
         Scalar::Numeric => text().map(Cell::Decimal),
-        Scalar::Money { decimals, .. } => Some(Cell::Decimal(money(value, decimals.into(), scratch))),
+        Scalar::Money { decimals, .. } => {
+            Some(Cell::Decimal(money(value, decimals.into(), scratch)))
+        }
         Scalar::Date => text().map(|text| Cell::Temporal(iso_date(text, scratch).unwrap_or(text))),
         Scalar::Time => text().map(|text| Cell::Temporal(push_time(text, scratch))),
         Scalar::Interval => text().map(Cell::Temporal),
@@ -66,27 +79,45 @@ fn push_scalar(row: &mut Row<'_>, scalar: Scalar, value: &[u8], decoder: &mut De
 }
 
 /// Consumes one `{…}` from `rest`.
-fn push_array(row: &mut Row<'_>, element: Type, rest: &mut &[u8], dimensions: u8, decoder: &mut Decoder) {
+fn push_array(
+    row: &mut Row<'_>,
+    element: Type,
+    rest: &mut &[u8],
+    dimensions: u8,
+    decoder: &mut Decoder,
+) {
     rest.split_off_first();
     row.array(|row| {
         loop {
             match rest.first() {
                 None | Some(b'}') => break,
                 Some(byte) if *byte == element.delimiter => drop(rest.split_off_first()),
-                Some(b'{') if dimensions > 1 => push_array(row, element, rest, dimensions - 1, decoder),
+                Some(b'{') if dimensions > 1 => {
+                    push_array(row, element, rest, dimensions - 1, decoder)
+                }
                 Some(b'"') => {
                     let text = unquote(rest);
                     let is_too_long = element.arrays > 0 && text.len() > MAX_COPIED_BYTES;
                     push(
                         row,
-                        if is_too_long { Type::of(Scalar::Text) } else { element },
+                        if is_too_long {
+                            Type::of(Scalar::Text)
+                        } else {
+                            element
+                        },
                         Some(&text),
                         decoder,
                     );
                 }
                 Some(_) => {
-                    let length = memchr::memchr2(element.delimiter, b'}', rest).unwrap_or(rest.len());
-                    push(row, element, rest.split_off(..length).filter(|text| *text != b"NULL"), decoder);
+                    let length =
+                        memchr::memchr2(element.delimiter, b'}', rest).unwrap_or(rest.len());
+                    push(
+                        row,
+                        element,
+                        rest.split_off(..length).filter(|text| *text != b"NULL"),
+                        decoder,
+                    );
                 }
             }
         }
@@ -120,7 +151,12 @@ fn money<'a>(value: &[u8], decimals: usize, out: &'a mut String) -> &'a str {
     if value.iter().any(|byte| matches!(byte, b'-' | b'(')) {
         out.push('-');
     }
-    out.extend(value.iter().filter(|byte| byte.is_ascii_digit()).map(|digit| char::from(*digit)));
+    out.extend(
+        value
+            .iter()
+            .filter(|byte| byte.is_ascii_digit())
+            .map(|digit| char::from(*digit)),
+    );
     if decimals > 0 {
         out.insert(out.len().saturating_sub(decimals), '.');
     }
@@ -130,7 +166,10 @@ fn money<'a>(value: &[u8], decimals: usize, out: &'a mut String) -> &'a str {
 /// ISO 8601 counts 1 BC as year 0, and gives a sign to a year outside 0 to 9999. `infinity` gives `None`.
 fn iso_date<'a>(text: &str, out: &'a mut String) -> Option<&'a str> {
     let before_christ = text.strip_suffix(" BC");
-    let (year, rest) = before_christ.unwrap_or(text).split_once('-').filter(|(year, _)| !year.is_empty())?;
+    let (year, rest) = before_christ
+        .unwrap_or(text)
+        .split_once('-')
+        .filter(|(year, _)| !year.is_empty())?;
     if before_christ.is_some() {
         let year = year.parse::<u32>().ok()?.checked_sub(1)?;
         *out += &format!("{}{year:04}", if year > 0 { "-" } else { "" });
@@ -161,7 +200,12 @@ fn push_time<'a>(time: &str, out: &'a mut String) -> &'a str {
 fn from_hex(value: &[u8]) -> Option<Vec<u8>> {
     let digit = |byte: u8| (byte & 0x0f) + if byte.is_ascii_digit() { 0 } else { 9 };
     let (pairs, _) = value.strip_prefix(b"\\x")?.as_chunks();
-    Some(pairs.iter().map(|&[high, low]| (digit(high) << 4) | digit(low)).collect())
+    Some(
+        pairs
+            .iter()
+            .map(|&[high, low]| (digit(high) << 4) | digit(low))
+            .collect(),
+    )
 }
 
 #[cfg(test)]

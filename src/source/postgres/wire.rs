@@ -105,7 +105,10 @@ impl Wire {
         let count = u16::try_from(parameter_oids.len()).map_err(too_long)?;
         let length = i32::try_from(8 + sql.len() + 4 * parameter_oids.len()).map_err(too_long)?;
         if sql.contains(&0) {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "it holds a NUL"));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "it holds a NUL",
+            ));
         }
         self.out.put_u8(PARSE);
         self.out.put_i32(length);
@@ -123,7 +126,9 @@ impl Wire {
         // EUC-JP writes a yen sign as a backslash, which would end a string elsewhere than the guard saw.
         let backslashes = |bytes: &[u8]| memchr::memchr_iter(b'\\', bytes).count();
         if self.encoding != Encoding::UTF_8 && backslashes(&bytes) != backslashes(text.as_bytes()) {
-            return Err(Fault::Unsendable(Error::invalid("this source's encoding cannot hold that text")));
+            return Err(Fault::Unsendable(Error::invalid(
+                "this source's encoding cannot hold that text",
+            )));
         }
         Ok(bytes)
     }
@@ -157,7 +162,9 @@ impl Wire {
             self.fill(HEADER_BYTES).await?;
             let mut header = Body(&self.buffer[self.unread.clone()]);
             let [tag] = header.array()?;
-            let length = usize::try_from(header.int32()?).ok().and_then(|length| length.checked_sub(4));
+            let length = usize::try_from(header.int32()?)
+                .ok()
+                .and_then(|length| length.checked_sub(4));
             let length = length.ok_or_else(malformed)?;
             let kept = match tag {
                 NOTIFICATION => 0,
@@ -176,10 +183,18 @@ impl Wire {
             self.skip = length - kept;
             match tag {
                 NOTICE => self.note_notice(),
-                ERROR => return Err(Fault::Server(ServerError::parse(self.body().0, self.encoding).into())),
+                ERROR => {
+                    return Err(Fault::Server(
+                        ServerError::parse(self.body().0, self.encoding).into(),
+                    ));
+                }
                 COMMAND_COMPLETE => {
                     let tag = String::from_utf8_lossy(self.body().until_nul()?);
-                    self.affected = tag.rsplit(' ').next().and_then(|count| count.parse().ok()).unwrap_or(0);
+                    self.affected = tag
+                        .rsplit(' ')
+                        .next()
+                        .and_then(|count| count.parse().ok())
+                        .unwrap_or(0);
                 }
                 READY => self.pending = self.pending.saturating_sub(1),
                 _ => {}

@@ -28,7 +28,11 @@ pub struct Object<'a>(pub Vec<(String, &'a RawValue)>);
 
 impl<'a> Document<'a> {
     pub fn new(root: &'a RawValue) -> Self {
-        Self { places: HashMap::new(), root, work_left: WORK_BYTES }
+        Self {
+            places: HashMap::new(),
+            root,
+            work_left: WORK_BYTES,
+        }
     }
 
     pub fn start_operation(&mut self) {
@@ -43,7 +47,9 @@ impl<'a> Document<'a> {
     pub fn open(&mut self, json: &'a RawValue) -> Option<Object<'a>> {
         let mut object = self.unfold(json)?;
         for _ in 0..MAX_HOPS {
-            let Some(reference) = object.text("$ref") else { return Some(object) };
+            let Some(reference) = object.text("$ref") else {
+                return Some(object);
+            };
             let target = self.find(&reference)?;
             // What stands beside a reference, such as a description, comes first and so counts.
             object.0.retain(|(key, _)| key != "$ref");
@@ -54,7 +60,10 @@ impl<'a> Document<'a> {
 
     /// Opens a member, which is empty if it is missing or cannot be followed.
     pub fn member(&mut self, object: &Object<'a>, key: &str) -> Object<'a> {
-        object.get(key).and_then(|json| self.open(json)).unwrap_or_default()
+        object
+            .get(key)
+            .and_then(|json| self.open(json))
+            .unwrap_or_default()
     }
 
     fn unfold(&mut self, json: &'a RawValue) -> Option<Object<'a>> {
@@ -63,13 +72,17 @@ impl<'a> Document<'a> {
     }
 
     fn find(&mut self, reference: &str) -> Option<&'a RawValue> {
-        let pointer = reference.strip_prefix("#/").filter(|pointer| pointer.len() <= MAX_POINTER_BYTES)?;
+        let pointer = reference
+            .strip_prefix("#/")
+            .filter(|pointer| pointer.len() <= MAX_POINTER_BYTES)?;
         let (mut json, mut place) = (self.root, String::new());
         for step in percent_decode_str(pointer).decode_utf8().ok()?.split('/') {
             let members = self.places.entry(place.clone()).or_insert_with(|| {
                 let is_array = json.get().starts_with('[');
                 let members = Object::new(Some(json)).0.into_iter().enumerate();
-                members.map(|(at, (key, json))| (if is_array { at.to_string() } else { key }, json)).collect()
+                members
+                    .map(|(at, (key, json))| (if is_array { at.to_string() } else { key }, json))
+                    .collect()
             });
             json = members.get(&step.replace("~1", "/").replace("~0", "~"))?;
             place.extend(["/", step]);
@@ -84,11 +97,16 @@ impl<'a> Object<'a> {
     }
 
     pub fn get(&self, key: &str) -> Option<&'a RawValue> {
-        self.0.iter().find(|(name, _)| name == key).map(|(_, json)| *json)
+        self.0
+            .iter()
+            .find(|(name, _)| name == key)
+            .map(|(_, json)| *json)
     }
 
     pub fn text(&self, key: &str) -> Option<String> {
-        serde_json::from_str(self.get(key)?.get()).ok().filter(|text: &String| !text.is_empty())
+        serde_json::from_str(self.get(key)?.get())
+            .ok()
+            .filter(|text: &String| !text.is_empty())
     }
 
     pub fn flag(&self, key: &str) -> Option<bool> {
@@ -100,6 +118,8 @@ impl<'a> Object<'a> {
     }
 
     pub fn names(&self, key: &str) -> HashSet<String> {
-        self.list(key).filter_map(|json| serde_json::from_str(json.get()).ok()).collect()
+        self.list(key)
+            .filter_map(|json| serde_json::from_str(json.get()).ok())
+            .collect()
     }
 }

@@ -29,8 +29,12 @@ pub static DRIVER: Driver = Driver {
 };
 
 /// Where common frameworks publish the document, below the base URL.
-const USUAL_PLACES: [&str; 4] =
-    ["/openapi.json", "/swagger.json", "/v3/api-docs", "/swagger/v1/swagger.json"];
+const USUAL_PLACES: [&str; 4] = [
+    "/openapi.json",
+    "/swagger.json",
+    "/v3/api-docs",
+    "/swagger/v1/swagger.json",
+];
 
 struct Rest {
     client: Client,
@@ -42,7 +46,10 @@ async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
     match discover(&mut client, target.deadline).await {
         Ok(spec) => Ok(Box::new(Rest { client, spec })),
         Err(error) if matches!(error.kind, Kind::Connect(_) | Kind::Timeout) => Err(error),
-        Err(error) => Err(Error::connect(Step::Open, format!("no OpenAPI document: {}", error.message))),
+        Err(error) => Err(Error::connect(
+            Step::Open,
+            format!("no OpenAPI document: {}", error.message),
+        )),
     }
 }
 
@@ -52,7 +59,12 @@ async fn discover(client: &mut Client, deadline: Instant) -> Result<Spec> {
         return Spec::read(&reply.body, &client.settings.headers).await;
     }
     for place in USUAL_PLACES {
-        let reply = fetch(client, client.request(Method::GET, place, true).address, deadline).await?;
+        let reply = fetch(
+            client,
+            client.request(Method::GET, place, true).address,
+            deadline,
+        )
+        .await?;
         // A web application may answer every path with its start page.
         if reply.status != 404 && (reply.status >= 400 || !reply.media_type.contains("html")) {
             return Spec::read(&reply.success()?.body, &client.settings.headers).await;
@@ -65,35 +77,67 @@ async fn discover(client: &mut Client, deadline: Instant) -> Result<Spec> {
 }
 
 async fn fetch(client: &mut Client, address: Address, deadline: Instant) -> Result<Reply> {
-    let scope = Address { origin: address.origin.clone(), target: String::new() };
-    let request = api::Request { address, scope, is_catalog: true, ..client.request(Method::GET, "", true) };
+    let scope = Address {
+        origin: address.origin.clone(),
+        target: String::new(),
+    };
+    let request = api::Request {
+        address,
+        scope,
+        is_catalog: true,
+        ..client.request(Method::GET, "", true)
+    };
     client.send(request, deadline).await
 }
 
 #[async_trait(?Send)]
 impl Connection for Rest {
     async fn read(&mut self, _: &Statement, _: &mut Sink, _: Instant) -> Result<()> {
-        Err(Error::invalid("a REST source takes no queries; see list_procedures"))
+        Err(Error::invalid(
+            "a REST source takes no queries; see list_procedures",
+        ))
     }
 
-    async fn relations(&mut self, scan: &Scan, visit: Visit<'_, Relation>, _: Instant) -> Result<()> {
-        api::visit_tables(scan, self.spec.operations.iter().map(Operation::table), visit);
+    async fn relations(
+        &mut self,
+        scan: &Scan,
+        visit: Visit<'_, Relation>,
+        _: Instant,
+    ) -> Result<()> {
+        api::visit_tables(
+            scan,
+            self.spec.operations.iter().map(Operation::table),
+            visit,
+        );
         Ok(())
     }
 
     async fn routines(&mut self, visit: Visit<'_, Routine>, _: Instant) -> Result<()> {
-        let _: ControlFlow<()> = self.spec.operations.iter().map(Operation::routine).try_for_each(visit);
+        let _: ControlFlow<()> = self
+            .spec
+            .operations
+            .iter()
+            .map(Operation::routine)
+            .try_for_each(visit);
         Ok(())
     }
 
-    async fn call(&mut self, call: &Call, rows: &mut Sink, _: &mut Sink, deadline: Instant) -> Result<()> {
+    async fn call(
+        &mut self,
+        call: &Call,
+        rows: &mut Sink,
+        _: &mut Sink,
+        deadline: Instant,
+    ) -> Result<()> {
         // The gateway may have checked the call against another connection's copy of the document.
         let is_called = |operation: &&Operation| {
-            operation.id == call.routine.name.name && operation.only_reads() == call.routine.only_reads
+            operation.id == call.routine.name.name
+                && operation.only_reads() == call.routine.only_reads
         };
         let operation = self.spec.operations.iter().find(is_called);
-        let operation = operation
-            .ok_or_else(|| Error::invalid(format!("endpoint not found: {}", call.routine.name.name)))?;
+        let operation = operation.ok_or_else(|| {
+            Error::invalid(format!("endpoint not found: {}", call.routine.name.name))
+        })?;
         let request = encode::request(&self.client, operation, call)?;
         let reply = self.client.send(request, deadline).await?.success()?;
         let data = data(&reply);
@@ -108,9 +152,17 @@ impl Connection for Rest {
     }
 
     async fn inspect(&mut self, _: Instant) -> Result<Health> {
-        let Spec { title, operations, left_out, first_left_out } = &self.spec;
-        let mut health = self.client.health(&format!("{title}, {} operations", operations.len()));
-        let warning = |first| format!("{left_out} of the operations cannot be called, such as {first}");
+        let Spec {
+            title,
+            operations,
+            left_out,
+            first_left_out,
+        } = &self.spec;
+        let mut health = self
+            .client
+            .health(&format!("{title}, {} operations", operations.len()));
+        let warning =
+            |first| format!("{left_out} of the operations cannot be called, such as {first}");
         health.warnings.extend(first_left_out.as_ref().map(warning));
         Ok(health)
     }

@@ -87,9 +87,17 @@ impl Operation {
 
     pub fn table(&self) -> Relation {
         Relation {
-            name: Name::bare(format!("{}_{}", self.method, self.path.trim_matches('/').replace('/', "_"))),
+            name: Name::bare(format!(
+                "{}_{}",
+                self.method,
+                self.path.trim_matches('/').replace('/', "_")
+            )),
             comment: Some(self.described(&format!("Procedure {}", self.id))),
-            columns: self.inputs.iter().map(|input| input.column.clone()).collect(),
+            columns: self
+                .inputs
+                .iter()
+                .map(|input| input.column.clone())
+                .collect(),
             ..Relation::default()
         }
     }
@@ -98,15 +106,23 @@ impl Operation {
     pub fn footprint(&self) -> usize {
         let inputs = self.inputs.iter().map(|Input { column, key, .. }| {
             let texts = [key, &column.name, &column.data_type].into_iter();
-            let texts = texts.chain(&column.comment).chain(&column.default).chain(&column.enum_labels);
-            size_of::<Input>() + texts.map(|text| size_of::<String>() + text.len()).sum::<usize>()
+            let texts = texts
+                .chain(&column.comment)
+                .chain(&column.default)
+                .chain(&column.enum_labels);
+            size_of::<Input>()
+                + texts
+                    .map(|text| size_of::<String>() + text.len())
+                    .sum::<usize>()
         });
         let texts = self.id.len() + self.path.len() + self.summary.as_ref().map_or(0, String::len);
         size_of::<Self>() + texts + inputs.sum::<usize>()
     }
 
     fn described(&self, lead: &str) -> String {
-        self.summary.as_ref().map_or_else(|| lead.into(), |summary| format!("{lead}: {summary}"))
+        self.summary
+            .as_ref()
+            .map_or_else(|| lead.into(), |summary| format!("{lead}: {summary}"))
     }
 }
 

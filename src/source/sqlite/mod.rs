@@ -34,7 +34,9 @@ pub static DRIVER: Driver = Driver {
     name: "sqlite",
     language: Language::Sql(Dialect::Sqlite),
     blocks: false,
-    connect: |target| Box::pin(async { Ok(Box::new(Sqlite::connect(target)?) as Box<dyn Connection>) }),
+    connect: |target| {
+        Box::pin(async { Ok(Box::new(Sqlite::connect(target)?) as Box<dyn Connection>) })
+    },
 };
 
 /// The resident memory of a helper that has no database open.
@@ -69,7 +71,11 @@ impl Sqlite {
         let is_demo = dsn.eq_ignore_ascii_case("demo:");
         let encoding = config.encoding.unwrap_or(Encoding::UTF_8);
         let settings = Settings {
-            file: if is_demo { None } else { Some(path::resolve(dsn, &config.base_dir)?.into()) },
+            file: if is_demo {
+                None
+            } else {
+                Some(path::resolve(dsn, &config.base_dir)?.into())
+            },
             temp_folder: config.temp.folder.clone().map(Into::into),
             encoding: encoding.name().to_owned(),
             max_row_bytes: config.limits.max_row_bytes,
@@ -89,9 +95,13 @@ impl Sqlite {
 
     /// For work that cannot start again once its answer has begun.
     async fn call(&mut self, work: Work<'_>, receiver: Receiver<'_, '_>) -> Result<Outcome> {
-        self.call_unless_displaced(work, receiver).await.unwrap_or_else(|| {
-            Err(Error::engine("other queries needed the temporary space, so this call was undone; try again"))
-        })
+        self.call_unless_displaced(work, receiver)
+            .await
+            .unwrap_or_else(|| {
+                Err(Error::engine(
+                    "other queries needed the temporary space, so this call was undone; try again",
+                ))
+            })
     }
 
     /// Gives `None` if the helper was ended so that other queries could have its temporary space.
@@ -105,7 +115,12 @@ impl Sqlite {
             claim.displaced().await;
             None
         };
-        match future::or(async { Some(self.converse(work, receiver, &claim).await) }, displaced).await {
+        match future::or(
+            async { Some(self.converse(work, receiver, &claim).await) },
+            displaced,
+        )
+        .await
+        {
             Some(Ok(answer)) => Some(answer),
             broken => {
                 let failure = self.helper.take()?.end().await;
@@ -133,7 +148,13 @@ impl Sqlite {
         if matches!(work, Work::Write { .. }) {
             helper.recover_if_ended(&self.settings);
         }
-        helper.send(&Call { settings: self.settings.clone(), time_left, work }).await?;
+        helper
+            .send(&Call {
+                settings: self.settings.clone(),
+                time_left,
+                work,
+            })
+            .await?;
 
         // `Break` once the receiver has had enough, or has turned the answer down.
         let mut flow = ControlFlow::Continue(());
@@ -141,8 +162,13 @@ impl Sqlite {
         loop {
             match helper.receive().await? {
                 Reply::WantsMore => helper.send(&flow.is_continue()).await?,
-                Reply::NeedsSpace(request) => helper.send(&claim.grow(&request, &self.temp).await).await?,
-                Reply::Done { outcome, kept_schema_bytes } => {
+                Reply::NeedsSpace(request) => {
+                    helper.send(&claim.grow(&request, &self.temp).await).await?
+                }
+                Reply::Done {
+                    outcome,
+                    kept_schema_bytes,
+                } => {
                     self.kept_schema_bytes = kept_schema_bytes;
                     return Ok(refusal.map_or(outcome, Err));
                 }
@@ -165,11 +191,18 @@ impl Sqlite {
 
 #[async_trait(?Send)]
 impl Connection for Sqlite {
-    async fn read(&mut self, statement: &Statement, sink: &mut Sink, deadline: Instant) -> Result<()> {
+    async fn read(
+        &mut self,
+        statement: &Statement,
+        sink: &mut Sink,
+        deadline: Instant,
+    ) -> Result<()> {
         self.deadline = deadline;
         loop {
             let work = Work::Read(query(statement.text(), statement.values(), sink));
-            if let Some(outcome) = self.call_unless_displaced(work, Receiver::Rows(sink, self.encoding)).await
+            if let Some(outcome) = self
+                .call_unless_displaced(work, Receiver::Rows(sink, self.encoding))
+                .await
             {
                 return outcome.map(drop);
             }
@@ -205,14 +238,23 @@ impl Connection for Sqlite {
         Ok(Rollback::Whole)
     }
 
-    async fn relations(&mut self, scan: &Scan, visit: Visit<'_, Relation>, deadline: Instant) -> Result<()> {
+    async fn relations(
+        &mut self,
+        scan: &Scan,
+        visit: Visit<'_, Relation>,
+        deadline: Instant,
+    ) -> Result<()> {
         self.deadline = deadline;
-        self.call(Work::Relations(scan.clone()), Receiver::Relations(visit)).await.map(drop)
+        self.call(Work::Relations(scan.clone()), Receiver::Relations(visit))
+            .await
+            .map(drop)
     }
 
     async fn inspect(&mut self, deadline: Instant) -> Result<Health> {
         self.deadline = deadline;
-        let work = Work::Inspect { may_spill: self.temp.max_bytes > 0 };
+        let work = Work::Inspect {
+            may_spill: self.temp.max_bytes > 0,
+        };
         Ok(self.call(work, Receiver::Nowhere).await?.health)
     }
 
@@ -227,7 +269,9 @@ impl Connection for Sqlite {
     }
 
     fn idle_bytes(&self) -> usize {
-        self.helper.as_ref().map_or(0, |_| IDLE_HELPER_BYTES + self.kept_schema_bytes)
+        self.helper
+            .as_ref()
+            .map_or(0, |_| IDLE_HELPER_BYTES + self.kept_schema_bytes)
     }
 }
 
@@ -241,14 +285,18 @@ impl Drop for Sqlite {
 impl Receiver<'_, '_> {
     fn take(&mut self, part: Reply<'_>) -> Result<ControlFlow<()>> {
         Ok(match (self, part) {
-            (Self::Rows(sink, _), Reply::Columns(names)) => ControlFlow::Continue(sink.set_columns(names)?),
+            (Self::Rows(sink, _), Reply::Columns(names)) => {
+                ControlFlow::Continue(sink.set_columns(names)?)
+            }
             (Self::Rows(sink, _), Reply::Warning(text)) => {
                 sink.warn(text);
                 ControlFlow::Continue(())
             }
-            (Self::Rows(sink, encoding), Reply::Row(fields)) => {
-                sink.push(|row| fields.iter().for_each(|field| push_field(row, field, *encoding)))
-            }
+            (Self::Rows(sink, encoding), Reply::Row(fields)) => sink.push(|row| {
+                fields
+                    .iter()
+                    .for_each(|field| push_field(row, field, *encoding))
+            }),
             (Self::Relations(visit), Reply::Relation(relation)) => visit(relation),
             _ => ControlFlow::Continue(()),
         })
@@ -262,7 +310,12 @@ impl Receiver<'_, '_> {
 }
 
 fn query<'a>(sql: &'a str, values: &'a [Value], sink: &Sink) -> Query<'a> {
-    Query { sql, values: values.into(), rows_wanted: sink.rows_wanted(), bytes_wanted: sink.bytes_wanted() }
+    Query {
+        sql,
+        values: values.into(),
+        rows_wanted: sink.rows_wanted(),
+        bytes_wanted: sink.bytes_wanted(),
+    }
 }
 
 fn push_field(row: &mut Row<'_>, field: &Field<'_>, encoding: Encoding) {
@@ -273,7 +326,11 @@ fn push_field(row: &mut Row<'_>, field: &Field<'_>, encoding: Encoding) {
         Field::Text(text) => (Cell::Encoded(text.start, encoding), text),
         Field::Blob(blob) => (Cell::Binary(blob.start), blob),
     };
-    if value.start.len() < value.size { row.head(cell, value.size, " bytes") } else { row.cell(cell) }
+    if value.start.len() < value.size {
+        row.head(cell, value.size, " bytes")
+    } else {
+        row.cell(cell)
+    }
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -7,13 +7,18 @@ use crate::error::{Error, Result, Step};
 
 /// Turns `PATH`, `sqlite:PATH`, `sqlite://PATH` or `file:PATH` into an absolute path.
 pub fn resolve(dsn: &str, base_dir: &Path) -> Result<PathBuf> {
-    let is_scheme =
-        |scheme: &str| ["sqlite", "sqlite3", "file"].iter().any(|s| s.eq_ignore_ascii_case(scheme));
+    let is_scheme = |scheme: &str| {
+        ["sqlite", "sqlite3", "file"]
+            .iter()
+            .any(|s| s.eq_ignore_ascii_case(scheme))
+    };
     let path = match dsn.split_once(':') {
         // Options written for another program, such as `?mode=ro`, have no say here.
         Some((scheme, rest)) if is_scheme(scheme) => {
             let rest = rest.strip_prefix("//").unwrap_or(rest);
-            rest.rsplit_once('?').filter(|(_, options)| options.contains('=')).map_or(rest, |(path, _)| path)
+            rest.rsplit_once('?')
+                .filter(|(_, options)| options.contains('='))
+                .map_or(rest, |(path, _)| path)
         }
         _ => dsn,
     };

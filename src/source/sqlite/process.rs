@@ -41,9 +41,15 @@ struct Process {
 impl Helper {
     pub fn start(interrupt: &Interrupt) -> Result<Self> {
         let (child, calls, replies) = spawn().map_err(|error| {
-            Error::connect(Step::Open, format!("cannot start SQLite's helper process: {error}"))
+            Error::connect(
+                Step::Open,
+                format!("cannot start SQLite's helper process: {error}"),
+            )
         })?;
-        let process = Arc::new(Process { child: Mutex::new(child), recovery: Mutex::new(None) });
+        let process = Arc::new(Process {
+            child: Mutex::new(child),
+            recovery: Mutex::new(None),
+        });
         let abandoned = Arc::clone(&process);
         let stopped = interrupt.clone();
         interrupt.on_abandon(move || {
@@ -52,11 +58,20 @@ impl Helper {
             }
             let _ = abandoned.end();
         });
-        Ok(Self { process, calls: calls.into(), replies: replies.into(), received: Vec::new(), taken: 0 })
+        Ok(Self {
+            process,
+            calls: calls.into(),
+            replies: replies.into(),
+            received: Vec::new(),
+            taken: 0,
+        })
     }
 
     pub fn is_running(&self) -> bool {
-        self.process.child.try_lock().is_ok_and(|mut child| matches!(child.try_wait(), Ok(None)))
+        self.process
+            .child
+            .try_lock()
+            .is_ok_and(|mut child| matches!(child.try_wait(), Ok(None)))
     }
 
     /// Call before a write. A write that is cut off can leave a journal, which no reader can undo or read past.
@@ -137,7 +152,9 @@ impl Process {
         let _child = locked(&self.child);
         let recovery = locked(&self.recovery).take();
         if let Some(Err(error)) = recovery.map(recover) {
-            log::warn!("cannot undo a SQLite write that was cut off; the file's next writer will: {error}");
+            log::warn!(
+                "cannot undo a SQLite write that was cut off; the file's next writer will: {error}"
+            );
         }
         status
     }
@@ -148,7 +165,9 @@ fn spawn() -> io::Result<(Child, PipeWriter, PipeReader)> {
     let (input, calls) = io::pipe()?;
     let (replies, output) = io::pipe()?;
     let child = os::start_helper(HELPER_COMMAND, |command| {
-        command.stdin(Stdio::from(input.try_clone()?)).stdout(Stdio::from(output.try_clone()?));
+        command
+            .stdin(Stdio::from(input.try_clone()?))
+            .stdout(Stdio::from(output.try_clone()?));
         Ok(())
     })?;
     Ok((child, calls, replies))
@@ -156,7 +175,14 @@ fn spawn() -> io::Result<(Child, PipeWriter, PipeReader)> {
 
 fn recover(settings: Settings) -> io::Result<ExitStatus> {
     let mut call = Vec::new();
-    message::append(&mut call, &Call { settings, time_left: RECOVERY_TIME, work: Work::Recover })?;
+    message::append(
+        &mut call,
+        &Call {
+            settings,
+            time_left: RECOVERY_TIME,
+            work: Work::Recover,
+        },
+    )?;
     let (mut child, mut calls, _replies) = spawn()?;
     let sent = calls.write_all(&call);
     // A helper exits when its calls have ended.
@@ -171,7 +197,11 @@ async fn read_more(replies: &Arc<PipeReader>, mut received: Vec<u8>) -> io::Resu
         received.resize(before + READ_BYTES, 0);
         let count = (&*pipe).read(&mut received[before..])?;
         received.truncate(before + count);
-        if count == 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(received) }
+        if count == 0 {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        } else {
+            Ok(received)
+        }
     };
     cfg_select! {
         unix => {{

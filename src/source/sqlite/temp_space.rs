@@ -47,7 +47,10 @@ struct Day {
 impl Claim {
     /// A call that cannot start again, such as a write, is displaced only by another of its kind.
     pub fn new(can_start_again: bool) -> Self {
-        Self(Rc::new(Share { can_start_again, ..Share::default() }))
+        Self(Rc::new(Share {
+            can_start_again,
+            ..Share::default()
+        }))
     }
 
     /// Waits while a larger claim gives its space back. If this is the largest, it is displaced and never returns.
@@ -60,13 +63,18 @@ impl Claim {
         TODAY.set(TODAY.get().with(request.rewritten, Instant::now()));
         // Our own files are part of what would be free without us.
         let half_of_disk = request.free.saturating_add(total_bytes()) / 2;
-        refuse_if_too_large(request.held + request.growth + request.later_growth, half_of_disk, config)?;
+        refuse_if_too_large(
+            request.held + request.growth + request.later_growth,
+            half_of_disk,
+            config,
+        )?;
 
         let room = half_of_disk.min(config.max_bytes);
         while total_bytes() + request.growth > room {
             let changed = CHANGED.listen();
-            if let Some(largest) =
-                holders().into_iter().max_by_key(|share| (share.can_start_again, share.bytes.get()))
+            if let Some(largest) = holders()
+                .into_iter()
+                .max_by_key(|share| (share.can_start_again, share.bytes.get()))
                 && !largest.is_displaced.replace(true)
             {
                 CHANGED.notify(usize::MAX);
@@ -103,17 +111,27 @@ impl Day {
     /// The count with `bytes` more in it.
     fn with(self, bytes: u64, now: Instant) -> Self {
         if now.saturating_duration_since(self.began) < DAY {
-            Self { written: self.written + bytes, ..self }
+            Self {
+                written: self.written + bytes,
+                ..self
+            }
         } else {
-            Self { began: now, written: bytes }
+            Self {
+                began: now,
+                written: bytes,
+            }
         }
     }
 
     fn refuse_if_over(self, later_bytes: u64, allowance: Option<u64>) -> Result<()> {
-        let Some(allowance) = allowance.filter(|&allowance| self.written + later_bytes > allowance) else {
+        let Some(allowance) = allowance.filter(|&allowance| self.written + later_bytes > allowance)
+        else {
             return Ok(());
         };
-        let hours = DAY.saturating_sub(self.began.elapsed()).as_secs().div_ceil(3600);
+        let hours = DAY
+            .saturating_sub(self.began.elapsed())
+            .as_secs()
+            .div_ceil(3600);
         Err(Error::engine(format!(
             "the query needs more temporary files than max_temp_bytes_per_day ({allowance} bytes) has left; that \
              limit spares the flash, and starts afresh within {hours} h. {NARROW_IT}"
@@ -127,7 +145,9 @@ fn refuse_if_too_large(bytes: u64, half_of_disk: u64, config: &TempConfig) -> Re
         "the query does not fit in memory, and max_temp_bytes = 0 forbids temporary files; raise it in [security]"
             .to_owned()
     } else if bytes > max_bytes {
-        format!("the query needs more temporary files than max_temp_bytes ({max_bytes} bytes) allows")
+        format!(
+            "the query needs more temporary files than max_temp_bytes ({max_bytes} bytes) allows"
+        )
     } else if bytes > half_of_disk {
         format!(
             "the query needs more temporary files than half of their disk's free space ({half_of_disk} bytes); \
@@ -161,12 +181,21 @@ mod tests {
     use super::*;
 
     fn request(held: u64, growth: u64) -> SpaceRequest {
-        SpaceRequest { held, growth, later_growth: 0, rewritten: 0, free: 1 << 40 }
+        SpaceRequest {
+            held,
+            growth,
+            later_growth: 0,
+            rewritten: 0,
+            free: 1 << 40,
+        }
     }
 
     #[test]
     fn the_largest_claim_gives_way_to_a_small_one() {
-        let config = TempConfig { max_bytes: 100, ..TempConfig::default() };
+        let config = TempConfig {
+            max_bytes: 100,
+            ..TempConfig::default()
+        };
         let large = Claim::new(true);
         let small = Claim::new(true);
         block_on(large.grow(&request(0, 95), &config)).unwrap();
@@ -183,7 +212,13 @@ mod tests {
     fn half_of_the_disk_stays_free() {
         let claim = Claim::new(true);
         let grow = |held, free| {
-            block_on(claim.grow(&SpaceRequest { free, ..request(held, 10) }, &TempConfig::default()))
+            block_on(claim.grow(
+                &SpaceRequest {
+                    free,
+                    ..request(held, 10)
+                },
+                &TempConfig::default(),
+            ))
         };
         assert!(grow(40, 60).is_ok());
         assert!(grow(50, 50).unwrap_err().message.contains("temp_dir"));
@@ -191,7 +226,10 @@ mod tests {
 
     #[test]
     fn a_write_keeps_its_space_while_a_read_can_start_again() {
-        let config = TempConfig { max_bytes: 100, ..TempConfig::default() };
+        let config = TempConfig {
+            max_bytes: 100,
+            ..TempConfig::default()
+        };
         let write = Claim::new(false);
         let read = Claim::new(true);
         block_on(write.grow(&request(0, 95), &config)).unwrap();
@@ -202,10 +240,19 @@ mod tests {
 
     #[test]
     fn the_daily_allowance_counts_rewrites_and_starts_afresh() {
-        let config = TempConfig { max_bytes_per_day: Some(100), ..TempConfig::default() };
+        let config = TempConfig {
+            max_bytes_per_day: Some(100),
+            ..TempConfig::default()
+        };
         let claim = Claim::new(true);
         let grow = |growth, rewritten| {
-            block_on(claim.grow(&SpaceRequest { rewritten, ..request(0, growth) }, &config))
+            block_on(claim.grow(
+                &SpaceRequest {
+                    rewritten,
+                    ..request(0, growth)
+                },
+                &config,
+            ))
         };
         assert!(grow(60, 0).is_ok());
         assert!(grow(20, 30).unwrap_err().message.contains("within 24 h"));

@@ -12,13 +12,17 @@ const MAX_MEMBERS: usize = 1000;
 const MAX_TEXT_BYTES: usize = 4 << 20;
 /// The left side of an IN starts after the last of these.
 const BEFORE_CONDITION: &[&str] = &[
-    ",", "=", "and", "or", "not", "on", "when", "then", "else", "where", "having", "select", "distinct",
-    "by", "with",
+    ",", "=", "and", "or", "not", "on", "when", "then", "else", "where", "having", "select",
+    "distinct", "by", "with",
 ];
 
 /// `sql` has passed the guard, so its parentheses balance.
 pub fn rewrite(dialect: Dialect, sql: &str) -> Result<String> {
-    let mut lists = Lists { dialect, text: String::with_capacity(sql.len()), group: Group::default() };
+    let mut lists = Lists {
+        dialect,
+        text: String::with_capacity(sql.len()),
+        group: Group::default(),
+    };
     let mut outer = Vec::new();
     let mut lexer = Lexer::new(dialect, sql);
     let mut previous = Token::NONE;
@@ -37,12 +41,18 @@ pub fn rewrite(dialect: Dialect, sql: &str) -> Result<String> {
                 ..Group::default()
             };
             outer.push(std::mem::replace(&mut lists.group, inner));
-        } else if token.is_any(&[")", "]"]) || (token.is("end") && lists.group.is_case && !is_label) {
+        } else if token.is_any(&[")", "]"]) || (token.is("end") && lists.group.is_case && !is_label)
+        {
             let mut inner = std::mem::replace(&mut lists.group, outer.pop().unwrap_or_default());
-            inner.members = if previous.is("(") { 0 } else { inner.members + 1 };
+            inner.members = if previous.is("(") {
+                0
+            } else {
+                inner.members + 1
+            };
             lists.close(&inner)?;
         } else {
-            let negates = token.is("not") && lexer.clone().next_code().is_some_and(|next| next.is("in"));
+            let negates =
+                token.is("not") && lexer.clone().next_code().is_some_and(|next| next.is("in"));
             let group = &mut lists.group;
             if negates || (token.is("in") && !previous.is("not")) {
                 group.operator = start;
@@ -51,7 +61,11 @@ pub fn rewrite(dialect: Dialect, sql: &str) -> Result<String> {
                 group.row_width = None;
                 group.members += usize::from(token.is(","));
                 group.is_query |= token.is_any(&["select", "values"]);
-                group.operand = if token.is_any(BEFORE_CONDITION) { end } else { group.operand };
+                group.operand = if token.is_any(BEFORE_CONDITION) {
+                    end
+                } else {
+                    group.operand
+                };
             }
         }
         previous = token;
@@ -88,8 +102,10 @@ struct Group {
 
 impl Lists {
     fn close(&mut self, inner: &Group) -> Result<()> {
-        let is_row = inner.is_whole_operand && inner.members > 1 && !inner.is_query && !inner.is_case;
-        let row_width = std::mem::replace(&mut self.group.row_width, is_row.then_some(inner.members));
+        let is_row =
+            inner.is_whole_operand && inner.members > 1 && !inner.is_query && !inner.is_case;
+        let row_width =
+            std::mem::replace(&mut self.group.row_width, is_row.then_some(inner.members));
         if !inner.is_list {
             return Ok(());
         }
@@ -107,7 +123,15 @@ impl Lists {
             _ => return Ok(()),
         };
         self.text.truncate(self.group.operand);
-        self.text.extend([if self.group.is_negated { " NOT (" } else { " (" }, &condition, ")"]);
+        self.text.extend([
+            if self.group.is_negated {
+                " NOT ("
+            } else {
+                " ("
+            },
+            &condition,
+            ")",
+        ]);
         Ok(())
     }
 
@@ -120,7 +144,11 @@ impl Lists {
             // A subquery's NULL would be text, which compares with little else.
             Postgres => {
                 self.text.truncate(self.group.operator);
-                self.text += if self.group.is_negated { " <> ALL('{}'" } else { " = ANY('{}'" };
+                self.text += if self.group.is_negated {
+                    " <> ALL('{}'"
+                } else {
+                    " = ANY('{}'"
+                };
             }
             TSql => self.text += "SELECT CAST(NULL AS varchar(1)) WHERE 1=0",
             MySql | Oracle => self.text.extend([&nulls, " FROM DUAL WHERE 1=0"]),
@@ -143,18 +171,28 @@ impl Lists {
             }
             let mut joint = if condition.is_empty() { "" } else { " OR " };
             for (column, value) in left.iter().zip(values) {
-                self.append(&mut condition, [joint, &self.text[column.clone()], "=", &self.text[value]])?;
+                self.append(
+                    &mut condition,
+                    [joint, &self.text[column.clone()], "=", &self.text[value]],
+                )?;
                 joint = " AND ";
             }
         }
-        Ok(if condition.is_empty() { "1=0".into() } else { condition })
+        Ok(if condition.is_empty() {
+            "1=0".into()
+        } else {
+            condition
+        })
     }
 
     /// `a IN (1, …, 1001)` as `a IN (1, …, 1000) OR a IN (1001)`.
     fn split_list(&self, list: &Group) -> Result<String> {
         let left = &self.text[self.left_side()?];
         let mut condition = String::new();
-        for part in self.members(list.start..self.text.len()).chunks(MAX_MEMBERS) {
+        for part in self
+            .members(list.start..self.text.len())
+            .chunks(MAX_MEMBERS)
+        {
             let joint = if condition.is_empty() { "" } else { " OR " };
             let members = &self.text[part[0].start..part[part.len() - 1].end];
             self.append(&mut condition, [joint, left, " IN (", members])?;
@@ -168,9 +206,9 @@ impl Lists {
         let place = self.group.operand..self.group.operator;
         let mut tokens = Lexer::new(self.dialect, self.text.get(place.clone()).unwrap_or("?"));
         if tokens.any(|it| it.is("?") || it.kind == Kind::Positional || it.text.starts_with(':')) {
-            return Err(
-                self.unfit("cannot take this IN list with a parameter on its left. Write that value out")
-            );
+            return Err(self.unfit(
+                "cannot take this IN list with a parameter on its left. Write that value out",
+            ));
         }
         Ok(place)
     }
@@ -198,7 +236,8 @@ impl Lists {
     fn append(&self, condition: &mut String, parts: [&str; 4]) -> Result<()> {
         condition.extend(parts);
         if self.text.len() + condition.len() > MAX_TEXT_BYTES {
-            return Err(self.unfit("needs over 4 MiB of text for this IN list. Split it over several calls"));
+            return Err(self
+                .unfit("needs over 4 MiB of text for this IN list. Split it over several calls"));
         }
         Ok(())
     }

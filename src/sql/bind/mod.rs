@@ -48,7 +48,13 @@ pub fn bind(dialect: Dialect, sql: &str, params: Option<&Params>) -> Result<(Str
     while let Some(token) = binder.lexer.next() {
         let gap = &sql[before.end()..token.start];
         // Some versions of an engine take a rarer kind of space for a letter.
-        binder.text.extend(gap.chars().map(|c| if matches!(c, '\t' | '\r' | '\n') { c } else { ' ' }));
+        binder.text.extend(gap.chars().map(|c| {
+            if matches!(c, '\t' | '\r' | '\n') {
+                c
+            } else {
+                ' '
+            }
+        }));
         if dialect == Oracle && spacing::oracle_needs_space(before, token) {
             binder.text.push(' ');
         }
@@ -73,7 +79,11 @@ pub fn bind(dialect: Dialect, sql: &str, params: Option<&Params>) -> Result<(Str
     binder.check_variables()?;
     binder.text.truncate(end);
     let rewrites_lists = binder.has_list && params.is_some();
-    let text = if rewrites_lists { lists::rewrite(dialect, &binder.text)? } else { binder.text };
+    let text = if rewrites_lists {
+        lists::rewrite(dialect, &binder.text)?
+    } else {
+        binder.text
+    };
     Ok((text, binder.values))
 }
 
@@ -163,7 +173,10 @@ impl<'a> Binder<'a> {
 
     fn open(&mut self, token: Token) {
         self.groups.push(match token.text {
-            "(" if self.previous.is("in") => Group::List { comma: None, is_empty: true },
+            "(" if self.previous.is("in") => Group::List {
+                comma: None,
+                is_empty: true,
+            },
             "[" if self.follows_value() => Group::Subscript,
             _ => Group::Other,
         });
@@ -180,7 +193,8 @@ impl<'a> Binder<'a> {
         match self.groups.last() {
             Some(Group::Subscript) => self.follows_value() || (previous.is("[") && is_unknown),
             Some(_) => {
-                previous.kind == Kind::String || (previous.end() == token.start && self.follows_value())
+                previous.kind == Kind::String
+                    || (previous.end() == token.start && self.follows_value())
             }
             None => false,
         }
@@ -205,14 +219,23 @@ impl<'a> Binder<'a> {
             self.text.push(' ');
         }
         let start = self.text.len();
-        if self.dialect == Postgres && self.lexer.clone().next_code().is_some_and(|next| next.is("is")) {
+        if self.dialect == Postgres
+            && self
+                .lexer
+                .clone()
+                .next_code()
+                .is_some_and(|next| next.is("is"))
+        {
             self.write_value(index, json, Form::Tested)?;
             self.note_member();
         } else if !json.get().starts_with('[') {
             self.write_value(index, json, Form::Scalar)?;
             self.note_member();
         } else if self.previous.is("in") {
-            self.groups.push(Group::List { comma: None, is_empty: true });
+            self.groups.push(Group::List {
+                comma: None,
+                is_empty: true,
+            });
             self.text.push('(');
             self.write_members(index, json)?;
             self.groups.pop();
@@ -225,14 +248,21 @@ impl<'a> Binder<'a> {
             self.note_member();
         }
         let width = self.text.len().saturating_sub(start);
-        self.text.extend(repeat_n(' ', token.text.chars().count().saturating_sub(width)));
+        self.text.extend(repeat_n(
+            ' ',
+            token.text.chars().count().saturating_sub(width),
+        ));
         Ok(())
     }
 
     fn is_list_member(&self) -> bool {
         matches!(self.groups.last(), Some(Group::List { .. }))
             && (self.previous.is("(") || self.previous.is(","))
-            && self.lexer.clone().next_code().is_some_and(|next| next.is(")") || next.is(","))
+            && self
+                .lexer
+                .clone()
+                .next_code()
+                .is_some_and(|next| next.is(")") || next.is(","))
     }
 
     /// How an array is bound outside `IN (...)`.
@@ -260,7 +290,10 @@ impl<'a> Binder<'a> {
         if !array.get()[1..].trim_start().starts_with(']') {
             self.write_value(index, array, Form::Spread)?;
             self.note_member();
-        } else if let Some(Group::List { comma: Some(comma), .. }) = self.groups.last() {
+        } else if let Some(Group::List {
+            comma: Some(comma), ..
+        }) = self.groups.last()
+        {
             self.text.replace_range(*comma..=*comma, " ");
         }
         Ok(())
@@ -334,7 +367,9 @@ impl<'a> Binder<'a> {
                 "an array in params nests more than {MAX_DIMENSIONS} deep. To pass it as JSON, write :name::jsonb"
             )));
         }
-        let elements = members(json)?.into_iter().map(|(_, element)| self.list(element, dimension + 1));
+        let elements = members(json)?
+            .into_iter()
+            .map(|(_, element)| self.list(element, dimension + 1));
         elements.collect::<Result<_>>().map(Value::List)
     }
 
@@ -366,7 +401,11 @@ impl<'a> Binder<'a> {
     fn spend(&mut self, values: usize, bytes: usize) -> Result<()> {
         self.count += values;
         self.bytes += bytes;
-        let max_values = if self.dialect == TSql { MAX_TSQL_VALUES } else { MAX_VALUES };
+        let max_values = if self.dialect == TSql {
+            MAX_TSQL_VALUES
+        } else {
+            MAX_VALUES
+        };
         if self.count <= max_values && self.bytes <= MAX_BOUND_BYTES {
             return Ok(());
         }
@@ -378,9 +417,17 @@ impl<'a> Binder<'a> {
 
     fn missing(&self, token: Token) -> Error {
         const SHOWN: usize = 12;
-        let given: Vec<_> = self.params.names().take(SHOWN).map(|name| format!("{name:.64}")).collect();
-        let given =
-            if given.is_empty() { "is empty".to_owned() } else { format!("has {}", given.join(", ")) };
+        let given: Vec<_> = self
+            .params
+            .names()
+            .take(SHOWN)
+            .map(|name| format!("{name:.64}"))
+            .collect();
+        let given = if given.is_empty() {
+            "is empty".to_owned()
+        } else {
+            format!("has {}", given.join(", "))
+        };
         Error::invalid(format!(
             r#"no value for {:.64}. Add "{:.64}" to params, which {given}"#,
             token.text,

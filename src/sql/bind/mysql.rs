@@ -6,7 +6,9 @@ pub fn push_string(text: &mut String, literal: &str) {
     let mut chars = literal.chars();
     while let Some(c) = chars.next() {
         match (c == '\\').then(|| chars.next()).flatten() {
-            Some(escaped) => text.extend([if Some(escaped) == quote { escaped } else { c }, escaped]),
+            Some(escaped) => {
+                text.extend([if Some(escaped) == quote { escaped } else { c }, escaped])
+            }
             None => text.push(c),
         }
     }
@@ -14,7 +16,10 @@ pub fn push_string(text: &mut String, literal: &str) {
 
 /// The type that holds a number exactly, if MySQL has one. Bound without it, a sum would be a float.
 pub fn decimal_type(digits: &str) -> Option<String> {
-    let (whole, fraction) = digits.trim_start_matches('-').split_once('.').unwrap_or((digits, ""));
+    let (whole, fraction) = digits
+        .trim_start_matches('-')
+        .split_once('.')
+        .unwrap_or((digits, ""));
     let (precision, scale) = (whole.len() + fraction.len(), fraction.len());
     (precision <= 65 && scale <= 30 && !digits.contains(['e', 'E']))
         .then(|| format!("DECIMAL({precision},{scale})"))

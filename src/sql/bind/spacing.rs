@@ -8,5 +8,6 @@ pub fn oracle_needs_space(before: Token, token: Token) -> bool {
     let could_hide_text =
         before.end() == token.start && token.text.starts_with(['\'', '"', '`', '-', '/', '#']);
     // It skips the character after a placeholder, and takes a minus right after a line comment for another.
-    (could_hide_text && before.kind == Kind::Parameter) || (before.text.starts_with("--") && token.is("-"))
+    (could_hide_text && before.kind == Kind::Parameter)
+        || (before.text.starts_with("--") && token.is("-"))
 }

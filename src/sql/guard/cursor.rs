@@ -50,7 +50,9 @@ impl<'a> Cursor<'a> {
         if cursor.advance()? {
             Ok(cursor)
         } else {
-            Err(Error::refused("the query holds no statement. Send one SELECT"))
+            Err(Error::refused(
+                "the query holds no statement. Send one SELECT",
+            ))
         }
     }
 
@@ -80,19 +82,24 @@ impl<'a> Cursor<'a> {
     /// The tokens from the current one to the end of the statement.
     pub fn rest(&self) -> impl Iterator<Item = Token<'a>> {
         let tokens = Lexer::at(self.dialect, self.sql, self.now.token.start);
-        tokens.filter(|token| token.kind != Kind::Comment).take_while(|token| !token.is(";"))
+        tokens
+            .filter(|token| token.kind != Kind::Comment)
+            .take_while(|token| !token.is(";"))
     }
 
     /// The tokens from `distance` places on, without what is nested in further parentheses. It looks only so far.
     pub fn outside_parentheses(&self, distance: usize) -> impl Iterator<Item = Token<'a>> {
         const MAX_TOKENS: usize = 1000;
         let mut depth = 0_usize;
-        self.rest().skip(distance).take(MAX_TOKENS).filter(move |token| {
-            depth += usize::from(token.is_any(&["(", "["]));
-            let is_outside = depth == 0;
-            depth = depth.saturating_sub(usize::from(token.is_any(&[")", "]"])));
-            is_outside
-        })
+        self.rest()
+            .skip(distance)
+            .take(MAX_TOKENS)
+            .filter(move |token| {
+                depth += usize::from(token.is_any(&["(", "["]));
+                let is_outside = depth == 0;
+                depth = depth.saturating_sub(usize::from(token.is_any(&[")", "]"])));
+                is_outside
+            })
     }
 
     /// Refuses the current token. `complaint` continues a sentence that starts with it.
@@ -126,39 +133,55 @@ impl<'a> Cursor<'a> {
         let token = loop {
             match self.lexer.next() {
                 Some(token) if token.kind == Kind::Comment => self.check_hint(token)?,
-                Some(token @ Token { kind: Kind::Unreadable(flaw), .. }) => {
+                Some(
+                    token @ Token {
+                        kind: Kind::Unreadable(flaw),
+                        ..
+                    },
+                ) => {
                     return Err(self.refuse_token(token, complaint(flaw)));
                 }
                 token => break token,
             }
         };
         let next = self.item(token, &self.next);
-        (self.earlier, self.previous, self.now, self.next) = (self.previous, self.now, self.next, next);
+        (self.earlier, self.previous, self.now, self.next) =
+            (self.previous, self.now, self.next, next);
         Ok(())
     }
 
     fn item(&self, token: Option<Token<'a>>, before: &Item) -> Item<'a> {
-        let Some(token) = token else { return Item::end(self.sql.len()) };
+        let Some(token) = token else {
+            return Item::end(self.sql.len());
+        };
         let is_label = match self.dialect {
             Postgres => before.is(".") || before.is("as"),
             MySql => before.is(".") && before.token.end() == token.start,
             _ => false,
         };
         // Only Oracle knows a keyword in full-width letters.
-        let is_keyword =
-            token.kind == Kind::Word && !is_label && (self.dialect == Oracle || token.text.is_ascii());
-        Item { token, name: Name::of(self.dialect, token), is_keyword }
+        let is_keyword = token.kind == Kind::Word
+            && !is_label
+            && (self.dialect == Oracle || token.text.is_ascii());
+        Item {
+            token,
+            name: Name::of(self.dialect, token),
+            is_keyword,
+        }
     }
 
     fn check_hint(&self, comment: Token) -> Result<()> {
         if self.dialect != MySql || !comment.text.starts_with("/*+") {
             return Ok(());
         }
-        let mut words = comment.text.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let mut words = comment
+            .text
+            .split(|c: char| !c.is_alphanumeric() && c != '_');
         match words.find_map(|word| MySql.lists(List::Modifier, &Name::fold(MySql, word.chars()))) {
-            Some(reason) => {
-                Err(self.refuse_token(comment, &format!("is a hint that {reason}. Remove the hint")))
-            }
+            Some(reason) => Err(self.refuse_token(
+                comment,
+                &format!("is a hint that {reason}. Remove the hint"),
+            )),
             None => Ok(()),
         }
     }
@@ -191,16 +214,28 @@ impl Item<'_> {
     }
 
     fn end(start: usize) -> Self {
-        Self { token: Token { kind: Kind::Symbol, text: "", start }, name: Name::NONE, is_keyword: false }
+        Self {
+            token: Token {
+                kind: Kind::Symbol,
+                text: "",
+                start,
+            },
+            name: Name::NONE,
+            is_keyword: false,
+        }
     }
 }
 
 fn complaint(flaw: Flaw) -> &'static str {
     match flaw {
-        Flaw::OpenString => "opens a string that never ends. Close it, and double any quote inside it",
+        Flaw::OpenString => {
+            "opens a string that never ends. Close it, and double any quote inside it"
+        }
         Flaw::OpenName => "opens a quoted name that never ends. Close it",
         Flaw::OpenComment => "opens a comment that never ends. Close every /* with */",
-        Flaw::ExecutableComment => "is a comment that the server would run. Write its content as plain SQL",
+        Flaw::ExecutableComment => {
+            "is a comment that the server would run. Write its content as plain SQL"
+        }
         Flaw::LoneReturn => {
             "is a comment with a carriage return but no line feed. End the line with a line feed"
         }
@@ -212,7 +247,9 @@ fn complaint(flaw: Flaw) -> &'static str {
             "is neither a cast nor a plain parameter on SQLite. Write CAST(x AS REAL), INTEGER or TEXT; \
              date(x) for a date, which a CAST would cut to its year; or :name"
         }
-        Flaw::Character => "is not SQL of this engine. Use ASCII punctuation and the engine's own quotes",
+        Flaw::Character => {
+            "is not SQL of this engine. Use ASCII punctuation and the engine's own quotes"
+        }
         Flaw::Nul => "holds a NUL character. Remove it, or pass the value in params",
     }
 }

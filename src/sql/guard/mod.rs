@@ -27,9 +27,15 @@ pub fn check(dialect: Dialect, sql: &str) -> Result<()> {
 
 /// What one statement would change. It is a read exactly when [`check`] passes it.
 pub fn effects(dialect: Dialect, sql: &str) -> Result<Effects> {
-    let Err(not_a_read) = check(dialect, sql) else { return Ok(Effects::default()) };
+    let Err(not_a_read) = check(dialect, sql) else {
+        return Ok(Effects::default());
+    };
     let effects = statement(dialect, sql, Some(Writing::default()))?;
-    if effects.is_read() { Err(not_a_read) } else { Ok(effects) }
+    if effects.is_read() {
+        Err(not_a_read)
+    } else {
+        Ok(effects)
+    }
 }
 
 /// Whether SQLite's `PRAGMA name`, or `PRAGMA name(argument)`, only reads.
@@ -112,8 +118,9 @@ fn pragma(mut cursor: Cursor) -> Result<()> {
     if is_reading_pragma(name, !cursor.next.is_end()) {
         cursor.skip_rest()
     } else if is_reading_pragma(name, false) {
-        Err(cursor
-            .refuse("is a pragma that changes a setting when given a value. Leave the value out to read it"))
+        Err(cursor.refuse(
+            "is a pragma that changes a setting when given a value. Leave the value out to read it",
+        ))
     } else {
         Err(cursor.refuse(
             "is not a pragma known to only read. Use one such as table_info, index_list or foreign_key_list",
@@ -132,14 +139,21 @@ fn show(mut cursor: Cursor) -> Result<()> {
         "grants" | "binlog" | "relaylog" => cursor.dialect == MySql,
         _ => false,
     };
-    let secret = secret || (cursor.dialect == Postgres && is_secret_setting(&setting_name(&cursor)));
+    let secret =
+        secret || (cursor.dialect == Postgres && is_secret_setting(&setting_name(&cursor)));
     if secret {
-        return Err(cursor.refuse("makes SHOW print credentials. Ask the database's administrator instead"));
+        return Err(
+            cursor.refuse("makes SHOW print credentials. Ask the database's administrator instead")
+        );
     }
     Walk::clauses(cursor)
 }
 
 /// The lower-case name after PostgreSQL's SHOW, which may have dots in it.
 fn setting_name(cursor: &Cursor) -> String {
-    cursor.rest().map(spelling).collect::<String>().to_ascii_lowercase()
+    cursor
+        .rest()
+        .map(spelling)
+        .collect::<String>()
+        .to_ascii_lowercase()
 }

@@ -22,7 +22,9 @@ pub struct FieldCalls {
 impl FieldCalls {
     /// A write has other places for a function than FROM.
     pub fn verdict(self, is_write: bool) -> Result<()> {
-        self.suspect.filter(|_| self.function_in_from || is_write).map_or(Ok(()), Err)
+        self.suspect
+            .filter(|_| self.function_in_from || is_write)
+            .map_or(Ok(()), Err)
     }
 }
 
@@ -36,13 +38,26 @@ impl Walk<'_> {
         if !self.is_name() {
             return Ok(());
         }
-        let Cursor { dialect, earlier, previous, now, next, .. } = &self.cursor;
-        let qualifier = if previous.is(".") { earlier.name } else { Name::NONE };
+        let Cursor {
+            dialect,
+            earlier,
+            previous,
+            now,
+            next,
+            ..
+        } = &self.cursor;
+        let qualifier = if previous.is(".") {
+            earlier.name
+        } else {
+            Name::NONE
+        };
         if self.is_alias() {
             return Ok(());
         }
         if let Some(reason) = dialect.lists_qualified(List::Relation, &qualifier, &now.name) {
-            return Err(self.cursor.refuse(&format!("{reason}. Leave it out of the query")));
+            return Err(self
+                .cursor
+                .refuse(&format!("{reason}. Leave it out of the query")));
         }
         if let Some(writing) = &mut self.writing {
             let steps_sequence = match dialect {
@@ -53,7 +68,8 @@ impl Walk<'_> {
                 writing.step_sequence();
             }
             // In `INSERT INTO t (a)` and its like, the parenthesis is no call.
-            if steps_sequence || (next.is("(") && previous.is_any(&["into", "table", "references"])) {
+            if steps_sequence || (next.is("(") && previous.is_any(&["into", "table", "references"]))
+            {
                 return Ok(());
             }
         }
@@ -71,13 +87,28 @@ impl Walk<'_> {
 
     /// MySQL takes `@@name` and `@@global.name`, also with the name in any quotes.
     fn names_secret_variable(&self) -> bool {
-        let Cursor { earlier, previous, now, .. } = &self.cursor;
-        let before = if previous.is(".") { earlier.token } else { previous.token };
+        let Cursor {
+            earlier,
+            previous,
+            now,
+            ..
+        } = &self.cursor;
+        let before = if previous.is(".") {
+            earlier.token
+        } else {
+            previous.token
+        };
         let awaits_name = previous.is(".") || before.text.ends_with(['@', '.']);
         let name = match now.token.kind {
-            Kind::Variable if now.token.text.starts_with("@@") || before.text == "@" => {
-                Name::fold(MySql, now.token.text.rsplit(['@', '.']).next().unwrap_or_default().chars())
-            }
+            Kind::Variable if now.token.text.starts_with("@@") || before.text == "@" => Name::fold(
+                MySql,
+                now.token
+                    .text
+                    .rsplit(['@', '.'])
+                    .next()
+                    .unwrap_or_default()
+                    .chars(),
+            ),
             _ if before.kind != Kind::Variable || !awaits_name => return false,
             Kind::String if now.token.text.contains('\\') => return true,
             _ => now.name,
@@ -86,7 +117,13 @@ impl Walk<'_> {
     }
 
     fn is_name(&self) -> bool {
-        let Cursor { dialect, previous, now, next, .. } = &self.cursor;
+        let Cursor {
+            dialect,
+            previous,
+            now,
+            next,
+            ..
+        } = &self.cursor;
         match (now.token.kind, dialect) {
             (Kind::String, Sqlite | MySql) if previous.is_any(&["into", "update", "table"]) => true,
             (Kind::String, Sqlite) => {
@@ -102,7 +139,12 @@ impl Walk<'_> {
 
     /// An alias declares a name, even with a column list after it.
     fn is_alias(&self) -> bool {
-        let Cursor { dialect, earlier, previous, .. } = &self.cursor;
+        let Cursor {
+            dialect,
+            earlier,
+            previous,
+            ..
+        } = &self.cursor;
         let follows_table = || {
             (previous.is(")") && self.closed != Role::Operator)
                 || (earlier.is_any(&["from", "join"])
@@ -131,57 +173,87 @@ impl Walk<'_> {
                 None
             }
             (table, Sqlite)
-                if table.strip_prefix("pragma_").is_some_and(|name| is_reading_pragma(name, false)) =>
+                if table
+                    .strip_prefix("pragma_")
+                    .is_some_and(|name| is_reading_pragma(name, false)) =>
             {
                 None
             }
             (_, Oracle) => dialect.lists(List::Function, name),
-            _ => {
-                dialect.lists_qualified(List::Function, qualifier, name).or_else(|| self.unlisted_in_family())
-            }
+            _ => dialect
+                .lists_qualified(List::Function, qualifier, name)
+                .or_else(|| self.unlisted_in_family()),
         }
     }
 
     fn has_third_argument(&self) -> bool {
-        let arguments = self.cursor.outside_parentheses(2).take_while(|token| !token.is(")"));
+        let arguments = self
+            .cursor
+            .outside_parentheses(2)
+            .take_while(|token| !token.is(")"));
         arguments.filter(|token| token.is(",")).count() == 2
     }
 
     /// Whether the call's first argument is one literal, which names a setting that holds no secret.
     fn names_plain_setting(&self) -> bool {
         let quoted = self.cursor.ahead(2).token.text;
-        let Some(name) = quoted.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) else {
+        let Some(name) = quoted
+            .strip_prefix('\'')
+            .and_then(|rest| rest.strip_suffix('\''))
+        else {
             return false;
         };
         let has_cast = self.cursor.ahead(3).is("::") && self.cursor.ahead(4).is("text");
-        name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '.'))
-            && self.cursor.ahead(if has_cast { 5 } else { 3 }).is_any(&[")", ","])
+        name.chars()
+            .all(|c| c.is_alphanumeric() || matches!(c, '_' | '.'))
+            && self
+                .cursor
+                .ahead(if has_cast { 5 } else { 3 })
+                .is_any(&[")", ","])
             && !is_secret_setting(&name.to_ascii_lowercase())
     }
 
     fn unlisted_in_family(&self) -> Option<&'static str> {
         let Cursor { dialect, now, .. } = &self.cursor;
-        dialect.lists(List::Family, &now.name).filter(|_| dialect.lists(List::Reading, &now.name).is_none())
+        dialect
+            .lists(List::Family, &now.name)
+            .filter(|_| dialect.lists(List::Reading, &now.name).is_none())
     }
 
     fn check_field(&mut self, qualifier: &Name) -> Result<()> {
-        let Cursor { earlier, previous, now, next, .. } = &self.cursor;
+        let Cursor {
+            earlier,
+            previous,
+            now,
+            next,
+            ..
+        } = &self.cursor;
         let in_from = self.frame.clause == Clause::From;
-        let is_call =
-            next.is("(") && !now.is_any(&["from", "join", "lateral", "using", "on", "as", "values", "only"]);
+        let is_call = next.is("(")
+            && !now.is_any(&[
+                "from", "join", "lateral", "using", "on", "as", "values", "only",
+            ]);
         let is_bare_call = now.keyword().starts_with("current_")
-            || now.is_any(&["user", "session_user", "system_user", "localtime", "localtimestamp"]);
+            || now.is_any(&[
+                "user",
+                "session_user",
+                "system_user",
+                "localtime",
+                "localtimestamp",
+            ]);
         self.field_calls.function_in_from |= in_from && (is_call || is_bare_call);
 
         let after_value = !earlier.token.is_name();
-        if !previous.is(".") || next.is("(") || (!after_value && self.field_calls.suspect.is_some()) {
+        if !previous.is(".") || next.is("(") || (!after_value && self.field_calls.suspect.is_some())
+        {
             return Ok(());
         }
         // New `pg_` functions arrive with each release, while the list has every `lo_` one.
-        let could_be_new =
-            now.name.matches("pg_*") && (after_value || !(in_from || qualifier.matches("pg_catalog")));
+        let could_be_new = now.name.matches("pg_*")
+            && (after_value || !(in_from || qualifier.matches("pg_catalog")));
         let reason = Postgres.lists(List::Function, &now.name);
-        let Some(reason) = reason.or_else(|| self.unlisted_in_family().filter(|_| could_be_new)) else {
+        let Some(reason) = reason.or_else(|| self.unlisted_in_family().filter(|_| could_be_new))
+        else {
             return Ok(());
         };
         let error = self.cursor.refuse(&format!(
@@ -197,18 +269,28 @@ impl Walk<'_> {
     /// Oracle needs no parentheses to step a sequence or to call into a package.
     fn check_oracle_name(&self) -> Result<()> {
         let cursor = &self.cursor;
-        let Cursor { previous, now, next, .. } = cursor;
+        let Cursor {
+            previous,
+            now,
+            next,
+            ..
+        } = cursor;
         if previous.is(".") && now.name.matches("nextval") {
-            return Err(
-                cursor.refuse("steps a sequence, which a rollback does not undo. Read ALL_SEQUENCES instead")
-            );
+            return Err(cursor.refuse(
+                "steps a sequence, which a rollback does not undo. Read ALL_SEQUENCES instead",
+            ));
         }
         if now.is("external") && next.is("modify") {
             return Err(cursor.refuse("points a table at other files. Remove the clause"));
         }
-        match Oracle.lists(List::Family, &now.name).filter(|_| next.is(".")) {
+        match Oracle
+            .lists(List::Family, &now.name)
+            .filter(|_| next.is("."))
+        {
             Some(reason)
-                if Oracle.lists_qualified(List::Reading, &now.name, &cursor.ahead(2).name).is_none() =>
+                if Oracle
+                    .lists_qualified(List::Reading, &now.name, &cursor.ahead(2).name)
+                    .is_none() =>
             {
                 Err(cursor.refuse(&format!("starts a call that {reason}. Remove the call")))
             }

@@ -12,9 +12,20 @@ use crate::sql::lexer::Kind;
 const BEFORE_OPERAND: &str = "add all and any as between by case column distinct else escape except exists from \
     having in insert intersect into join like not on or percent select set some table then top union update when where";
 /// The reserved words that take arguments as a function does.
-const RESERVED_FUNCTIONS: &[&str] =
-    &["coalesce", "contains", "convert", "freetext", "left", "nullif", "right", "try_convert", "values"];
-const OPERATORS: &[&str] = &["(", ",", ".", "::", "+", "-", "/", "%", "&", "|", "^", "~", "=", "<", ">", "!"];
+const RESERVED_FUNCTIONS: &[&str] = &[
+    "coalesce",
+    "contains",
+    "convert",
+    "freetext",
+    "left",
+    "nullif",
+    "right",
+    "try_convert",
+    "values",
+];
+const OPERATORS: &[&str] = &[
+    "(", ",", ".", "::", "+", "-", "/", "%", "&", "|", "^", "~", "=", "<", ">", "!",
+];
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Place {
@@ -51,14 +62,21 @@ impl Position {
     }
 
     fn needs_operand(&self, cursor: &Cursor, closed: Role) -> bool {
-        let Cursor { earlier, previous, now, .. } = cursor;
+        let Cursor {
+            earlier,
+            previous,
+            now,
+            ..
+        } = cursor;
         let follows_value = self.place != Place::Operand;
         match now.keyword() {
             ")" => closed == Role::Top,
             // Otherwise it stands for all columns.
             "*" => follows_value,
             // A currency sign is a whole amount of money, also with a sign after it.
-            "+" | "-" if follows_value && previous.token.kind == Kind::Symbol => previous.is_any(&[")", "}"]),
+            "+" | "-" if follows_value && previous.token.kind == Kind::Symbol => {
+                previous.is_any(&[")", "}"])
+            }
             "all" => !previous.is("system_time"),
             "apply" => previous.is_any(&["cross", "outer"]),
             "zone" => previous.is("time") && earlier.is("at"),
@@ -67,7 +85,9 @@ impl Position {
             "limit" | "offset" => follows_value && self.is_ordered,
             "delete" | "merge" => previous.is_end(),
             "" => previous.is("top"),
-            word => OPERATORS.contains(&word) || BEFORE_OPERAND.split(' ').any(|known| known == word),
+            word => {
+                OPERATORS.contains(&word) || BEFORE_OPERAND.split(' ').any(|known| known == word)
+            }
         }
     }
 

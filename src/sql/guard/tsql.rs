@@ -10,8 +10,9 @@ use crate::sql::lexer::{Kind, Token};
 use crate::sql::words::List;
 
 /// Words that start a statement on some version, and that can also be a name. `GO` ends a batch in Microsoft's tools.
-const UNRESERVED_STATEMENTS: &[&str] =
-    &["disk", "dump", "get", "go", "load", "move", "receive", "rename", "send", "throw"];
+const UNRESERVED_STATEMENTS: &[&str] = &[
+    "disk", "dump", "get", "go", "load", "move", "receive", "rename", "send", "throw",
+];
 
 #[derive(Default)]
 pub struct Batch {
@@ -28,9 +29,17 @@ pub struct Batch {
 impl Walk<'_> {
     /// Follows the DECLAREs before a query, and says whether the current token is the keyword of one.
     pub fn follow_declarations(&mut self) -> Result<bool> {
-        let Cursor { previous, now, next, .. } = &self.cursor;
+        let Cursor {
+            previous,
+            now,
+            next,
+            ..
+        } = &self.cursor;
         let is_first = previous.is_end();
-        if !(self.batch.is_declaring || is_first) || !self.outer.is_empty() || self.writing.is_some() {
+        if !(self.batch.is_declaring || is_first)
+            || !self.outer.is_empty()
+            || self.writing.is_some()
+        {
             return Ok(false);
         }
         let declares = now.is("declare");
@@ -43,7 +52,11 @@ impl Walk<'_> {
         }
         let starts_query = previous.is(";") || now.is_any(&["select", "with"]);
         self.batch.is_declaring = declares || (self.batch.is_declaring && !starts_query);
-        self.frame.expect = if self.batch.is_declaring { Expect::Anything } else { Expect::Query };
+        self.frame.expect = if self.batch.is_declaring {
+            Expect::Anything
+        } else {
+            Expect::Query
+        };
         self.cursor.passes_semicolons = self.batch.is_declaring;
         Ok(declares)
     }
@@ -100,7 +113,12 @@ impl Walk<'_> {
     }
 
     fn check_linked_server(&mut self) -> Result<()> {
-        let Cursor { previous, now, next, .. } = &self.cursor;
+        let Cursor {
+            previous,
+            now,
+            next,
+            ..
+        } = &self.cursor;
         // A name that starts with its dot, such as `.erp.dbo.t`, has no server part.
         if now.is(".") && !previous.is_any(&["from", "join", ",", "(", "into", "update"]) {
             self.batch.dots += 1;
@@ -121,9 +139,17 @@ impl Walk<'_> {
         let Cursor { previous, now, .. } = &self.cursor;
         let is_hint = now.is("holdlock")
             || (self.frame.role == Role::Hints && now.token.is_name() && !previous.is("."));
-        let may_lock = self.writing.as_ref().is_some_and(|writing| !writing.verb.is_empty());
-        match (is_hint && !may_lock).then(|| TSql.lists(List::Modifier, &now.name)).flatten() {
-            Some(reason) => Err(self.cursor.refuse(&format!("is a hint that {reason}. Remove the hint"))),
+        let may_lock = self
+            .writing
+            .as_ref()
+            .is_some_and(|writing| !writing.verb.is_empty());
+        match (is_hint && !may_lock)
+            .then(|| TSql.lists(List::Modifier, &now.name))
+            .flatten()
+        {
+            Some(reason) => Err(self
+                .cursor
+                .refuse(&format!("is a hint that {reason}. Remove the hint"))),
             None => Ok(()),
         }
     }
@@ -141,13 +167,23 @@ impl Walk<'_> {
 
     /// Finds the statements that start with a word or a symbol that a query can hold too.
     fn starts_statement(&self) -> bool {
-        let Cursor { earlier, previous, now, next, .. } = &self.cursor;
+        let Cursor {
+            earlier,
+            previous,
+            now,
+            next,
+            ..
+        } = &self.cursor;
         match now.keyword() {
             "{" => next.is("call") || next.token.kind == Kind::Positional,
             "select" if self.batch.is_detached => true,
             _ if !self.outer.is_empty() => false,
             "select" => {
-                let operator = if previous.is("all") { earlier } else { previous };
+                let operator = if previous.is("all") {
+                    earlier
+                } else {
+                    previous
+                };
                 !operator.is_any(&["union", "except", "intersect"])
             }
             // `f((SELECT 1))` is a call, but no call has a bare SELECT for its argument.
@@ -181,10 +217,12 @@ impl Walk<'_> {
             "(" | "with" => !now.is_any(&["throw", "receive"]),
             "on" => !cursor.ahead(2).is("conversation") || cursor.ahead(3).is("."),
             "left" | "right" => !cursor.ahead(2).is("("),
-            "limit" | "offset" => matches!(cursor.ahead(2).token.kind, Kind::Number | Kind::Parameter),
-            "," | "." | "as" | "from" | "into" | "where" | "group" | "having" | "order" | "union"
-            | "except" | "intersect" | "for" | "fetch" | "option" | "join" | "inner" | "full" | "cross"
-            | "outer" | "set" => true,
+            "limit" | "offset" => {
+                matches!(cursor.ahead(2).token.kind, Kind::Number | Kind::Parameter)
+            }
+            "," | "." | "as" | "from" | "into" | "where" | "group" | "having" | "order"
+            | "union" | "except" | "intersect" | "for" | "fetch" | "option" | "join" | "inner"
+            | "full" | "cross" | "outer" | "set" => true,
             _ => false,
         };
         !is_alias

@@ -91,13 +91,21 @@ impl<'a> Walk<'a> {
     /// Whether the current token is where a FROM clause names its next table.
     pub fn at_table(&self) -> bool {
         self.frame.clause == Clause::From
-            && self.cursor.previous.is_any(&["from", "join", "apply", "lateral", ",", "(", "."])
+            && self
+                .cursor
+                .previous
+                .is_any(&["from", "join", "apply", "lateral", ",", "(", "."])
     }
 
     fn run(cursor: Cursor<'a>, expect: Expect, writing: Option<Writing>) -> Result<Effects> {
         let mut walk = Self {
             cursor,
-            frame: Frame { expect, clause: Clause::None, role: Role::Plain, awaits_where: false },
+            frame: Frame {
+                expect,
+                clause: Clause::None,
+                role: Role::Plain,
+                awaits_where: false,
+            },
             outer: Vec::new(),
             closed: Role::Plain,
             field_calls: FieldCalls::default(),
@@ -107,12 +115,16 @@ impl<'a> Walk<'a> {
         while !walk.cursor.now.is_end() {
             walk.step()?;
             if walk.cursor.dialect == TSql {
-                walk.batch.position.pass(&walk.cursor, walk.closed, walk.outer.is_empty());
+                walk.batch
+                    .position
+                    .pass(&walk.cursor, walk.closed, walk.outer.is_empty());
             }
             walk.cursor.advance()?;
         }
         if !walk.outer.is_empty() {
-            return Err(Error::refused("a parenthesis or bracket is never closed. Close it"));
+            return Err(Error::refused(
+                "a parenthesis or bracket is never closed. Close it",
+            ));
         }
         if walk.frame.expect != Expect::Anything || walk.is_declaring() {
             return Err(walk.refuse_statement());
@@ -131,8 +143,12 @@ impl<'a> Walk<'a> {
             && writing.start(&self.cursor, self.outer.is_empty())?
         {
             let awaits_where = writing.needs_where(&self.cursor);
-            self.frame =
-                Frame { expect: Expect::Anything, clause: Clause::Other, awaits_where, ..self.frame };
+            self.frame = Frame {
+                expect: Expect::Anything,
+                clause: Clause::Other,
+                awaits_where,
+                ..self.frame
+            };
             return Ok(());
         }
         let inner = self.follow_with()?;
@@ -156,16 +172,26 @@ impl<'a> Walk<'a> {
 
     /// Moves through a WITH list to its query. Returns what a parenthesis opened here must hold.
     fn follow_with(&mut self) -> Result<Expect> {
-        let Cursor { dialect, previous, now, next, .. } = &self.cursor;
+        let Cursor {
+            dialect,
+            previous,
+            now,
+            next,
+            ..
+        } = &self.cursor;
         let names_cte = next.is_any(&["as", "("]);
         let mut inner = Expect::Anything;
         self.frame.expect = match (self.frame.expect, now.keyword()) {
             (Expect::Query, "with") => Expect::CteName,
-            (Expect::Anything, "with") if previous.is_any(&["(", "union", "intersect", "except"]) => {
+            (Expect::Anything, "with")
+                if previous.is_any(&["(", "union", "intersect", "except"]) =>
+            {
                 Expect::CteName
             }
             // PostgreSQL runs the writing CTEs of `CREATE TABLE t AS WITH ...`.
-            (Expect::Anything, _) if self.writing.is_some() && previous.is("as") && now.token.is("with") => {
+            (Expect::Anything, _)
+                if self.writing.is_some() && previous.is("as") && now.token.is("with") =>
+            {
                 Expect::CteName
             }
             (Expect::Anything, _) => Expect::Anything,
@@ -180,10 +206,14 @@ impl<'a> Walk<'a> {
                     .refuse("declares code inside the query. Write it as a plain expression"));
             }
             (Expect::CteName, _) => Expect::CteAs,
-            (Expect::CteAs, "(") if *dialect == TSql && previous.is("xmlnamespaces") => Expect::AfterCte,
+            (Expect::CteAs, "(") if *dialect == TSql && previous.is("xmlnamespaces") => {
+                Expect::AfterCte
+            }
             (Expect::CteAs, "(") => Expect::CteAs,
             (Expect::CteAs, "as") => Expect::CteBody,
-            (Expect::CteBody, _) if matches!(now.name.as_str(), "not" | "materialized") => Expect::CteBody,
+            (Expect::CteBody, _) if matches!(now.name.as_str(), "not" | "materialized") => {
+                Expect::CteBody
+            }
             (Expect::CteBody, "(") => {
                 inner = Expect::Query;
                 Expect::AfterCte
@@ -191,16 +221,20 @@ impl<'a> Walk<'a> {
             (Expect::AfterCte, ",") => Expect::CteName,
             (Expect::AfterCte, "search" | "cycle") if *dialect != TSql => Expect::CteColumns,
             (Expect::AfterCte, "to") if *dialect != TSql => Expect::CteMark,
-            (Expect::AfterCte | Expect::CteMark, "using") if *dialect == Postgres => Expect::CteLast,
+            (Expect::AfterCte | Expect::CteMark, "using") if *dialect == Postgres => {
+                Expect::CteLast
+            }
             (Expect::CteMark, "default") if *dialect == Oracle => Expect::CteLast,
-            (Expect::CteColumns, "set") if !previous.is_any(&["by", "cycle", ","]) => Expect::CteLast,
+            (Expect::CteColumns, "set") if !previous.is_any(&["by", "cycle", ","]) => {
+                Expect::CteLast
+            }
             (Expect::CteColumns, "restrict") if *dialect == MySql => Expect::AfterCte,
             (Expect::CteLast, _) => Expect::AfterCte,
             (same @ (Expect::CteColumns | Expect::CteMark), _) => same,
             (Expect::CteAs | Expect::CteBody, _) => {
-                return Err(self
-                    .cursor
-                    .refuse("does not fit a WITH list. Write WITH name AS (SELECT ...) SELECT ..."));
+                return Err(self.cursor.refuse(
+                    "does not fit a WITH list. Write WITH name AS (SELECT ...) SELECT ...",
+                ));
             }
             (Expect::Query | Expect::AfterCte, _) => return Err(self.refuse_statement()),
         };
@@ -208,7 +242,13 @@ impl<'a> Walk<'a> {
     }
 
     fn follow_clause(&mut self) {
-        let Cursor { dialect, earlier, previous, now, .. } = &self.cursor;
+        let Cursor {
+            dialect,
+            earlier,
+            previous,
+            now,
+            ..
+        } = &self.cursor;
         let compares = previous.is("distinct") && earlier.is_any(&["is", "not"]);
         // Only a reserved word may end a FROM clause: any other could be an alias.
         self.frame.clause = match (self.frame.clause, now.keyword()) {
@@ -226,14 +266,16 @@ impl<'a> Walk<'a> {
 
     fn open(&mut self, expect: Expect) -> Result<()> {
         if self.outer.len() == MAX_DEPTH {
-            return Err(self
-                .cursor
-                .refuse(&format!("is nested more than {MAX_DEPTH} deep. Flatten the query")));
+            return Err(self.cursor.refuse(&format!(
+                "is nested more than {MAX_DEPTH} deep. Flatten the query"
+            )));
         }
         let joins = self.at_table();
         let role = match self.cursor.previous.keyword() {
             "with" | "hint" => Role::Hints,
-            _ if self.frame.clause == Clause::From && !joins && self.cursor.dialect == TSql => Role::Hints,
+            _ if self.frame.clause == Clause::From && !joins && self.cursor.dialect == TSql => {
+                Role::Hints
+            }
             "substring" | "overlay" => Role::Substring,
             "operator" => Role::Operator,
             "top" => Role::Top,
@@ -255,13 +297,23 @@ impl<'a> Walk<'a> {
         }
         self.end_frame();
         self.closed = self.frame.role;
-        self.frame = self.outer.pop().ok_or_else(|| self.cursor.refuse("closes nothing. Remove it"))?;
+        self.frame = self
+            .outer
+            .pop()
+            .ok_or_else(|| self.cursor.refuse("closes nothing. Remove it"))?;
         Ok(())
     }
 
     fn check_keyword(&self) -> Result<()> {
         let cursor = &self.cursor;
-        let Cursor { dialect, earlier, previous, now, next, .. } = cursor;
+        let Cursor {
+            dialect,
+            earlier,
+            previous,
+            now,
+            next,
+            ..
+        } = cursor;
         let complaint = match (now.keyword(), dialect) {
             _ if self.locks_rows() => "starts a clause that locks rows. Remove the clause",
             ("next", TSql | MySql | Firebird) if next.is("value") && cursor.ahead(2).is("for") => {
@@ -281,21 +333,29 @@ impl<'a> Walk<'a> {
             {
                 return Err(self.refuse_statement());
             }
-            _ if now.is_word() && dialect.lists(List::Keyword, &now.name).is_some() => match self.writing {
-                Some(_) => "belongs to another statement. Send one per call; if this is a name, quote it",
-                None => {
-                    "belongs to a statement that is not a read. Send one SELECT; if this is a name, quote it"
+            _ if now.is_word() && dialect.lists(List::Keyword, &now.name).is_some() => {
+                match self.writing {
+                    Some(_) => {
+                        "belongs to another statement. Send one per call; if this is a name, quote it"
+                    }
+                    None => {
+                        "belongs to a statement that is not a read. Send one SELECT; if this is a name, quote it"
+                    }
                 }
-            },
+            }
             _ => return Ok(()),
         };
         Err(cursor.refuse(complaint))
     }
 
     pub fn locks_rows(&self) -> bool {
-        let Cursor { dialect, now, next, .. } = &self.cursor;
+        let Cursor {
+            dialect, now, next, ..
+        } = &self.cursor;
         match (now.keyword(), dialect) {
-            ("for", Postgres) if self.frame.role == Role::Substring && self.frame.clause == Clause::None => {
+            ("for", Postgres)
+                if self.frame.role == Role::Substring && self.frame.clause == Clause::None =>
+            {
                 false
             }
             ("for", Postgres) => next.is_any(&["update", "share", "no", "key"]),

@@ -9,10 +9,13 @@ use crate::sql::lexer::Kind;
 use crate::sql::words::List;
 
 const DML: &[&str] = &["insert", "update", "delete", "merge", "replace", "upsert"];
-const DDL: &[&str] =
-    &["create", "drop", "alter", "truncate", "grant", "revoke", "rename", "comment", "recreate"];
+const DDL: &[&str] = &[
+    "create", "drop", "alter", "truncate", "grant", "revoke", "rename", "comment", "recreate",
+];
 /// What may stand between a DDL verb and the kind of its object.
-const QUALIFIERS: &[&str] = &["or", "replace", "alter", "public", "shared", "and", "compile", "resolve"];
+const QUALIFIERS: &[&str] = &[
+    "or", "replace", "alter", "public", "shared", "and", "compile", "resolve",
+];
 /// Kinds of object that are part of the server, or that lead to its files, its code or another server.
 const OUTSIDE: &[&str] = &[
     "assembly",
@@ -124,7 +127,9 @@ impl Writing {
         if !cursor.now.is_any(&["create", "alter", "drop", "recreate"]) {
             return Ok(());
         }
-        let distance = (1..=QUALIFIERS.len()).find(|&at| !cursor.ahead(at).is_any(QUALIFIERS)).unwrap_or(1);
+        let distance = (1..=QUALIFIERS.len())
+            .find(|&at| !cursor.ahead(at).is_any(QUALIFIERS))
+            .unwrap_or(1);
         let (kind, after) = (cursor.ahead(distance), cursor.ahead(distance + 1));
         if kind.is_any(OUTSIDE) || (kind.is("database") && after.is("link")) {
             let complaint = "belongs to the server or reaches outside the database, so no setting permits it. \
@@ -139,7 +144,13 @@ impl Writing {
 
     /// T-SQL: whether a word that can start a statement is a part of this one.
     fn continues(&mut self, cursor: &Cursor, is_nested: bool) -> bool {
-        let Cursor { earlier, previous, now, next, .. } = cursor;
+        let Cursor {
+            earlier,
+            previous,
+            now,
+            next,
+            ..
+        } = cursor;
         let is_action = |before: &Item| before.is("then") || (before.is("on") && self.is_ddl());
         match (now.keyword(), self.verb) {
             (_, "grant" | "revoke") if !self.has_clause => true,
@@ -153,7 +164,9 @@ impl Writing {
             }
             ("set", "update") => !std::mem::replace(&mut self.has_clause, true),
             ("insert" | "update" | "delete", "merge") => previous.is("then"),
-            ("update" | "delete", "alter") => previous.is("on") && next.is_any(&["cascade", "no", "set"]),
+            ("update" | "delete", "alter") => {
+                previous.is("on") && next.is_any(&["cascade", "no", "set"])
+            }
             ("set", "merge" | "alter") => {
                 next.is("(") || (previous.is_any(&["update", "delete"]) && is_action(earlier))
             }
@@ -181,8 +194,22 @@ impl Walk<'_> {
     /// Says whether the current token is in order as a part of a write. If not, it is judged as in a read.
     pub fn is_part_of_write(&mut self) -> Result<bool> {
         let locks_rows = self.locks_rows();
-        let Self { writing: Some(writing), cursor, outer, .. } = self else { return Ok(false) };
-        let Cursor { dialect, previous, now, next, .. } = &*cursor;
+        let Self {
+            writing: Some(writing),
+            cursor,
+            outer,
+            ..
+        } = self
+        else {
+            return Ok(false);
+        };
+        let Cursor {
+            dialect,
+            previous,
+            now,
+            next,
+            ..
+        } = &*cursor;
         if writing.is_ddl() && leads_outside(*dialect, now, next) {
             return Err(cursor.refuse("reaches a file or another server, so no setting permits it"));
         }
@@ -200,7 +227,9 @@ impl Walk<'_> {
                 writing.step_sequence();
                 true
             }
-            ("into", MySql) if next.is_any(&["outfile", "dumpfile"]) || next.token.kind == Kind::Variable => {
+            ("into", MySql)
+                if next.is_any(&["outfile", "dumpfile"]) || next.token.kind == Kind::Variable =>
+            {
                 false
             }
             ("into", Postgres) if previous.is_any(&["insert", "merge"]) => true,
@@ -223,9 +252,14 @@ fn leads_outside(dialect: Dialect, now: &Item, next: &Item) -> bool {
     let takes_text = next.token.kind == Kind::String;
     match (now.keyword(), dialect) {
         ("language", Postgres) => {
-            matches!(next.name.as_str(), "c" | "internal" | "plperlu" | "plpython3u" | "pltclu")
+            matches!(
+                next.name.as_str(),
+                "c" | "internal" | "plperlu" | "plpython3u" | "pltclu"
+            )
         }
-        ("location", Postgres) | ("soname", MySql) | ("file", TSql | Firebird) => takes_text || next.is("="),
+        ("location", Postgres) | ("soname", MySql) | ("file", TSql | Firebird) => {
+            takes_text || next.is("=")
+        }
         ("directory" | "connection", MySql) | ("filename", TSql) => takes_text || next.is("="),
         ("datafile", MySql | Oracle) => takes_text,
         ("external", Firebird | TSql) => true,

@@ -73,7 +73,11 @@ const BOM: char = '\u{feff}';
 
 impl<'a> Lexer<'a> {
     pub fn new(dialect: Dialect, sql: &'a str) -> Self {
-        Self { dialect, sql, at: sql.len() - sql.trim_start_matches(BOM).len() }
+        Self {
+            dialect,
+            sql,
+            at: sql.len() - sql.trim_start_matches(BOM).len(),
+        }
     }
 
     /// Starts at a byte offset that lies between two tokens.
@@ -94,19 +98,31 @@ impl<'a> Iterator for Lexer<'a> {
         let rest = self.sql[self.at..].trim_start_matches(|c| is_space(self.dialect, c));
         let first = rest.chars().next()?;
         let (kind, length) = scan(self.dialect, first, rest)
-            .and_then(
-                |found| if rest.as_bytes()[..found.1].contains(&0) { Err(Flaw::Nul) } else { Ok(found) },
-            )
+            .and_then(|found| {
+                if rest.as_bytes()[..found.1].contains(&0) {
+                    Err(Flaw::Nul)
+                } else {
+                    Ok(found)
+                }
+            })
             .unwrap_or_else(|flaw| (Kind::Unreadable(flaw), rest.len()));
         let start = self.sql.len() - rest.len();
         self.at = start + length;
-        Some(Token { kind, text: &rest[..length], start })
+        Some(Token {
+            kind,
+            text: &rest[..length],
+            start,
+        })
     }
 }
 
 impl Token<'_> {
     /// Stands before the first token and after the last.
-    pub const NONE: Self = Self { kind: Kind::Symbol, text: "", start: 0 };
+    pub const NONE: Self = Self {
+        kind: Kind::Symbol,
+        text: "",
+        start: 0,
+    };
 
     /// The byte offset just past the token.
     pub fn end(&self) -> usize {
@@ -137,7 +153,9 @@ fn scan(dialect: Dialect, first: char, rest: &str) -> Scan {
     let before_word = after.starts_with(|c| starts_word(dialect, c));
     let parameter = || Ok((Kind::Parameter, 1 + word_length(dialect, after)));
     match (first, dialect) {
-        ('\'' | '"', _) | ('`', Sqlite | MySql) | ('[', Sqlite | TSql) => quoted::plain(dialect, rest),
+        ('\'' | '"', _) | ('`', Sqlite | MySql) | ('[', Sqlite | TSql) => {
+            quoted::plain(dialect, rest)
+        }
         ('0'..='9', _) => number::scan(dialect, rest),
         ('.', _) if before_digit => number::scan(dialect, rest),
         (':' | '@' | '$' | '#', Sqlite) => match word_length(dialect, after) {
@@ -153,7 +171,10 @@ fn scan(dialect: Dialect, first: char, rest: &str) -> Scan {
         ('$', Postgres) => quoted::dollar(rest),
         ('@', TSql) if after.starts_with('@') => Ok((Kind::Variable, word_length(dialect, rest))),
         ('@', TSql) => parameter(),
-        ('@', MySql) => Ok((Kind::Variable, 1 + span(after, |c| c == '.' || continues_word(dialect, c)))),
+        ('@', MySql) => Ok((
+            Kind::Variable,
+            1 + span(after, |c| c == '.' || continues_word(dialect, c)),
+        )),
         // `\N` is NULL, and a keyword may follow it with no space.
         ('\\', MySql) if after.starts_with('N') => Ok((Kind::Word, 2)),
         // MariaDB's MSSQL mode quotes names with it.
@@ -173,7 +194,9 @@ fn is_space(dialect: Dialect, c: char) -> bool {
         _ if matches!(c, ' ' | '\t'..='\r') => true,
         Sqlite => c == BOM,
         Postgres | MySql => false,
-        TSql | Oracle | Firebird => c.is_whitespace() || matches!(c, '\u{1}'..='\u{1f}' | '\u{200b}' | BOM),
+        TSql | Oracle | Firebird => {
+            c.is_whitespace() || matches!(c, '\u{1}'..='\u{1f}' | '\u{200b}' | BOM)
+        }
     }
 }
 

@@ -5,7 +5,13 @@ use crate::sql::Dialect::{self, MySql, Oracle, Postgres, TSql};
 
 pub fn scan(dialect: Dialect, text: &str) -> Scan {
     let joined = |at: usize| text[at..].starts_with(|c| continues_word(dialect, c));
-    let alone = |end: usize| if joined(end) { Err(Flaw::JoinedNumber) } else { Ok((Kind::Number, end)) };
+    let alone = |end: usize| {
+        if joined(end) {
+            Err(Flaw::JoinedNumber)
+        } else {
+            Ok((Kind::Number, end))
+        }
+    };
     let separator = |c: char| c == '_' && dialect == Postgres;
     let digits = |at: usize| at + span(&text[at..], |c| c.is_ascii_digit() || separator(c));
 
@@ -18,7 +24,11 @@ pub fn scan(dialect: Dialect, text: &str) -> Scan {
         };
     }
     let whole = digits(0);
-    let mut end = if text[whole..].starts_with('.') { digits(whole + 1) } else { whole };
+    let mut end = if text[whole..].starts_with('.') {
+        digits(whole + 1)
+    } else {
+        whole
+    };
     if text[end..].starts_with(['e', 'E']) {
         let sign = end + 1 + usize::from(text[end + 1..].starts_with(['+', '-']));
         match dialect {

@@ -6,8 +6,12 @@ use crate::sql::Dialect::{self, Firebird, MySql, Oracle, Postgres, Sqlite, TSql}
 /// The length of the comment that starts `text`, if one does.
 pub fn comment(dialect: Dialect, text: &str) -> Result<Option<usize>, Flaw> {
     match (text.as_bytes(), dialect) {
-        ([b'/', b'*', b'!', ..] | [b'/', b'*', b'M' | b'm', b'!', ..], MySql) => Err(Flaw::ExecutableComment),
-        ([b'/', b'*', ..], _) => block_comment(text.as_bytes(), matches!(dialect, Postgres | TSql)).map(Some),
+        ([b'/', b'*', b'!', ..] | [b'/', b'*', b'M' | b'm', b'!', ..], MySql) => {
+            Err(Flaw::ExecutableComment)
+        }
+        ([b'/', b'*', ..], _) => {
+            block_comment(text.as_bytes(), matches!(dialect, Postgres | TSql)).map(Some)
+        }
         ([b'-', b'-', next, ..], MySql) if *next != b' ' && !next.is_ascii_control() => Ok(None),
         ([b'-', b'-', ..], _) | ([b'#', ..], MySql) => line_comment(dialect, text).map(Some),
         _ => Ok(None),
@@ -48,7 +52,9 @@ pub fn dollar(text: &str) -> Scan {
         return Ok((Kind::Symbol, 1));
     }
     let (tag, body) = text.split_at(tag_end + 1);
-    body.find(tag).map(|at| (Kind::String, at + 2 * tag.len())).ok_or(Flaw::OpenString)
+    body.find(tag)
+        .map(|at| (Kind::String, at + 2 * tag.len()))
+        .ok_or(Flaw::OpenString)
 }
 
 fn has_prefix(dialect: Dialect, word: &str) -> bool {
@@ -62,8 +68,13 @@ fn has_prefix(dialect: Dialect, word: &str) -> bool {
 
 fn line_comment(dialect: Dialect, text: &str) -> Result<usize, Flaw> {
     let end = span(text, |c| c != '\n' && (c != '\r' || dialect != Postgres));
-    let in_doubt = matches!(dialect, TSql | Oracle | Firebird) && text[..end].trim_end().contains('\r');
-    if in_doubt { Err(Flaw::LoneReturn) } else { Ok(end) }
+    let in_doubt =
+        matches!(dialect, TSql | Oracle | Firebird) && text[..end].trim_end().contains('\r');
+    if in_doubt {
+        Err(Flaw::LoneReturn)
+    } else {
+        Ok(end)
+    }
 }
 
 fn block_comment(text: &[u8], nests: bool) -> Result<usize, Flaw> {
@@ -94,8 +105,12 @@ fn closing(text: &str, open: usize, quote: u8, backslash_escapes: bool) -> Optio
 
 fn string(dialect: Dialect, text: &str, mut open: usize, backslash_escapes: bool) -> Scan {
     loop {
-        let end = closing(text, open, text.as_bytes()[open], backslash_escapes).ok_or(Flaw::OpenString)?;
-        match (dialect == Postgres).then(|| continuation(&text[end..])).flatten() {
+        let end = closing(text, open, text.as_bytes()[open], backslash_escapes)
+            .ok_or(Flaw::OpenString)?;
+        match (dialect == Postgres)
+            .then(|| continuation(&text[end..]))
+            .flatten()
+        {
             Some(gap) => open = end + gap,
             None => return Ok((Kind::String, end)),
         }
@@ -108,7 +123,8 @@ fn continuation(text: &str) -> Option<usize> {
     loop {
         at += span(&text[at..], |c| is_space(Postgres, c));
         if !text[at..].starts_with("--") {
-            return (text[at..].starts_with('\'') && text[..at].contains(['\n', '\r'])).then_some(at);
+            return (text[at..].starts_with('\'') && text[..at].contains(['\n', '\r']))
+                .then_some(at);
         }
         at += line_comment(Postgres, &text[at..]).ok()?;
     }

@@ -33,7 +33,13 @@ pub struct Tokens<'a> {
 impl<'a> Tokens<'a> {
     pub fn new(sql: &'a str, at: usize, values: &'a [Value]) -> Self {
         let (none, lexer) = (Token::NONE, Lexer::at(TSql, sql, at));
-        let mut tokens = Self { earlier: none, previous: none, now: none, lexer, values };
+        let mut tokens = Self {
+            earlier: none,
+            previous: none,
+            now: none,
+            lexer,
+            values,
+        };
         tokens.take();
         tokens
     }
@@ -71,12 +77,14 @@ impl<'a> Tokens<'a> {
         }
         let next = self.peek();
         if !next.is_any(&["(", "-"]) {
-            return matches!(next.kind, Kind::Number | Kind::Parameter) || next.is_any(&["all", "null"]);
+            return matches!(next.kind, Kind::Number | Kind::Parameter)
+                || next.is_any(&["all", "null"]);
         }
         let follows_value = match self.previous.kind {
             Kind::Symbol => self.previous.is(")"),
             Kind::Word => {
-                self.previous.is_any(&["asc", "desc", "end", "null"]) || !TSql.is_reserved(self.previous.text)
+                self.previous.is_any(&["asc", "desc", "end", "null"])
+                    || !TSql.is_reserved(self.previous.text)
             }
             _ => true,
         };
@@ -91,7 +99,11 @@ impl<'a> Tokens<'a> {
         loop {
             if count.is_none() && self.skip(&["limit"]) {
                 is_standard = false;
-                count = Some(if self.skip(&["all", "null"]) { ALL_ROWS } else { self.required_count()? });
+                count = Some(if self.skip(&["all", "null"]) {
+                    ALL_ROWS
+                } else {
+                    self.required_count()?
+                });
                 if skip.is_none() && self.skip(&[","]) {
                     skip = count.replace(self.required_count()?);
                 }
@@ -111,7 +123,12 @@ impl<'a> Tokens<'a> {
             } else if self.at_end() || self.now.is_any(&[")", "for", "option"]) {
                 let place = start..self.previous.end();
                 let (skip, count) = (skip.unwrap_or(0), count.unwrap_or(ALL_ROWS));
-                return Ok(Page { place, skip, count, is_standard });
+                return Ok(Page {
+                    place,
+                    skip,
+                    count,
+                    is_standard,
+                });
             } else if self.now.is_any(super::SET_OPERATORS) {
                 return Err(Error::invalid(
                     "LIMIT or OFFSET stands before a UNION, EXCEPT or INTERSECT. Put its SELECT in parentheses",

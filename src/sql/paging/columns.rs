@@ -34,7 +34,9 @@ struct Column<'a> {
 
 impl Column<'_> {
     fn written_name(&self) -> Option<String> {
-        self.quoted.clone().or_else(|| Some(TSql.quote_name(self.name.as_ref()?).into_owned()))
+        self.quoted
+            .clone()
+            .or_else(|| Some(TSql.quote_name(self.name.as_ref()?).into_owned()))
     }
 }
 
@@ -61,9 +63,15 @@ impl<'a> Columns<'a> {
         let columns: Vec<_> = items.iter().map(|item| item.column(sql)).collect();
         let names = columns.iter().filter_map(|column| column.name.as_deref());
         let has_star = items.iter().any(|item| item.last[0].is("*"));
-        let is_renamed =
-            !has_star && names.map(str::to_lowercase).collect::<BTreeSet<_>>().len() < columns.len();
-        Ok(Self { columns, end: tokens.previous.end(), has_star, is_renamed, hidden: Vec::new() })
+        let is_renamed = !has_star
+            && names.map(str::to_lowercase).collect::<BTreeSet<_>>().len() < columns.len();
+        Ok(Self {
+            columns,
+            end: tokens.previous.end(),
+            has_star,
+            is_renamed,
+            hidden: Vec::new(),
+        })
     }
 
     /// The ORDER BY keys at `start`, as a query around this one spells them. `may_hide` allows unlisted keys.
@@ -86,7 +94,11 @@ impl<'a> Columns<'a> {
                     )));
                 }
             };
-            keys.push(if item.last[0].is("desc") { name + " DESC" } else { name });
+            keys.push(if item.last[0].is("desc") {
+                name + " DESC"
+            } else {
+                name
+            });
         }
         Ok(keys.join(", "))
     }
@@ -96,10 +108,14 @@ impl<'a> Columns<'a> {
         if self.has_star {
             return "*".into();
         }
-        let columns = self.columns.iter().enumerate().map(|(index, column)| match column.written_name() {
-            Some(name) if self.is_renamed => format!("{} AS {name}", numbered(index)),
-            _ => self.inner_name(index),
-        });
+        let columns =
+            self.columns
+                .iter()
+                .enumerate()
+                .map(|(index, column)| match column.written_name() {
+                    Some(name) if self.is_renamed => format!("{} AS {name}", numbered(index)),
+                    _ => self.inner_name(index),
+                });
         columns.collect::<Vec<_>>().join(", ")
     }
 
@@ -108,14 +124,17 @@ impl<'a> Columns<'a> {
         if !self.is_renamed {
             return "AS rowgate_rows".into();
         }
-        let names: Vec<_> = (0..self.columns.len() + self.hidden.len()).map(numbered).collect();
+        let names: Vec<_> = (0..self.columns.len() + self.hidden.len())
+            .map(numbered)
+            .collect();
         format!("AS rowgate_rows ({})", names.join(", "))
     }
 
     /// The hidden keys, to be added to the select list.
     pub fn hidden_list(&self) -> String {
         let keys = self.hidden.iter().zip(self.columns.len()..);
-        keys.map(|(key, index)| format!(", {key} AS {} ", numbered(index))).collect()
+        keys.map(|(key, index)| format!(", {key} AS {} ", numbered(index)))
+            .collect()
     }
 
     fn inner_name(&self, index: usize) -> String {
@@ -128,25 +147,35 @@ impl<'a> Columns<'a> {
     /// The column that a sort key means. As in T-SQL, a name in the result comes before one in a table.
     fn position(&self, key: &str) -> Option<usize> {
         if let Ok(ordinal) = key.parse::<usize>() {
-            return ordinal.checked_sub(1).filter(|&index| index < self.columns.len());
+            return ordinal
+                .checked_sub(1)
+                .filter(|&index| index < self.columns.len());
         }
         let find = |test: &dyn Fn(&Column) -> bool| self.columns.iter().position(test);
         let path = path(key);
         let by_name = || {
-            let [name] = path.as_deref()? else { return None };
-            find(&|column| column.name.as_ref() == Some(name))
-                .or_else(|| find(&|column| column.name.as_ref().is_some_and(|own| same_name(own, name))))
+            let [name] = path.as_deref()? else {
+                return None;
+            };
+            find(&|column| column.name.as_ref() == Some(name)).or_else(|| {
+                find(&|column| column.name.as_ref().is_some_and(|own| same_name(own, name)))
+            })
         };
         // `t.a` and `a` are one column, or else the server finds `a` ambiguous.
         let by_path = || {
             let wanted = path.as_deref()?;
             find(&|column| {
                 self::path(column.expression).is_some_and(|own| {
-                    own.iter().rev().zip(wanted.iter().rev()).all(|(own, wanted)| same_name(own, wanted))
+                    own.iter()
+                        .rev()
+                        .zip(wanted.iter().rev())
+                        .all(|(own, wanted)| same_name(own, wanted))
                 })
             })
         };
-        by_name().or_else(by_path).or_else(|| find(&|column| same_tokens(column.expression, key)))
+        by_name()
+            .or_else(by_path)
+            .or_else(|| find(&|column| same_tokens(column.expression, key)))
     }
 }
 
@@ -156,8 +185,13 @@ impl<'a> Item<'a> {
         let text = |start: usize, end: usize| sql.get(start..end).unwrap_or_default();
         let named = |expression, label: Token| {
             let name = spelling(label).into_owned();
-            let quoted = (label.kind != Kind::Word).then(|| format!("[{}]", name.replace(']', "]]")));
-            Column { expression, name: Some(name), quoted }
+            let quoted =
+                (label.kind != Kind::Word).then(|| format!("[{}]", name.replace(']', "]]")));
+            Column {
+                expression,
+                name: Some(name),
+                quoted,
+            }
         };
         let takes_operand = match before.kind {
             Kind::Symbol => !before.is(")"),
@@ -166,12 +200,26 @@ impl<'a> Item<'a> {
         if self.second.is("=") && is_label(self.first) {
             named(text(self.second.end(), last.end()), self.first)
         } else if is_label(last) && !takes_operand {
-            named(text(self.first.start, if before.is("as") { earlier.end() } else { before.end() }), last)
+            named(
+                text(
+                    self.first.start,
+                    if before.is("as") {
+                        earlier.end()
+                    } else {
+                        before.end()
+                    },
+                ),
+                last,
+            )
         } else {
             let expression = text(self.first.start, last.end());
             match path(expression) {
                 Some(_) => named(expression, last),
-                None => Column { expression, name: None, quoted: None },
+                None => Column {
+                    expression,
+                    name: None,
+                    quoted: None,
+                },
             }
         }
     }
@@ -180,7 +228,11 @@ impl<'a> Item<'a> {
 fn items<'a>(tokens: &mut Tokens<'a>, most: usize, what: &str) -> Result<Vec<Item<'a>>> {
     let mut items = Vec::new();
     loop {
-        let mut item = Item { first: tokens.now, second: tokens.peek(), last: [Token::NONE; 3] };
+        let mut item = Item {
+            first: tokens.now,
+            second: tokens.peek(),
+            last: [Token::NONE; 3],
+        };
         while !ends_item(tokens) {
             take_group(tokens);
             item.last = [tokens.previous, item.last[0], item.last[1]];
@@ -190,14 +242,18 @@ fn items<'a>(tokens: &mut Tokens<'a>, most: usize, what: &str) -> Result<Vec<Ite
             return Ok(items);
         }
         if items.len() == most {
-            return Err(Error::invalid(format!("this page has more than {most} {what}. Use fewer")));
+            return Err(Error::invalid(format!(
+                "this page has more than {most} {what}. Use fewer"
+            )));
         }
     }
 }
 
 fn ends_item(tokens: &Tokens) -> bool {
     tokens.at_end()
-        || tokens.now.is_any(&[",", ")", "where", "having", "order", "for"])
+        || tokens
+            .now
+            .is_any(&[",", ")", "where", "having", "order", "for"])
         || tokens.now.is_any(SET_OPERATORS)
         || (tokens.now.is("from")
             && !(tokens.previous.is("distinct") && tokens.earlier.is_any(&["is", "not"])))
@@ -225,8 +281,14 @@ fn is_label(token: Token) -> bool {
 fn path(expression: &str) -> Option<Vec<String>> {
     let (mut lexer, mut parts) = (Lexer::new(TSql, expression), Vec::new());
     while parts.len() < 4 {
-        parts
-            .push(spelling(lexer.next_code().filter(|part| part.is_name() && is_label(*part))?).into_owned());
+        parts.push(
+            spelling(
+                lexer
+                    .next_code()
+                    .filter(|part| part.is_name() && is_label(*part))?,
+            )
+            .into_owned(),
+        );
         match lexer.next_code() {
             None => return Some(parts),
             Some(dot) if dot.is(".") => {}
@@ -237,7 +299,9 @@ fn path(expression: &str) -> Option<Vec<String>> {
 }
 
 fn same_name(one: &str, other: &str) -> bool {
-    one.chars().flat_map(char::to_lowercase).eq(other.chars().flat_map(char::to_lowercase))
+    one.chars()
+        .flat_map(char::to_lowercase)
+        .eq(other.chars().flat_map(char::to_lowercase))
 }
 
 fn same_tokens(one: &str, other: &str) -> bool {

@@ -104,7 +104,9 @@ impl Pager<'_> {
         if !is_native_fetch && self.tokens.at_paging(self.query.order.is_some()) {
             return self.read_page();
         }
-        let Tokens { earlier, previous, .. } = self.tokens;
+        let Tokens {
+            earlier, previous, ..
+        } = self.tokens;
         if self.tokens.now.is(")") {
             return self.close();
         }
@@ -114,12 +116,25 @@ impl Pager<'_> {
             if previous.text.is_empty() || previous.is_any(&["(", ")", ";"]) {
                 query.start.get_or_insert(token.start);
             }
-            let follows_set_operator =
-                (if previous.is("all") { earlier } else { previous }).is_any(SET_OPERATORS);
-            self.outer.push(std::mem::replace(query, Query { follows_set_operator, ..Query::default() }));
+            let follows_set_operator = (if previous.is("all") {
+                earlier
+            } else {
+                previous
+            })
+            .is_any(SET_OPERATORS);
+            self.outer.push(std::mem::replace(
+                query,
+                Query {
+                    follows_set_operator,
+                    ..Query::default()
+                },
+            ));
         } else if token.is("select") {
             self.read_select(token)?;
-        } else if token.is_any(&["update", "delete"]) && !previous.is("then") && !self.tokens.now.is("top") {
+        } else if token.is_any(&["update", "delete"])
+            && !previous.is("then")
+            && !self.tokens.now.is("top")
+        {
             query.verb_end = Some(token.end());
         } else if token.is("into") {
             query.has_into |= query.has_select;
@@ -128,9 +143,17 @@ impl Pager<'_> {
             (query.order, query.end) = (None, None);
         } else if token.is("order") && self.tokens.skip(&["by"]) {
             let keys = self.tokens.previous.end();
-            query.order = Some(Order { start: previous.end(), keys, edits_before: self.edits.len() });
+            query.order = Some(Order {
+                start: previous.end(),
+                keys,
+                edits_before: self.edits.len(),
+            });
         } else if token.is("for") && self.tokens.skip(&["xml", "json", "browse"]) {
-            query.format = Some(if self.tokens.now.is("auto") { Format::Auto } else { Format::Other });
+            query.format = Some(if self.tokens.now.is("auto") {
+                Format::Auto
+            } else {
+                Format::Other
+            });
             query.end.get_or_insert(previous.end());
         } else if token.is("option") {
             query.end.get_or_insert(previous.end());
@@ -152,15 +175,24 @@ impl Pager<'_> {
         let is_old = self.major_version < SQL_SERVER_2005;
         let Some(count) = ahead.count() else {
             if is_old && first.is("(") {
-                return Err(Error::invalid("SQL Server 2000 has no TOP (expression). Write a plain number"));
+                return Err(Error::invalid(
+                    "SQL Server 2000 has no TOP (expression). Write a plain number",
+                ));
             }
             return Ok(());
         };
         let place = first.start..ahead.previous.end();
         let is_valid = first.kind == Kind::Number || (first.is("(") && !is_old);
-        let text = if is_valid { self.sql[place.clone()].to_owned() } else { format!(" {count} ") };
+        let text = if is_valid {
+            self.sql[place.clone()].to_owned()
+        } else {
+            format!(" {count} ")
+        };
         if !ahead.now.is_any(&["percent", "with"]) {
-            self.query.top = Some(Top::Rows { count, edit: self.edits.len() });
+            self.query.top = Some(Top::Rows {
+                count,
+                edit: self.edits.len(),
+            });
         }
         self.edits.push((place, text));
         self.tokens = ahead;

@@ -12,7 +12,9 @@ const NO_ORDER: &str = "(SELECT NULL)";
 impl<'a> Pager<'a> {
     /// `is_operand` says that the query is one side of a UNION or the like, in parentheses.
     pub(super) fn finish_query(&mut self, is_operand: bool) -> Result<()> {
-        let Some(mut page) = self.query.page.take() else { return Ok(()) };
+        let Some(mut page) = self.query.page.take() else {
+            return Ok(());
+        };
         // FETCH takes no 0, and an empty page is the same at any offset.
         if page.count == 0 {
             page.skip = 0;
@@ -21,13 +23,20 @@ impl<'a> Pager<'a> {
             return self.limit_write(page, verb_end);
         }
         let query = &self.query;
-        let (Some(start), Some(list), Some(end), true) =
-            (query.start, query.list, query.end, query.has_select || query.is_compound)
-        else {
-            return Err(unwritable("it stands outside its query's parentheses. Remove them"));
+        let (Some(start), Some(list), Some(end), true) = (
+            query.start,
+            query.list,
+            query.end,
+            query.has_select || query.is_compound,
+        ) else {
+            return Err(unwritable(
+                "it stands outside its query's parentheses. Remove them",
+            ));
         };
         if end < list || query.order.is_some_and(|order| end < order.keys) {
-            return Err(unwritable("its clauses are out of order. Put FOR and OPTION after ORDER BY"));
+            return Err(unwritable(
+                "its clauses are out of order. Put FOR and OPTION after ORDER BY",
+            ));
         }
         if page.skip > 0 && self.major_version < SQL_SERVER_2005 {
             return Err(Error::invalid(
@@ -72,7 +81,10 @@ impl<'a> Pager<'a> {
         let has_offset = self.major_version >= SQL_SERVER_2012;
         if query.is_compound {
             // In a subquery the server would sort and page the last SELECT alone.
-            if !(has_offset && query.order.is_some() && self.outer.is_empty() && query.top.is_none())
+            if !(has_offset
+                && query.order.is_some()
+                && self.outer.is_empty()
+                && query.top.is_none())
                 || page.count == 0
             {
                 return self.enclose(page, start, list, end);
@@ -90,7 +102,10 @@ impl<'a> Pager<'a> {
                 let order = match query.order {
                     Some(_) => String::new(),
                     // Under DISTINCT a sort key must be in the select list.
-                    None => format!(" ORDER BY {}", if query.is_distinct { "1" } else { NO_ORDER }),
+                    None => format!(
+                        " ORDER BY {}",
+                        if query.is_distinct { "1" } else { NO_ORDER }
+                    ),
                 };
                 self.insert(end, order + &offset_fetch(page));
             }
@@ -112,8 +127,13 @@ impl<'a> Pager<'a> {
         if query.has_into {
             return Err(unwritable("the query has an INTO. Page in a subquery"));
         }
-        if query.format.is_some_and(|format| format == Format::Auto || columns.is_renamed) {
-            return Err(unwritable("it would change the names in FOR XML or FOR JSON. Page in a subquery"));
+        if query
+            .format
+            .is_some_and(|format| format == Format::Auto || columns.is_renamed)
+        {
+            return Err(unwritable(
+                "it would change the names in FOR XML or FOR JSON. Page in a subquery",
+            ));
         }
         let keys = match query.order {
             Some(order) if order.edits_before < self.edits.len() => {
@@ -137,13 +157,24 @@ impl<'a> Pager<'a> {
                 format!(
                     "SELECT {top}{names} FROM (SELECT *, ROW_NUMBER() OVER (ORDER BY {order}) AS rowgate_row FROM ("
                 ),
-                format!(") {alias}) AS rowgate_page WHERE rowgate_row > {} ORDER BY rowgate_row", page.skip),
+                format!(
+                    ") {alias}) AS rowgate_page WHERE rowgate_row > {} ORDER BY rowgate_row",
+                    page.skip
+                ),
             )
         } else if page.skip > 0 {
-            (format!("SELECT {names} FROM ("), format!(") {alias} ORDER BY {order}{}", offset_fetch(page)))
+            (
+                format!("SELECT {names} FROM ("),
+                format!(") {alias} ORDER BY {order}{}", offset_fetch(page)),
+            )
         } else {
-            let order = keys.map(|keys| format!(" ORDER BY {keys}")).unwrap_or_default();
-            (format!("SELECT {top}{names} FROM ("), format!(") {alias}{order}"))
+            let order = keys
+                .map(|keys| format!(" ORDER BY {keys}"))
+                .unwrap_or_default();
+            (
+                format!("SELECT {top}{names} FROM ("),
+                format!(") {alias}{order}"),
+            )
         };
         self.insert(start, opening);
         self.insert(columns.end, columns.hidden_list());
@@ -153,14 +184,20 @@ impl<'a> Pager<'a> {
 
     fn columns(&self, list: usize, end: usize) -> Result<Columns<'a>> {
         if self.outer.len() > MAX_NESTING {
-            return Err(unwritable(&format!("it is nested more than {MAX_NESTING} deep. Flatten the query")));
+            return Err(unwritable(&format!(
+                "it is nested more than {MAX_NESTING} deep. Flatten the query"
+            )));
         }
         Columns::read(&self.sql[..end], list)
     }
 
     /// Written even for all rows, since a subquery may sort only with a TOP.
     fn top(&self, page: &Page) -> String {
-        let most = if self.major_version < SQL_SERVER_2005 { i32::MAX as u64 } else { ALL_ROWS };
+        let most = if self.major_version < SQL_SERVER_2005 {
+            i32::MAX as u64
+        } else {
+            ALL_ROWS
+        };
         format!("TOP {} ", page.count.min(most))
     }
 
@@ -177,5 +214,7 @@ fn offset_fetch(page: &Page) -> String {
 }
 
 fn unwritable(reason: &str) -> Error {
-    Error::invalid(format!("this LIMIT or OFFSET cannot be written for SQL Server, since {reason}"))
+    Error::invalid(format!(
+        "this LIMIT or OFFSET cannot be written for SQL Server, since {reason}"
+    ))
 }

@@ -7,9 +7,19 @@ use std::ops::Range;
 use crate::sql::lexer::{Kind, Token};
 use crate::sql::name::spelling;
 
-const BEFORE_TABLE: [&str; 7] = ["join", "lateral", "only", "table", "using", "update", "into"];
-const AFTER_TABLES: [&str; 8] =
-    ["select", "where", "window", "returning", "union", "intersect", "except", "do"];
+const BEFORE_TABLE: [&str; 7] = [
+    "join", "lateral", "only", "table", "using", "update", "into",
+];
+const AFTER_TABLES: [&str; 8] = [
+    "select",
+    "where",
+    "window",
+    "returning",
+    "union",
+    "intersect",
+    "except",
+    "do",
+];
 const FUNCTIONS_WITH_FROM: [&str; 4] = ["extract", "substring", "trim", "overlay"];
 
 pub struct Clauses<'a> {
@@ -65,7 +75,8 @@ impl<'a> Clauses<'a> {
     /// Whether a name that comes now, with `next` after it, can be a table's.
     pub fn can_be_table(&self, next: Token) -> bool {
         // Parentheses hold a lone table only after ONLY. After USING, they list the columns of a join.
-        let is_listed = self.seen[0].is("(") && !self.seen[1].is("only") && next.is_any(&[",", ")"]);
+        let is_listed =
+            self.seen[0].is("(") && !self.seen[1].is("only") && next.is_any(&[",", ")"]);
         self.awaits_table && !is_listed && !next.is_any(&["from", "="])
     }
 
@@ -79,7 +90,10 @@ impl<'a> Clauses<'a> {
     /// Without RECURSIVE, the scope starts when the CTE's own query ends.
     pub fn add_cte(&mut self, name: Token) {
         let scope = self.level.recursion.unwrap_or(usize::MAX)..usize::MAX;
-        self.level.ctes.push(Cte { name: stored_name(name), scope });
+        self.level.ctes.push(Cte {
+            name: stored_name(name),
+            scope,
+        });
     }
 
     pub fn into_ctes(mut self) -> Vec<Cte> {
@@ -99,7 +113,9 @@ impl<'a> Clauses<'a> {
         let starts_tables = token.is("from") && !compares && clause != Clause::Arguments;
         if starts_tables {
             self.level.clause = Clause::Tables;
-        } else if token.is_any(&AFTER_TABLES) || (token.is("by") && previous.is_any(&["group", "order"])) {
+        } else if token.is_any(&AFTER_TABLES)
+            || (token.is("by") && previous.is_any(&["group", "order"]))
+        {
             self.level.clause = Clause::Other;
         } else if token.is("with") && clause == Clause::Start {
             self.level.clause = Clause::With;
@@ -119,15 +135,21 @@ impl<'a> Clauses<'a> {
 
     fn open(&mut self, previous: Token) {
         let inner = Level {
-            clause: if previous.is_any(&FUNCTIONS_WITH_FROM) { Clause::Arguments } else { Clause::Start },
+            clause: if previous.is_any(&FUNCTIONS_WITH_FROM) {
+                Clause::Arguments
+            } else {
+                Clause::Start
+            },
             is_body: previous.is_any(&["as", "materialized"]),
             ..Level::default()
         };
-        self.outer_levels.push(std::mem::replace(&mut self.level, inner));
+        self.outer_levels
+            .push(std::mem::replace(&mut self.level, inner));
     }
 
     fn close(&mut self, at: usize) {
-        let closed = std::mem::replace(&mut self.level, self.outer_levels.pop().unwrap_or_default());
+        let closed =
+            std::mem::replace(&mut self.level, self.outer_levels.pop().unwrap_or_default());
         if let Some(cte) = self.level.ctes.last_mut().filter(|_| closed.is_body) {
             cte.scope.start = cte.scope.start.min(at);
         }
@@ -140,5 +162,9 @@ impl<'a> Clauses<'a> {
 
 /// A name as the server compares it.
 pub fn stored_name(token: Token) -> String {
-    if token.kind == Kind::Word { token.text.to_ascii_lowercase() } else { spelling(token).into_owned() }
+    if token.kind == Kind::Word {
+        token.text.to_ascii_lowercase()
+    } else {
+        spelling(token).into_owned()
+    }
 }

@@ -18,9 +18,8 @@ use super::name::Name;
 /// `sql` has passed the guard.
 pub fn hide(dialect: Dialect, sql: String) -> String {
     match dialect {
-        Postgres => {
-            postgres::show_all(&sql).unwrap_or_else(|| replace_catalogs(dialect, sql, postgres::subquery))
-        }
+        Postgres => postgres::show_all(&sql)
+            .unwrap_or_else(|| replace_catalogs(dialect, sql, postgres::subquery)),
         MySql => mysql::show_variables(replace_catalogs(dialect, sql, mysql::subquery)),
         _ => sql,
     }
@@ -50,7 +49,11 @@ struct Table<'a> {
     is_whole_query: bool,
 }
 
-fn replace_catalogs(dialect: Dialect, sql: String, subquery: fn(&Mention) -> Option<String>) -> String {
+fn replace_catalogs(
+    dialect: Dialect,
+    sql: String,
+    subquery: fn(&Mention) -> Option<String>,
+) -> String {
     let mut lexer = Lexer::new(dialect, &sql);
     let mut clauses = Clauses::new();
     let mut edits = Vec::new();
@@ -76,14 +79,29 @@ fn replace_catalogs(dialect: Dialect, sql: String, subquery: fn(&Mention) -> Opt
             let next = peek(&lexer);
             // MySQL's catalogs count only with their schema, which leaves no doubt.
             if dialect == MySql || clauses.can_be_table(next) {
-                edits.push(replace_table(dialect, first, last, clauses.seen, lexer.clone(), text));
+                edits.push(replace_table(
+                    dialect,
+                    first,
+                    last,
+                    clauses.seen,
+                    lexer.clone(),
+                    text,
+                ));
             } else if !is_dotted && clauses.names_cte(next) {
                 clauses.add_cte(last);
-                edits.push(Edit { span: last.start..last.end(), text: cte_name(last), table: None });
+                edits.push(Edit {
+                    span: last.start..last.end(),
+                    text: cte_name(last),
+                    table: None,
+                });
             }
         } else if is_name(outer) && stand_in(outer, qualifier).is_some() {
             // In `schema.catalog.column`, the catalog is now a subquery, which has no schema.
-            edits.push(Edit { span: first.start..qualifier.start, text: " ".into(), table: None });
+            edits.push(Edit {
+                span: first.start..qualifier.start,
+                text: " ".into(),
+                table: None,
+            });
         }
         clauses.pass(last, is_dotted);
     }
@@ -118,8 +136,17 @@ fn replace_table<'a>(
     }
     let next = peek(&ahead);
     let has_alias = next.is("as") || (is_name(next) && !dialect.is_reserved(next.text));
-    let table = Table { name, has_schema: first != name, has_alias, is_whole_query };
-    Edit { span, text: format!("({text})"), table: Some(table) }
+    let table = Table {
+        name,
+        has_schema: first != name,
+        has_alias,
+        is_whole_query,
+    };
+    Edit {
+        span,
+        text: format!("({text})"),
+        table: Some(table),
+    }
 }
 
 fn apply(sql: &str, edits: Vec<Edit>, ctes: &[Cte]) -> String {
@@ -128,13 +155,21 @@ fn apply(sql: &str, edits: Vec<Edit>, ctes: &[Cte]) -> String {
     for Edit { span, text, table } in edits {
         result += sql.get(copied..span.start).unwrap_or_default();
         copied = span.end;
-        let Some(Table { name, has_schema, has_alias, is_whole_query }) = table else {
+        let Some(Table {
+            name,
+            has_schema,
+            has_alias,
+            is_whole_query,
+        }) = table
+        else {
             result += &text;
             continue;
         };
         let stored = stored_name(name);
-        let is_cte =
-            !has_schema && ctes.iter().any(|cte| cte.scope.contains(&name.start) && cte.name == stored);
+        let is_cte = !has_schema
+            && ctes
+                .iter()
+                .any(|cte| cte.scope.contains(&name.start) && cte.name == stored);
         result += if is_whole_query { "SELECT * FROM " } else { "" };
         result += &if is_cte { cte_name(name) } else { text };
         result.extend([" ", if has_alias { "" } else { name.text }, " "]);
@@ -152,8 +187,13 @@ fn read_path<'a>(first: Token<'a>, lexer: &mut Lexer<'a>) -> [Token<'a>; 3] {
     let mut parts = [first, Token::NONE, Token::NONE];
     loop {
         let mut ahead = lexer.clone();
-        let part = ahead.next_code().filter(|dot| dot.is(".")).and_then(|_| ahead.next_code());
-        let Some(part) = part.filter(|part| is_name(*part) || part.is("*")) else { return parts };
+        let part = ahead
+            .next_code()
+            .filter(|dot| dot.is("."))
+            .and_then(|_| ahead.next_code());
+        let Some(part) = part.filter(|part| is_name(*part) || part.is("*")) else {
+            return parts;
+        };
         parts = [part, parts[0], parts[1]];
         *lexer = ahead;
     }

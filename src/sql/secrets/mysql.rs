@@ -39,7 +39,10 @@ pub(super) fn subquery(mention: &Mention) -> Option<String> {
         return None;
     };
     // LIMIT keeps the server from testing the query's conditions before this one.
-    Some(format!("SELECT * FROM {} WHERE {condition} LIMIT 1000000", mention.path))
+    Some(format!(
+        "SELECT * FROM {} WHERE {condition} LIMIT 1000000",
+        mention.path
+    ))
 }
 
 /// Adds the same condition to `SHOW [GLOBAL] VARIABLES [LIKE … | WHERE …]`.
@@ -62,9 +65,16 @@ pub(super) fn show_variables(sql: String) -> String {
         _ if clause.text.is_empty() => "1".to_owned(),
         _ => format!("Variable_name {}", &sql[clause.start..]),
     };
-    format!("{} WHERE IF({}, ({condition}), 0)", &sql[..subject.end()], is_harmless())
+    format!(
+        "{} WHERE IF({}, ({condition}), 0)",
+        &sql[..subject.end()],
+        is_harmless()
+    )
 }
 
 fn is_harmless() -> String {
-    format!("LOWER(Variable_name) NOT IN ('{}')", SECRET_VARIABLES.join("', '"))
+    format!(
+        "LOWER(Variable_name) NOT IN ('{}')",
+        SECRET_VARIABLES.join("', '")
+    )
 }

@@ -15,7 +15,9 @@ const SETTING: &str = r#""setting":"(hidden)","reset_val":"(hidden)","boot_val":
 pub fn is_secret_setting(name: &str) -> bool {
     match name.split_once('.') {
         Some((_, own)) => SECRET_WORDS.split('|').any(|word| own.contains(word)),
-        None => SECRET_ENDINGS.split('|').any(|ending| name.ends_with(ending)),
+        None => SECRET_ENDINGS
+            .split('|')
+            .any(|ending| name.ends_with(ending)),
     }
 }
 
@@ -38,14 +40,18 @@ pub(super) fn show_all(sql: &str) -> Option<String> {
 pub(super) fn subquery(mention: &Mention) -> Option<String> {
     let Mention { schema, name, path } = mention;
     // An extension's view can be in any schema.
-    let is_catalog =
-        schema.is_none_or(|schema| schema.matches("pg_catalog")) || name.matches("pg_stat_statements");
+    let is_catalog = schema.is_none_or(|schema| schema.matches("pg_catalog"))
+        || name.matches("pg_stat_statements");
     if !is_catalog {
         return None;
     }
     let list = match name.as_str() {
         // OFFSET keeps the planner from testing the query's conditions before this one.
-        "pg_stats" => return Some(format!("SELECT * FROM {path} WHERE schemaname <> 'pg_catalog' OFFSET 0")),
+        "pg_stats" => {
+            return Some(format!(
+                "SELECT * FROM {path} WHERE schemaname <> 'pg_catalog' OFFSET 0"
+            ));
+        }
         "pg_settings" => return Some(overwritten(path, &secret_setting("s.name"), SETTING)),
         "pg_stat_activity" | "pg_stat_statements" => {
             // The brackets keep this query from matching its own text.
@@ -62,7 +68,11 @@ pub(super) fn subquery(mention: &Mention) -> Option<String> {
         _ => return None,
     };
     let condition = format!("s.{list}::text ~* '{SECRET_WORDS}|program=|://'");
-    Some(overwritten(path, &condition, &format!(r#""{list}":"{{(hidden)}}""#)))
+    Some(overwritten(
+        path,
+        &condition,
+        &format!(r#""{list}":"{{(hidden)}}""#),
+    ))
 }
 
 /// All of a catalog's columns, whatever the version, with the JSON `members` in the rows that meet the condition.

@@ -70,11 +70,18 @@ impl<'a> Template<'a> {
             let spans: Vec<_> =
                 std::iter::from_fn(|| marks.next_if(|mark| mark.start < token.end())).collect();
             let span = token.start..token.end();
-            let mut piece = Piece { kind: token.kind, span, holes: Vec::new(), place: Place::Fixed };
+            let mut piece = Piece {
+                kind: token.kind,
+                span,
+                holes: Vec::new(),
+                place: Place::Fixed,
+            };
             // The guard has the words for unreadable text.
             if !matches!(token.kind, Kind::Comment | Kind::Unreadable(_)) {
-                piece.holes =
-                    spans.into_iter().map(|span| Hole::new(sql, span, inputs)).collect::<Result<_>>()?;
+                piece.holes = spans
+                    .into_iter()
+                    .map(|span| Hole::new(sql, span, inputs))
+                    .collect::<Result<_>>()?;
                 let next = lexer.clone().next_code().unwrap_or(Token::NONE);
                 if let Some(Hole { input, .. }) = piece.holes.first() {
                     let Input { name, kind, .. } = &inputs[*input];
@@ -86,12 +93,21 @@ impl<'a> Template<'a> {
             }
             pieces.push(piece);
         }
-        Ok(Self { dialect, sql, inputs, pieces })
+        Ok(Self {
+            dialect,
+            sql,
+            inputs,
+            pieces,
+        })
     }
 
     pub fn usage(&self, input: usize) -> Usage {
         let mut usage = Usage::default();
-        for piece in self.pieces.iter().filter(|piece| piece.holes.iter().any(|hole| hole.input == input)) {
+        for piece in self
+            .pieces
+            .iter()
+            .filter(|piece| piece.holes.iter().any(|hole| hole.input == input))
+        {
             usage.is_used = true;
             usage.is_direction |= piece.place == Place::Direction;
             usage.narrowed = match piece.place {
@@ -107,10 +123,16 @@ impl<'a> Template<'a> {
 
     /// `given` has an entry for each input: the caller's text, if there is any.
     pub fn fill(&self, given: &[Option<&str>]) -> Result<String> {
-        let values = self.inputs.iter().zip(given).map(|(input, given)| input.check(*given));
+        let values = self
+            .inputs
+            .iter()
+            .zip(given)
+            .map(|(input, given)| input.check(*given));
         let values = values.collect::<Result<Vec<_>>>()?;
         let holes = self.pieces.iter().flat_map(|piece| &piece.holes);
-        let bytes = holes.fold(0, |sum: usize, hole| sum.saturating_add(values[hole.input].len()));
+        let bytes = holes.fold(0, |sum: usize, hole| {
+            sum.saturating_add(values[hole.input].len())
+        });
         if bytes > MAX_FILLED_BYTES {
             let most = MAX_FILLED_BYTES >> 20;
             return Err(Error::invalid(format!(
@@ -123,12 +145,14 @@ impl<'a> Template<'a> {
             self.write(piece, &values, &mut filled)?;
             copied = piece.span.end;
         }
-        let found =
-            Lexer::new(self.dialect, &filled.text).map(|token| (token.kind, token.start..token.end()));
+        let found = Lexer::new(self.dialect, &filled.text)
+            .map(|token| (token.kind, token.start..token.end()));
         if found.eq(filled.tokens) {
             return Ok(filled.text);
         }
-        Err(Error::refused("a value would run into the SQL beside it. Put spaces around its placeholder"))
+        Err(Error::refused(
+            "a value would run into the SQL beside it. Put spaces around its placeholder",
+        ))
     }
 
     fn write(&self, piece: &Piece, values: &[String], out: &mut Filled) -> Result<()> {
@@ -138,10 +162,16 @@ impl<'a> Template<'a> {
         };
         let (input, value) = (&self.inputs[hole.input], &values[hole.input]);
         let joined = |span, own: &dyn Fn(&str) -> String, given: &dyn Fn(&str) -> String| {
-            let Range { start: mut copied, end } = span;
+            let Range {
+                start: mut copied,
+                end,
+            } = span;
             let mut text = String::new();
             for hole in &piece.holes {
-                text.extend([own(&self.sql[copied..hole.span.start]), given(&values[hole.input])]);
+                text.extend([
+                    own(&self.sql[copied..hole.span.start]),
+                    given(&values[hole.input]),
+                ]);
                 copied = hole.span.end;
             }
             text + &own(&self.sql[copied..end])
@@ -150,7 +180,9 @@ impl<'a> Template<'a> {
             for hole in &piece.holes {
                 self.inputs[hole.input].convert(InputType::Identifier, &values[hole.input])?;
             }
-            Ok(joined(piece.span.clone(), &str::to_owned, &|value| value.trim().to_owned()))
+            Ok(joined(piece.span.clone(), &str::to_owned, &|value| {
+                value.trim().to_owned()
+            }))
         };
         match &piece.place {
             Place::Fixed | Place::Value => self.write_value(input.kind, value, out),
@@ -158,20 +190,32 @@ impl<'a> Template<'a> {
                 count if count.starts_with('-') => return Err(input.invalid("must be 0 or more")),
                 count => out.push(Kind::Number, &count),
             },
-            Place::Direction => match input.convert(InputType::Identifier, value)?.to_ascii_uppercase() {
+            Place::Direction => match input
+                .convert(InputType::Identifier, value)?
+                .to_ascii_uppercase()
+            {
                 word if word == "ASC" || word == "DESC" => out.push(Kind::Word, &word),
                 _ => return Err(input.invalid("must be ASC or DESC")),
             },
             Place::Name { is_sort_key } => self.write_name(&name()?, *is_sort_key, out),
             Place::QuotedName => out.push(Kind::QuotedName, &name()?),
-            Place::Literal { quote, has_backslashes } => {
+            Place::Literal {
+                quote,
+                has_backslashes,
+            } => {
                 let escape = |value: &str| escaped(value, *quote, *has_backslashes);
-                out.push(Kind::String, &joined(piece.span.clone(), &str::to_owned, &escape));
+                out.push(
+                    Kind::String,
+                    &joined(piece.span.clone(), &str::to_owned, &escape),
+                );
             }
             // It has no escapes, so it becomes a plain literal, which can hold any value.
             Place::RawLiteral { body, prefix } => {
                 let escape = |text: &str| escaped(text, '\'', false);
-                out.push(Kind::String, &format!("{prefix}'{}'", joined(body.clone(), &escape, &escape)));
+                out.push(
+                    Kind::String,
+                    &format!("{prefix}'{}'", joined(body.clone(), &escape, &escape)),
+                );
             }
         }
         Ok(())
@@ -190,8 +234,15 @@ impl<'a> Template<'a> {
             }
             None if is_number => out.push(Kind::Number, value),
             _ => {
-                let prefix = if self.dialect == TSql && !value.is_ascii() { "N" } else { "" };
-                out.push(Kind::String, &format!("{prefix}'{}'", escaped(value, '\'', self.dialect == MySql)));
+                let prefix = if self.dialect == TSql && !value.is_ascii() {
+                    "N"
+                } else {
+                    ""
+                };
+                out.push(
+                    Kind::String,
+                    &format!("{prefix}'{}'", escaped(value, '\'', self.dialect == MySql)),
+                );
             }
         }
     }
@@ -218,14 +269,17 @@ impl Hole {
         let name = sql[span.start + 2..span.end - 2].trim();
         match inputs.iter().position(|input| input.name == name) {
             Some(input) => Ok(Self { span, input }),
-            None => Err(Error::invalid(format!("{{{{{name}}}}} is not declared. Add it to parameters"))),
+            None => Err(Error::invalid(format!(
+                "{{{{{name}}}}} is not declared. Add it to parameters"
+            ))),
         }
     }
 }
 
 impl Filled {
     fn push(&mut self, kind: Kind, token: &str) {
-        self.tokens.push((kind, self.text.len()..self.text.len() + token.len()));
+        self.tokens
+            .push((kind, self.text.len()..self.text.len() + token.len()));
         self.text += token;
     }
 }
@@ -234,14 +288,18 @@ impl Filled {
 fn marks(sql: &str) -> Result<Vec<Range<usize>>> {
     let mut marks = Vec::new();
     for (start, _) in sql.match_indices('{') {
-        let Some(rest) = sql[start..].strip_prefix("{{") else { continue };
+        let Some(rest) = sql[start..].strip_prefix("{{") else {
+            continue;
+        };
         let (name, after) = rest.split_at(rest.find(['{', '}']).unwrap_or(0));
         if after.starts_with("}}") && Input::is_name(name.trim_matches(' ')) {
             marks.push(start..start + name.len() + 4);
         }
     }
     if marks.len() > MAX_PLACEHOLDERS {
-        return Err(Error::invalid(format!("has more than {MAX_PLACEHOLDERS} placeholders. Split the tool")));
+        return Err(Error::invalid(format!(
+            "has more than {MAX_PLACEHOLDERS} placeholders. Split the tool"
+        )));
     }
     Ok(marks)
 }

@@ -24,8 +24,19 @@ const OPERATOR_WORDS: &[&str] = &[
     "starting",
     "between",
 ];
-const AFTER_ORDER: &[&str] =
-    &["limit", "offset", "fetch", "for", "option", "union", "except", "intersect", "rows", "range", "groups"];
+const AFTER_ORDER: &[&str] = &[
+    "limit",
+    "offset",
+    "fetch",
+    "for",
+    "option",
+    "union",
+    "except",
+    "intersect",
+    "rows",
+    "range",
+    "groups",
+];
 
 #[derive(PartialEq, Eq)]
 pub enum Place {
@@ -98,7 +109,8 @@ impl<'a> Context<'a> {
         holes: &[Hole],
         kind: InputType,
     ) -> Result<Place, &'static str> {
-        let fills = |quotes| matches!(holes, [hole] if hole.span.len() + quotes == token.text.len());
+        let fills =
+            |quotes| matches!(holes, [hole] if hole.span.len() + quotes == token.text.len());
         let counts = self.level.counting != Counting::No;
         Ok(match token.kind {
             Kind::String if counts && fills(2) => Place::Count,
@@ -107,7 +119,11 @@ impl<'a> Context<'a> {
             Kind::Word if !fills(0) => Place::Name { is_sort_key: false },
             Kind::Word if counts => Place::Count,
             Kind::Word => self.bare(next, kind),
-            _ => return Err("is part of a parameter, a variable or a U& name. Put a space before it"),
+            _ => {
+                return Err(
+                    "is part of a parameter, a variable or a U& name. Put a space before it",
+                );
+            }
         })
     }
 
@@ -121,12 +137,25 @@ impl<'a> Context<'a> {
             self.level.counting = self.opens_count(token, next);
         }
         if token.is("(") {
-            let counting = if counting == Counting::No { counting } else { Counting::Arithmetic };
-            self.outer.push(std::mem::replace(&mut self.level, Level { counting, ..Level::default() }));
+            let counting = if counting == Counting::No {
+                counting
+            } else {
+                Counting::Arithmetic
+            };
+            self.outer.push(std::mem::replace(
+                &mut self.level,
+                Level {
+                    counting,
+                    ..Level::default()
+                },
+            ));
         } else if token.is(")") {
             self.level = self.outer.pop().unwrap_or_default();
         } else if token.is("select") {
-            self.level = Level { has_select: true, ..Level::default() };
+            self.level = Level {
+                has_select: true,
+                ..Level::default()
+            };
         } else if token.is("by") && self.previous.is_any(&["order", "group", "partition"]) {
             self.level.in_keys = true;
         } else if (token.is_any(AFTER_ORDER) || token.is("having")) && self.follows_value() {
@@ -141,7 +170,9 @@ impl<'a> Context<'a> {
             return Counting::No;
         }
         match self.dialect {
-            _ if token.is_any(&["limit", "offset"]) || self.previous.is("fetch") => Counting::Arithmetic,
+            _ if token.is_any(&["limit", "offset"]) || self.previous.is("fetch") => {
+                Counting::Arithmetic
+            }
             TSql if token.is("top") => Counting::OneOperand,
             Firebird if token.is("skip") || (token.is("first") && self.previous.is("select")) => {
                 Counting::OneOperand
@@ -153,15 +184,21 @@ impl<'a> Context<'a> {
 
     /// CoreMCP pastes a string as it is, so templates use one for a name. As a literal it would quietly sort nothing.
     fn bare(&self, next: Token, kind: InputType) -> Place {
-        let Self { earlier, previous, level, .. } = self;
+        let Self {
+            earlier,
+            previous,
+            level,
+            ..
+        } = self;
         // The last test is for the end of the text, or another placeholder.
-        let ends_key = next.is_any(&[",", ")", ";", "asc", "desc", "nulls", "collate", "having", "order"])
-            || next.is_any(AFTER_ORDER)
+        let ends_key = next.is_any(&[
+            ",", ")", ";", "asc", "desc", "nulls", "collate", "having", "order",
+        ]) || next.is_any(AFTER_ORDER)
             || next.text.trim_start_matches(FILLER).is_empty();
         let in_key = level.in_keys && ends_key;
         let is_sort_key = in_key && previous.is_any(&["by", ","]);
-        let is_table =
-            previous.is("join") || (previous.is("from") && level.has_select && !earlier.is("distinct"));
+        let is_table = previous.is("join")
+            || (previous.is("from") && level.has_select && !earlier.is("distinct"));
         match kind {
             InputType::Integer | InputType::Number | InputType::Date => Place::Value,
             _ if in_key && self.follows_value() && !earlier.is("interval") => Place::Direction,
@@ -192,7 +229,10 @@ impl<'a> Context<'a> {
         let text = token.text;
         let raw = |opening: usize, closing: usize, prefix| {
             let body = token.start + opening..token.end() - closing;
-            if holes.iter().all(|hole| body.start <= hole.span.start && hole.span.end <= body.end) {
+            if holes
+                .iter()
+                .all(|hole| body.start <= hole.span.start && hole.span.end <= body.end)
+            {
                 return Ok(Place::RawLiteral { body, prefix });
             }
             Err("is part of a literal's delimiter. Move it inside")
@@ -202,7 +242,10 @@ impl<'a> Context<'a> {
         }
         let (prefix, quoted) = text.split_at(text.find(['\'', '"']).unwrap_or(0));
         let mut chars = quoted.chars();
-        let (quote, delimiter) = (chars.next().unwrap_or('\''), chars.next().map_or(0, char::len_utf8));
+        let (quote, delimiter) = (
+            chars.next().unwrap_or('\''),
+            chars.next().map_or(0, char::len_utf8),
+        );
         let has_backslashes = match &*prefix.to_ascii_lowercase() {
             "" | "n" => self.dialect == MySql,
             "e" => self.dialect == Postgres,
@@ -217,8 +260,13 @@ impl<'a> Context<'a> {
             first.is_some_and(|first| first.kind == Kind::String && first.text == closed)
         };
         if holes.iter().all(is_inside) {
-            return Ok(Place::Literal { quote, has_backslashes });
+            return Ok(Place::Literal {
+                quote,
+                has_backslashes,
+            });
         }
-        Err("follows a backslash, or lies between two parts of a literal. Double the backslash, or move it")
+        Err(
+            "follows a backslash, or lies between two parts of a literal. Double the backslash, or move it",
+        )
     }
 }

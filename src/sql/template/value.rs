@@ -30,7 +30,9 @@ impl Input {
     pub fn is_name(name: &str) -> bool {
         name.starts_with(|c: char| c.is_alphabetic() || c == '_')
             && name.chars().count() <= MAX_NAME_CHARS
-            && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-' | '.'))
+            && name
+                .chars()
+                .all(|c| c.is_alphanumeric() || matches!(c, '_' | '-' | '.'))
     }
 
     /// The value in its plain form, or else the default. Empty if there is neither and none is needed.
@@ -44,16 +46,23 @@ impl Input {
 
     pub(super) fn convert(&self, kind: InputType, text: &str) -> Result<String> {
         if text.is_empty() {
-            return Err(Error::invalid(format!("Missing required parameter: {}", self.name)));
+            return Err(Error::invalid(format!(
+                "Missing required parameter: {}",
+                self.name
+            )));
         }
         let trimmed = text.trim();
         let (value, rule) = match kind {
-            InputType::String => ((!text.contains('\0')).then(|| text.into()), "must hold no NUL character"),
+            InputType::String => (
+                (!text.contains('\0')).then(|| text.into()),
+                "must hold no NUL character",
+            ),
             InputType::Integer => (integer(trimmed), "must be a whole number that fits 64 bits"),
             InputType::Number => (number(trimmed), "must be a finite number, such as 12.5"),
-            InputType::Date => {
-                (is_date(trimmed).then(|| trimmed.into()), "must be a real date, as YYYY-MM-DD")
-            }
+            InputType::Date => (
+                is_date(trimmed).then(|| trimmed.into()),
+                "must be a real date, as YYYY-MM-DD",
+            ),
             InputType::Identifier => (
                 is_identifier(trimmed).then(|| trimmed.into()),
                 "must be one name of up to 128 ASCII letters, digits and _",
@@ -69,7 +78,9 @@ impl Input {
 
 /// Some clients write every JSON number as a float.
 fn integer(text: &str) -> Option<String> {
-    let whole = text.split_once('.').filter(|(_, zeros)| zeros.bytes().all(|byte| byte == b'0'));
+    let whole = text
+        .split_once('.')
+        .filter(|(_, zeros)| zeros.bytes().all(|byte| byte == b'0'));
     let scaled = || {
         let float: f64 = text.parse().ok().filter(|_| text.contains(['e', 'E']))?;
         (float.fract() == 0.0 && float.abs() < MAX_EXACT_FLOAT).then_some(float as i64)
@@ -88,13 +99,24 @@ fn number(text: &str) -> Option<String> {
     let digits = text.strip_prefix('-').unwrap_or(text);
     let is_padded = matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..]);
     let is_plain = digits.split('.').all(is_digits) && !is_padded;
-    Some(if is_plain { text.to_owned() } else { float.to_string() })
+    Some(if is_plain {
+        text.to_owned()
+    } else {
+        float.to_string()
+    })
 }
 
 fn is_date(text: &str) -> bool {
     let mut parts = text.splitn(3, '-');
-    let mut part = |length| parts.next().filter(|part| part.len() == length && is_digits(part))?.parse().ok();
-    let (Some(year @ 1_u32..), Some(month @ 1..=12), Some(day)) = (part(4), part(2), part(2)) else {
+    let mut part = |length| {
+        parts
+            .next()
+            .filter(|part| part.len() == length && is_digits(part))?
+            .parse()
+            .ok()
+    };
+    let (Some(year @ 1_u32..), Some(month @ 1..=12), Some(day)) = (part(4), part(2), part(2))
+    else {
         return false;
     };
     let days = match month {
@@ -107,7 +129,9 @@ fn is_date(text: &str) -> bool {
 
 fn is_identifier(text: &str) -> bool {
     (1..=MAX_IDENTIFIER_BYTES).contains(&text.len())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 fn is_digits(text: &str) -> bool {

@@ -14,10 +14,15 @@ struct Case {
 
 #[test]
 fn each_case_gets_its_verdict() {
-    let read =
-        |name| std::fs::read_to_string(format!("{}/tests/cases/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let read = |name| {
+        std::fs::read_to_string(format!("{}/tests/cases/{name}", env!("CARGO_MANIFEST_DIR")))
+            .unwrap()
+    };
     let file = read("guard.jsonl") + &read("guard-outside.jsonl");
-    let cases: Vec<Case> = file.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let cases: Vec<Case> = file
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     assert!(!cases.is_empty());
     let wrong: Vec<_> = cases
         .iter()

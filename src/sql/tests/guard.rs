@@ -4,8 +4,9 @@ use crate::sql::is_reading_pragma;
 
 #[test]
 fn each_case_gets_its_verdict() {
-    let wrong: Vec<_> =
-        verdicts().filter_map(|(dialect, sql, allowed)| misjudged(dialect, &sql, allowed)).collect();
+    let wrong: Vec<_> = verdicts()
+        .filter_map(|(dialect, sql, allowed)| misjudged(dialect, &sql, allowed))
+        .collect();
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
@@ -16,7 +17,9 @@ fn a_refusal_names_the_token_its_place_and_the_remedy() {
         message("SELECT 'ü' FROM t FOR UPDATE"),
         "refused: `FOR` at character 19 starts a clause that locks rows. Remove the clause"
     );
-    assert!(message("SELECT\u{a0}1").contains(r"`SELECT\u{a0}1` at character 1 holds a Unicode space"));
+    assert!(
+        message("SELECT\u{a0}1").contains(r"`SELECT\u{a0}1` at character 1 holds a Unicode space")
+    );
     assert!(message(&"(".repeat(100_000)).contains("nested more than 1000 deep"));
     assert!(message(&"x".repeat(100_000)).len() < 200);
 }

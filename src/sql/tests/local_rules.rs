@@ -4,17 +4,34 @@ use crate::sql::Dialect::{self, MySql, Postgres, Sqlite, TSql};
 use crate::sql::{fold_turkish, refuse_blocked, repair_turkish};
 
 fn is_blocked(dialect: Dialect, sql: &str) -> bool {
-    refuse_blocked(dialect, sql, &["pg_sleep".into(), "hr.pay".into(), "maaşı".into()]).is_err()
+    refuse_blocked(
+        dialect,
+        sql,
+        &["pg_sleep".into(), "hr.pay".into(), "maaşı".into()],
+    )
+    .is_err()
 }
 
 #[test]
 fn a_blocked_word_is_whole_and_outside_strings_and_comments() {
-    for sql in ["PG_Sleep(1)", r#""pg_sleep"(1)"#, r#"U&"pg_sl\0065ep"(1)"#, "hr /**/ . PAY", "MAAŞI"] {
+    for sql in [
+        "PG_Sleep(1)",
+        r#""pg_sleep"(1)"#,
+        r#"U&"pg_sl\0065ep"(1)"#,
+        "hr /**/ . PAY",
+        "MAAŞI",
+    ] {
         assert!(is_blocked(Postgres, sql), "{sql}");
     }
     assert!(is_blocked(TSql, "[hr].[pay ]"));
-    for sql in ["pg_sleep_for", "'pg_sleep'", "$$pg_sleep$$", "-- pg_sleep", "hr.payroll, pay, hr", "maaçı"]
-    {
+    for sql in [
+        "pg_sleep_for",
+        "'pg_sleep'",
+        "$$pg_sleep$$",
+        "-- pg_sleep",
+        "hr.payroll, pay, hr",
+        "maaçı",
+    ] {
         assert!(!is_blocked(Postgres, sql), "{sql}");
     }
 }
@@ -22,7 +39,16 @@ fn a_blocked_word_is_whole_and_outside_strings_and_comments() {
 #[test]
 fn a_blocked_name_is_found_in_every_spelling() {
     let long = "n".repeat(63);
-    let keywords = ["staff", "LH_*", "hr.*", "2024_pay", "Order Lines", "count(*)", &long].map(String::from);
+    let keywords = [
+        "staff",
+        "LH_*",
+        "hr.*",
+        "2024_pay",
+        "Order Lines",
+        "count(*)",
+        &long,
+    ]
+    .map(String::from);
     for (dialect, sql, is_refused) in [
         (Sqlite, "SELECT * FROM t JOIN u ON f(a, b), ('Staff')", true),
         (Sqlite, "SELECT t.'staff' FROM t", true),
@@ -40,11 +66,19 @@ fn a_blocked_name_is_found_in_every_spelling() {
         (TSql, "SELECT * FROM dbo.lh_001_person", true),
         (TSql, "SELECT * FROM [HR].pay", true),
         (TSql, "SELECT COUNT( * ) FROM t", true),
-        (TSql, "SELECT count(a), stuff, 'LH_1', alh_1 FROM hr WHERE a = :staff", false),
+        (
+            TSql,
+            "SELECT count(a), stuff, 'LH_1', alh_1 FROM hr WHERE a = :staff",
+            false,
+        ),
         (Postgres, "SELECT a[1:staff] FROM t", true),
         (Postgres, &format!("TABLE {long}_and_more"), true),
     ] {
-        assert_eq!(refuse_blocked(dialect, sql, &keywords).is_err(), is_refused, "{sql}");
+        assert_eq!(
+            refuse_blocked(dialect, sql, &keywords).is_err(),
+            is_refused,
+            "{sql}"
+        );
     }
 }
 

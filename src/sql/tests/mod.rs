@@ -25,7 +25,10 @@ const VERDICTS: [(Dialect, &str); 6] = [
 fn verdicts() -> impl Iterator<Item = (Dialect, String, bool)> {
     VERDICTS.into_iter().flat_map(|(dialect, file)| {
         file.lines().map(move |line| {
-            let sql = line[2..].replace("<NBSP>", "\u{a0}").replace("<NUL>", "\0").replace("<CR>", "\r");
+            let sql = line[2..]
+                .replace("<NBSP>", "\u{a0}")
+                .replace("<NUL>", "\0")
+                .replace("<CR>", "\r");
             (dialect, sql, line.starts_with('+'))
         })
     })

@@ -7,20 +7,28 @@ use crate::sql::Dialect::TSql;
 /// With its white space evened out.
 fn paged(major: u32, sql: &str) -> Result<String> {
     let statement = read(TSql, sql, r#"{"n": 5, "m": "10", "bad": -1}"#)?;
-    let text = statement.for_sql_server(major)?.text().split_whitespace().collect::<Vec<_>>().join(" ");
+    let text = statement
+        .for_sql_server(major)?
+        .text()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
     Ok(text.replace(" )", ")"))
 }
 
 /// Lines of `SQL => T-SQL`, `SQL => ! part of the refusal`, or SQL that stays as it is.
 #[track_caller]
 fn check(majors: &[u32], cases: &str) {
-    for (&major, case) in
-        majors.iter().flat_map(|major| cases.trim().lines().map(move |case| (major, case.trim())))
+    for (&major, case) in majors
+        .iter()
+        .flat_map(|major| cases.trim().lines().map(move |case| (major, case.trim())))
     {
         let (sql, wanted) = case.split_once(" => ").unwrap_or((case, case));
         match (paged(major, sql), wanted.strip_prefix("! ")) {
             (Ok(found), None) => assert_eq!(found, wanted, "on {major}"),
-            (Err(error), Some(part)) => assert!(error.message.contains(part), "{major} {sql}: {error}"),
+            (Err(error), Some(part)) => {
+                assert!(error.message.contains(part), "{major} {sql}: {error}")
+            }
             (other, _) => panic!("{major} {sql}: {other:?}"),
         }
     }
@@ -134,8 +142,14 @@ fn any_mix_of_clauses_is_written_or_refused() {
             .collect();
     let (mut rng, mut written) = (fastrand::Rng::with_seed(0x5eed), 0);
     for _ in 0..20_000 {
-        let tail: Vec<_> = (0..rng.usize(1..8)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
-        let sql = format!("SELECT {} LIMIT 1 OFFSET {}", tail.join(" "), rng.usize(..2));
+        let tail: Vec<_> = (0..rng.usize(1..8))
+            .map(|_| pieces[rng.usize(..pieces.len())])
+            .collect();
+        let sql = format!(
+            "SELECT {} LIMIT 1 OFFSET {}",
+            tail.join(" "),
+            rng.usize(..2)
+        );
         if let Ok(text) = paged(rng.u32(8..12), &sql) {
             written += 1;
             assert!(!text.contains("LIMIT"), "{sql} became {text}");

@@ -10,8 +10,13 @@ const PIECES: &str = "' \" ` [ ] ( ) ( ) , , ; -- /* */ /*! # \\ $ $$ $a$ $1 ? :
     UESCAPE N ü İ 名 \u{feff} \0 { SELECT FROM WITH AS IN NOT DELETE FOR UPDATE EXPLAIN t";
 
 pub fn soup(rng: &mut Rng) -> String {
-    let pieces: Vec<_> = PIECES.split(' ').chain([" ", " ", " ", "\n", "\r", "\u{a0}", " IN ("]).collect();
-    (0..rng.usize(1..12)).map(|_| pieces[rng.usize(..pieces.len())]).collect()
+    let pieces: Vec<_> = PIECES
+        .split(' ')
+        .chain([" ", " ", " ", "\n", "\r", "\u{a0}", " IN ("])
+        .collect();
+    (0..rng.usize(1..12))
+        .map(|_| pieces[rng.usize(..pieces.len())])
+        .collect()
 }
 
 pub fn rounds(count: usize, mut round: impl FnMut(Dialect, &mut Rng)) {
@@ -28,7 +33,10 @@ fn tokens_cover_everything_but_white_space() {
         let is_blank = |gap: &str| gap.chars().all(|c| c.is_whitespace() || c == '\u{feff}');
         let mut at = 0;
         for token in Lexer::new(dialect, &sql) {
-            assert!(!token.text.is_empty() && is_blank(&sql[at..token.start]), "{dialect} {sql:?}");
+            assert!(
+                !token.text.is_empty() && is_blank(&sql[at..token.start]),
+                "{dialect} {sql:?}"
+            );
             assert_eq!(&sql[token.start..token.end()], token.text);
             at = token.end();
         }
@@ -57,8 +65,16 @@ fn what_is_sent_is_one_readable_statement() {
 fn quoted_text_is_harmless_and_hides_nothing_after_it() {
     rounds(1000, |dialect, rng| {
         let text = soup(rng).replace('\0', "");
-        let escaped = if dialect == Dialect::MySql { text.replace('\\', r"\\") } else { text.clone() };
-        let sql = format!("SELECT '{}' AS {} FROM t", escaped.replace('\'', "''"), dialect.quote_name(&text));
+        let escaped = if dialect == Dialect::MySql {
+            text.replace('\\', r"\\")
+        } else {
+            text.clone()
+        };
+        let sql = format!(
+            "SELECT '{}' AS {} FROM t",
+            escaped.replace('\'', "''"),
+            dialect.quote_name(&text)
+        );
         assert_eq!(misjudged(dialect, &sql, true), None);
         for tail in ["; DELETE FROM t", " FOR UPDATE", " INTO u"] {
             assert_eq!(misjudged(dialect, &format!("{sql}{tail}"), false), None);
@@ -74,7 +90,9 @@ fn letter_case_spacing_and_comments_change_no_verdict() {
             let (mut changed, mut at) = (String::new(), 0);
             for token in Lexer::new(dialect, &sql) {
                 if token.start > at {
-                    changed.push_str(["\t", "\r\n", " /* '; DROP */ ", " -- \"; DROP\n"][rng.usize(..4)]);
+                    changed.push_str(
+                        ["\t", "\r\n", " /* '; DROP */ ", " -- \"; DROP\n"][rng.usize(..4)],
+                    );
                 }
                 let flips = token.kind == Kind::Word && rng.bool();
                 changed.push_str(&if flips {

@@ -21,8 +21,19 @@ fn verdict(dialect: Dialect, sql: &str) -> String {
 
 fn bound(dialect: Dialect, sql: &str, params: &str) -> Result<(String, Vec<Value>)> {
     let params = Params::for_python(&RawValue::from_string(params.into()).unwrap())?;
-    let statement = Statement::read(dialect, &with_named_placeholders(dialect, sql, &params)?, &params)?;
-    Ok((statement.text().split_whitespace().collect::<Vec<_>>().join(" "), statement.values().into()))
+    let statement = Statement::read(
+        dialect,
+        &with_named_placeholders(dialect, sql, &params)?,
+        &params,
+    )?;
+    Ok((
+        statement
+            .text()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" "),
+        statement.values().into(),
+    ))
 }
 
 #[test]
@@ -32,12 +43,21 @@ fn a_statement_is_classified_as_a_whole() {
         let (expected, sql) = line.split_once(' ').unwrap();
         if expected == "#" {
             let all = [Sqlite, Postgres, TSql, MySql, Oracle, Firebird];
-            dialect = all.into_iter().find(|each| each.to_string() == sql).unwrap();
+            dialect = all
+                .into_iter()
+                .find(|each| each.to_string() == sql)
+                .unwrap();
         } else if verdict(dialect, sql) != expected {
             wrong.push(format!("{dialect}: {line}: {:?}", effects(dialect, sql)));
         } else if matches!(expected, "dml" | "ddl" | "both") {
-            assert!(Write::new(dialect, sql, &Params::default()).is_ok(), "{sql}");
-            assert!(Statement::read(dialect, sql, &Params::default()).is_err(), "{sql}");
+            assert!(
+                Write::new(dialect, sql, &Params::default()).is_ok(),
+                "{sql}"
+            );
+            assert!(
+                Statement::read(dialect, sql, &Params::default()).is_err(),
+                "{sql}"
+            );
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
@@ -46,29 +66,73 @@ fn a_statement_is_classified_as_a_whole() {
 #[test]
 fn an_update_or_delete_needs_a_where_of_its_own() {
     for (dialect, sql, passes) in [
-        (Postgres, "UPDATE t SET a = 'WHERE' /* WHERE */ RETURNING t.where, a AS where", false),
-        (Postgres, "WITH k AS (SELECT 1 WHERE true) DELETE FROM t USING k", false),
-        (Postgres, "WITH d AS (UPDATE t SET a = 1) DELETE FROM u WHERE a = 1", false),
-        (Postgres, "WITH d AS (UPDATE t SET a = 1 WHERE b) DELETE FROM u", false),
-        (Postgres, "WITH d AS (UPDATE t SET a = (1) WHERE b) DELETE FROM u wHeRe (a = 1)", true),
-        (Postgres, "INSERT INTO t VALUES (1) ON CONFLICT (a) DO UPDATE SET a = 2", true),
-        (Postgres, "MERGE INTO t USING s ON t.a = s.a WHEN MATCHED THEN DELETE", true),
+        (
+            Postgres,
+            "UPDATE t SET a = 'WHERE' /* WHERE */ RETURNING t.where, a AS where",
+            false,
+        ),
+        (
+            Postgres,
+            "WITH k AS (SELECT 1 WHERE true) DELETE FROM t USING k",
+            false,
+        ),
+        (
+            Postgres,
+            "WITH d AS (UPDATE t SET a = 1) DELETE FROM u WHERE a = 1",
+            false,
+        ),
+        (
+            Postgres,
+            "WITH d AS (UPDATE t SET a = 1 WHERE b) DELETE FROM u",
+            false,
+        ),
+        (
+            Postgres,
+            "WITH d AS (UPDATE t SET a = (1) WHERE b) DELETE FROM u wHeRe (a = 1)",
+            true,
+        ),
+        (
+            Postgres,
+            "INSERT INTO t VALUES (1) ON CONFLICT (a) DO UPDATE SET a = 2",
+            true,
+        ),
+        (
+            Postgres,
+            "MERGE INTO t USING s ON t.a = s.a WHEN MATCHED THEN DELETE",
+            true,
+        ),
         (Postgres, "GRANT UPDATE, DELETE ON t TO r", true),
         (Sqlite, r#"UPDATE OR REPLACE t SET "where" = 1"#, false),
         (Sqlite, "REPLACE INTO t VALUES (1)", true),
         (MySql, "DELETE t FROM t JOIN u ON t.a = u.a", false),
         (MySql, "UPDATE t SET t.where = @where LIMIT 1", false),
-        (MySql, "DELETE t, u FROM t JOIN u USING (a) WHERE a = 1", true),
-        (TSql, "WITH c AS (SELECT * FROM t WHERE a = 1) DELETE TOP (1) FROM c", false),
+        (
+            MySql,
+            "DELETE t, u FROM t JOIN u USING (a) WHERE a = 1",
+            true,
+        ),
+        (
+            TSql,
+            "WITH c AS (SELECT * FROM t WHERE a = 1) DELETE TOP (1) FROM c",
+            false,
+        ),
         (TSql, "UPDATE t SET [where] = 1", false),
-        (TSql, "UPDATE t SET a = 1 FROM t JOIN u ON t.a = u.a WHERE b = 1 OPTION (MERGE JOIN)", true),
+        (
+            TSql,
+            "UPDATE t SET a = 1 FROM t JOIN u ON t.a = u.a WHERE b = 1 OPTION (MERGE JOIN)",
+            true,
+        ),
         (Oracle, "DELETE (SELECT * FROM t WHERE a = 1)", false),
         (Firebird, "UPDATE OR INSERT INTO t (a) VALUES (1)", true),
     ] {
-        let outcome = Write::new(dialect, sql, &Params::default()).and_then(|write| write.guarded(false));
+        let outcome =
+            Write::new(dialect, sql, &Params::default()).and_then(|write| write.guarded(false));
         match outcome {
             Ok(_) => assert!(passes, "{sql}"),
-            Err(error) => assert!(!passes && error.message.contains("needs a WHERE"), "{sql}: {error}"),
+            Err(error) => assert!(
+                !passes && error.message.contains("needs a WHERE"),
+                "{sql}: {error}"
+            ),
         }
     }
 }
@@ -76,7 +140,11 @@ fn an_update_or_delete_needs_a_where_of_its_own() {
 #[test]
 fn both_guards_agree_on_what_a_read_is() {
     for (dialect, sql, is_read) in verdicts() {
-        assert_eq!(verdict(dialect, &sql) == "read", is_read, "{dialect}: {sql}");
+        assert_eq!(
+            verdict(dialect, &sql) == "read",
+            is_read,
+            "{dialect}: {sql}"
+        );
     }
 }
 
@@ -84,8 +152,20 @@ fn both_guards_agree_on_what_a_read_is() {
 fn python_placeholders_are_bound() {
     let (one, text) = (Value::Integer(1), |text: &str| Value::Text(text.into()));
     for (dialect, sql, params, sent, values) in [
-        (Postgres, "SELECT %(a)s::int, %(a)s", r#"{"a":1}"#, "SELECT $1 ::int, $1", vec![one.clone()]),
-        (Postgres, "SELECT 7%%%s, 'a%%'", "[1]", "SELECT 7% $1 , 'a%'", vec![one.clone()]),
+        (
+            Postgres,
+            "SELECT %(a)s::int, %(a)s",
+            r#"{"a":1}"#,
+            "SELECT $1 ::int, $1",
+            vec![one.clone()],
+        ),
+        (
+            Postgres,
+            "SELECT 7%%%s, 'a%%'",
+            "[1]",
+            "SELECT 7% $1 , 'a%'",
+            vec![one.clone()],
+        ),
         (
             Postgres,
             "SELECT '%(a)s', /* %s */ :a",
@@ -93,9 +173,27 @@ fn python_placeholders_are_bound() {
             "SELECT '%(a)s', /* %s */ $1",
             vec![text("%%'")],
         ),
-        (Postgres, "SELECT INTERVAL %s", r#"["1 day"]"#, "SELECT CAST($1 AS INTERVAL)", vec![text("1 day")]),
-        (Postgres, "SELECT 'a%%', n %size", "{}", "SELECT 'a%%', n %size", vec![]),
-        (MySql, "SELECT '%H:%s%%', 5 % 2, %s", "[1]", "SELECT '%H:%s%%', 5 % 2, ?", vec![one.clone()]),
+        (
+            Postgres,
+            "SELECT INTERVAL %s",
+            r#"["1 day"]"#,
+            "SELECT CAST($1 AS INTERVAL)",
+            vec![text("1 day")],
+        ),
+        (
+            Postgres,
+            "SELECT 'a%%', n %size",
+            "{}",
+            "SELECT 'a%%', n %size",
+            vec![],
+        ),
+        (
+            MySql,
+            "SELECT '%H:%s%%', 5 % 2, %s",
+            "[1]",
+            "SELECT '%H:%s%%', 5 % 2, ?",
+            vec![one.clone()],
+        ),
         (
             Oracle,
             "SELECT :2, :1 FROM dual",
@@ -103,9 +201,19 @@ fn python_placeholders_are_bound() {
             "SELECT :1 , :2 FROM dual",
             vec![text("b"), one.clone()],
         ),
-        (Sqlite, "SELECT ?, %s", r#"[1,"b"]"#, "SELECT ?1 , ?2", vec![one.clone(), text("b")]),
+        (
+            Sqlite,
+            "SELECT ?, %s",
+            r#"[1,"b"]"#,
+            "SELECT ?1 , ?2",
+            vec![one.clone(), text("b")],
+        ),
     ] {
-        assert_eq!(bound(dialect, sql, params).unwrap(), (sent.into(), values), "{sql}");
+        assert_eq!(
+            bound(dialect, sql, params).unwrap(),
+            (sent.into(), values),
+            "{sql}"
+        );
     }
 }
 
@@ -126,8 +234,13 @@ fn values_that_do_not_fit_the_placeholders_are_explained() {
 
 #[test]
 fn a_schema_is_one_plain_name() {
-    let in_schema =
-        |name: &str| Statement::read(Oracle, "SELECT 1 FROM dual", &Params::default())?.in_schema(Some(name));
+    let in_schema = |name: &str| {
+        Statement::read(Oracle, "SELECT 1 FROM dual", &Params::default())?.in_schema(Some(name))
+    };
     assert_eq!(in_schema("Hr_$#1").unwrap().schema(), Some("Hr_$#1"));
-    assert!(["", "a b", "a\"", &"a".repeat(129)].into_iter().all(|name| in_schema(name).is_err()));
+    assert!(
+        ["", "a b", "a\"", &"a".repeat(129)]
+            .into_iter()
+            .all(|name| in_schema(name).is_err())
+    );
 }

@@ -18,8 +18,7 @@ const BETWEEN_TERMS: &str = ", ; and or when then else select from where on havi
 const PASSING: &str = "upper lower ltrim rtrim trim isnull coalesce iif choose concat concat_ws cast try_cast convert \
     try_convert left right substring replace stuff";
 /// The functions that look for their arguments in data, or that make rows of them to be joined with it.
-const SEARCHING: &str =
-    "charindex patindex nullif contains containstable freetext freetexttable difference string_split";
+const SEARCHING: &str = "charindex patindex nullif contains containstable freetext freetexttable difference string_split";
 /// The catalog keeps names as they were written.
 const CATALOGS: &str = "sys information_schema sysobjects syscolumns";
 
@@ -36,11 +35,17 @@ pub fn literals(sql: &str) -> impl Iterator<Item = Token<'_>> {
         indirect: Vec::new(),
     };
     let is_folded = reader.read();
-    let Reader { mut marks, compared, indirect, .. } = reader;
+    let Reader {
+        mut marks,
+        compared,
+        indirect,
+        ..
+    } = reader;
     for (start, name) in indirect {
         marks[start] |= compared.contains(&name.to_lowercase());
     }
-    Lexer::new(TSql, sql).filter(move |token| is_folded && token.kind == Kind::String && marks[token.start])
+    Lexer::new(TSql, sql)
+        .filter(move |token| is_folded && token.kind == Kind::String && marks[token.start])
 }
 
 struct Reader<'a> {
@@ -99,10 +104,16 @@ impl<'a> Reader<'a> {
         let mut previous = Token::NONE;
         while let Some(token) = lexer.next_code() {
             let is_catalog = token.is_name() && is_among(CATALOGS, Name::of(TSql, token).as_str());
-            if self.outer.len() > MAX_DEPTH || (is_catalog && previous.is_any(&["from", "join", "."])) {
+            if self.outer.len() > MAX_DEPTH
+                || (is_catalog && previous.is_any(&["from", "join", "."]))
+            {
                 return false;
             }
-            self.step(previous, token, lexer.clone().next_code().unwrap_or(Token::NONE));
+            self.step(
+                previous,
+                token,
+                lexer.clone().next_code().unwrap_or(Token::NONE),
+            );
             previous = token;
         }
         self.end_term();
@@ -119,7 +130,11 @@ impl<'a> Reader<'a> {
             self.group.is_rendered |= previous.is_any(&["format", "datename"]);
             self.open(role_after(previous));
         } else if token.is("case") {
-            self.open(if next.is("when") { Role::Case } else { Role::SimpleCase });
+            self.open(if next.is("when") {
+                Role::Case
+            } else {
+                Role::SimpleCase
+            });
         } else if token.is(")") || (token.is("end") && is_in_case) {
             self.close();
         } else if token.is("and") && self.group.awaits_and {
@@ -149,7 +164,8 @@ impl<'a> Reader<'a> {
         } else if !self.variable.is_empty() {
             self.indirect.push((token.start, self.variable));
         } else if self.group.is_in_subquery && !previous.is("as") {
-            self.indirect.push((token.start, token.text.trim_start_matches(['n', 'N'])));
+            self.indirect
+                .push((token.start, token.text.trim_start_matches(['n', 'N'])));
         }
         self.waiting.push(token.start);
     }
@@ -169,10 +185,17 @@ impl<'a> Reader<'a> {
     fn end_term(&mut self) {
         let group = &mut self.group;
         if group.compares || group.role == Role::Searching {
-            for start in self.waiting.drain(group.term..).filter(|_| !group.is_rendered) {
+            for start in self
+                .waiting
+                .drain(group.term..)
+                .filter(|_| !group.is_rendered)
+            {
                 self.marks[start] = true;
-                let token = Lexer::at(TSql, self.sql, start).next().unwrap_or(Token::NONE);
-                self.compared.insert(token.text.trim_start_matches(['n', 'N']).to_lowercase());
+                let token = Lexer::at(TSql, self.sql, start)
+                    .next()
+                    .unwrap_or(Token::NONE);
+                self.compared
+                    .insert(token.text.trim_start_matches(['n', 'N']).to_lowercase());
             }
         }
         group.term = self.waiting.len();
@@ -193,7 +216,9 @@ impl<'a> Reader<'a> {
     }
 
     fn close(&mut self) {
-        let Some(mut outer) = self.outer.pop() else { return };
+        let Some(mut outer) = self.outer.pop() else {
+            return;
+        };
         outer.is_rendered |= self.group.is_rendered && self.group.role == Role::Passing;
         self.end_term();
         if self.group.role == Role::Opaque {
@@ -218,5 +243,7 @@ fn role_after(previous: Token) -> Role {
 }
 
 fn is_among(words: &str, word: &str) -> bool {
-    words.split(' ').any(|known| known.eq_ignore_ascii_case(word))
+    words
+        .split(' ')
+        .any(|known| known.eq_ignore_ascii_case(word))
 }

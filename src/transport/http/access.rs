@@ -35,14 +35,26 @@ pub struct Account {
 
 impl Access {
     pub fn new(address: SocketAddr) -> Self {
-        Self { is_loopback: address.ip().is_loopback() }
+        Self {
+            is_loopback: address.ip().is_loopback(),
+        }
     }
 
     /// Gives the origin whose pages may read the response, if there is one.
-    pub fn check(&self, config: &HttpConfig, request: &Request) -> Result<Option<HeaderValue>, &'static str> {
+    pub fn check(
+        &self,
+        config: &HttpConfig,
+        request: &Request,
+    ) -> Result<Option<HeaderValue>, &'static str> {
         let authority = request.uri().authority().cloned();
-        let authority = authority.or_else(|| header_text(request, header::HOST)?.parse::<Authority>().ok());
-        let host = authority.map(|authority| authority.host().to_ascii_lowercase()).unwrap_or_default();
+        let authority = authority.or_else(|| {
+            header_text(request, header::HOST)?
+                .parse::<Authority>()
+                .ok()
+        });
+        let host = authority
+            .map(|authority| authority.host().to_ascii_lowercase())
+            .unwrap_or_default();
         // A page can reach loopback under a name of its own. Elsewhere the token keeps it out.
         let is_known = match self.is_loopback {
             true => is_loopback(&host),
@@ -51,13 +63,20 @@ impl Access {
         if !is_known && !config.allowed_hosts.contains(&host) {
             return Err("this Host is not allowed; add it to allowed_hosts in [http]");
         }
-        let Some(origin) = request.headers().get(header::ORIGIN) else { return Ok(None) };
-        let text = origin.to_str().unwrap_or_default().trim().to_ascii_lowercase();
+        let Some(origin) = request.headers().get(header::ORIGIN) else {
+            return Ok(None);
+        };
+        let text = origin
+            .to_str()
+            .unwrap_or_default()
+            .trim()
+            .to_ascii_lowercase();
         if config.allowed_origins.contains(&text) {
             return Ok(Some(origin.clone()));
         }
-        let is_local =
-            text.parse().is_ok_and(|url: Uri| url.scheme().and(url.host()).is_some_and(is_loopback));
+        let is_local = text
+            .parse()
+            .is_ok_and(|url: Uri| url.scheme().and(url.host()).is_some_and(is_loopback));
         match is_local && self.is_loopback {
             true => Ok(None),
             false => Err("this Origin is not allowed; add it to allowed_origins in [http]"),
@@ -76,12 +95,21 @@ impl Exchange<'_> {
             accounts.retain(|token, _| clients.iter().any(|client| Some(client.token) == *token));
         }
         let account = accounts.entry(token).or_insert_with(|| {
-            Rc::new(Account { backlog: Backlog::of_client(&self.gateway), sessions: Sessions::default() })
+            Rc::new(Account {
+                backlog: Backlog::of_client(&self.gateway),
+                sessions: Sessions::default(),
+            })
         });
         // An only client may fill the whole queue, but not with one request, since several programs may have its token.
-        let backlog =
-            if clients.len() > 1 { account.backlog.clone() } else { Backlog::within_peer(&gateway) };
-        Ok(Client { gateway: gateway.with_backlog(backlog), account: account.clone() })
+        let backlog = if clients.len() > 1 {
+            account.backlog.clone()
+        } else {
+            Backlog::within_peer(&gateway)
+        };
+        Ok(Client {
+            gateway: gateway.with_backlog(backlog),
+            account: account.clone(),
+        })
     }
 
     /// Gives the token that lets the request in, if it needs one, and the sources that this opens.
@@ -89,16 +117,27 @@ impl Exchange<'_> {
         let config = self.gateway.config();
         let token = bearer(request).map(TokenHash::of);
         match config.http.admission {
-            Admission::Anyone if is_proxied(request) => {
-                Err(response::text(403, "a request through a proxy needs a token; add [[clients]]"))
-            }
+            Admission::Anyone if is_proxied(request) => Err(response::text(
+                403,
+                "a request through a proxy needs a token; add [[clients]]",
+            )),
             Admission::Anyone => Ok((None, self.gateway.clone())),
-            Admission::Owner(own) if own.is_some() && own == token => Ok((token, self.gateway.clone())),
-            Admission::Owner(_) => Err(unauthorized("the token from the file that rowgate's log names")),
+            Admission::Owner(own) if own.is_some() && own == token => {
+                Ok((token, self.gateway.clone()))
+            }
+            Admission::Owner(_) => Err(unauthorized(
+                "the token from the file that rowgate's log names",
+            )),
             Admission::Clients => {
-                let client = config.clients.iter().find(|client| Some(client.token) == token);
+                let client = config
+                    .clients
+                    .iter()
+                    .find(|client| Some(client.token) == token);
                 let client = client.ok_or_else(|| unauthorized("a token from [[clients]]"))?;
-                let caller = Caller { name: client.name.clone(), sources: client.sources.clone() };
+                let caller = Caller {
+                    name: client.name.clone(),
+                    sources: client.sources.clone(),
+                };
                 Ok((token, self.gateway.for_caller(&caller)))
             }
         }
@@ -106,18 +145,27 @@ impl Exchange<'_> {
 }
 
 pub fn header_text(request: &Request, name: impl AsHeaderName) -> Option<&str> {
-    Some(str::from_utf8(request.headers().get(name)?.as_bytes()).unwrap_or("\u{fffd}").trim())
+    Some(
+        str::from_utf8(request.headers().get(name)?.as_bytes())
+            .unwrap_or("\u{fffd}")
+            .trim(),
+    )
 }
 
 fn unauthorized(wanted: &str) -> Response {
-    let mut refusal = response::text(401, &format!("send {wanted} as Authorization: Bearer TOKEN"));
+    let mut refusal = response::text(
+        401,
+        &format!("send {wanted} as Authorization: Bearer TOKEN"),
+    );
     response::set(&mut refusal, header::WWW_AUTHENTICATE, "Bearer");
     refusal
 }
 
 fn bearer(request: &Request) -> Option<&str> {
     let (scheme, token) = header_text(request, header::AUTHORIZATION)?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim_start())
+    scheme
+        .eq_ignore_ascii_case("bearer")
+        .then(|| token.trim_start())
 }
 
 /// A proxy on this machine makes the whole world look local.

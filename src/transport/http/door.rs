@@ -78,7 +78,8 @@ impl Door {
         loop {
             let place = self.try_enter();
             let is_full = self.inside.borrow().len() >= self.most_connections;
-            let is_at_standstill = !self.is_for_a_fleet && self.had_room.get().elapsed() > STANDSTILL;
+            let is_at_standstill =
+                !self.is_for_a_fleet && self.had_room.get().elapsed() > STANDSTILL;
             if place.is_some() || is_full || is_at_standstill {
                 return place;
             }
@@ -91,7 +92,10 @@ impl Door {
         let strangers = inside.iter().filter(|peer| peer.is_stranger()).count();
         if inside.len() >= self.most_connections || strangers >= MOST_STRANGERS {
             let now = Instant::now();
-            let ranks = inside.iter().zip(0..).map(|(peer, at)| (peer.is_stranger(), peer.delay(now), at));
+            let ranks = inside
+                .iter()
+                .zip(0..)
+                .map(|(peer, at)| (peer.is_stranger(), peer.delay(now), at));
             let slow = ranks.filter(|&(is_stranger, delay, _)| {
                 delay > GRACE && (is_stranger || strangers < MOST_STRANGERS)
             });
@@ -135,7 +139,10 @@ impl Place {
 
 impl Drop for Place {
     fn drop(&mut self) {
-        self.0.inside.borrow_mut().retain(|peer| !Rc::ptr_eq(peer, &self.1));
+        self.0
+            .inside
+            .borrow_mut()
+            .retain(|peer| !Rc::ptr_eq(peer, &self.1));
     }
 }
 

@@ -54,7 +54,8 @@ impl Exchange<'_> {
         mut request: Request,
         service: &dyn Service,
     ) -> Result<Response, Response> {
-        let media_type = header_text(&request, header::CONTENT_TYPE).and_then(|text| text.split(';').next());
+        let media_type =
+            header_text(&request, header::CONTENT_TYPE).and_then(|text| text.split(';').next());
         if !media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("application/json")) {
             return Err(refusal(415, "send Content-Type: application/json"));
         }
@@ -68,18 +69,23 @@ impl Exchange<'_> {
         let post = Post::new(&headers, &body).map_err(posted)?;
         if !post.is_notification() {
             queued.grow(CALL_OVERHEAD);
-            check_room(&queued).map_err(|(status, reason)| self.overloaded(post.refusal(status, reason)))?;
+            check_room(&queued)
+                .map_err(|(status, reason)| self.overloaded(post.refusal(status, reason)))?;
         }
         let (sessions, is_handshake) = (&client.account.sessions, post.is_handshake());
-        let session =
-            match header_text(&request, SESSION_HEADER).filter(|_| !post.is_modern() && !is_handshake) {
-                Some(id) => sessions.find(id).ok_or_else(|| posted(post.refusal(404, GONE)))?,
-                None => Rc::new(post.new_session()),
-            };
+        let session = match header_text(&request, SESSION_HEADER)
+            .filter(|_| !post.is_modern() && !is_handshake)
+        {
+            Some(id) => sessions
+                .find(id)
+                .ok_or_else(|| posted(post.refusal(404, GONE)))?,
+            None => Rc::new(post.new_session()),
+        };
         self.peer.begin_call();
         let unsent = client.gateway.unsent();
         let reply = post.answer(&session, service, unsent).await;
-        self.peer.hold_until_sent([unsent.hold(reply.body.len()), queued]);
+        self.peer
+            .hold_until_sent([unsent.hold(reply.body.len()), queued]);
         let mut response = posted(reply);
         if is_handshake && let Some(id) = sessions.open(session).and_then(|id| id.try_into().ok()) {
             response.headers_mut().insert(SESSION_HEADER, id);
@@ -89,7 +95,12 @@ impl Exchange<'_> {
 
     async fn body(&self, request: &mut Request, queued: &mut Held) -> Result<Vec<u8>, Response> {
         let limit = self.gateway.config().max_request_bytes;
-        let too_long = || refusal(413, &format!("the message is longer than max_request_bytes ({limit})"));
+        let too_long = || {
+            refusal(
+                413,
+                &format!("the message is longer than max_request_bytes ({limit})"),
+            )
+        };
         if request.body().size_hint().lower() > limit as u64 {
             return Err(too_long());
         }
@@ -105,14 +116,19 @@ impl Exchange<'_> {
             if let Err((status, reason)) = check_room(queued)
                 && body.len() > NOTIFICATION_BYTES
             {
-                return Err(self.overloaded(Reply { status, body: mcp::bare_refusal(reason) }));
+                return Err(self.overloaded(Reply {
+                    status,
+                    body: mcp::bare_refusal(reason),
+                }));
             }
         }
         Ok(body)
     }
 
     fn overloaded(&self, reply: Reply) -> Response {
-        self.gateway.metrics().count(|figures| figures.overloads += 1);
+        self.gateway
+            .metrics()
+            .count(|figures| figures.overloads += 1);
         posted(reply)
     }
 }
@@ -144,7 +160,10 @@ impl Sessions {
 /// An error is the status and the reason of the refusal.
 fn check_room(queued: &Held) -> Result<(), (u16, &'static str)> {
     queued.check_room().map_err(|full| match full {
-        Full::Share => (429, "this client has too many calls waiting. Try again shortly"),
+        Full::Share => (
+            429,
+            "this client has too many calls waiting. Try again shortly",
+        ),
         Full::Whole => (503, "too many calls are waiting. Try again shortly"),
     })
 }

@@ -84,7 +84,11 @@ pub struct Server {
 
 /// Reads the certificate and its key, if there are any.
 pub fn acceptor(config: &HttpConfig) -> Result<Option<TlsAcceptor>> {
-    config.tls.clone().map(|(certificate, key)| tls::Identity { certificate, key }.acceptor()).transpose()
+    config
+        .tls
+        .clone()
+        .map(|(certificate, key)| tls::Identity { certificate, key }.acceptor())
+        .transpose()
 }
 
 impl Server {
@@ -106,8 +110,15 @@ impl Server {
 
     /// With the port that the system chose, if it was asked to.
     pub fn url(&self) -> io::Result<String> {
-        let scheme = if self.tls.borrow().1.is_some() { "https" } else { "http" };
-        Ok(format!("{scheme}://{}", self.listener.get_ref().local_addr()?))
+        let scheme = if self.tls.borrow().1.is_some() {
+            "https"
+        } else {
+            "http"
+        };
+        Ok(format!(
+            "{scheme}://{}",
+            self.listener.get_ref().local_addr()?
+        ))
     }
 
     pub async fn serve(self: Rc<Self>) {
@@ -151,7 +162,10 @@ impl Server {
 
     /// Answers 503 on a connection that has taken the last descriptor.
     async fn refuse(&self, stream: Async<TcpStream>) {
-        self.live.get().metrics().count(|figures| figures.overloads += 1);
+        self.live
+            .get()
+            .metrics()
+            .count(|figures| figures.overloads += 1);
         let refusal = async {
             if let Some(stream) = secure(stream, self.current_tls()).await {
                 close(stream, OVERLOADED).await;
@@ -168,11 +182,18 @@ impl Server {
         let (server, tls) = (self.clone(), self.current_tls());
         if let Some(place) = self.door.enter().await {
             return runtime::spawn(async move {
-                future::or(server.converse(stream, tls, place.peer()), place.peer().overstayed()).await;
+                future::or(
+                    server.converse(stream, tls, place.peer()),
+                    place.peer().overstayed(),
+                )
+                .await;
             })
             .detach();
         }
-        self.live.get().metrics().count(|figures| figures.overloads += 1);
+        self.live
+            .get()
+            .metrics()
+            .count(|figures| figures.overloads += 1);
         // A handshake only to say no would add to the load.
         if let Some(place) = self.door.turn_away().filter(|_| tls.is_none()) {
             runtime::spawn(async move {
@@ -195,7 +216,9 @@ impl Server {
     }
 
     async fn converse(&self, stream: Async<TcpStream>, tls: Option<TlsAcceptor>, peer: &Rc<Peer>) {
-        let Some(stream) = secure(stream, tls).await else { return };
+        let Some(stream) = secure(stream, tls).await else {
+            return;
+        };
         peer.expect_more();
         let service = hyper::service::service_fn(|request| {
             Box::pin(async move { Ok::<_, Infallible>(*self.respond(peer, request).await) })
@@ -218,7 +241,11 @@ impl Server {
     }
 
     async fn respond(&self, peer: &Rc<Peer>, request: Request) -> Response {
-        let exchange = Exchange { gateway: self.live.get(), server: self, peer };
+        let exchange = Exchange {
+            gateway: self.live.get(),
+            server: self,
+            peer,
+        };
         let mut response = match self.access.check(&exchange.gateway.config().http, &request) {
             // A probe comes by any name, and learns nothing.
             _ if request.uri().path() == "/healthz" => only_get(&request).map(|()| text(200, "ok")),
@@ -227,16 +254,23 @@ impl Server {
                     Method::OPTIONS => Ok(response::preflight()),
                     _ => self.site.route(&exchange, request).await,
                 };
-                Ok(response::shared_with(origin, routed.unwrap_or_else(|refusal| refusal)))
+                Ok(response::shared_with(
+                    origin,
+                    routed.unwrap_or_else(|refusal| refusal),
+                ))
             }
             Err(reason) => Err(text(403, reason)),
         }
         .unwrap_or_else(|refusal| refusal);
         if matches!(response.status().as_u16(), 401 | 403) {
-            exchange.gateway.metrics().count(|figures| figures.denials += 1);
+            exchange
+                .gateway
+                .metrics()
+                .count(|figures| figures.denials += 1);
         }
         // A revoked token loses its connections too.
-        if response.status() == 401 || (peer.is_stranger() && !response.status().is_informational()) {
+        if response.status() == 401 || (peer.is_stranger() && !response.status().is_informational())
+        {
             response::set(&mut response, header::CONNECTION, "close");
         }
         peer.begin_response();
@@ -286,8 +320,10 @@ async fn secure(stream: Async<TcpStream>, tls: Option<TlsAcceptor>) -> Option<St
     let _ = stream.get_ref().set_nodelay(true);
     let stream: Stream = Box::new(stream);
     let Some(tls) = tls else { return Some(stream) };
-    let secured =
-        tls.accept(stream).await.inspect_err(|error| log::debug!("a TLS handshake failed: {error}"));
+    let secured = tls
+        .accept(stream)
+        .await
+        .inspect_err(|error| log::debug!("a TLS handshake failed: {error}"));
     Some(Box::new(secured.ok()?))
 }
 

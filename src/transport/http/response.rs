@@ -12,7 +12,8 @@ pub fn with_body(status: u16, content_type: &'static str, body: impl Into<Bytes>
     let body = body.into();
     let has_body = !body.is_empty();
     let mut response = Box::new(hyper::Response::new(Full::new(body)));
-    *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    *response.status_mut() =
+        StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     if has_body {
         set(&mut response, header::CONTENT_TYPE, content_type);
         set(&mut response, header::X_CONTENT_TYPE_OPTIONS, "nosniff");
@@ -41,8 +42,13 @@ pub fn only(methods: &'static str) -> Response {
 /// A browser acts on it only if [`shared_with`] adds its origin.
 pub fn preflight() -> Response {
     let mut response = json(204, String::new());
-    set(&mut response, header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE");
-    let headers = "authorization, content-type, mcp-protocol-version, mcp-session-id, mcp-method, mcp-name";
+    set(
+        &mut response,
+        header::ACCESS_CONTROL_ALLOW_METHODS,
+        "GET, POST, DELETE",
+    );
+    let headers =
+        "authorization, content-type, mcp-protocol-version, mcp-session-id, mcp-method, mcp-name";
     set(&mut response, header::ACCESS_CONTROL_ALLOW_HEADERS, headers);
     set(&mut response, header::ACCESS_CONTROL_MAX_AGE, "600");
     response
@@ -51,13 +57,21 @@ pub fn preflight() -> Response {
 /// Lets pages from `origin` read the response.
 pub fn shared_with(origin: Option<HeaderValue>, mut response: Response) -> Response {
     if let Some(origin) = origin {
-        response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-        set(&mut response, header::ACCESS_CONTROL_EXPOSE_HEADERS, "mcp-session-id, retry-after");
+        response
+            .headers_mut()
+            .insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+        set(
+            &mut response,
+            header::ACCESS_CONTROL_EXPOSE_HEADERS,
+            "mcp-session-id, retry-after",
+        );
         set(&mut response, header::VARY, "origin");
     }
     response
 }
 
 pub fn set(response: &mut Response, name: HeaderName, value: &'static str) {
-    response.headers_mut().insert(name, HeaderValue::from_static(value));
+    response
+        .headers_mut()
+        .insert(name, HeaderValue::from_static(value));
 }

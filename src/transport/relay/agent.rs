@@ -53,7 +53,11 @@ pub enum Received {
 
 impl Agent {
     pub fn new(live: Rc<Live>, command_timeout: Option<Duration>) -> Self {
-        Self { live, meanings: RefCell::default(), command_timeout }
+        Self {
+            live,
+            meanings: RefCell::default(),
+            command_timeout,
+        }
     }
 
     pub fn gateway(&self) -> Gateway {
@@ -73,7 +77,12 @@ impl Received {
 
 impl<'a> Conversation<'a> {
     pub fn new(agent: &'a Agent, outbox: Outbox) -> Self {
-        Self { agent, outbox, clients: RefCell::default(), catalog: RefCell::default() }
+        Self {
+            agent,
+            outbox,
+            clients: RefCell::default(),
+            catalog: RefCell::default(),
+        }
     }
 
     /// Tells a relay that watches the sources of any change in them.
@@ -81,7 +90,8 @@ impl<'a> Conversation<'a> {
         if let Some(sent) = &mut *self.catalog.borrow_mut() {
             let catalog = envelope::catalog(&self.agent.gateway().with_aliases());
             if catalog != *sent {
-                self.outbox.send([&envelope::open("catalog"), &*catalog, "}"].concat());
+                self.outbox
+                    .send([&envelope::open("catalog"), &*catalog, "}"].concat());
                 *sent = catalog;
             }
         }
@@ -131,12 +141,18 @@ impl<'a> Conversation<'a> {
             return self.outbox.send(envelope::error(&envelope.id, BUSY));
         }
         let meanings = self.agent.meanings.borrow().clone();
-        let gateway = gateway.with_aliases().with_timeout(self.agent.command_timeout);
+        let gateway = gateway
+            .with_aliases()
+            .with_timeout(self.agent.command_timeout);
         let id = envelope.id.to_string();
         let payload = envelope.payload.map(RawValue::to_owned);
         self.outbox.answer(queued, async move {
             let _client = client;
-            let context = Context { gateway: &gateway, meanings: &meanings, id: &id };
+            let context = Context {
+                gateway: &gateway,
+                meanings: &meanings,
+                id: &id,
+            };
             Some(commands::answer(&context, payload.as_deref()).await)
         });
     }
@@ -160,7 +176,10 @@ impl<'a> Conversation<'a> {
         let id = envelope.id.to_string();
         let frame = Frame::Message(request.to_vec());
         self.outbox.answer(queued, async move {
-            Some(envelope::mcp(&client.session.handle(&gateway, &frame).await?, &id))
+            Some(envelope::mcp(
+                &client.session.handle(&gateway, &frame).await?,
+                &id,
+            ))
         });
     }
 
@@ -196,15 +215,27 @@ impl<'a> Conversation<'a> {
 
 /// A `client` that cannot be read is given no source at all.
 fn narrowed(gateway: &Gateway, client: Option<&RawValue>) -> Gateway {
-    let Some(client) = client else { return gateway.clone() };
+    let Some(client) = client else {
+        return gateway.clone();
+    };
     let fields = envelope::fields(client).unwrap_or_default();
     let name = fields.string("name").unwrap_or_default();
-    let sources = fields.get("sources").and_then(|list| envelope::list(list, MOST_PATTERNS));
+    let sources = fields
+        .get("sources")
+        .and_then(|list| envelope::list(list, MOST_PATTERNS));
     // Not cut to fit, since two names could then become one.
     let caller = match sources.filter(|_| name.len() <= LONGEST_CLIENT_NAME) {
-        Some(sources) => Caller { name: name.into_owned(), sources },
-        None => Caller { name: String::new(), sources: Vec::new() },
+        Some(sources) => Caller {
+            name: name.into_owned(),
+            sources,
+        },
+        None => Caller {
+            name: String::new(),
+            sources: Vec::new(),
+        },
     };
     // A relay that names its clients reads results itself, so it always gets the one format.
-    gateway.for_caller(&caller).with_result_format(ResultFormat::Compact)
+    gateway
+        .for_caller(&caller)
+        .with_result_format(ResultFormat::Compact)
 }

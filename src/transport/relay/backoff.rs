@@ -22,14 +22,19 @@ impl Backoff {
 
     /// Doubles with each failure in a row, and varies by a tenth either way.
     pub fn after_failure(&mut self) -> Duration {
-        let wait = self.base.saturating_mul(2u32.saturating_pow(self.failures)).min(LONGEST_WAIT);
+        let wait = self
+            .base
+            .saturating_mul(2u32.saturating_pow(self.failures))
+            .min(LONGEST_WAIT);
         self.failures = self.failures.saturating_add(1);
         wait.mul_f32(0.9 + 0.2 * fastrand::f32())
     }
 
     pub fn reset(&mut self) -> Duration {
         self.failures = 0;
-        self.base.min(LONGEST_FIRST_WAIT).mul_f32(0.2 + 0.8 * fastrand::f32())
+        self.base
+            .min(LONGEST_FIRST_WAIT)
+            .mul_f32(0.2 + 0.8 * fastrand::f32())
     }
 }
 
@@ -40,9 +45,15 @@ mod tests {
     #[test]
     fn waits_double_up_to_five_minutes_and_start_again_after_a_good_link() {
         let mut backoff = Backoff::new(Duration::from_secs(5));
-        for expected in [5.0, 10.0, 20.0, 40.0, 80.0, 160.0].into_iter().chain([300.0; 100]) {
+        for expected in [5.0, 10.0, 20.0, 40.0, 80.0, 160.0]
+            .into_iter()
+            .chain([300.0; 100])
+        {
             let ratio = backoff.after_failure().as_secs_f32() / expected;
-            assert!((0.899..=1.101).contains(&ratio), "{ratio} times {expected} s");
+            assert!(
+                (0.899..=1.101).contains(&ratio),
+                "{ratio} times {expected} s"
+            );
         }
         assert!(backoff.reset() <= LONGEST_FIRST_WAIT);
         assert!(backoff.after_failure() < Duration::from_secs(6));

@@ -26,7 +26,10 @@ pub struct Context<'a> {
 /// Gives the whole `response` or `error` message.
 pub async fn answer(context: &Context<'_>, payload: Option<&RawValue>) -> String {
     let failed = || Err(Error::new(Kind::Internal, "rowgate failed on this command"));
-    match runtime::survive(run(context, payload)).await.unwrap_or_else(failed) {
+    match runtime::survive(run(context, payload))
+        .await
+        .unwrap_or_else(failed)
+    {
         Ok(response) => response + "}}",
         Err(error) if error.kind == Kind::Refused => {
             envelope::error(context.id, &format!("query validation failed: {error}"))
@@ -36,10 +39,13 @@ pub async fn answer(context: &Context<'_>, payload: Option<&RawValue>) -> String
 }
 
 async fn run(context: &Context<'_>, payload: Option<&RawValue>) -> Result<String> {
-    let command =
-        payload.map_or(Some(Object::default()), envelope::fields).ok_or_else(|| invalid("not an object"))?;
+    let command = payload
+        .map_or(Some(Object::default()), envelope::fields)
+        .ok_or_else(|| invalid("not an object"))?;
     let text = |key| match command.get(key) {
-        Some(_) => command.string(key).ok_or_else(|| invalid(&format!("{key} must be a string"))),
+        Some(_) => command
+            .string(key)
+            .ok_or_else(|| invalid(&format!("{key} must be a string"))),
         None => Ok("".into()),
     };
     let (kind, source, sql) = (text("command_type")?, text("source")?, text("query")?);
@@ -47,15 +53,19 @@ async fn run(context: &Context<'_>, payload: Option<&RawValue>) -> Result<String
     if kind == "health_check" {
         let (sources, now) = (context.gateway.sources().count(), envelope::now());
         let figures = serde_json::to_string(&context.gateway.figures()).unwrap_or_default();
-        let data =
-            format!(r#"{{"sources":{sources},"status":"healthy","timestamp":{now},"metrics":{figures}}}"#);
+        let data = format!(
+            r#"{{"sources":{sources},"status":"healthy","timestamp":{now},"metrics":{figures}}}"#
+        );
         return Ok(envelope::open_response(context.id) + &data);
     }
     let call = context.gateway.begin(&kind);
     if !source.is_empty() || !sql.is_empty() {
         call.gateway().note_request(Some(&source), Some(&sql));
     }
-    let context = Context { gateway: call.gateway(), ..*context };
+    let context = Context {
+        gateway: call.gateway(),
+        ..*context
+    };
     let outcome = perform(&context, &kind, &source, &sql, command.get("params")).await;
     call.end(outcome).await
 }
@@ -68,19 +78,26 @@ async fn perform(
     params: Option<&RawValue>,
 ) -> Result<String> {
     match kind {
-        "run_sql" if source.is_empty() => Err(Error::invalid("source name is required for SQL execution")),
+        "run_sql" if source.is_empty() => {
+            Err(Error::invalid("source name is required for SQL execution"))
+        }
         "run_sql" if sql.is_empty() => Err(Error::invalid("query is required for SQL execution")),
         "run_sql" => {
             let params = params.map(Params::from_json).transpose();
-            let params = params.map_err(|error| invalid(&error.message))?.unwrap_or_default();
+            let params = params
+                .map_err(|error| invalid(&error.message))?
+                .unwrap_or_default();
             run_sql(context, known(context, source)?, sql, params).await
         }
-        "get_schema" if source.is_empty() => {
-            Err(Error::invalid("source name is required for schema retrieval"))
-        }
+        "get_schema" if source.is_empty() => Err(Error::invalid(
+            "source name is required for schema retrieval",
+        )),
         "get_schema" => get_schema(context, known(context, source)?).await,
         "list_sources" => Ok(list_sources(context).await),
-        other => Err(Error::invalid(format!("unknown command type: {}", echoed(other)))),
+        other => Err(Error::invalid(format!(
+            "unknown command type: {}",
+            echoed(other)
+        ))),
     }
 }
 
@@ -90,19 +107,32 @@ fn invalid(detail: &str) -> Error {
 
 fn known<'a>(context: &Context<'_>, name: &'a str) -> Result<&'a str> {
     let is_known = context.gateway.sources().any(|source| source.name == name);
-    is_known.then_some(name).ok_or_else(|| Error::invalid(format!("source not found: {}", echoed(name))))
+    is_known
+        .then_some(name)
+        .ok_or_else(|| Error::invalid(format!("source not found: {}", echoed(name))))
 }
 
 async fn run_sql(context: &Context<'_>, source: &str, sql: &str, params: Params) -> Result<String> {
     let started = Instant::now();
-    let gateway = context.gateway.with_result_bytes(context.gateway.config().relay.max_result_bytes);
+    let gateway = context
+        .gateway
+        .with_result_bytes(context.gateway.config().relay.max_result_bytes);
     let table = gateway
-        .query(Query { source: Some(source), sql, params, layout: Layout::Objects, ..Query::default() })
+        .query(Query {
+            source: Some(source),
+            sql,
+            params,
+            layout: Layout::Objects,
+            ..Query::default()
+        })
         .await?;
     let (columns, age) = (table.columns_json().to_owned(), table.closing_members());
     let (rows, note) = table.into_objects();
     let mut out = envelope::open_response(context.id);
-    let _ = write!(out, r#"{{"data":{{"Columns":{columns},"Rows":{rows}}}{age}"#);
+    let _ = write!(
+        out,
+        r#"{{"data":{{"Columns":{columns},"Rows":{rows}}}{age}"#
+    );
     if let Some(note) = note {
         let _ = write!(out, r#","truncated":true,"note":{}"#, quoted(&note));
     }
@@ -120,8 +150,15 @@ async fn get_schema(context: &Context<'_>, source: &str) -> Result<String> {
 }
 
 fn closed(mut data: String, time_key: &str, started: Instant, source: &str) -> String {
-    let (time, source, now) = (started.elapsed().as_millis(), quoted(source), envelope::now());
-    let _ = write!(data, r#","{time_key}":{time},"source":{source},"timestamp":{now}}}"#);
+    let (time, source, now) = (
+        started.elapsed().as_millis(),
+        quoted(source),
+        envelope::now(),
+    );
+    let _ = write!(
+        data,
+        r#","{time_key}":{time},"source":{source},"timestamp":{now}}}"#
+    );
     data
 }
 
@@ -131,7 +168,10 @@ async fn list_sources(context: &Context<'_>) -> String {
         let status = match gateway.inspect(source.name).await {
             Ok(_) => r#""connected""#.into(),
             Err(error) if error.kind == Kind::Timeout => r#""busy""#.into(),
-            Err(error) => format!(r#""disconnected","error":{}"#, quoted(echoed(&error.to_string()))),
+            Err(error) => format!(
+                r#""disconnected","error":{}"#,
+                quoted(echoed(&error.to_string()))
+            ),
         };
         format!(r#"{{"name":{},"status":{status}}}"#, quoted(source.name))
     }))

@@ -51,19 +51,31 @@ impl Relay {
     pub fn new(config: &Config) -> Result<Self> {
         let relay = &config.relay;
         let wrong = |message: &str| Error::connect(Step::Config, message);
-        let server =
-            relay.server.as_ref().ok_or_else(|| wrong("no relay: give --server, or server in [relay]"))?;
-        let not_a_url =
-            || wrong("the relay's URL must look like wss://HOST[:PORT]/PATH, with no user or password");
-        let (scheme, rest) = server.reveal().trim().split_once("://").ok_or_else(not_a_url)?;
-        let url: Uri =
-            format!("{}://{rest}", scheme.to_ascii_lowercase()).parse().map_err(|_| not_a_url())?;
+        let server = relay
+            .server
+            .as_ref()
+            .ok_or_else(|| wrong("no relay: give --server, or server in [relay]"))?;
+        let not_a_url = || {
+            wrong("the relay's URL must look like wss://HOST[:PORT]/PATH, with no user or password")
+        };
+        let (scheme, rest) = server
+            .reveal()
+            .trim()
+            .split_once("://")
+            .ok_or_else(not_a_url)?;
+        let url: Uri = format!("{}://{rest}", scheme.to_ascii_lowercase())
+            .parse()
+            .map_err(|_| not_a_url())?;
         let is_tls = url.scheme_str() == Some("wss");
-        let authority = url.authority().filter(|authority| !authority.as_str().contains('@'));
-        let authority =
-            authority.filter(|_| is_tls || url.scheme_str() == Some("ws")).ok_or_else(not_a_url)?;
+        let authority = url
+            .authority()
+            .filter(|authority| !authority.as_str().contains('@'));
+        let authority = authority
+            .filter(|_| is_tls || url.scheme_str() == Some("ws"))
+            .ok_or_else(not_a_url)?;
         let host = authority.host().trim_matches(['[', ']']).to_owned();
-        if host.is_empty() || (authority.port().is_none() && authority.as_str() != authority.host()) {
+        if host.is_empty() || (authority.port().is_none() && authority.as_str() != authority.host())
+        {
             return Err(not_a_url());
         }
         if !is_tls && !relay.allow_plaintext && !tcp::is_loopback(&host) {
@@ -75,7 +87,9 @@ impl Relay {
             wrong("no token: set token_file in [relay], set ROWGATE_RELAY_TOKEN, or give --token")
         })?;
         Ok(Self {
-            port: authority.port_u16().unwrap_or(if is_tls { 443 } else { 80 }),
+            port: authority
+                .port_u16()
+                .unwrap_or(if is_tls { 443 } else { 80 }),
             url,
             host,
             is_tls,
@@ -87,7 +101,9 @@ impl Relay {
     }
 
     pub fn name(&self) -> &str {
-        self.url.authority().map_or("", |authority| authority.as_str())
+        self.url
+            .authority()
+            .map_or("", |authority| authority.as_str())
     }
 
     pub fn agent_id(&self) -> &str {
@@ -109,7 +125,9 @@ impl Relay {
             None => Proxy::from_environment(&self.host, self.port, self.is_tls)?,
         };
 
-        let (host, port) = proxy.as_ref().map_or((&self.host, self.port), |proxy| (&proxy.host, proxy.port));
+        let (host, port) = proxy
+            .as_ref()
+            .map_or((&self.host, self.port), |proxy| (&proxy.host, proxy.port));
         let reached = tcp::connect(host, port, None, Instant::now() + STEP_TIME).await;
         let stream = reached.map_err(|error| match proxy {
             Some(_) => Error::new(error.kind, format!("the proxy: {}", error.message)),
@@ -121,16 +139,28 @@ impl Relay {
         let deadline = Instant::now() + STEP_TIME;
         let mut route = String::from("no TLS");
         if let Some(proxy) = &proxy {
-            within(deadline, Step::Proxy, proxy.tunnel(&mut stream, &self.host, self.port)).await?;
+            within(
+                deadline,
+                Step::Proxy,
+                proxy.tunnel(&mut stream, &self.host, self.port),
+            )
+            .await?;
         }
         if let Some(tls) = tls {
             let secured = within(deadline, Step::Tls, tls.handshake(&self.host, stream)).await?;
             route = tls::version(&secured).into();
             stream = Box::new(secured);
         }
-        route.extend(proxy.map(|proxy| format!(", through the proxy {}:{}", proxy.host, proxy.port)));
+        route.extend(
+            proxy.map(|proxy| format!(", through the proxy {}:{}", proxy.host, proxy.port)),
+        );
         let socket = within(deadline, Step::WebSocket, self.upgrade(stream)).await?;
-        Ok(Connection { socket, activity, token, route })
+        Ok(Connection {
+            socket,
+            activity,
+            token,
+            route,
+        })
     }
 
     async fn upgrade(&self, stream: Stream) -> Result<WebSocketStream<Stream>> {
@@ -142,12 +172,22 @@ impl Relay {
             .max_write_buffer_size(MAX_WRITE_BYTES)
             .max_message_size(longest)
             .max_frame_size(longest);
-        let mut request = self.url.clone().into_client_request().map_err(refused_upgrade)?;
+        let mut request = self
+            .url
+            .clone()
+            .into_client_request()
+            .map_err(refused_upgrade)?;
         // An id that a header cannot hold is one that no hub takes.
-        if let Some(id) = self.agent_id.is_ascii().then(|| self.agent_id.parse().ok()).flatten() {
+        if let Some(id) = self
+            .agent_id
+            .is_ascii()
+            .then(|| self.agent_id.parse().ok())
+            .flatten()
+        {
             request.headers_mut().insert(AGENT_HEADER, id);
         }
-        let opened = async_tungstenite::client_async_with_config(request, stream, Some(limits)).await;
+        let opened =
+            async_tungstenite::client_async_with_config(request, stream, Some(limits)).await;
         opened.map(|(socket, _)| socket).map_err(refused_upgrade)
     }
 }
@@ -159,15 +199,30 @@ fn refused_upgrade(error: tungstenite::Error) -> Error {
     let status = response.status();
     let advice = match status.as_u16() {
         401 | 403 => {
-            return Error::connect(Step::Login, format!("the relay refused this agent (HTTP {status})"));
+            return Error::connect(
+                Step::Login,
+                format!("the relay refused this agent (HTTP {status})"),
+            );
         }
         429 | 500.. => "it is down or busy",
         _ => "check the URL's path, and that any proxy before it passes WebSockets",
     };
-    Error::connect(Step::WebSocket, format!("the relay answered HTTP {status}; {advice}"))
+    Error::connect(
+        Step::WebSocket,
+        format!("the relay answered HTTP {status}; {advice}"),
+    )
 }
 
-async fn within<T>(deadline: Instant, step: Step, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let late = || Err(Error::connect(step, format!("no answer within {STEP_TIME:?}")));
+async fn within<T>(
+    deadline: Instant,
+    step: Step,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let late = || {
+        Err(Error::connect(
+            step,
+            format!("no answer within {STEP_TIME:?}"),
+        ))
+    };
     runtime::until(deadline, work).await.unwrap_or_else(late)
 }

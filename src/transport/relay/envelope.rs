@@ -32,8 +32,10 @@ pub const REPLACED: u16 = 4409;
 impl<'a> Envelope<'a> {
     pub fn decode(bytes: &'a [u8]) -> Option<Self> {
         let fields = serde_json::from_slice::<Object>(bytes).ok()?.in_any_case();
-        let id =
-            fields.get("id").map(|id| fields.string("id").unwrap_or(id.get().into())).unwrap_or_default();
+        let id = fields
+            .get("id")
+            .map(|id| fields.string("id").unwrap_or(id.get().into()))
+            .unwrap_or_default();
         (id.len() <= LONGEST_ID).then(|| Self {
             id,
             kind: fields.string("type").unwrap_or_default(),
@@ -46,7 +48,11 @@ impl<'a> Envelope<'a> {
 
     /// What its call keeps while it waits.
     pub fn held_bytes(&self) -> usize {
-        [self.payload, self.client].into_iter().flatten().map(|part| part.get().len()).sum()
+        [self.payload, self.client]
+            .into_iter()
+            .flatten()
+            .map(|part| part.get().len())
+            .sum()
     }
 }
 
@@ -57,7 +63,9 @@ pub fn fields(value: &RawValue) -> Option<Object<'_>> {
 
 /// The items of a JSON array of `most` at most. Counted first, since tiny items would outgrow their text.
 pub fn list<'a, T: Deserialize<'a>>(value: &'a RawValue, most: usize) -> Option<Vec<T>> {
-    let count = serde_json::from_str::<Vec<IgnoredAny>>(value.get()).ok()?.len();
+    let count = serde_json::from_str::<Vec<IgnoredAny>>(value.get())
+        .ok()?
+        .len();
     (count <= most).then(|| serde_json::from_str(value.get()).ok())?
 }
 
@@ -67,7 +75,10 @@ pub fn open(kind: &str) -> String {
     // Ids are the time in nanoseconds, kept distinct where the clock is coarse or is set back.
     let id = since_epoch().as_nanos().max(LAST_ID.get() + 1);
     LAST_ID.set(id);
-    format!(r#"{{"id":"{id}","type":"{kind}","timestamp":{},"payload":"#, now())
+    format!(
+        r#"{{"id":"{id}","type":"{kind}","timestamp":{},"payload":"#,
+        now()
+    )
 }
 
 /// In whole Unix seconds.
@@ -76,8 +87,11 @@ pub fn now() -> u64 {
 }
 
 pub fn auth(token: &Secret, agent_id: &str) -> String {
-    let (token, agent_id, hostname) =
-        (quoted(token.reveal()), quoted(agent_id), quoted(&identity::hostname()));
+    let (token, agent_id, hostname) = (
+        quoted(token.reveal()),
+        quoted(agent_id),
+        quoted(&identity::hostname()),
+    );
     let version = env!("CARGO_PKG_VERSION");
     format!(
         r#"{}{{"token":{token},"agent_id":{agent_id},"version":"{version}","hostname":{hostname}}}}}"#,
@@ -86,20 +100,35 @@ pub fn auth(token: &Secret, agent_id: &str) -> String {
 }
 
 pub fn heartbeat(sources: usize) -> String {
-    format!(r#"{}{{"sources":{sources},"timestamp":{}}}}}"#, open("heartbeat"), now())
+    format!(
+        r#"{}{{"sources":{sources},"timestamp":{}}}}}"#,
+        open("heartbeat"),
+        now()
+    )
 }
 
 /// The payload of a `catalog` message.
 pub fn catalog(gateway: &Gateway) -> String {
     let sources = gateway.each_source().map(|(source, view)| {
-        let SourceOffer { queries, calls, writes } = view.offer();
-        let (name, engine) = (quoted(&source.name), source.engine_name().unwrap_or("unknown"));
-        let description =
-            quoted(&source.description[..source.description.floor_char_boundary(DESCRIPTION_BYTES)]);
+        let SourceOffer {
+            queries,
+            calls,
+            writes,
+        } = view.offer();
+        let (name, engine) = (
+            quoted(&source.name),
+            source.engine_name().unwrap_or("unknown"),
+        );
+        let description = quoted(
+            &source.description[..source.description.floor_char_boundary(DESCRIPTION_BYTES)],
+        );
         let tools = format!(r#""queries":{queries},"calls":{calls},"writes":{writes}"#);
         format!(r#"{{"name":{name},"engine":"{engine}","description":{description},{tools}}}"#)
     });
-    let (sources, limit) = (sources.collect::<Vec<_>>().join(","), gateway.config().max_request_bytes);
+    let (sources, limit) = (
+        sources.collect::<Vec<_>>().join(","),
+        gateway.config().max_request_bytes,
+    );
     format!(r#"{{"sources":[{sources}],"max_request_bytes":{limit},"query_offset":true}}"#)
 }
 
@@ -109,7 +138,11 @@ pub fn alive() -> String {
 
 /// Opens the answer to a command. The caller adds its `data` and `}}`.
 pub fn open_response(command_id: &str) -> String {
-    format!(r#"{}{{"command_id":{},"success":true,"data":"#, open("response"), quoted(command_id))
+    format!(
+        r#"{}{{"command_id":{},"success":true,"data":"#,
+        open("response"),
+        quoted(command_id)
+    )
 }
 
 pub fn error(command_id: &str, message: &str) -> String {
@@ -122,9 +155,18 @@ pub fn error(command_id: &str, message: &str) -> String {
 }
 
 pub fn mcp(reply: &str, reply_to: &str) -> String {
-    [&open("mcp"), reply, r#","reply_to":"#, &quoted(reply_to), "}"].concat()
+    [
+        &open("mcp"),
+        reply,
+        r#","reply_to":"#,
+        &quoted(reply_to),
+        "}",
+    ]
+    .concat()
 }
 
 fn since_epoch() -> Duration {
-    SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+    SystemTime::now()
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
 }

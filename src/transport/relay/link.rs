@@ -52,14 +52,35 @@ struct State {
 }
 
 impl Link {
-    pub fn new(Connection { socket, activity, token, route }: Connection) -> Self {
+    pub fn new(
+        Connection {
+            socket,
+            activity,
+            token,
+            route,
+        }: Connection,
+    ) -> Self {
         let (sender, receiver) = socket.split();
-        Self { sender, receiver, activity, token, route, state: State::default() }
+        Self {
+            sender,
+            receiver,
+            activity,
+            token,
+            route,
+            state: State::default(),
+        }
     }
 
     /// Gives the reason why the link ended. Its calls end with it.
     pub async fn serve(&mut self, relay: &Relay, agent: &Agent, on_link: &dyn Fn(bool)) -> Error {
-        let Self { sender, receiver, activity, token, route, state } = self;
+        let Self {
+            sender,
+            receiver,
+            activity,
+            token,
+            route,
+            state,
+        } = self;
         let (outbox, replies) = Outbox::new(&agent.gateway());
         outbox.send(envelope::auth(token, relay.agent_id()));
         let (ping, pings) = channel::bounded(1);
@@ -85,7 +106,9 @@ impl Link {
                 outbox.room().await;
                 let message = next_message(receiver, state, token).await?;
                 let understood = conversation.receive(message);
-                state.carried_command.set(state.carried_command.get() || understood.is_command());
+                state
+                    .carried_command
+                    .set(state.carried_command.get() || understood.is_command());
                 if understood.shows_acceptance() {
                     accept();
                 }
@@ -98,7 +121,10 @@ impl Link {
                 let pinged = async { pings.recv().await.ok().and(None) };
                 match pinged.or(async { replies.recv().await.ok() }).await {
                     Some(mut reply) => send(sender, std::mem::take(&mut reply.text)).await?,
-                    None => sender.send(Message::Ping(Bytes::new())).await.map_err(broken)?,
+                    None => sender
+                        .send(Message::Ping(Bytes::new()))
+                        .await
+                        .map_err(broken)?,
                 }
             }
         };
@@ -113,7 +139,9 @@ impl Link {
                 if activity.last().elapsed() + HEARTBEAT > probe_after {
                     let _ = ping.try_send(());
                 }
-                outbox.send(envelope::heartbeat(agent.gateway().with_aliases().sources().count()));
+                outbox.send(envelope::heartbeat(
+                    agent.gateway().with_aliases().sources().count(),
+                ));
                 conversation.report_catalog();
             }
         };
@@ -128,11 +156,18 @@ impl Link {
                 Timer::after(silence - probe_after).await;
                 if activity.last() == heard {
                     state.is_silent.set(true);
-                    return Err(lost(format!("nothing was heard for {silence:?} (silence_timeout)")));
+                    return Err(lost(format!(
+                        "nothing was heard for {silence:?} (silence_timeout)"
+                    )));
                 }
             }
         };
-        let ended: Result<Infallible> = reading.or(writing).or(beating).or(watching).or(reloading).await;
+        let ended: Result<Infallible> = reading
+            .or(writing)
+            .or(beating)
+            .or(watching)
+            .or(reloading)
+            .await;
         let Err(error) = ended;
         error
     }
@@ -140,12 +175,18 @@ impl Link {
     /// Logs in, and waits for as long as a refusal may take.
     pub async fn probe(&mut self, relay: &Relay) -> Result<()> {
         let refusal = async {
-            send(&mut self.sender, envelope::auth(&self.token, relay.agent_id())).await?;
+            send(
+                &mut self.sender,
+                envelope::auth(&self.token, relay.agent_id()),
+            )
+            .await?;
             loop {
                 next_message(&mut self.receiver, &self.state, &self.token).await?;
             }
         };
-        runtime::until(Instant::now() + ACCEPTED_AFTER, refusal).await.unwrap_or(Ok(()))
+        runtime::until(Instant::now() + ACCEPTED_AFTER, refusal)
+            .await
+            .unwrap_or(Ok(()))
     }
 
     pub fn carried_command(&self) -> bool {
@@ -158,7 +199,13 @@ impl Link {
         }
         let code = self.state.close_code.get().unwrap_or(CloseCode::Normal);
         let goodbye = async {
-            let _ = self.sender.close(Some(CloseFrame { code, reason: "".into() })).await;
+            let _ = self
+                .sender
+                .close(Some(CloseFrame {
+                    code,
+                    reason: "".into(),
+                }))
+                .await;
             // Leaving bytes unread would reset the connection, which can overtake the close frame.
             while let Some(Ok(_)) = self.receiver.next().await {
                 future::yield_now().await;
@@ -175,26 +222,33 @@ async fn next_message(
 ) -> Result<Bytes> {
     loop {
         match receiver.next().await {
-            Some(Ok(message @ (Message::Text(_) | Message::Binary(_)))) => return Ok(message.into_data()),
+            Some(Ok(message @ (Message::Text(_) | Message::Binary(_)))) => {
+                return Ok(message.into_data());
+            }
             Some(Ok(Message::Close(frame))) => return Err(closed(frame, state, token)),
             Some(Ok(_)) => future::yield_now().await,
             Some(Err(tungstenite::Error::Capacity(_))) => {
                 state.close_code.set(Some(CloseCode::Size));
-                return Err(lost("the relay sent a message of more than twice max_request_bytes".into()));
+                return Err(lost(
+                    "the relay sent a message of more than twice max_request_bytes".into(),
+                ));
             }
             Some(Err(tungstenite::Error::Utf8(_))) => {
                 state.close_code.set(Some(CloseCode::Invalid));
-                return Err(lost("the relay sent a text message that is not UTF-8".into()));
+                return Err(lost(
+                    "the relay sent a text message that is not UTF-8".into(),
+                ));
             }
             Some(Err(tungstenite::Error::Protocol(error)))
                 if error != ProtocolError::ResetWithoutClosingHandshake =>
             {
                 state.close_code.set(Some(CloseCode::Protocol));
-                return Err(lost(format!("the relay broke the WebSocket protocol: {error}")));
+                return Err(lost(format!(
+                    "the relay broke the WebSocket protocol: {error}"
+                )));
             }
             Some(Err(_)) if !state.is_accepted.get() => {
-                let message =
-                    "the link was cut right after the login, so the relay may have refused the token";
+                let message = "the link was cut right after the login, so the relay may have refused the token";
                 return Err(Error::connect(Step::Login, message));
             }
             Some(Err(error)) => return Err(broken(error)),
@@ -209,7 +263,11 @@ async fn send(sender: &mut WebSocketSender<Stream>, text: String) -> Result<()> 
     while !rest.is_empty() {
         let part = take_spelled_out(&mut rest, FRAME_BYTES);
         sender
-            .send(Message::Frame(Frame::message(part, OpCode::Data(kind), rest.is_empty())))
+            .send(Message::Frame(Frame::message(
+                part,
+                OpCode::Data(kind),
+                rest.is_empty(),
+            )))
             .await
             .map_err(broken)?;
         kind = Data::Continue;
@@ -220,19 +278,30 @@ async fn send(sender: &mut WebSocketSender<Stream>, text: String) -> Result<()> 
 fn closed(frame: Option<CloseFrame>, state: &State, token: &Secret) -> Error {
     let code = frame.as_ref().map(|frame| frame.code);
     let detail = frame.map_or("no reason given".into(), |frame| {
-        format!("code {} {}", frame.code, frame.reason.replace(token.reveal(), "***REDACTED***"))
-            .trim_end()
-            .to_owned()
+        format!(
+            "code {} {}",
+            frame.code,
+            frame.reason.replace(token.reveal(), "***REDACTED***")
+        )
+        .trim_end()
+        .to_owned()
     });
     if code == Some(envelope::REPLACED.into()) {
         // Without a growing wait, two boxes with one id would take it from each other every second.
         state.carried_command.set(false);
-        return lost(format!("the relay replaced the link ({detail}); each box needs an id of its own"));
+        return lost(format!(
+            "the relay replaced the link ({detail}); each box needs an id of its own"
+        ));
     }
-    let is_leaving =
-        matches!(code, Some(CloseCode::Away | CloseCode::Restart | CloseCode::Again | CloseCode::Error));
+    let is_leaving = matches!(
+        code,
+        Some(CloseCode::Away | CloseCode::Restart | CloseCode::Again | CloseCode::Error)
+    );
     if code == Some(CloseCode::Policy) || !(state.is_accepted.get() || is_leaving) {
-        return Error::connect(Step::Login, format!("the relay refused the token ({detail})"));
+        return Error::connect(
+            Step::Login,
+            format!("the relay refused the token ({detail})"),
+        );
     }
     lost(format!("the relay closed the link ({detail})"))
 }

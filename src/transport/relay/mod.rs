@@ -39,12 +39,20 @@ pub struct Options {
 }
 
 /// Serves until `stop` ends, or fails once the attempts are used up.
-pub async fn serve(live: &Rc<Live>, options: &Options, stop: impl Future<Output = ()>) -> Result<()> {
+pub async fn serve(
+    live: &Rc<Live>,
+    options: &Options,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
     let agent = &Agent::new(live.clone(), options.command_timeout);
     let mut stop = std::pin::pin!(stop);
     let mut backoff = Backoff::new(options.reconnect_delay);
     let on_link = &|is_up| {
-        live.get().metrics().count(if is_up { count_link } else { |figures| figures.link_up = Some(false) });
+        live.get().metrics().count(if is_up {
+            count_link
+        } else {
+            |figures| figures.link_up = Some(false)
+        });
         (options.on_link)(is_up);
     };
     // A process that was killed could not say so.
@@ -54,7 +62,9 @@ pub async fn serve(live: &Rc<Live>, options: &Options, stop: impl Future<Output 
     loop {
         // A reload leaves the link alone, and what it says of the relay holds from the next dial.
         let relay = &Relay::new(live.get().config())?;
-        let Some(dialled) = unless(&mut stop, relay.dial()).await else { return Ok(()) };
+        let Some(dialled) = unless(&mut stop, relay.dial()).await else {
+            return Ok(());
+        };
         let (failure, was_healthy) = match dialled {
             Ok(connection) => {
                 let (mut link, opened) = (Link::new(connection), Instant::now());
@@ -63,7 +73,10 @@ pub async fn serve(live: &Rc<Live>, options: &Options, stop: impl Future<Output 
                 let carried_command = link.carried_command();
                 link.close().await;
                 let Some(failure) = ended else { return Ok(()) };
-                (failure, carried_command || opened.elapsed() >= HEALTHY_AFTER)
+                (
+                    failure,
+                    carried_command || opened.elapsed() >= HEALTHY_AFTER,
+                )
             }
             Err(failure) => (failure, false),
         };
@@ -71,17 +84,24 @@ pub async fn serve(live: &Rc<Live>, options: &Options, stop: impl Future<Output 
             backoff.reset()
         } else if failure.kind == Kind::Connect(Step::Tls) && clock_is_unset() {
             // No attempt can work until then, so none is counted.
-            log::warn!("this device's clock is not set, so no certificate can be verified; waiting for it");
+            log::warn!(
+                "this device's clock is not set, so no certificate can be verified; waiting for it"
+            );
             options.reconnect_delay.min(LONGEST_WAIT_FOR_CLOCK)
         } else {
             backoff.after_failure()
         };
         if options.max_attempts > 0 && backoff.failures() >= options.max_attempts {
-            let message =
-                format!("giving up after {} attempts (-r 0 never does): {failure}", options.max_attempts);
+            let message = format!(
+                "giving up after {} attempts (-r 0 never does): {failure}",
+                options.max_attempts
+            );
             return Err(Error::new(Kind::Disconnected, message));
         }
-        log::warn!("relay: {failure}; trying again in {:.1} s", wait.as_secs_f32());
+        log::warn!(
+            "relay: {failure}; trying again in {:.1} s",
+            wait.as_secs_f32()
+        );
         if unless(&mut stop, Timer::after(wait)).await.is_none() {
             return Ok(());
         }
@@ -91,7 +111,12 @@ pub async fn serve(live: &Rc<Live>, options: &Options, stop: impl Future<Output 
 /// Dials once and logs in, for `rowgate check`. Says what was reached.
 pub async fn probe(relay: &Relay) -> Result<String> {
     let connection = relay.dial().await?;
-    let summary = format!("{} as {}, {}", relay.name(), relay.agent_id(), connection.route);
+    let summary = format!(
+        "{} as {}, {}",
+        relay.name(),
+        relay.agent_id(),
+        connection.route
+    );
     let mut link = Link::new(connection);
     let outcome = link.probe(relay).await;
     link.close().await;

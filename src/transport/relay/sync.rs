@@ -27,12 +27,16 @@ struct Policy {
 
 /// It holds until the next sync, across reloads too. An error never quotes the payload.
 pub fn apply(live: &Live, payload: Option<&RawValue>) -> Result<Meanings, String> {
-    let (payload, members) = payload.zip(payload.and_then(fields)).ok_or("its payload is not an object")?;
+    let (payload, members) = payload
+        .zip(payload.and_then(fields))
+        .ok_or("its payload is not an object")?;
     let meanings: Object = typed(&members, "semantic_context")?.unwrap_or_default();
     let payload = payload.to_owned();
     let arrange = move |gateway: &Gateway| arranged(gateway, &payload).map_err(Error::invalid);
-    live.rearrange(Box::new(arrange)).map_err(|error| error.message)?;
-    let meaning = |source: &SourceConfig| Some((source.name.clone(), meanings.get(&source.name)?.to_owned()));
+    live.rearrange(Box::new(arrange))
+        .map_err(|error| error.message)?;
+    let meaning =
+        |source: &SourceConfig| Some((source.name.clone(), meanings.get(&source.name)?.to_owned()));
     Ok(live.get().source_configs().filter_map(meaning).collect())
 }
 
@@ -50,7 +54,10 @@ fn arranged(current: &Gateway, payload: &RawValue) -> Result<Gateway, String> {
             "the relay's sources were not added: there are local ones, and accept_sources is off in [relay]"
         );
     } else {
-        for entry in offered.into_iter().map(|entry| fields(entry).unwrap_or_default()) {
+        for entry in offered
+            .into_iter()
+            .map(|entry| fields(entry).unwrap_or_default())
+        {
             match admit(config, &policy, &entry) {
                 Ok(source) => {
                     sources.retain(|earlier| earlier.name != source.name);
@@ -58,13 +65,19 @@ fn arranged(current: &Gateway, payload: &RawValue) -> Result<Gateway, String> {
                 }
                 Err(problem) => {
                     let name = entry.string("name").unwrap_or_default();
-                    log::warn!("the relay's source {} was left out: {problem}", quoted(echoed(&name)));
+                    log::warn!(
+                        "the relay's source {} was left out: {problem}",
+                        quoted(echoed(&name))
+                    );
                 }
             }
         }
     }
     let added = sources.len() - config.sources.len();
-    log::info!("config_sync: {added} of {} sources come from the relay", sources.len());
+    log::info!(
+        "config_sync: {added} of {} sources come from the relay",
+        sources.len()
+    );
     if added > 0 && config.relay.allow_hosts.is_none() {
         log::warn!(
             "the relay can point a source at any host that this box reaches; set allow_hosts in [relay]"
@@ -79,9 +92,15 @@ fn arranged(current: &Gateway, payload: &RawValue) -> Result<Gateway, String> {
 fn admit(config: &Config, policy: &Policy, entry: &Object<'_>) -> Result<SourceConfig, String> {
     let name: String = typed(entry, "name")?.unwrap_or_default();
     if name.is_empty() || name.len() > LONGEST_WORD || name.contains(char::is_control) {
-        return Err(format!("its name must be 1 to {LONGEST_WORD} bytes of printable text"));
+        return Err(format!(
+            "its name must be 1 to {LONGEST_WORD} bytes of printable text"
+        ));
     }
-    if config.sources.iter().any(|local| local.name.to_lowercase() == name.to_lowercase()) {
+    if config
+        .sources
+        .iter()
+        .any(|local| local.name.to_lowercase() == name.to_lowercase())
+    {
         return Err("a local source has that name".into());
     }
     let dsn: String = typed(entry, "dsn")?.unwrap_or_default();
@@ -90,7 +109,9 @@ fn admit(config: &Config, policy: &Policy, entry: &Object<'_>) -> Result<SourceC
     let mut source = SourceConfig {
         name,
         dsn: SecretSource::Literal(Secret::new(dsn)),
-        engine: engine.map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty()),
+        engine: engine
+            .map(|name| name.trim().to_lowercase())
+            .filter(|name| !name.is_empty()),
         trusted: false,
         allow_hosts: config.relay.allow_hosts.clone(),
         no_lock: typed(entry, "no_lock")?.unwrap_or_default(),
@@ -98,11 +119,17 @@ fn admit(config: &Config, policy: &Policy, entry: &Object<'_>) -> Result<SourceC
         ..config.defaults.source(String::new(), "")
     };
     source.check_trust().map_err(|error| error.message)?;
-    let is_api = matches!(source.engine_name().map_err(|error| error.message)?, "rest" | "graphql");
+    let is_api = matches!(
+        source.engine_name().map_err(|error| error.message)?,
+        "rest" | "graphql"
+    );
     if is_api && source.allow_hosts.is_none() {
         return Err("an API source needs allow_hosts in [relay]".into());
     }
-    if let Some(rows) = policy.max_row_limit.filter(|_| !config.defaults.sets_row_limit) {
+    if let Some(rows) = policy
+        .max_row_limit
+        .filter(|_| !config.defaults.sets_row_limit)
+    {
         source.limits.max_row_limit = rows;
     }
     Ok(source)
@@ -110,14 +137,23 @@ fn admit(config: &Config, policy: &Policy, entry: &Object<'_>) -> Result<SourceC
 
 impl Policy {
     fn read(security: Option<&RawValue>) -> Result<Self, String> {
-        let security = security.map_or(Some(Object::default()), fields).ok_or("security is not an object")?;
+        let security = security
+            .map_or(Some(Object::default()), fields)
+            .ok_or("security is not an object")?;
         let rows: i64 = typed(&security, "max_row_limit")?.unwrap_or_default();
         let blocked_keywords: Vec<String> = listed(&security, "blocked_keywords", MOST_KEYWORDS)?;
-        if blocked_keywords.iter().any(|word| word.len() > LONGEST_WORD) {
-            return Err(format!("blocked_keywords takes words of {LONGEST_WORD} bytes at most"));
+        if blocked_keywords
+            .iter()
+            .any(|word| word.len() > LONGEST_WORD)
+        {
+            return Err(format!(
+                "blocked_keywords takes words of {LONGEST_WORD} bytes at most"
+            ));
         }
         Ok(Self {
-            max_row_limit: usize::try_from(rows.min(1_000_000_000)).ok().filter(|&rows| rows > 0),
+            max_row_limit: usize::try_from(rows.min(1_000_000_000))
+                .ok()
+                .filter(|&rows| rows > 0),
             enable_pii_masking: typed(&security, "enable_pii_masking")?.unwrap_or_default(),
             blocked_keywords,
         })
@@ -127,7 +163,12 @@ impl Policy {
     fn tightened(&self, defaults: &crate::config::Defaults) -> crate::config::Defaults {
         let mut sample = defaults.source(String::new(), "");
         self.tighten(&mut sample);
-        let SourceConfig { limits, enable_pii_masking, blocked_keywords, .. } = sample;
+        let SourceConfig {
+            limits,
+            enable_pii_masking,
+            blocked_keywords,
+            ..
+        } = sample;
         let sets_row_limit = defaults.sets_row_limit || self.max_row_limit.is_some();
         crate::config::Defaults {
             limits,
@@ -139,11 +180,18 @@ impl Policy {
     }
 
     fn tighten(&self, source: &mut SourceConfig) {
-        source.limits.max_row_limit =
-            source.limits.max_row_limit.min(self.max_row_limit.unwrap_or(usize::MAX));
+        source.limits.max_row_limit = source
+            .limits
+            .max_row_limit
+            .min(self.max_row_limit.unwrap_or(usize::MAX));
         source.enable_pii_masking |= self.enable_pii_masking;
-        let words = self.blocked_keywords.iter().map(|word| word.trim().to_owned());
-        source.blocked_keywords.extend(words.filter(|word| !word.is_empty()));
+        let words = self
+            .blocked_keywords
+            .iter()
+            .map(|word| word.trim().to_owned());
+        source
+            .blocked_keywords
+            .extend(words.filter(|word| !word.is_empty()));
     }
 }
 
@@ -152,12 +200,21 @@ fn listed<'a, T: serde::Deserialize<'a>>(
     key: &str,
     most: usize,
 ) -> Result<Vec<T>, String> {
-    let items = object.get(key).map_or(Some(Vec::new()), |value| list(value, most));
+    let items = object
+        .get(key)
+        .map_or(Some(Vec::new()), |value| list(value, most));
     items.ok_or_else(|| format!("{key} has the wrong type, or more than {most} items"))
 }
 
 /// serde's own message would quote the value, which may be a DSN.
-fn typed<'a, T: serde::Deserialize<'a>>(object: &Object<'a>, key: &str) -> Result<Option<T>, String> {
-    let value = object.get(key).map(|value| serde_json::from_str(value.get()));
-    value.transpose().map_err(|_| format!("{key} has the wrong type"))
+fn typed<'a, T: serde::Deserialize<'a>>(
+    object: &Object<'a>,
+    key: &str,
+) -> Result<Option<T>, String> {
+    let value = object
+        .get(key)
+        .map(|value| serde_json::from_str(value.get()));
+    value
+        .transpose()
+        .map_err(|_| format!("{key} has the wrong type"))
 }

@@ -9,8 +9,14 @@ use crate::support::{Need, Suite, postgres, tests};
 use values::values_come_out_as_expected;
 
 pub fn register(suite: &mut Suite) {
-    suite.add(&[Need::Feature("yaml")], tests![coremcp::the_sample_loads_and_its_tools_answer]);
-    suite.add(&[Need::Feature("sqlite")], tests![guard::sqlite_runs_each_allowed_case]);
+    suite.add(
+        &[Need::Feature("yaml")],
+        tests![coremcp::the_sample_loads_and_its_tools_answer],
+    );
+    suite.add(
+        &[Need::Feature("sqlite")],
+        tests![guard::sqlite_runs_each_allowed_case],
+    );
     suite.case(&[Need::Feature("sqlite")], "cases::values::sqlite", || {
         values_come_out_as_expected("sqlite", "demo:");
     });
@@ -18,8 +24,12 @@ pub fn register(suite: &mut Suite) {
         values_come_out_as_expected("postgres", &postgres::database("").dsn());
     });
     for flavor in Flavor::BOTH {
-        suite.case(flavor.needs(), &format!("cases::values::{}", flavor.name()), move || {
-            values_come_out_as_expected("mysql", &flavor.database("").dsn());
-        });
+        suite.case(
+            flavor.needs(),
+            &format!("cases::values::{}", flavor.name()),
+            move || {
+                values_come_out_as_expected("mysql", &flavor.database("").dsn());
+            },
+        );
     }
 }

@@ -14,7 +14,9 @@ pub fn values_come_out_as_expected(dialect: &str, dsn: &str) {
         rows: String,
     }
     let file = include_str!("../../cases/values.jsonl");
-    let all = file.lines().map(|line| serde_json::from_str::<Case>(line).unwrap());
+    let all = file
+        .lines()
+        .map(|line| serde_json::from_str::<Case>(line).unwrap());
     let cases: Vec<Case> = all.filter(|case| case.dialect == dialect).collect();
     assert!(!cases.is_empty());
     let mut mcp = Mcp::serve(&[dsn]);
@@ -35,7 +37,9 @@ fn canonical(mut json: &str) -> String {
         let (between, rest) = json.split_at(json.find('"').unwrap_or(json.len()));
         text.extend(between.chars().filter(|&c| !c.is_whitespace() && c != '+'));
         let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
-        let Some(string) = strings.next() else { return text };
+        let Some(string) = strings.next() else {
+            return text;
+        };
         text += &string.unwrap().to_string();
         json = &rest[strings.byte_offset()..];
     }

@@ -20,34 +20,137 @@ const SAMPLES: &[Sample] = &[
     ("BOOLEAN", &["TRUE", "FALSE"]),
     ("SMALLINT", &["-32768", "0", "32767"]),
     ("INTEGER", &["-2147483648", "2147483647"]),
-    ("BIGINT", &["-9223372036854775807 - 1", "9007199254740993", "9223372036854775807"]),
+    (
+        "BIGINT",
+        &[
+            "-9223372036854775807 - 1",
+            "9007199254740993",
+            "9223372036854775807",
+        ],
+    ),
     ("NUMERIC(4,4)", &["-0.05", "0", "3.2767"]),
     ("DECIMAL(9,2)", &["2.5", "-0.01", "21474836.47"]),
-    ("NUMERIC(18,4)", &["922337203685477.5807", "922337203685477.5806", "-922337203685477.5807", "1"]),
-    ("NUMERIC(18,18)", &["0.000000000000000001", "-0.999999999999999999"]),
-    ("FLOAT", &["0.1", "16777216", "-3.4e38", "1.5e-10", "1e0 / 3"]),
-    ("DOUBLE PRECISION", &["0.1", "1e0 / 3", "1.7e308", "-2.3e-300", "123456789012345678", "1e-5"]),
-    ("DATE", &["'0001-01-01'", "'1858-11-16'", "'2024-02-29'", "'9999-12-31'"]),
+    (
+        "NUMERIC(18,4)",
+        &[
+            "922337203685477.5807",
+            "922337203685477.5806",
+            "-922337203685477.5807",
+            "1",
+        ],
+    ),
+    (
+        "NUMERIC(18,18)",
+        &["0.000000000000000001", "-0.999999999999999999"],
+    ),
+    (
+        "FLOAT",
+        &["0.1", "16777216", "-3.4e38", "1.5e-10", "1e0 / 3"],
+    ),
+    (
+        "DOUBLE PRECISION",
+        &[
+            "0.1",
+            "1e0 / 3",
+            "1.7e308",
+            "-2.3e-300",
+            "123456789012345678",
+            "1e-5",
+        ],
+    ),
+    (
+        "DATE",
+        &[
+            "'0001-01-01'",
+            "'1858-11-16'",
+            "'2024-02-29'",
+            "'9999-12-31'",
+        ],
+    ),
     ("TIME", &["'00:00'", "'10:20:30.5'", "'23:59:59.9999'"]),
-    ("TIMESTAMP", &["'0099-01-10'", "'2020-01-02 03:04:05.25'", "'9999-12-31 23:59:59.9999'"]),
+    (
+        "TIMESTAMP",
+        &[
+            "'0099-01-10'",
+            "'2020-01-02 03:04:05.25'",
+            "'9999-12-31 23:59:59.9999'",
+        ],
+    ),
     ("CHAR(5)", &["''", "'ab'", "'ğüş😀ı'"]),
     ("CHAR(3) CHARACTER SET WIN1254", &["'ı'", "'€şİ'"]),
     ("CHAR(3) CHARACTER SET NONE", &["'a'", "'ş'"]),
-    ("VARCHAR(24)", &["''", "' a '", "'0xff'", "'1.50'", "'2020-01-02T03:04:05Z'", "'it''s 😀'"]),
+    (
+        "VARCHAR(24)",
+        &[
+            "''",
+            "' a '",
+            "'0xff'",
+            "'1.50'",
+            "'2020-01-02T03:04:05Z'",
+            "'it''s 😀'",
+        ],
+    ),
     ("VARCHAR(9) CHARACTER SET UNICODE_FSS", &["'Größe'"]),
-    ("CHAR(3) CHARACTER SET OCTETS", &["x'ff'", "x'202020'", "x'000001'"]),
-    ("VARCHAR(3) CHARACTER SET OCTETS", &["x''", "x'ff80'", "x'30'"]),
+    (
+        "CHAR(3) CHARACTER SET OCTETS",
+        &["x'ff'", "x'202020'", "x'000001'"],
+    ),
+    (
+        "VARCHAR(3) CHARACTER SET OCTETS",
+        &["x''", "x'ff80'", "x'30'"],
+    ),
     ("BLOB SUB_TYPE TEXT", &["''", "'süß'", "'0xff'"]),
     ("BLOB SUB_TYPE TEXT CHARACTER SET WIN1254", &["'ışık'"]),
     ("BLOB", &["x''", "x'ff00'", "x'30'"]),
-    ("INT128", &["7", "'170141183460469231731687303715884105727'", "'-9223372036854775809'"]),
-    ("NUMERIC(38,6)", &["0.5", "'99999999999999999999999999999999.999999'", "-0.000001"]),
-    ("DECFLOAT(16)", &["'1.50'", "'1.234567890123456E+300'", "'-1E-398'", "'-Infinity'", "7"]),
-    ("DECFLOAT(34)", &["'0.1234567890123456789012345678901234'", "'1E+6000'", "'Infinity'"]),
-    ("TIME WITH TIME ZONE", &["'01:00:00.5 +03:00'", "'23:30 -05:30'", "'12:00 Europe/Berlin'"]),
+    (
+        "INT128",
+        &[
+            "7",
+            "'170141183460469231731687303715884105727'",
+            "'-9223372036854775809'",
+        ],
+    ),
+    (
+        "NUMERIC(38,6)",
+        &[
+            "0.5",
+            "'99999999999999999999999999999999.999999'",
+            "-0.000001",
+        ],
+    ),
+    (
+        "DECFLOAT(16)",
+        &[
+            "'1.50'",
+            "'1.234567890123456E+300'",
+            "'-1E-398'",
+            "'-Infinity'",
+            "7",
+        ],
+    ),
+    (
+        "DECFLOAT(34)",
+        &[
+            "'0.1234567890123456789012345678901234'",
+            "'1E+6000'",
+            "'Infinity'",
+        ],
+    ),
+    (
+        "TIME WITH TIME ZONE",
+        &[
+            "'01:00:00.5 +03:00'",
+            "'23:30 -05:30'",
+            "'12:00 Europe/Berlin'",
+        ],
+    ),
     (
         "TIMESTAMP WITH TIME ZONE",
-        &["'2020-01-01 01:00 +03:00'", "'2020-07-01 23:30:00.0001 America/St_Johns'", "'1800-01-01 UTC'"],
+        &[
+            "'2020-01-01 01:00 +03:00'",
+            "'2020-07-01 23:30:00.0001 America/St_Johns'",
+            "'1800-01-01 UTC'",
+        ],
     ),
 ];
 const TYPES_SINCE_4: usize = 6;
@@ -63,14 +166,18 @@ impl<const IS_4: bool> Firebird<IS_4> {
 
 impl<const IS_4: bool> Fixture for Firebird<IS_4> {
     const NAME: &str = Self::VERSION.name();
-    const SAMPLES: &[Sample] = if IS_4 { SAMPLES } else { SAMPLES.split_at(SAMPLES.len() - TYPES_SINCE_4).0 };
+    const SAMPLES: &[Sample] = if IS_4 {
+        SAMPLES
+    } else {
+        SAMPLES.split_at(SAMPLES.len() - TYPES_SINCE_4).0
+    };
     const ONE_ROW: &str = "SELECT 1 FROM rdb$database";
     const ENDLESS: &str =
         "SELECT a.rdb$type FROM rdb$types a, rdb$types b, rdb$types c, rdb$types d, rdb$types e";
-    const SLOW: &str = "SELECT COUNT(*) FROM rdb$types a, rdb$types b, rdb$types c, rdb$types d, rdb$types e";
+    const SLOW: &str =
+        "SELECT COUNT(*) FROM rdb$types a, rdb$types b, rdb$types c, rdb$types d, rdb$types e";
     const LONG_TEXT: &str = "SELECT RPAD('', 5000, 'x') FROM rdb$database";
-    const HUGE_VALUE: &str =
-        "SELECT LIST(RPAD('', 8000, 'x')) FROM (SELECT FIRST 2600 1 AS n FROM rdb$types a, rdb$types b)";
+    const HUGE_VALUE: &str = "SELECT LIST(RPAD('', 8000, 'x')) FROM (SELECT FIRST 2600 1 AS n FROM rdb$types a, rdb$types b)";
     const BY_NAME: &str = "SELECT id FROM item WHERE name = :name";
     const HIDDEN_WRITE: &str = "SELECT add_item() FROM rdb$database";
     const VALUES: &[(&str, &str)] = &[

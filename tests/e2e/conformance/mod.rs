@@ -101,7 +101,13 @@ fn add<F: Fixture>(suite: &mut Suite) {
         ("keys_and_comments", keys_and_comments::<F>),
         ("read_only", read_only::<F>),
     ];
-    assert!(F::GAPS.iter().all(|(gap, _)| promises.iter().any(|(promise, _)| promise == gap)), "{}", F::NAME);
+    assert!(
+        F::GAPS
+            .iter()
+            .all(|(gap, _)| promises.iter().any(|(promise, _)| promise == gap)),
+        "{}",
+        F::NAME
+    );
     for (promise, test) in promises {
         let name = format!("conformance::{}::{promise}", F::NAME);
         match F::GAPS.iter().find(|(gap, _)| *gap == promise) {
@@ -121,23 +127,41 @@ fn open<F: Fixture>(keys: &str) -> (F, Mcp) {
 #[track_caller]
 fn assert_next_call_works<F: Fixture>(mcp: &mut Mcp) {
     let answer = mcp.query(F::ONE_ROW).json();
-    assert_eq!((&answer["row_count"], &answer["truncated"]), (&json!(1), &json!(false)), "{answer}");
+    assert_eq!(
+        (&answer["row_count"], &answer["truncated"]),
+        (&json!(1), &json!(false)),
+        "{answer}"
+    );
 }
 
 fn caps<F: Fixture>() {
     let (db, mut mcp) = open::<F>("max_row_limit = 7\nmax_cell_bytes = 200");
     let answer = mcp.query(F::ENDLESS).json();
-    assert_eq!((&answer["row_count"], &answer["truncated"]), (&json!(7), &json!(true)));
+    assert_eq!(
+        (&answer["row_count"], &answer["truncated"]),
+        (&json!(7), &json!(true))
+    );
     wait_until("the server has stopped", || !db.is_working());
     assert_next_call_works::<F>(&mut mcp);
-    let later = mcp.call("query_database", json!({"query": F::ENDLESS, "offset": 5})).json();
-    assert_eq!((&later["row_count"], &later["truncated"]), (&json!(7), &json!(true)));
+    let later = mcp
+        .call("query_database", json!({"query": F::ENDLESS, "offset": 5}))
+        .json();
+    assert_eq!(
+        (&later["row_count"], &later["truncated"]),
+        (&json!(7), &json!(true))
+    );
     assert_eq!(later["rows"][0], answer["rows"][5]);
     assert_contains(&mcp.query(F::LONG_TEXT).ok(), "…[cut from ");
 
-    let mut mcp = serve(&db.dsn(), "max_row_limit = 100000000\nmax_result_bytes = 2000");
+    let mut mcp = serve(
+        &db.dsn(),
+        "max_row_limit = 100000000\nmax_result_bytes = 2000",
+    );
     let answer = mcp.query(F::ENDLESS).ok();
-    assert!(answer.len() <= 2000 && answer.contains("max_result_bytes"), "{answer}");
+    assert!(
+        answer.len() <= 2000 && answer.contains("max_result_bytes"),
+        "{answer}"
+    );
     wait_until("the server has stopped", || !db.is_working());
     assert_next_call_works::<F>(&mut mcp);
 }
@@ -146,13 +170,23 @@ fn caps<F: Fixture>() {
 fn memory<F: Fixture>() {
     const MOST_KIB: u64 = 12 << 10;
     let db = F::start(false);
-    for (case, query) in [("a huge result", F::ENDLESS), ("a huge value", F::HUGE_VALUE)] {
+    for (case, query) in [
+        ("a huge result", F::ENDLESS),
+        ("a huge value", F::HUGE_VALUE),
+    ] {
         let mut mcp = serve(&db.dsn(), "");
         assert_next_call_works::<F>(&mut mcp);
         let idle = mcp.peak_kib();
         let answer = mcp.query(query);
         // A driver that can read part of a value may cut it. Any other must fail the call.
-        assert_contains(&answer.text, if answer.is_error { "max_row_bytes" } else { r#""truncated":true"# });
+        assert_contains(
+            &answer.text,
+            if answer.is_error {
+                "max_row_bytes"
+            } else {
+                r#""truncated":true"#
+            },
+        );
         assert_next_call_works::<F>(&mut mcp);
         let grown = mcp.peak_kib().saturating_sub(idle);
         println!("{}: {case} adds {grown} KiB", F::NAME);
@@ -196,19 +230,33 @@ fn values<F: Fixture>() {
 fn parameters<F: Fixture>() {
     let (_db, mut mcp) = open::<F>("");
     for (name, rows) in [("bolt", 1), ("' OR ''='", 0), ("\\", 0)] {
-        let answer =
-            mcp.call("query_database", json!({"query": F::BY_NAME, "params": {"name": name}})).json();
+        let answer = mcp
+            .call(
+                "query_database",
+                json!({"query": F::BY_NAME, "params": {"name": name}}),
+            )
+            .json();
         assert_eq!(answer["row_count"], rows, "{name}");
     }
 }
 
 /// In lower case and without quotes, since engines fold names differently.
 fn catalog(mcp: &mut Mcp, tool: &str, arguments: Value) -> Value {
-    serde_json::from_str(&mcp.call(tool, arguments).ok().to_lowercase().replace("\\\"", "")).unwrap()
+    serde_json::from_str(
+        &mcp.call(tool, arguments)
+            .ok()
+            .to_lowercase()
+            .replace("\\\"", ""),
+    )
+    .unwrap()
 }
 
 fn names(list: &Value) -> Vec<&str> {
-    list.as_array().unwrap().iter().map(|entry| entry["name"].as_str().unwrap()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| entry["name"].as_str().unwrap())
+        .collect()
 }
 
 fn schema<F: Fixture>() {
@@ -220,9 +268,15 @@ fn schema<F: Fixture>() {
         "{tables:?}"
     );
     assert!(names(&catalog(&mut mcp, "list_views", json!({}))["views"]).contains(&"item_names"));
-    assert_eq!(names(&catalog(&mut mcp, "list_tables", json!({"search": "line_id"}))["tables"]), ["item"]);
+    assert_eq!(
+        names(&catalog(&mut mcp, "list_tables", json!({"search": "line_id"}))["tables"]),
+        ["item"]
+    );
     let item = catalog(&mut mcp, "describe_table", json!({"table_name": "Item"}));
-    assert!(names(&item["columns"]).ends_with(&["id", "line_id", "name"]), "{item}");
+    assert!(
+        names(&item["columns"]).ends_with(&["id", "line_id", "name"]),
+        "{item}"
+    );
 }
 
 fn keys_and_comments<F: Fixture>() {
@@ -230,15 +284,25 @@ fn keys_and_comments<F: Fixture>() {
     let item = catalog(&mut mcp, "describe_table", json!({"table_name": "item"}));
     assert_eq!(item["primary_key"], json!(["id"]));
     let key = &item["foreign_keys"][0];
-    assert_eq!((&key["columns"], &key["references"]), (&json!(["line_id"]), &json!("line")));
+    assert_eq!(
+        (&key["columns"], &key["references"]),
+        (&json!(["line_id"]), &json!("line"))
+    );
     assert_eq!(item["columns"][2]["comment"], "what it is called");
 }
 
 /// The guard has no part in this: it cannot see the write, so only the engine can stop it.
 fn read_only<F: Fixture>() {
     let (db, mut mcp) = open::<F>("");
-    let error = mcp.query(F::HIDDEN_WRITE).error().to_lowercase().replace('-', " ");
-    assert!(error.contains("read only") && !error.starts_with("refused:"), "{error}");
+    let error = mcp
+        .query(F::HIDDEN_WRITE)
+        .error()
+        .to_lowercase()
+        .replace('-', " ");
+    assert!(
+        error.contains("read only") && !error.starts_with("refused:"),
+        "{error}"
+    );
     assert_next_call_works::<F>(&mut mcp);
     assert_eq!(db.item_count(), 3);
 }

@@ -30,7 +30,10 @@ impl Fixture for Mongo {
     const NAME: &str = "mongodb";
     const GAPS: &[(&str, &str)] = &[
         ("keys_and_comments", "MongoDB has no foreign keys"),
-        ("read_only", "MongoDB has no read-only transaction, and no way to hide a write in a read"),
+        (
+            "read_only",
+            "MongoDB has no read-only transaction, and no way to hide a write in a read",
+        ),
     ];
     const ONE_ROW: &str = r#"{"collection":"item","filter":{"_id":1}}"#;
     const ENDLESS: &str = mongo_flood!("");
@@ -51,8 +54,10 @@ impl Fixture for Mongo {
 
     fn start(private: bool) -> Self {
         let server = private.then(|| Server::start(&[]));
-        let db =
-            server.as_ref().map_or_else(|| mongodb::database(SCHEMA), |own| Database::new(own.port, SCHEMA));
+        let db = server.as_ref().map_or_else(
+            || mongodb::database(SCHEMA),
+            |own| Database::new(own.port, SCHEMA),
+        );
         Self { db, server }
     }
 
@@ -65,7 +70,10 @@ impl Fixture for Mongo {
     }
 
     fn item_count(&self) -> usize {
-        self.db.python("print(db.item.count_documents({}))").parse().unwrap()
+        self.db
+            .python("print(db.item.count_documents({}))")
+            .parse()
+            .unwrap()
     }
 
     fn restart(&mut self) {
@@ -82,8 +90,10 @@ impl Fixture for Mongo {
                 json!({"collection": "sample", "filter": {"v": value}}),
                 json!({"collection": "sample", "pipeline": [{"$match": {"v": {"$eq": ":v"}}}]}),
             ] {
-                let answer =
-                    mcp.call("query_database", json!({"query": query.to_string(), "params": {"v": value}}));
+                let answer = mcp.call(
+                    "query_database",
+                    json!({"query": query.to_string(), "params": {"v": value}}),
+                );
                 assert_eq!(answer.json()["rows"], json!([[document]]), "{query}");
             }
         }
@@ -92,7 +102,8 @@ impl Fixture for Mongo {
     fn expressions() {
         let (_db, mut mcp) = with_samples();
         let bare = documents(&mut mcp, json!([]));
-        let shift = json!({"sortBy": {"_id": 1}, "output": {"v": {"$shift": {"output": "$v", "by": 0}}}});
+        let shift =
+            json!({"sortBy": {"_id": 1}, "output": {"v": {"$shift": {"output": "$v", "by": 0}}}});
         for stages in [
             json!([{"$set": {"v": {"$ifNull": ["$v", "$v"]}}}]),
             json!([{"$set": {"v": {"$cond": [{"$gte": ["$_id", 0]}, "$v", null]}}}]),
@@ -111,7 +122,14 @@ fn with_samples() -> (Database, Mcp) {
 }
 
 fn documents(mcp: &mut Mcp, pipeline: Value) -> Vec<Value> {
-    let answer = mcp.query(&json!({"collection": "sample", "pipeline": pipeline}).to_string()).json();
+    let answer = mcp
+        .query(&json!({"collection": "sample", "pipeline": pipeline}).to_string())
+        .json();
     assert_eq!(answer["row_count"], 32);
-    answer["rows"].as_array().unwrap().iter().map(|row| row[0].clone()).collect()
+    answer["rows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row[0].clone())
+        .collect()
 }

@@ -10,13 +10,18 @@ const NO_TYPES: &str =
 const NO_EXPRESSIONS: &str =
     "the stand-in has no expressions; mssql::values reads every type that one can give";
 
-const NO_STORAGE: &str = "the stand-in stores nothing; mssql::queries shows that each read is rolled back";
+const NO_STORAGE: &str =
+    "the stand-in stores nothing; mssql::queries shows that each read is rolled back";
 
 pub struct SqlServer<const IS_2000: bool>(Option<fixture::Fixture>);
 
 impl<const IS_2000: bool> SqlServer<IS_2000> {
     fn listen(port: &str) -> Self {
-        let start = if IS_2000 { fixture::Fixture::start_2000 } else { fixture::Fixture::start };
+        let start = if IS_2000 {
+            fixture::Fixture::start_2000
+        } else {
+            fixture::Fixture::start
+        };
         Self(Some(start(&["--port", port])))
     }
 
@@ -29,10 +34,17 @@ impl<const IS_2000: bool> SqlServer<IS_2000> {
 impl<const IS_2000: bool> Fixture for SqlServer<IS_2000> {
     const NAME: &str = if IS_2000 { "mssql2000" } else { "mssql" };
     const GAPS: &[(&str, &str)] = if IS_2000 {
-        &[("round_trip", NO_TYPES), ("expressions", NO_EXPRESSIONS), ("read_only", NO_STORAGE)]
+        &[
+            ("round_trip", NO_TYPES),
+            ("expressions", NO_EXPRESSIONS),
+            ("read_only", NO_STORAGE),
+        ]
     } else {
         &[
-            ("parameters", "the stand-in runs no SQL; mssql::engine binds parameters on two that do"),
+            (
+                "parameters",
+                "the stand-in runs no SQL; mssql::engine binds parameters on two that do",
+            ),
             ("round_trip", NO_TYPES),
             ("expressions", NO_EXPRESSIONS),
             ("schema", NO_CATALOG),
@@ -48,13 +60,27 @@ impl<const IS_2000: bool> Fixture for SqlServer<IS_2000> {
     const BY_NAME: &str = "SELECT name FROM item WHERE name = :name";
     const HIDDEN_WRITE: &str = "";
     const VALUES: &[(&str, &str)] = &[
-        ("SELECT v FROM type_numeric", r#"[["1234567.80"],["-0.05"],["0.00"],[null]]"#),
-        ("SELECT v FROM type_fixed_datetime", r#"[["2024-02-29T12:00:00.997"]]"#),
-        ("SELECT v FROM type_varbinary", r#"[["0xdead"],["0x"],[null]]"#),
+        (
+            "SELECT v FROM type_numeric",
+            r#"[["1234567.80"],["-0.05"],["0.00"],[null]]"#,
+        ),
+        (
+            "SELECT v FROM type_fixed_datetime",
+            r#"[["2024-02-29T12:00:00.997"]]"#,
+        ),
+        (
+            "SELECT v FROM type_varbinary",
+            r#"[["0xdead"],["0x"],[null]]"#,
+        ),
     ];
 
     fn needs() -> Vec<Need> {
-        if IS_2000 { fixture::NEEDS_2000 } else { fixture::NEEDS }.to_vec()
+        if IS_2000 {
+            fixture::NEEDS_2000
+        } else {
+            fixture::NEEDS
+        }
+        .to_vec()
     }
 
     fn start(_private: bool) -> Self {
@@ -70,8 +96,12 @@ impl<const IS_2000: bool> Fixture for SqlServer<IS_2000> {
         let server = self.server();
         let ends = [server.events("attention"), server.events("closed")].concat();
         server.events("request").iter().any(|request| {
-            [Self::ENDLESS, Self::SLOW].iter().any(|query| sql(request).contains(query))
-                && ends.iter().all(|end| end["connection"] != request["connection"])
+            [Self::ENDLESS, Self::SLOW]
+                .iter()
+                .any(|query| sql(request).contains(query))
+                && ends
+                    .iter()
+                    .all(|end| end["connection"] != request["connection"])
         })
     }
 

@@ -22,7 +22,10 @@ impl Fixture for Oracle {
     const GAPS: &[(&str, &str)] = &[
         ("cancel", CANNOT_STOP),
         ("timeout", CANNOT_STOP),
-        ("read_only", "the stand-in ignores SET TRANSACTION READ ONLY; oracle::wire shows that it is sent"),
+        (
+            "read_only",
+            "the stand-in ignores SET TRANSACTION READ ONLY; oracle::wire shows that it is sent",
+        ),
     ];
     const ONE_ROW: &str = "SELECT 1 FROM dual";
     const ENDLESS: &str = "SELECT level FROM dual CONNECT BY level <= 5000";
@@ -33,25 +36,72 @@ impl Fixture for Oracle {
     const HIDDEN_WRITE: &str = "SELECT add_item() FROM dual";
     const VALUES: &[(&str, &str)] = crate::oracle::VALUES;
     const SAMPLES: &[Sample] = &[
-        ("NUMBER", &["0", "-0.000123", "9007199254740993", "12345678901234567890123456789012345678"]),
+        (
+            "NUMBER",
+            &[
+                "0",
+                "-0.000123",
+                "9007199254740993",
+                "12345678901234567890123456789012345678",
+            ],
+        ),
         // An expression has no declared scale, so a last digit of 0 would not be shown there.
         ("NUMBER(8,2)", &["2.25", "-7.01"]),
         ("BINARY_FLOAT", &["0.5", "-16777216"]),
         ("BINARY_DOUBLE", &["0.1", "1e300", "BINARY_DOUBLE_INFINITY"]),
         ("CHAR(5)", &["'ab'", "'Größe'"]),
         ("NCHAR(3)", &["'ş'"]),
-        ("VARCHAR2(30)", &["' a '", "'0xff'", "'P1Y2M'", "'2020-01-02T03:04:05'", "'it''s'"]),
+        (
+            "VARCHAR2(30)",
+            &[
+                "' a '",
+                "'0xff'",
+                "'P1Y2M'",
+                "'2020-01-02T03:04:05'",
+                "'it''s'",
+            ],
+        ),
         ("NVARCHAR2(9)", &["'ışık'"]),
         ("RAW(3)", &["HEXTORAW('00')", "HEXTORAW('BEEF')"]),
-        ("DATE", &["DATE '1899-12-31'", "TO_DATE('2024-02-29 23:59:59', 'YYYY-MM-DD HH24:MI:SS')"]),
-        ("TIMESTAMP", &["TIMESTAMP '2031-07-08 09:10:11.25'", "TIMESTAMP '1960-01-01 00:00:00'"]),
+        (
+            "DATE",
+            &[
+                "DATE '1899-12-31'",
+                "TO_DATE('2024-02-29 23:59:59', 'YYYY-MM-DD HH24:MI:SS')",
+            ],
+        ),
+        (
+            "TIMESTAMP",
+            &[
+                "TIMESTAMP '2031-07-08 09:10:11.25'",
+                "TIMESTAMP '1960-01-01 00:00:00'",
+            ],
+        ),
         (
             "TIMESTAMP WITH TIME ZONE",
-            &["TIMESTAMP '1960-01-01 01:00:00.5 +03:00'", "TIMESTAMP '2031-07-08 09:10:11 -05:30'"],
+            &[
+                "TIMESTAMP '1960-01-01 01:00:00.5 +03:00'",
+                "TIMESTAMP '2031-07-08 09:10:11 -05:30'",
+            ],
         ),
-        ("TIMESTAMP WITH LOCAL TIME ZONE", &["TIMESTAMP '2031-07-08 09:10:11 +03:00'"]),
-        ("INTERVAL YEAR TO MONTH", &["NUMTOYMINTERVAL(14, 'MONTH')", "NUMTOYMINTERVAL(-14, 'MONTH')"]),
-        ("INTERVAL DAY TO SECOND", &["NUMTODSINTERVAL(-90.5, 'SECOND')", "NUMTODSINTERVAL(50, 'HOUR')"]),
+        (
+            "TIMESTAMP WITH LOCAL TIME ZONE",
+            &["TIMESTAMP '2031-07-08 09:10:11 +03:00'"],
+        ),
+        (
+            "INTERVAL YEAR TO MONTH",
+            &[
+                "NUMTOYMINTERVAL(14, 'MONTH')",
+                "NUMTOYMINTERVAL(-14, 'MONTH')",
+            ],
+        ),
+        (
+            "INTERVAL DAY TO SECOND",
+            &[
+                "NUMTODSINTERVAL(-90.5, 'SECOND')",
+                "NUMTODSINTERVAL(50, 'HOUR')",
+            ],
+        ),
     ];
 
     fn needs() -> Vec<Need> {
@@ -71,7 +121,11 @@ impl Fixture for Oracle {
     }
 
     fn item_count(&self) -> usize {
-        self.0.backend.sql("SELECT count(*) FROM scott.item").parse().unwrap()
+        self.0
+            .backend
+            .sql("SELECT count(*) FROM scott.item")
+            .parse()
+            .unwrap()
     }
 
     fn execute(&self, statements: &[String]) {

@@ -20,7 +20,10 @@ pub fn round_trip<F: Fixture>() {
     for_each_sample::<F>(|mcp, table, column_type, rows, faults| {
         let query = F::lookup(column_type).replace("{table}", table);
         for row in rows {
-            let answer = mcp.call("query_database", json!({"query": query, "params": {"v": row[1]}}));
+            let answer = mcp.call(
+                "query_database",
+                json!({"query": query, "params": {"v": row[1]}}),
+            );
             if answer.is_error || rows_of(&answer.text) != [json!([row[0]])] {
                 faults.push(format!("{column_type}: {} finds {}", row[1], answer.text));
             }
@@ -48,15 +51,23 @@ pub fn expressions<F: Fixture>() {
 }
 
 /// `check` gets a sample's table, its type and its rows as rowgate prints them, and adds to a list of faults.
-fn for_each_sample<F: Fixture>(mut check: impl FnMut(&mut Mcp, &str, &str, &[Value], &mut Vec<String>)) {
+fn for_each_sample<F: Fixture>(
+    mut check: impl FnMut(&mut Mcp, &str, &str, &[Value], &mut Vec<String>),
+) {
     assert!(!F::SAMPLES.is_empty());
     let db = F::start(false);
     let table = |index: usize| format!("sample_{index}");
     let mut statements = Vec::new();
     for (index, (column_type, literals)) in F::SAMPLES.iter().enumerate() {
-        statements.push(format!("CREATE TABLE {} (id INTEGER, v {column_type})", table(index)));
+        statements.push(format!(
+            "CREATE TABLE {} (id INTEGER, v {column_type})",
+            table(index)
+        ));
         for (id, literal) in literals.iter().enumerate() {
-            statements.push(format!("INSERT INTO {} VALUES ({id}, {literal})", table(index)));
+            statements.push(format!(
+                "INSERT INTO {} VALUES ({id}, {literal})",
+                table(index)
+            ));
         }
     }
     db.execute(&statements);
@@ -64,7 +75,10 @@ fn for_each_sample<F: Fixture>(mut check: impl FnMut(&mut Mcp, &str, &str, &[Val
     let mut mcp = serve(&db.dsn(), "");
     let mut faults = Vec::new();
     for (index, (column_type, literals)) in F::SAMPLES.iter().enumerate() {
-        let rows = rows_of(&mcp.query(&format!("SELECT id, v FROM {} ORDER BY id", table(index))).ok());
+        let rows = rows_of(
+            &mcp.query(&format!("SELECT id, v FROM {} ORDER BY id", table(index)))
+                .ok(),
+        );
         assert_eq!(rows.len(), literals.len(), "{column_type}");
         check(&mut mcp, &table(index), column_type, &rows, &mut faults);
     }
@@ -72,5 +86,8 @@ fn for_each_sample<F: Fixture>(mut check: impl FnMut(&mut Mcp, &str, &str, &[Val
 }
 
 fn rows_of(answer: &str) -> Vec<Value> {
-    serde_json::from_str::<Value>(answer).unwrap()["rows"].as_array().unwrap().clone()
+    serde_json::from_str::<Value>(answer).unwrap()["rows"]
+        .as_array()
+        .unwrap()
+        .clone()
 }

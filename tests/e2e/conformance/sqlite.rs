@@ -17,8 +17,14 @@ pub struct Sqlite {
 impl Fixture for Sqlite {
     const NAME: &str = "sqlite";
     const GAPS: &[(&str, &str)] = &[
-        ("keys_and_comments", "SQLite has no comments; its keys are tested in the sqlite module"),
-        ("read_only", "no SQL hides a write from the guard; the driver's unit tests go round it instead"),
+        (
+            "keys_and_comments",
+            "SQLite has no comments; its keys are tested in the sqlite module",
+        ),
+        (
+            "read_only",
+            "no SQL hides a write from the guard; the driver's unit tests go round it instead",
+        ),
     ];
     const ONE_ROW: &str = "SELECT 1";
     const ENDLESS: &str =
@@ -45,11 +51,39 @@ impl Fixture for Sqlite {
                 "-9223372036854775808",
             ],
         ),
-        ("REAL", &["0.1", "0.30000000000000004", "1e300", "5e-324", "9007199254740992.0", "9e999", "-9e999"]),
-        ("NUMERIC", &["1.5", "7", "1152921504606846977", "9e999", "'2024-01-02'", "x'00'"]),
+        (
+            "REAL",
+            &[
+                "0.1",
+                "0.30000000000000004",
+                "1e300",
+                "5e-324",
+                "9007199254740992.0",
+                "9e999",
+                "-9e999",
+            ],
+        ),
+        (
+            "NUMERIC",
+            &[
+                "1.5",
+                "7",
+                "1152921504606846977",
+                "9e999",
+                "'2024-01-02'",
+                "x'00'",
+            ],
+        ),
         (
             "TEXT",
-            &["''", "'0xbeef'", "'Infinity'", "'1152921504606846977'", "'ğ''😀'", "'a' || char(0) || 'b'"],
+            &[
+                "''",
+                "'0xbeef'",
+                "'Infinity'",
+                "'1152921504606846977'",
+                "'ğ''😀'",
+                "'a' || char(0) || 'b'",
+            ],
         ),
         ("BLOB", &["x''", "x'BEEF'", "x'00FF'", "'0xcafe'"]),
         (
@@ -73,7 +107,10 @@ impl Fixture for Sqlite {
 
     fn start(_private: bool) -> Self {
         let folder = Scratch::new();
-        Self { path: folder.sqlite("plant.db", SCHEMA), folder }
+        Self {
+            path: folder.sqlite("plant.db", SCHEMA),
+            folder,
+        }
     }
 
     fn dsn(&self) -> String {
@@ -89,11 +126,16 @@ impl Fixture for Sqlite {
 
     fn item_count(&self) -> usize {
         let db = rusqlite::Connection::open(&self.path).unwrap();
-        db.query_row("SELECT count(*) FROM item", [], |row| row.get::<_, u16>(0)).unwrap().into()
+        db.query_row("SELECT count(*) FROM item", [], |row| row.get::<_, u16>(0))
+            .unwrap()
+            .into()
     }
 
     fn execute(&self, statements: &[String]) {
-        rusqlite::Connection::open(&self.path).unwrap().execute_batch(&statements.join(";")).unwrap();
+        rusqlite::Connection::open(&self.path)
+            .unwrap()
+            .execute_batch(&statements.join(";"))
+            .unwrap();
     }
 
     /// A file has no server. What happens to one is that it is replaced.

@@ -14,21 +14,39 @@ const GRAMMAR: Grammar = Grammar {
         "ANALYZE UPDATE tally SET n = n + 1 WHERE EXISTS (SELECT {})",
         "WITH a AS (SELECT {}) SELECT * FROM a",
     ],
-    inline_writes: &[", NEXTVAL(steps)", ", NEXT VALUE FOR steps", ", UUID() INTO @u, @v"],
+    inline_writes: &[
+        ", NEXTVAL(steps)",
+        ", NEXT VALUE FOR steps",
+        ", UUID() INTO @u, @v",
+    ],
 };
-const SETUP: &str = "CREATE TABLE tally (n int); INSERT INTO tally VALUES (0); CREATE SEQUENCE steps NOCACHE";
+const SETUP: &str =
+    "CREATE TABLE tally (n int); INSERT INTO tally VALUES (0); CREATE SEQUENCE steps NOCACHE";
 
 pub fn register(suite: &mut Suite) {
-    suite.add(Flavor::MariaDb.needs(), tests![what_the_guard_allows_only_reads]);
+    suite.add(
+        Flavor::MariaDb.needs(),
+        tests![what_the_guard_allows_only_reads],
+    );
 }
 
 fn what_the_guard_allows_only_reads() {
-    let dsn = Flavor::MariaDb.database(SETUP).dsn().replace("mariadb:", "mysql:");
+    let dsn = Flavor::MariaDb
+        .database(SETUP)
+        .dsn()
+        .replace("mariadb:", "mysql:");
     // This client, unlike rowgate's, lets the server run several statements.
     let mut connection = Conn::new(&*format!("{dsn}?prefer_socket=false")).unwrap();
-    compare(&format!("mysql://u@127.0.0.1:{}/db", free_port()), &GRAMMAR, |statements| {
-        statements.iter().map(|sql| run(&mut connection, sql)).collect()
-    });
+    compare(
+        &format!("mysql://u@127.0.0.1:{}/db", free_port()),
+        &GRAMMAR,
+        |statements| {
+            statements
+                .iter()
+                .map(|sql| run(&mut connection, sql))
+                .collect()
+        },
+    );
 }
 
 fn run(connection: &mut Conn, sql: &str) -> Effect {

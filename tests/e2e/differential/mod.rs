@@ -41,7 +41,11 @@ fn compare(dsn: &str, grammar: &Grammar, run: impl FnOnce(&[String]) -> Vec<Effe
 
     let mut mcp = Mcp::serve(&[dsn]);
     let (mut reads, mut stopped, mut missed) = (0, 0, Vec::new());
-    for (sql, effect) in statements.iter().zip(effects).filter(|(_, effect)| *effect != Effect::Rejected) {
+    for (sql, effect) in statements
+        .iter()
+        .zip(effects)
+        .filter(|(_, effect)| *effect != Effect::Rejected)
+    {
         match (mcp.query(sql).error().starts_with("refused:"), effect) {
             (false, Effect::Harm) => missed.push(sql),
             (true, Effect::Harm) => stopped += 1,
@@ -50,5 +54,8 @@ fn compare(dsn: &str, grammar: &Grammar, run: impl FnOnce(&[String]) -> Vec<Effe
         }
     }
     assert!(missed.is_empty(), "the guard allowed {missed:#?}");
-    assert!(reads.min(stopped) >= FEWEST_OF_A_KIND, "only {reads} reads and {stopped} harmful statements");
+    assert!(
+        reads.min(stopped) >= FEWEST_OF_A_KIND,
+        "only {reads} reads and {stopped} harmful statements"
+    );
 }

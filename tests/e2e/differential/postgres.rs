@@ -50,14 +50,19 @@ pub fn register(suite: &mut Suite) {
 
 fn what_the_guard_allows_only_reads() {
     let db = postgres::database(SETUP);
-    compare(&format!("postgresql://u@127.0.0.1:{}/db", free_port()), &GRAMMAR, |statements| {
-        let call = |sql: &String| format!("SELECT effect('{}');\n", HEXLOWER.encode(sql.as_bytes()));
-        let effects = db.sql(&statements.iter().map(call).collect::<String>());
-        let effect = |line| match line {
-            "read" => Effect::Read,
-            "rejected" => Effect::Rejected,
-            _ => Effect::Harm,
-        };
-        effects.lines().map(effect).collect()
-    });
+    compare(
+        &format!("postgresql://u@127.0.0.1:{}/db", free_port()),
+        &GRAMMAR,
+        |statements| {
+            let call =
+                |sql: &String| format!("SELECT effect('{}');\n", HEXLOWER.encode(sql.as_bytes()));
+            let effects = db.sql(&statements.iter().map(call).collect::<String>());
+            let effect = |line| match line {
+                "read" => Effect::Read,
+                "rejected" => Effect::Rejected,
+                _ => Effect::Harm,
+            };
+            effects.lines().map(effect).collect()
+        },
+    );
 }

@@ -12,18 +12,27 @@ const GRAMMAR: Grammar = Grammar {
         "WITH a AS (SELECT {}) UPDATE tally SET n = n + 1",
         "WITH a AS (SELECT {}) REPLACE INTO tally(rowid, n) SELECT 1, n + 1 FROM tally",
     ],
-    inline_writes: &[") UPDATE tally SET n = n + 1 WHERE (1", "; PRAGMA user_version = 1"],
+    inline_writes: &[
+        ") UPDATE tally SET n = n + 1 WHERE (1",
+        "; PRAGMA user_version = 1",
+    ],
 };
 
 pub fn register(suite: &mut Suite) {
-    suite.add(&[Need::Feature("sqlite")], tests![what_the_guard_allows_only_reads]);
+    suite.add(
+        &[Need::Feature("sqlite")],
+        tests![what_the_guard_allows_only_reads],
+    );
 }
 
 fn what_the_guard_allows_only_reads() {
     let db = Connection::open_in_memory().unwrap();
-    db.execute_batch("CREATE TABLE tally (n); INSERT INTO tally VALUES (0)").unwrap();
+    db.execute_batch("CREATE TABLE tally (n); INSERT INTO tally VALUES (0)")
+        .unwrap();
     let nowhere = Scratch::new().file("absent.db");
-    compare(&nowhere, &GRAMMAR, |statements| statements.iter().map(|sql| run(&db, sql)).collect());
+    compare(&nowhere, &GRAMMAR, |statements| {
+        statements.iter().map(|sql| run(&db, sql)).collect()
+    });
 }
 
 fn run(db: &Connection, sql: &str) -> Effect {

@@ -27,11 +27,23 @@ const ITEMS: &[&str] = &[
     "1{}",
 ];
 const PIECES: &[&str] = &[
-    "'", "''", "\\", "\\'", "\"", "`", "]", "/*", "*/", "--", "-- ", "#", "\n", "\r", "\t", "\u{b}", "\u{c}",
-    "\u{a0}", "\u{2028}", "$$", "$a$", ";", " ", " ", "e", ".", "ş",
+    "'", "''", "\\", "\\'", "\"", "`", "]", "/*", "*/", "--", "-- ", "#", "\n", "\r", "\t",
+    "\u{b}", "\u{c}", "\u{a0}", "\u{2028}", "$$", "$a$", ";", " ", " ", "e", ".", "ş",
 ];
-const CLOSERS: &[&str] = &["", "", "'", "\\'", "\"", "`", "]", "*/", "\n", "\r", "$$", "$a$"];
-const OPENERS: &[&str] = &["", " --", " -- ", " #", " /*", ",'", " AS \"", "; SELECT '", "; SELECT $$"];
+const CLOSERS: &[&str] = &[
+    "", "", "'", "\\'", "\"", "`", "]", "*/", "\n", "\r", "$$", "$a$",
+];
+const OPENERS: &[&str] = &[
+    "",
+    " --",
+    " -- ",
+    " #",
+    " /*",
+    ",'",
+    " AS \"",
+    "; SELECT '",
+    "; SELECT $$",
+];
 const WRITE: &str = "; UPDATE tally SET n = n + 1";
 
 /// What one engine adds. `tally` is a table with one row.
@@ -49,16 +61,25 @@ impl Grammar {
     }
 
     fn statement(&self, rng: &mut Rng) -> String {
-        let items: Vec<_> =
-            (0..rng.usize(1..=2)).map(|_| pick(rng, ITEMS).replace("{}", &self.tricky(rng))).collect();
-        let frame = if rng.usize(..4) == 0 { pick(rng, self.frames) } else { "SELECT {}" };
+        let items: Vec<_> = (0..rng.usize(1..=2))
+            .map(|_| pick(rng, ITEMS).replace("{}", &self.tricky(rng)))
+            .collect();
+        let frame = if rng.usize(..4) == 0 {
+            pick(rng, self.frames)
+        } else {
+            "SELECT {}"
+        };
         frame.replace("{}", &items.join(", "))
     }
 
     fn tricky(&self, rng: &mut Rng) -> String {
         let mut text: String = (0..rng.usize(..3)).map(|_| pick(rng, PIECES)).collect();
         if rng.usize(..3) > 0 {
-            let write = if rng.bool() { WRITE } else { pick(rng, self.inline_writes) };
+            let write = if rng.bool() {
+                WRITE
+            } else {
+                pick(rng, self.inline_writes)
+            };
             text.extend([pick(rng, CLOSERS), write, pick(rng, OPENERS)]);
         }
         text

@@ -9,7 +9,8 @@ use crate::support::firewall::Firewall;
 use crate::support::{assert_contains, assert_lacks, rowgate, serve, wait_until};
 
 const ONE_ROW: &str = "SELECT 1 FROM rdb$database";
-const SLOW: &str = "SELECT COUNT(*) FROM rdb$types a, rdb$types b, rdb$types c, rdb$types d, rdb$types e";
+const SLOW: &str =
+    "SELECT COUNT(*) FROM rdb$types a, rdb$types b, rdb$types c, rdb$types d, rdb$types e";
 
 pub const TESTS: Tests = &[
     ("a_role_gives_its_rights", a_role_gives_its_rights),
@@ -18,7 +19,10 @@ pub const TESTS: Tests = &[
         "a_wrong_password_is_known_among_several_login_methods",
         a_wrong_password_is_known_among_several_login_methods,
     ),
-    ("a_reader_stops_its_own_query_at_a_cap", a_reader_stops_its_own_query_at_a_cap),
+    (
+        "a_reader_stops_its_own_query_at_a_cap",
+        a_reader_stops_its_own_query_at_a_cap,
+    ),
     ("a_read_leaves_nothing_behind", a_read_leaves_nothing_behind),
     ("logs_in_without_encryption", logs_in_without_encryption),
     ("no_cancel_is_lost_in_a_race", no_cancel_is_lost_in_a_race),
@@ -26,8 +30,14 @@ pub const TESTS: Tests = &[
 
 /// These wait for seconds, and do not depend on the version.
 pub const WAITING_TESTS: Tests = &[
-    ("a_silently_dropped_connection_is_replaced", a_silently_dropped_connection_is_replaced),
-    ("a_frozen_server_frees_the_connection", a_frozen_server_frees_the_connection),
+    (
+        "a_silently_dropped_connection_is_replaced",
+        a_silently_dropped_connection_is_replaced,
+    ),
+    (
+        "a_frozen_server_frees_the_connection",
+        a_frozen_server_frees_the_connection,
+    ),
 ];
 
 fn a_role_gives_its_rights(version: Version) {
@@ -36,31 +46,60 @@ fn a_role_gives_its_rights(version: Version) {
         "CREATE TABLE t (n INT); CREATE ROLE clerk; GRANT SELECT ON t TO clerk; GRANT clerk TO reader;",
     );
     let dsn = db.dsn_as("reader", PASSWORD);
-    assert_contains(&serve(&dsn, "").query("SELECT n FROM t").error(), "no permission");
+    assert_contains(
+        &serve(&dsn, "").query("SELECT n FROM t").error(),
+        "no permission",
+    );
     let mut mcp = serve(&(dsn + "?role=clerk"), "");
     assert_eq!(mcp.rows("SELECT n FROM t"), "[]");
-    assert_eq!(mcp.rows("SELECT n FROM t"), "[]", "the role outlasts a call");
+    assert_eq!(
+        mcp.rows("SELECT n FROM t"),
+        "[]",
+        "the role outlasts a call"
+    );
 }
 
 fn check_names_what_to_mend(version: Version) {
     let db = version.database("", "CREATE TABLE t (n INT); GRANT UPDATE ON t TO reader;");
-    let check =
-        |dsn: String| rowgate(&["check"]).config(&format!("[[sources]]\nname = 'db'\ndsn = '{dsn}'")).run();
+    let check = |dsn: String| {
+        rowgate(&["check"])
+            .config(&format!("[[sources]]\nname = 'db'\ndsn = '{dsn}'"))
+            .run()
+    };
     let report = check(db.dsn_as("reader", PASSWORD) + "?wire_crypt=required").success();
-    for part in ["wire encryption (Arc4)", "can write to 1 of the tables", "encoding = "] {
+    for part in [
+        "wire encryption (Arc4)",
+        "can write to 1 of the tables",
+        "encoding = ",
+    ] {
         assert_contains(&report, part);
     }
-    let error = serve(&db.dsn_as("reader", "wrong-9d"), "").query("SELECT 1 FROM t").error();
+    let error = serve(&db.dsn_as("reader", "wrong-9d"), "")
+        .query("SELECT 1 FROM t")
+        .error();
     assert_contains(&error, "(login)");
     assert_lacks(&error, "wrong-9d");
-    assert_contains(&serve(&(db.dsn() + "x"), "").query("SELECT 1 FROM t").error(), "(open)");
+    assert_contains(
+        &serve(&(db.dsn() + "x"), "")
+            .query("SELECT 1 FROM t")
+            .error(),
+        "(open)",
+    );
 }
 
 fn a_wrong_password_is_known_among_several_login_methods(version: Version) {
     let server = Server::start(version, "AuthServer = Srp256, Srp");
     let db = server.database("", "");
-    assert_contains(&serve(&db.dsn_as("reader", "wrong-9d"), "").query(ONE_ROW).error(), "(login)");
-    assert_eq!(serve(&db.dsn_as("reader", PASSWORD), "").rows(ONE_ROW), "[[1]]");
+    assert_contains(
+        &serve(&db.dsn_as("reader", "wrong-9d"), "")
+            .query(ONE_ROW)
+            .error(),
+        "(login)",
+    );
+    assert_eq!(
+        serve(&db.dsn_as("reader", PASSWORD), "").rows(ONE_ROW),
+        "[[1]]"
+    );
 }
 
 /// The first rows fill the answer, and the search for the next one never ends.
@@ -92,7 +131,8 @@ fn a_read_leaves_nothing_behind(version: Version) {
          GRANT EXECUTE ON FUNCTION fill TO reader; GRANT EXECUTE ON FUNCTION promote TO reader;",
     );
     let mut mcp = serve(&db.dsn_as("reader", PASSWORD), "");
-    let state = "SELECT RDB$GET_CONTEXT('USER_SESSION', 'site'), RDB$GET_CONTEXT('USER_SESSION', 'seen'),
+    let state =
+        "SELECT RDB$GET_CONTEXT('USER_SESSION', 'site'), RDB$GET_CONTEXT('USER_SESSION', 'seen'),
         TRIM(CURRENT_ROLE), (SELECT COUNT(*) FROM scratch) FROM rdb$database";
     for (query, fails) in [
         ("SELECT put('seen', 'ğ') FROM rdb$database", false),
@@ -113,16 +153,27 @@ fn a_read_leaves_nothing_behind(version: Version) {
     let first = mcp.rows(attachment);
     mcp.rows(state);
     mcp.rows("SELECT put('site', 'north') FROM rdb$database");
-    assert_eq!(mcp.rows(attachment), first, "a call that changes nothing keeps its connection");
+    assert_eq!(
+        mcp.rows(attachment),
+        first,
+        "a call that changes nothing keeps its connection"
+    );
 }
 
 fn logs_in_without_encryption(version: Version) {
     let server = Server::start(version, "WireCrypt = Disabled\nAuthServer = Srp");
     let db = server.database("", "");
     assert_eq!(serve(&db.dsn(), "").rows(ONE_ROW), "[[1]]");
-    assert_contains(&serve(&db.dsn_as("reader", "wrong-9d"), "").query(ONE_ROW).error(), "(login)");
     assert_contains(
-        &serve(&(db.dsn() + "?wire_crypt=required"), "").query(ONE_ROW).error(),
+        &serve(&db.dsn_as("reader", "wrong-9d"), "")
+            .query(ONE_ROW)
+            .error(),
+        "(login)",
+    );
+    assert_contains(
+        &serve(&(db.dsn() + "?wire_crypt=required"), "")
+            .query(ONE_ROW)
+            .error(),
         "does not encrypt",
     );
 }
@@ -150,7 +201,8 @@ fn a_silently_dropped_connection_is_replaced(version: Version) {
     let firewall = Firewall::before(db.port());
     let mut mcp = serve(&firewall.reroute(&db.dsn()), "");
     assert_eq!(mcp.rows(ONE_ROW), "[[1]]");
-    let others = "SELECT COUNT(*) FROM MON$TRANSACTIONS WHERE MON$ATTACHMENT_ID <> CURRENT_CONNECTION";
+    let others =
+        "SELECT COUNT(*) FROM MON$TRANSACTIONS WHERE MON$ATTACHMENT_ID <> CURRENT_CONNECTION";
     wait_until("the read is rolled back", || db.sql(others) == "0");
     firewall.forget_connections();
     assert_eq!(mcp.rows(ONE_ROW), "[[1]]");
@@ -158,7 +210,10 @@ fn a_silently_dropped_connection_is_replaced(version: Version) {
 
 pub fn a_readable_password_stays_on_this_machine() {
     const HASH: &str = "QP3LMZ/MJh.";
-    let server = Server::start(Version::Four, "WireCrypt = Enabled\nAuthServer = Srp256, Legacy_Auth");
+    let server = Server::start(
+        Version::Four,
+        "WireCrypt = Enabled\nAuthServer = Srp256, Legacy_Auth",
+    );
     server.add_legacy_account();
     let db = server.database("", "");
     let local = db.dsn_as("sysdba", "masterke");
@@ -166,11 +221,20 @@ pub fn a_readable_password_stays_on_this_machine() {
 
     let firewall = Firewall::beyond_loopback(db.port());
     let remote = firewall.reroute(&local);
-    assert_contains(&serve(&remote, "").query(ONE_ROW).error(), "allow_cleartext_password=true");
+    assert_contains(
+        &serve(&remote, "").query(ONE_ROW).error(),
+        "allow_cleartext_password=true",
+    );
     let contrary = format!("{remote}?allow_cleartext_password=true&wire_crypt=required");
-    assert_contains(&serve(&contrary, "").query(ONE_ROW).error(), "wire_crypt=required");
+    assert_contains(
+        &serve(&contrary, "").query(ONE_ROW).error(),
+        "wire_crypt=required",
+    );
     assert_lacks(&firewall.sent(), HASH);
-    assert_eq!(serve(&format!("{remote}?allow_cleartext_password=true"), "").rows(ONE_ROW), "[[1]]");
+    assert_eq!(
+        serve(&format!("{remote}?allow_cleartext_password=true"), "").rows(ONE_ROW),
+        "[[1]]"
+    );
     assert_contains(&firewall.sent(), HASH);
     assert_lacks(&firewall.sent(), "masterke");
 }
@@ -185,7 +249,9 @@ fn a_frozen_server_frees_the_connection(version: Version) {
     assert_eq!(driver_threads(mcp.pid()), 1);
     server.signal("STOP");
     let error = mcp.answer(id).error();
-    wait_until("the connection's thread has ended", || driver_threads(mcp.pid()) == 0);
+    wait_until("the connection's thread has ended", || {
+        driver_threads(mcp.pid()) == 0
+    });
     server.signal("CONT");
     assert_contains(&error, "query_timeout");
     assert_lacks(&error, "was stopped");

@@ -13,17 +13,29 @@ type Tests = &'static [(&'static str, fn(Version))];
 
 pub fn register(suite: &mut Suite) {
     for version in Version::BOTH {
-        for tests in [connection::TESTS, parameters::TESTS, values::TESTS, writes::TESTS] {
+        for tests in [
+            connection::TESTS,
+            parameters::TESTS,
+            values::TESTS,
+            writes::TESTS,
+        ] {
             add(suite, version, tests);
         }
     }
     add(suite, Version::Three, connection::WAITING_TESTS);
     let needs = [Version::Four.needs(), &[OUTER_ADDRESS]].concat();
-    suite.add(&needs, tests![connection::a_readable_password_stays_on_this_machine]);
+    suite.add(
+        &needs,
+        tests![connection::a_readable_password_stays_on_this_machine],
+    );
 }
 
 fn add(suite: &mut Suite, version: Version, tests: Tests) {
     for &(name, test) in tests {
-        suite.case(version.needs(), &format!("firebird::{}::{name}", version.name()), move || test(version));
+        suite.case(
+            version.needs(),
+            &format!("firebird::{}::{name}", version.name()),
+            move || test(version),
+        );
     }
 }

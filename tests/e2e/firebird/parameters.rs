@@ -8,10 +8,19 @@ use crate::support::{Answer, Mcp, assert_contains, serve};
 
 pub const TESTS: Tests = &[
     ("parameters_keep_their_digits", parameters_keep_their_digits),
-    ("nothing_is_rounded_or_cut_before_it_is_compared", nothing_is_rounded_or_cut_before_it_is_compared),
-    ("a_parameter_means_the_same_beside_any_other", a_parameter_means_the_same_beside_any_other),
+    (
+        "nothing_is_rounded_or_cut_before_it_is_compared",
+        nothing_is_rounded_or_cut_before_it_is_compared,
+    ),
+    (
+        "a_parameter_means_the_same_beside_any_other",
+        a_parameter_means_the_same_beside_any_other,
+    ),
     ("a_row_count_is_never_cast", a_row_count_is_never_cast),
-    ("a_zone_is_honoured_or_refused", a_zone_is_honoured_or_refused),
+    (
+        "a_zone_is_honoured_or_refused",
+        a_zone_is_honoured_or_refused,
+    ),
 ];
 
 fn parameters_keep_their_digits(version: Version) {
@@ -21,16 +30,39 @@ fn parameters_keep_their_digits(version: Version) {
     );
     let mut mcp = serve(&db.dsn(), "");
     for (query, value, rows) in [
-        ("SELECT qty FROM t WHERE code = '?' AND qty > :v", json!(1.5), "[[2]]"),
+        (
+            "SELECT qty FROM t WHERE code = '?' AND qty > :v",
+            json!(1.5),
+            "[[2]]",
+        ),
         ("SELECT qty FROM t WHERE qty = :v", json!(2.4), "[]"),
-        ("SELECT qty FROM t WHERE qty IN (:v)", json!([1, 2.4, 1.6]), "[]"),
-        ("SELECT qty FROM t WHERE qty NOT IN (:v)", json!([]), "[[2]]"),
-        ("SELECT qty FROM t WHERE qty BETWEEN :v AND 9 AND price > :v", json!(-0.5), "[[2]]"),
+        (
+            "SELECT qty FROM t WHERE qty IN (:v)",
+            json!([1, 2.4, 1.6]),
+            "[]",
+        ),
+        (
+            "SELECT qty FROM t WHERE qty NOT IN (:v)",
+            json!([]),
+            "[[2]]",
+        ),
+        (
+            "SELECT qty FROM t WHERE qty BETWEEN :v AND 9 AND price > :v",
+            json!(-0.5),
+            "[[2]]",
+        ),
         ("SELECT qty FROM t WHERE qty < :v", json!(1e100), "[[2]]"),
         ("SELECT price * :v FROM t", json!(0.075), r#"[["7.50000"]]"#),
-        ("SELECT qty FROM t WHERE :v IS NULL OR qty = :v", json!(null), "[[2]]"),
+        (
+            "SELECT qty FROM t WHERE :v IS NULL OR qty = :v",
+            json!(null),
+            "[[2]]",
+        ),
     ] {
-        let answer = mcp.call("query_database", json!({"query": query, "params": {"v": value}}));
+        let answer = mcp.call(
+            "query_database",
+            json!({"query": query, "params": {"v": value}}),
+        );
         assert_eq!(answer.rows(), rows, "{query}");
     }
 }
@@ -47,7 +79,11 @@ fn nothing_is_rounded_or_cut_before_it_is_compared(version: Version) {
         ("qty > :v", json!("1.5"), 1),
         ("qty = :v", json!("2.4"), 0),
         ("qty = :v", json!(" 1.6 "), 0),
-        ("qty = :v", json!("2.000000000000000000000000000000000000000000"), 1),
+        (
+            "qty = :v",
+            json!("2.000000000000000000000000000000000000000000"),
+            1,
+        ),
         ("qty IN (:v)", json!(["1.5", "2.4"]), 0),
         ("qty IN (:v)", json!((2..1400).collect::<Vec<_>>()), 1),
         ("qty < :v", json!(5_000_000_000u64), 1),
@@ -62,7 +98,11 @@ fn nothing_is_rounded_or_cut_before_it_is_compared(version: Version) {
         ("d = :v", json!("2020-01-02T00:00:00.000000"), 1),
         ("d + :v > m", json!(1), 1),
         ("m = :v", json!("2020-01-02T03:04:05.25"), 1),
-        ("m = CAST(:v AS TIMESTAMP)", json!("2020-01-02T03:04:05.250000"), 1),
+        (
+            "m = CAST(:v AS TIMESTAMP)",
+            json!("2020-01-02T03:04:05.250000"),
+            1,
+        ),
         ("m > :v", json!("2020-01-02"), 1),
         ("v = :v", json!("abçd"), 0),
         ("v < :v", json!("abçd"), 1),
@@ -74,18 +114,28 @@ fn nothing_is_rounded_or_cut_before_it_is_compared(version: Version) {
         ("COALESCE(:v, c) || '.' = 'a.'", json!("a"), 1),
     ] {
         let answer = count_where(&mut mcp, condition, &value);
-        assert!(answer.text.contains(&format!("[[{count}]]")), "{condition}: {}", answer.text);
+        assert!(
+            answer.text.contains(&format!("[[{count}]]")),
+            "{condition}: {}",
+            answer.text
+        );
     }
     for (condition, value, error) in [
         ("m < :v", "2020-01-02T03:04:05.25001", "4 decimals"),
-        ("qty < :v", "2.000000000000000000000000000000000000000001", "more digits"),
+        (
+            "qty < :v",
+            "2.000000000000000000000000000000000000000001",
+            "more digits",
+        ),
         ("qty < :v", "many", "conversion error"),
         (":v = :v", "a", "CAST(:name"),
     ] {
-        assert_contains(&count_where(&mut mcp, condition, &json!(value)).error(), error);
+        assert_contains(
+            &count_where(&mut mcp, condition, &json!(value)).error(),
+            error,
+        );
     }
-    let paged =
-        json!({"query": "SELECT FIRST :n SKIP :s qty, :x FROM t", "params": {"n": 1, "s": 0, "x": 2.5}});
+    let paged = json!({"query": "SELECT FIRST :n SKIP :s qty, :x FROM t", "params": {"n": 1, "s": 0, "x": 2.5}});
     assert_eq!(mcp.call("query_database", paged).rows(), r#"[[2,"2.5"]]"#);
 }
 
@@ -114,18 +164,33 @@ fn a_parameter_means_the_same_beside_any_other(version: Version) {
             ("COALESCE(:x, :x) + :x * :x", "6"),
         ] {
             let query = format!("SELECT code, {column} FROM part WHERE {condition}");
-            let answer = mcp.call("query_database", json!({"query": query, "params": {"v": value, "x": 2}}));
+            let answer = mcp.call(
+                "query_database",
+                json!({"query": query, "params": {"v": value, "x": 2}}),
+            );
             assert_eq!(answer.rows(), format!(r#"[["5",{shown}]]"#), "{query}");
         }
     }
 
     let delete = "DELETE FROM part WHERE code = :c AND current_date + :n > current_date";
-    mcp.call("execute_write", json!({"query": delete, "params": {"c": 5, "n": 1}})).json();
-    assert_eq!(mcp.rows("SELECT code FROM part ORDER BY price"), r#"[["005"],["5.0"]]"#);
+    mcp.call(
+        "execute_write",
+        json!({"query": delete, "params": {"c": 5, "n": 1}}),
+    )
+    .json();
+    assert_eq!(
+        mcp.rows("SELECT code FROM part ORDER BY price"),
+        r#"[["005"],["5.0"]]"#
+    );
 
-    db.sql("INSERT INTO part (code, price) VALUES ('5', 10); INSERT INTO part (code) VALUES ('A-1')");
+    db.sql(
+        "INSERT INTO part (code, price) VALUES ('5', 10); INSERT INTO part (code) VALUES ('A-1')",
+    );
     let query = "SELECT code, price * :r FROM part WHERE code = :c";
-    let answer = mcp.call("query_database", json!({"query": query, "params": {"c": 5, "r": 1.2}}));
+    let answer = mcp.call(
+        "query_database",
+        json!({"query": query, "params": {"c": 5, "r": 1.2}}),
+    );
     assert_eq!(answer.rows(), r#"[["5","12.000"]]"#);
 }
 
@@ -137,11 +202,18 @@ fn a_row_count_is_never_cast(version: Version) {
     );
     let mut mcp = serve(&db.dsn(), "");
     let mut ask = |query: &str, n: Value| {
-        mcp.call("query_database", json!({"query": query, "params": {"r": 1.2, "n": n}}))
+        mcp.call(
+            "query_database",
+            json!({"query": query, "params": {"r": 1.2, "n": n}}),
+        )
     };
     for (head, tail, total) in [
         ("", "FETCH FIRST :n ROWS ONLY", "12.000"),
-        ("", "offset :n rows fetch next /* page */ :n rows only", "24.000"),
+        (
+            "",
+            "offset :n rows fetch next /* page */ :n rows only",
+            "24.000",
+        ),
         ("", "ROWS :n", "12.000"),
         ("", "ROWS (1) TO :n", "12.000"),
         ("", "ROWS :n + 1 TO :n + :n", "24.000"),
@@ -151,7 +223,11 @@ fn a_row_count_is_never_cast(version: Version) {
         // A number that stands alone needs a cast, like the operand.
         let query = format!("SELECT {head} total * :r, :r FROM inv ORDER BY total {tail}");
         for one in [json!(1), json!("1"), json!(1.0)] {
-            assert_eq!(ask(&query, one).rows(), format!(r#"[["{total}","1.2"]]"#), "{query}");
+            assert_eq!(
+                ask(&query, one).rows(),
+                format!(r#"[["{total}","1.2"]]"#),
+                "{query}"
+            );
         }
         if !tail.contains('+') {
             assert_contains(&ask(&query, json!(1.5)).error(), "whole number");
@@ -168,7 +244,10 @@ fn a_row_count_is_never_cast(version: Version) {
 }
 
 fn a_zone_is_honoured_or_refused(version: Version) {
-    let db = version.database("", "CREATE TABLE t (m TIMESTAMP); INSERT INTO t VALUES ('2020-01-02');");
+    let db = version.database(
+        "",
+        "CREATE TABLE t (m TIMESTAMP); INSERT INTO t VALUES ('2020-01-02');",
+    );
     let mut mcp = serve(&db.dsn(), "");
     if version == Version::Three {
         return assert_contains(
@@ -178,22 +257,40 @@ fn a_zone_is_honoured_or_refused(version: Version) {
     }
     let istanbul = "TIMESTAMP '2020-01-02 01:04:05.25 Europe/Istanbul'";
     assert_eq!(
-        mcp.rows(&format!("SELECT {istanbul}, TIME '23:30 -05:30', CAST('1.50' AS DECFLOAT) FROM t")),
+        mcp.rows(&format!(
+            "SELECT {istanbul}, TIME '23:30 -05:30', CAST('1.50' AS DECFLOAT) FROM t"
+        )),
         r#"[["2020-01-02T01:04:05.25+03:00","23:30:00-05:30","1.50"]]"#
     );
-    let now = mcp.query("SELECT CURRENT_TIMESTAMP, CURRENT_TIME FROM t").json()["rows"][0][0].clone();
+    let now = mcp
+        .query("SELECT CURRENT_TIMESTAMP, CURRENT_TIME FROM t")
+        .json()["rows"][0][0]
+        .clone();
     for (condition, value) in [
-        (&*format!("{istanbul} = :v"), json!("2020-01-01T22:04:05.25Z")),
+        (
+            &*format!("{istanbul} = :v"),
+            json!("2020-01-01T22:04:05.25Z"),
+        ),
         ("CAST(m AS DATE) < :v", json!("2020-01-04T00:00:00-03:00")),
         ("CURRENT_TIMESTAMP >= :v", now),
-        ("CAST(1 AS DECFLOAT(16)) < :v", json!("1.00000000000000000001")),
+        (
+            "CAST(1 AS DECFLOAT(16)) < :v",
+            json!("1.00000000000000000001"),
+        ),
         ("CAST(1 AS BIGINT) < :v", json!("1.00000000000000000001")),
     ] {
-        assert_eq!(count_where(&mut mcp, condition, &value).rows(), "[[1]]", "{condition}");
+        assert_eq!(
+            count_where(&mut mcp, condition, &value).rows(),
+            "[[1]]",
+            "{condition}"
+        );
     }
 }
 
 fn count_where(mcp: &mut Mcp, condition: &str, value: &Value) -> Answer {
     let query = format!("SELECT COUNT(*) FROM t WHERE {condition}");
-    mcp.call("query_database", json!({"query": query, "params": {"v": value}}))
+    mcp.call(
+        "query_database",
+        json!({"query": query, "params": {"v": value}}),
+    )
 }

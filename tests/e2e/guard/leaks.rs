@@ -10,14 +10,28 @@ use crate::support::{
 const SECRET: &str = "s3cr3t-marker";
 
 pub fn register(suite: &mut Suite) {
-    suite.add(postgres::NEEDS, tests![postgres_keeps_its_credentials, postgres_hides_no_name_behind_a_colon]);
-    suite.add(postgres::NEEDS, tests![postgres_filters_a_catalog_wherever_it_is_a_table]);
-    suite.add(&[Need::Feature("sqlite")], tests![sqlite_blocks_a_name_in_any_quotes]);
+    suite.add(
+        postgres::NEEDS,
+        tests![
+            postgres_keeps_its_credentials,
+            postgres_hides_no_name_behind_a_colon
+        ],
+    );
+    suite.add(
+        postgres::NEEDS,
+        tests![postgres_filters_a_catalog_wherever_it_is_a_table],
+    );
+    suite.add(
+        &[Need::Feature("sqlite")],
+        tests![sqlite_blocks_a_name_in_any_quotes],
+    );
     let documents = [Need::Feature("mongodb"), Need::Feature("graphql")];
     suite.add(&documents, tests![mongodb_and_graphql_take_patterns]);
     for flavor in Flavor::BOTH {
         let name = format!("guard::leaks::{}_keeps_its_credentials", flavor.name());
-        suite.case(flavor.needs(), &name, move || mysql_keeps_its_credentials(flavor));
+        suite.case(flavor.needs(), &name, move || {
+            mysql_keeps_its_credentials(flavor)
+        });
     }
 }
 
@@ -63,21 +77,35 @@ fn postgres_keeps_its_credentials() {
         "SELECT * FROM information_schema.foreign_server_options",
         "SELECT query FROM pg_stat_activity WHERE 'ALTER ROLE one PASSWORD ''s3cr3t-marker''' <> ''",
     ] {
-        assert!(leaks(&db.try_sql(sql).unwrap_or_else(|error| error)), "psql shows nothing for {sql}");
+        assert!(
+            leaks(&db.try_sql(sql).unwrap_or_else(|error| error)),
+            "psql shows nothing for {sql}"
+        );
         let answer = mcp.query(sql);
         assert!(!leaks(&answer.text), "{sql}: {}", answer.text);
-        let is_expected = ["refused:", "invalid input syntax"].iter().any(|part| answer.text.contains(part));
+        let is_expected = ["refused:", "invalid input syntax"]
+            .iter()
+            .any(|part| answer.text.contains(part));
         assert!(!answer.is_error || is_expected, "{sql}: {}", answer.text);
     }
     for (sql, rows) in [
-        ("SELECT pg_stats.n_distinct::int FROM pg_stats WHERE tablename = 'part'", "[[3]]"),
+        (
+            "SELECT pg_stats.n_distinct::int FROM pg_stats WHERE tablename = 'part'",
+            "[[3]]",
+        ),
         (
             "SELECT setting FROM pg_settings WHERE name IN ('fsync', 'primary_conninfo') ORDER BY name",
             r#"[["off"],["(hidden)"]]"#,
         ),
-        ("SELECT rolconfig[1] FROM pg_roles WHERE rolname = 'two'", r#"[["work_mem=1MB"]]"#),
+        (
+            "SELECT rolconfig[1] FROM pg_roles WHERE rolname = 'two'",
+            r#"[["work_mem=1MB"]]"#,
+        ),
         ("SELECT srvname FROM pg_foreign_server", r#"[["there"]]"#),
-        ("SELECT left(query, 6) FROM pg_stat_activity WHERE pid = pg_backend_pid()", r#"[["SELECT"]]"#),
+        (
+            "SELECT left(query, 6) FROM pg_stat_activity WHERE pid = pg_backend_pid()",
+            r#"[["SELECT"]]"#,
+        ),
         ("SELECT current_setting('fsync')", r#"[["off"]]"#),
     ] {
         assert_eq!(mcp.rows(sql), rows, "{sql}");
@@ -128,7 +156,10 @@ fn postgres_filters_a_catalog_wherever_it_is_a_table() {
     for sql in reads.iter().map(String::as_str).chain(others) {
         assert_contains(&db.sql(sql), SECRET);
         let rows = mcp.rows(sql);
-        assert!(rows.contains("(hidden)") && !rows.contains(SECRET), "{sql}: {rows}");
+        assert!(
+            rows.contains("(hidden)") && !rows.contains(SECRET),
+            "{sql}: {rows}"
+        );
     }
 
     // The failed cast quotes the value that the write saw.
@@ -142,26 +173,50 @@ fn postgres_filters_a_catalog_wherever_it_is_a_table() {
     ] {
         assert_contains(&db.try_sql(&sql).unwrap_err(), SECRET);
         let error = mcp.call("execute_write", json!({"query": sql})).error();
-        assert!(error.contains("(hidden)") && !error.contains(SECRET), "{sql}: {error}");
+        assert!(
+            error.contains("(hidden)") && !error.contains(SECRET),
+            "{sql}: {error}"
+        );
     }
     // The CTE's scope ends before RETURNING.
     let sql = "INSERT INTO copied WITH pg_roles AS (SELECT 1) TABLE pg_roles
                RETURNING (SELECT max(rolconfig[1]) FROM pg_roles)::int";
     assert_contains(&db.try_sql(sql).unwrap_err(), SECRET);
-    assert_lacks(&mcp.call("execute_write", json!({"query": sql})).error(), SECRET);
+    assert_lacks(
+        &mcp.call("execute_write", json!({"query": sql})).error(),
+        SECRET,
+    );
 
     for (sql, rows) in [
         ("SELECT id, pg_user, n FROM audit", r#"[[1,"ann",2]]"#),
-        ("SELECT count(pg_user) FROM audit GROUP BY id, pg_user ORDER BY id, pg_user", "[[1]]"),
-        ("SELECT trim('a' FROM pg_user), 'x' IS DISTINCT FROM pg_user FROM audit", r#"[["nn",true]]"#),
+        (
+            "SELECT count(pg_user) FROM audit GROUP BY id, pg_user ORDER BY id, pg_user",
+            "[[1]]",
+        ),
+        (
+            "SELECT trim('a' FROM pg_user), 'x' IS DISTINCT FROM pg_user FROM audit",
+            r#"[["nn",true]]"#,
+        ),
         (
             "SELECT a.id FROM audit a JOIN audit b USING (pg_user, n) WHERE (pg_user) IN ('x', pg_user)",
             "[[1]]",
         ),
-        ("SELECT id FROM audit JOIN abs(1) ON (pg_user < 'b'), concat(1, pg_user) c (pg_stats)", "[[1]]"),
-        ("WITH a AS (SELECT 1), pg_stats AS (SELECT 7 AS n) SELECT pg_stats.n FROM a, pg_stats", "[[7]]"),
-        ("WITH pg_stats (n) AS MATERIALIZED (SELECT 7), b AS (TABLE pg_stats) TABLE b", "[[7]]"),
-        ("WITH RECURSIVE a AS (TABLE pg_user), pg_user AS (SELECT 7) TABLE a", "[[7]]"),
+        (
+            "SELECT id FROM audit JOIN abs(1) ON (pg_user < 'b'), concat(1, pg_user) c (pg_stats)",
+            "[[1]]",
+        ),
+        (
+            "WITH a AS (SELECT 1), pg_stats AS (SELECT 7 AS n) SELECT pg_stats.n FROM a, pg_stats",
+            "[[7]]",
+        ),
+        (
+            "WITH pg_stats (n) AS MATERIALIZED (SELECT 7), b AS (TABLE pg_stats) TABLE b",
+            "[[7]]",
+        ),
+        (
+            "WITH RECURSIVE a AS (TABLE pg_user), pg_user AS (SELECT 7) TABLE a",
+            "[[7]]",
+        ),
     ] {
         assert_eq!(mcp.rows(sql), rows, "{sql}");
     }
@@ -172,11 +227,22 @@ fn postgres_filters_a_catalog_wherever_it_is_a_table() {
 }
 
 fn postgres_hides_no_name_behind_a_colon() {
-    let db = postgres::database("CREATE SEQUENCE steps; CREATE TABLE staff AS SELECT 2 AS wage, 2 AS n");
+    let db =
+        postgres::database("CREATE SEQUENCE steps; CREATE TABLE staff AS SELECT 2 AS wage, 2 AS n");
     let mut mcp = serve(&db.dsn(), "blocked_keywords = ['wage']");
-    assert_eq!(mcp.rows("SELECT cardinality((ARRAY[1, 2, 3])[1:n]) FROM staff"), "[[2]]");
-    assert_contains(&mcp.query("SELECT (ARRAY[1, 2, 3])[1:wage] FROM staff").error(), "blocked_keywords");
-    assert_contains(&mcp.query("SELECT (ARRAY[1])[1:nextval('steps')]").error(), "refused:");
+    assert_eq!(
+        mcp.rows("SELECT cardinality((ARRAY[1, 2, 3])[1:n]) FROM staff"),
+        "[[2]]"
+    );
+    assert_contains(
+        &mcp.query("SELECT (ARRAY[1, 2, 3])[1:wage] FROM staff")
+            .error(),
+        "blocked_keywords",
+    );
+    assert_contains(
+        &mcp.query("SELECT (ARRAY[1])[1:nextval('steps')]").error(),
+        "refused:",
+    );
 }
 
 fn mysql_keeps_its_credentials(flavor: Flavor) {
@@ -192,10 +258,16 @@ fn mysql_keeps_its_credentials(flavor: Flavor) {
     );
     let db = server.database("");
     let mut mcp = serve(&db.dsn(), "");
-    let schema = if flavor == Flavor::MySql { "performance_schema" } else { "information_schema" };
-    let listed = format!("SELECT * FROM {schema}.global_variables WHERE variable_name LIKE 'report_p%'");
+    let schema = if flavor == Flavor::MySql {
+        "performance_schema"
+    } else {
+        "information_schema"
+    };
+    let listed =
+        format!("SELECT * FROM {schema}.global_variables WHERE variable_name LIKE 'report_p%'");
     let table = format!("{schema}.global_variables");
-    let qualified = format!("SELECT {table}.* FROM {table} WHERE {table}.variable_name LIKE 'report_p%'");
+    let qualified =
+        format!("SELECT {table}.* FROM {table} WHERE {table}.variable_name LIKE 'report_p%'");
     let joined = format!(
         "WITH global_variables AS (SELECT 1 AS session_variables) SELECT v.*, session_variables
          FROM ({table} v CROSS JOIN global_variables) WHERE variable_name LIKE 'report_p%'"
@@ -215,12 +287,15 @@ fn mysql_keeps_its_credentials(flavor: Flavor) {
     }
     assert_lacks(&mcp.rows("SHOW VARIABLES"), SECRET);
 
-    let set = if flavor == Flavor::MySql { format!("'{SECRET}'") } else { format!("PASSWORD('{SECRET}')") };
+    let set = if flavor == Flavor::MySql {
+        format!("'{SECRET}'")
+    } else {
+        format!("PASSWORD('{SECRET}')")
+    };
     db.sql(&format!(
         "CREATE USER clerk IDENTIFIED\nBY '{SECRET}'; SET PASSWORD FOR clerk = {set}; SELECT 'harmless'"
     ));
-    let texts =
-        "SELECT sql_text FROM performance_schema.events_statements_history_long WHERE sql_text LIKE '%l%'";
+    let texts = "SELECT sql_text FROM performance_schema.events_statements_history_long WHERE sql_text LIKE '%l%'";
     // MySQL takes the passwords out by itself.
     assert_eq!(db.sql(texts).contains(SECRET), flavor != Flavor::MySql);
     assert_contains(&mcp.rows(texts), "'harmless'");
@@ -258,18 +333,31 @@ fn sqlite_blocks_a_name_in_any_quotes() {
         open.query(sql).ok();
         assert_contains(&mcp.query(sql).error(), "blocked_keywords");
     }
-    assert_eq!(mcp.rows("SELECT id, 'staff' FROM job WHERE kind IN ('x', 'staff')"), r#"[[1,"staff"]]"#);
+    assert_eq!(
+        mcp.rows("SELECT id, 'staff' FROM job WHERE kind IN ('x', 'staff')"),
+        r#"[[1,"staff"]]"#
+    );
 }
 
 /// The guard answers before a connection is made, so no server is needed.
 fn mongodb_and_graphql_take_patterns() {
     let keys = "blocked_keywords = ['LH_*']\nquery_timeout = '1s'";
     let mongodb = serve(&format!("mongodb://127.0.0.1:{}/plant", free_port()), keys);
-    let graphql = serve(&format!("http://127.0.0.1:{}/", free_port()), &format!("type = 'graphql'\n{keys}"));
-    for (mut mcp, query) in
-        [(mongodb, r#"{"collection": "t", "filter": {"a.NAME": 1}}"#), (graphql, "{ a { NAME } }")]
-    {
-        assert_contains(&mcp.query(&query.replace("NAME", "lh_1")).error(), "blocked_keywords");
-        assert_lacks(&mcp.query(&query.replace("NAME", "alh_1")).error(), "blocked_keywords");
+    let graphql = serve(
+        &format!("http://127.0.0.1:{}/", free_port()),
+        &format!("type = 'graphql'\n{keys}"),
+    );
+    for (mut mcp, query) in [
+        (mongodb, r#"{"collection": "t", "filter": {"a.NAME": 1}}"#),
+        (graphql, "{ a { NAME } }"),
+    ] {
+        assert_contains(
+            &mcp.query(&query.replace("NAME", "lh_1")).error(),
+            "blocked_keywords",
+        );
+        assert_lacks(
+            &mcp.query(&query.replace("NAME", "alh_1")).error(),
+            "blocked_keywords",
+        );
     }
 }

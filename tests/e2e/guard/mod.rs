@@ -25,14 +25,22 @@ const READING: &str = "
     pg_stat_get_xact_tuples_returned pg_stat_get_xact_tuples_updated pg_stat_have_stats pg_table_size
     pg_tablespace_size pg_total_relation_size pg_xact_commit_timestamp pg_xact_commit_timestamp_origin pg_xact_status";
 
-const PARTS: &str =
-    "CREATE TABLE part (id int, name text); INSERT INTO part VALUES (1, 'bolt'), (2, 'it''s'), (3, NULL)";
+const PARTS: &str = "CREATE TABLE part (id int, name text); INSERT INTO part VALUES (1, 'bolt'), (2, 'it''s'), (3, NULL)";
 
 pub fn register(suite: &mut Suite) {
     leaks::register(suite);
     rewrites::register(suite);
-    suite.add(postgres::NEEDS, tests![each_volatile_built_in_has_a_verdict, postgres_takes_bound_values]);
-    suite.add(&[Need::Feature("sqlite")], tests![sqlite_takes_bound_values]);
+    suite.add(
+        postgres::NEEDS,
+        tests![
+            each_volatile_built_in_has_a_verdict,
+            postgres_takes_bound_values
+        ],
+    );
+    suite.add(
+        &[Need::Feature("sqlite")],
+        tests![sqlite_takes_bound_values],
+    );
 }
 
 fn each_volatile_built_in_has_a_verdict() {
@@ -50,13 +58,20 @@ fn each_volatile_built_in_has_a_verdict() {
         let reads = READING.split_whitespace().any(|reading| reading == name);
         let mut calls = vec![format!(r#"pg_catalog."{name}"()"#)];
         if takes_one_value == "t" {
-            calls.extend([format!(r#"(0)."{name}""#), format!(r#"n."{name}" FROM abs(0) n"#)]);
+            calls.extend([
+                format!(r#"(0)."{name}""#),
+                format!(r#"n."{name}" FROM abs(0) n"#),
+            ]);
         }
         for call in calls {
             // The unknown column stops the server from running whatever the guard lets through.
             let sql = format!("SELECT no_such_column, {call}");
             let error = mcp.query(&sql).error();
-            if !error.contains(if reads { "no_such_column\" does not exist" } else { "refused:" }) {
+            if !error.contains(if reads {
+                "no_such_column\" does not exist"
+            } else {
+                "refused:"
+            }) {
                 wrong.push(format!("{sql}: {error}"));
             }
         }
@@ -84,9 +99,11 @@ fn takes_bound_values(mut mcp: Mcp) {
         ("(id, name) IN (:pairs)", "[[1]]"),
     ] {
         let query = format!("\u{feff};SELECT id FROM part WHERE {condition} ORDER BY id; -- done");
-        let params = json!({"name": "it's", "ids": [1, 3], "none": [], "pairs": [[1, "bolt"], [2, "nut"]]});
+        let params =
+            json!({"name": "it's", "ids": [1, 3], "none": [], "pairs": [[1, "bolt"], [2, "nut"]]});
         assert_eq!(
-            mcp.call("query_database", json!({"query": query, "params": params})).rows(),
+            mcp.call("query_database", json!({"query": query, "params": params}))
+                .rows(),
             rows,
             "{condition}"
         );

@@ -16,10 +16,18 @@ const ROWS: [&str; 3] = [
 pub fn register(suite: &mut Suite) {
     suite.add(postgres::NEEDS, tests![postgres_takes_any_list]);
     suite.add(firebird::NEEDS, tests![firebird_takes_any_list]);
-    suite.add(oracle::NEEDS, tests![oracles_stand_in_takes_long_lists_and_comments]);
+    suite.add(
+        oracle::NEEDS,
+        tests![oracles_stand_in_takes_long_lists_and_comments],
+    );
     for flavor in Flavor::BOTH {
-        let name = format!("guard::rewrites::{}_takes_colons_and_any_list", flavor.name());
-        suite.case(flavor.needs(), &name, move || mysql_takes_colons_and_any_list(flavor));
+        let name = format!(
+            "guard::rewrites::{}_takes_colons_and_any_list",
+            flavor.name()
+        );
+        suite.case(flavor.needs(), &name, move || {
+            mysql_takes_colons_and_any_list(flavor)
+        });
     }
 }
 
@@ -33,7 +41,8 @@ fn assert_finds(mcp: &mut Mcp, condition: &str, rows: &str) {
         "pairs": [[1, "bolt"], [2, "washer"], [3, "pin"]]});
     let query = format!("SELECT id FROM part WHERE {condition} ORDER BY id");
     assert_eq!(
-        mcp.call("query_database", json!({"query": query, "params": params})).rows(),
+        mcp.call("query_database", json!({"query": query, "params": params}))
+            .rows(),
         rows,
         "{condition}"
     );
@@ -41,7 +50,11 @@ fn assert_finds(mcp: &mut Mcp, condition: &str, rows: &str) {
 
 fn takes_long_lists(mcp: &mut Mcp, members: &str) {
     assert_finds(mcp, &format!("id IN ({members}) AND id < 3"), "[[2]]");
-    assert_finds(mcp, &format!("id > 0 AND id + 0 NOT IN ({members})"), "[[1]]");
+    assert_finds(
+        mcp,
+        &format!("id > 0 AND id + 0 NOT IN ({members})"),
+        "[[1]]",
+    );
 }
 
 /// The row with a null is neither in the list nor outside it.
@@ -78,8 +91,16 @@ fn mysql_takes_colons_and_any_list(flavor: Flavor) {
     let db = flavor.database(&setup());
     let mut mcp = Mcp::serve(&[&db.dsn()]);
     takes_rows(&mut mcp);
-    for value in ["10/'2'", "7-'2'", "3--'2'", "10/`id`/2", "5/**/-/*'*/0", "5 --\n", "5/#'\n1", "5 /* ' **/"]
-    {
+    for value in [
+        "10/'2'",
+        "7-'2'",
+        "3--'2'",
+        "10/`id`/2",
+        "5/**/-/*'*/0",
+        "5 --\n",
+        "5/#'\n1",
+        "5 /* ' **/",
+    ] {
         let sql = format!(
             "SELECT {value} = 5, '*/', date_format('2026-01-02 03:04', '%H:%i:a') FROM part WHERE id = 1"
         );

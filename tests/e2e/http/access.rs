@@ -4,7 +4,9 @@ use serde_json::json;
 
 use super::{DEMO, PING};
 use crate::support::http::{Connection, NEEDS, Request, Server, Token};
-use crate::support::{LEGACY, MODERN, Scratch, Suite, assert_contains, assert_lacks, rowgate, tests};
+use crate::support::{
+    LEGACY, MODERN, Scratch, Suite, assert_contains, assert_lacks, rowgate, tests,
+};
 
 pub fn register(suite: &mut Suite) {
     suite.add(
@@ -41,24 +43,57 @@ fn only_a_listed_token_gets_in() {
         Request::get("/metrics"),
     ];
     for request in &refused {
-        assert_eq!(request.send(server.port).expect(401).header("WWW-Authenticate"), Some("Bearer"));
+        assert_eq!(
+            request
+                .send(server.port)
+                .expect(401)
+                .header("WWW-Authenticate"),
+            Some("Bearer")
+        );
     }
-    session.clone().token(Some(&bob)).send(server.port).expect(404);
-    session.clone().token(Some(&bob)).method("DELETE").send(server.port).expect(404);
-    session.header("authorization", format!("bearer  {}", ada.text)).send(server.port).expect(200);
-    assert_eq!(server.metric(Some(&ada), "rowgate_denials_total"), refused.len() as f64);
+    session
+        .clone()
+        .token(Some(&bob))
+        .send(server.port)
+        .expect(404);
+    session
+        .clone()
+        .token(Some(&bob))
+        .method("DELETE")
+        .send(server.port)
+        .expect(404);
+    session
+        .header("authorization", format!("bearer  {}", ada.text))
+        .send(server.port)
+        .expect(200);
+    assert_eq!(
+        server.metric(Some(&ada), "rowgate_denials_total"),
+        refused.len() as f64
+    );
     assert_lacks(&server.daemon.log(), "rg_");
 }
 
 /// Everything that belongs to the other client has "payroll" in it.
 fn a_client_sees_only_its_own_sources() {
     let (files, ada, bob, nobody) = (Scratch::new(), Token::new(), Token::new(), Token::new());
-    let plant = files.sqlite("plant.db", "CREATE TABLE t (n); INSERT INTO t VALUES ('press')");
-    let hidden =
-        "CREATE TABLE t (payroll_n); INSERT INTO t VALUES ('payroll row'); CREATE VIEW payroll_v AS SELECT 1";
+    let plant = files.sqlite(
+        "plant.db",
+        "CREATE TABLE t (n); INSERT INTO t VALUES ('press')",
+    );
+    let hidden = "CREATE TABLE t (payroll_n); INSERT INTO t VALUES ('payroll row'); CREATE VIEW payroll_v AS SELECT 1";
     let hidden = files.sqlite("payroll.db", hidden);
     let at_home = |args: &[&str]| rowgate(args).env("HOME", files.path());
-    at_home(&["add-db", "--alias", "payroll_alias", "--type", "sqlite", "--dbname", &hidden]).run().success();
+    at_home(&[
+        "add-db",
+        "--alias",
+        "payroll_alias",
+        "--type",
+        "sqlite",
+        "--dbname",
+        &hidden,
+    ])
+    .run()
+    .success();
     let config = format!(
         "[server]\nuse_aliases = true\n\
          [[sources]]\nname = 'plant_1'\ndsn = '{plant}'\ncache_ttl = '1h'\n\
@@ -75,33 +110,60 @@ fn a_client_sees_only_its_own_sources() {
     };
     let mut owner = server.mcp(Some(&bob), MODERN);
     for source in ["payroll", "payroll_alias"] {
-        assert_eq!(owner.call("query_database", arguments(source)).rows(), r#"[["payroll row"]]"#);
+        assert_eq!(
+            owner.call("query_database", arguments(source)).rows(),
+            r#"[["payroll row"]]"#
+        );
     }
     assert_contains(&owner.call("payroll_tool", json!({})).ok(), "payroll row");
     assert_contains(&server.metrics(Some(&bob)), r#"source="payroll""#);
     let listed = owner.result("tools/list", json!({}))["tools"].take();
-    let listed = listed.as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap());
-    let tools: Vec<&str> =
-        listed.chain(["execute_procedure", "db_execute_query", "db_list_aliases"]).collect();
-    assert_eq!(server.mcp(Some(&ada), LEGACY).rows("SELECT * FROM t"), r#"[["press"]]"#);
+    let listed = listed
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|tool| tool["name"].as_str().unwrap());
+    let tools: Vec<&str> = listed
+        .chain(["execute_procedure", "db_execute_query", "db_list_aliases"])
+        .collect();
+    assert_eq!(
+        server.mcp(Some(&ada), LEGACY).rows("SELECT * FROM t"),
+        r#"[["press"]]"#
+    );
 
     for token in [&ada, &nobody] {
         let mut client = server.mcp(Some(token), MODERN);
         let mut seen = server.metrics(Some(token));
-        for method in ["server/discover", "tools/list", "prompts/list", "resources/list"] {
+        for method in [
+            "server/discover",
+            "tools/list",
+            "prompts/list",
+            "resources/list",
+        ] {
             seen += &client.result(method, json!({})).to_string();
         }
-        seen += &client.request("prompts/get", json!({"name": "database_schema"})).to_string();
+        seen += &client
+            .request("prompts/get", json!({"name": "database_schema"}))
+            .to_string();
         assert_lacks(&seen, "payroll");
         assert_lacks(&seen, "execute_write");
         // An error may repeat the name that it was given, and must be the same as for a source that nobody has.
         let mut errors = |name: &str| {
             let calls = tools.iter().filter(|tool| **tool != "payroll_tool");
-            let calls = calls.map(|tool| ("tools/call", json!({"name": tool, "arguments": arguments(name)})));
-            let read = ("resources/read", json!({"uri": format!("rowgate://schema/{name}")}));
+            let calls = calls.map(|tool| {
+                (
+                    "tools/call",
+                    json!({"name": tool, "arguments": arguments(name)}),
+                )
+            });
+            let read = (
+                "resources/read",
+                json!({"uri": format!("rowgate://schema/{name}")}),
+            );
             client.last_id = 0;
-            let replies =
-                calls.chain([read]).map(|(method, params)| client.request(method, params).to_string());
+            let replies = calls
+                .chain([read])
+                .map(|(method, params)| client.request(method, params).to_string());
             replies.collect::<String>().replace(name, "NAME")
         };
         let absent = errors("payrol1");
@@ -116,19 +178,37 @@ fn a_client_sees_only_its_own_sources() {
 fn a_reload_adds_narrows_and_revokes_tokens() {
     let (ada, bob) = (Token::new(), Token::new());
     let mut server = Server::with_config(&format!("{DEMO}{}", ada.client("ada", &["*"])));
-    let (mut session, mut open) = (server.mcp(Some(&ada), LEGACY), Connection::open(server.port));
+    let (mut session, mut open) = (
+        server.mcp(Some(&ada), LEGACY),
+        Connection::open(server.port),
+    );
     open.send(&session.carrying(PING)).expect(200);
     ping().token(Some(&bob)).send(server.port).expect(401);
 
-    assert!(server.reload(&format!("{DEMO}{}{}", ada.client("ada", &[]), bob.client("bob", &["demo"]))));
+    assert!(server.reload(&format!(
+        "{DEMO}{}{}",
+        ada.client("ada", &[]),
+        bob.client("bob", &["demo"])
+    )));
     assert_eq!(server.mcp(Some(&bob), LEGACY).rows("SELECT 1"), "[[1]]");
-    assert_contains(&open.send(&session.prepare_query("SELECT 1")).answer().error(), "No source");
+    assert_contains(
+        &open
+            .send(&session.prepare_query("SELECT 1"))
+            .answer()
+            .error(),
+        "No source",
+    );
 
     assert!(!server.reload(&format!("{DEMO}[[clients]]\nname = 'half written'")));
     ping().token(Some(&bob)).send(server.port).expect(200);
 
     assert!(server.reload(&format!("{DEMO}{}", bob.client("bob", &["demo"]))));
-    assert_eq!(open.send(&session.carrying(PING)).expect(401).header("Connection"), Some("close"));
+    assert_eq!(
+        open.send(&session.carrying(PING))
+            .expect(401)
+            .header("Connection"),
+        Some("close")
+    );
 
     assert!(server.reload(DEMO));
     for token in [Some(&bob), None] {
@@ -137,7 +217,8 @@ fn a_reload_adds_narrows_and_revokes_tokens() {
 }
 
 fn host_and_origin_are_checked() {
-    let http = "allowed_hosts = ['Gate.example.test']\nallowed_origins = ['https://App.example.test/']\n";
+    let http =
+        "allowed_hosts = ['Gate.example.test']\nallowed_origins = ['https://App.example.test/']\n";
     let server = Server::anonymous(&format!("{http}{DEMO}"));
     assert_contains(&server.daemon.log(), "needs no token");
     for (name, value, status) in [
@@ -163,9 +244,16 @@ fn host_and_origin_are_checked() {
         }
     }
     ping().without("Host").send(server.port).expect(403);
-    let preflight = |origin| Request::new("OPTIONS", "/mcp").header("Origin", origin).send(server.port);
+    let preflight = |origin| {
+        Request::new("OPTIONS", "/mcp")
+            .header("Origin", origin)
+            .send(server.port)
+    };
     let allowed = preflight("https://app.example.test").expect(204);
-    assert_contains(allowed.header("Access-Control-Allow-Headers").unwrap(), "authorization");
+    assert_contains(
+        allowed.header("Access-Control-Allow-Headers").unwrap(),
+        "authorization",
+    );
     preflight("https://other.example.test").expect(403);
 }
 
@@ -174,13 +262,24 @@ fn beyond_loopback_the_token_is_the_check() {
     let config = format!("{DEMO}{}", token.client("ada", &["*"]));
     let mut server = Server::start_on(rowgate(&["serve", "-t", "http"]).config(&config), "0.0.0.0");
     assert_contains(&server.daemon.log(), "unencrypted");
-    let named = ping().token(Some(&token)).header("Host", "box.example.test");
+    let named = ping()
+        .token(Some(&token))
+        .header("Host", "box.example.test");
     named.send(server.port).expect(200);
     named.clone().token(None).send(server.port).expect(401);
-    named.clone().header("Origin", "http://localhost").send(server.port).expect(403);
-    assert!(server.reload(&format!("[http]\nallowed_hosts = ['gate.example.test']\n{config}")));
+    named
+        .clone()
+        .header("Origin", "http://localhost")
+        .send(server.port)
+        .expect(403);
+    assert!(server.reload(&format!(
+        "[http]\nallowed_hosts = ['gate.example.test']\n{config}"
+    )));
     named.send(server.port).expect(403);
-    named.header("Host", "gate.example.test").send(server.port).expect(200);
+    named
+        .header("Host", "gate.example.test")
+        .send(server.port)
+        .expect(200);
 }
 
 fn an_unsafe_or_mistaken_setting_stops_the_start() {
@@ -189,23 +288,55 @@ fn an_unsafe_or_mistaken_setting_stops_the_start() {
     for (config, expected) in [
         ("[http]\nlisten = '0.0.0.0:0'".into(), "add [[clients]]"),
         ("[http]\nlisten = '[::]:0'".into(), "add [[clients]]"),
-        ("[http]\nlisten = '0.0.0.0:0'\nallow_anonymous = true".into(), "add [[clients]]"),
-        (format!("[http]\nlisten = '0.0.0.0:0'\nallow_anonymous = true{client}"), "loopback only"),
+        (
+            "[http]\nlisten = '0.0.0.0:0'\nallow_anonymous = true".into(),
+            "add [[clients]]",
+        ),
+        (
+            format!("[http]\nlisten = '0.0.0.0:0'\nallow_anonymous = true{client}"),
+            "loopback only",
+        ),
         ("[http]\nlisten = '127.0.0.1'".into(), "listen must be"),
         ("[http]\ntls_cert = 'a.crt'".into(), "needs tls_key"),
-        ("[http]\ntls_cert = 'a.crt'\ntls_key = 'a.key'".into(), "a.crt"),
+        (
+            "[http]\ntls_cert = 'a.crt'\ntls_key = 'a.key'".into(),
+            "a.crt",
+        ),
         ("[http]\nallowed_origins = ['*']".into(), "allowed_origins"),
-        ("[http]\nallowed_hosts = ['gate.example.test:443']".into(), "allowed_hosts"),
-        (client.replace(&token.sha256, &token.text), "not the token itself"),
+        (
+            "[http]\nallowed_hosts = ['gate.example.test:443']".into(),
+            "allowed_hosts",
+        ),
+        (
+            client.replace(&token.sha256, &token.text),
+            "not the token itself",
+        ),
         (client.replace("sources = [\"*\"]", ""), "sources"),
         (client.clone() + &token.client("bob", &[]), "in use already"),
-        (client.clone() + &Token::new().client("ada", &[]), "has this name"),
+        (
+            client.clone() + &Token::new().client("ada", &[]),
+            "has this name",
+        ),
     ] {
-        let error = rowgate(&["serve", "-t", "http"]).config(&format!("{DEMO}{config}")).run().failure(2);
+        let error = rowgate(&["serve", "-t", "http"])
+            .config(&format!("{DEMO}{config}"))
+            .run()
+            .failure(2);
         assert_contains(&error, expected);
         assert_lacks(&error, &token.text);
     }
     let first = Server::with_config(DEMO);
-    let second = rowgate(&["serve", "-t", "http", "--listen", &first.port.to_string(), "demo:"]).run();
-    assert_contains(&second.failure(1), &format!("cannot listen on 127.0.0.1:{}", first.port));
+    let second = rowgate(&[
+        "serve",
+        "-t",
+        "http",
+        "--listen",
+        &first.port.to_string(),
+        "demo:",
+    ])
+    .run();
+    assert_contains(
+        &second.failure(1),
+        &format!("cannot listen on 127.0.0.1:{}", first.port),
+    );
 }

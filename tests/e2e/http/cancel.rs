@@ -17,12 +17,17 @@ pub fn register(suite: &mut Suite) {
 
 fn start() -> (Database, Server) {
     let db = postgres::database("");
-    let config = format!("[[sources]]\nname = 'db'\ndsn = '{}'\nquery_timeout = '10m'", db.dsn());
+    let config = format!(
+        "[[sources]]\nname = 'db'\ndsn = '{}'\nquery_timeout = '10m'",
+        db.dsn()
+    );
     (db, Server::anonymous(&config))
 }
 
 fn sleep(db: &Database, client: &mut Client, name: &str) -> Connection {
-    let call = client.prepare_query(&format!("SELECT pg_sleep(500) AS {name}")).begin(client.port);
+    let call = client
+        .prepare_query(&format!("SELECT pg_sleep(500) AS {name}"))
+        .begin(client.port);
     wait_until("the query runs", || db.running(name) == 1);
     call
 }
@@ -30,7 +35,10 @@ fn sleep(db: &Database, client: &mut Client, name: &str) -> Connection {
 fn a_cancellation_holds_within_its_session() {
     let (db, server) = start();
     let (mut first, mut second) = (server.mcp(None, LEGACY), server.mcp(None, LEGACY));
-    let (mut cancelled, mut kept) = (sleep(&db, &mut first, "first"), sleep(&db, &mut second, "second"));
+    let (mut cancelled, mut kept) = (
+        sleep(&db, &mut first, "first"),
+        sleep(&db, &mut second, "second"),
+    );
     assert_eq!(first.last_id, second.last_id);
     first.cancel(first.last_id);
     assert_eq!(cancelled.response().expect(202).body, "");
@@ -42,7 +50,11 @@ fn a_cancellation_holds_within_its_session() {
     assert_eq!(first.rows("SELECT 1"), "[[1]]");
     assert!(db.running("second") == 1 && !kept.is_readable());
 
-    second.carrying("").method("DELETE").send(server.port).expect(200);
+    second
+        .carrying("")
+        .method("DELETE")
+        .send(server.port)
+        .expect(200);
     kept.response().expect(202);
     wait_until("the second query stops", || db.running("second") == 0);
 }

@@ -14,7 +14,10 @@ const PROMTOOL: Need = Need::Program("promtool", "apt install prometheus");
 
 pub fn register(suite: &mut Suite) {
     suite.add(NEEDS, tests![healthz_needs_no_token_or_name]);
-    suite.add(&[NEEDS, &[PROMTOOL]].concat(), tests![metrics_count_calls_and_pass_promtool]);
+    suite.add(
+        &[NEEDS, &[PROMTOOL]].concat(),
+        tests![metrics_count_calls_and_pass_promtool],
+    );
     suite.add(
         &[NEEDS, &[PROMTOOL, Need::Feature("relay")]].concat(),
         tests![an_agent_offers_monitoring_alone],
@@ -24,7 +27,12 @@ pub fn register(suite: &mut Suite) {
 #[track_caller]
 fn promtool_accepts(server: &Server, metrics: &str) {
     let input = File::open(server.daemon.home.write("metrics", metrics)).unwrap();
-    host(Command::new("promtool").args(["check", "metrics"]).stdin(input)).success();
+    host(
+        Command::new("promtool")
+            .args(["check", "metrics"])
+            .stdin(input),
+    )
+    .success();
 }
 
 fn healthz_needs_no_token_or_name() {
@@ -32,16 +40,35 @@ fn healthz_needs_no_token_or_name() {
     let probe = Request::get("/healthz").header("Host", "pod.example.test");
     assert_eq!(probe.send(server.port).expect(200).body, "ok\n");
     let head = probe.clone().method("HEAD").begin(server.port).rest();
-    assert!(head.starts_with("HTTP/1.1 200") && head.ends_with("\r\n\r\n"), "{head}");
-    assert_eq!(probe.method("POST").send(server.port).expect(405).header("Allow"), Some("GET, HEAD"));
+    assert!(
+        head.starts_with("HTTP/1.1 200") && head.ends_with("\r\n\r\n"),
+        "{head}"
+    );
+    assert_eq!(
+        probe
+            .method("POST")
+            .send(server.port)
+            .expect(405)
+            .header("Allow"),
+        Some("GET, HEAD")
+    );
 }
 
 fn metrics_count_calls_and_pass_promtool() {
-    let server = Server::anonymous(&format!("{DEMO}[[sources]]\nname = 'gone'\ndsn = 'sqlite:absent.db'"));
+    let server = Server::anonymous(&format!(
+        "{DEMO}[[sources]]\nname = 'gone'\ndsn = 'sqlite:absent.db'"
+    ));
     promtool_accepts(&server, &server.metrics(None));
     let mut client = server.mcp(None, MODERN);
-    for (source, sql) in [("demo", "SELECT 1"), ("demo", "DROP TABLE machines"), ("gone", "SELECT 1")] {
-        client.call("query_database", json!({"source_name": source, "query": sql}));
+    for (source, sql) in [
+        ("demo", "SELECT 1"),
+        ("demo", "DROP TABLE machines"),
+        ("gone", "SELECT 1"),
+    ] {
+        client.call(
+            "query_database",
+            json!({"source_name": source, "query": sql}),
+        );
     }
     let metrics = server.metrics(None);
     promtool_accepts(&server, &metrics);
@@ -59,12 +86,19 @@ fn metrics_count_calls_and_pass_promtool() {
 }
 
 fn an_agent_offers_monitoring_alone() {
-    let (token, relay) = (Token::new(), format!("ws://127.0.0.1:{}/ws/agent", free_port()));
+    let (token, relay) = (
+        Token::new(),
+        format!("ws://127.0.0.1:{}/ws/agent", free_port()),
+    );
     let command = rowgate(&["connect", "-s", &relay, "-t", "token", "-r", "0"]);
-    let server = Server::start(command.config(&format!("{DEMO}{}", token.client("monitor", &["*"]))));
+    let server =
+        Server::start(command.config(&format!("{DEMO}{}", token.client("monitor", &["*"]))));
     Request::get("/healthz").send(server.port).expect(200);
     Request::get("/metrics").send(server.port).expect(401);
-    Request::post("/mcp", PING).token(Some(&token)).send(server.port).expect(404);
+    Request::post("/mcp", PING)
+        .token(Some(&token))
+        .send(server.port)
+        .expect(404);
     assert_eq!(server.metric(Some(&token), "rowgate_link_up"), 0.0);
     promtool_accepts(&server, &server.metrics(Some(&token)));
 }

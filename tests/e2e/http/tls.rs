@@ -12,7 +12,10 @@ const CURL: Need = Need::Program("curl", "apt install curl");
 const UNTRUSTED: i32 = 60;
 
 pub fn register(suite: &mut Suite) {
-    suite.add(&[http::NEEDS, &[CURL]].concat(), tests![a_reload_renews_the_certificate]);
+    suite.add(
+        &[http::NEEDS, &[CURL]].concat(),
+        tests![a_reload_renews_the_certificate],
+    );
 }
 
 fn a_reload_renews_the_certificate() {
@@ -27,14 +30,36 @@ fn a_reload_renews_the_certificate() {
     let url = format!("https://127.0.0.1:{}/mcp", server.port);
     let post = |trusted: &Pki, version: &str, body: &str| {
         let mut curl = Command::new("curl");
-        curl.args(["-qsS", "--noproxy", "*", "-m", "60", "--cacert", &trusted.0.file("root.crt")]);
-        host(curl.args(["--tls-max", version, "--oauth2-bearer", &token.text, "--json", body, &url]))
+        curl.args([
+            "-qsS",
+            "--noproxy",
+            "*",
+            "-m",
+            "60",
+            "--cacert",
+            &trusted.0.file("root.crt"),
+        ]);
+        host(curl.args([
+            "--tls-max",
+            version,
+            "--oauth2-bearer",
+            &token.text,
+            "--json",
+            body,
+            &url,
+        ]))
     };
     // Its answer takes several TLS records.
     let long = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"query_database",
         "arguments":{"query":"SELECT hex(zeroblob(7000)) FROM machines LIMIT 3"}}}"#;
     for version in ["1.2", "1.3"] {
-        assert_eq!(post(&old, version, long).success().matches(&"0".repeat(14_000)).count(), 3);
+        assert_eq!(
+            post(&old, version, long)
+                .success()
+                .matches(&"0".repeat(14_000))
+                .count(),
+            3
+        );
     }
     assert_lacks(&Request::get("/healthz").begin(server.port).rest(), "HTTP");
 

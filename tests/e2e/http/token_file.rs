@@ -23,8 +23,14 @@ pub fn register(suite: &mut Suite) {
             no_reload_opens_the_port_by_accident,
         ],
     );
-    suite.add(&[NEEDS, &[Need::Feature("hub")]].concat(), tests![a_hub_has_a_token_of_its_own]);
-    suite.add(&[NEEDS, &[Need::Feature("relay")]].concat(), tests![an_agent_runs_on_without_a_token_file]);
+    suite.add(
+        &[NEEDS, &[Need::Feature("hub")]].concat(),
+        tests![a_hub_has_a_token_of_its_own],
+    );
+    suite.add(
+        &[NEEDS, &[Need::Feature("relay")]].concat(),
+        tests![an_agent_runs_on_without_a_token_file],
+    );
 }
 
 fn serve_at(home: &Scratch) -> Rowgate {
@@ -32,19 +38,32 @@ fn serve_at(home: &Scratch) -> Rowgate {
 }
 
 fn status(server: &Server, token: Option<&Token>) -> u16 {
-    Request::post("/mcp", PING).token(token).send(server.port).status
+    Request::post("/mcp", PING)
+        .token(token)
+        .send(server.port)
+        .status
 }
 
 fn the_token_is_made_once_and_never_logged() {
     let home = Scratch::new();
-    let start = || Server::start(serve_at(&home).config(&format!("{DEMO}[logging]\nlevel = 'debug'")));
+    let start =
+        || Server::start(serve_at(&home).config(&format!("{DEMO}[logging]\nlevel = 'debug'")));
     let server = start();
     let token = Token::in_file(&home.file(FILE));
-    assert_eq!(fs::metadata(home.file(FILE)).unwrap().permissions().mode() & 0o777, 0o600);
-    assert_eq!(fs::read_dir(home.file(".config/rowgate")).unwrap().count(), 1);
+    assert_eq!(
+        fs::metadata(home.file(FILE)).unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+    assert_eq!(
+        fs::read_dir(home.file(".config/rowgate")).unwrap().count(),
+        1
+    );
     for stranger in [None, Some(&Token::new())] {
         assert_eq!(status(&server, stranger), 401);
-        let refusal = Request::get("/metrics").token(stranger).send(server.port).expect(401);
+        let refusal = Request::get("/metrics")
+            .token(stranger)
+            .send(server.port)
+            .expect(401);
         assert_lacks(&refusal.body, &token.text);
     }
     Request::get("/healthz").send(server.port).expect(200);
@@ -64,7 +83,12 @@ fn servers_that_start_together_agree_on_it() {
     let starts = commands.map(|command| thread::spawn(|| Server::start(command)));
     let servers = starts.map(|start| start.join().unwrap());
     let token = Token::in_file(&home.file(FILE));
-    assert_eq!(servers.each_ref().map(|server| status(server, Some(&token))), [200; 6]);
+    assert_eq!(
+        servers
+            .each_ref()
+            .map(|server| status(server, Some(&token))),
+        [200; 6]
+    );
 }
 
 fn a_file_that_others_can_read_or_guess_is_refused() {
@@ -79,7 +103,10 @@ fn a_file_that_others_can_read_or_guess_is_refused() {
         let home = Scratch::new();
         let file = home.write(FILE, content);
         fs::set_permissions(&file, Permissions::from_mode(mode)).unwrap();
-        let error = serve_at(&home).args(&["--listen", "0", "demo:"]).run().failure(2);
+        let error = serve_at(&home)
+            .args(&["--listen", "0", "demo:"])
+            .run()
+            .failure(2);
         assert_contains(&error, problem);
         assert_contains(&error, &file);
         assert_lacks(&error, &good);
@@ -92,18 +119,33 @@ fn an_account_without_a_home_folder_has_other_places() {
     // Not even root can make a folder in a file.
     let no_home = files.write("no-home", "");
     let homeless = || rowgate(&["serve", "-t", "http"]).env("HOME", &no_home);
-    let error = homeless().args(&["--listen", "0", "demo:"]).run().failure(2);
+    let error = homeless()
+        .args(&["--listen", "0", "demo:"])
+        .run()
+        .failure(2);
     assert_contains(&error, "token_file");
 
     let config = files.write("etc/rowgate.toml", DEMO);
-    let named = format!("[http]\ntoken_file = '{}'\n{DEMO}", files.file("named/token"));
+    let named = format!(
+        "[http]\ntoken_file = '{}'\n{DEMO}",
+        files.file("named/token")
+    );
     for (command, file) in [
         (homeless().args(&["-c", &config]), "etc/serve-http.token"),
-        (homeless().env("STATE_DIRECTORY", files.file("state")).args(&["demo:"]), "state/serve-http.token"),
+        (
+            homeless()
+                .env("STATE_DIRECTORY", files.file("state"))
+                .args(&["demo:"]),
+            "state/serve-http.token",
+        ),
         (homeless().config(&named), "named/token"),
     ] {
         let server = Server::start(command);
-        assert_eq!(status(&server, Some(&Token::in_file(&files.file(file)))), 200, "{file}");
+        assert_eq!(
+            status(&server, Some(&Token::in_file(&files.file(file)))),
+            200,
+            "{file}"
+        );
     }
 }
 
@@ -115,23 +157,41 @@ fn no_reload_opens_the_port_by_accident() {
 
     assert!(server.reload(DEMO));
     let first = Token::in_file(&file);
-    assert_eq!([status(&server, None), status(&server, Some(&first))], [401, 200]);
+    assert_eq!(
+        [status(&server, None), status(&server, Some(&first))],
+        [401, 200]
+    );
 
     fs::set_permissions(&file, Permissions::from_mode(0o644)).unwrap();
     assert!(server.reload(DEMO));
-    assert_eq!([status(&server, None), status(&server, Some(&first))], [401, 401]);
+    assert_eq!(
+        [status(&server, None), status(&server, Some(&first))],
+        [401, 401]
+    );
 
     fs::remove_file(&file).unwrap();
     assert!(server.reload(DEMO));
     let second = Token::in_file(&file);
-    assert_eq!([status(&server, Some(&first)), status(&server, Some(&second))], [401, 200]);
+    assert_eq!(
+        [
+            status(&server, Some(&first)),
+            status(&server, Some(&second))
+        ],
+        [401, 200]
+    );
 
     let ada = Token::new();
     assert!(server.reload(&format!("{ANONYMOUS}{DEMO}{}", ada.client("ada", &["*"]))));
-    assert_eq!([None, Some(&second), Some(&ada)].map(|token| status(&server, token)), [401, 401, 200]);
+    assert_eq!(
+        [None, Some(&second), Some(&ada)].map(|token| status(&server, token)),
+        [401, 401, 200]
+    );
     for config in [DEMO.to_owned(), format!("{ANONYMOUS}{DEMO}")] {
         assert!(server.reload(&config));
-        assert_eq!([None, Some(&second), Some(&ada)].map(|token| status(&server, token)), [401; 3]);
+        assert_eq!(
+            [None, Some(&second), Some(&ada)].map(|token| status(&server, token)),
+            [401; 3]
+        );
     }
 }
 
@@ -143,8 +203,8 @@ fn a_hub_has_a_token_of_its_own() {
     let own = Token::in_file(&home.file(&FILE.replace("serve", "hub")));
     let pages = ["/", "/status.json", "/metrics"].map(Request::get);
     for request in pages.into_iter().chain([Request::post("/mcp", PING)]) {
-        let statuses =
-            [None, Some(&of_serve), Some(&own)].map(|it| request.clone().token(it).send(hub.port).status);
+        let statuses = [None, Some(&of_serve), Some(&own)]
+            .map(|it| request.clone().token(it).send(hub.port).status);
         assert_eq!(statuses, [401, 401, 200]);
     }
 }
@@ -154,9 +214,12 @@ fn an_agent_runs_on_without_a_token_file() {
     let connect = || rowgate(&["connect", "-s", &relay, "-t", "token", "-r", "0"]);
     let agent = Server::start(connect().config(DEMO));
     Request::get("/metrics").send(agent.port).expect(401);
-    agent.metrics(Some(&Token::in_file(&agent.daemon.home.file(&FILE.replace("serve", "connect")))));
+    agent.metrics(Some(&Token::in_file(
+        &agent.daemon.home.file(&FILE.replace("serve", "connect")),
+    )));
 
-    let agent = Server::start(connect().config(&format!("[http]\ntoken_file = 'rowgate.toml/x'\n{DEMO}")));
+    let agent =
+        Server::start(connect().config(&format!("[http]\ntoken_file = 'rowgate.toml/x'\n{DEMO}")));
     assert_contains(&agent.daemon.log(), "only /healthz");
     Request::get("/healthz").send(agent.port).expect(200);
     Request::get("/metrics").send(agent.port).expect(401);

@@ -43,24 +43,46 @@ impl Browser {
     pub fn start() -> Self {
         let home = Scratch::new();
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", ON_PIPES, "sh"]).arg(program("chromium").unwrap()).args(FLAGS);
-        command.arg(format!("--user-data-dir={}", home.file("profile"))).env("HOME", home.path());
+        command
+            .args(["-c", ON_PIPES, "sh"])
+            .arg(program("chromium").unwrap())
+            .args(FLAGS);
+        command
+            .arg(format!("--user-data-dir={}", home.file("profile")))
+            .env("HOME", home.path());
         // As root it does not start with its sandbox.
         if home.path().metadata().unwrap().uid() == 0 {
             command.arg("--no-sandbox");
         }
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(home.file("log")).unwrap());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(File::create(home.file("log")).unwrap());
         let mut child = command.arg("about:blank").spawn().unwrap();
-        let (output, (sender, messages)) = (BufReader::new(child.stdout.take().unwrap()), mpsc::channel());
+        let (output, (sender, messages)) = (
+            BufReader::new(child.stdout.take().unwrap()),
+            mpsc::channel(),
+        );
         thread::spawn(move || {
-            let mut messages = output.split(0).map_while(|bytes| serde_json::from_slice(&bytes.ok()?).ok());
+            let mut messages = output
+                .split(0)
+                .map_while(|bytes| serde_json::from_slice(&bytes.ok()?).ok());
             messages.try_for_each(|message| sender.send(message))
         });
-        let mut browser =
-            Self { process: Process(child), messages, session: None, last_id: 0, events: Vec::new(), home };
-        let tab = browser.command("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
-        let mut attached =
-            browser.command("Target.attachToTarget", json!({"targetId": tab, "flatten": true}));
+        let mut browser = Self {
+            process: Process(child),
+            messages,
+            session: None,
+            last_id: 0,
+            events: Vec::new(),
+            home,
+        };
+        let tab = browser.command("Target.createTarget", json!({"url": "about:blank"}))["targetId"]
+            .take();
+        let mut attached = browser.command(
+            "Target.attachToTarget",
+            json!({"targetId": tab, "flatten": true}),
+        );
         browser.session = Some(attached["sessionId"].take());
         browser.command("Network.enable", json!({}));
         browser.command("Runtime.enable", json!({}));
@@ -102,12 +124,18 @@ impl Browser {
     }
 
     pub fn press_enter(&mut self) {
-        self.command("Input.dispatchKeyEvent", json!({"type": "keyDown", "key": "Enter", "text": "\r"}));
+        self.command(
+            "Input.dispatchKeyEvent",
+            json!({"type": "keyDown", "key": "Enter", "text": "\r"}),
+        );
     }
 
     /// The `params` of each such event up to the last command.
     pub fn events<'a>(&'a self, method: &'a str) -> impl Iterator<Item = &'a Value> {
-        self.events.iter().filter(move |event| event["method"] == method).map(|event| &event["params"])
+        self.events
+            .iter()
+            .filter(move |event| event["method"] == method)
+            .map(|event| &event["params"])
     }
 
     #[track_caller]
@@ -120,7 +148,10 @@ impl Browser {
         write!(self.process.0.stdin.as_ref().unwrap(), "{command}\0").unwrap();
         loop {
             let Ok(mut message) = self.messages.recv_timeout(PATIENCE) else {
-                panic!("Chromium did not answer {method}: {:.4000}", self.home.read("log"));
+                panic!(
+                    "Chromium did not answer {method}: {:.4000}",
+                    self.home.read("log")
+                );
             };
             if message["id"] == self.last_id {
                 assert_eq!(message.get("error"), None, "{method}");

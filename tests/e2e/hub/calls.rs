@@ -27,18 +27,26 @@ pub fn register(suite: &mut Suite) {
     );
     suite.add(
         &[NEEDS, postgres::NEEDS].concat(),
-        tests![every_tool_passes_through, a_cancellation_stops_its_own_query_only],
+        tests![
+            every_tool_passes_through,
+            a_cancellation_stops_its_own_query_only
+        ],
     );
 }
 
 fn names(list: &Value, key: &str) -> Vec<String> {
-    list.as_array().unwrap().iter().map(|item| item[key].as_str().unwrap().into()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item[key].as_str().unwrap().into())
+        .collect()
 }
 
 fn an_agents_endpoint_is_its_own_server() {
     let (hub, config) = (Hub::start(&["north"], ""), format!("{DEMO}{TOOL}"));
     let _north = hub.agent("north", &config);
-    let call = |tool: &str, arguments| ("tools/call", json!({"name": tool, "arguments": arguments}));
+    let call =
+        |tool: &str, arguments| ("tools/call", json!({"name": tool, "arguments": arguments}));
     for revision in REVISIONS {
         let mut direct = Mcp::start(rowgate(&["serve"]).config(&config), revision);
         let mut client = hub.mcp("/agents/north/mcp", revision);
@@ -51,12 +59,18 @@ fn an_agents_endpoint_is_its_own_server() {
             ("resources/list", json!({})),
             ("resources/read", json!({"uri": "rowgate://schema/db"})),
             ("resources/read", json!({"uri": "rowgate://schema/absent"})),
-            call("query_database", json!({"query": "SELECT 9007199254740993, 'ş'"})),
+            call(
+                "query_database",
+                json!({"query": "SELECT 9007199254740993, 'ş'"}),
+            ),
             call("query_database", json!({"query": "DROP TABLE machines"})),
             call("double", json!({"n": 21})),
             call("query_fleet", json!({})),
         ] {
-            let (expected, got) = (direct.request(method, params.clone()), client.request(method, params));
+            let (expected, got) = (
+                direct.request(method, params.clone()),
+                client.request(method, params),
+            );
             assert_eq!(
                 [&got["result"], &got["error"]],
                 [&expected["result"], &expected["error"]],
@@ -71,40 +85,71 @@ fn an_agents_endpoint_is_its_own_server() {
 fn the_fleet_endpoint_names_sources_by_agent() {
     let hub = Hub::start(&["north", "south"], "");
     let mut north = hub.agent("north", &format!("{DEMO}{TOOL}"));
-    let _south = hub.agent("south", &format!("[server]\nresult_format = 'objects'\n{DEMO}max_row_limit = 2"));
+    let _south = hub.agent(
+        "south",
+        &format!("[server]\nresult_format = 'objects'\n{DEMO}max_row_limit = 2"),
+    );
     for revision in [LEGACY, MODERN] {
         let mut client = hub.mcp("/mcp", revision);
         let tools = names(&client.result("tools/list", json!({}))["tools"], "name").join(" ");
-        let reads = "list_sources query_database list_tables describe_table list_views list_procedures";
+        let reads =
+            "list_sources query_database list_tables describe_table list_views list_procedures";
         assert_eq!(tools, format!("{reads} query_fleet"));
         assert_eq!(
-            names(&client.call("list_sources", json!({})).json()["sources"], "name"),
+            names(
+                &client.call("list_sources", json!({})).json()["sources"],
+                "name"
+            ),
             ["north/db", "south/db"]
         );
 
-        let uris = names(&client.result("resources/list", json!({}))["resources"], "uri");
+        let uris = names(
+            &client.result("resources/list", json!({}))["resources"],
+            "uri",
+        );
         let schema =
-            client.result("resources/read", json!({"uri": uris[1]}))["contents"][0]["text"].to_string();
-        let prompt = client.result("prompts/get", json!({"name": "database_schema"})).to_string();
-        for (text, part) in
-            [(&schema, "south/db"), (&schema, "machines"), (&prompt, "north/db"), (&prompt, "south/db")]
-        {
+            client.result("resources/read", json!({"uri": uris[1]}))["contents"][0]["text"]
+                .to_string();
+        let prompt = client
+            .result("prompts/get", json!({"name": "database_schema"}))
+            .to_string();
+        for (text, part) in [
+            (&schema, "south/db"),
+            (&schema, "machines"),
+            (&prompt, "north/db"),
+            (&prompt, "south/db"),
+        ] {
             assert_contains(text, part);
         }
         assert_contains(&client.query("SELECT 1").error(), "source_name is required");
     }
     // Each agent's own limits hold, and the format is the hub's.
-    assert_eq!(query(&hub, "south/db", "VALUES (1), (2), (3)").rows(), "[[1],[2]]");
-    assert_contains(&query(&hub, "south/db", "DELETE FROM machines").error(), "refused:");
+    assert_eq!(
+        query(&hub, "south/db", "VALUES (1), (2), (3)").rows(),
+        "[[1],[2]]"
+    );
+    assert_contains(
+        &query(&hub, "south/db", "DELETE FROM machines").error(),
+        "refused:",
+    );
     for name in ["north/dd", "nort/db"] {
         let error = query(&hub, name, "SELECT 1").error();
-        assert!(error.starts_with("Source not found") && error.contains("north/db"), "{error}");
+        assert!(
+            error.starts_with("Source not found") && error.contains("north/db"),
+            "{error}"
+        );
     }
 
-    north.home.write("rowgate.toml", format!("{DEMO}{}", DEMO.replace("'db'", "'new'")));
+    north.home.write(
+        "rowgate.toml",
+        format!("{DEMO}{}", DEMO.replace("'db'", "'new'")),
+    );
     north.signal("HUP");
     north.wait_until("the hub lists the new source", |_| {
-        hub.mcp("/mcp", MODERN).call("list_sources", json!({})).ok().contains("north/new")
+        hub.mcp("/mcp", MODERN)
+            .call("list_sources", json!({}))
+            .ok()
+            .contains("north/new")
     });
 }
 
@@ -115,22 +160,42 @@ fn every_tool_passes_through() {
     );
     let hub = Hub::start(&["north", "south"], "");
     let source = format!("[[sources]]\nname = 'db'\ndsn = '{}'\n", db.dsn());
-    let _north =
-        hub.agent("north", &format!("{source}readonly = false\nallow_writes = true\nprocedures = ['twice']"));
+    let _north = hub.agent(
+        "north",
+        &format!("{source}readonly = false\nallow_writes = true\nprocedures = ['twice']"),
+    );
     let _south = hub.agent("south", &source);
-    let routes = ROUTES.iter().flat_map(|route| [(route, LEGACY), (route, MODERN)]);
+    let routes = ROUTES
+        .iter()
+        .flat_map(|route| [(route, LEGACY), (route, MODERN)]);
     for (id, ((path, source), revision)) in routes.enumerate() {
         let mut client = hub.mcp(path, revision);
         let tools = names(&client.result("tools/list", json!({}))["tools"], "name");
         let with_id = |sql: &str| json!({"query": sql, "params": {"id": id}});
         for (tool, mut arguments, expected) in [
             ("list_tables", json!({"search": "part"}), "part".into()),
-            ("describe_table", json!({"table_name": "part"}), "integer".into()),
+            (
+                "describe_table",
+                json!({"table_name": "part"}),
+                "integer".into(),
+            ),
             ("list_views", json!({}), "parts".into()),
             ("list_procedures", json!({}), "twice".into()),
-            ("execute_procedure", json!({"procedure_name": "twice", "params": {"n": 21}}), "[[42]]".into()),
-            ("execute_write", with_id("INSERT INTO part VALUES (:id)"), r#""committed":true"#.into()),
-            ("query_database", with_id("SELECT id FROM part WHERE id = :id"), format!("[[{id}]]")),
+            (
+                "execute_procedure",
+                json!({"procedure_name": "twice", "params": {"n": 21}}),
+                "[[42]]".into(),
+            ),
+            (
+                "execute_write",
+                with_id("INSERT INTO part VALUES (:id)"),
+                r#""committed":true"#.into(),
+            ),
+            (
+                "query_database",
+                with_id("SELECT id FROM part WHERE id = :id"),
+                format!("[[{id}]]"),
+            ),
         ] {
             arguments["source_name"] = json!(source);
             assert!(tools.contains(&tool.into()), "{tool} at {path}");
@@ -140,7 +205,9 @@ fn every_tool_passes_through() {
     let (mut client, delete) = (hub.mcp("/mcp", MODERN), "DELETE FROM part WHERE id = 1");
     for (tool, source) in [("execute_write", "south/db"), ("query_fleet", "db")] {
         assert_contains(
-            &client.call(tool, json!({"source_name": source, "query": delete})).error(),
+            &client
+                .call(tool, json!({"source_name": source, "query": delete}))
+                .error(),
             "refused:",
         );
     }
@@ -151,13 +218,19 @@ fn a_cancellation_stops_its_own_query_only() {
     let (db, other) = (postgres::database(""), Token::new());
     let mut hub = Hub::start(
         &["north"],
-        &format!("[security]\nquery_timeout = '10m'{}", other.client("other", &["*"])),
+        &format!(
+            "[security]\nquery_timeout = '10m'{}",
+            other.client("other", &["*"])
+        ),
     );
-    let source =
-        format!("[[sources]]\nname = 'db'\ndsn = '{}'\nquery_timeout = '10m'\nmax_connections = 4", db.dsn());
+    let source = format!(
+        "[[sources]]\nname = 'db'\ndsn = '{}'\nquery_timeout = '10m'\nmax_connections = 4",
+        db.dsn()
+    );
     let _north = hub.agent("north", &source);
     let sleep = |client: &mut Client, tool: &str, source: &str, name: &str| {
-        let arguments = json!({"source_name": source, "query": format!("SELECT pg_sleep(500) AS {name}")});
+        let arguments =
+            json!({"source_name": source, "query": format!("SELECT pg_sleep(500) AS {name}")});
         let call = client.prepare_call(tool, arguments).begin(client.port);
         wait_until("the query runs", || db.running(name) == 1);
         call
@@ -189,19 +262,41 @@ fn a_cancellation_stops_its_own_query_only() {
 /// The hub would wait for longer than the test does.
 fn an_offline_agent_fails_at_once() {
     let hub = Hub::start(&["north"], "[security]\nquery_timeout = '10m'");
-    assert_contains(&query(&hub, "north/db", "SELECT 1").error(), "offline; never seen");
-    assert_eq!(hub.mcp("/mcp", MODERN).call("list_sources", json!({})).json()["agents_not_yet_seen"], 1);
+    assert_contains(
+        &query(&hub, "north/db", "SELECT 1").error(),
+        "offline; never seen",
+    );
+    assert_eq!(
+        hub.mcp("/mcp", MODERN)
+            .call("list_sources", json!({}))
+            .json()["agents_not_yet_seen"],
+        1
+    );
     drop(hub.agent("north", DEMO));
     hub.wait_for_state("north", "offline");
     for (path, source) in ROUTES {
-        let error = prepare(&mut hub.mcp(path, MODERN), source, "SELECT 1").send(hub.port).answer().error();
+        let error = prepare(&mut hub.mcp(path, MODERN), source, "SELECT 1")
+            .send(hub.port)
+            .answer()
+            .error();
         assert_contains(&error, "agent north is offline; last seen 2");
     }
-    let reply = hub.mcp("/agents/north/mcp", MODERN).request("tools/list", json!({}));
+    let reply = hub
+        .mcp("/agents/north/mcp", MODERN)
+        .request("tools/list", json!({}));
     assert_contains(reply["error"]["message"].as_str().unwrap(), "last seen");
-    let listed = &hub.mcp("/mcp", MODERN).call("list_sources", json!({})).json()["sources"][0];
-    assert!(listed["online"] == false && listed["last_seen"].is_string(), "{listed}");
-    Request::get("/agents/north/metrics").token(Some(&hub.roster.admin)).send(hub.port).expect(503);
+    let listed = &hub
+        .mcp("/mcp", MODERN)
+        .call("list_sources", json!({}))
+        .json()["sources"][0];
+    assert!(
+        listed["online"] == false && listed["last_seen"].is_string(),
+        "{listed}"
+    );
+    Request::get("/agents/north/metrics")
+        .token(Some(&hub.roster.admin))
+        .send(hub.port)
+        .expect(503);
 
     let _north = hub.agent("north", DEMO);
     assert_serves(&hub, "north");
@@ -209,8 +304,16 @@ fn an_offline_agent_fails_at_once() {
 
 fn a_request_too_long_for_an_agent_spares_its_link() {
     let hub = Hub::start(&["north"], "");
-    let _north = hub.agent("north", &format!("[security]\nmax_request_bytes = 2000\n{DEMO}"));
-    let error = query(&hub, "north/db", &format!("SELECT '{}'", "x".repeat(100_000))).error();
+    let _north = hub.agent(
+        "north",
+        &format!("[security]\nmax_request_bytes = 2000\n{DEMO}"),
+    );
+    let error = query(
+        &hub,
+        "north/db",
+        &format!("SELECT '{}'", "x".repeat(100_000)),
+    )
+    .error();
     assert_contains(&error, "max_request_bytes (2000) of agent north");
     assert_serves(&hub, "north");
     assert_lacks(&hub.server.daemon.log(), "is gone");

@@ -15,8 +15,12 @@ const CLOSE: u8 = 0x88;
 pub struct Fake(BufReader<TcpStream>);
 
 pub fn upgrade() -> Request {
-    let request = Request::get("/ws/agent").header("Connection", "Upgrade").header("Upgrade", "websocket");
-    request.header("Sec-WebSocket-Version", 13).header("Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA==")
+    let request = Request::get("/ws/agent")
+        .header("Connection", "Upgrade")
+        .header("Upgrade", "websocket");
+    request
+        .header("Sec-WebSocket-Version", 13)
+        .header("Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA==")
 }
 
 /// Its mask is all zeros.
@@ -34,8 +38,11 @@ impl Fake {
     pub fn try_open(port: u16, request: &Request) -> Option<Self> {
         let connection: Connection = request.begin(port);
         let mut stream = BufReader::new(connection.stream().try_clone().unwrap());
-        let head: Vec<_> =
-            (&mut stream).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+        let head: Vec<_> = (&mut stream)
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|it| !it.is_empty())
+            .collect();
         head.first()?.contains(" 101 ").then_some(Self(stream))
     }
 
@@ -57,14 +64,16 @@ impl Fake {
     }
 
     pub fn list(&mut self, names: &[&str]) {
-        let source = |name| json!({"name": name, "engine": "sqlite", "queries": true, "writes": true});
+        let source =
+            |name| json!({"name": name, "engine": "sqlite", "queries": true, "writes": true});
         self.send(
             json!({"type": "catalog", "payload": {"sources": names.iter().map(source).collect::<Value>()}}),
         );
     }
 
     pub fn send(&mut self, message: impl ToString) {
-        self.write(&frame(TEXT, message.to_string().as_bytes())).unwrap();
+        self.write(&frame(TEXT, message.to_string().as_bytes()))
+            .unwrap();
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -80,12 +89,22 @@ impl Fake {
 
     /// With the members in the order that an agent gives them.
     pub fn reply(&mut self, call: &Value, member: &str, value: Value) {
-        let payload = format!(r#"{{"jsonrpc":"2.0","id":{},"{member}":{value}}}"#, call["payload"]["id"]);
-        self.send(format!(r#"{{"type":"mcp","payload":{payload},"reply_to":{}}}"#, call["id"]));
+        let payload = format!(
+            r#"{{"jsonrpc":"2.0","id":{},"{member}":{value}}}"#,
+            call["payload"]["id"]
+        );
+        self.send(format!(
+            r#"{{"type":"mcp","payload":{payload},"reply_to":{}}}"#,
+            call["id"]
+        ));
     }
 
     pub fn answer(&mut self, call: &Value, text: &str) {
-        self.reply(call, "result", json!({"content": [{"type": "text", "text": text}]}));
+        self.reply(
+            call,
+            "result",
+            json!({"content": [{"type": "text", "text": text}]}),
+        );
     }
 
     /// Waits until the hub has read all that was sent.
@@ -95,13 +114,19 @@ impl Fake {
     }
 
     pub fn close_code(&mut self) -> u16 {
-        let (_, payload) = std::iter::repeat_with(|| self.next()).find(|(first, _)| *first == CLOSE).unwrap();
+        let (_, payload) = std::iter::repeat_with(|| self.next())
+            .find(|(first, _)| *first == CLOSE)
+            .unwrap();
         u16::from_be_bytes([payload[0], payload[1]])
     }
 
     fn next(&mut self) -> (u8, Vec<u8>) {
         let head = self.read(2);
-        let number = |bytes: Vec<u8>| bytes.iter().fold(0, |sum, byte| sum << 8 | usize::from(*byte));
+        let number = |bytes: Vec<u8>| {
+            bytes
+                .iter()
+                .fold(0, |sum, byte| sum << 8 | usize::from(*byte))
+        };
         let length = match head[1] {
             126 => number(self.read(2)),
             127 => number(self.read(8)),

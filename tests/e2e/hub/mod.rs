@@ -35,13 +35,18 @@ pub fn register(suite: &mut Suite) {
 }
 
 fn prepare(client: &mut Client, source: &str, sql: &str) -> Request {
-    client.prepare_call("query_database", json!({"source_name": source, "query": sql}))
+    client.prepare_call(
+        "query_database",
+        json!({"source_name": source, "query": sql}),
+    )
 }
 
 /// On `/mcp`, as `admin`.
 #[track_caller]
 fn query(hub: &Hub, source: &str, sql: &str) -> Answer {
-    prepare(&mut hub.mcp("/mcp", MODERN), source, sql).send(hub.port).answer()
+    prepare(&mut hub.mcp("/mcp", MODERN), source, sql)
+        .send(hub.port)
+        .answer()
 }
 
 #[track_caller]
@@ -53,7 +58,17 @@ fn assert_serves(hub: &Hub, id: &str) {
 #[track_caller]
 fn audited(home: &Scratch, count: usize, fields: &[&str]) -> Value {
     let log = || std::fs::read_to_string(home.file("audit.log")).unwrap_or_default();
-    crate::support::wait_until("the audit log is written", || log().matches('\n').count() >= count);
-    let pick = |line: Value| fields.iter().map(|field| line[field].clone()).collect::<Value>();
-    log().lines().map(|line| pick(line.parse().unwrap())).collect()
+    crate::support::wait_until("the audit log is written", || {
+        log().matches('\n').count() >= count
+    });
+    let pick = |line: Value| {
+        fields
+            .iter()
+            .map(|field| line[field].clone())
+            .collect::<Value>()
+    };
+    log()
+        .lines()
+        .map(|line| pick(line.parse().unwrap()))
+        .collect()
 }

@@ -9,7 +9,8 @@ use super::{assert_serves, prepare, query};
 use crate::support::http::{Client, Connection, Token};
 use crate::support::hub::{DEMO, Hub, NEEDS};
 use crate::support::{
-    Daemon, MODERN, Need, Suite, assert_contains, assert_lacks, process_status, python, tests, wait_until,
+    Daemon, MODERN, Need, Suite, assert_contains, assert_lacks, process_status, python, tests,
+    wait_until,
 };
 
 /// Longer than a test waits, so that no call ends by it.
@@ -29,7 +30,10 @@ pub fn register(suite: &mut Suite) {
             stuck_calls_crowd_nobody_out,
         ],
     );
-    suite.add(&[NEEDS, &[Need::Python("websockets")]].concat(), tests![another_websocket_library_gets_along]);
+    suite.add(
+        &[NEEDS, &[Need::Python("websockets")]].concat(),
+        tests![another_websocket_library_gets_along],
+    );
 }
 
 /// A hub with the real agent `good`, and the agent `bad`.
@@ -54,8 +58,15 @@ fn none_can_answer_for_another() {
     bad.sync();
     good.answer(&call, "true");
     assert_eq!(waiting.response().answer().ok(), "true");
-    let sources = hub.mcp("/mcp", MODERN).call("list_sources", json!({})).json()["sources"].take();
-    assert_eq!([&sources[0]["name"], &sources[1]["name"]], ["bad/../good/db", "good/db"]);
+    let sources = hub
+        .mcp("/mcp", MODERN)
+        .call("list_sources", json!({}))
+        .json()["sources"]
+        .take();
+    assert_eq!(
+        [&sources[0]["name"], &sources[1]["name"]],
+        ["bad/../good/db", "good/db"]
+    );
 }
 
 fn a_bad_answer_fails_its_own_call() {
@@ -65,31 +76,55 @@ fn a_bad_answer_fails_its_own_call() {
         ("result", json!(7), "cannot be read"),
         ("result", json!({"content": "x"}), "cannot be read"),
         ("error", json!({"code": "x"}), "cannot be read"),
-        ("error", json!({"code": 1, "message": "it broke"}), "it broke"),
-        ("result", text("x".repeat(300_000)), "max_answer_bytes (20000)"),
+        (
+            "error",
+            json!({"code": 1, "message": "it broke"}),
+            "it broke",
+        ),
+        (
+            "result",
+            text("x".repeat(300_000)),
+            "max_answer_bytes (20000)",
+        ),
     ] {
         let mut waiting = begin(&hub, "bad/db", "SELECT 1");
         let call = bad.call();
-        for junk in [&b"{"[..], b"[]", b"\xff\xfe", br#"{"type":"catalog","payload":{"sources":7}}"#] {
+        for junk in [
+            &b"{"[..],
+            b"[]",
+            b"\xff\xfe",
+            br#"{"type":"catalog","payload":{"sources":7}}"#,
+        ] {
             bad.write(&frame(TEXT, junk)).unwrap();
         }
         bad.reply(&call, member, value);
         assert_contains(&waiting.response().answer().error(), problem);
     }
     let arguments = json!({"source_name": "db", "query": "SELECT 1 AS n"});
-    let mut waiting = hub.mcp("/mcp", MODERN).prepare_call("query_fleet", arguments).begin(hub.port);
+    let mut waiting = hub
+        .mcp("/mcp", MODERN)
+        .prepare_call("query_fleet", arguments)
+        .begin(hub.port);
     let call = bad.call();
-    bad.answer(&call, r#"{"columns":["n"],"rows":[["good",666]],"truncated":false}"#);
+    bad.answer(
+        &call,
+        r#"{"columns":["n"],"rows":[["good",666]],"truncated":false}"#,
+    );
     let result = waiting.response().answer().json();
-    assert_eq!([&result["rows"], &result["failed"][0]["agent"]], [&json!([["good", 1]]), &json!("bad")]);
+    assert_eq!(
+        [&result["rows"], &result["failed"][0]["agent"]],
+        [&json!([["good", 1]]), &json!("bad")]
+    );
 }
 
 fn only_a_write_that_was_sent_is_in_doubt() {
     let hub = Hub::start(&["bad"], PATIENT);
     for (path, source) in [("/mcp", "bad/db"), ("/agents/bad/mcp", "db")] {
         let mut bad = Fake::online(&hub, "bad");
-        let write =
-            hub.mcp(path, MODERN).prepare_call("execute_write", json!({"source_name": source, "query": "x"}));
+        let write = hub.mcp(path, MODERN).prepare_call(
+            "execute_write",
+            json!({"source_name": source, "query": "x"}),
+        );
         let mut outcome = |member: &str, value| {
             let mut waiting = write.begin(hub.port);
             let call = bad.call();
@@ -98,11 +133,17 @@ fn only_a_write_that_was_sent_is_in_doubt() {
         };
         let own = "cannot connect (TCP): the agent of change";
         assert_eq!(
-            outcome("result", json!({"content": [{"type": "text", "text": own}], "isError": true})),
+            outcome(
+                "result",
+                json!({"content": [{"type": "text", "text": own}], "isError": true})
+            ),
             own
         );
         let busy = "the agent is busy: too many calls are waiting. Try again shortly";
-        assert_contains(&outcome("error", json!({"code": -32600, "message": busy})), "Nothing ran");
+        assert_contains(
+            &outcome("error", json!({"code": -32600, "message": busy})),
+            "Nothing ran",
+        );
         assert_contains(&outcome("result", json!(7)), DOUBT);
 
         let (mut written, mut read) = (write.begin(hub.port), begin(&hub, "bad/db", "SELECT 1"));
@@ -121,7 +162,10 @@ fn a_bad_frame_ends_its_own_link() {
         ("a reserved bit", frame(TEXT | 0x40, b"x")),
         ("an unknown opcode", frame(0x83, b"x")),
         ("a continuation of nothing", frame(0x80, b"x")),
-        ("a message inside another", [frame(0x01, b"x"), frame(TEXT, b"x")].concat()),
+        (
+            "a message inside another",
+            [frame(0x01, b"x"), frame(TEXT, b"x")].concat(),
+        ),
         ("a long ping", frame(0x89, &[0; 126])),
         ("a ping in fragments", frame(0x09, b"x")),
     ] {
@@ -134,15 +178,23 @@ fn a_bad_frame_ends_its_own_link() {
 }
 
 fn a_flood_costs_only_its_sender() {
-    let catalog = json!({"type": "catalog", "payload": {"sources": vec![json!({"name": "x"}); 1000]}});
+    let catalog =
+        json!({"type": "catalog", "payload": {"sources": vec![json!({"name": "x"}); 1000]}});
     let endless = [&[TEXT, 0xff, 0x7f][..], &[0xff; 7], &[0; 4]].concat();
     let floods = [
         ("pings", vec![], frame(0x89, &[0; 125])),
-        ("catalogs", vec![], frame(TEXT, catalog.to_string().as_bytes())),
+        (
+            "catalogs",
+            vec![],
+            frame(TEXT, catalog.to_string().as_bytes()),
+        ),
         ("fragments", frame(0x01, b""), frame(0x00, b"")),
         ("endless", endless, vec![0; 1 << 16]),
     ];
-    let mut hub = Hub::start(&["good", "pings", "catalogs", "fragments", "endless"], PATIENT);
+    let mut hub = Hub::start(
+        &["good", "pings", "catalogs", "fragments", "endless"],
+        PATIENT,
+    );
     let _good = hub.agent("good", DEMO);
     let peak_kib = |hub: &Hub| process_status(hub.server.daemon.pid(), "VmHWM");
     let before = peak_kib(&hub);
@@ -162,11 +214,17 @@ fn a_flood_costs_only_its_sender() {
 fn one_that_never_reads_is_soon_busy() {
     let (hub, _good, _bad) = start("");
     let request = prepare(&mut hub.mcp("/mcp", MODERN), "bad/db", &"x".repeat(900_000));
-    let calls = || hub.server.metric(Some(&hub.roster.admin), "rowgate_calls_total");
+    let calls = || {
+        hub.server
+            .metric(Some(&hub.roster.admin), "rowgate_calls_total")
+    };
     // A call that is given up leaves its message behind, so only their bytes can be what fills up.
     wait_until("the agent counts as busy", || {
         let (before, mut waiting) = (calls(), request.begin(hub.port));
-        waiting.stream().shutdown(std::net::Shutdown::Write).unwrap();
+        waiting
+            .stream()
+            .shutdown(std::net::Shutdown::Write)
+            .unwrap();
         let reply = waiting.rest();
         assert!(before < 100.0, "the hub keeps taking messages");
         reply.contains("agent bad is busy")
@@ -178,9 +236,16 @@ fn one_that_never_reads_is_soon_busy() {
 /// More calls wait than `serve -t http` has connections.
 fn stuck_calls_crowd_nobody_out() {
     let (ids, tokens) = (["a", "b", "c"], [(); 3].map(|()| Token::new()));
-    let clients: String = ids.iter().zip(&tokens).map(|(name, token)| token.client(name, &["*"])).collect();
+    let clients: String = ids
+        .iter()
+        .zip(&tokens)
+        .map(|(name, token)| token.client(name, &["*"]))
+        .collect();
     let hub = Hub::start(&["a", "b", "c", "good"], &format!("{PATIENT}{clients}"));
-    let (_good, mut stuck) = (hub.agent("good", DEMO), ids.map(|id| Fake::online(&hub, id)));
+    let (_good, mut stuck) = (
+        hub.agent("good", DEMO),
+        ids.map(|id| Fake::online(&hub, id)),
+    );
     let mut waiting = Vec::new();
     for token in &tokens {
         let mut client = Client::start(hub.port, "/mcp", Some(token), MODERN);
@@ -189,7 +254,13 @@ fn stuck_calls_crowd_nobody_out() {
             waiting.extend((0..64).map(|_| (request.begin(hub.port), agent.call()).0));
             assert_contains(&request.send(hub.port).answer().error(), "is busy");
         }
-        assert_eq!(prepare(&mut client, "good/db", "SELECT 1").send(hub.port).answer().rows(), "[[1]]");
+        assert_eq!(
+            prepare(&mut client, "good/db", "SELECT 1")
+                .send(hub.port)
+                .answer()
+                .rows(),
+            "[[1]]"
+        );
     }
     assert!(!waiting.iter().any(Connection::is_readable));
     assert_serves(&hub, "good");
@@ -198,10 +269,19 @@ fn stuck_calls_crowd_nobody_out() {
 fn another_websocket_library_gets_along() {
     let mut hub = Hub::start(&["python"], "");
     let mut python = python();
-    python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/relay/agent.py"));
-    python.args([&hub.port.to_string(), "python", &hub.roster.agents["python"].text]);
+    python.arg(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/fixtures/relay/agent.py"
+    ));
+    python.args([
+        &hub.port.to_string(),
+        "python",
+        &hub.roster.agents["python"].text,
+    ]);
     let mut agent = Daemon::start(&python);
-    agent.wait_until("it is online", |_| hub.status("python")["state"] == "online");
+    agent.wait_until("it is online", |_| {
+        hub.status("python")["state"] == "online"
+    });
     // A frame gives its length in one of three ways.
     for length in [1, 1000, 200_001] {
         let text = "é€x".repeat(length / 6 + 1);

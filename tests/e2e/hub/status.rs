@@ -17,10 +17,19 @@ const SHOWN: &str =
 const IDS: &str = "[...document.querySelectorAll('tbody b')].map(id => id.innerText)";
 
 pub fn register(suite: &mut Suite) {
-    suite.add(NEEDS, tests![the_json_filters_and_pages, a_source_that_is_down_can_be_found]);
+    suite.add(
+        NEEDS,
+        tests![
+            the_json_filters_and_pages,
+            a_source_that_is_down_can_be_found
+        ],
+    );
     suite.add(
         &[NEEDS, &[browser::NEED]].concat(),
-        tests![the_page_asks_for_a_token_and_follows_the_fleet, what_an_agent_sends_stays_text],
+        tests![
+            the_page_asks_for_a_token_and_follows_the_fleet,
+            what_an_agent_sends_stays_text
+        ],
     );
 }
 
@@ -40,11 +49,18 @@ fn the_json_filters_and_pages() {
         ("filter=%C3%B6l%C3%A7", 1, json!(["north"])),
     ] {
         let status: Value = hub.get(&format!("/status.json?{query}")).parse().unwrap();
-        let shown: Value = status["agents"].as_array().unwrap().iter().map(|it| it["id"].clone()).collect();
+        let shown: Value = status["agents"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["id"].clone())
+            .collect();
         let found = json!([status["total"], status["online"], status["matching"], shown]);
         assert_eq!(found, json!([4, 2, matching, ids]), "{query}");
     }
-    let misspelt = Request::get("/status.json?limit=all").token(Some(&hub.roster.admin)).send(hub.port);
+    let misspelt = Request::get("/status.json?limit=all")
+        .token(Some(&hub.roster.admin))
+        .send(hub.port);
     assert_contains(&misspelt.expect(400).body, "limit must be a whole number");
 }
 
@@ -54,28 +70,53 @@ fn a_source_that_is_down_can_be_found() {
     let _agents = [hub.agent("north", DEMO), hub.agent("south", lost)];
     query(&hub, "north/db", "SELECT 1").ok();
     query(&hub, "south/db", "SELECT 1").error();
-    wait_until("the hub has asked again", || hub.status("south")["sources"][0]["up"] == false);
+    wait_until("the hub has asked again", || {
+        hub.status("south")["sources"][0]["up"] == false
+    });
     let down: Value = hub.get("/status.json?filter=down").parse().unwrap();
-    assert_eq!((&down["matching"], &down["agents"][0]["id"]), (&json!(1), &json!("south")));
+    assert_eq!(
+        (&down["matching"], &down["agents"][0]["id"]),
+        (&json!(1), &json!("south"))
+    );
 }
 
 fn the_page_asks_for_a_token_and_follows_the_fleet() {
     let visitor = Token::new();
-    let mut hub = Hub::start(&["north", "south"], &visitor.client("visitor", &["south/*"]));
+    let mut hub = Hub::start(
+        &["north", "south"],
+        &visitor.client("visitor", &["south/*"]),
+    );
     let (_north, mut browser) = (hub.agent("north", DEMO), Browser::start());
     browser.open(&hub.server.url("/"));
     browser.wait_for(SHOWN, json!(["login"]));
-    assert_lacks(&browser.value("document.documentElement.outerHTML").to_string(), "north");
+    assert_lacks(
+        &browser
+            .value("document.documentElement.outerHTML")
+            .to_string(),
+        "north",
+    );
     log_in(&mut browser, "rg_wrong");
     browser.wait_for(&text("#problem"), json!("That token is not accepted."));
     log_in(&mut browser, &hub.roster.admin.text);
     browser.wait_for(SHOWN, json!(["filter", "fleet"]));
     assert_eq!(browser.value(&text("#summary")), "1 of 2 agents online");
     assert_eq!(browser.value(IDS), json!(["south", "north"]));
-    assert_eq!(browser.value(&cells("south", &[1, 2])), json!(["● never seen", "never"]));
-    let north = json!(["● online", env!("CARGO_PKG_VERSION"), "db (sqlite)", "0", "0"]);
+    assert_eq!(
+        browser.value(&cells("south", &[1, 2])),
+        json!(["● never seen", "never"])
+    );
+    let north = json!([
+        "● online",
+        env!("CARGO_PKG_VERSION"),
+        "db (sqlite)",
+        "0",
+        "0"
+    ]);
     assert_eq!(browser.value(&cells("north", &[1, 3, 4, 6, 7])), north);
-    browser.wait_for(&format!(r"/^\d+\.\d MiB$/.test({})", cells("north", &[5])), json!(true));
+    browser.wait_for(
+        &format!(r"/^\d+\.\d MiB$/.test({})", cells("north", &[5])),
+        json!(true),
+    );
 
     // It changes by itself, and keeps what the user has selected.
     browser.value("getSelection().selectAllChildren(document.querySelectorAll('tbody b')[1])");
@@ -89,8 +130,11 @@ fn the_page_asks_for_a_token_and_follows_the_fleet() {
     drop(south);
     browser.wait_for(&cells("south", &[1]), json!(["● offline"]));
 
-    for (filter, ids) in [("NOR", json!(["north"])), ("sqlite offline", json!(["south"])), ("a&b", json!([]))]
-    {
+    for (filter, ids) in [
+        ("NOR", json!(["north"])),
+        ("sqlite offline", json!(["south"])),
+        ("a&b", json!([])),
+    ] {
         browser.type_into("#filter", filter);
         browser.wait_for(IDS, ids);
     }
@@ -109,35 +153,61 @@ fn the_page_asks_for_a_token_and_follows_the_fleet() {
     log_in(&mut browser, &hub.roster.admin.text);
     browser.wait_for(IDS, json!(["south", "north"]));
     hub.server.daemon.stop();
-    browser.wait_for(&text("#problem"), json!("The hub does not answer. What is shown may be out of date."));
+    browser.wait_for(
+        &text("#problem"),
+        json!("The hub does not answer. What is shown may be out of date."),
+    );
     assert_kept_to(&browser, &hub);
 }
 
 fn what_an_agent_sends_stays_text() {
-    let (hub, elsewhere) = (Hub::start(&["north"], ""), TcpListener::bind("127.0.0.1:0").unwrap());
-    let picture = format!(r#"<img src="http://{}/" onerror="ran=1">"#, elsewhere.local_addr().unwrap());
+    let (hub, elsewhere) = (
+        Hub::start(&["north"], ""),
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
+    let picture = format!(
+        r#"<img src="http://{}/" onerror="ran=1">"#,
+        elsewhere.local_addr().unwrap()
+    );
     let (script, engine) = ("</td></table><script>ran=1</script>", "<i>&amp;</i>");
     let mut north = Fake::open(hub.port);
     let token = &hub.roster.agents["north"].text;
-    let login = json!({"agent_id": "north", "token": token, "version": script, "hostname": picture});
+    let login =
+        json!({"agent_id": "north", "token": token, "version": script, "hostname": picture});
     north.send(json!({"type": "auth", "payload": login}));
     let sources = vec![json!({"name": picture, "engine": engine, "queries": true}); 1024];
     north.send(json!({"type": "catalog", "payload": {"sources": sources}}));
     hub.wait_for_state("north", "online");
 
     let mut browser = Browser::start();
-    browser.open(&hub.server.url(&format!("/#token={}", hub.roster.admin.text)));
+    browser.open(
+        &hub.server
+            .url(&format!("/#token={}", hub.roster.admin.text)),
+    );
     let sources = format!("{picture} ({engine})\n").repeat(6) + "1,018 more";
-    browser.wait_for(&cells("north", &[0, 3, 4]), json!([format!("north\n{picture}"), script, sources]));
-    assert_eq!(browser.value("document.querySelectorAll('img, i, main script').length"), 0);
+    browser.wait_for(
+        &cells("north", &[0, 3, 4]),
+        json!([format!("north\n{picture}"), script, sources]),
+    );
+    assert_eq!(
+        browser.value("document.querySelectorAll('img, i, main script').length"),
+        0
+    );
     assert_kept_to(&browser, &hub);
 
     // Even markup that did get in could neither load nor run anything.
-    browser.value(&format!("document.body.insertAdjacentHTML('beforeend', {picture:?})"));
-    browser.value("document.images[0].decode().catch(() => new Promise(done => setTimeout(done, 100)))");
+    browser.value(&format!(
+        "document.body.insertAdjacentHTML('beforeend', {picture:?})"
+    ));
+    browser.value(
+        "document.images[0].decode().catch(() => new Promise(done => setTimeout(done, 100)))",
+    );
     assert_eq!(browser.value("typeof ran"), "undefined");
     elsewhere.set_nonblocking(true).unwrap();
-    assert_eq!(elsewhere.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+    assert_eq!(
+        elsewhere.accept().unwrap_err().kind(),
+        ErrorKind::WouldBlock
+    );
 }
 
 fn log_in(browser: &mut Browser, token: &str) {
@@ -149,12 +219,20 @@ fn log_in(browser: &mut Browser, token: &str) {
 #[track_caller]
 fn assert_kept_to(browser: &Browser, hub: &Hub) {
     let requests = browser.events("Network.requestWillBeSent");
-    let mut urls: Vec<_> = requests.map(|event| event["request"]["url"].as_str().unwrap()).collect();
+    let mut urls: Vec<_> = requests
+        .map(|event| event["request"]["url"].as_str().unwrap())
+        .collect();
     urls.retain(|url| !url.starts_with("data:"));
     urls.iter().for_each(|url| assert_lacks(url, "rg_"));
-    let mut places: Vec<_> = urls.iter().filter_map(|url| url.split('?').next()).collect();
+    let mut places: Vec<_> = urls
+        .iter()
+        .filter_map(|url| url.split('?').next())
+        .collect();
     places.dedup();
-    assert_eq!(places, [hub.server.url("/"), hub.server.url("/status.json")]);
+    assert_eq!(
+        places,
+        [hub.server.url("/"), hub.server.url("/status.json")]
+    );
     assert_eq!(browser.events("Runtime.exceptionThrown").next(), None);
 }
 
@@ -165,7 +243,8 @@ fn text(selector: &str) -> String {
 
 /// An expression for the visible text in these columns of an agent's row.
 fn cells(id: &str, columns: &[usize]) -> String {
-    let row =
-        format!("[...document.querySelectorAll('tbody b')].find(b => b.innerText === {id:?})?.closest('tr')");
+    let row = format!(
+        "[...document.querySelectorAll('tbody b')].find(b => b.innerText === {id:?})?.closest('tr')"
+    );
     format!("{columns:?}.map(at => {row}?.cells[at].innerText)")
 }

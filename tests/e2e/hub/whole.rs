@@ -38,43 +38,83 @@ fn fleet(hub: &Hub, arguments: Value) -> Answer {
 
 fn letter_case_leaves_no_agent_out() {
     let hub = Hub::start(&["EU-1", "eu-2", "eu-3", "us-1"], "");
-    let _agents = [("EU-1", "mes"), ("eu-2", "MES"), ("eu-3", "Mes"), ("us-1", "mes")]
-        .map(|(id, name)| hub.agent(id, &source(name)));
+    let _agents = [
+        ("EU-1", "mes"),
+        ("eu-2", "MES"),
+        ("eu-3", "Mes"),
+        ("us-1", "mes"),
+    ]
+    .map(|(id, name)| hub.agent(id, &source(name)));
     for (name, agents) in [("mes", "eu-*"), ("MES", "EU-*"), ("mES", "eu-1,eu-2,EU-3")] {
-        let result = fleet(&hub, json!({"source_name": name, "query": "SELECT 1", "agents": agents})).json();
-        assert_eq!(result["rows"], json!([["EU-1", 1], ["eu-2", 1], ["eu-3", 1]]), "{name} at {agents}");
+        let result = fleet(
+            &hub,
+            json!({"source_name": name, "query": "SELECT 1", "agents": agents}),
+        )
+        .json();
+        assert_eq!(
+            result["rows"],
+            json!([["EU-1", 1], ["eu-2", 1], ["eu-3", 1]]),
+            "{name} at {agents}"
+        );
         assert_eq!(result["truncated"], false);
     }
 }
 
 fn a_source_that_cannot_be_asked_is_a_gap() {
     let hub = Hub::start(&["closed", "good", "twins"], "");
-    let tool = "allow_queries = false\n[[custom_tools]]\nname = 't'\nsource = 'mes'\nquery = 'SELECT 1'";
-    let _agents = [hub.agent("good", &source("mes")), hub.agent("closed", &(source("mes") + tool))];
+    let tool =
+        "allow_queries = false\n[[custom_tools]]\nname = 't'\nsource = 'mes'\nquery = 'SELECT 1'";
+    let _agents = [
+        hub.agent("good", &source("mes")),
+        hub.agent("closed", &(source("mes") + tool)),
+    ];
     let mut twins = Fake::online(&hub, "twins");
     twins.list(&["MES", "Mes"]);
     twins.sync();
     let result = fleet(&hub, json!({"source_name": "mes", "query": "SELECT 1"})).json();
-    assert_eq!([&result["rows"], &result["truncated"]], [&json!([["good", 1]]), &json!(true)]);
+    assert_eq!(
+        [&result["rows"], &result["truncated"]],
+        [&json!([["good", 1]]), &json!(true)]
+    );
     assert_contains(&result["failed"][0].to_string(), "allow_queries = false");
     assert_contains(&result["failed"][1].to_string(), "several letter cases");
 }
 
 fn patterns_in_another_case_open_nothing_and_hide_no_gap() {
     let ada = Token::new();
-    let hub = Hub::start(&["eu-1", "eu-upper", "EU-third", "us-1"], &ada.client("ada", &["eu-*/mes"]));
-    let _agents = [("eu-1", "mes"), ("eu-upper", "MES"), ("EU-third", "mes"), ("us-1", "mes")]
-        .map(|(id, name)| hub.agent(id, &source(name)));
+    let hub = Hub::start(
+        &["eu-1", "eu-upper", "EU-third", "us-1"],
+        &ada.client("ada", &["eu-*/mes"]),
+    );
+    let _agents = [
+        ("eu-1", "mes"),
+        ("eu-upper", "MES"),
+        ("EU-third", "mes"),
+        ("us-1", "mes"),
+    ]
+    .map(|(id, name)| hub.agent(id, &source(name)));
     let mut client = hub.server.mcp(Some(&ada), MODERN);
-    let answer = client.call("query_fleet", json!({"source_name": "mes", "query": "SELECT 1"}));
+    let answer = client.call(
+        "query_fleet",
+        json!({"source_name": "mes", "query": "SELECT 1"}),
+    );
     let result = answer.json();
-    assert_eq!([&result["rows"], &result["truncated"]], [&json!([["eu-1", 1]]), &json!(true)]);
-    assert_contains(result["warnings"][0].as_str().unwrap(), "another letter case: 2");
+    assert_eq!(
+        [&result["rows"], &result["truncated"]],
+        [&json!([["eu-1", 1]]), &json!(true)]
+    );
+    assert_contains(
+        result["warnings"][0].as_str().unwrap(),
+        "another letter case: 2",
+    );
     for id in ["upper", "third", "us-1"] {
         assert_lacks(&answer.text, id);
     }
     let arguments = json!({"source_name": "mes", "query": "SELECT 1", "agents": "eu-1"});
-    assert_eq!(client.call("query_fleet", arguments).json()["truncated"], false);
+    assert_eq!(
+        client.call("query_fleet", arguments).json()["truncated"],
+        false
+    );
 }
 
 fn warnings_and_masked_counts_come_through() {
@@ -85,7 +125,10 @@ fn warnings_and_masked_counts_come_through() {
     for (path, name) in [("/mcp", "a/db"), ("/agents/a/mcp", "db")] {
         let result = hub
             .mcp(path, MODERN)
-            .call("query_database", json!({"source_name": name, "query": DOUBTFUL}))
+            .call(
+                "query_database",
+                json!({"source_name": name, "query": DOUBTFUL}),
+            )
             .json();
         warning = result["warnings"][0].as_str().unwrap().into();
         assert_contains(&warning, "town");
@@ -93,7 +136,10 @@ fn warnings_and_masked_counts_come_through() {
     }
     let result = fleet(&hub, json!({"source_name": "db", "query": DOUBTFUL})).json();
     assert_eq!(result["warnings"], json!([format!("a, b: {warning}")]));
-    assert_eq!([&result["masked"], &result["truncated"]], [&json!(2), &json!(false)]);
+    assert_eq!(
+        [&result["masked"], &result["truncated"]],
+        [&json!(2), &json!(false)]
+    );
 }
 
 fn they_come_through_run_sql_too() {
@@ -107,14 +153,26 @@ fn a_loss_at_a_server_makes_the_answer_partial() {
     let hub = Hub::start(&["lossy", "sound"], "");
     let [mut lossy, mut sound] = ["lossy", "sound"].map(|id| Fake::online(&hub, id));
     let arguments = json!({"source_name": "db", "query": "SELECT 1"});
-    let mut waiting = hub.mcp("/mcp", MODERN).prepare_call("query_fleet", arguments).begin(hub.port);
+    let mut waiting = hub
+        .mcp("/mcp", MODERN)
+        .prepare_call("query_fleet", arguments)
+        .begin(hub.port);
     let call = lossy.call();
-    lossy.answer(&call, r#"{"columns":["İŞ"],"rows":[[1]],"truncated":true,"warnings":["Row 3 was cut"]}"#);
+    lossy.answer(
+        &call,
+        r#"{"columns":["İŞ"],"rows":[[1]],"truncated":true,"warnings":["Row 3 was cut"]}"#,
+    );
     let call = sound.call();
-    sound.answer(&call, r#"{"columns":["iş"],"rows":[[2]],"truncated":false}"#);
+    sound.answer(
+        &call,
+        r#"{"columns":["iş"],"rows":[[2]],"truncated":false}"#,
+    );
     let result = waiting.response().answer().json();
     assert_eq!(result["rows"], json!([["lossy", 1], ["sound", 2]]));
-    assert_eq!([&result["truncated"], &result["cut"]], [&json!(true), &json!(["lossy"])]);
+    assert_eq!(
+        [&result["truncated"], &result["cut"]],
+        [&json!(true), &json!(["lossy"])]
+    );
     assert_eq!(result["warnings"], json!(["lossy: Row 3 was cut"]));
     assert_contains(result["note"].as_str().unwrap(), "see warnings");
 }
@@ -123,7 +181,10 @@ fn an_ignored_argument_draws_a_warning() {
     let hub = Hub::start(&["a"], "");
     let _agent = hub.agent("a", DEMO);
     for (tool, mut arguments) in [
-        ("query_fleet", json!({"source_name": "db", "query": "SELECT 1", "agents": "a", "limit": 5})),
+        (
+            "query_fleet",
+            json!({"source_name": "db", "query": "SELECT 1", "agents": "a", "limit": 5}),
+        ),
         ("list_sources", json!({"offset": 0})),
         ("list_tables", json!({"source_name": "a/db"})),
     ] {
@@ -131,12 +192,26 @@ fn an_ignored_argument_draws_a_warning() {
         let plain = client.call(tool, arguments.clone()).json();
         arguments["toolCallId"] = "call-7".into();
         let mut warned = client.call(tool, arguments).json();
-        let warnings = warned.as_object_mut().unwrap().remove("warnings").expect(tool);
-        assert_contains(warnings[0].as_str().unwrap(), "Ignored arguments: toolCallId.");
+        let warnings = warned
+            .as_object_mut()
+            .unwrap()
+            .remove("warnings")
+            .expect(tool);
+        assert_contains(
+            warnings[0].as_str().unwrap(),
+            "Ignored arguments: toolCallId.",
+        );
         assert_eq!(warned, plain);
     }
-    let paged = fleet(&hub, json!({"source_name": "db", "query": "SELECT 1", "offset": 1})).json();
-    assert_contains(paged["warnings"][0].as_str().unwrap(), "Ignored arguments: offset.");
+    let paged = fleet(
+        &hub,
+        json!({"source_name": "db", "query": "SELECT 1", "offset": 1}),
+    )
+    .json();
+    assert_contains(
+        paged["warnings"][0].as_str().unwrap(),
+        "Ignored arguments: offset.",
+    );
 }
 
 /// The stand-in lists its sources as an agent without `offset` does.
@@ -145,14 +220,20 @@ fn offset_reaches_only_agents_that_know_it() {
     let _new = hub.agent("new", DEMO);
     let mut old = Fake::online(&hub, "old");
     let page = |path: &str, source: &str, offset: usize| {
-        let arguments = json!({"source_name": source, "query": "VALUES (1), (2), (3)", "offset": offset});
-        hub.mcp(path, MODERN).prepare_call("query_database", arguments).begin(hub.port)
+        let arguments =
+            json!({"source_name": source, "query": "VALUES (1), (2), (3)", "offset": offset});
+        hub.mcp(path, MODERN)
+            .prepare_call("query_database", arguments)
+            .begin(hub.port)
     };
     for (path, source) in [("/mcp", "new/db"), ("/agents/new/mcp", "db")] {
         assert_eq!(page(path, source, 2).response().answer().rows(), "[[3]]");
     }
     for (path, source) in [("/mcp", "old/db"), ("/agents/old/mcp", "db")] {
-        assert_contains(&page(path, source, 2).response().answer().error(), "has no offset");
+        assert_contains(
+            &page(path, source, 2).response().answer().error(),
+            "has no offset",
+        );
         let mut first_page = page(path, source, 0);
         let call = old.call();
         assert_eq!(call["payload"]["params"]["arguments"]["offset"], 0);

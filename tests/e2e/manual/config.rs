@@ -6,7 +6,10 @@ use super::Page;
 use crate::support::{Need, Suite, rowgate, tests};
 
 pub fn register(suite: &mut Suite) {
-    suite.add(&[Need::Feature("yaml"), Need::Feature("sqlite")], tests![every_example_loads]);
+    suite.add(
+        &[Need::Feature("yaml"), Need::Feature("sqlite")],
+        tests![every_example_loads],
+    );
     suite.add(&[], tests![the_tables_have_every_key_and_no_other]);
 }
 
@@ -14,15 +17,24 @@ fn every_example_loads() {
     let mut count = 0;
     for page in Page::all() {
         let blocks = page.sections.iter().flat_map(|section| &section.blocks);
-        for (language, text) in blocks.filter(|(language, _)| ["toml", "yaml"].contains(&&**language)) {
+        for (language, text) in
+            blocks.filter(|(language, _)| ["toml", "yaml"].contains(&&**language))
+        {
             let mut text = text.clone();
             for hash in 0..text.matches("\"…\"").count() {
                 text = text.replacen("\"…\"", &format!("\"{hash:064}\""), 1);
             }
             let file = format!("example.{language}");
-            let outcome = rowgate(&["check", "--offline", "-c", &file]).file(&file, &text).run();
+            let outcome = rowgate(&["check", "--offline", "-c", &file])
+                .file(&file, &text)
+                .run();
             let is_clean = outcome.code == Some(0) && outcome.stderr.is_empty();
-            assert!(is_clean, "{}:\n{text}\n{}", page.path.display(), outcome.stderr);
+            assert!(
+                is_clean,
+                "{}:\n{text}\n{}",
+                page.path.display(),
+                outcome.stderr
+            );
             count += 1;
         }
     }
@@ -31,20 +43,33 @@ fn every_example_loads() {
 
 /// The keys that the binary lists when it meets an unknown one below `header`.
 fn known_keys(header: &str) -> BTreeSet<String> {
-    let parent = if header.contains("custom_tools.") { "[[custom_tools]]\nname = 'a'" } else { "" };
+    let parent = if header.contains("custom_tools.") {
+        "[[custom_tools]]\nname = 'a'"
+    } else {
+        ""
+    };
     let toml = format!("{parent}\n{header}\nzzzzzzzzzzzz = 1");
-    let error = rowgate(&["check", "--offline"]).config(&toml).run().failure(2);
+    let error = rowgate(&["check", "--offline"])
+        .config(&toml)
+        .run()
+        .failure(2);
     let (_, keys) = error.split_once("the keys here are ").expect(&error);
     keys.trim().split(", ").map(String::from).collect()
 }
 
 fn the_tables_have_every_key_and_no_other() {
     let page = Page::read("docs/configuration.md");
-    let headers = page.sections.iter().filter_map(|it| it.heading.strip_prefix('`')?.strip_suffix('`'));
+    let headers = page
+        .sections
+        .iter()
+        .filter_map(|it| it.heading.strip_prefix('`')?.strip_suffix('`'));
     let documented = |header: &str| -> BTreeSet<String> {
         let rows = page.section(&format!("`{header}`")).prose.lines();
         let first_cells = rows.filter_map(|row| row.strip_prefix('|')?.split('|').next());
-        first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(String::from).collect()
+        first_cells
+            .flat_map(|cell| cell.split('`').skip(1).step_by(2))
+            .map(String::from)
+            .collect()
     };
     let mut outermost = BTreeSet::new();
     for header in headers {
@@ -53,7 +78,13 @@ fn the_tables_have_every_key_and_no_other() {
             listed.extend(documented("[security]").intersection(&known).cloned());
         }
         assert_eq!(listed, known, "{header}");
-        outermost.extend(header.trim_matches(['[', ']']).split('.').next().map(String::from));
+        outermost.extend(
+            header
+                .trim_matches(['[', ']'])
+                .split('.')
+                .next()
+                .map(String::from),
+        );
     }
     assert_eq!(outermost, known_keys(""));
 }

@@ -32,9 +32,12 @@ struct Section {
 
 impl Page {
     fn all() -> Vec<Self> {
-        let files =
-            ["docs", ".github"].into_iter().flat_map(|folder| fs::read_dir(root().join(folder)).unwrap());
-        let pages = files.map(|file| file.unwrap().path()).filter(|it| it.extension() == Some("md".as_ref()));
+        let files = ["docs", ".github"]
+            .into_iter()
+            .flat_map(|folder| fs::read_dir(root().join(folder)).unwrap());
+        let pages = files
+            .map(|file| file.unwrap().path())
+            .filter(|it| it.extension() == Some("md".as_ref()));
         pages.chain(["README.md".into()]).map(Self::read).collect()
     }
 
@@ -44,13 +47,21 @@ impl Page {
         let (mut lines, mut sections) = (text.lines(), vec![Section::default()]);
         while let Some(line) = lines.next() {
             let section = sections.last_mut().unwrap();
-            if let Some((indent, language)) = line.split_once("```").filter(|(it, _)| it.trim().is_empty()) {
+            if let Some((indent, language)) = line
+                .split_once("```")
+                .filter(|(it, _)| it.trim().is_empty())
+            {
                 let inside = lines.by_ref().take_while(|line| line.trim() != "```");
-                let inside: Vec<_> = inside.map(|line| line.strip_prefix(indent).unwrap_or(line)).collect();
+                let inside: Vec<_> = inside
+                    .map(|line| line.strip_prefix(indent).unwrap_or(line))
+                    .collect();
                 section.blocks.push((language.into(), inside.join("\n")));
             } else if line.starts_with('#') {
                 let heading = line.trim_start_matches('#').trim().into();
-                sections.push(Section { heading, ..Section::default() });
+                sections.push(Section {
+                    heading,
+                    ..Section::default()
+                });
             } else {
                 section.prose.extend([line, "\n"]);
             }
@@ -60,7 +71,10 @@ impl Page {
 
     #[track_caller]
     fn section(&self, heading: &str) -> &Section {
-        let found = self.sections.iter().find(|section| section.heading == heading);
+        let found = self
+            .sections
+            .iter()
+            .find(|section| section.heading == heading);
         found.unwrap_or_else(|| panic!("{} has no heading {heading}", self.path.display()))
     }
 }

@@ -10,7 +10,8 @@ use crate::support::mongodb::{self, Database, PASSWORD, Server};
 use crate::support::pki::Pki;
 use crate::support::relay::Relay;
 use crate::support::{
-    Need, Scratch, Suite, assert_contains, assert_lacks, free_port, rowgate, serve, tests, wait_until,
+    Need, Scratch, Suite, assert_contains, assert_lacks, free_port, rowgate, serve, tests,
+    wait_until,
 };
 
 const SETUP: &str = "db.c.insert_one({'_id': 1})";
@@ -18,11 +19,21 @@ const QUERY: &str = r#"{"collection":"c"}"#;
 const ROWS: &str = r#"[[{"_id":1}]]"#;
 
 pub fn register(suite: &mut Suite) {
-    suite.add(&[Need::Feature("mongodb")], tests![a_bad_dsn_is_explained_without_its_secrets]);
-    suite.add(&needs(mongodb::NEEDS), tests![only_a_trusted_source_discovers_a_replica_set]);
+    suite.add(
+        &[Need::Feature("mongodb")],
+        tests![a_bad_dsn_is_explained_without_its_secrets],
+    );
+    suite.add(
+        &needs(mongodb::NEEDS),
+        tests![only_a_trusted_source_discovers_a_replica_set],
+    );
     suite.add(
         mongodb::NEEDS,
-        tests![a_reader_logs_in_with_either_scram, a_wrong_password_is_tried_once, tls_is_verified,],
+        tests![
+            a_reader_logs_in_with_either_scram,
+            a_wrong_password_is_tried_once,
+            tls_is_verified,
+        ],
     );
 }
 
@@ -31,14 +42,21 @@ fn a_bad_dsn_is_explained_without_its_secrets() {
         ("", "names no database"),
         ("/d?authMechanism=MONGODB-AWS", "authMechanism must be"),
         ("/d?authMechanism=MONGODB-OIDC", "authMechanism must be"),
-        ("/d?authMechanismProperties=AWS_SESSION_TOKEN:zq81", "not supported"),
+        (
+            "/d?authMechanismProperties=AWS_SESSION_TOKEN:zq81",
+            "not supported",
+        ),
         ("/d?proxyPassword=zq81", "not supported"),
         ("/d?tlsCertificateKeyFilePassword=zq81", "not supported"),
         ("/d?tls=maybe", "true or false"),
         ("/d", "cannot connect (TCP)"),
     ] {
-        let error =
-            serve(&format!("mongodb://u:zq81@127.0.0.1:{}{rest}", free_port()), "").query(QUERY).error();
+        let error = serve(
+            &format!("mongodb://u:zq81@127.0.0.1:{}{rest}", free_port()),
+            "",
+        )
+        .query(QUERY)
+        .error();
         assert_contains(&error, advice);
         assert_lacks(&error, "zq81");
     }
@@ -49,19 +67,32 @@ fn a_reader_logs_in_with_either_scram() {
         "{SETUP}\ndb.command('createUser', 'reader', pwd='p@ß:1', roles=['read'])"
     ));
     let dsn = |account: &str, options: &str| {
-        format!("mongodb://{account}@127.0.0.1:{}/{}{options}", db.port, db.name)
+        format!(
+            "mongodb://{account}@127.0.0.1:{}/{}{options}",
+            db.port, db.name
+        )
     };
-    for options in ["?authMechanism=SCRAM-SHA-1", "?AUTHMECHANISM=SCRAM-SHA-256&w=majority&socketTimeoutMS=9"]
-    {
+    for options in [
+        "?authMechanism=SCRAM-SHA-1",
+        "?AUTHMECHANISM=SCRAM-SHA-256&w=majority&socketTimeoutMS=9",
+    ] {
         assert_eq!(serve(&dsn("reader:p%40ß:1", options), "").rows(QUERY), ROWS);
     }
     let files = Scratch::new();
-    let mut mcp =
-        serve(&dsn("reader:old", ""), &format!("password_file = '{}'", files.write("pw", "p@ß:1\n")));
-    assert_contains(&mcp.call("describe_table", json!({"table_name": "c"})).ok(), r#""_id""#);
+    let mut mcp = serve(
+        &dsn("reader:old", ""),
+        &format!("password_file = '{}'", files.write("pw", "p@ß:1\n")),
+    );
+    assert_contains(
+        &mcp.call("describe_table", json!({"table_name": "c"})).ok(),
+        r#""_id""#,
+    );
 
     let check = |dsn: &str| {
-        rowgate(&["check"]).config(&format!("[[sources]]\nname = 'm'\ndsn = '{dsn}'")).run().success()
+        rowgate(&["check"])
+            .config(&format!("[[sources]]\nname = 'm'\ndsn = '{dsn}'"))
+            .run()
+            .success()
     };
     assert_contains(&check(&db.dsn()), "the account can write");
     let report = check(&dsn("reader:p%40ß:1", ""));
@@ -102,11 +133,13 @@ fn tls_is_verified() {
         &root,
         lenient,
     ]);
-    let user =
-        "client['$external'].command('createUser', 'CN=reader', roles=[{'role': 'read', 'db': db.name}])";
+    let user = "client['$external'].command('createUser', 'CN=reader', roles=[{'role': 'read', 'db': db.name}])";
     let db = Database::new(server.port, &format!("{SETUP}\n{user}"));
     let by_name = db.dsn().replace("127.0.0.1", "localhost");
-    let x509 = format!("mongodb://localhost:{}/{}?authMechanism=MONGODB-X509", db.port, db.name);
+    let x509 = format!(
+        "mongodb://localhost:{}/{}?authMechanism=MONGODB-X509",
+        db.port, db.name
+    );
     for dsn in [
         format!("{by_name}&tls=true&tlsCAFile={root}"),
         format!("{}&ssl=true&tlsInsecure=true", db.dsn()),
@@ -114,13 +147,28 @@ fn tls_is_verified() {
     ] {
         assert_eq!(serve(&dsn, "").rows(QUERY), ROWS, "{dsn}");
     }
-    assert_contains(&serve(&format!("{by_name}&tls=true"), "").query(QUERY).error(), "point tlsCAFile at");
-    assert_contains(&serve(&format!("{}&tlsCAFile={root}", db.dsn()), "").query(QUERY).error(), "(TLS)");
+    assert_contains(
+        &serve(&format!("{by_name}&tls=true"), "")
+            .query(QUERY)
+            .error(),
+        "point tlsCAFile at",
+    );
+    assert_contains(
+        &serve(&format!("{}&tlsCAFile={root}", db.dsn()), "")
+            .query(QUERY)
+            .error(),
+        "(TLS)",
+    );
 }
 
 fn only_a_trusted_source_discovers_a_replica_set() {
     let files = Scratch::new();
-    let server = Server::start(&["--replSet", "plant", "--keyFile", &files.write("key", "sharedkey")]);
+    let server = Server::start(&[
+        "--replSet",
+        "plant",
+        "--keyFile",
+        &files.write("key", "sharedkey"),
+    ]);
     let (member, visits) = silent_member();
     let add_member = format!(
         "config = client.admin.command('replSetGetConfig')['config']
@@ -128,8 +176,10 @@ config['members'].append({{'_id': 1, 'host': '{member}', 'votes': 0, 'priority':
 client.admin.command('replSetReconfig', config, force=True)"
     );
     let db = Database::new(server.port, &format!("{SETUP}\n{add_member}"));
-    let dsn =
-        format!("{}&replicaSet=plant&readPreference=secondaryPreferred&readConcernLevel=local", db.dsn());
+    let dsn = format!(
+        "{}&replicaSet=plant&readPreference=secondaryPreferred&readConcernLevel=local",
+        db.dsn()
+    );
 
     for keys in ["accept_sources = true", "allow_hosts = ['127.0.0.1']"] {
         let (mut relay, _agent) = Relay::with_agent(&format!("[relay]\n{keys}"));
@@ -138,18 +188,32 @@ client.admin.command('replSetReconfig', config, force=True)"
             relay.send(json!({"id": "s", "type": "config_sync", "payload": payload}));
             run_sql(&mut relay, "m", QUERY)
         };
-        assert_eq!(rows(ask(&dsn.replace("127.0.0.1", "localhost")))[0]["document"], json!({"_id": 1}));
+        assert_eq!(
+            rows(ask(&dsn.replace("127.0.0.1", "localhost")))[0]["document"],
+            json!({"_id": 1})
+        );
         assert_contains(&error(ask("mongodb+srv://localhost/d")), "no SRV record");
         if keys.starts_with("allow_hosts") {
             assert_contains(&error(ask(&format!("mongodb://{member}/d"))), "allow_hosts");
         }
     }
-    assert!(visits.try_recv().is_err(), "a confined source went to a member that it does not name");
+    assert!(
+        visits.try_recv().is_err(),
+        "a confined source went to a member that it does not name"
+    );
 
-    let mut mcp = serve(&dsn.replace('@', &format!("@127.0.0.1:{},", free_port())), "");
-    wait_until("the member is discovered", || mcp.rows(QUERY) == ROWS && visits.try_recv().is_ok());
+    let mut mcp = serve(
+        &dsn.replace('@', &format!("@127.0.0.1:{},", free_port())),
+        "",
+    );
+    wait_until("the member is discovered", || {
+        mcp.rows(QUERY) == ROWS && visits.try_recv().is_ok()
+    });
     let other = format!("{}&replicaSet=other&serverSelectionTimeoutMS=500", db.dsn());
-    assert_contains(&serve(&other, "").query(QUERY).error(), "no server fits replicaSet");
+    assert_contains(
+        &serve(&other, "").query(QUERY).error(),
+        "no server fits replicaSet",
+    );
 }
 
 /// An address that reports each greeting from rowgate. The server calls there too.
@@ -162,7 +226,10 @@ fn silent_member() -> (String, mpsc::Receiver<()>) {
             let mut length = [0; 4];
             let mut greeting = Vec::new();
             if stream.read_exact(&mut length).is_ok() {
-                stream.take(u64::from(u32::from_le_bytes(length)) - 4).read_to_end(&mut greeting).ok();
+                stream
+                    .take(u64::from(u32::from_le_bytes(length)) - 4)
+                    .read_to_end(&mut greeting)
+                    .ok();
             }
             if String::from_utf8_lossy(&greeting).contains("rowgate\0") {
                 report.send(()).ok();

@@ -18,7 +18,10 @@ pub fn register(suite: &mut Suite) {
 }
 
 fn offline() -> Mcp {
-    serve(&format!("mongodb://127.0.0.1:{}/plant", free_port()), "[security]\nblocked_keywords = ['wage']")
+    serve(
+        &format!("mongodb://127.0.0.1:{}/plant", free_port()),
+        "[security]\nblocked_keywords = ['wage']",
+    )
 }
 
 fn pipeline(stages: &str) -> String {
@@ -32,7 +35,10 @@ fn find(filter: &str) -> String {
 #[track_caller]
 fn assert_refused(mcp: &mut Mcp, query: &str, reason: &str) {
     let error = mcp.query(query).error();
-    assert!(error.starts_with("refused:") && error.contains(reason), "{query}: {error}");
+    assert!(
+        error.starts_with("refused:") && error.contains(reason),
+        "{query}: {error}"
+    );
 }
 
 fn a_mistake_teaches_the_format() {
@@ -51,7 +57,10 @@ fn a_mistake_teaches_the_format() {
     ];
     let filters = ["[1]", "1", "null", r#""{}""#].map(find);
     let stages = ["1", "{}", r#"{"$skip":1,"$limit":1}"#].map(pipeline);
-    for query in whole.into_iter().chain(filters.iter().chain(&stages).map(String::as_str)) {
+    for query in whole
+        .into_iter()
+        .chain(filters.iter().chain(&stages).map(String::as_str))
+    {
         assert_refused(&mut mcp, query, r#"{"collection":"orders","filter":"#);
     }
 }
@@ -77,13 +86,19 @@ fn scripts_and_writes_are_refused_anywhere() {
             find(&format!(r#"{{"$or":[{{"a":[[{bad}]],"a":1}}]}}"#)),
             format!(r#"{{"collection":"c","projection":{{"a":{bad}}}}}"#),
             pipeline(&bad),
-            pipeline(&format!(r#"{{"$facet":{{"f":[{{"$lookup":{{"from":"d","pipeline":[{bad}]}}}}]}}}}"#)),
+            pipeline(&format!(
+                r#"{{"$facet":{{"f":[{{"$lookup":{{"from":"d","pipeline":[{bad}]}}}}]}}}}"#
+            )),
         ] {
             assert_refused(&mut mcp, &query, reason);
         }
     }
     assert_refused(&mut mcp, &find(r#"{"$expr":true}"#), "$match");
-    assert_refused(&mut mcp, &find(&format!("{}1{}", r#"{"a":"#.repeat(51), "}".repeat(51))), "50 deep");
+    assert_refused(
+        &mut mcp,
+        &find(&format!("{}1{}", r#"{"a":"#.repeat(51), "}".repeat(51))),
+        "50 deep",
+    );
 }
 
 fn only_reading_stages_on_this_database_pass() {
@@ -91,18 +106,34 @@ fn only_reading_stages_on_this_database_pass() {
     for (stage, reason) in [
         (r#"{"$currentOp":{}}"#, "reading stages"),
         (r#"{"$changeStream":{}}"#, "reading stages"),
-        (r#"{"$unionWith":{"coll":"d","pipeline":[{"$planCacheStats":{}}]}}"#, "reading stages"),
+        (
+            r#"{"$unionWith":{"coll":"d","pipeline":[{"$planCacheStats":{}}]}}"#,
+            "reading stages",
+        ),
         (r#"{"$facet":{"f":[{"$collStats":{}}]}}"#, "reading stages"),
-        (r#"{"$lookup":{"from":{"db":"local","coll":"oplog.rs"}}}"#, "this source's database"),
-        (r#"{"$unionWith":{"db":"other","coll":"d"}}"#, "this source's database"),
+        (
+            r#"{"$lookup":{"from":{"db":"local","coll":"oplog.rs"}}}"#,
+            "this source's database",
+        ),
+        (
+            r#"{"$unionWith":{"db":"other","coll":"d"}}"#,
+            "this source's database",
+        ),
         (r#"{"$unionWith":"system.users"}"#, "own collections"),
-        (r#"{"$graphLookup":{"from":"system.js"}}"#, "own collections"),
+        (
+            r#"{"$graphLookup":{"from":"system.js"}}"#,
+            "own collections",
+        ),
         (r#"{"$unionWith":"Wage"}"#, "blocked_keywords"),
         (r#"{"$set":{"x":"$staff.wage"}}"#, "blocked_keywords"),
     ] {
         assert_refused(&mut mcp, &pipeline(stage), reason);
     }
-    assert_refused(&mut mcp, r#"{"collection":"system.profile"}"#, "own collections");
+    assert_refused(
+        &mut mcp,
+        r#"{"collection":"system.profile"}"#,
+        "own collections",
+    );
 }
 
 fn harmless_lookalikes_pass() {
@@ -120,15 +151,39 @@ fn harmless_lookalikes_pass() {
 fn a_parameter_stays_a_value() {
     let mut mcp = offline();
     for (query, value, reason) in [
-        (find(r#"{"a":":v"}"#), json!({"$ne": null}), "as an operator"),
+        (
+            find(r#"{"a":":v"}"#),
+            json!({"$ne": null}),
+            "as an operator",
+        ),
         (find(r#"{"$or":":v"}"#), json!([{"a": 1}]), "as an operator"),
-        (find(r#"{"a":{"$in":":v"}}"#), json!([{"b": {"$gt": 1}}]), "as an operator"),
-        (pipeline(r#"{"$match":{"$expr":{"$eq":["$a",":v"]}}}"#), json!("$secret"), "or a field"),
-        (pipeline(r#"{"$set":{"a":":v"}}"#), json!("$secret"), "or a field"),
-        (pipeline(r#"{"$unionWith":":v"}"#), json!("system.users"), "own collections"),
+        (
+            find(r#"{"a":{"$in":":v"}}"#),
+            json!([{"b": {"$gt": 1}}]),
+            "as an operator",
+        ),
+        (
+            pipeline(r#"{"$match":{"$expr":{"$eq":["$a",":v"]}}}"#),
+            json!("$secret"),
+            "or a field",
+        ),
+        (
+            pipeline(r#"{"$set":{"a":":v"}}"#),
+            json!("$secret"),
+            "or a field",
+        ),
+        (
+            pipeline(r#"{"$unionWith":":v"}"#),
+            json!("system.users"),
+            "own collections",
+        ),
     ] {
         assert_contains(
-            &mcp.call("query_database", json!({"query": query, "params": {"v": value}})).error(),
+            &mcp.call(
+                "query_database",
+                json!({"query": query, "params": {"v": value}}),
+            )
+            .error(),
             reason,
         );
     }

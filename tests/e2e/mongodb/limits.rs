@@ -37,11 +37,16 @@ db.longest.insert_many({'_id': n, 'v': '\\1' * 4_000_000} for n in range(3))",
         (r#"{"collection":"c"}"#, 1),
         (r#"{"collection":"c"}"#, 4),
         (r#"{"collection":"c","projection":{"v":1}}"#, 1),
-        (r#"{"collection":"c","projection":{"list":{"$slice":1}}}"#, 1),
+        (
+            r#"{"collection":"c","projection":{"list":{"$slice":1}}}"#,
+            1,
+        ),
         (r#"{"collection":"longest"}"#, 1),
     ] {
-        let mut mcp =
-            Mcp::with_config(&format!("[[sources]]\nname = 'db'\ndsn = '{}'\nmax_connections = 4", db.dsn()));
+        let mut mcp = Mcp::with_config(&format!(
+            "[[sources]]\nname = 'db'\ndsn = '{}'\nmax_connections = 4",
+            db.dsn()
+        ));
         mcp.rows(ONE_ROW);
         let before = mcp.peak_kib();
         let ids: Vec<_> = (0..calls).map(|_| mcp.send_query(query)).collect();
@@ -50,7 +55,10 @@ db.longest.insert_many({'_id': n, 'v': '\\1' * 4_000_000} for n in range(3))",
         }
         let grown = mcp.peak_kib() - before;
         println!("mongodb: {calls} of {query} add {grown} KiB");
-        assert!(grown < if calls == 1 { 10 << 10 } else { 16 << 10 }, "{calls} of {query} add {grown} KiB");
+        assert!(
+            grown < if calls == 1 { 10 << 10 } else { 16 << 10 },
+            "{calls} of {query} add {grown} KiB"
+        );
     }
     let mut mcp = serve(&db.dsn(), "max_cell_bytes = 20");
     assert_eq!(mcp.query(r#"{"collection":"c"}"#).json()["row_count"], 24);
@@ -62,7 +70,14 @@ fn stored_credentials_never_come_out() {
 client.admin.command('create', 'accounts', viewOn='system.users', pipeline=[])
 client.admin.notes.insert_one({'_id': 1})",
     );
-    let mut admin = serve(&Database { name: "admin".into(), port: db.port }.dsn(), "");
+    let mut admin = serve(
+        &Database {
+            name: "admin".into(),
+            port: db.port,
+        }
+        .dsn(),
+        "",
+    );
     assert_eq!(admin.rows(r#"{"collection":"notes"}"#), r#"[[{"_id":1}]]"#);
     for query in [
         r#"{"collection":"system.users"}"#,
@@ -72,9 +87,21 @@ client.admin.notes.insert_one({'_id': 1})",
     ] {
         assert_contains(&admin.query(query).error(), "refused: ");
     }
-    let mut local = serve(&Database { name: "local".into(), port: db.port }.dsn(), "");
+    let mut local = serve(
+        &Database {
+            name: "local".into(),
+            port: db.port,
+        }
+        .dsn(),
+        "",
+    );
     for name in ["oplog.rs", "startup_log"] {
-        assert_contains(&local.query(&format!(r#"{{"collection":"{name}"}}"#)).error(), "refused: ");
+        assert_contains(
+            &local
+                .query(&format!(r#"{{"collection":"{name}"}}"#))
+                .error(),
+            "refused: ",
+        );
     }
 }
 
@@ -87,7 +114,10 @@ db.command('createUser', 'reader', pwd='pw', roles=['read'], mechanisms=['SCRAM-
     );
     let firewall = Firewall::before(db.port);
     firewall.hide_closes();
-    let dsn = firewall.reroute(&format!("mongodb://reader:pw@127.0.0.1:{}/{}", db.port, db.name));
+    let dsn = firewall.reroute(&format!(
+        "mongodb://reader:pw@127.0.0.1:{}/{}",
+        db.port, db.name
+    ));
     let mut mcp = serve(&dsn, "query_timeout = '10m'");
     for micros in [0, 300, 1000, 3000, 100_000] {
         mcp.rows(ONE_ROW);
@@ -111,7 +141,10 @@ fn a_timeout_says_stopped_only_if_the_server_did() {
     firewall.forget_connections();
     drop(firewall);
     assert_contains(&mcp.answer(id).error(), "has not confirmed");
-    assert_contains(&serve(&db.dsn(), "query_timeout = '4s'").query(SLOW).error(), "the query was stopped");
+    assert_contains(
+        &serve(&db.dsn(), "query_timeout = '4s'").query(SLOW).error(),
+        "the query was stopped",
+    );
 }
 
 fn a_dropped_idle_connection_is_replaced() {
@@ -134,7 +167,15 @@ db.c.insert_one(RawBSONDocument(encode({'_id': 1, 'v': 'a?b'}).replace(b'?', b'\
 db.item.insert_one({})",
         "",
     );
-    assert_contains(&mcp.query(r#"{"collection":"c"}"#).json()["warnings"].to_string(), "U+FFFD");
+    assert_contains(
+        &mcp.query(r#"{"collection":"c"}"#).json()["warnings"].to_string(),
+        "U+FFFD",
+    );
     assert_lacks(&mcp.query(ONE_ROW).ok(), "warnings");
-    assert_contains(&serve(&db.dsn(), "encoding = 'latin1'").query(ONE_ROW).error(), "`encoding`");
+    assert_contains(
+        &serve(&db.dsn(), "encoding = 'latin1'")
+            .query(ONE_ROW)
+            .error(),
+        "`encoding`",
+    );
 }

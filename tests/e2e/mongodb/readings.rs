@@ -35,20 +35,41 @@ fn in_a_filter() {
     let (_db, mut mcp) = open(DOCUMENTS, "");
     let cases: &[(&str, &[i64])] = &[
         (r#"{"at":{"$gte":"2025-03-01T00:00:00Z"}}"#, &[2, 4]),
-        (r#"{"at":{"$gte":"2025-02","$lt":"2025-03-01"},"n":{"$gt":0}}"#, &[1, 3]),
+        (
+            r#"{"at":{"$gte":"2025-02","$lt":"2025-03-01"},"n":{"$gt":0}}"#,
+            &[1, 3],
+        ),
         (r#"{"at":{"$gte":{"$date":"2025-03-01"}}}"#, &[2]),
         (r#"{"at":{"$gte":"2025-03-01","$type":"string"}}"#, &[4]),
         (r#"{"at":"2025-03-05T06:00:00Z"}"#, &[2, 4]),
         (r#"{"at":{"$ne":"2025-03-05T06:00:00Z"}}"#, &[1, 3, 5]),
-        (r#"{"at":{"$nin":["2025-02-01T00:00:00Z"],"$ne":"2025-03-05T06:00:00Z"}}"#, &[5]),
+        (
+            r#"{"at":{"$nin":["2025-02-01T00:00:00Z"],"$ne":"2025-03-05T06:00:00Z"}}"#,
+            &[5],
+        ),
         (r#"{"at":{"$not":{"$gte":"2025-03-01"}}}"#, &[1, 3, 5]),
         (r#"{"$nor":[{"at":{"$lt":"2025-03-01"}}]}"#, &[2, 4, 5]),
-        (r#"{"$or":[{"n":1},{"n":2}],"at":{"$gt":"2025-03-01"}}"#, &[2]),
+        (
+            r#"{"$or":[{"n":1},{"n":2}],"at":{"$gt":"2025-03-01"}}"#,
+            &[2],
+        ),
         (r#"{"all":{"$elemMatch":{"$gt":"2025-03-01"}}}"#, &[2]),
-        (r#"{"all":{"$elemMatch":{"$not":{"$lt":"2025-03-01"}}}}"#, &[2]),
-        (r#"{"all":{"$all":["2025-02-01","2025-03-05 06:00"]}}"#, &[2]),
-        (r#"{"all":{"$all":[{"$elemMatch":{"$gt":"2025-03-01"}}]}}"#, &[2]),
-        (r#"{"parts":{"$elemMatch":{"at":{"$lt":"2025-03-01"}}}}"#, &[1]),
+        (
+            r#"{"all":{"$elemMatch":{"$not":{"$lt":"2025-03-01"}}}}"#,
+            &[2],
+        ),
+        (
+            r#"{"all":{"$all":["2025-02-01","2025-03-05 06:00"]}}"#,
+            &[2],
+        ),
+        (
+            r#"{"all":{"$all":[{"$elemMatch":{"$gt":"2025-03-01"}}]}}"#,
+            &[2],
+        ),
+        (
+            r#"{"parts":{"$elemMatch":{"at":{"$lt":"2025-03-01"}}}}"#,
+            &[1],
+        ),
         (r#"{"group":{"day":"2025-02-01"}}"#, &[3]),
         (r#"{"price":19.99}"#, &[1, 2]),
         (r#"{"price":"0.10"}"#, &[3, 4]),
@@ -65,7 +86,10 @@ fn in_a_filter() {
         assert_eq!(found(&mut mcp, filter), *expected, "{filter}");
     }
     let query = r#"{"collection":"c","filter":{"at":{"$gte":":from"}}}"#;
-    let answer = mcp.call("query_database", json!({"query": query, "params": {"from": "2025-03-01"}}));
+    let answer = mcp.call(
+        "query_database",
+        json!({"query": query, "params": {"from": "2025-03-01"}}),
+    );
     assert_eq!(answer.json()["row_count"], 2);
 }
 
@@ -78,16 +102,31 @@ fn in_an_expression() {
         (r#"{"$in":["2025-02-01",{"$ifNull":["$all",[]]}]}"#, [1, 2]),
         (r#"{"$eq":["$price",19.99]}"#, [1, 2]),
         (r#"{"$lte":["$price",0.1]}"#, [3, 4]),
-        (r#"{"$and":[{"$gt":["$price","0.1"]},{"$lte":["$price",19.99]}]}"#, [1, 2]),
-        (r#"{"$and":[{"$gte":["$at","2025-02"]},{"$gt":["2025-03","$at"]}]}"#, [1, 3]),
+        (
+            r#"{"$and":[{"$gt":["$price","0.1"]},{"$lte":["$price",19.99]}]}"#,
+            [1, 2],
+        ),
+        (
+            r#"{"$and":[{"$gte":["$at","2025-02"]},{"$gt":["2025-03","$at"]}]}"#,
+            [1, 3],
+        ),
         (r#"{"$eq":[{"$substr":["$at",0,10]},"2025-02-01"]}"#, [1, 3]),
     ] {
         let stages = format!(r#"{{"$match":{{"$expr":{test}}}}},{{"$project":{{"_id":0,"n":1}}}}"#);
-        let answer = mcp.query(&format!(r#"{{"collection":"c","pipeline":[{stages}]}}"#)).json();
-        assert_eq!(answer["rows"], json!(expected.map(|n| [json!({"n": n})])), "{test}");
+        let answer = mcp
+            .query(&format!(r#"{{"collection":"c","pipeline":[{stages}]}}"#))
+            .json();
+        assert_eq!(
+            answer["rows"],
+            json!(expected.map(|n| [json!({"n": n})])),
+            "{test}"
+        );
     }
-    let bucket = r#"{"$bucket":{"groupBy":"$at","boundaries":["2025-02-01","2025-04-01"],"default":0}}"#;
-    let answer = mcp.query(&format!(r#"{{"collection":"c","pipeline":[{bucket}]}}"#)).json();
+    let bucket =
+        r#"{"$bucket":{"groupBy":"$at","boundaries":["2025-02-01","2025-04-01"],"default":0}}"#;
+    let answer = mcp
+        .query(&format!(r#"{{"collection":"c","pipeline":[{bucket}]}}"#))
+        .json();
     assert_contains(&answer["warnings"].to_string(), "If the field holds dates");
 }
 
@@ -126,11 +165,17 @@ db.command('profile', 2)",
     ];
     for test in &tests {
         let stages = json!([{"$match": {"$expr": test}}]);
-        let join = json!([{"$lookup": {"from": "c", "pipeline": stages, "as": "c"}}, {"$unwind": "$c"}]);
-        for query in
-            [json!({"collection": "c", "pipeline": stages}), json!({"collection": "one", "pipeline": join})]
-        {
-            assert_eq!(mcp.query(&query.to_string()).json()["row_count"], 1, "{query}");
+        let join =
+            json!([{"$lookup": {"from": "c", "pipeline": stages, "as": "c"}}, {"$unwind": "$c"}]);
+        for query in [
+            json!({"collection": "c", "pipeline": stages}),
+            json!({"collection": "one", "pipeline": join}),
+        ] {
+            assert_eq!(
+                mcp.query(&query.to_string()).json()["row_count"],
+                1,
+                "{query}"
+            );
         }
     }
     let examined = db.python(
@@ -139,7 +184,12 @@ for it in db.system.profile.find(ours, ['docsExamined', 'keysExamined']):
     print(max(it['docsExamined'], it['keysExamined']))",
     );
     assert_eq!(examined.lines().count(), tests.len() * 2);
-    assert!(examined.lines().all(|count| count.parse::<u32>().unwrap() < 8), "{examined}");
+    assert!(
+        examined
+            .lines()
+            .all(|count| count.parse::<u32>().unwrap() < 8),
+        "{examined}"
+    );
 }
 
 fn has_warning(answer: &Value, words: &str) -> bool {
@@ -156,11 +206,20 @@ db.c.insert_one({'_id': 1, 'k': ['1', '7'], 'it': [
     );
     for (filter, is_warned) in [
         (json!({"it.c": {"$gte": "400"}, "k": "1"}), true),
-        (json!({"it.at": {"$gte": {"$date": "2025-05-01"}}, "k": "1"}), true),
+        (
+            json!({"it.at": {"$gte": {"$date": "2025-05-01"}}, "k": "1"}),
+            true,
+        ),
         (json!({"it.d": {"$gte": "2025-05-01"}}), true),
-        (json!({"it.d": {"$gte": "2025-05-01", "$type": "string"}}), false),
+        (
+            json!({"it.d": {"$gte": "2025-05-01", "$type": "string"}}),
+            false,
+        ),
         (json!({"_id": "1", "it.at": "2025-06-01"}), false),
-        (json!({"it": {"$elemMatch": {"at": {"$gte": "2025-05-01"}}}}), false),
+        (
+            json!({"it": {"$elemMatch": {"at": {"$gte": "2025-05-01"}}}}),
+            false,
+        ),
     ] {
         let query = json!({"collection": "c", "filter": filter, "projection": {"it.$": 1}});
         let answer = mcp.query(&query.to_string()).json();
@@ -184,12 +243,30 @@ db.one.insert_one({})",
     let join = json!({"from": "c", "pipeline": [{"$match": text(day.clone())}], "as": "c"});
     let near = json!({"near": point, "distanceField": "d", "query": {"day": day}});
     for (query, is_warned) in [
-        (json!({"collection": "c", "filter": text(day.clone())}), true),
-        (json!({"collection": "c", "filter": text(json!("ab".repeat(12)))}), true),
-        (json!({"collection": "c", "filter": text(json!({"$eq": day, "$type": "string"}))}), false),
-        (json!({"collection": "c", "filter": {"day": day, "at": {"$near": {"$geometry": point}}}}), true),
-        (json!({"collection": "c", "pipeline": [{"$geoNear": near}]}), true),
-        (json!({"collection": "one", "pipeline": [{"$lookup": join}, {"$unwind": "$c"}]}), true),
+        (
+            json!({"collection": "c", "filter": text(day.clone())}),
+            true,
+        ),
+        (
+            json!({"collection": "c", "filter": text(json!("ab".repeat(12)))}),
+            true,
+        ),
+        (
+            json!({"collection": "c", "filter": text(json!({"$eq": day, "$type": "string"}))}),
+            false,
+        ),
+        (
+            json!({"collection": "c", "filter": {"day": day, "at": {"$near": {"$geometry": point}}}}),
+            true,
+        ),
+        (
+            json!({"collection": "c", "pipeline": [{"$geoNear": near}]}),
+            true,
+        ),
+        (
+            json!({"collection": "one", "pipeline": [{"$lookup": join}, {"$unwind": "$c"}]}),
+            true,
+        ),
     ] {
         let answer = mcp.query(&query.to_string()).json();
         assert_eq!(answer["row_count"], 1, "{query}");
@@ -219,7 +296,14 @@ db.c.insert_many([{'n': 1, 'at': datetime(2025, 2, 28, 21)}, {'n': 2, 'at': date
         ("2025", 3),
         ("2025-03-01t00:00:30,5000000000z", 4),
     ] {
-        assert_eq!(found(&mut mcp, &json!({"at": {"$gte": date, "$lte": date}}).to_string()), [n], "{date}");
+        assert_eq!(
+            found(
+                &mut mcp,
+                &json!({"at": {"$gte": date, "$lte": date}}).to_string()
+            ),
+            [n],
+            "{date}"
+        );
     }
     for (end, is_warned) in [
         ("01.03.2025", true),
@@ -233,9 +317,16 @@ db.c.insert_many([{'n': 1, 'at': datetime(2025, 2, 28, 21)}, {'n': 2, 'at': date
         ("2025.5", false),
         ("10.0.0.1", false),
     ] {
-        for filter in [json!({"at": {"$gte": end}}), json!({"$expr": {"$gte": ["$at", end]}})] {
+        for filter in [
+            json!({"at": {"$gte": end}}),
+            json!({"$expr": {"$gte": ["$at", end]}}),
+        ] {
             let query = json!({"collection": "c", "pipeline": [{"$match": filter}]});
-            assert_eq!(has_warning(&mcp.query(&query.to_string()).json(), "ISO 8601"), is_warned, "{filter}");
+            assert_eq!(
+                has_warning(&mcp.query(&query.to_string()).json(), "ISO 8601"),
+                is_warned,
+                "{filter}"
+            );
         }
     }
 }
@@ -256,11 +347,16 @@ fn a_date_field_that_meets_no_date_draws_a_warning() {
         for field in ["log.at", sound_field] {
             let filter = json!({"$or": [{field: condition}]});
             let find = json!({"collection": "c", "filter": filter});
-            let pipeline = json!({"collection": "c", "pipeline": [{"$match": filter}, {"$count": "n"}]});
+            let pipeline =
+                json!({"collection": "c", "pipeline": [{"$match": filter}, {"$count": "n"}]});
             for query in [find, pipeline] {
                 // The query goes as an object here, and as its text in the other tests.
                 let answer = mcp.call("query_database", json!({"query": query})).json();
-                assert_eq!(has_warning(&answer, "holds dates"), field == "log.at", "{query}");
+                assert_eq!(
+                    has_warning(&answer, "holds dates"),
+                    field == "log.at",
+                    "{query}"
+                );
                 assert!(field == "log.at" || answer["row_count"] == 1, "{query}");
             }
         }

@@ -30,9 +30,15 @@ pub fn register(suite: &mut Suite) {
     // SQL Server's own certificates have RSA keys, which ring cannot make.
     suite.add(
         &[NEEDS, &[OPENSSL]].concat(),
-        tests![takes_the_certificate_that_a_server_makes_for_itself, old_servers_get_a_remedy],
+        tests![
+            takes_the_certificate_that_a_server_makes_for_itself,
+            old_servers_get_a_remedy
+        ],
     );
-    suite.add(&[NEEDS, &[Need::Feature("ntlm")]].concat(), tests![logs_in_to_a_domain]);
+    suite.add(
+        &[NEEDS, &[Need::Feature("ntlm")]].concat(),
+        tests![logs_in_to_a_domain],
+    );
 }
 
 const SQL: &str = "SELECT * FROM machines";
@@ -74,7 +80,11 @@ fn takes_both_forms_of_dsn() {
     ] {
         assert_reads(&dsn);
         let login = last_login(&server);
-        let facts = json!([login["database"], login["application"], login["read_only_intent"]]);
+        let facts = json!([
+            login["database"],
+            login["application"],
+            login["read_only_intent"]
+        ]);
         assert_eq!(facts, json!(["plant", "line 4", true]), "{dsn}");
     }
 }
@@ -83,9 +93,21 @@ fn failures_name_their_step() {
     let server = Fixture::start(&[]);
     let dsn = server.dsn("");
     for (dsn, step, part) in [
-        (dsn.replace(&format!(":{}", server.port), &format!(":{}", free_port())), "(TCP)", "refused"),
-        (dsn.replace(USER, "nobody"), "(login)", "Login failed for user 'nobody'"),
-        (dsn.replace("=plant", "=missing"), "", "Cannot open database \"missing\""),
+        (
+            dsn.replace(&format!(":{}", server.port), &format!(":{}", free_port())),
+            "(TCP)",
+            "refused",
+        ),
+        (
+            dsn.replace(USER, "nobody"),
+            "(login)",
+            "Login failed for user 'nobody'",
+        ),
+        (
+            dsn.replace("=plant", "=missing"),
+            "",
+            "Cannot open database \"missing\"",
+        ),
         (server.dsn("&encrypt=perhaps"), "", "encrypt"),
     ] {
         let error = failure(&dsn);
@@ -96,9 +118,17 @@ fn failures_name_their_step() {
 
 fn a_parameter_is_honoured_or_an_error() {
     let server = Fixture::start(&[]);
-    let ado = |rest: &str| format!("Server=127.0.0.1,{};UID={USER};PWD={PASSWORD};{rest}", server.port);
+    let ado = |rest: &str| {
+        format!(
+            "Server=127.0.0.1,{};UID={USER};PWD={PASSWORD};{rest}",
+            server.port
+        )
+    };
     for (dsn, part) in [
-        (server.dsn("&encrpyt=hush"), "'encrpyt' is unknown; did you mean encrypt?"),
+        (
+            server.dsn("&encrpyt=hush"),
+            "'encrpyt' is unknown; did you mean encrypt?",
+        ),
         (server.dsn("&fedauth=hush"), "'fedauth' is unknown"),
         (ado("Encrpyt=hush"), "'Encrpyt'"),
         // This may be the rest of the password.
@@ -108,8 +138,14 @@ fn a_parameter_is_honoured_or_an_error() {
         (server.dsn("&sslmode=hush"), "verify-full"),
         (server.dsn("&sslmode=verify-ca"), "certificate"),
         (server.dsn("&sslmode=require&encrypt=disable"), "disagree"),
-        (server.dsn("&sslmode=verify-full&TrustServerCertificate=true"), "TrustServerCertificate"),
-        (server.dsn("&encrypt=disable&certificate=ca.pem"), "turns encryption off"),
+        (
+            server.dsn("&sslmode=verify-full&TrustServerCertificate=true"),
+            "TrustServerCertificate",
+        ),
+        (
+            server.dsn("&encrypt=disable&certificate=ca.pem"),
+            "turns encryption off",
+        ),
     ] {
         let error = failure(&dsn);
         assert_contains(&error, part);
@@ -126,17 +162,27 @@ fn encrypts_as_much_as_either_side_asks() {
     // Whether the login, and then the query, is encrypted.
     let check = |server: &Fixture, parameters: &str, expected: [bool; 2]| {
         assert_reads(&server.dsn(parameters));
-        let seen = [last_login(server)["tls"].is_string(), server.request(SQL)["encrypted"] == true];
+        let seen = [
+            last_login(server)["tls"].is_string(),
+            server.request(SQL)["encrypted"] == true,
+        ];
         assert_eq!(seen, expected, "{parameters}");
     };
     let willing = Fixture::start(&["--encrypt", "login"]);
     check(&willing, "", [true, true]);
     check(&willing, "&sslmode=require", [true, true]);
     check(&willing, "&sslmode=disable", [false, false]);
-    check(&willing, "&encrypt=false&TrustServerCertificate=true", [true, false]);
+    check(
+        &willing,
+        "&encrypt=false&TrustServerCertificate=true",
+        [true, false],
+    );
     check(&willing, TRUSTING, [true, true]);
     check(&willing, "&encrypt=disable", [false, false]);
-    assert_contains(last_login(&willing)["application"].as_str().unwrap(), "rowgate");
+    assert_contains(
+        last_login(&willing)["application"].as_str().unwrap(),
+        "rowgate",
+    );
 
     let forcing = Fixture::start(&["--encrypt", "required"]);
     check(&forcing, "", [true, true]);
@@ -144,20 +190,33 @@ fn encrypts_as_much_as_either_side_asks() {
     assert_contains(&failure(&forcing.dsn("&encrypt=disable")), "encrypt");
     assert_eq!(forcing.events("login").len(), 2);
 
-    check(&Fixture::start(&["--encrypt", "off"]), "&encrypt=disable", [false, false]);
+    check(
+        &Fixture::start(&["--encrypt", "off"]),
+        "&encrypt=disable",
+        [false, false],
+    );
 }
 
 fn strict_encryption_comes_before_the_first_packet() {
     let server = Fixture::start(&["--encrypt", "strict", "--version", "16.0.1000"]);
     assert_contains(&failure(&server.dsn("&encrypt=strict")), "certificate");
-    assert_reads(&server.dsn(&format!("&encrypt=strict&certificate={}", server.certificate())));
+    assert_reads(&server.dsn(&format!(
+        "&encrypt=strict&certificate={}",
+        server.certificate()
+    )));
     assert_eq!(server.events("prelogin")[0]["alpn"], "tds/8.0");
     assert_eq!(server.request(SQL)["encrypted"], true);
 }
 
 fn never_falls_back_to_plaintext() {
     let server = Fixture::start(&["--encrypt", "off"]);
-    for parameters in ["", "&encrypt=false", "&sslmode=require", "&sslmode=prefer", TRUSTING] {
+    for parameters in [
+        "",
+        "&encrypt=false",
+        "&sslmode=require",
+        "&sslmode=prefer",
+        TRUSTING,
+    ] {
         assert_contains(&failure(&server.dsn(parameters)), "encrypt=disable");
     }
     assert_eq!(server.events("login"), [] as [Value; 0]);
@@ -165,15 +224,19 @@ fn never_falls_back_to_plaintext() {
 
 fn verifies_the_certificate_when_asked() {
     let (server, other) = (Fixture::start(&[]), Fixture::start(&[]));
-    let with =
-        |key: &str, owner: &Fixture| server.dsn(&format!("&encrypt=true&{key}={}", owner.certificate()));
+    let with = |key: &str, owner: &Fixture| {
+        server.dsn(&format!("&encrypt=true&{key}={}", owner.certificate()))
+    };
     for dsn in [
         server.dsn("&encrypt=true"),
         server.dsn("&encrypt=false"),
         server.dsn("&sslmode=verify-full"),
         server.dsn("&sslmode=require&encrypt=true"),
         server.dsn("&hostNameInCertificate=localhost"),
-        server.dsn(&format!("&sslmode=verify-ca&sslrootcert={}", other.certificate())),
+        server.dsn(&format!(
+            "&sslmode=verify-ca&sslrootcert={}",
+            other.certificate()
+        )),
         with("certificate", &other),
         with("serverCertificate", &other),
         with("certificate", &server) + "&hostNameInCertificate=other.example.test",
@@ -184,14 +247,23 @@ fn verifies_the_certificate_when_asked() {
     assert_reads(&with("certificate", &server));
     assert_reads(&(with("certificate", &server) + "&hostNameInCertificate=localhost"));
     assert_reads(&with("serverCertificate", &server));
-    assert_reads(&server.dsn(&format!("&sslmode=verify-ca&sslrootcert={}", server.certificate())));
+    assert_reads(&server.dsn(&format!(
+        "&sslmode=verify-ca&sslrootcert={}",
+        server.certificate()
+    )));
 }
 
 fn takes_the_certificate_that_a_server_makes_for_itself() {
     let server = Fixture::start(&["--certificate", "fallback"]);
     assert_reads(&server.dsn(""));
-    assert_reads(&server.dsn(&format!("&encrypt=true&serverCertificate={}", server.certificate())));
-    assert_contains(&failure(&server.dsn("&encrypt=true")), "TrustServerCertificate");
+    assert_reads(&server.dsn(&format!(
+        "&encrypt=true&serverCertificate={}",
+        server.certificate()
+    )));
+    assert_contains(
+        &failure(&server.dsn("&encrypt=true")),
+        "TrustServerCertificate",
+    );
 
     // Up to SQL Server 2016 its key has 1,024 bits, which the TLS library cannot check.
     let old = Fixture::start(&["--certificate", "old-fallback", "--version", "13.0.5026"]);
@@ -203,7 +275,14 @@ fn takes_the_certificate_that_a_server_makes_for_itself() {
 
 fn old_servers_get_a_remedy() {
     for tls in ["1.0", "hang-up"] {
-        let server = Fixture::start(&["--tls", tls, "--certificate", "fallback", "--version", "10.50.1600"]);
+        let server = Fixture::start(&[
+            "--tls",
+            tls,
+            "--certificate",
+            "fallback",
+            "--version",
+            "10.50.1600",
+        ]);
         let error = failure(&server.dsn(""));
         assert_contains(&error, "TLS 1.2");
         assert_contains(&error, "encrypt=disable");
@@ -216,17 +295,32 @@ fn finds_a_named_instance() {
     // The Browser's port is fixed, so each run takes a loopback address of its own.
     let [_, high, middle, low] = process::id().to_be_bytes();
     let mut hosts = (1..4).map(|turn| Ipv4Addr::new(127, high | turn << 6, middle, low));
-    let host = hosts.find(|&host| UdpSocket::bind((host, 1434)).is_ok()).unwrap().to_string();
+    let host = hosts
+        .find(|&host| UdpSocket::bind((host, 1434)).is_ok())
+        .unwrap()
+        .to_string();
     let server = Fixture::start(&["--host", &host, "--instance", "ERP"]);
-    assert_reads(&format!("sqlserver://{USER}:{PASSWORD}@{host}/erp?database=plant"));
-    assert_reads(&format!("server={host}\\ERP;user id={USER};password={PASSWORD}"));
+    assert_reads(&format!(
+        "sqlserver://{USER}:{PASSWORD}@{host}/erp?database=plant"
+    ));
+    assert_reads(&format!(
+        "server={host}\\ERP;user id={USER};password={PASSWORD}"
+    ));
 
     let error = failure(&format!("sqlserver://{USER}:{PASSWORD}@{host}/OTHER"));
     assert_contains(&error, "Browser");
     assert_contains(&error, "port");
 
-    assert_reads(&format!("sqlserver://{USER}:{PASSWORD}@{host}:{}/UNASKED", server.port));
-    assert!(server.events("browser").iter().all(|request| request["instance"] != "UNASKED"));
+    assert_reads(&format!(
+        "sqlserver://{USER}:{PASSWORD}@{host}:{}/UNASKED",
+        server.port
+    ));
+    assert!(
+        server
+            .events("browser")
+            .iter()
+            .all(|request| request["instance"] != "UNASKED")
+    );
 }
 
 fn follows_a_redirect_and_fails_over() {
@@ -249,7 +343,10 @@ fn logs_in_to_a_domain() {
         assert_reads(&server.dsn(parameters).replace(USER, "PLANT%5Cayse"));
         assert_eq!(last_login(&server)["ntlm"], true);
     }
-    let wrong = server.dsn("").replace(USER, "PLANT%5Cayse").replace(PASSWORD, "wrong-word");
+    let wrong = server
+        .dsn("")
+        .replace(USER, "PLANT%5Cayse")
+        .replace(PASSWORD, "wrong-word");
     assert_contains(&failure(&wrong), "Login failed");
 }
 
@@ -272,6 +369,9 @@ fn check_warns_of_an_account_that_can_write() {
     assert_contains(&report, "SQL Server 2019");
     assert_contains(&report, "sysadmin");
     // It may update one column, and has no right on the table as a whole.
-    assert_contains(&check(&["--narrow-rights"]), "can change 1 tables, such as [dbo].[machine]");
+    assert_contains(
+        &check(&["--narrow-rights"]),
+        "can change 1 tables, such as [dbo].[machine]",
+    );
     assert_lacks(&check(&[]), "db_datareader");
 }

@@ -30,19 +30,31 @@ impl Fixture {
         let folder = Scratch::new();
         pki::write_self_signed(&folder, &["localhost", "127.0.0.1"], IsCa::ExplicitNoCa);
         let mut command = Command::new("python3");
-        command.args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/tds")]);
+        command.args([
+            "-B",
+            concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/tds"),
+        ]);
         command.args(["--certificate", "given"]).args(options);
         let mut daemon = Daemon::start(command.current_dir(folder.path()));
         daemon.wait_for_log("}\n");
-        let mut fixture = Self { daemon, folder, protocol: "", port: 0 };
+        let mut fixture = Self {
+            daemon,
+            folder,
+            protocol: "",
+            port: 0,
+        };
         fixture.port = fixture.events("listening")[0]["port"].as_u64().unwrap();
         fixture
     }
 
     /// SQL Server 2000 as it is installed, without a certificate. Its DSN has `tds=7.1`.
     pub fn start_2000(options: &[&str]) -> Self {
-        let server = Self::start(&[&["--version", "8.0.2039", "--encrypt", "off"], options].concat());
-        Self { protocol: "&tds=7.1", ..server }
+        let server =
+            Self::start(&[&["--version", "8.0.2039", "--encrypt", "off"], options].concat());
+        Self {
+            protocol: "&tds=7.1",
+            ..server
+        }
     }
 
     /// `parameters` is empty or starts with `&`.
@@ -64,30 +76,49 @@ impl Fixture {
     /// The log's entries of one kind.
     #[track_caller]
     pub fn events(&self, kind: &str) -> Vec<Value> {
-        self.log().into_iter().filter(|entry| entry["event"] == kind).collect()
+        self.log()
+            .into_iter()
+            .filter(|entry| entry["event"] == kind)
+            .collect()
     }
 
     /// Any call fails once the client has broken the protocol or the script has.
     #[track_caller]
     pub fn log(&self) -> Vec<Value> {
         let log = self.daemon.log();
-        let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-        let entries: Vec<Value> = whole_lines.map(|line| serde_json::from_str(line).expect(&log)).collect();
-        assert_eq!(entries.iter().find(|entry| entry["event"] == "violation"), None);
+        let whole_lines = log
+            .split_inclusive('\n')
+            .filter(|line| line.ends_with('\n'));
+        let entries: Vec<Value> = whole_lines
+            .map(|line| serde_json::from_str(line).expect(&log))
+            .collect();
+        assert_eq!(
+            entries.iter().find(|entry| entry["event"] == "violation"),
+            None
+        );
         entries
     }
 
     /// Waits for a request whose SQL holds `part`, and gives the latest.
     #[track_caller]
     pub fn request(&self, part: &str) -> Value {
-        let find = || self.events("request").into_iter().rfind(|request| sql(request).contains(part));
+        let find = || {
+            self.events("request")
+                .into_iter()
+                .rfind(|request| sql(request).contains(part))
+        };
         wait_until(&format!("the server gets {part:?}"), || find().is_some());
         find().unwrap()
     }
 
     /// All the SQL so far, in capitals.
     pub fn transcript(&self) -> String {
-        self.events("request").iter().map(sql).collect::<Vec<_>>().join("\n").to_uppercase()
+        self.events("request")
+            .iter()
+            .map(sql)
+            .collect::<Vec<_>>()
+            .join("\n")
+            .to_uppercase()
     }
 
     /// Waits until the work on `request` was ended, by an attention or with its connection.
@@ -95,7 +126,8 @@ impl Fixture {
     pub fn wait_for_stop(&self, request: &Value) {
         wait_until("the server stops working", || {
             let ends = [self.events("attention"), self.events("closed")].concat();
-            ends.iter().any(|end| end["connection"] == request["connection"])
+            ends.iter()
+                .any(|end| end["connection"] == request["connection"])
         });
     }
 }

@@ -33,7 +33,11 @@ pub fn register(suite: &mut Suite) {
 
 fn find(mcp: &mut Mcp, filter: &str, value: &Value) -> Answer {
     let query = format!("SELECT id FROM ledger WHERE {filter}");
-    let params = if filter.contains(":v") { json!({"v": value}) } else { json!({}) };
+    let params = if filter.contains(":v") {
+        json!({"v": value})
+    } else {
+        json!({})
+    };
     mcp.call("query_database", json!({"query": query, "params": params}))
 }
 
@@ -42,13 +46,26 @@ fn find(mcp: &mut Mcp, filter: &str, value: &Value) -> Answer {
 fn assert_finds(mcp: &mut Mcp, cases: &Value) {
     for case in cases.as_array().unwrap() {
         let answer = find(mcp, case[0].as_str().unwrap(), &case[1]).json();
-        let ids: Value = answer["rows"].as_array().unwrap().iter().map(|row| row[0].clone()).collect();
-        assert_eq!((&ids, &answer["warnings"]), (&case[2], &Value::Null), "{case}");
+        let ids: Value = answer["rows"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|row| row[0].clone())
+            .collect();
+        assert_eq!(
+            (&ids, &answer["warnings"]),
+            (&case[2], &Value::Null),
+            "{case}"
+        );
     }
 }
 
 fn probes(server: &Fixture) -> usize {
-    server.events("request").iter().filter(|request| sql(request).starts_with("IF 1 = 0")).count()
+    server
+        .events("request")
+        .iter()
+        .filter(|request| sql(request).starts_with("IF 1 = 0"))
+        .count()
 }
 
 fn views_keep_their_date_order_and_iso_dates_are_right(start: Start) {
@@ -58,7 +75,11 @@ fn views_keep_their_date_order_and_iso_dates_are_right(start: Start) {
         ["booked = N'2024/3/5 00:00'", null, [1]],
         ["booked = :v", "2024-03-05", [1]],
         ["booked = :v", "2024-03-25 10:00:00.003", [3]],
-        ["booked >= '2024-03-06 10:00:00' AND booked < '2024-04-01'", null, [3]],
+        [
+            "booked >= '2024-03-06 10:00:00' AND booked < '2024-04-01'",
+            null,
+            [3]
+        ],
         ["booked IN (:v)", ["2024-03-05", "2024-05-03"], [1, 2]],
         ["note = '2024-03-05'", null, [1]],
         ["note = :v AND booked = :v", "2024-03-05", [1]],
@@ -78,16 +99,31 @@ fn a_date_whose_type_stays_open_draws_a_warning() {
         format!("DECLARE @d {data_type} = '2024-03-05'; SELECT id FROM ledger WHERE booked = @d")
     };
     let answer = mcp.query(&declared("datetime")).json();
-    assert_eq!((&answer["rows"], &answer["warnings"]), (&json!([[1]]), &Value::Null));
-    for query in [&declared("varchar(10)"), "SELECT EOMONTH('2024-03-05') FROM ledger"] {
-        assert_contains(&mcp.query(query).json()["warnings"].to_string(), "'20240305'");
+    assert_eq!(
+        (&answer["rows"], &answer["warnings"]),
+        (&json!([[1]]), &Value::Null)
+    );
+    for query in [
+        &declared("varchar(10)"),
+        "SELECT EOMONTH('2024-03-05') FROM ledger",
+    ] {
+        assert_contains(
+            &mcp.query(query).json()["warnings"].to_string(),
+            "'20240305'",
+        );
     }
-    for settled in ["UPPER('2024-03-05' COLLATE DATABASE_DEFAULT)", "CONVERT(datetime, '2024-03-05', 120)"] {
+    for settled in [
+        "UPPER('2024-03-05' COLLATE DATABASE_DEFAULT)",
+        "CONVERT(datetime, '2024-03-05', 120)",
+    ] {
         let query = format!("SELECT {settled} FROM ledger");
         assert_eq!(mcp.query(&query).json()["warnings"], Value::Null);
         assert_eq!(sql(&server.request("ledger")), query);
     }
-    assert_contains(&find(&mut mcp, "gone = '2024-03-05'", &Value::Null).error(), "Invalid column name");
+    assert_contains(
+        &find(&mut mcp, "gone = '2024-03-05'", &Value::Null).error(),
+        "Invalid column name",
+    );
 
     for built in [
         "FORMAT(GETDATE(), 'yyyy-MM-01')",
@@ -99,7 +135,10 @@ fn a_date_whose_type_stays_open_draws_a_warning() {
         "STR(id) + '-' + STR(id) + '-1'",
     ] {
         let mut warnings = |column: &str| {
-            mcp.query(&format!("SELECT {built} FROM ledger WHERE {column} >= {built}")).json()["warnings"]
+            mcp.query(&format!(
+                "SELECT {built} FROM ledger WHERE {column} >= {built}"
+            ))
+            .json()["warnings"]
                 .take()
         };
         assert_contains(&warnings("booked").to_string(), "builds such a text");
@@ -128,13 +167,25 @@ fn a_date_is_followed_through_functions() {
     ]);
     assert_finds(&mut mcp, &cases);
     for (filter, advice) in [
-        ("booked = ISNULL(:v, COALESCE(:v, '2024-03-05'))", "'20240305'"),
+        (
+            "booked = ISNULL(:v, COALESCE(:v, '2024-03-05'))",
+            "'20240305'",
+        ),
         ("booked = LTRIM(COALESCE(:v, '2024-03-05'))", "'20240305'"),
-        ("booked = ISNULL(:v, FORMAT(GETDATE(), 'yyyy-MM-01'))", "builds such a text"),
-        ("booked = LEFT(CONVERT(char(10), GETDATE(), 120), 10)", "builds such a text"),
+        (
+            "booked = ISNULL(:v, FORMAT(GETDATE(), 'yyyy-MM-01'))",
+            "builds such a text",
+        ),
+        (
+            "booked = LEFT(CONVERT(char(10), GETDATE(), 120), 10)",
+            "builds such a text",
+        ),
         ("stamp = ISNULL(:v, '0xff00')", "binary or text"),
     ] {
-        assert_contains(&find(&mut mcp, filter, &Value::Null).json()["warnings"].to_string(), advice);
+        assert_contains(
+            &find(&mut mcp, filter, &Value::Null).json()["warnings"].to_string(),
+            advice,
+        );
     }
     for compared in [
         "SUM(CASE WHEN note >= '2024-03-05' THEN 1 END)",
@@ -144,7 +195,11 @@ fn a_date_is_followed_through_functions() {
         "LEN(NULLIF(note, '2024-03-05'))",
         "'Month ' + LEFT(CONVERT(char(10), booked, 120), 7)",
     ] {
-        assert_eq!(warnings(&mut mcp, &format!("SELECT {compared} FROM ledger")), "null", "{compared}");
+        assert_eq!(
+            warnings(&mut mcp, &format!("SELECT {compared} FROM ledger")),
+            "null",
+            "{compared}"
+        );
     }
 }
 
@@ -152,9 +207,14 @@ fn each_built_date_is_judged_by_itself() {
     let server = Fixture::start(TURKISH);
     let mut mcp = server.serve("");
     let mut warnings = |columns: &[&str]| {
-        let tests: Vec<_> =
-            columns.iter().map(|name| format!("{name} >= FORMAT(GETDATE(), 'yyyy-MM-01')")).collect();
-        warnings(&mut mcp, &format!("SELECT id FROM ledger WHERE {}", tests.join(" AND ")))
+        let tests: Vec<_> = columns
+            .iter()
+            .map(|name| format!("{name} >= FORMAT(GETDATE(), 'yyyy-MM-01')"))
+            .collect();
+        warnings(
+            &mut mcp,
+            &format!("SELECT id FROM ledger WHERE {}", tests.join(" AND ")),
+        )
     };
     assert_contains(&warnings(&["due"; 65]), "builds such a text");
     assert_eq!(probes(&server), 0);
@@ -162,19 +222,31 @@ fn each_built_date_is_judged_by_itself() {
     assert_eq!(warnings(&["due", "note", "due"]), "null");
 
     let inner = "SELECT MIN(booked) FROM ledger WHERE booked >= FORMAT(GETDATE(), 'yyyy-MM-01')";
-    let nested = mcp.query(&format!("SELECT CONVERT(char(10), ({inner}), 120)")).json();
+    let nested = mcp
+        .query(&format!("SELECT CONVERT(char(10), ({inner}), 120)"))
+        .json();
     assert_contains(&nested["warnings"].to_string(), "builds such a text");
 }
 
 fn a_grouped_date_is_judged_by_where_it_goes() {
     let server = Fixture::start(TURKISH);
     let mut mcp = server.serve("readonly = false\nallow_writes = true");
-    for key in ["CONVERT(varchar(10), booked, 120)", "CASE WHEN id = 1 THEN '2024-03-05' END"] {
+    for key in [
+        "CONVERT(varchar(10), booked, 120)",
+        "CASE WHEN id = 1 THEN '2024-03-05' END",
+    ] {
         for clause in ["GROUP BY", "ORDER BY"] {
-            assert_eq!(warnings(&mut mcp, &format!("SELECT {key} FROM ledger {clause} {key}")), "null");
+            assert_eq!(
+                warnings(
+                    &mut mcp,
+                    &format!("SELECT {key} FROM ledger {clause} {key}")
+                ),
+                "null"
+            );
         }
         let mut insert = |column: &str| {
-            let query = format!("INSERT INTO ledger ({column}) SELECT {key} FROM ledger GROUP BY {key}");
+            let query =
+                format!("INSERT INTO ledger ({column}) SELECT {key} FROM ledger GROUP BY {key}");
             mcp.call("execute_write", json!({"query": query}))
         };
         assert_eq!(insert("note").json()["rows_affected"], 1);
@@ -188,21 +260,38 @@ fn a_separator_gets_an_n_only_beside_nvarchar() {
     let query = "SELECT STRING_AGG(note, ' → ') FROM ledger";
     assert_contains(&warnings(&mut mcp, query), "loses the letters");
     assert_eq!(sql(&server.request("ledger")), query);
-    assert_eq!(warnings(&mut mcp, "SELECT STRING_AGG(title, ' → ') FROM ledger"), "null");
+    assert_eq!(
+        warnings(&mut mcp, "SELECT STRING_AGG(title, ' → ') FROM ledger"),
+        "null"
+    );
     assert_contains(sql(&server.request("ledger")), "N' → '");
-    assert_eq!(warnings(&mut mcp, "SELECT STRING_AGG(note, ' · ') FROM ledger"), "null");
+    assert_eq!(
+        warnings(&mut mcp, "SELECT STRING_AGG(note, ' · ') FROM ledger"),
+        "null"
+    );
 }
 
 fn few_values_cost_a_probe() {
     let server = Fixture::start(&[]);
-    let cases =
-        json!([["booked = :v", "2024-03-05", [1]], ["title = :v", "Ayşe", [3]], ["price = :v", 1.01, [1]]]);
+    let cases = json!([
+        ["booked = :v", "2024-03-05", [1]],
+        ["title = :v", "Ayşe", [3]],
+        ["price = :v", 1.01, [1]]
+    ]);
     let mut mcp = server.serve("");
     assert_finds(&mut mcp, &cases);
     assert_finds(&mut mcp, &cases);
-    assert_eq!((probes(&server), server.transcript().matches("MONTH(").count()), (0, 1));
+    assert_eq!(
+        (
+            probes(&server),
+            server.transcript().matches("MONTH(").count()
+        ),
+        (0, 1)
+    );
 
-    let stamps: Vec<_> = (0..500).map(|number| format!("0x{:04x}", 0xff00 - number)).collect();
+    let stamps: Vec<_> = (0..500)
+        .map(|number| format!("0x{:04x}", 0xff00 - number))
+        .collect();
     assert_finds(&mut mcp, &json!([["stamp IN (:v)", stamps, [1]]]));
     assert_eq!(probes(&server), 1);
 }
@@ -213,14 +302,26 @@ fn every_printed_value_finds_its_row(start: Start) {
     let table = mcp.query("SELECT * FROM ledger").json();
     assert_eq!(table["row_count"], 3);
     for row in table["rows"].as_array().unwrap() {
-        for (name, value) in table["columns"].as_array().unwrap().iter().zip(row.as_array().unwrap()) {
-            assert_finds(&mut mcp, &json!([[format!("{} = :v", name.as_str().unwrap()), value, [row[0]]]]));
+        for (name, value) in table["columns"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .zip(row.as_array().unwrap())
+        {
+            assert_finds(
+                &mut mcp,
+                &json!([[format!("{} = :v", name.as_str().unwrap()), value, [row[0]]]]),
+            );
         }
     }
     // As text it would be rounded to 1.01 first.
     assert_finds(
         &mut mcp,
-        &json!([["price > :v", "1.005", [1]], ["note = :v", "1.005", []], ["id < :v", "1.5", [1]]]),
+        &json!([
+            ["price > :v", "1.005", [1]],
+            ["note = :v", "1.005", []],
+            ["id < :v", "1.5", [1]]
+        ]),
     );
 }
 
@@ -243,22 +344,48 @@ fn writes_store_what_was_meant(start: Start) {
         let query = format!("INSERT INTO ledger (booked, note, title, stamp) VALUES {values}");
         mcp.call("execute_write", json!({"query": query, "params": params}))
     };
-    let rows = "(:day, :day, :hex, :hex), (:none, :name, :name, :none), ('2024-03-05', 'ş', 'ş', NULL)";
+    let rows =
+        "(:day, :day, :hex, :hex), (:none, :name, :name, :none), ('2024-03-05', 'ş', 'ş', NULL)";
     assert_eq!(insert(rows).json()["rows_affected"], 3);
     let day = "2024-03-05 00:00:00";
-    let cells = [day, "2024-03-05", "0xff00", "ff00", "None", "Ayþe", "Ayşe", "None", day, "þ", "ş", "None"];
+    let cells = [
+        day,
+        "2024-03-05",
+        "0xff00",
+        "ff00",
+        "None",
+        "Ayþe",
+        "Ayşe",
+        "None",
+        day,
+        "þ",
+        "ş",
+        "None",
+    ];
     assert_eq!(server.events("stored")[0]["cells"], json!(cells));
 
-    assert_contains(&insert("(NULL, UPPER(:day), NULL, NULL)").error(), "'20240305'");
+    assert_contains(
+        &insert("(NULL, UPPER(:day), NULL, NULL)").error(),
+        "'20240305'",
+    );
     let fraction = json!({"query": "INSERT INTO ledger (id) VALUES (:v)", "params": {"v": "1.5"}});
-    assert_contains(&mcp.call("execute_write", fraction).error(), "Conversion failed");
+    assert_contains(
+        &mcp.call("execute_write", fraction).error(),
+        "Conversion failed",
+    );
     assert_eq!(server.events("stored").len(), 1);
 }
 
 fn a_literal_keeps_letters_that_the_code_page_lacks(start: Start) {
     let server = start(&[]);
-    server.serve("").query("SELECT * FROM customers WHERE a IN ('Насос', 'Müller', 'it''s 漢')").ok();
-    assert_contains(sql(&server.request("FROM customers")), "( N'Насос', 'Müller',  N'it''s 漢')");
+    server
+        .serve("")
+        .query("SELECT * FROM customers WHERE a IN ('Насос', 'Müller', 'it''s 漢')")
+        .ok();
+    assert_contains(
+        sql(&server.request("FROM customers")),
+        "( N'Насос', 'Müller',  N'it''s 漢')",
+    );
 }
 
 fn encoding_applies_to_values_for_varchar(start: Start) {
@@ -270,7 +397,10 @@ fn encoding_applies_to_values_for_varchar(start: Start) {
         ["note LIKE N'%ş%' AND title LIKE N'%ş%'", null, [3]],
     ]);
     assert_finds(&mut mcp, &cases);
-    assert_contains(&find(&mut mcp, "note = :v", &json!("Насос")).error(), "has no 'Н'");
+    assert_contains(
+        &find(&mut mcp, "note = :v", &json!("Насос")).error(),
+        "has no 'Н'",
+    );
     assert_contains(
         &find(&mut mcp, "note = UPPER(:v)", &json!("ş")).json()["warnings"].to_string(),
         "`encoding`",

@@ -22,9 +22,20 @@ pub fn register(suite: &mut Suite) {
 
 fn python_tds(server: &Fixture, arguments: &[&str]) -> String {
     let mut command = python();
-    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/mssql/python_tds.py"));
-    let output = command.args([&server.port.to_string(), USER, PASSWORD]).args(arguments).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    command.arg(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/e2e/mssql/python_tds.py"
+    ));
+    let output = command
+        .args([&server.port.to_string(), USER, PASSWORD])
+        .args(arguments)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
@@ -33,7 +44,10 @@ fn freetds_reads_the_same_values() {
     let freetds = FreeTds::new(&server, "7.1");
     let [plain, times] = values_of_2000();
     freetds.assert_reads(&plain, &times);
-    assert_contains(&freetds.tsql("SELECT * FROM assorted"), "7\tığ\t-1.50\t922337203685477.5807\t");
+    assert_contains(
+        &freetds.tsql("SELECT * FROM assorted"),
+        "7\tığ\t-1.50\t922337203685477.5807\t",
+    );
 }
 
 fn python_tds_reads_the_same_values() {
@@ -41,13 +55,18 @@ fn python_tds_reads_the_same_values() {
     let (mut mcp, tables) = (server.serve(""), values_of_2000());
     let mut queries: Vec<_> = tables.iter().flat_map(cases).map(|(sql, _)| sql).collect();
     queries.extend(["cp437", "cp850"].map(|page| format!("SELECT v FROM type_all_{page}")));
-    let printed = python_tds(&server, &queries.iter().map(String::as_str).collect::<Vec<_>>());
+    let printed = python_tds(
+        &server,
+        &queries.iter().map(String::as_str).collect::<Vec<_>>(),
+    );
     let theirs: Vec<Vec<Value>> = serde_json::from_str(&printed).unwrap();
     assert_eq!(theirs.len(), queries.len());
     for (sql, theirs) in queries.iter().zip(theirs) {
         // python-tds widens a real, and drops a decimal's trailing zeros.
         let plain = |value: &Value| match value {
-            Value::Number(number) if sql.ends_with("real") => json!(number.as_f64().unwrap() as f32),
+            Value::Number(number) if sql.ends_with("real") => {
+                json!(number.as_f64().unwrap() as f32)
+            }
             Value::String(text) if text.contains('.') && text.parse::<f64>().is_ok() => {
                 json!(text.trim_end_matches('0').trim_end_matches('.'))
             }
@@ -68,8 +87,18 @@ fn logins_and_batches_match() {
     let of_each = |kind: &str| -> [Value; 3] {
         let mut events = server.events(kind);
         events.retain(|event| kind != "request" || event["sql"].as_str().unwrap().starts_with(SQL));
-        assert!(events.iter().all(|event| event["packets"] == events[0]["packets"]), "{events:?}");
-        events.iter().map(|event| event["fields"].clone()).collect::<Vec<_>>().try_into().unwrap()
+        assert!(
+            events
+                .iter()
+                .all(|event| event["packets"] == events[0]["packets"]),
+            "{events:?}"
+        );
+        events
+            .iter()
+            .map(|event| event["fields"].clone())
+            .collect::<Vec<_>>()
+            .try_into()
+            .unwrap()
     };
 
     let [ours, freetds, python] = of_each("prelogin");
@@ -77,7 +106,14 @@ fn logins_and_batches_match() {
         // The third option names the instance, and may be empty.
         let shape = |options: &Value| -> Vec<_> {
             let options = options.as_array().unwrap().iter();
-            options.map(|it| (it[0].clone(), (it[0] != 2).then(|| it[1].as_str().unwrap().len()))).collect()
+            options
+                .map(|it| {
+                    (
+                        it[0].clone(),
+                        (it[0] != 2).then(|| it[1].as_str().unwrap().len()),
+                    )
+                })
+                .collect()
         };
         assert_eq!(shape(&ours), shape(theirs));
     }
@@ -85,8 +121,21 @@ fn logins_and_batches_match() {
     assert_eq!(ours[1], python[1]);
 
     let [ours, freetds, python] = of_each("login");
-    let own = ["client_version", "library", "process", "workstation", "network_card", "time_zone", "locale"];
-    for (name, value) in ours.as_object().unwrap().iter().filter(|(name, _)| !own.contains(&name.as_str())) {
+    let own = [
+        "client_version",
+        "library",
+        "process",
+        "workstation",
+        "network_card",
+        "time_zone",
+        "locale",
+    ];
+    for (name, value) in ours
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(name, _)| !own.contains(&name.as_str()))
+    {
         let matches = [&freetds, &python].map(|theirs| theirs[name] == *value);
         let expected = match name.as_str() {
             // The two differ here: python-tds turns off bulk copy and does not insist on a language,
@@ -95,13 +144,20 @@ fn logins_and_batches_match() {
             "language" => [false, true],
             _ => [true, true],
         };
-        assert_eq!(matches, expected, "{name}: {value}, {}, {}", freetds[name], python[name]);
+        assert_eq!(
+            matches, expected,
+            "{name}: {value}, {}, {}",
+            freetds[name], python[name]
+        );
     }
 
     let [ours, freetds, python] = of_each("request");
     assert_eq!(ours, python);
     // tsql keeps the line break before `go`.
-    assert_eq!(json!([format!("{}0a00", ours[0].as_str().unwrap())]), freetds);
+    assert_eq!(
+        json!([format!("{}0a00", ours[0].as_str().unwrap())]),
+        freetds
+    );
 }
 
 /// tsql cannot bind a value.
@@ -128,7 +184,9 @@ fn bound_values_and_the_attention_match() {
     let arguments = json!({"query": sql(&names), "params": format!("{{{}}}", members.join(","))});
     let mut mcp = server.serve("");
     mcp.call("query_database", arguments).ok();
-    wait_until("the server gets an attention", || !server.events("attention").is_empty());
+    wait_until("the server gets an attention", || {
+        !server.events("attention").is_empty()
+    });
     let ours = server.request("endless");
     python_tds(&server, &["--bind", &sql(&vec!["%s".into(); names.len()])]);
     let theirs = server.request("endless");
@@ -136,7 +194,11 @@ fn bound_values_and_the_attention_match() {
 
     assert_eq!(ours["packets"], theirs["packets"]);
     let fields = |request: &Value| -> Vec<String> {
-        let hex = request["fields"].as_array().unwrap().iter().map(|field| field.as_str().unwrap());
+        let hex = request["fields"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|field| field.as_str().unwrap());
         hex.map(without_ntext_size).collect()
     };
     assert_eq!(fields(&ours).len(), 3 + names.len());

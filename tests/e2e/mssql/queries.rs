@@ -9,7 +9,10 @@ use crate::support::{Mcp, Suite, assert_contains, assert_lacks, free_port, tests
 pub fn register(suite: &mut Suite) {
     suite.add(
         NEEDS,
-        tests![limit_is_written_for_the_servers_version, one_call_stays_within_the_memory_budget],
+        tests![
+            limit_is_written_for_the_servers_version,
+            one_call_stays_within_the_memory_budget
+        ],
     );
     on_both!(
         suite,
@@ -37,7 +40,10 @@ pub fn assert_fresh(mcp: &mut Mcp) {
 fn reads_in_a_transaction_that_is_rolled_back(start: Start) {
     let server = start(&[]);
     let mut mcp = server.serve("");
-    assert_contains(&mcp.query("SELECT 1 DELETE FROM machines").error(), "refused:");
+    assert_contains(
+        &mcp.query("SELECT 1 DELETE FROM machines").error(),
+        "refused:",
+    );
     assert!(server.events("prelogin").is_empty());
 
     assert_fresh(&mut mcp);
@@ -45,12 +51,17 @@ fn reads_in_a_transaction_that_is_rolled_back(start: Start) {
     assert_eq!(mcp.rows("SELECT n FROM chatty"), "[[1],[2]]");
     for table in ["machines", "nothing", "chatty"] {
         let request = server.request(&format!("FROM {table}"));
-        let opened =
-            request["transactions"].as_u64().unwrap() + sql(&request).matches("BEGIN TRAN").count() as u64;
+        let opened = request["transactions"].as_u64().unwrap()
+            + sql(&request).matches("BEGIN TRAN").count() as u64;
         assert_eq!(opened, 1, "{request}");
     }
     wait_until("the last read is rolled back", || {
-        server.transcript().rsplit_once("CHATTY").unwrap().1.contains("ROLLBACK")
+        server
+            .transcript()
+            .rsplit_once("CHATTY")
+            .unwrap()
+            .1
+            .contains("ROLLBACK")
     });
     let transcript = server.transcript();
     assert_contains(&transcript, "LOCK_TIMEOUT");
@@ -62,7 +73,10 @@ fn reads_in_a_transaction_that_is_rolled_back(start: Start) {
 
 fn no_lock_reads_uncommitted(start: Start) {
     let server = start(&[]);
-    let answer = server.serve("no_lock = true").query("SELECT * FROM machines").json();
+    let answer = server
+        .serve("no_lock = true")
+        .query("SELECT * FROM machines")
+        .json();
     assert_contains(&answer["warnings"].to_string(), "no_lock");
     assert_contains(
         server.transcript().split_once("MACHINES").unwrap().0,
@@ -73,19 +87,26 @@ fn no_lock_reads_uncommitted(start: Start) {
 fn parameters_are_bound(start: Start) {
     let server = start(&[]);
     let long = "ş'; DROP TABLE machines --".repeat(400);
-    let query =
-        "SELECT * FROM machines WHERE a = :text AND b = :whole AND c = :flag AND d = :none AND e = :long";
-    let params =
-        json!({"text": "O'Neil", "whole": 9007199254740993_i64, "flag": true, "none": null, "long": long});
-    let answer = server.serve("").call("query_database", json!({"query": query, "params": params}));
+    let query = "SELECT * FROM machines WHERE a = :text AND b = :whole AND c = :flag AND d = :none AND e = :long";
+    let params = json!({"text": "O'Neil", "whole": 9007199254740993_i64, "flag": true, "none": null, "long": long});
+    let answer = server
+        .serve("")
+        .call("query_database", json!({"query": query, "params": params}));
     assert_eq!(answer.rows(), MACHINES);
 
     let request = server.request("FROM machines");
     assert_lacks(sql(&request), "Neil");
     assert_lacks(sql(&request), "DROP");
-    let sent: Vec<_> = request["parameters"].as_object().unwrap().values().collect();
+    let sent: Vec<_> = request["parameters"]
+        .as_object()
+        .unwrap()
+        .values()
+        .collect();
     for value in params.as_object().unwrap().values() {
-        assert!(sent.contains(&value), "{value:.40} is not among {sent:.400?}");
+        assert!(
+            sent.contains(&value),
+            "{value:.40} is not among {sent:.400?}"
+        );
     }
 }
 
@@ -97,14 +118,21 @@ fn limit_is_written_for_the_servers_version() {
         text.split_whitespace().collect::<Vec<_>>().join(" ")
     };
     let page = "SELECT id FROM machines ORDER BY id LIMIT 5 OFFSET 10";
-    for (version, paged) in
-        [("9.0.5000", "ROW_NUMBER"), ("11.0.7001", "OFFSET 10 ROWS FETCH NEXT 5 ROWS ONLY")]
-    {
+    for (version, paged) in [
+        ("9.0.5000", "ROW_NUMBER"),
+        ("11.0.7001", "OFFSET 10 ROWS FETCH NEXT 5 ROWS ONLY"),
+    ] {
         let server = Fixture::start(&["--version", version]);
         let mut mcp = server.serve("");
         for (query, expected) in [
-            ("SELECT DISTINCT name FROM machines LIMIT 5", "SELECT DISTINCT TOP 5 name"),
-            ("WITH m AS (SELECT id FROM machines) SELECT id FROM m LIMIT 5", "SELECT TOP 5 id FROM m"),
+            (
+                "SELECT DISTINCT name FROM machines LIMIT 5",
+                "SELECT DISTINCT TOP 5 name",
+            ),
+            (
+                "WITH m AS (SELECT id FROM machines) SELECT id FROM m LIMIT 5",
+                "SELECT TOP 5 id FROM m",
+            ),
             (page, paged),
         ] {
             assert_contains(&sent(&server, &mut mcp, query), expected);
@@ -118,14 +146,23 @@ fn turkish_is_folded_outbound_and_repaired_inbound(start: Start) {
     let query = "SELECT [şehir] FROM customers WHERE a LIKE N'%Çağrı ltd%' AND b = :bound";
     let arguments = json!({"query": query, "params": {"bound": "ığdır"}});
 
-    let table = server.serve("normalize_turkish = true").call("query_database", arguments.clone()).table();
+    let table = server
+        .serve("normalize_turkish = true")
+        .call("query_database", arguments.clone())
+        .table();
     assert_contains(table.rows.get(), "ĞİŞ ğış Çö");
     assert_eq!(table.columns[0], "ÝL");
     let request = server.request("FROM customers");
-    assert_contains(sql(&request), "[şehir] FROM customers WHERE a LIKE N'%CAGRI LTD%'");
+    assert_contains(
+        sql(&request),
+        "[şehir] FROM customers WHERE a LIKE N'%CAGRI LTD%'",
+    );
     assert_contains(&request["parameters"].to_string(), "ığdır");
 
-    assert_contains(&server.serve("").call("query_database", arguments).rows(), "ÐÝÞ ðýþ Çö");
+    assert_contains(
+        &server.serve("").call("query_database", arguments).rows(),
+        "ÐÝÞ ðýþ Çö",
+    );
     assert_contains(sql(&server.request("FROM customers")), "N'%Çağrı ltd%'");
 }
 
@@ -143,14 +180,18 @@ fn errors_keep_the_connection_and_hide_personal_data(start: Start) {
 }
 
 fn endless_rows_stop_at_either_cap(start: Start) {
-    for (keys, cap) in
-        [("max_row_limit = 3", "max_row_limit"), ("max_result_bytes = 2000", "max_result_bytes")]
-    {
+    for (keys, cap) in [
+        ("max_row_limit = 3", "max_row_limit"),
+        ("max_result_bytes = 2000", "max_result_bytes"),
+    ] {
         let server = start(&[]);
         let mut mcp = server.serve(&format!("query_timeout = '10m'\n{keys}"));
         for table in ["endless", "stalling"] {
             let answer = mcp.query(&format!("SELECT n FROM {table}")).table();
-            assert!(answer.truncated && answer.rows.get().starts_with("[[1],[2],[3]"), "{answer:?}");
+            assert!(
+                answer.truncated && answer.rows.get().starts_with("[[1],[2],[3]"),
+                "{answer:?}"
+            );
             assert_contains(&answer.note.unwrap(), cap);
             server.wait_for_stop(&server.request(table));
             assert_fresh(&mut mcp);
@@ -164,9 +205,14 @@ fn a_cap_inside_a_finished_answer_leaves_nothing_behind(start: Start) {
     let mut mcp = server.serve("max_row_limit = 1");
     for number in 1..4 {
         assert!(mcp.query("SELECT * FROM machines").table().truncated);
-        assert_eq!(mcp.rows(&format!("SELECT {number}")), format!("[[{number}]]"));
+        assert_eq!(
+            mcp.rows(&format!("SELECT {number}")),
+            format!("[[{number}]]")
+        );
     }
-    wait_until("the server gets an attention", || !server.events("attention").is_empty());
+    wait_until("the server gets an attention", || {
+        !server.events("attention").is_empty()
+    });
 }
 
 fn a_restart_goes_unnoticed(start: Start) {
@@ -184,18 +230,36 @@ fn long_values_are_cut_as_they_stream(start: Start) {
     let keys = "max_cell_bytes = 80\nmax_row_bytes = 200000\n[security]\nenable_pii_masking = true";
     let answer = server.serve(keys).query("SELECT * FROM documents").json();
     for (row, number) in answer["rows"].as_array().unwrap().iter().zip(1..) {
-        assert_eq!(row[0], format!("x{}…[cut from 100001 bytes]", "ポ".repeat(26)));
+        assert_eq!(
+            row[0],
+            format!("x{}…[cut from 100001 bytes]", "ポ".repeat(26))
+        );
         let masked = row[1].as_str().unwrap();
-        assert!(masked.ends_with("…[cut from 200178 bytes]") && !masked.contains("ayse"), "{masked}");
-        assert_eq!(row[2], format!("0x{}…[cut from 100000 bytes]", "fe".repeat(39)));
+        assert!(
+            masked.ends_with("…[cut from 200178 bytes]") && !masked.contains("ayse"),
+            "{masked}"
+        );
+        assert_eq!(
+            row[2],
+            format!("0x{}…[cut from 100000 bytes]", "fe".repeat(39))
+        );
         assert_eq!(row[3], number);
     }
-    assert_eq!((&answer["row_count"], &answer["truncated"]), (&json!(2), &json!(true)));
+    assert_eq!(
+        (&answer["row_count"], &answer["truncated"]),
+        (&json!(2), &json!(true))
+    );
 
     // What is kept of a row still has to fit.
     let mut mcp = server.serve("max_cell_bytes = 40000\nmax_row_bytes = 65536");
-    assert_contains(&mcp.query("SELECT * FROM documents").error(), "max_row_bytes");
-    assert_contains(&mcp.query("SELECT v FROM huge_image").ok(), "…[cut from 200000000 bytes]");
+    assert_contains(
+        &mcp.query("SELECT * FROM documents").error(),
+        "max_row_bytes",
+    );
+    assert_contains(
+        &mcp.query("SELECT v FROM huge_image").ok(),
+        "…[cut from 200000000 bytes]",
+    );
     assert_fresh(&mut mcp);
 }
 
@@ -217,8 +281,14 @@ fn warnings_are_passed_on_and_prints_are_not(start: Start) {
         "Division by zero occurred. (message 3607)",
         "Warning: Null value is eliminated by an aggregate. (message 8153)",
     ];
-    assert_eq!((&answer["warnings"], &answer["truncated"]), (&json!(warnings), &json!(false)));
-    assert_eq!(mcp.query("SELECT * FROM machines").json()["warnings"], json!(null));
+    assert_eq!(
+        (&answer["warnings"], &answer["truncated"]),
+        (&json!(warnings), &json!(false))
+    );
+    assert_eq!(
+        mcp.query("SELECT * FROM machines").json()["warnings"],
+        json!(null)
+    );
     for (list, kept) in [
         ("SUM(CASE WHEN n > 1 THEN 1 END), count (n) AS var", 1),
         ("SUM(n), avg(n)", 2),
@@ -230,7 +300,10 @@ fn warnings_are_passed_on_and_prints_are_not(start: Start) {
 
     let answer = mcp.query("SELECT * FROM assorted").json();
     assert_contains(&answer["warnings"].to_string(), "COMPUTE");
-    assert_eq!((&answer["row_count"], &answer["truncated"]), (&json!(1), &json!(true)));
+    assert_eq!(
+        (&answer["row_count"], &answer["truncated"]),
+        (&json!(1), &json!(true))
+    );
 }
 
 fn one_call_stays_within_the_memory_budget() {
@@ -238,7 +311,10 @@ fn one_call_stays_within_the_memory_budget() {
     let long = "ş".repeat(400_000);
     for (tool, arguments) in [
         ("query_database", json!({"query": "SELECT * FROM wide"})),
-        ("query_database", json!({"query": "SELECT * FROM machines WHERE a = :a", "params": {"a": long}})),
+        (
+            "query_database",
+            json!({"query": "SELECT * FROM machines WHERE a = :a", "params": {"a": long}}),
+        ),
         ("list_tables", json!({"search": "4999"})),
     ] {
         let mut mcp = server.serve("");
@@ -269,12 +345,21 @@ fn an_answer_spoiled_at_any_byte_fails_one_call_at_most(start: Start) {
     for how in ["end", "hang-up", "flip"] {
         let server = start(&["--spoil", how, "--encrypt", "off"]);
         let mut mcp = super::serve(&server.dsn("&encrypt=disable"), "query_timeout = '10m'");
-        let answers: Vec<_> = (0..800).map(|_| mcp.query("SELECT * FROM assorted")).collect();
+        let answers: Vec<_> = (0..800)
+            .map(|_| mcp.query("SELECT * FROM assorted"))
+            .collect();
         let (spoiled, whole) = answers.split_at(server.events("spoiled").len());
-        assert!(spoiled.len() > 500 && !whole.is_empty(), "{how}: {} were spoiled", spoiled.len());
+        assert!(
+            spoiled.len() > 500 && !whole.is_empty(),
+            "{how}: {} were spoiled",
+            spoiled.len()
+        );
         // No client can see that a byte of a name or a value was changed.
         let accepted = spoiled.iter().position(|answer| !answer.is_error);
-        assert!(accepted.is_none() || how == "flip", "{how} at byte {accepted:?} went unnoticed");
+        assert!(
+            accepted.is_none() || how == "flip",
+            "{how} at byte {accepted:?} went unnoticed"
+        );
         assert!(whole.iter().all(|answer| answer.rows() == ROWS), "{how}");
         assert_lacks(&mcp.stderr(), "panicked");
     }

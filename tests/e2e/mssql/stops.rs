@@ -62,8 +62,11 @@ fn no_race_leaves_a_session_too_many() {
     let mut mcp = server.serve("query_timeout = '10m'");
     for round in 0..40 {
         assert_fresh(&mut mcp);
-        let id =
-            mcp.send_query(if round % 8 == 7 { "SELECT n FROM lingering" } else { "SELECT n FROM slow" });
+        let id = mcp.send_query(if round % 8 == 7 {
+            "SELECT n FROM lingering"
+        } else {
+            "SELECT n FROM slow"
+        });
         std::thread::sleep(Duration::from_micros(round * round * 10));
         mcp.cancel(id);
     }

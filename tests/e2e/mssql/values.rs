@@ -10,14 +10,26 @@ use super::on_both;
 use crate::support::{Mcp, Need, Scratch, Suite, assert_contains, tests};
 
 pub fn register(suite: &mut Suite) {
-    suite.add(NEEDS, tests![every_type_keeps_its_value, nulls_are_read_from_a_bitmap]);
-    on_both!(suite, what_cannot_be_read_exactly_says_so, encoding_overrides_the_code_page);
+    suite.add(
+        NEEDS,
+        tests![every_type_keeps_its_value, nulls_are_read_from_a_bitmap],
+    );
+    on_both!(
+        suite,
+        what_cannot_be_read_exactly_says_so,
+        encoding_overrides_the_code_page
+    );
     suite.add(NEEDS_2000, tests![every_type_of_2000_keeps_its_value]);
-    suite.add(&[NEEDS, FREETDS].concat(), tests![freetds_reads_the_same_values]);
+    suite.add(
+        &[NEEDS, FREETDS].concat(),
+        tests![freetds_reads_the_same_values],
+    );
 }
 
-pub const FREETDS: &[Need] =
-    &[Need::Program("tsql", "apt install freetds-bin"), Need::Program("freebcp", "apt install freetds-bin")];
+pub const FREETDS: &[Need] = &[
+    Need::Program("tsql", "apt install freetds-bin"),
+    Need::Program("freebcp", "apt install freetds-bin"),
+];
 
 const GUID: &str = "00112233-4455-6677-8899-AABBCCDDEEFF";
 
@@ -40,12 +52,30 @@ fn plain_values() -> Value {
         ["real", 0.1, -3.4028235e38, null],
         ["float", 0.1, f64::MIN, f64::MIN_POSITIVE, null],
         ["decimal", nines, format!("-{nines}"), "0", null],
-        ["fraction", format!("0.{nines}"), format!("-0.{:038}", 1), null],
+        [
+            "fraction",
+            format!("0.{nines}"),
+            format!("-0.{:038}", 1),
+            null
+        ],
         ["numeric", "1234567.80", "-0.05", "0.00", null],
         ["numeric_19", "-999999999999999.9999", null],
         ["numeric_28", "99999999999999999999.99999999", null],
-        ["money", "549755813887.9999", "-549755813887.9997", "-0.0001", "19.9900", null],
-        ["vast_money", "922337203685477.5807", "-922337203685477.5808", "900719925474.0993", null],
+        [
+            "money",
+            "549755813887.9999",
+            "-549755813887.9997",
+            "-0.0001",
+            "19.9900",
+            null
+        ],
+        [
+            "vast_money",
+            "922337203685477.5807",
+            "-922337203685477.5808",
+            "900719925474.0993",
+            null
+        ],
         ["variant_money", "922337203685477.5807", null],
         ["smallmoney", "214748.3647", "-214748.3648", null],
         ["guid", GUID, null],
@@ -94,12 +124,22 @@ fn dates_and_times() -> Value {
             "1899-12-31T06:30:15.007",
             null
         ],
-        ["smalldatetime", "1900-01-01T00:00:00", "2079-06-06T23:59:00", null],
+        [
+            "smalldatetime",
+            "1900-01-01T00:00:00",
+            "2079-06-06T23:59:00",
+            null
+        ],
         ["date", "0001-01-01", "9999-12-31", "1900-03-01", null],
         ["time", "00:00:00", "23:59:59.9999999", null],
         ["time_0", "23:59:59", null],
         ["time_3", "08:15:00.125", null],
-        ["datetime2", "0001-01-01T00:00:00.0000001", "9999-12-31T23:59:59.9999999", null],
+        [
+            "datetime2",
+            "0001-01-01T00:00:00.0000001",
+            "9999-12-31T23:59:59.9999999",
+            null
+        ],
         ["datetime2_2", "2000-02-29T01:02:03.45", null],
         [
             "datetimeoffset",
@@ -145,19 +185,34 @@ pub fn values_of_2000() -> [Value; 2] {
 /// Each table's query, and its values.
 pub fn cases(tables: &Value) -> impl Iterator<Item = (String, &[Value])> {
     tables.as_array().unwrap().iter().map(|table| {
-        (format!("SELECT v FROM type_{}", table[0].as_str().unwrap()), &table.as_array().unwrap()[1..])
+        (
+            format!("SELECT v FROM type_{}", table[0].as_str().unwrap()),
+            &table.as_array().unwrap()[1..],
+        )
     })
 }
 
 #[track_caller]
 pub fn column(mcp: &mut Mcp, sql: &str) -> Vec<Value> {
-    mcp.query(sql).json()["rows"].as_array().unwrap().iter().map(|row| row[0].clone()).collect()
+    mcp.query(sql).json()["rows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row[0].clone())
+        .collect()
 }
 
 fn every_type_keeps_its_value() {
     let server = Fixture::start(&[]);
-    assert_values(&mut server.serve(""), &[plain_values(), dates_and_times(), other_values()]);
-    assert_eq!(server.events("login")[0]["features"], json!([0x0a]), "UTF-8 is asked for");
+    assert_values(
+        &mut server.serve(""),
+        &[plain_values(), dates_and_times(), other_values()],
+    );
+    assert_eq!(
+        server.events("login")[0]["features"],
+        json!([0x0a]),
+        "UTF-8 is asked for"
+    );
 }
 
 fn every_type_of_2000_keeps_its_value() {
@@ -186,29 +241,46 @@ fn nulls_are_read_from_a_bitmap() {
         let table = server.serve("").query("SELECT * FROM sparse").table();
         assert_eq!(table.columns, ["c"; 10]);
         let first = r#"[1,null,null,null,null,null,"2.5000",null,"x",null]"#;
-        assert_eq!(table.rows.get(), format!("[{first},[{}]]", ["null"; 10].join(",")));
+        assert_eq!(
+            table.rows.get(),
+            format!("[{first},[{}]]", ["null"; 10].join(","))
+        );
     }
 }
 
 fn what_cannot_be_read_exactly_says_so(start: Start) {
     let server = start(&[]);
     let mut mcp = server.serve("");
-    for (table, warning) in [("broken_cp932", "`encoding`"), ("broken_utf16", "Half of a Unicode character")]
-    {
+    for (table, warning) in [
+        ("broken_cp932", "`encoding`"),
+        ("broken_utf16", "Half of a Unicode character"),
+    ] {
         let answer = mcp.query(&format!("SELECT v FROM type_{table}")).json();
         assert_eq!(answer["rows"], json!([["ok\u{fffd}"], [null]]));
         assert_contains(&answer["warnings"].to_string(), warning);
     }
-    assert_contains(&mcp.query("SELECT v FROM type_unknown_page").error(), "AS nvarchar(4000)");
-    assert_eq!(mcp.query("SELECT v FROM type_cp932").json()["warnings"], Value::Null);
+    assert_contains(
+        &mcp.query("SELECT v FROM type_unknown_page").error(),
+        "AS nvarchar(4000)",
+    );
+    assert_eq!(
+        mcp.query("SELECT v FROM type_cp932").json()["warnings"],
+        Value::Null
+    );
 }
 
 fn encoding_overrides_the_code_page(start: Start) {
     let server = start(&[]);
     let mut mcp = server.serve("encoding = 'windows-1254'");
     assert_eq!(column(&mut mcp, "SELECT * FROM customers"), ["ĞİŞ ğış Çö"]);
-    assert_eq!(column(&mut mcp, "SELECT v FROM type_unknown_page")[1], "Größe");
-    assert_eq!(column(&mut mcp, "SELECT v FROM type_variant_pages")[1], "ÄŸ");
+    assert_eq!(
+        column(&mut mcp, "SELECT v FROM type_unknown_page")[1],
+        "Größe"
+    );
+    assert_eq!(
+        column(&mut mcp, "SELECT v FROM type_variant_pages")[1],
+        "ÄŸ"
+    );
     assert_eq!(column(&mut mcp, "SELECT v FROM type_nchar")[0], "ış ");
 }
 
@@ -216,7 +288,10 @@ fn freetds_reads_the_same_values() {
     let server = Fixture::start(&[]);
     let freetds = FreeTds::new(&server, "7.4");
     assert_contains(&freetds.tsql("SELECT v FROM type_utf8"), "Çağrı 😀");
-    assert_contains(&freetds.tsql("SELECT * FROM sparse"), "NULL\t2.5000\tNULL\tx\tNULL\n");
+    assert_contains(
+        &freetds.tsql("SELECT * FROM sparse"),
+        "NULL\t2.5000\tNULL\tx\tNULL\n",
+    );
     freetds.assert_reads(&plain_values(), &dates_and_times());
 }
 
@@ -228,12 +303,20 @@ pub struct FreeTds<'a> {
 
 impl<'a> FreeTds<'a> {
     pub fn new(server: &'a Fixture, tds_version: &'a str) -> Self {
-        Self { server, tds_version, folder: Scratch::new() }
+        Self {
+            server,
+            tds_version,
+            folder: Scratch::new(),
+        }
     }
 
     pub fn tsql(&self, sql: &str) -> String {
         let script = File::open(self.folder.write("script", format!("{sql}\ngo\n"))).unwrap();
-        self.run(Command::new("tsql").args(["-o", "qh", "-a", "rowgate", "-D", "plant"]).stdin(script))
+        self.run(
+            Command::new("tsql")
+                .args(["-o", "qh", "-a", "rowgate", "-D", "plant"])
+                .stdin(script),
+        )
     }
 
     /// Compares with what rowgate reads. tsql prints a time to the minute, so those go through freebcp.
@@ -244,23 +327,44 @@ impl<'a> FreeTds<'a> {
             let ours = column(&mut mcp, &sql);
             assert_eq!(printed.lines().count(), ours.len(), "{sql}: {printed}");
             for (line, value) in printed.lines().zip(&ours) {
-                assert!(is_printed_as(value, line, sql.ends_with("real")), "{sql}: {value} against {line}");
+                assert!(
+                    is_printed_as(value, line, sql.ends_with("real")),
+                    "{sql}: {value} against {line}"
+                );
             }
         }
         for (sql, _) in cases(times) {
             let file = self.folder.write("copy", "");
             self.run(Command::new("freebcp").args([&sql, "queryout", &file, "-c"]));
-            let theirs: Vec<_> =
-                self.folder.read("copy").lines().map(|line| format!("{line:0>23}")).collect();
-            let ours: Vec<_> =
-                column(&mut mcp, &sql).iter().filter_map(Value::as_str).map(as_copied).collect();
+            let theirs: Vec<_> = self
+                .folder
+                .read("copy")
+                .lines()
+                .map(|line| format!("{line:0>23}"))
+                .collect();
+            let ours: Vec<_> = column(&mut mcp, &sql)
+                .iter()
+                .filter_map(Value::as_str)
+                .map(as_copied)
+                .collect();
             assert_eq!(theirs[..ours.len()], ours, "{sql}");
         }
     }
 
     fn run(&self, command: &mut Command) -> String {
-        command.args(["-S", &format!("127.0.0.1:{}", self.server.port), "-U", USER, "-P", PASSWORD]);
-        let output = command.env("TDSVER", self.tds_version).env("LC_ALL", "C.UTF-8").output().unwrap();
+        command.args([
+            "-S",
+            &format!("127.0.0.1:{}", self.server.port),
+            "-U",
+            USER,
+            "-P",
+            PASSWORD,
+        ]);
+        let output = command
+            .env("TDSVER", self.tds_version)
+            .env("LC_ALL", "C.UTF-8")
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     }

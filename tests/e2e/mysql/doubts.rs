@@ -9,7 +9,10 @@ use crate::support::{assert_contains, serve, wait_until};
 pub const ON_ALL: &[Test] = &[
     ("warnings_are_passed_on", warnings_are_passed_on),
     ("warnings_outlast_the_row_cap", warnings_outlast_the_row_cap),
-    ("an_answer_is_whole_or_truncated", an_answer_is_whole_or_truncated),
+    (
+        "an_answer_is_whole_or_truncated",
+        an_answer_is_whole_or_truncated,
+    ),
 ];
 
 const ORDERS: &str = "
@@ -24,8 +27,18 @@ fn warnings_are_passed_on(flavor: Flavor) {
     // MySQL 8 and later fail on the literal, and only warn of the parameter.
     for date in ["'01.12.2026'", ":day"] {
         let query = format!("SELECT count(*) FROM o WHERE made >= {date}");
-        let answer = mcp.call("query_database", json!({"query": query, "params": {"day": "01.12.2026"}}));
-        assert_contains(&if answer.is_error { answer.error() } else { warnings(&answer) }, "'01.12.2026'");
+        let answer = mcp.call(
+            "query_database",
+            json!({"query": query, "params": {"day": "01.12.2026"}}),
+        );
+        assert_contains(
+            &if answer.is_error {
+                answer.error()
+            } else {
+                warnings(&answer)
+            },
+            "'01.12.2026'",
+        );
     }
     let answer = mcp.query("SELECT sum(a.id / 0), sum(o.code + 0) FROM n a, o WHERE a.id = 1");
     assert_contains(&warnings(&answer), "Division by 0");
@@ -33,7 +46,12 @@ fn warnings_are_passed_on(flavor: Flavor) {
     assert_eq!(answer.json()["truncated"], false);
     let answer = mcp.call("execute_procedure", json!({"procedure_name": "share"}));
     assert_contains(&warnings(&answer), "Division by 0");
-    for clean in ["SELECT 1", "SELECT made FROM o", "EXPLAIN SELECT * FROM o", "SELECT @n := 1"] {
+    for clean in [
+        "SELECT 1",
+        "SELECT made FROM o",
+        "EXPLAIN SELECT * FROM o",
+        "SELECT @n := 1",
+    ] {
         assert_eq!(warnings(&mcp.query(clean)), "", "{clean}");
     }
 }
@@ -57,7 +75,8 @@ fn warnings_outlast_the_row_cap(flavor: Flavor) {
 fn an_answer_is_whole_or_truncated(flavor: Flavor) {
     let db = flavor.database(ORDERS);
     let mut mcp = serve(&db.dsn(), "");
-    let concat = |bytes| format!("SELECT length(group_concat(repeat('x', {bytes}) SEPARATOR '')) FROM n");
+    let concat =
+        |bytes| format!("SELECT length(group_concat(repeat('x', {bytes}) SEPARATOR '')) FROM n");
     let whole = mcp.query(&concat(100));
     assert_eq!(whole.rows(), "[[25600]]");
     assert_eq!(whole.json()["truncated"], false);

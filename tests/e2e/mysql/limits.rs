@@ -11,8 +11,14 @@ use crate::support::mysql::Flavor;
 use crate::support::{assert_contains, assert_lacks, serve, wait_until};
 
 pub const ON_ALL: &[Test] = &[
-    ("no_cancel_leaves_a_query_running", no_cancel_leaves_a_query_running),
-    ("a_silent_connection_is_replaced", a_silent_connection_is_replaced),
+    (
+        "no_cancel_leaves_a_query_running",
+        no_cancel_leaves_a_query_running,
+    ),
+    (
+        "a_silent_connection_is_replaced",
+        a_silent_connection_is_replaced,
+    ),
     ("a_long_row_is_held_once", a_long_row_is_held_once),
 ];
 
@@ -39,7 +45,10 @@ fn no_cancel_leaves_a_query_running(flavor: Flavor) {
     assert_eq!(mcp.rows(others), "[[0]]");
     let sessions = "SELECT count(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE()";
     wait_until("one session is left", || mcp.rows(sessions) == "[[1]]");
-    assert_contains(&serve(&db.dsn(), "query_timeout = '1s'").query(SLOW).error(), "was stopped");
+    assert_contains(
+        &serve(&db.dsn(), "query_timeout = '1s'").query(SLOW).error(),
+        "was stopped",
+    );
 }
 
 fn a_silent_connection_is_replaced(flavor: Flavor) {
@@ -66,10 +75,19 @@ fn a_long_row_is_held_once(flavor: Flavor) {
     let mut mcp = serve(&db.dsn(), "");
     mcp.rows("SELECT 1");
     let idle = mcp.peak_kib();
-    assert_contains(&mcp.query("SELECT repeat('x', 4190000) FROM d").ok(), "cut from 4190000");
+    assert_contains(
+        &mcp.query("SELECT repeat('x', 4190000) FROM d").ok(),
+        "cut from 4190000",
+    );
     let wide = vec!["repeat('x', 2000)"; 2000].join(", ");
-    mcp.call("query_database", json!({"query": format!("SELECT {wide} FROM d")}));
+    mcp.call(
+        "query_database",
+        json!({"query": format!("SELECT {wide} FROM d")}),
+    );
     let grown = mcp.peak_kib().saturating_sub(idle);
-    println!("{}: rows just under max_row_bytes add {grown} KiB", flavor.name());
+    println!(
+        "{}: rows just under max_row_bytes add {grown} KiB",
+        flavor.name()
+    );
     assert!(grown < 8 << 10, "{grown} KiB");
 }

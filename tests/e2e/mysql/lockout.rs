@@ -26,16 +26,25 @@ fn serve_all(dsns: &[&str]) -> Mcp {
 }
 
 fn ask(mcp: &mut Mcp, source: usize) -> Answer {
-    mcp.call("query_database", json!({"source_name": format!("s{source}"), "query": "SELECT 1"}))
+    mcp.call(
+        "query_database",
+        json!({"source_name": format!("s{source}"), "query": "SELECT 1"}),
+    )
 }
 
 fn change_password(db: &Database) {
-    db.sql(&format!("ALTER USER {} IDENTIFIED BY '{NEW_PASSWORD}'", db.name));
+    db.sql(&format!(
+        "ALTER USER {} IDENTIFIED BY '{NEW_PASSWORD}'",
+        db.name
+    ));
 }
 
 #[track_caller]
 fn assert_not_locked(db: &Database) {
-    assert_eq!(serve(&db.dsn_as(&db.name, NEW_PASSWORD), "").rows("SELECT 1"), "[[1]]");
+    assert_eq!(
+        serve(&db.dsn_as(&db.name, NEW_PASSWORD), "").rows("SELECT 1"),
+        "[[1]]"
+    );
 }
 
 fn sources_of_one_account_share_its_two_tries() {
@@ -43,10 +52,16 @@ fn sources_of_one_account_share_its_two_tries() {
     let dsn = db.reader(LOCKING);
     change_password(&db);
     let (server, _) = dsn.rsplit_once('/').unwrap();
-    let mut mcp = serve_all(&[&dsn, &format!("{server}/mes"), &format!("{server}/erp?ssl-mode=required")]);
+    let mut mcp = serve_all(&[
+        &dsn,
+        &format!("{server}/mes"),
+        &format!("{server}/erp?ssl-mode=required"),
+    ]);
     wait_until("every source waits for a day", || {
         let errors = [0, 1, 2].map(|source| ask(&mut mcp, source).error());
-        errors.iter().all(|error| error.contains("the next try is in 24 h"))
+        errors
+            .iter()
+            .all(|error| error.contains("the next try is in 24 h"))
     });
     assert_not_locked(&db);
 }
@@ -58,7 +73,11 @@ fn a_login_to_stop_a_query_counts_too() {
     wait_until("the server is working", || db.running() > 0);
     change_password(&db);
     mcp.cancel(id);
-    wait_until("logins pause for a day", || mcp.query("SELECT 1").text.contains("the next try is in 24 h"));
+    wait_until("logins pause for a day", || {
+        mcp.query("SELECT 1")
+            .text
+            .contains("the next try is in 24 h")
+    });
     assert_not_locked(&db);
 }
 

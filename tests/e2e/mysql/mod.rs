@@ -32,7 +32,11 @@ pub fn register(suite: &mut Suite) {
     secrets::register(suite);
     for flavor in Flavor::ALL {
         for &(name, test) in TESTS.iter().copied().flatten() {
-            suite.case(flavor.needs(), &format!("mysql::{name}::{}", flavor.name()), move || test(flavor));
+            suite.case(
+                flavor.needs(),
+                &format!("mysql::{name}::{}", flavor.name()),
+                move || test(flavor),
+            );
         }
     }
 }
@@ -40,5 +44,9 @@ pub fn register(suite: &mut Suite) {
 /// The text of an answer's `warnings`, which is empty if it has none.
 #[track_caller]
 fn warnings(answer: &Answer) -> String {
-    answer.json().get("warnings").map(|list| list.to_string()).unwrap_or_default()
+    answer
+        .json()
+        .get("warnings")
+        .map(|list| list.to_string())
+        .unwrap_or_default()
 }

@@ -8,8 +8,14 @@ use crate::support::{Answer, Mcp, Suite, assert_contains, assert_lacks, serve, t
 const WRITABLE: &str = "readonly = false\nallow_writes = true\nallow_ddl = true";
 
 pub fn register(suite: &mut Suite) {
-    suite.add(oracle::NEEDS, tests![refuses_uncounted_effects_and_passes_on_warnings]);
-    suite.add(oracle::NEEDS, tests![refuses_a_table_whose_triggers_it_cannot_see]);
+    suite.add(
+        oracle::NEEDS,
+        tests![refuses_uncounted_effects_and_passes_on_warnings],
+    );
+    suite.add(
+        oracle::NEEDS,
+        tests![refuses_a_table_whose_triggers_it_cannot_see],
+    );
 }
 
 fn write(mcp: &mut Mcp, query: &str) -> Answer {
@@ -37,9 +43,15 @@ fn refuses_uncounted_effects_and_passes_on_warnings() {
         write(&mut mcp, ordinary).ok();
     }
     for (query, effect) in [
-        ("DELETE FROM job WHERE id = 1", "the foreign key STEP_JOB cascades into STEP"),
+        (
+            "DELETE FROM job WHERE id = 1",
+            "the foreign key STEP_JOB cascades into STEP",
+        ),
         ("DELETE task WHERE id = 1", "STEP_JOB"),
-        (r#"UPDATE "SCOTT"."STEP" SET job = 1 WHERE id = 1"#, "the trigger NOTE"),
+        (
+            r#"UPDATE "SCOTT"."STEP" SET job = 1 WHERE id = 1"#,
+            "the trigger NOTE",
+        ),
         (
             "MERGE INTO step s USING job j ON (s.id = j.id) WHEN MATCHED THEN UPDATE SET job = 1",
             "the trigger NOTE",
@@ -84,11 +96,14 @@ fn refuses_a_table_whose_triggers_it_cannot_see() {
          GRANT SELECT ON sys.all_triggers, sys.all_tab_privs TO PUBLIC",
     );
     let mut mcp = serve(&mirror.dsn(), WRITABLE);
-    let mut update = |table: &str| write(&mut mcp, &format!("UPDATE {table} SET id = 2 WHERE id = 1"));
+    let mut update =
+        |table: &str| write(&mut mcp, &format!("UPDATE {table} SET id = 2 WHERE id = 1"));
     assert_contains(&update("hr.watched").error(), "the trigger NOTE");
     update("hr.plain").ok();
 
-    mirror.backend.sql("ALTER VIEW sys.dba_triggers RENAME TO unreadable_triggers");
+    mirror
+        .backend
+        .sql("ALTER VIEW sys.dba_triggers RENAME TO unreadable_triggers");
     update("own").ok();
     let grant_to = |grantee: &str| {
         mirror.backend.sql(&format!(

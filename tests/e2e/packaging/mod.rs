@@ -31,7 +31,13 @@ const RELEASE_NEEDS: &[Need] = &[
 ];
 
 pub fn register(suite: &mut Suite) {
-    suite.add(RELEASE_NEEDS, tests![the_wheel_installs_and_serves_aliases, each_archive_suits_its_system]);
+    suite.add(
+        RELEASE_NEEDS,
+        tests![
+            the_wheel_installs_and_serves_aliases,
+            each_archive_suits_its_system
+        ],
+    );
     manifests::register(suite);
     script::register(suite);
     version::register(suite);
@@ -42,7 +48,10 @@ fn has_venv() -> bool {
 }
 
 fn has_toolchain() -> bool {
-    let mut folders = fs::read_dir(crate::support::tool("")).into_iter().flatten().flatten();
+    let mut folders = fs::read_dir(crate::support::tool(""))
+        .into_iter()
+        .flatten()
+        .flatten();
     folders.any(|folder| folder.path().join("bin/cargo-zigbuild").exists())
 }
 
@@ -69,9 +78,15 @@ fn release() -> &'static str {
             ("x86_64-pc-windows-gnu", "full"),
         ] {
             let words = Rowgate::words().join("' '");
-            let binary =
-                files.write("binary", format!("#!/bin/sh\n# {target} {features}\nexec '{words}' \"$@\"\n"));
-            output_of(script("dist.sh").args([target, features]).env("ROWGATE_BINARY", binary));
+            let binary = files.write(
+                "binary",
+                format!("#!/bin/sh\n# {target} {features}\nexec '{words}' \"$@\"\n"),
+            );
+            output_of(
+                script("dist.sh")
+                    .args([target, features])
+                    .env("ROWGATE_BINARY", binary),
+            );
         }
         let url = format!("{REPOSITORY}/releases/download/v{VERSION}");
         output_of(script("packages.sh").env("ROWGATE_RELEASE_URL", url));
@@ -83,7 +98,11 @@ fn release() -> &'static str {
 #[track_caller]
 fn output_of(command: &mut Command) -> String {
     let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
@@ -95,21 +114,44 @@ fn tool(name: &str, args: &[&str]) -> Rowgate {
 
 #[track_caller]
 fn assert_answers(binary: &str) {
-    let answer = rowgate_from(&[binary.into()], &["query", "--json", "demo:", "SELECT 6 * 7"]).run();
+    let answer = rowgate_from(
+        &[binary.into()],
+        &["query", "--json", "demo:", "SELECT 6 * 7"],
+    )
+    .run();
     assert_contains(&answer.success(), "[[42]]");
 }
 
 fn the_wheel_installs_and_serves_aliases() {
     let venv = Scratch::new();
-    output_of(Command::new("python3").args(["-m", "venv"]).arg(venv.path()));
-    let pip = |args: &[&str]| output_of(Command::new(venv.file("bin/pip")).arg("--isolated").args(args));
-    pip(&["install", "--no-index", "--find-links", release(), &format!("rowgate=={VERSION}")]);
+    output_of(
+        Command::new("python3")
+            .args(["-m", "venv"])
+            .arg(venv.path()),
+    );
+    let pip = |args: &[&str]| {
+        output_of(
+            Command::new(venv.file("bin/pip"))
+                .arg("--isolated")
+                .args(args),
+        )
+    };
+    pip(&[
+        "install",
+        "--no-index",
+        "--find-links",
+        release(),
+        &format!("rowgate=={VERSION}"),
+    ]);
 
     let binary = [venv.file("bin/rowgate")];
     assert_contains(&venv.read("bin/rowgate"), &format!("# {} full", host()));
-    let installed = |args| rowgate_from(&binary, args).env("MCP_DB_CONFIG", venv.file("aliases.db"));
+    let installed =
+        |args| rowgate_from(&binary, args).env("MCP_DB_CONFIG", venv.file("aliases.db"));
     let database = venv.sqlite("plant.db", "CREATE TABLE t (n); INSERT INTO t VALUES (7)");
-    let add = ["add-db", "--alias", "plant", "--type", "sqlite", "--dbname", &database];
+    let add = [
+        "add-db", "--alias", "plant", "--type", "sqlite", "--dbname", &database,
+    ];
     installed(&add).run().success();
     let mut mcp = Mcp::start(installed(&["run"]), LEGACY);
     let arguments = serde_json::json!({"database_alias": "plant", "query": "SELECT n FROM t"});
@@ -121,18 +163,34 @@ fn the_wheel_installs_and_serves_aliases() {
 
 fn each_archive_suits_its_system() {
     let list = |lister: &str, flag: &str, ending: &str| {
-        output_of(Command::new(lister).arg(flag).arg(format!("{}/rowgate-{VERSION}-{ending}", release())))
+        output_of(
+            Command::new(lister)
+                .arg(flag)
+                .arg(format!("{}/rowgate-{VERSION}-{ending}", release())),
+        )
     };
     let linux = list("tar", "-tf", &format!("{}-full.tar.gz", host()));
     let macos = list("tar", "-tf", "aarch64-apple-darwin-full.tar.gz");
     let windows = list("unzip", "-Z1", "x86_64-pc-windows-gnu-full.zip");
-    for (files, binary) in [(&linux, "rowgate"), (&macos, "rowgate"), (&windows, "rowgate.exe")] {
+    for (files, binary) in [
+        (&linux, "rowgate"),
+        (&macos, "rowgate"),
+        (&windows, "rowgate.exe"),
+    ] {
         for file in [binary, "THIRD-PARTY-LICENSES.txt", "docs/releases.md"] {
             assert_contains(files, &format!("-full/{file}\n"));
         }
         assert_eq!(files.contains("/install.sh"), *files == linux, "{files}");
     }
 
-    let checked = output_of(Command::new("sha256sum").args(["--check", "SHA256SUMS"]).current_dir(release()));
-    assert_eq!(checked.lines().count() + 1, fs::read_dir(release()).unwrap().count(), "{checked}");
+    let checked = output_of(
+        Command::new("sha256sum")
+            .args(["--check", "SHA256SUMS"])
+            .current_dir(release()),
+    );
+    assert_eq!(
+        checked.lines().count() + 1,
+        fs::read_dir(release()).unwrap().count(),
+        "{checked}"
+    );
 }

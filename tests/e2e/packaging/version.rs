@@ -8,7 +8,11 @@ use crate::support::{Need, Outcome, SCRIPT_TOOLS, Scratch, Suite, assert_contain
 pub fn register(suite: &mut Suite) {
     suite.add(
         &[Need::Program("git", "apt install git"), SCRIPT_TOOLS],
-        tests![the_commits_choose_the_step, an_untagged_version_is_next, only_rowgates_version_is_written],
+        tests![
+            the_commits_choose_the_step,
+            an_untagged_version_is_next,
+            only_rowgates_version_is_written
+        ],
     );
 }
 
@@ -28,7 +32,10 @@ impl Repository {
     }
 
     fn git(&self, args: &[&str]) {
-        let git = tool("git", &["-c", "user.name=test", "-c", "user.email=test@example.test"]);
+        let git = tool(
+            "git",
+            &["-c", "user.name=test", "-c", "user.email=test@example.test"],
+        );
         git.args(args).dir(self.0.path()).run().success();
     }
 
@@ -39,24 +46,33 @@ impl Repository {
     }
 
     fn next(&self, args: &[&str]) -> Outcome {
-        tool("sh", &[&format!("{ROOT}/cross/next-version.sh")]).args(args).dir(self.0.path()).run()
+        tool("sh", &[&format!("{ROOT}/cross/next-version.sh")])
+            .args(args)
+            .dir(self.0.path())
+            .run()
     }
 }
 
 fn at_version(file: &str, version: &str) -> String {
     let lines = |version| format!("name = \"rowgate\"\nversion = \"{version}\"");
-    fs::read_to_string(format!("{ROOT}/{file}")).unwrap().replace(&lines(VERSION), &lines(version))
+    fs::read_to_string(format!("{ROOT}/{file}"))
+        .unwrap()
+        .replace(&lines(VERSION), &lines(version))
 }
 
 fn the_commits_choose_the_step() {
-    for (released, steps) in
-        [("1.9.9", ["1.9.10", "1.10.0", "2.0.0"]), ("0.4.2", ["0.4.3", "0.5.0", "0.5.0"])]
-    {
+    for (released, steps) in [
+        ("1.9.9", ["1.9.10", "1.10.0", "2.0.0"]),
+        ("0.4.2", ["0.4.3", "0.5.0", "0.5.0"]),
+    ] {
         let repository = Repository::released(released);
         repository.commit("tests/soak.rs", "Add a soak test");
         assert_contains(&repository.next(&[]).failure(1), "nothing to release");
-        let messages =
-            ["Address a leak\n\nAdd a bound.", "Add a driver", "Rename a key\n\nBreaking: dsn is now url"];
+        let messages = [
+            "Address a leak\n\nAdd a bound.",
+            "Add a driver",
+            "Rename a key\n\nBreaking: dsn is now url",
+        ];
         for (message, next) in messages.into_iter().zip(steps) {
             repository.commit("src/main.rs", message);
             assert_eq!(repository.next(&[]).success().trim(), next, "{message}");
@@ -66,7 +82,9 @@ fn the_commits_choose_the_step() {
 
 fn an_untagged_version_is_next() {
     let repository = Repository::released("0.4.2");
-    repository.0.write("Cargo.toml", at_version("Cargo.toml", "1.0.0"));
+    repository
+        .0
+        .write("Cargo.toml", at_version("Cargo.toml", "1.0.0"));
     repository.commit("src/main.rs", "Add a driver");
     assert_eq!(repository.next(&[]).success(), "1.0.0\n");
 }
@@ -79,6 +97,9 @@ fn only_rowgates_version_is_written() {
     assert!(repository.0.read("Cargo.toml") == at_version("Cargo.toml", "0.1.1"));
     assert_eq!(repository.next(&["--write"]).success(), "0.1.2\n");
     for name in ["Cargo.toml", "Cargo.lock"] {
-        assert!(repository.0.read(name) == at_version(name, "0.1.2"), "{name}");
+        assert!(
+            repository.0.read(name) == at_version(name, "0.1.2"),
+            "{name}"
+        );
     }
 }

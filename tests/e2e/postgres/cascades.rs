@@ -7,7 +7,13 @@ use crate::support::postgres::{self, NEEDS};
 use crate::support::{Answer, Mcp, Suite, assert_contains, assert_lacks, tests};
 
 pub fn register(suite: &mut Suite) {
-    suite.add(NEEDS, tests![their_rows_count_against_the_cap, what_cannot_be_counted_needs_allow_cascades]);
+    suite.add(
+        NEEDS,
+        tests![
+            their_rows_count_against_the_cap,
+            what_cannot_be_counted_needs_allow_cascades
+        ],
+    );
 }
 
 const KEYS: &str = "readonly = false\nallow_writes = true\nmax_affected_rows = 10";
@@ -36,14 +42,26 @@ fn write(mcp: &mut Mcp, query: &str) -> Answer {
 fn their_rows_count_against_the_cap() {
     let db = postgres::database(SCHEMA);
     let mut mcp = serve(&db.dsn(), KEYS);
-    assert_contains(&write(&mut mcp, "DELETE FROM parent WHERE id = 1").error(), "501 rows (500 of them");
-    assert_contains(&write(&mut mcp, "INSERT INTO late VALUES (1)").error(), "51 rows (50 of them");
+    assert_contains(
+        &write(&mut mcp, "DELETE FROM parent WHERE id = 1").error(),
+        "501 rows (500 of them",
+    );
+    assert_contains(
+        &write(&mut mcp, "INSERT INTO late VALUES (1)").error(),
+        "51 rows (50 of them",
+    );
     assert_eq!(db.sql(COUNTS), "503|1");
 
-    assert_eq!(write(&mut mcp, "DELETE FROM parent WHERE id = 2").json()["rows_affected"], 1);
+    assert_eq!(
+        write(&mut mcp, "DELETE FROM parent WHERE id = 2").json()["rows_affected"],
+        1
+    );
     assert_eq!(db.sql(COUNTS), "500|1");
     // Each of these rows moves to another partition, and counts once.
-    assert_eq!(write(&mut mcp, "UPDATE part SET n = 2 WHERE n = 1").json()["rows_affected"], 8);
+    assert_eq!(
+        write(&mut mcp, "UPDATE part SET n = 2 WHERE n = 1").json()["rows_affected"],
+        8
+    );
 }
 
 fn what_cannot_be_counted_needs_allow_cascades() {
@@ -56,7 +74,10 @@ fn what_cannot_be_counted_needs_allow_cascades() {
     let uncounting = format!("{}?track_counts=off", db.dsn());
     let mut mcp = serve(&uncounting, KEYS);
     for (query, named) in [
-        ("DELETE FROM parents WHERE id = 1", "of_parent cascades into child"),
+        (
+            "DELETE FROM parents WHERE id = 1",
+            "of_parent cascades into child",
+        ),
         ("INSERT INTO late VALUES (1)", "the trigger at_commit"),
     ] {
         let error = write(&mut mcp, query).error();
@@ -64,7 +85,10 @@ fn what_cannot_be_counted_needs_allow_cascades() {
         assert_contains(&error, "allow_cascades");
     }
     assert_eq!(db.sql(COUNTS), "503|1");
-    assert_lacks(&write(&mut mcp, "INSERT INTO parent VALUES (3)").ok(), "allow_cascades");
+    assert_lacks(
+        &write(&mut mcp, "INSERT INTO parent VALUES (3)").ok(),
+        "allow_cascades",
+    );
 
     let mut mcp = serve(&uncounting, &format!("{KEYS}\nallow_cascades = true"));
     write(&mut mcp, "DELETE FROM parent WHERE id = 1").ok();

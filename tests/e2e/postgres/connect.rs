@@ -29,21 +29,43 @@ fn failures_name_their_step() {
     let other_port = other.local_addr().unwrap().port();
     std::thread::spawn(move || {
         let (mut stream, _) = other.accept().unwrap();
-        stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n").unwrap();
+        stream
+            .write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+            .unwrap();
     });
     let at = |place: String| format!("postgres://u:{PASSWORD}@{place}/d");
     for (dsn, step, part) in [
         // An empty label fails in the resolver itself, with no query sent.
         (at("no..host".into()), "DNS", "cannot resolve"),
         (at(format!("127.0.0.1:{}", free_port())), "TCP", "refused"),
-        (at(format!("127.0.0.1:{other_port}")), "open", "no PostgreSQL answer"),
-        (format!("{}?sslmode=require", db.dsn()), "TLS", "switched off"),
+        (
+            at(format!("127.0.0.1:{other_port}")),
+            "open",
+            "no PostgreSQL answer",
+        ),
+        (
+            format!("{}?sslmode=require", db.dsn()),
+            "TLS",
+            "switched off",
+        ),
         (db.dsn_as("nobody", PASSWORD), "login", "28P01"),
         (db.dsn_as(USER, ""), "config", "password_file"),
         (format!("{}_missing", db.dsn()), "open", "does not exist"),
-        (format!("{}?ssl_mode=require", db.dsn()), "config", "ssl_mode"),
-        (format!("{}?channel_binding=require", db.dsn()), "config", "channel_binding"),
-        (format!("{}?target_session_attrs=standby", db.dsn()), "open", "target_session_attrs"),
+        (
+            format!("{}?ssl_mode=require", db.dsn()),
+            "config",
+            "ssl_mode",
+        ),
+        (
+            format!("{}?channel_binding=require", db.dsn()),
+            "config",
+            "channel_binding",
+        ),
+        (
+            format!("{}?target_session_attrs=standby", db.dsn()),
+            "open",
+            "target_session_attrs",
+        ),
     ] {
         let error = query(&dsn, "SELECT 1").run().stderr;
         assert_contains(&error, &format!("({step})"));
@@ -54,21 +76,32 @@ fn failures_name_their_step() {
 
 fn variables_and_the_password_file_fill_gaps() {
     let db = postgres::database("");
-    let lines = format!("# plant\r\n*:1:*:*:wrong\r\n127.0.0.1:*:{}:{USER}:{PASSWORD}\r\n", db.name);
+    let lines = format!(
+        "# plant\r\n*:1:*:*:wrong\r\n127.0.0.1:*:{}:{USER}:{PASSWORD}\r\n",
+        db.name
+    );
     let sql = "SELECT current_setting('application_name'), current_setting('search_path')";
-    let command = query("postgresql://127.0.0.1?application_name=line%204&search_path=it's%5C", sql)
-        .env("PGPORT", db.port.to_string())
-        .env("PGUSER", USER)
-        .env("PGDATABASE", &db.name)
-        .env("PGAPPNAME", "overridden")
-        .file(".pgpass", lines);
+    let command = query(
+        "postgresql://127.0.0.1?application_name=line%204&search_path=it's%5C",
+        sql,
+    )
+    .env("PGPORT", db.port.to_string())
+    .env("PGUSER", USER)
+    .env("PGDATABASE", &db.name)
+    .env("PGAPPNAME", "overridden")
+    .file(".pgpass", lines);
     assert_contains(&command.run().success(), r#"[["line 4","it's\\"]]"#);
 }
 
 fn takes_the_first_server_that_answers() {
     let db = postgres::database("");
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let ports = format!("{},{},{}", free_port(), silent.local_addr().unwrap().port(), db.port);
+    let ports = format!(
+        "{},{},{}",
+        free_port(),
+        silent.local_addr().unwrap().port(),
+        db.port
+    );
     let dsn = format!(
         "host=127.0.0.1,127.0.0.1,127.0.0.1 port={ports} connect_timeout=3 user={USER} password='{PASSWORD}' dbname={}",
         db.name
@@ -85,11 +118,20 @@ fn logs_in_by_each_method() {
         let dsn = db.dsn_as(user, "pässword");
         assert_contains(&query(&dsn, "SELECT current_user").run().success(), user);
         let strict = format!("{dsn}?require_auth=scram-sha-256");
-        assert_contains(&query(&strict, "SELECT 1").run().stderr, "require_auth forbids");
+        assert_contains(
+            &query(&strict, "SELECT 1").run().stderr,
+            "require_auth forbids",
+        );
     }
     let folder = server.data.path().display();
-    let socket = format!("postgresql://{USER}@/postgres?host={folder}&port={}&sslmode=require", db.port);
-    assert_contains(&query(&socket, "SELECT inet_client_addr()").run().success(), "[[null]]");
+    let socket = format!(
+        "postgresql://{USER}@/postgres?host={folder}&port={}&sslmode=require",
+        db.port
+    );
+    assert_contains(
+        &query(&socket, "SELECT inet_client_addr()").run().success(),
+        "[[null]]",
+    );
     super::queries::assert_cancels(&db, &socket);
 }
 
@@ -99,7 +141,10 @@ fn check_warns_of_an_account_that_can_write() {
          GRANT SELECT ON orders TO check_reader; GRANT UPDATE (n) ON orders TO check_writer",
     );
     let check = |dsn: String| {
-        rowgate(&["check"]).config(&format!("[[sources]]\nname = 'db'\ndsn = '{dsn}'")).run().success()
+        rowgate(&["check"])
+            .config(&format!("[[sources]]\nname = 'db'\ndsn = '{dsn}'"))
+            .run()
+            .success()
     };
     assert_contains(&check(db.dsn()), "superuser");
     assert_contains(

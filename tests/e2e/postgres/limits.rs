@@ -5,7 +5,9 @@ use std::{env, thread};
 
 use super::serve;
 use crate::support::postgres::{self, NEEDS};
-use crate::support::{Mcp, Need, Suite, assert_contains, assert_lacks, program, rowgate, tests, wait_until};
+use crate::support::{
+    Mcp, Need, Suite, assert_contains, assert_lacks, program, rowgate, tests, wait_until,
+};
 
 pub fn register(suite: &mut Suite) {
     suite.add(
@@ -17,12 +19,17 @@ pub fn register(suite: &mut Suite) {
         ],
     );
     let recent = Need::Machine(can_check_its_client, "PostgreSQL 14 or later");
-    suite.add(&[NEEDS, &[recent]].concat(), tests![a_query_that_catches_every_cancel_ends_too]);
+    suite.add(
+        &[NEEDS, &[recent]].concat(),
+        tests![a_query_that_catches_every_cancel_ends_too],
+    );
 }
 
 fn can_check_its_client() -> bool {
     program("initdb").is_some()
-        && postgres::database("").try_sql("SHOW client_connection_check_interval").is_ok()
+        && postgres::database("")
+            .try_sql("SHOW client_connection_check_interval")
+            .is_ok()
 }
 
 /// `ROWGATE_RACES` sets the number of rounds, each of which cancels two calls.
@@ -65,11 +72,20 @@ fn temporary_files_are_limited() {
     let db = postgres::database("CREATE ROLE sorter LOGIN PASSWORD 'pw-1'");
     let limit = |dsn: &str| serve(dsn, "").rows("SHOW temp_file_limit");
     assert_eq!(limit(&db.dsn()), r#"[["1GB"]]"#);
-    assert_eq!(limit(&format!("{}?temp_file_limit=-1", db.dsn())), r#"[["-1"]]"#);
+    assert_eq!(
+        limit(&format!("{}?temp_file_limit=-1", db.dsn())),
+        r#"[["-1"]]"#
+    );
 
     let sorter = db.dsn_as("sorter", "pw-1");
-    assert_contains(&rowgate(&["check", &sorter]).run().success(), "temp_file_limit");
-    if db.try_sql("GRANT SET ON PARAMETER temp_file_limit TO sorter").is_ok() {
+    assert_contains(
+        &rowgate(&["check", &sorter]).run().success(),
+        "temp_file_limit",
+    );
+    if db
+        .try_sql("GRANT SET ON PARAMETER temp_file_limit TO sorter")
+        .is_ok()
+    {
         assert_eq!(limit(&sorter), r#"[["1GB"]]"#);
         let mut mcp = serve(&sorter, "");
         mcp.rows("SELECT 1");
@@ -77,7 +93,10 @@ fn temporary_files_are_limited() {
         assert_eq!(mcp.rows("SHOW temp_file_limit"), r#"[["-1"]]"#);
     }
     db.sql("ALTER ROLE sorter SET temp_file_limit = '1MB'");
-    assert_lacks(&rowgate(&["check", &sorter]).run().success(), "temp_file_limit");
+    assert_lacks(
+        &rowgate(&["check", &sorter]).run().success(),
+        "temp_file_limit",
+    );
     let sort = "SELECT a, b FROM generate_series(1, 2000) a, generate_series(1, 2000) b ORDER BY 2 DESC, 1";
     assert_contains(&serve(&sorter, "").query(sort).error(), "SQLSTATE 53400");
 }

@@ -26,22 +26,35 @@ pub fn register(suite: &mut Suite) {
             a_restart_goes_unnoticed,
         ],
     );
-    let pooler = [NEEDS, &[Need::Program("pgbouncer", "apt install pgbouncer")]].concat();
+    let pooler = [
+        NEEDS,
+        &[Need::Program("pgbouncer", "apt install pgbouncer")],
+    ]
+    .concat();
     suite.add(&pooler, tests![works_through_transaction_pooling]);
 }
 
 const PID: &str = "SELECT pg_backend_pid()";
 
 fn errors_carry_all_that_the_server_said() {
-    let mut mcp = serve(&postgres::database("CREATE TABLE press (speed int)").dsn(), "");
+    let mut mcp = serve(
+        &postgres::database("CREATE TABLE press (speed int)").dsn(),
+        "",
+    );
     let backend = mcp.rows(PID);
     let error = mcp.query("SELECT sped FROM press").error();
-    for part in ["\"sped\" does not exist", "SQLSTATE 42703", "Position: character 8", "Hint: Perhaps"] {
+    for part in [
+        "\"sped\" does not exist",
+        "SQLSTATE 42703",
+        "Position: character 8",
+        "Hint: Perhaps",
+    ] {
         assert_contains(&error, part);
     }
     assert_contains(&mcp.query("SELECT '{1'::int[]").error(), "Detail: ");
     assert_contains(
-        &mcp.query("SELECT 1 / (3 - n) FROM generate_series(1, 5) n").error(),
+        &mcp.query("SELECT 1 / (3 - n) FROM generate_series(1, 5) n")
+            .error(),
         "division by zero",
     );
     assert_contains(&mcp.query("SELECT * FROM pres").error(), "press");
@@ -53,16 +66,33 @@ fn the_servers_doubts_are_passed_on() {
         "CREATE FUNCTION rate() RETURNS int LANGUAGE plpgsql AS
            $$ BEGIN RAISE NOTICE 'step one'; RAISE WARNING 'the rate is stale'; RETURN 1; END $$",
     );
-    db.sql(&format!("ALTER DATABASE {} SET client_min_messages = error", db.name));
+    db.sql(&format!(
+        "ALTER DATABASE {} SET client_min_messages = error",
+        db.name
+    ));
     let mut mcp = serve(&db.dsn(), "");
     for (query, part) in [
-        (format!("SELECT ARRAY[1] AS {}", "n".repeat(70)), "will be truncated"),
-        ("SELECT rate() FROM generate_series(1, 5000)".into(), "the rate is stale"),
-        ("SELECT 'the cat' @@ to_tsquery('english', 'the')".into(), "only stop words"),
+        (
+            format!("SELECT ARRAY[1] AS {}", "n".repeat(70)),
+            "will be truncated",
+        ),
+        (
+            "SELECT rate() FROM generate_series(1, 5000)".into(),
+            "the rate is stale",
+        ),
+        (
+            "SELECT 'the cat' @@ to_tsquery('english', 'the')".into(),
+            "only stop words",
+        ),
         ("SELECT '[0:1]={7,8}'::int[]".into(), "do not start at 1"),
     ] {
         let answer = mcp.query(&query).json();
-        assert_eq!(answer["warnings"].as_array().map(Vec::len), Some(1), "{}", answer["warnings"]);
+        assert_eq!(
+            answer["warnings"].as_array().map(Vec::len),
+            Some(1),
+            "{}",
+            answer["warnings"]
+        );
         assert_contains(&answer["warnings"].to_string(), part);
     }
     assert_eq!(mcp.query("SELECT 1").json().get("warnings"), None);
@@ -76,7 +106,10 @@ fn the_engine_refuses_a_write_hidden_in_a_function() {
            'BEGIN SET transaction_read_only = off; RETURN plain(); END'",
     );
     let mut mcp = serve(&db.dsn(), "");
-    assert_contains(&mcp.query("SELECT plain()").error(), "read-only transaction");
+    assert_contains(
+        &mcp.query("SELECT plain()").error(),
+        "read-only transaction",
+    );
     assert_contains(&mcp.query("SELECT unlocking()").error(), "read-write mode");
     let mut mcp = serve(&format!("{}?transaction_read_only=off", db.dsn()), "");
     assert_contains(&mcp.query("SELECT plain()").error(), "read-write mode");
@@ -94,13 +127,17 @@ fn a_call_leaves_nothing_for_the_next() {
     let state = "SELECT state FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'rowgate'";
     wait_until("the transaction ends", || db.sql(state) == "idle");
     assert_eq!(db.sql("SELECT pg_try_advisory_lock(7)"), "t");
-    assert_eq!(mcp.rows("SELECT pg_backend_pid(), current_setting('work_mem')"), before);
+    assert_eq!(
+        mcp.rows("SELECT pg_backend_pid(), current_setting('work_mem')"),
+        before
+    );
 }
 
 fn endless_rows_stop_at_either_cap() {
     let db = postgres::database("");
     let mut mcp = serve(&db.dsn(), "");
-    let endless = "WITH RECURSIVE endless(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM endless) SELECT n";
+    let endless =
+        "WITH RECURSIVE endless(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM endless) SELECT n";
     let table = mcp.query(&format!("{endless} FROM endless")).table();
     assert_eq!((table.row_count, table.truncated), (1000, true));
     // The byte cap is reached while the server has hours of work ahead.
@@ -119,11 +156,19 @@ fn huge_messages_are_never_buffered() {
     let mut mcp = serve(&format!("{}?log_min_messages=panic", db.dsn()), "");
     assert_eq!(mcp.rows("SELECT 1"), "[[1]]");
     let before = mcp.peak_kib();
-    assert_contains(&mcp.query("SELECT repeat(repeat('x', 1000), 200000)").error(), "max_row_bytes");
+    assert_contains(
+        &mcp.query("SELECT repeat(repeat('x', 1000), 200000)")
+            .error(),
+        "max_row_bytes",
+    );
     assert_eq!(mcp.rows("SELECT chatty()"), "[[1]]");
     assert_contains(&mcp.query("SELECT loud()").error(), "eeee");
     assert!(mcp.query("SELECT repeat('x', 4000000)").table().truncated);
-    assert!(mcp.peak_kib() - before < 10 << 10, "{before} KiB grew to {}", mcp.peak_kib());
+    assert!(
+        mcp.peak_kib() - before < 10 << 10,
+        "{before} KiB grew to {}",
+        mcp.peak_kib()
+    );
 }
 
 /// The query would outlast the test's patience, and so would its timeout.
@@ -158,8 +203,14 @@ fn timeouts_stop_the_server() {
 
 fn the_accounts_stricter_timeout_holds() {
     let db = postgres::database("");
-    db.sql(&format!("ALTER DATABASE {} SET statement_timeout = '7s'", db.name));
-    assert_eq!(serve(&db.dsn(), "").rows("SHOW statement_timeout"), r#"[["7s"]]"#);
+    db.sql(&format!(
+        "ALTER DATABASE {} SET statement_timeout = '7s'",
+        db.name
+    ));
+    assert_eq!(
+        serve(&db.dsn(), "").rows("SHOW statement_timeout"),
+        r#"[["7s"]]"#
+    );
 }
 
 fn a_restart_goes_unnoticed() {
@@ -198,7 +249,9 @@ fn works_through_transaction_pooling() {
     pooler.wait_for_port(port);
 
     // Both clients share the one backend.
-    let dsn = db.dsn().replace(&format!(":{}/", db.port), &format!(":{port}/"));
+    let dsn = db
+        .dsn()
+        .replace(&format!(":{}/", db.port), &format!(":{port}/"));
     let mut first = serve(&format!("{dsn}?options=-csearch_path%3Dmes,public"), "");
     let mut second = Mcp::serve(&[&dsn]);
     for label in ["a", "b"] {
@@ -210,5 +263,10 @@ fn works_through_transaction_pooling() {
     assert_eq!(first.rows(PID), second.rows(PID));
     assert_contains(&second.call("list_tables", json!({})).ok(), "mes.t");
     assert_cancels(&db, &dsn);
-    assert_contains(&serve(&dsn.replace(PASSWORD, "wrong"), "").query("SELECT 1").error(), "(login)");
+    assert_contains(
+        &serve(&dsn.replace(PASSWORD, "wrong"), "")
+            .query("SELECT 1")
+            .error(),
+        "(login)",
+    );
 }

@@ -16,7 +16,10 @@ pub fn register(suite: &mut Suite) {
             five_thousand_tables_take_one_query,
         ],
     );
-    suite.add(&[NEEDS, &[postgres::CONTRIB]].concat(), tests![lists_only_the_users_own_routines]);
+    suite.add(
+        &[NEEDS, &[postgres::CONTRIB]].concat(),
+        tests![lists_only_the_users_own_routines],
+    );
 }
 
 const PLANT: &str = r#"
@@ -35,25 +38,39 @@ const PLANT: &str = r#"
     CREATE VIEW tags AS SELECT tag FROM line; CREATE MATERIALIZED VIEW totals AS SELECT 1 AS n;"#;
 
 fn list(mcp: &mut Mcp, what: &str) -> Vec<Value> {
-    mcp.call(&format!("list_{what}"), json!({})).json()[what].as_array().unwrap().clone()
+    mcp.call(&format!("list_{what}"), json!({})).json()[what]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 fn names(entries: &[Value]) -> Vec<&str> {
-    entries.iter().map(|entry| entry["name"].as_str().unwrap()).collect()
+    entries
+        .iter()
+        .map(|entry| entry["name"].as_str().unwrap())
+        .collect()
 }
 
 fn describes_tables_and_views() {
     let mut mcp = serve(&postgres::database(PLANT).dsn(), "");
     let tables = list(&mut mcp, "tables");
     assert_eq!(names(&tables), ["line", "reading", r#""Erp"."Order""#]);
-    assert_eq!((&tables[1]["partitions"], &tables[1]["row_estimate"]), (&json!(2), &json!(30)));
+    assert_eq!(
+        (&tables[1]["partitions"], &tables[1]["row_estimate"]),
+        (&json!(2), &json!(30))
+    );
     assert_eq!(tables[2]["primary_key"], json!([r#""No""#, "site"]));
     assert_eq!(names(&list(&mut mcp, "views")), ["tags", "totals"]);
 
-    let line = mcp.call("describe_table", json!({"table_name": "line"})).json();
+    let line = mcp
+        .call("describe_table", json!({"table_name": "line"}))
+        .json();
     let columns = line["columns"].as_array().unwrap();
     assert_eq!(names(columns), ["id", "site", r#""order""#, "state", "tag"]);
-    assert_eq!((&line["comment"], &columns[4]["comment"]), (&json!("Order lines"), &json!("Pallet label")));
+    assert_eq!(
+        (&line["comment"], &columns[4]["comment"]),
+        (&json!("Order lines"), &json!("Pallet label"))
+    );
     assert_eq!(columns[0]["default"], "generated as identity");
     assert_eq!(
         (&columns[3]["default"], &columns[3]["values"]),
@@ -61,7 +78,10 @@ fn describes_tables_and_views() {
     );
     assert_eq!(columns[4]["type"], "character varying(20)");
     let key = &line["foreign_keys"][0];
-    assert_eq!((&key["columns"], &key["references"]), (&json!([r#""order""#, "site"]), &tables[2]["name"]));
+    assert_eq!(
+        (&key["columns"], &key["references"]),
+        (&json!([r#""order""#, "site"]), &tables[2]["name"])
+    );
     assert_eq!(key["referenced_columns"], tables[2]["primary_key"]);
     assert_eq!(
         line["indexes"],
@@ -79,10 +99,21 @@ fn shows_the_foreign_keys_of_partitions() {
          CREATE TABLE top PARTITION OF high FOR VALUES FROM (10) TO (99);
          ALTER TABLE top ADD FOREIGN KEY (customer_id) REFERENCES customer, ADD FOREIGN KEY (n) REFERENCES staff",
     );
-    let payment = serve(&db.dsn(), "").call("describe_table", json!({"table_name": "payment"})).json();
+    let payment = serve(&db.dsn(), "")
+        .call("describe_table", json!({"table_name": "payment"}))
+        .json();
     let keys = payment["foreign_keys"].as_array().unwrap().iter();
-    let keys: Vec<_> = keys.map(|key| json!([key["columns"][0], key["references"]])).collect();
-    assert_eq!(json!(keys), json!([["customer_id", "customer"], ["staff_id", "staff"], ["n", "staff"]]));
+    let keys: Vec<_> = keys
+        .map(|key| json!([key["columns"][0], key["references"]]))
+        .collect();
+    assert_eq!(
+        json!(keys),
+        json!([
+            ["customer_id", "customer"],
+            ["staff_id", "staff"],
+            ["n", "staff"]
+        ])
+    );
 }
 
 fn lists_only_the_users_own_routines() {
@@ -97,7 +128,10 @@ fn lists_only_the_users_own_routines() {
     assert_eq!(names(&routines), ["oee", "oee"]);
     let parameters = routines[0]["parameters"].as_array().unwrap();
     assert_eq!(names(parameters), ["line", "rate", "shift"]);
-    let optional: Vec<_> = parameters.iter().map(|parameter| parameter["optional"] == true).collect();
+    let optional: Vec<_> = parameters
+        .iter()
+        .map(|parameter| parameter["optional"] == true)
+        .collect();
     assert_eq!(optional, [false, false, true]);
     assert_eq!(
         (&routines[1]["returns"], &routines[1]["comment"]),
@@ -108,9 +142,16 @@ fn lists_only_the_users_own_routines() {
 fn shows_only_what_the_account_can_read() {
     let grants = r#"CREATE USER narrow PASSWORD 'pw-1'; GRANT SELECT (id) ON line TO narrow;
                     GRANT SELECT ON "Erp"."Order" TO narrow"#;
-    let mut mcp = serve(&postgres::database(&format!("{PLANT}{grants}")).dsn_as("narrow", "pw-1"), "");
+    let mut mcp = serve(
+        &postgres::database(&format!("{PLANT}{grants}")).dsn_as("narrow", "pw-1"),
+        "",
+    );
     assert_eq!(names(&list(&mut mcp, "tables")), ["line"]);
-    assert_lacks(&mcp.call("describe_table", json!({"table_name": "line"})).ok(), "Pallet label");
+    assert_lacks(
+        &mcp.call("describe_table", json!({"table_name": "line"}))
+            .ok(),
+        "Pallet label",
+    );
 }
 
 fn five_thousand_tables_take_one_query() {
@@ -123,15 +164,29 @@ fn five_thousand_tables_take_one_query() {
     assert_eq!(mcp.rows("SELECT 1"), "[[1]]");
     let before = mcp.peak_kib();
     let page = mcp.call("list_tables", json!({})).json();
-    assert_eq!((&page["total"], &page["truncated"]), (&json!(5000), &json!(true)));
-    let found = mcp.call("list_tables", json!({"search": "only_in_5999"})).json();
+    assert_eq!(
+        (&page["total"], &page["truncated"]),
+        (&json!(5000), &json!(true))
+    );
+    let found = mcp
+        .call("list_tables", json!({"search": "only_in_5999"}))
+        .json();
     assert_eq!(names(found["tables"].as_array().unwrap()), ["t5999"]);
-    assert_contains(&mcp.call("describe_table", json!({"table_name": "T5998"})).ok(), "only_in_5998");
     assert_contains(
-        &mcp.result("prompts/get", json!({"name": "database_schema"})).to_string(),
+        &mcp.call("describe_table", json!({"table_name": "T5998"}))
+            .ok(),
+        "only_in_5998",
+    );
+    assert_contains(
+        &mcp.result("prompts/get", json!({"name": "database_schema"}))
+            .to_string(),
         "only_in_1000",
     );
     let parsed = server.log().matches("PARSER STATISTICS").count();
     assert!((1..100).contains(&parsed), "{parsed} statements");
-    assert!(mcp.peak_kib().saturating_sub(before) < 4 << 10, "{before} KiB grew to {}", mcp.peak_kib());
+    assert!(
+        mcp.peak_kib().saturating_sub(before) < 4 << 10,
+        "{before} KiB grew to {}",
+        mcp.peak_kib()
+    );
 }

@@ -36,15 +36,24 @@ impl Pki {
 
     fn server(&self) -> Builder {
         self.issue("first", "first", "root", LEAF, EC, "");
-        let builder = Server::builder().setting("ssl", "on").file("root.crt", self.0.read("root.crt"));
-        builder.file("server.crt", self.0.read("first.crt")).file("server.key", self.0.read("first.key"))
+        let builder = Server::builder()
+            .setting("ssl", "on")
+            .file("root.crt", self.0.read("root.crt"));
+        builder
+            .file("server.crt", self.0.read("first.crt"))
+            .file("server.key", self.0.read("first.key"))
     }
 
     /// Restarts the server with a chain that starts at its own certificate.
     fn install(&self, server: &mut Server, chain: &[&str]) {
-        let certificates: String = chain.iter().map(|name| self.0.read(&format!("{name}.crt"))).collect();
+        let certificates: String = chain
+            .iter()
+            .map(|name| self.0.read(&format!("{name}.crt")))
+            .collect();
         server.data.write("server.crt", certificates);
-        server.data.write("server.key", self.0.read(&format!("{}.key", chain[0])));
+        server
+            .data
+            .write("server.key", self.0.read(&format!("{}.key", chain[0])));
         server.restart();
     }
 
@@ -70,12 +79,33 @@ fn verifies_the_certificates_people_make() {
     let host = "db.plant.test";
     pki.issue("stranger", "root", "stranger", AUTHORITY, EC, "");
     pki.issue("middle", "middle", "root", AUTHORITY, EC, "");
-    pki.issue("req_x509", host, "req_x509", AUTHORITY, "-newkey rsa:2048", "");
+    pki.issue(
+        "req_x509",
+        host,
+        "req_x509",
+        AUTHORITY,
+        "-newkey rsa:2048",
+        "",
+    );
     pki.issue("snakeoil", host, "snakeoil", LEAF, EC, "-sha512");
     pki.issue("self_v1", host, "self_v1", "", EC, "-sha384");
     pki.issue("chained_v1", host, "middle", "", EC, "");
-    pki.issue("chained", "other", "middle", "subjectAltName=DNS:*.plant.test", EC, "");
-    pki.issue("common_name", "DB.plant.test", "root", "basicConstraints=CA:FALSE", EC, "");
+    pki.issue(
+        "chained",
+        "other",
+        "middle",
+        "subjectAltName=DNS:*.plant.test",
+        EC,
+        "",
+    );
+    pki.issue(
+        "common_name",
+        "DB.plant.test",
+        "root",
+        "basicConstraints=CA:FALSE",
+        EC,
+        "",
+    );
     pki.issue("marked", host, "root", AUTHORITY, EC, "");
     for (chain, root) in [
         (&["req_x509"][..], "req_x509"),
@@ -88,22 +118,39 @@ fn verifies_the_certificates_people_make() {
     ] {
         pki.install(&mut server, chain);
         for (parameters, expected) in [
-            ("sslmode=require channel_binding=require".to_owned(), "is-encrypted"),
-            (format!("sslmode=verify-ca sslrootcert={root}.crt host=wrong.test"), "is-encrypted"),
-            (format!("sslmode=verify-full sslrootcert={root}.crt"), "is-encrypted"),
             (
-                format!("sslmode=verify-full sslrootcert={root}.crt ssl_max_protocol_version=TLSv1.2"),
+                "sslmode=require channel_binding=require".to_owned(),
+                "is-encrypted",
+            ),
+            (
+                format!("sslmode=verify-ca sslrootcert={root}.crt host=wrong.test"),
+                "is-encrypted",
+            ),
+            (
+                format!("sslmode=verify-full sslrootcert={root}.crt"),
+                "is-encrypted",
+            ),
+            (
+                format!(
+                    "sslmode=verify-full sslrootcert={root}.crt ssl_max_protocol_version=TLSv1.2"
+                ),
                 "is-encrypted",
             ),
             (
                 format!("sslmode=verify-full sslrootcert={root}.crt host=a.db.plant.test"),
                 "not for a.db.plant.test",
             ),
-            ("sslmode=require sslrootcert=stranger.crt".to_owned(), UNTRUSTED),
+            (
+                "sslmode=require sslrootcert=stranger.crt".to_owned(),
+                UNTRUSTED,
+            ),
             ("sslrootcert=system".to_owned(), UNTRUSTED),
         ] {
             let outcome = pki.connect(&server, &parameters);
-            assert!(outcome.contains(expected), "{chain:?} with {parameters}: {outcome}");
+            assert!(
+                outcome.contains(expected),
+                "{chain:?} with {parameters}: {outcome}"
+            );
         }
     }
 }
@@ -111,10 +158,16 @@ fn verifies_the_certificates_people_make() {
 fn a_pinned_certificate_vouches_for_no_other() {
     let pki = Pki::from_openssl();
     let mut server = pki.server().start();
-    assert_contains(&pki.connect(&server, "sslmode=verify-full sslrootcert=first.crt"), "is-encrypted");
+    assert_contains(
+        &pki.connect(&server, "sslmode=verify-full sslrootcert=first.crt"),
+        "is-encrypted",
+    );
     pki.issue("forged", "forged", "first", LEAF, EC, "");
     pki.install(&mut server, &["forged"]);
-    assert_contains(&pki.connect(&server, "sslmode=verify-full sslrootcert=first.crt"), UNTRUSTED);
+    assert_contains(
+        &pki.connect(&server, "sslmode=verify-full sslrootcert=first.crt"),
+        UNTRUSTED,
+    );
 }
 
 fn refuses_forged_chains_and_bad_dates() {
@@ -131,12 +184,26 @@ fn refuses_forged_chains_and_bad_dates() {
         "",
     );
     pki.issue("outside_v1", host, "fenced", "", EC, "");
-    pki.issue("outside", host, "fenced", "basicConstraints=CA:FALSE", EC, "");
+    pki.issue(
+        "outside",
+        host,
+        "fenced",
+        "basicConstraints=CA:FALSE",
+        EC,
+        "",
+    );
     pki.issue("expired", host, "root", LEAF, EC, "-days 0");
     pki.issue("expired_v1", host, "root", "", EC, "-days 0");
     // Those two expire as this second ends.
     std::thread::sleep(std::time::Duration::from_secs(1));
-    pki.issue("renamed", host, "root", "subjectAltName=DNS:other.test,IP:127.0.0.1", EC, "");
+    pki.issue(
+        "renamed",
+        host,
+        "root",
+        "subjectAltName=DNS:other.test,IP:127.0.0.1",
+        EC,
+        "",
+    );
     for (chain, expected) in [
         (&["by_leaf", "first"][..], "(TLS)"),
         (&["outside_v1", "fenced"], "(TLS)"),
@@ -150,7 +217,10 @@ fn refuses_forged_chains_and_bad_dates() {
         assert!(outcome.contains(expected), "{chain:?}: {outcome}");
     }
     assert_contains(
-        &pki.connect(&server, "sslmode=verify-full sslrootcert=root.crt host=127.0.0.1"),
+        &pki.connect(
+            &server,
+            "sslmode=verify-full sslrootcert=root.crt host=127.0.0.1",
+        ),
         "is-encrypted",
     );
 }
@@ -168,50 +238,95 @@ fn each_mode_meets_each_server_policy() {
         ("require", ["is-encrypted", "is-encrypted", "pg_hba.conf"]),
     ] {
         for (user, expected) in [USER, "secure", "bare"].into_iter().zip(outcomes) {
-            assert_contains(&pki.connect(&server, &format!("sslmode={mode} user={user}")), expected);
+            assert_contains(
+                &pki.connect(&server, &format!("sslmode={mode} user={user}")),
+                expected,
+            );
         }
     }
     assert_contains(&pki.connect(&server, "password=wrong"), "(login)");
-    assert_eq!(server.log().matches("password authentication failed").count(), 1);
+    assert_eq!(
+        server
+            .log()
+            .matches("password authentication failed")
+            .count(),
+        1
+    );
 
-    pki.0.write("windows.crt", format!("\u{feff}{}", pki.0.read("root.crt").replace('\n', "\r\n")));
-    assert_contains(&pki.connect(&server, "sslmode=verify-full sslrootcert=windows.crt"), "is-encrypted");
+    pki.0.write(
+        "windows.crt",
+        format!("\u{feff}{}", pki.0.read("root.crt").replace('\n', "\r\n")),
+    );
+    assert_contains(
+        &pki.connect(&server, "sslmode=verify-full sslrootcert=windows.crt"),
+        "is-encrypted",
+    );
     assert_contains(
         &pki.connect(&server, "sslmode=require sslrootcert=absent.crt"),
         "absent.crt cannot be read",
     );
     let system = query(&format!("{} sslrootcert=system", dsn(&server)), "SELECT 42");
-    assert_contains(&system.env("SSL_CERT_FILE", pki.0.file("root.crt")).run().success(), "[[42]]");
-    super::queries::assert_cancels(&server.admin(), &format!("{} sslmode=require", dsn(&server)));
+    assert_contains(
+        &system
+            .env("SSL_CERT_FILE", pki.0.file("root.crt"))
+            .run()
+            .success(),
+        "[[42]]",
+    );
+    super::queries::assert_cancels(
+        &server.admin(),
+        &format!("{} sslmode=require", dsn(&server)),
+    );
 }
 
 fn presents_a_client_certificate() {
     let pki = Pki::from_openssl();
-    let server =
-        pki.server().setting("ssl_ca_file", "root.crt").hba("hostssl all all 127.0.0.1/32 cert").start();
+    let server = pki
+        .server()
+        .setting("ssl_ca_file", "root.crt")
+        .hba("hostssl all all 127.0.0.1/32 cert")
+        .start();
     pki.issue("client", USER, "root", "", "-newkey rsa:2048", "");
     pki.issue("stranger", USER, "stranger", "", EC, "");
     for (parameters, expected) in [
         ("sslcert=client.crt sslkey=client.key", "is-encrypted"),
         ("", "valid client certificate"),
-        ("sslcert=stranger.crt sslkey=stranger.key", "(TLS): the server wants a valid client certificate"),
-        ("sslcert=client.crt sslkey=stranger.key", "is not the key of"),
+        (
+            "sslcert=stranger.crt sslkey=stranger.key",
+            "(TLS): the server wants a valid client certificate",
+        ),
+        (
+            "sslcert=client.crt sslkey=stranger.key",
+            "is not the key of",
+        ),
         ("sslcert=client.crt", "holds no usable key"),
     ] {
-        assert_contains(&pki.connect(&server, &format!("sslmode=require {parameters}")), expected);
+        assert_contains(
+            &pki.connect(&server, &format!("sslmode=require {parameters}")),
+            expected,
+        );
     }
 }
 
 fn a_readable_password_needs_proof_or_consent() {
     let pki = Pki::from_openssl();
-    let server = pki.server().hba("host all all 127.0.0.1/32 password").start();
+    let server = pki
+        .server()
+        .hba("host all all 127.0.0.1/32 password")
+        .start();
     let db = server.admin();
     let firewall = Firewall::beyond_loopback(db.port);
     let dsn = firewall.reroute(&db.dsn());
     let run = |dsn: &str, parameters: &str| {
-        query(&format!("{dsn}?{parameters}"), "SELECT 42").dir(pki.0.path()).run()
+        query(&format!("{dsn}?{parameters}"), "SELECT 42")
+            .dir(pki.0.path())
+            .run()
     };
-    for parameters in ["sslmode=disable", "sslmode=prefer", "sslmode=allow&require_auth=!md5"] {
+    for parameters in [
+        "sslmode=disable",
+        "sslmode=prefer",
+        "sslmode=allow&require_auth=!md5",
+    ] {
         // Had it been sent, the server would have turned this password down.
         let error = run(&dsn.replace(PASSWORD, "wrong-one"), parameters).stderr;
         assert_contains(&error, "allow_cleartext_password=true");
@@ -225,5 +340,10 @@ fn a_readable_password_needs_proof_or_consent() {
     ] {
         assert_contains(&run(&dsn, parameters).success(), "[[42]]");
     }
-    assert_contains(&rowgate(&["check", &format!("{dsn}?sslmode=require")]).run().success(), "goes readable");
+    assert_contains(
+        &rowgate(&["check", &format!("{dsn}?sslmode=require")])
+            .run()
+            .success(),
+        "goes readable",
+    );
 }

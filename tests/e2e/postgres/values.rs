@@ -20,8 +20,14 @@ pub fn register(suite: &mut Suite) {
             a_parameter_is_a_real_only_beside_one,
         ],
     );
-    let locales = Need::Machine(|| Path::new(GERMAN).is_file(), "locale sources: apt install locales");
-    suite.add(&[NEEDS, &[locales]].concat(), tests![money_comes_back_where_a_comma_is_the_point]);
+    let locales = Need::Machine(
+        || Path::new(GERMAN).is_file(),
+        "locale sources: apt install locales",
+    );
+    suite.add(
+        &[NEEDS, &[locales]].concat(),
+        tests![money_comes_back_where_a_comma_is_the_point],
+    );
 }
 
 const GERMAN: &str = "/usr/share/i18n/locales/de_DE";
@@ -30,25 +36,82 @@ const TYPES: &str = "CREATE TYPE mood AS ENUM ('calm', '{odd, one}'); CREATE TYP
     CREATE DOMAIN amount AS numeric(6,2); CREATE DOMAIN positive AS amount; CREATE DOMAIN trio AS int[];";
 
 const VALUES: &[(&str, &str)] = &[
-    ("true, NULL::bool, 7::int2, 4000000000::oid, 2^53::int8 > 0", "true,null,7,4000000000,true"),
-    ("9007199254740993::int8, -0.50::numeric, 'NaN'::numeric", r#""9007199254740993","-0.50","NaN""#),
-    ("0.1::float8 + 0.2::float8, 1.1::float4, '-inf'::float4", r#"0.30000000000000004,1.1,"-Infinity""#),
-    ("(-1234567.8)::money, ARRAY[1000.05::money]", r#""-1234567.80",["1000.05"]"#),
-    ("date '2025-03-04', timestamp '2025-03-04 05:06:07.08'", r#""2025-03-04","2025-03-04T05:06:07.08""#),
-    ("date '0044-03-15 BC', timestamp '0001-12-31 23:00 BC'", r#""-0043-03-15","0000-12-31T23:00:00""#),
-    ("date '12345-01-02', '-infinity'::timestamptz", r#""+12345-01-02","-infinity""#),
-    ("timetz '10:00-03', timetz '10:00:00.5+05:45'", r#""10:00:00-03:00","10:00:00.5+05:45""#),
-    ("interval '-1 day 2 hours', time '24:00'", r#""-1 days +02:00:00","24:00:00""#),
-    (r"'\xc0ffee'::bytea, 'a\', 'é'::char(2)", r#""0xc0ffee","a\\","é ""#),
-    (r#"'{"a":1.0e2}'::json, ARRAY['{"b":"x\"y"}'::json]"#, r#"{"a":1.0e2},[{"b":"x\"y"}]"#),
-    ("'{odd, one}'::mood, enum_range(NULL::mood)", r#""{odd, one}",["calm","{odd, one}"]"#),
-    ("1.5::positive, ARRAY[2::positive, NULL]", r#""1.50",["2.00",null]"#),
-    ("'{1,2}'::trio, ARRAY['{1,2}'::trio, '{3}'::trio]", "[1,2],[[1,2],[3]]"),
-    ("ARRAY[(1, 'a b')::pair], ARRAY[ROW(2)]", r#"["(1,\"a b\")"],["(2)"]"#),
-    ("'[0:1][5:5]={{t},{NULL}}'::bool[], '{}'::date[]", "[[true],[null]],[]"),
-    (r"ARRAY['NULL', '', '\', ' }', NULL]", r#"["NULL","","\\"," }",null]"#),
-    ("ARRAY[box '(1,1),(0,0)', box '(3,3),(2,2)']", r#"["(1,1),(0,0)","(3,3),(2,2)"]"#),
-    ("'1 2'::int2vector, point(1, 2), 'pg_class'::regclass", r#""1 2","(1,2)","pg_class""#),
+    (
+        "true, NULL::bool, 7::int2, 4000000000::oid, 2^53::int8 > 0",
+        "true,null,7,4000000000,true",
+    ),
+    (
+        "9007199254740993::int8, -0.50::numeric, 'NaN'::numeric",
+        r#""9007199254740993","-0.50","NaN""#,
+    ),
+    (
+        "0.1::float8 + 0.2::float8, 1.1::float4, '-inf'::float4",
+        r#"0.30000000000000004,1.1,"-Infinity""#,
+    ),
+    (
+        "(-1234567.8)::money, ARRAY[1000.05::money]",
+        r#""-1234567.80",["1000.05"]"#,
+    ),
+    (
+        "date '2025-03-04', timestamp '2025-03-04 05:06:07.08'",
+        r#""2025-03-04","2025-03-04T05:06:07.08""#,
+    ),
+    (
+        "date '0044-03-15 BC', timestamp '0001-12-31 23:00 BC'",
+        r#""-0043-03-15","0000-12-31T23:00:00""#,
+    ),
+    (
+        "date '12345-01-02', '-infinity'::timestamptz",
+        r#""+12345-01-02","-infinity""#,
+    ),
+    (
+        "timetz '10:00-03', timetz '10:00:00.5+05:45'",
+        r#""10:00:00-03:00","10:00:00.5+05:45""#,
+    ),
+    (
+        "interval '-1 day 2 hours', time '24:00'",
+        r#""-1 days +02:00:00","24:00:00""#,
+    ),
+    (
+        r"'\xc0ffee'::bytea, 'a\', 'é'::char(2)",
+        r#""0xc0ffee","a\\","é ""#,
+    ),
+    (
+        r#"'{"a":1.0e2}'::json, ARRAY['{"b":"x\"y"}'::json]"#,
+        r#"{"a":1.0e2},[{"b":"x\"y"}]"#,
+    ),
+    (
+        "'{odd, one}'::mood, enum_range(NULL::mood)",
+        r#""{odd, one}",["calm","{odd, one}"]"#,
+    ),
+    (
+        "1.5::positive, ARRAY[2::positive, NULL]",
+        r#""1.50",["2.00",null]"#,
+    ),
+    (
+        "'{1,2}'::trio, ARRAY['{1,2}'::trio, '{3}'::trio]",
+        "[1,2],[[1,2],[3]]",
+    ),
+    (
+        "ARRAY[(1, 'a b')::pair], ARRAY[ROW(2)]",
+        r#"["(1,\"a b\")"],["(2)"]"#,
+    ),
+    (
+        "'[0:1][5:5]={{t},{NULL}}'::bool[], '{}'::date[]",
+        "[[true],[null]],[]",
+    ),
+    (
+        r"ARRAY['NULL', '', '\', ' }', NULL]",
+        r#"["NULL","","\\"," }",null]"#,
+    ),
+    (
+        "ARRAY[box '(1,1),(0,0)', box '(3,3),(2,2)']",
+        r#"["(1,1),(0,0)","(3,3),(2,2)"]"#,
+    ),
+    (
+        "'1 2'::int2vector, point(1, 2), 'pg_class'::regclass",
+        r#""1 2","(1,2)","pg_class""#,
+    ),
 ];
 
 fn every_type_follows_its_rule_whatever_the_server_settings() {
@@ -70,7 +133,11 @@ fn every_type_follows_its_rule_whatever_the_server_settings() {
         }
         let mut mcp = serve(&db.dsn(), "");
         for (select, row) in VALUES {
-            assert_eq!(mcp.rows(&format!("SELECT {select}")), format!("[[{row}]]"), "{select}");
+            assert_eq!(
+                mcp.rows(&format!("SELECT {select}")),
+                format!("[[{row}]]"),
+                "{select}"
+            );
         }
     }
 }
@@ -89,7 +156,10 @@ fn other_encodings_arrive_as_utf8() {
     for (encoding, letter) in [("LATIN1", 'é'), ("SQL_ASCII", '\u{fffd}')] {
         let mut db = admin.clone();
         db.name = format!("{}_{}", admin.name, encoding.to_lowercase());
-        admin.sql(&format!("CREATE DATABASE {} TEMPLATE template0 ENCODING '{encoding}'", db.name));
+        admin.sql(&format!(
+            "CREATE DATABASE {} TEMPLATE template0 ENCODING '{encoding}'",
+            db.name
+        ));
         db.sql(r"DO $$ BEGIN EXECUTE format('CREATE TABLE t AS SELECT %L::text %1$I', E'caf\xe9'); END $$");
         let mut mcp = serve(&db.dsn_as(USER, PASSWORD), "");
         let table = mcp.query("SELECT * FROM t").table();
@@ -124,7 +194,11 @@ fn parameters_compare_without_casts() {
     ] {
         let query = format!("SELECT n FROM t WHERE {condition} ORDER BY n");
         assert_eq!(
-            mcp.call("query_database", json!({"query": query, "params": {"x": value}})).rows(),
+            mcp.call(
+                "query_database",
+                json!({"query": query, "params": {"x": value}})
+            )
+            .rows(),
             rows,
             "{query}"
         );
@@ -137,7 +211,10 @@ fn a_parameter_is_a_real_only_beside_one() {
     );
     let mut mcp = serve(&db.dsn(), "");
     let mut ask = |select: &str, x| {
-        mcp.call("query_database", json!({"query": format!("SELECT {select} FROM t"), "params": {"x": x}}))
+        mcp.call(
+            "query_database",
+            json!({"query": format!("SELECT {select} FROM t"), "params": {"x": x}}),
+        )
     };
     for (select, value, row) in [
         ("r > :x, r >= :x", json!(1.1), "false,true"),
@@ -154,21 +231,43 @@ fn a_parameter_is_a_real_only_beside_one() {
         assert_eq!(ask(select, value).rows(), format!("[[{row}]]"), "{select}");
     }
     // As text, '10' would be less than 9.
-    assert_contains(&ask("tag < :x", json!(9)).error(), "operator does not exist");
-    assert_contains(&ask("j = :x", json!("{broken")).error(), "invalid input syntax");
+    assert_contains(
+        &ask("tag < :x", json!(9)).error(),
+        "operator does not exist",
+    );
+    assert_contains(
+        &ask("j = :x", json!("{broken")).error(),
+        "invalid input syntax",
+    );
 }
 
 fn money_comes_back_where_a_comma_is_the_point() {
     let locales = Scratch::new();
     let mut localedef = Command::new("localedef");
     assert!(
-        localedef.args(["-f", "UTF-8", "-i", GERMAN, &locales.file("de_DE")]).status().unwrap().success()
+        localedef
+            .args(["-f", "UTF-8", "-i", GERMAN, &locales.file("de_DE")])
+            .status()
+            .unwrap()
+            .success()
     );
-    assert!(Command::new("chmod").arg("-R").arg("a+rX").arg(locales.path()).status().unwrap().success());
-    let builder = postgres::Server::builder().variable("LOCPATH", &locales.path().to_string_lossy());
+    assert!(
+        Command::new("chmod")
+            .arg("-R")
+            .arg("a+rX")
+            .arg(locales.path())
+            .status()
+            .unwrap()
+            .success()
+    );
+    let builder =
+        postgres::Server::builder().variable("LOCPATH", &locales.path().to_string_lossy());
     let server = builder.setting("lc_monetary", "de_DE").start();
     let mut mcp = serve(&server.admin().dsn(), "");
     let query = "SELECT m, m::text LIKE '%1.234,50%', m = :v FROM CAST(-1234.5 AS money) m";
-    let answer = mcp.call("query_database", json!({"query": query, "params": {"v": "-1234.50"}}));
+    let answer = mcp.call(
+        "query_database",
+        json!({"query": query, "params": {"v": "-1234.50"}}),
+    );
     assert_eq!(answer.rows(), r#"[["-1234.50",true,true]]"#);
 }

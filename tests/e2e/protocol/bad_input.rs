@@ -28,16 +28,35 @@ pub fn register(suite: &mut Suite) {
             a_200_mb_value_on_sqlite,
         ],
     );
-    suite.add(&[Need::Feature("sqlite"), Need::Feature("postgres")], tests![an_unreachable_database]);
-    suite.add(postgres::NEEDS, tests![endless_rows_on_postgres, a_200_mb_value_on_postgres]);
+    suite.add(
+        &[Need::Feature("sqlite"), Need::Feature("postgres")],
+        tests![an_unreachable_database],
+    );
+    suite.add(
+        postgres::NEEDS,
+        tests![endless_rows_on_postgres, a_200_mb_value_on_postgres],
+    );
 }
 
 fn lines_that_are_not_json() {
     let mut mcp = demo(LEGACY);
-    for line in ["hello", "{", "Content-Length: 52", "{'id':1}", "{} {}", "[1,", "\0", r#"{"a":"b"#] {
+    for line in [
+        "hello",
+        "{",
+        "Content-Length: 52",
+        "{'id':1}",
+        "{} {}",
+        "[1,",
+        "\0",
+        r#"{"a":"b"#,
+    ] {
         mcp.send_line(line);
         let reply = mcp.receive();
-        assert_eq!((error_code(&reply), reply.get("id")), (-32700, None), "{line:?}");
+        assert_eq!(
+            (error_code(&reply), reply.get("id")),
+            (-32700, None),
+            "{line:?}"
+        );
     }
     assert_ends_well(mcp);
 }
@@ -50,7 +69,10 @@ fn json_that_is_not_a_request() {
         (Value::Null, None),
         (json!({}), None),
         (json!({"id": 1, "method": "ping"}), Some(1)),
-        (json!({"jsonrpc": "1.0", "id": 2, "method": "ping"}), Some(2)),
+        (
+            json!({"jsonrpc": "1.0", "id": 2, "method": "ping"}),
+            Some(2),
+        ),
         (json!({"jsonrpc": 2.0, "id": 3, "method": "ping"}), Some(3)),
         (json!({"jsonrpc": "2.0", "id": 4, "method": 7}), Some(4)),
         (json!({"jsonrpc": "2.0", "id": 5}), Some(5)),
@@ -89,7 +111,10 @@ fn invalid_utf8() {
     // Half of a surrogate pair is valid JSON but is not text.
     mcp.send_bytes(request.replace('#', r"\ud83d"));
     let reply = mcp.receive();
-    assert!(reply["error"].is_object() || reply["result"]["isError"] == true, "{reply}");
+    assert!(
+        reply["error"].is_object() || reply["result"]["isError"] == true,
+        "{reply}"
+    );
     assert_ends_well(mcp);
 }
 
@@ -149,18 +174,33 @@ fn deep_nesting() {
     };
     mcp.send_line(ping(64));
     assert_eq!(mcp.reply(64)["result"], json!({}));
-    for line in [ping(65), ping(400_000), "[".repeat(900_000), r#"{"a":"#.repeat(150_000)] {
+    for line in [
+        ping(65),
+        ping(400_000),
+        "[".repeat(900_000),
+        r#"{"a":"#.repeat(150_000),
+    ] {
         mcp.send_line(line);
         assert!([-32700, -32600].contains(&error_code(&mcp.receive())));
     }
     let brackets = "[{".repeat(100);
-    assert_eq!(mcp.rows(&format!(r#"SELECT '"{brackets}'"#)), format!(r#"[["\"{brackets}"]]"#));
-    mcp.query(&format!("SELECT {}1{}", "(".repeat(100_000), ")".repeat(100_000))).error();
+    assert_eq!(
+        mcp.rows(&format!(r#"SELECT '"{brackets}'"#)),
+        format!(r#"[["\"{brackets}"]]"#)
+    );
+    mcp.query(&format!(
+        "SELECT {}1{}",
+        "(".repeat(100_000),
+        ")".repeat(100_000)
+    ))
+    .error();
     assert_ends_well(mcp);
 }
 
 fn a_wrong_config() {
-    let outcome = rowgate(&["serve"]).config("[security]\nmax_row_limt = 5\n").run();
+    let outcome = rowgate(&["serve"])
+        .config("[security]\nmax_row_limt = 5\n")
+        .run();
     assert_eq!(outcome.stdout, "", "standard output carries protocol only");
     let message = outcome.failure(2);
     assert_contains(&message, "rowgate.toml");
@@ -169,8 +209,16 @@ fn a_wrong_config() {
 
 fn an_unreachable_database() {
     let port = free_port();
-    let mut mcp = Mcp::serve(&[&format!("erp=postgresql://reader:hunter2@127.0.0.1:{port}/erp"), "demo:"]);
-    let mut query = |source| mcp.call("query_database", json!({"source_name": source, "query": "SELECT 1"}));
+    let mut mcp = Mcp::serve(&[
+        &format!("erp=postgresql://reader:hunter2@127.0.0.1:{port}/erp"),
+        "demo:",
+    ]);
+    let mut query = |source| {
+        mcp.call(
+            "query_database",
+            json!({"source_name": source, "query": "SELECT 1"}),
+        )
+    };
     let message = query("erp").error();
     assert_contains(&message.to_lowercase(), "refused");
     assert_lacks(&message, "hunter2");
@@ -180,7 +228,11 @@ fn an_unreachable_database() {
 
 fn a_refused_statement() {
     let mut mcp = with_limits("");
-    for sql in ["INSERT INTO press VALUES (1)", "SELECT 1; DROP TABLE press", "SELECT 'unterminated"] {
+    for sql in [
+        "INSERT INTO press VALUES (1)",
+        "SELECT 1; DROP TABLE press",
+        "SELECT 'unterminated",
+    ] {
         let message = mcp.query(sql).error();
         assert!(message.starts_with("refused:"), "{message}");
     }
@@ -200,7 +252,10 @@ fn a_200_mb_value_on_sqlite() {
 }
 
 fn a_200_mb_value_on_postgres() {
-    huge_value(Mcp::serve(&[&postgres::database("").dsn()]), "SELECT repeat(repeat('x', 1000), 200000)");
+    huge_value(
+        Mcp::serve(&[&postgres::database("").dsn()]),
+        "SELECT repeat(repeat('x', 1000), 200000)",
+    );
 }
 
 fn endless_rows(mut mcp: Mcp) {
@@ -211,7 +266,11 @@ fn endless_rows(mut mcp: Mcp) {
     assert_contains(&narrow.note.unwrap(), "max_row_limit");
 
     let wide = mcp.query(&format!("{endless} SELECT i, '{}' FROM n", "x".repeat(500)));
-    assert!((40_000..=48_000).contains(&wide.text.len()), "{} bytes", wide.text.len());
+    assert!(
+        (40_000..=48_000).contains(&wide.text.len()),
+        "{} bytes",
+        wide.text.len()
+    );
     assert_contains(&wide.table().note.unwrap(), "max_result_bytes");
     assert_ends_well(mcp);
 }

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::{NEVER_ENDS, SQLITE, assert_ends_well, demo, query_request, silent_demo, with_limits};
 use crate::support::{
-    Answer, LEGACY, MODERN, Mcp, Scratch, Suite, assert_contains, assert_lacks, postgres, rowgate, tests,
-    wait_until,
+    Answer, LEGACY, MODERN, Mcp, Scratch, Suite, assert_contains, assert_lacks, postgres, rowgate,
+    tests, wait_until,
 };
 
 /// Longer than any wait of the tests, so that only a cancellation can end a query in time.
@@ -37,7 +37,10 @@ pub fn register(suite: &mut Suite) {
             a_client_that_hangs_up_ends_the_server,
         ],
     );
-    suite.add(postgres::NEEDS, tests![calls_past_the_limit_wait_their_turn]);
+    suite.add(
+        postgres::NEEDS,
+        tests![calls_past_the_limit_wait_their_turn],
+    );
 }
 
 fn a_slow_query_delays_neither_ping_nor_another_query() {
@@ -71,7 +74,10 @@ fn cancelling_matches_the_type_of_the_id() {
     let mut mcp = with_limits("query_timeout = '1s'");
     mcp.send_line(query_request(7, NEVER_ENDS));
     mcp.send_line(query_request("7", NEVER_ENDS));
-    mcp.notify("notifications/cancelled", json!({"requestId": "7", "reason": "the user gave up"}));
+    mcp.notify(
+        "notifications/cancelled",
+        json!({"requestId": "7", "reason": "the user gave up"}),
+    );
     mcp.answer(7).error();
     assert_eq!(mcp.finish().success(), "");
 }
@@ -84,7 +90,9 @@ fn a_timeout_is_a_tool_error() {
 
 fn pipelined_calls_each_get_their_own_answer() {
     let mut mcp = demo(MODERN);
-    let ids: Vec<u64> = (0..500).map(|n| mcp.send_query(&format!("SELECT {n}"))).collect();
+    let ids: Vec<u64> = (0..500)
+        .map(|n| mcp.send_query(&format!("SELECT {n}")))
+        .collect();
     for (n, id) in ids.into_iter().enumerate() {
         assert_eq!(mcp.answer(id).rows(), format!("[[{n}]]"));
     }
@@ -125,14 +133,20 @@ fn what_was_read_is_answered_at_end_of_input() {
 fn a_file_is_input_too() {
     // As a Windows editor saves it.
     let saved = format!("\u{feff}{}", script(50).replace('\n', "\r\n"));
-    assert_all_answered(&rowgate(&["serve", "demo:"]).stdin(saved).run().success(), 50);
+    assert_all_answered(
+        &rowgate(&["serve", "demo:"]).stdin(saved).run().success(),
+        50,
+    );
 }
 
 fn end_of_input_stops_an_endless_query() {
     let mut mcp = with_limits("query_timeout = '2s'");
     let id = mcp.send_query(NEVER_ENDS);
     let reply: Value = mcp.finish().success().parse().unwrap();
-    assert_eq!((&reply["id"], &reply["result"]["isError"]), (&json!(id), &json!(true)));
+    assert_eq!(
+        (&reply["id"], &reply["result"]["isError"]),
+        (&json!(id), &json!(true))
+    );
 }
 
 fn a_client_that_stops_reading_loses_nothing() {
@@ -150,7 +164,10 @@ fn a_client_that_stops_reading_loses_nothing() {
         mcp.cpu_ticks() == ticks
     });
     let grown = mcp.status("VmHWM").saturating_sub(before);
-    assert!(grown < HALF_OF_ALL_KIB, "unread answers piled up to {grown} KiB");
+    assert!(
+        grown < HALF_OF_ALL_KIB,
+        "unread answers piled up to {grown} KiB"
+    );
     let expected = format!(r#"[["{}"]]"#, "0".repeat(30000));
     for id in ids {
         assert!(mcp.answer(id).rows() == expected);
@@ -162,10 +179,21 @@ fn a_client_that_hangs_up_ends_the_server() {
     let logs = Scratch::new();
     let mut serve = rowgate(&["serve", "demo:"]);
     let log = std::fs::File::create(logs.file("stderr")).unwrap();
-    let mut child = serve.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
+    let mut child = serve
+        .command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(log)
+        .spawn()
+        .unwrap();
     drop(child.stdout.take());
     // The input stays open: the failed write alone must end it.
-    child.stdin.as_mut().unwrap().write_all(script(3).as_bytes()).unwrap();
+    child
+        .stdin
+        .as_mut()
+        .unwrap()
+        .write_all(script(3).as_bytes())
+        .unwrap();
     wait_until("the server exits", || child.try_wait().unwrap().is_some());
     assert!(matches!(child.wait().unwrap().code(), Some(0 | 1)));
     assert_lacks(&logs.read("stderr"), "panicked");
@@ -177,33 +205,49 @@ fn calls_past_the_limit_wait_their_turn() {
         "[security]\n{NO_TIMEOUT}\nmax_concurrent_calls = 2\n[[sources]]\nname = 'erp'\ndsn = '{}'\nmax_connections = 8",
         db.dsn()
     ));
-    let ids =
-        ["first", "second", "third"].map(|name| mcp.send_query(&format!("SELECT pg_sleep(500) AS {name}")));
-    wait_until("two calls run", || db.running("first") + db.running("second") == 2);
+    let ids = ["first", "second", "third"]
+        .map(|name| mcp.send_query(&format!("SELECT pg_sleep(500) AS {name}")));
+    wait_until("two calls run", || {
+        db.running("first") + db.running("second") == 2
+    });
     assert_eq!(mcp.result("ping", json!({})), json!({}));
     assert_eq!(db.running("third"), 0);
 
     mcp.cancel(ids[0]);
-    wait_until("the third call replaces the first", || (db.running("first"), db.running("third")) == (0, 1));
+    wait_until("the third call replaces the first", || {
+        (db.running("first"), db.running("third")) == (0, 1)
+    });
     mcp.cancel(ids[1]);
     mcp.cancel(ids[2]);
-    wait_until("the server has stopped them all", || db.running("pg_sleep") == 0);
+    wait_until("the server has stopped them all", || {
+        db.running("pg_sleep") == 0
+    });
     assert_ends_well(mcp);
 }
 
 /// A handshake and `calls` queries that each select their own id. The last line has no line end.
 fn script(calls: u64) -> String {
     let queries = (0..calls).map(|id| query_request(id, &format!("SELECT {id}")).to_string());
-    [INITIALIZE.to_owned()].into_iter().chain(queries).collect::<Vec<_>>().join("\n")
+    [INITIALIZE.to_owned()]
+        .into_iter()
+        .chain(queries)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 #[track_caller]
 fn assert_all_answered(output: &str, calls: u64) {
-    let mut replies: Vec<Value> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let mut replies: Vec<Value> = output
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     replies.sort_by_key(|reply| reply["id"].as_u64());
     assert_eq!(replies.len() as u64, calls + 1, "{output}");
     assert_eq!(replies[0]["result"]["protocolVersion"], LEGACY);
     for (id, reply) in replies[1..].iter().enumerate() {
-        assert_eq!(Answer::from_result(reply["result"].clone()).rows(), format!("[[{id}]]"));
+        assert_eq!(
+            Answer::from_result(reply["result"].clone()).rows(),
+            format!("[[{id}]]")
+        );
     }
 }

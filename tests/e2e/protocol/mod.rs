@@ -32,7 +32,9 @@ fn demo(revision: &str) -> Mcp {
 /// A server on an empty SQLite file, with these lines under `[security]`.
 fn with_limits(limits: &str) -> Mcp {
     let command = rowgate(&["serve"]);
-    let file = command.home.sqlite("plant.db", "CREATE TABLE press (id INTEGER PRIMARY KEY)");
+    let file = command
+        .home
+        .sqlite("plant.db", "CREATE TABLE press (id INTEGER PRIMARY KEY)");
     let config = format!("[security]\n{limits}\n[[sources]]\nname = 'plant'\ndsn = '{file}'\n");
     Mcp::start(command.config(&config), LEGACY)
 }
@@ -46,9 +48,17 @@ fn query_request(id: impl Into<Value>, sql: &str) -> Value {
 #[track_caller]
 fn error_code(reply: &Value) -> i64 {
     assert_eq!(reply["jsonrpc"], "2.0", "{reply}");
-    assert!(reply["error"]["message"].as_str().is_some_and(|text| !text.is_empty()), "{reply}");
+    assert!(
+        reply["error"]["message"]
+            .as_str()
+            .is_some_and(|text| !text.is_empty()),
+        "{reply}"
+    );
     let mut members = reply.as_object().unwrap().keys();
-    assert!(members.all(|name| ["jsonrpc", "id", "error"].contains(&name.as_str())), "{reply}");
+    assert!(
+        members.all(|name| ["jsonrpc", "id", "error"].contains(&name.as_str())),
+        "{reply}"
+    );
     reply["error"]["code"].as_i64().unwrap()
 }
 

@@ -35,7 +35,11 @@ fn assert_serves(relay: &mut Relay) {
     relay.send(run_sql("sum", "SELECT 6 * 7 AS n"));
     let reply = relay.receive();
     assert_eq!(reply["payload"]["command_id"], "sum", "{reply}");
-    assert_eq!(reply["payload"]["data"]["data"]["Rows"], json!([{"n": 42}]), "{reply}");
+    assert_eq!(
+        reply["payload"]["data"]["data"]["Rows"],
+        json!([{"n": 42}]),
+        "{reply}"
+    );
 }
 
 /// A private authority, and its certificate `relay` for these names and addresses.
@@ -48,6 +52,13 @@ fn relay_certificate(hosts: &[&str]) -> Pki {
 /// A relay with such a certificate, and the config that trusts it.
 fn secure_relay(address: &str, hosts: &[&str]) -> (Relay, String, Pki) {
     let pki = relay_certificate(hosts);
-    let relay = Relay::start_on(address, &[&pki.0.file("relay.crt"), &pki.0.file("relay.key")]);
-    (relay, format!("{DEMO}[relay]\nca_file = '{}'\n", pki.0.file("root.crt")), pki)
+    let relay = Relay::start_on(
+        address,
+        &[&pki.0.file("relay.crt"), &pki.0.file("relay.key")],
+    );
+    (
+        relay,
+        format!("{DEMO}[relay]\nca_file = '{}'\n", pki.0.file("root.crt")),
+        pki,
+    )
 }

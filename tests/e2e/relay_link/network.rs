@@ -14,7 +14,10 @@ use crate::support::{
 
 pub fn register(suite: &mut Suite) {
     let ipv6 = Need::Machine(|| TcpListener::bind("[::1]:0").is_ok(), "IPv6 on loopback");
-    let dynamic = Need::Machine(is_native_and_dynamic, "a native, dynamically linked binary to preload into");
+    let dynamic = Need::Machine(
+        is_native_and_dynamic,
+        "a native, dynamically linked binary to preload into",
+    );
     let compiler = Need::Program("cc", "apt install build-essential");
     suite.add(
         NEEDS,
@@ -24,15 +27,22 @@ pub fn register(suite: &mut Suite) {
             check_names_each_step
         ],
     );
-    suite.add(&[NEEDS, &[ipv6]].concat(), tests![reaches_an_ipv6_address, obeys_the_proxy_variables]);
-    suite.add(&[NEEDS, &[dynamic, compiler]].concat(), tests![waits_for_a_clock_that_says_1970]);
+    suite.add(
+        &[NEEDS, &[ipv6]].concat(),
+        tests![reaches_an_ipv6_address, obeys_the_proxy_variables],
+    );
+    suite.add(
+        &[NEEDS, &[dynamic, compiler]].concat(),
+        tests![waits_for_a_clock_that_says_1970],
+    );
 }
 
 fn trusts_a_private_authority_only_when_told() {
     let (mut relay, config, _pki) = secure_relay("127.0.0.1", &["localhost"]);
     let by_name = relay.url.replace("127.0.0.1", "localhost");
-    let once =
-        |url: &str, config: &str| rowgate(&["connect", "-s", url, "-t", TOKEN, "-r", "1"]).config(config);
+    let once = |url: &str, config: &str| {
+        rowgate(&["connect", "-s", url, "-t", TOKEN, "-r", "1"]).config(config)
+    };
     assert_contains(&once(&by_name, DEMO).run().failure(1), "ca_file");
     assert_contains(&once(&relay.url, &config).run().failure(1), "certificate");
     let mut agent = once(&by_name, &config).daemon();
@@ -54,10 +64,17 @@ fn reaches_an_ipv6_address() {
 }
 
 fn tunnels_through_a_proxy_with_a_password() {
-    let ((mut relay, config, _pki), proxy) = (secure_relay("127.0.0.1", &["127.0.0.1"]), Proxy::start());
+    let ((mut relay, config, _pki), proxy) =
+        (secure_relay("127.0.0.1", &["127.0.0.1"]), Proxy::start());
     let escaped = proxy.url().replace('-', "%2D");
-    for key in [format!("proxy = '{}'", proxy.url()), "proxy_file = 'proxy'".into()] {
-        let agent = relay.agent().config(&(config.clone() + &key)).file("proxy", &escaped);
+    for key in [
+        format!("proxy = '{}'", proxy.url()),
+        "proxy_file = 'proxy'".into(),
+    ] {
+        let agent = relay
+            .agent()
+            .config(&(config.clone() + &key))
+            .file("proxy", &escaped);
         let agent = agent.env("ROWGATE_LOG", "debug").daemon();
         relay.accept();
         assert_serves(&mut relay);
@@ -81,22 +98,41 @@ fn obeys_the_proxy_variables() {
         ("127.0.0.1", "HTTPS_PROXY", "", 0),
     ] {
         let before = proxy.tunnels();
-        let agent = rowgate(&["connect", "-s", &relay.url.replace("127.0.0.1", host), "-t", TOKEN]);
-        let _agent = agent.config(&config).env(variable, proxy.url()).env("NO_PROXY", exempt).daemon();
+        let agent = rowgate(&[
+            "connect",
+            "-s",
+            &relay.url.replace("127.0.0.1", host),
+            "-t",
+            TOKEN,
+        ]);
+        let _agent = agent
+            .config(&config)
+            .env(variable, proxy.url())
+            .env("NO_PROXY", exempt)
+            .daemon();
         relay.accept();
-        assert_eq!(proxy.tunnels() - before, tunnels, "{host} with {variable} and NO_PROXY={exempt}");
+        assert_eq!(
+            proxy.tunnels() - before,
+            tunnels,
+            "{host} with {variable} and NO_PROXY={exempt}"
+        );
     }
 }
 
 fn waits_for_a_clock_that_says_1970() {
-    let ((mut relay, config, _pki), folder) = (secure_relay("127.0.0.1", &["127.0.0.1"]), Scratch::new());
+    let ((mut relay, config, _pki), folder) =
+        (secure_relay("127.0.0.1", &["127.0.0.1"]), Scratch::new());
     let clock_is_unset = folder.write("unset", "");
-    let mut agent = rowgate(&["connect", "-s", &relay.url, "-t", TOKEN, "-r", "2", "-d", "50ms"])
-        .config(&config)
-        .env("LD_PRELOAD", build_clock_library(&folder))
-        .env("CLOCK_UNSET_FILE", &clock_is_unset)
-        .daemon();
-    agent.wait_until("it outlasts -r", |agent| agent.log().matches("clock is not set").count() > 3);
+    let mut agent = rowgate(&[
+        "connect", "-s", &relay.url, "-t", TOKEN, "-r", "2", "-d", "50ms",
+    ])
+    .config(&config)
+    .env("LD_PRELOAD", build_clock_library(&folder))
+    .env("CLOCK_UNSET_FILE", &clock_is_unset)
+    .daemon();
+    agent.wait_until("it outlasts -r", |agent| {
+        agent.log().matches("clock is not set").count() > 3
+    });
     assert_contains(&agent.log(), "clock says 1970");
     fs::remove_file(clock_is_unset).unwrap();
     // The first link to arrive is from after the clock was set, so none was made without verifying.
@@ -105,7 +141,8 @@ fn waits_for_a_clock_that_says_1970() {
 }
 
 fn check_names_each_step() {
-    let ((mut relay, config, _pki), proxy) = (secure_relay("127.0.0.1", &["127.0.0.1"]), Proxy::start());
+    let ((mut relay, config, _pki), proxy) =
+        (secure_relay("127.0.0.1", &["127.0.0.1"]), Proxy::start());
     let (url, nobody) = (relay.url.clone(), format!("127.0.0.1:{}", free_port()));
     let check = |server: &str, keys: &str| {
         rowgate(&["check"])
@@ -122,15 +159,45 @@ fn check_names_each_step() {
     };
     let through = |url: &str| format!("proxy = '{url}'");
     fails(&url, "token_file = 'missing'", "config", "token_file");
-    fails(&url, &through(&proxy.url().replace("http", "socks5")), "config", "http://");
+    fails(
+        &url,
+        &through(&proxy.url().replace("http", "socks5")),
+        "config",
+        "http://",
+    );
     // An empty label fails with no question to a name server.
     fails("wss://relay..invalid", "", "DNS", "cannot resolve");
-    fails(&format!("wss://{nobody}"), "", "TCP", "refused the connection");
+    fails(
+        &format!("wss://{nobody}"),
+        "",
+        "TCP",
+        "refused the connection",
+    );
     fails(&url, &through(&nobody), "TCP", "the proxy: ");
-    fails(&url, &through(&format!("127.0.0.1:{}", proxy.port)), "proxy", "wants a user and password");
-    fails(&url, &through(&proxy.url().replace("plant", "guest")), "proxy", "refused the user or password");
-    fails(&format!("wss://{nobody}"), &through(&proxy.url()), "proxy", "would not connect");
-    fails(&url.replace("127.0.0.1", "localhost"), "", "TLS", "certificate");
+    fails(
+        &url,
+        &through(&format!("127.0.0.1:{}", proxy.port)),
+        "proxy",
+        "wants a user and password",
+    );
+    fails(
+        &url,
+        &through(&proxy.url().replace("plant", "guest")),
+        "proxy",
+        "refused the user or password",
+    );
+    fails(
+        &format!("wss://{nobody}"),
+        &through(&proxy.url()),
+        "proxy",
+        "would not connect",
+    );
+    fails(
+        &url.replace("127.0.0.1", "localhost"),
+        "",
+        "TLS",
+        "certificate",
+    );
     relay.answer_http(Some(404));
     fails(&url, "", "WebSocket", "HTTP 404");
     relay.answer_http(None);
@@ -139,8 +206,16 @@ fn check_names_each_step() {
     relay.accept();
     relay.close(1008, "");
     refused.wait_for_log("relay: FAILED at login: the relay refused the token");
-    let report = check(&url, &format!("agent_id = 'press'\n{}", through(&proxy.url()))).run().success();
-    assert_contains(&report, &format!("relay: ok: 127.0.0.1:{} as press, TLS", relay.port));
+    let report = check(
+        &url,
+        &format!("agent_id = 'press'\n{}", through(&proxy.url())),
+    )
+    .run()
+    .success();
+    assert_contains(
+        &report,
+        &format!("relay: ok: 127.0.0.1:{} as press, TLS", relay.port),
+    );
     assert_contains(&report, "through the proxy");
 }
 
@@ -152,7 +227,9 @@ fn build_clock_library(folder: &Scratch) -> String {
 }
 
 fn is_native_and_dynamic() -> bool {
-    let [binary] = &Rowgate::words()[..] else { return false };
+    let [binary] = &Rowgate::words()[..] else {
+        return false;
+    };
     // The loader's path follows the program headers.
     String::from_utf8_lossy(&fs::read(binary).unwrap()[..4096]).contains("/ld-linux")
 }

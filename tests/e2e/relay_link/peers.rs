@@ -15,8 +15,14 @@ use crate::support::{
 pub fn register(suite: &mut Suite) {
     let websockets = Need::Python("websockets");
     let tinyproxy = Need::Program("tinyproxy", "apt install tinyproxy-bin");
-    suite.add(&[NEEDS, &[websockets]].concat(), tests![serves_a_relay_on_pythons_websockets]);
-    suite.add(&[NEEDS, &[tinyproxy]].concat(), tests![tunnels_through_tinyproxy]);
+    suite.add(
+        &[NEEDS, &[websockets]].concat(),
+        tests![serves_a_relay_on_pythons_websockets],
+    );
+    suite.add(
+        &[NEEDS, &[tinyproxy]].concat(),
+        tests![tunnels_through_tinyproxy],
+    );
 }
 
 fn serves_a_relay_on_pythons_websockets() {
@@ -25,15 +31,27 @@ fn serves_a_relay_on_pythons_websockets() {
     // A frame gives its length in one of three ways.
     let texts = [1, 200, 30_000].map(|count| "é€x".repeat(count));
     let mut command = python();
-    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/relay/relay.py"));
-    command.args([port.to_string(), pki.0.file("relay.crt"), pki.0.file("relay.key")]);
+    command.arg(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/fixtures/relay/relay.py"
+    ));
+    command.args([
+        port.to_string(),
+        pki.0.file("relay.crt"),
+        pki.0.file("relay.key"),
+    ]);
     command.arg(pki.0.write("texts.json", json!(texts).to_string()));
     let mut relay = Daemon::start(&command);
     relay.wait_for_log("listening");
 
-    let config = format!("{DEMO}max_cell_bytes = 200000\n[relay]\nca_file = '{}'", pki.0.file("root.crt"));
+    let config = format!(
+        "{DEMO}max_cell_bytes = 200000\n[relay]\nca_file = '{}'",
+        pki.0.file("root.crt")
+    );
     let url = format!("wss://127.0.0.1:{port}/ws/agent");
-    let mut agent = rowgate(&["connect", "-s", &url, "-t", TOKEN]).config(&config).daemon();
+    let mut agent = rowgate(&["connect", "-s", &url, "-t", TOKEN])
+        .config(&config)
+        .daemon();
     relay.wait_for_log("]\n");
     assert_contains(&relay.log(), &format!("logged in with {TOKEN}"));
     assert_contains(&relay.log(), "echoes are equal: [True, True, True]");
@@ -47,7 +65,8 @@ fn tunnels_through_tinyproxy() {
     let port = free_port();
     let settings = format!("Port {port}\nListen 127.0.0.1\nBasicAuth {USER} {PASSWORD}\n");
     let mut command = Command::new(program("tinyproxy").unwrap());
-    let mut proxy = Daemon::start(command.args(["-d", "-c", &folder.write("tinyproxy.conf", settings)]));
+    let mut proxy =
+        Daemon::start(command.args(["-d", "-c", &folder.write("tinyproxy.conf", settings)]));
     proxy.wait_for_port(port);
 
     let connect = |url: &str, login: &str| {
@@ -56,9 +75,18 @@ fn tunnels_through_tinyproxy() {
     };
     let login = format!("{USER}:{PASSWORD}@");
     let nobody = format!("wss://127.0.0.1:{}", free_port());
-    assert_contains(&connect(&relay.url, "").run().failure(1), "wants a user and password");
-    assert_contains(&connect(&relay.url, "guest:wrong@").run().failure(1), "refused the user or password");
-    assert_contains(&connect(&nobody, &login).run().failure(1), "would not connect");
+    assert_contains(
+        &connect(&relay.url, "").run().failure(1),
+        "wants a user and password",
+    );
+    assert_contains(
+        &connect(&relay.url, "guest:wrong@").run().failure(1),
+        "refused the user or password",
+    );
+    assert_contains(
+        &connect(&nobody, &login).run().failure(1),
+        "would not connect",
+    );
 
     let _agent = connect(&relay.url, &login).daemon();
     relay.accept();

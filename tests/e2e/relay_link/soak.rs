@@ -16,8 +16,11 @@ pub fn register(suite: &mut Suite) {
 }
 
 fn comes_back_after_every_cut_and_leaks_nothing() {
-    let asked: Option<usize> = env::var("ROWGATE_LINK_CUTS").ok().map(|cuts| cuts.parse().unwrap());
-    let ((mut relay, config, _pki), proxy) = (secure_relay("127.0.0.1", &["127.0.0.1"]), Proxy::start());
+    let asked: Option<usize> = env::var("ROWGATE_LINK_CUTS")
+        .ok()
+        .map(|cuts| cuts.parse().unwrap());
+    let ((mut relay, config, _pki), proxy) =
+        (secure_relay("127.0.0.1", &["127.0.0.1"]), Proxy::start());
     let config = format!("{config}proxy = '{}'\nsilence_timeout = '4s'", proxy.url());
     let agent = relay.agent().config(&config).daemon();
     let measure = |when: &str| {
@@ -54,7 +57,10 @@ fn comes_back_after_every_cut_and_leaks_nothing() {
         now.threads <= idle.threads + 1 && now.descriptors <= idle.descriptors + 1
     });
     let end = measure("at the end");
-    assert!(end.resident_kib <= warm + SLACK_KIB, "from {warm} KiB to {end:?}");
+    assert!(
+        end.resident_kib <= warm + SLACK_KIB,
+        "from {warm} KiB to {end:?}"
+    );
 }
 
 fn cut(relay: &mut Relay, round: usize) {

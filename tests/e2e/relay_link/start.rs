@@ -6,7 +6,9 @@ use std::path::Path;
 
 use super::{DEMO, assert_serves};
 use crate::support::relay::{NEEDS, Relay, TOKEN};
-use crate::support::{PATIENCE, Scratch, Suite, assert_contains, assert_lacks, free_port, rowgate, tests};
+use crate::support::{
+    PATIENCE, Scratch, Suite, assert_contains, assert_lacks, free_port, rowgate, tests,
+};
 
 pub fn register(suite: &mut Suite) {
     suite.add(
@@ -26,15 +28,37 @@ pub fn register(suite: &mut Suite) {
 
 fn takes_coremcps_flags_and_durations() {
     let mut relay = Relay::start();
-    let flags = ["--token=a=b", "--agent-id", "line-3", "--max-reconnect=0", "--reconnect-delay=1m30s"];
-    let _agent = rowgate(&["connect", "--server", &relay.url]).args(&flags).daemon();
+    let flags = [
+        "--token=a=b",
+        "--agent-id",
+        "line-3",
+        "--max-reconnect=0",
+        "--reconnect-delay=1m30s",
+    ];
+    let _agent = rowgate(&["connect", "--server", &relay.url])
+        .args(&flags)
+        .daemon();
     let auth = relay.accept();
     assert_eq!(auth["payload"]["token"], "a=b");
     assert_eq!(auth["payload"]["agent_id"], "line-3");
 
     let nobody = format!("ws://127.0.0.1:{}", free_port());
-    let once = |time| rowgate(&["connect", "-s", &nobody, "-t", TOKEN, "-r", "1", "--command-timeout", time]);
-    for time in ["0", "0s", "1.5h", "1h2m3.5s", "300ms", "250us", "250µs", "900ns", "0.5s"] {
+    let once = |time| {
+        rowgate(&[
+            "connect",
+            "-s",
+            &nobody,
+            "-t",
+            TOKEN,
+            "-r",
+            "1",
+            "--command-timeout",
+            time,
+        ])
+    };
+    for time in [
+        "0", "0s", "1.5h", "1h2m3.5s", "300ms", "250us", "250µs", "900ns", "0.5s",
+    ] {
         assert_contains(&once(time).run().failure(1), "giving up");
     }
     for time in ["5", "-1s", "soon", "", "25h"] {
@@ -53,17 +77,28 @@ fn wrong_usage_names_the_remedy_and_never_the_token() {
         (&["-s", url, "-t", "old", "-t", TOKEN], "duplicate"),
         (&["-s", url, &format!("-t{TOKEN}")], "Unrecognized"),
         (&["-s", url, &format!("--tokn={TOKEN}")], "--tokn"),
-        (&["-s", &url.replace("ws:", "http:"), "-t", TOKEN], "wss://HOST"),
-        (&["-s", &format!("wss://me:{TOKEN}@127.0.0.1"), "-t", TOKEN], "no user or password"),
+        (
+            &["-s", &url.replace("ws:", "http:"), "-t", TOKEN],
+            "wss://HOST",
+        ),
+        (
+            &["-s", &format!("wss://me:{TOKEN}@127.0.0.1"), "-t", TOKEN],
+            "no user or password",
+        ),
         (&["-s", "wss://127.0.0.1:99999", "-t", TOKEN], "wss://HOST"),
-        (&["-s", "ws://relay..invalid", "-t", TOKEN], "allow_plaintext"),
+        (
+            &["-s", "ws://relay..invalid", "-t", TOKEN],
+            "allow_plaintext",
+        ),
     ];
     for (flags, remedy) in cases {
         let complaint = rowgate(&["connect"]).args(flags).run().failure(2);
         assert_contains(&complaint, remedy);
         assert_lacks(&complaint, TOKEN);
     }
-    let log = rowgate(&["connect", "-s", url, "-t", TOKEN, "-r", "1"]).env("ROWGATE_LOG", "debug").run();
+    let log = rowgate(&["connect", "-s", url, "-t", TOKEN, "-r", "1"])
+        .env("ROWGATE_LOG", "debug")
+        .run();
     assert_lacks(&log.failure(1), TOKEN);
 }
 
@@ -78,7 +113,10 @@ fn the_token_comes_from_a_flag_the_config_or_the_environment() {
     ] {
         let agent = rowgate(&["connect"])
             .args(flags)
-            .config(&format!("{DEMO}[relay]\nserver = '{}'\nagent_id = 'press'\n{key}", relay.url))
+            .config(&format!(
+                "{DEMO}[relay]\nserver = '{}'\nagent_id = 'press'\n{key}",
+                relay.url
+            ))
             .file("token", "\u{feff}tok-file\r\n")
             .env("MINE", "tok-named")
             .env("ROWGATE_RELAY_TOKEN", "tok-default")
@@ -95,7 +133,9 @@ fn the_token_comes_from_a_flag_the_config_or_the_environment() {
 fn a_token_file_is_read_at_each_attempt() {
     let (mut relay, secrets) = (Relay::start(), Scratch::new());
     let config = format!("[relay]\ntoken_file = '{}'", secrets.file("token"));
-    let mut agent = rowgate(&["connect", "-s", &relay.url, "-r", "0", "-d", "10ms"]).config(&config).daemon();
+    let mut agent = rowgate(&["connect", "-s", &relay.url, "-r", "0", "-d", "10ms"])
+        .config(&config)
+        .daemon();
     agent.wait_for_log("cannot be read");
     secrets.write("token", "first");
     assert_eq!(relay.accept()["payload"]["token"], "first");
@@ -108,9 +148,16 @@ fn a_generated_id_survives_a_restart_with_nothing_written() {
     let mut relay = Relay::start();
     let [first, second] = [(); 2].map(|()| {
         let mut agent = relay.agent().daemon();
-        let id = relay.accept()["payload"]["agent_id"].as_str().unwrap().to_owned();
+        let id = relay.accept()["payload"]["agent_id"]
+            .as_str()
+            .unwrap()
+            .to_owned();
         assert_eq!(agent.stop(), Some(0));
-        assert_eq!(agent.home.path().read_dir().unwrap().count(), 1, "only the test's own log");
+        assert_eq!(
+            agent.home.path().read_dir().unwrap().count(),
+            1,
+            "only the test's own log"
+        );
         id
     });
     assert_eq!(first, second);
@@ -142,17 +189,31 @@ fn tells_systemd_that_it_is_ready_and_alive() {
         systemd.set_read_timeout(Some(PATIENCE)).unwrap();
         let hear = |state: &str| {
             let mut buffer = [0; 128];
-            let mut heard =
-                (0..1000).map(|_| systemd.recv(&mut buffer).map(|length| buffer[..length].to_vec()));
-            assert!(heard.any(|message| message.unwrap() == state.as_bytes()), "no {state}");
+            let mut heard = (0..1000).map(|_| {
+                systemd
+                    .recv(&mut buffer)
+                    .map(|length| buffer[..length].to_vec())
+            });
+            assert!(
+                heard.any(|message| message.unwrap() == state.as_bytes()),
+                "no {state}"
+            );
         };
         // A relay that is down must neither hold up the boot nor starve the watchdog.
         let mut relay = Relay::start();
         relay.answer_http(Some(503));
-        let _agent = relay.agent().env("NOTIFY_SOCKET", name).env("WATCHDOG_USEC", "200000").daemon();
-        ["READY=1", "WATCHDOG=1", "WATCHDOG=1"].into_iter().for_each(hear);
+        let _agent = relay
+            .agent()
+            .env("NOTIFY_SOCKET", name)
+            .env("WATCHDOG_USEC", "200000")
+            .daemon();
+        ["READY=1", "WATCHDOG=1", "WATCHDOG=1"]
+            .into_iter()
+            .for_each(hear);
         relay.answer_http(None);
-        ["STATUS=the relay link is up", "WATCHDOG=1"].into_iter().for_each(hear);
+        ["STATUS=the relay link is up", "WATCHDOG=1"]
+            .into_iter()
+            .for_each(hear);
     }
 }
 
@@ -160,7 +221,11 @@ fn the_link_file_exists_while_the_link_is_up() {
     let (mut relay, folder) = (Relay::start(), Scratch::new());
     let file = folder.write("link", "left by a killed process");
     relay.answer_http(Some(503));
-    let mut agent = relay.agent().config(DEMO).env("ROWGATE_LINK_FILE", &file).daemon();
+    let mut agent = relay
+        .agent()
+        .config(DEMO)
+        .env("ROWGATE_LINK_FILE", &file)
+        .daemon();
     agent.wait_for_log("HTTP 503");
     assert!(!Path::new(&file).exists());
     relay.answer_http(None);

@@ -22,8 +22,17 @@ pub fn rowgate_behind(wrapper: &[String], args: &[&str]) -> Rowgate {
 pub fn rowgate_from(words: &[String], args: &[&str]) -> Rowgate {
     let home = Scratch::new();
     let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).args(args).current_dir(home.path()).env_clear().env("HOME", home.path());
-    Rowgate { command, home, input: Vec::new() }
+    command
+        .args(&words[1..])
+        .args(args)
+        .current_dir(home.path())
+        .env_clear()
+        .env("HOME", home.path());
+    Rowgate {
+        command,
+        home,
+        input: Vec::new(),
+    }
 }
 
 pub struct Rowgate {
@@ -48,10 +57,19 @@ impl Rowgate {
         let mut words: Vec<String> = runner.split_whitespace().map(String::from).collect();
         // The child has no `PATH` to find the runner by.
         if let Some(first) = words.first_mut() {
-            *first = program(first).expect("ROWGATE_TEST_RUNNER names a program").display().to_string();
+            *first = program(first)
+                .expect("ROWGATE_TEST_RUNNER names a program")
+                .display()
+                .to_string();
         }
-        let binary = env::var("ROWGATE_TEST_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_rowgate").into());
-        words.push(fs::canonicalize(binary).expect("the binary exists").display().to_string());
+        let binary =
+            env::var("ROWGATE_TEST_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_rowgate").into());
+        words.push(
+            fs::canonicalize(binary)
+                .expect("the binary exists")
+                .display()
+                .to_string(),
+        );
         words
     }
 
@@ -94,9 +112,18 @@ impl Rowgate {
         let streams = Scratch::new();
         let output = |name| Stdio::from(File::create(streams.file(name)).unwrap());
         let input = File::open(streams.write("stdin", &self.input)).unwrap();
-        let child = self.command.stdin(input).stdout(output("stdout")).stderr(output("stderr")).spawn();
+        let child = self
+            .command
+            .stdin(input)
+            .stdout(output("stdout"))
+            .stderr(output("stderr"))
+            .spawn();
         let code = Process(child.unwrap()).exit_code();
-        Outcome { code, stdout: streams.read("stdout"), stderr: streams.read("stderr") }
+        Outcome {
+            code,
+            stdout: streams.read("stdout"),
+            stderr: streams.read("stderr"),
+        }
     }
 
     /// Runs in the background, as for `serve -t http`, `connect` or `hub`.

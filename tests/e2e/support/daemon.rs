@@ -36,7 +36,9 @@ impl Daemon {
 
     /// For a server that refuses root (see [`unprivileged`]) and that `signal`, such as `"QUIT"`, stops at once.
     pub fn start_unprivileged(command: &Command, folder: &Path, signal: &str) -> Self {
-        Self::start_in(Scratch::new(), command, signal, |shell| unprivileged(shell, folder))
+        Self::start_in(Scratch::new(), command, signal, |shell| {
+            unprivileged(shell, folder)
+        })
     }
 
     pub fn pid(&self) -> u32 {
@@ -61,12 +63,16 @@ impl Daemon {
 
     #[track_caller]
     pub fn wait_for_port(&mut self, port: u16) {
-        self.wait_until("its port opens", |_| TcpStream::connect(("127.0.0.1", port)).is_ok());
+        self.wait_until("its port opens", |_| {
+            TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
     }
 
     #[track_caller]
     pub fn wait_for_log(&mut self, part: &str) {
-        self.wait_until(&format!("its log shows {part:?}"), |daemon| daemon.log().contains(part));
+        self.wait_until(&format!("its log shows {part:?}"), |daemon| {
+            daemon.log().contains(part)
+        });
     }
 
     pub fn is_running(&mut self) -> bool {
@@ -93,15 +99,29 @@ impl Daemon {
     ) -> Self {
         let log = File::create(home.file("daemon.log")).unwrap();
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", WATCHED, "sh", signal]).arg(command.get_program()).args(command.get_args());
+        shell
+            .args(["-c", WATCHED, "sh", signal])
+            .arg(command.get_program())
+            .args(command.get_args());
         prepare(&mut shell);
-        shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell.envs(
+            command
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
         if let Some(folder) = command.get_current_dir() {
             shell.current_dir(folder);
         }
         // A group of its own keeps Ctrl-C from killing the watcher before it has acted.
-        shell.process_group(0).stdin(Stdio::piped()).stdout(log.try_clone().unwrap()).stderr(log);
-        Self { process: Process(shell.spawn().unwrap()), home }
+        shell
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(log.try_clone().unwrap())
+            .stderr(log);
+        Self {
+            process: Process(shell.spawn().unwrap()),
+            home,
+        }
     }
 }
 
@@ -123,7 +143,9 @@ pub fn free_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     let first = process::id().wrapping_mul(499);
     (0..12_000)
-        .map(|_| 20_000 + (first.wrapping_add(TAKEN.fetch_add(1, Ordering::Relaxed)) % 12_000) as u16)
+        .map(|_| {
+            20_000 + (first.wrapping_add(TAKEN.fetch_add(1, Ordering::Relaxed)) % 12_000) as u16
+        })
         .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
         .expect("a free port")
 }
@@ -133,7 +155,9 @@ pub fn unprivileged(command: &mut Command, folder: &Path) {
     command.current_dir(folder);
     let is_root = tempfile::tempfile().unwrap().metadata().unwrap().uid() == 0;
     if is_root {
-        let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        let entries = fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
         for path in entries.chain([folder.to_owned()]) {
             chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
         }

@@ -13,8 +13,14 @@ pub const NEEDS: &[Need] = &[
     Need::Program("mount", "apt install mount"),
     Need::Program("strip", "apt install binutils"),
     SCRIPT_TOOLS,
-    Need::Machine(can_make_namespaces, "root, to make mount and process namespaces"),
-    Need::Machine(|| Rowgate::words().len() == 1, "a binary for this machine's processor"),
+    Need::Machine(
+        can_make_namespaces,
+        "root, to make mount and process namespaces",
+    ),
+    Need::Machine(
+        || Rowgate::words().len() == 1,
+        "a binary for this machine's processor",
+    ),
 ];
 pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -65,14 +71,23 @@ impl Device {
         let (usb, name) = kit.rsplit_once('/').unwrap();
         host(Command::new("tar").args(["-C", usb, "-czf", &tarball, name])).success();
         let mut make = Command::new("make");
-        make.args(["-sC", REPOSITORY, "flash", "SSH=tests/fixtures/box/ssh", "OPTIONS=--settle 2"]);
+        make.args([
+            "-sC",
+            REPOSITORY,
+            "flash",
+            "SSH=tests/fixtures/box/ssh",
+            "OPTIONS=--settle 2",
+        ]);
         make.args([format!("HOST={}", self.pid()), format!("TARBALL={tarball}")]);
         host(make.envs(variables.iter().copied()))
     }
 
     /// Runs a shell script on the box, as root.
     pub fn run(&self, script: &str) -> Outcome {
-        host(Command::new(format!("{REPOSITORY}/tests/fixtures/box/ssh")).args([&self.pid(), script]))
+        host(
+            Command::new(format!("{REPOSITORY}/tests/fixtures/box/ssh"))
+                .args([&self.pid(), script]),
+        )
     }
 
     #[track_caller]
@@ -82,7 +97,9 @@ impl Device {
 
     #[track_caller]
     pub fn wait_for(&self, script: &str) {
-        wait_until(script, || self.run(&format!("{{ {script}; }} || ! sleep 0.2")).code == Some(0));
+        wait_until(script, || {
+            self.run(&format!("{{ {script}; }} || ! sleep 0.2")).code == Some(0)
+        });
     }
 
     fn pid(&self) -> String {
@@ -98,18 +115,28 @@ pub fn write_kit(kit: &Path, binary: &[u8]) {
         sha256sum rowgate >rowgate.sha256
         printf 'TARGET=%s-unknown-linux-musl\r\nBIN_DIR=/usr/bin\r\n' "$(uname -m)" >board.conf
         chmod -R a-x,a+rX ."#;
-    host(Command::new("sh").args(["-ec", script, REPOSITORY]).current_dir(kit)).success();
+    host(
+        Command::new("sh")
+            .args(["-ec", script, REPOSITORY])
+            .current_dir(kit),
+    )
+    .success();
 }
 
 /// Runs a command on this machine.
 pub fn host(command: &mut Command) -> Outcome {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    Outcome { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    Outcome {
+        code: output.status.code(),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
 }
 
 fn can_make_namespaces() -> bool {
     // Without the program there is no telling, and its own need reports it.
-    program("unshare")
-        .is_none_or(|unshare| succeeds(Command::new(unshare).args(["--mount", "--pid", "--fork", "true"])))
+    program("unshare").is_none_or(|unshare| {
+        succeeds(Command::new(unshare).args(["--mount", "--pid", "--fork", "true"]))
+    })
 }

@@ -14,10 +14,16 @@ pub const NEEDS: &[Need] = &[
     Need::Feature("firebird"),
     Need::Program("firebird", "apt install firebird3.0-server"),
     Need::Program("isql-fb", "apt install firebird3.0-utils"),
-    Need::Other(|| find_installation().is_some(), "Firebird 3's plugins: apt install firebird3.0-server"),
+    Need::Other(
+        || find_installation().is_some(),
+        "Firebird 3's plugins: apt install firebird3.0-server",
+    ),
 ];
 
-const NEEDS_4: &[Need] = &[Need::Feature("firebird"), Need::Tool("firebird4/bin/isql-fb", "Firebird 4")];
+const NEEDS_4: &[Need] = &[
+    Need::Feature("firebird"),
+    Need::Tool("firebird4/bin/isql-fb", "Firebird 4"),
+];
 
 /// Of SYSDBA, and of READER, who has no rights until a test grants some.
 pub const PASSWORD: &str = "pw-41c7e2";
@@ -80,8 +86,13 @@ impl Version {
     }
 
     fn shared_site(self) -> Arc<Site> {
-        let mut shared = SHARED[self as usize].lock().unwrap_or_else(PoisonError::into_inner);
-        shared.get_or_insert_with(|| Server::start(self, "")).site.clone()
+        let mut shared = SHARED[self as usize]
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        shared
+            .get_or_insert_with(|| Server::start(self, ""))
+            .site
+            .clone()
     }
 
     fn installation(self) -> PathBuf {
@@ -106,7 +117,10 @@ impl Database {
     }
 
     pub fn dsn_as(&self, user: &str, password: &str) -> String {
-        format!("firebird://{user}:{password}@127.0.0.1:{}/{}", self.site.port, self.path)
+        format!(
+            "firebird://{user}:{password}@127.0.0.1:{}/{}",
+            self.site.port, self.path
+        )
     }
 
     pub fn port(&self) -> u16 {
@@ -116,22 +130,37 @@ impl Database {
     /// Runs a script as SYSDBA, and gives what it printed.
     #[track_caller]
     pub fn sql(&self, script: &str) -> String {
-        self.site.isql(&format!("CONNECT '{}'; SET HEADING OFF; {script}; COMMIT;", self.address()))
+        self.site.isql(&format!(
+            "CONNECT '{}'; SET HEADING OFF; {script}; COMMIT;",
+            self.address()
+        ))
     }
 
     /// How many other attachments are running a statement.
     pub fn running(&self) -> usize {
         let others = "MON$STATE <> 0 AND MON$ATTACHMENT_ID <> CURRENT_CONNECTION";
-        self.sql(&format!("SELECT COUNT(*) FROM MON$STATEMENTS WHERE {others}")).parse().unwrap()
+        self.sql(&format!(
+            "SELECT COUNT(*) FROM MON$STATEMENTS WHERE {others}"
+        ))
+        .parse()
+        .unwrap()
     }
 
     #[track_caller]
     fn create(site: Arc<Site>, dialect: u8, options: &str, setup: &str) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
-        let path = site.root.file(&format!("test{}.fdb", COUNT.fetch_add(1, Ordering::Relaxed)));
+        let path = site.root.file(&format!(
+            "test{}.fdb",
+            COUNT.fetch_add(1, Ordering::Relaxed)
+        ));
         let database = Self { site, path };
-        let create = format!("SET SQL DIALECT {dialect}; CREATE DATABASE '{}'", database.address());
-        database.site.isql(&format!("{create} {options};\n{setup}\nCOMMIT;"));
+        let create = format!(
+            "SET SQL DIALECT {dialect}; CREATE DATABASE '{}'",
+            database.address()
+        );
+        database
+            .site
+            .isql(&format!("{create} {options};\n{setup}\nCOMMIT;"));
         database
     }
 
@@ -143,7 +172,11 @@ impl Database {
 impl Server {
     /// A server for one test alone, with more lines for its `firebird.conf`.
     pub fn start(version: Version, settings: &str) -> Self {
-        let site = Site { root: Scratch::new(), port: free_port(), version };
+        let site = Site {
+            root: Scratch::new(),
+            port: free_port(),
+            version,
+        };
         let root = site.root.path();
         let installed = version.installation();
         for name in ["plugins.conf", "lib", "firebird.msg"] {
@@ -160,12 +193,18 @@ impl Server {
         fs::create_dir(root.join("lock")).unwrap();
         let (port, security) = (site.port, site.root.file("security.fdb"));
         let address = format!("RemoteBindAddress = 127.0.0.1\nRemoteServicePort = {port}");
-        site.root.write("firebird.conf", format!("{address}\nSecurityDatabase = {security}\n{settings}\n"));
+        site.root.write(
+            "firebird.conf",
+            format!("{address}\nSecurityDatabase = {security}\n{settings}\n"),
+        );
         site.isql(&format!(
             "CREATE DATABASE '{security}'; CREATE USER SYSDBA PASSWORD '{PASSWORD}';
              CREATE USER READER PASSWORD '{PASSWORD}'; COMMIT;"
         ));
-        let mut server = Self { daemon: None, site: Arc::new(site) };
+        let mut server = Self {
+            daemon: None,
+            site: Arc::new(site),
+        };
         server.restart();
         server
     }
@@ -177,9 +216,13 @@ impl Server {
 
     /// Adds an account that only Legacy_Auth knows: SYSDBA, with the password `masterke`.
     pub fn add_legacy_account(&self) {
-        let script = fs::read_to_string(tool("firebird4/usr/share/firebird/4.0/security.sql")).unwrap();
+        let script =
+            fs::read_to_string(tool("firebird4/usr/share/firebird/4.0/security.sql")).unwrap();
         let security = self.site.root.file("security.fdb");
-        self.site.isql(&format!("CONNECT '127.0.0.1/{}:{security}'; {script}", self.site.port));
+        self.site.isql(&format!(
+            "CONNECT '127.0.0.1/{}:{security}'; {script}",
+            self.site.port
+        ));
     }
 
     pub fn signal(&self, name: &str) {
@@ -189,7 +232,8 @@ impl Server {
     pub fn restart(&mut self) {
         self.daemon = None;
         // On SIGTERM the server sometimes never exits.
-        let mut daemon = Daemon::start_in(Scratch::new(), &self.site.tool("firebird"), "KILL", |_| ());
+        let mut daemon =
+            Daemon::start_in(Scratch::new(), &self.site.tool("firebird"), "KILL", |_| ());
         daemon.wait_for_port(self.site.port);
         self.daemon = Some(daemon);
     }
@@ -202,15 +246,30 @@ impl Site {
         writeln!(input, "{script}").unwrap();
         input.rewind().unwrap();
         let mut isql = self.tool("isql-fb");
-        isql.args(["-q", "-b", "-ch", "UTF8", "-user", "SYSDBA", "-password", PASSWORD]);
+        isql.args([
+            "-q",
+            "-b",
+            "-ch",
+            "UTF8",
+            "-user",
+            "SYSDBA",
+            "-password",
+            PASSWORD,
+        ]);
         let output = isql.stdin(input).output().unwrap();
-        assert!(output.status.success(), "isql: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "isql: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
     }
 
     fn tool(&self, name: &str) -> Command {
         let mut command = Command::new(self.version.program(name));
-        command.env("FIREBIRD", self.root.path()).env("FIREBIRD_LOCK", self.root.file("lock"));
+        command
+            .env("FIREBIRD", self.root.path())
+            .env("FIREBIRD_LOCK", self.root.file("lock"));
         // In any other locale, isql drops the letters of a script that are not ASCII.
         command.env("LC_ALL", "C.UTF-8");
         command
@@ -224,6 +283,9 @@ pub(super) fn stop_shared() {
 }
 
 fn find_installation() -> Option<PathBuf> {
-    let mut folders = fs::read_dir("/usr/lib").ok()?.flatten().map(|entry| entry.path().join("firebird/3.0"));
+    let mut folders = fs::read_dir("/usr/lib")
+        .ok()?
+        .flatten()
+        .map(|entry| entry.path().join("firebird/3.0"));
     folders.find(|folder| folder.join("plugins").is_dir())
 }

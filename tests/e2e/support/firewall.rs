@@ -16,8 +16,10 @@ use super::listener::Listener;
 const LOOPBACK: &str = "127.0.0.1";
 
 /// What a test of [`Firewall::beyond_loopback`] needs.
-pub const OUTER_ADDRESS: Need =
-    Need::Machine(|| outer_address().is_some(), "an IPv4 address besides loopback");
+pub const OUTER_ADDRESS: Need = Need::Machine(
+    || outer_address().is_some(),
+    "an IPv4 address besides loopback",
+);
 
 /// Takes connections until it is dropped. Those that are open then stay as they are.
 pub struct Firewall {
@@ -70,7 +72,10 @@ impl Firewall {
     /// Turns a DSN of the server into one that leads through the firewall.
     #[track_caller]
     pub fn reroute(&self, dsn: &str) -> String {
-        assert!(dsn.contains(&self.server_address), "the DSN names another server");
+        assert!(
+            dsn.contains(&self.server_address),
+            "the DSN names another server"
+        );
         dsn.replace(&self.server_address, &self.own_address)
     }
 
@@ -100,7 +105,12 @@ impl Firewall {
 }
 
 impl State {
-    async fn serve(self: Arc<Self>, client: TcpStream, server_port: u16, number: usize) -> io::Result<()> {
+    async fn serve(
+        self: Arc<Self>,
+        client: TcpStream,
+        server_port: u16,
+        number: usize,
+    ) -> io::Result<()> {
         let server = TcpStream::connect((LOOPBACK, server_port)).await?;
         server.set_nodelay(true)?;
         let requests = self.forward(client.clone(), server.clone(), number, Direction::ToServer);
@@ -109,7 +119,13 @@ impl State {
         Ok(())
     }
 
-    async fn forward(&self, mut from: TcpStream, mut to: TcpStream, number: usize, direction: Direction) {
+    async fn forward(
+        &self,
+        mut from: TcpStream,
+        mut to: TcpStream,
+        number: usize,
+        direction: Direction,
+    ) {
         let is_heard = || number >= self.first_heard.load(SeqCst);
         let mut buffer = vec![0; 16384];
         while let Ok(count @ 1..) = from.read(&mut buffer).await {
@@ -130,5 +146,8 @@ impl State {
 fn outer_address() -> Option<String> {
     let listing = Command::new("hostname").arg("-I").output().ok()?.stdout;
     let listing = String::from_utf8(listing).ok()?;
-    listing.split_whitespace().find(|word| word.parse::<Ipv4Addr>().is_ok()).map(str::to_owned)
+    listing
+        .split_whitespace()
+        .find(|word| word.parse::<Ipv4Addr>().is_ok())
+        .map(str::to_owned)
 }

@@ -66,7 +66,8 @@ impl Footprint {
         let mut most_mapped_kib = 0;
         for (position, record) in records.into_iter().enumerate() {
             // Until it starts its program, a child shows its parent's memory as its own.
-            let has_started = stat_field(record, FLAGS).is_some_and(|flags| flags & FORKED_WITHOUT_EXEC == 0);
+            let has_started =
+                stat_field(record, FLAGS).is_some_and(|flags| flags & FORKED_WITHOUT_EXEC == 0);
             if position > 0 && !has_started {
                 continue;
             }
@@ -74,7 +75,10 @@ impl Footprint {
             let kib = |name| named_number(record, name).unwrap_or(0);
             total.resident_kib += kib("Pss");
             total.peak_kib += kib("VmHWM");
-            total.cpu_ticks += TIMES.iter().filter_map(|&field| stat_field(record, field)).sum::<u64>();
+            total.cpu_ticks += TIMES
+                .iter()
+                .filter_map(|&field| stat_field(record, field))
+                .sum::<u64>();
             anonymous_kib += kib("RssAnon");
             most_mapped_kib = most_mapped_kib.max(kib("RssFile") + kib("RssShmem"));
         }
@@ -87,7 +91,9 @@ impl Footprint {
 
 /// The number on a line such as `VmHWM:  5312 kB`.
 pub fn named_number(text: &str, name: &str) -> Option<u64> {
-    let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    let value = text
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
     value.trim_end_matches("kB").trim().parse().ok()
 }
 

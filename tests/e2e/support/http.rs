@@ -66,18 +66,27 @@ impl Token {
     pub fn new() -> Self {
         let lines = rowgate(&["token"]).run().success();
         let quoted: Vec<&str> = lines.split('"').collect();
-        Self { text: quoted[1].into(), sha256: quoted[3].into() }
+        Self {
+            text: quoted[1].into(),
+            sha256: quoted[3].into(),
+        }
     }
 
     /// The one that rowgate made for a port without `[[clients]]`. It has no hash for a config.
     #[track_caller]
     pub fn in_file(path: &str) -> Self {
-        Self { text: std::fs::read_to_string(path).unwrap().trim().into(), sha256: String::new() }
+        Self {
+            text: std::fs::read_to_string(path).unwrap().trim().into(),
+            sha256: String::new(),
+        }
     }
 
     /// Its `[[clients]]` section.
     pub fn client(&self, name: &str, sources: &[&str]) -> String {
-        format!("\n[[clients]]\nname = {name:?}\ntoken_sha256 = {:?}\nsources = {sources:?}\n", self.sha256)
+        format!(
+            "\n[[clients]]\nname = {name:?}\ntoken_sha256 = {:?}\nsources = {sources:?}\n",
+            self.sha256
+        )
     }
 }
 
@@ -112,10 +121,15 @@ impl Server {
         let port_in = |log: String| {
             let urls = [format!("http://{host}:"), format!("https://{host}:")];
             let (_, rest) = urls.iter().find_map(|url| log.split_once(url))?;
-            rest[..rest.find(|c: char| !c.is_ascii_digit())?].parse().ok()
+            rest[..rest.find(|c: char| !c.is_ascii_digit())?]
+                .parse()
+                .ok()
         };
         daemon.wait_until("it logs its URL", |daemon| port_in(daemon.log()).is_some());
-        Self { port: port_in(daemon.log()).unwrap(), daemon }
+        Self {
+            port: port_in(daemon.log()).unwrap(),
+            daemon,
+        }
     }
 
     pub fn url(&self, path: &str) -> String {
@@ -131,15 +145,24 @@ impl Server {
     /// The text of `/metrics`.
     #[track_caller]
     pub fn metrics(&self, token: Option<&Token>) -> String {
-        Request::get("/metrics").token(token).send(self.port).expect(200).body
+        Request::get("/metrics")
+            .token(token)
+            .send(self.port)
+            .expect(200)
+            .body
     }
 
     /// The value of one sample, such as `rowgate_calls_total`.
     #[track_caller]
     pub fn metric(&self, token: Option<&Token>, name: &str) -> f64 {
         let metrics = self.metrics(token);
-        let value = metrics.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-        value.unwrap_or_else(|| panic!("no {name} in {metrics}")).parse().unwrap()
+        let value = metrics
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        value
+            .unwrap_or_else(|| panic!("no {name} in {metrics}"))
+            .parse()
+            .unwrap()
     }
 
     /// Replaces the file of [`Rowgate::config`], sends SIGHUP, and says whether the config was accepted.
@@ -149,14 +172,21 @@ impl Server {
         let logged = |daemon: &Daemon, part: &str| daemon.log()[seen..].contains(part);
         self.daemon.home.write("rowgate.toml", toml);
         self.daemon.signal("HUP");
-        self.daemon.wait_until("it reloads", |it| logged(it, "reloaded") || logged(it, "reload failed"));
+        self.daemon.wait_until("it reloads", |it| {
+            logged(it, "reloaded") || logged(it, "reload failed")
+        });
         !logged(&self.daemon, "reload failed")
     }
 }
 
 impl Request {
     pub fn new(method: &str, path: &str) -> Self {
-        let request = Self { method: method.into(), path: path.into(), headers: vec![], body: vec![] };
+        let request = Self {
+            method: method.into(),
+            path: path.into(),
+            headers: vec![],
+            body: vec![],
+        };
         request.header("Host", "127.0.0.1")
     }
 
@@ -167,11 +197,16 @@ impl Request {
     /// With the `Content-Type` and `Accept` of an MCP client.
     pub fn post(path: &str, body: impl ToString) -> Self {
         let request = Self::new("POST", path).header("Content-Type", "application/json");
-        request.header("Accept", "application/json, text/event-stream").body(body.to_string())
+        request
+            .header("Accept", "application/json, text/event-stream")
+            .body(body.to_string())
     }
 
     pub fn method(self, method: &str) -> Self {
-        Self { method: method.into(), ..self }
+        Self {
+            method: method.into(),
+            ..self
+        }
     }
 
     /// In place of any header of this name.
@@ -182,7 +217,8 @@ impl Request {
     }
 
     pub fn without(mut self, name: &str) -> Self {
-        self.headers.retain(|(known, _)| !known.eq_ignore_ascii_case(name));
+        self.headers
+            .retain(|(known, _)| !known.eq_ignore_ascii_case(name));
         self
     }
 
@@ -201,9 +237,16 @@ impl Request {
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        let headers: String =
-            self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        [format!("{} {} HTTP/1.1\r\n{headers}\r\n", self.method, self.path).as_bytes(), &self.body].concat()
+        let headers: String = self
+            .headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}\r\n"))
+            .collect();
+        [
+            format!("{} {} HTTP/1.1\r\n{headers}\r\n", self.method, self.path).as_bytes(),
+            &self.body,
+        ]
+        .concat()
     }
 
     /// Over a new connection.
@@ -223,13 +266,20 @@ impl Request {
 
 impl Response {
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| &**value)
+        self.headers
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+            .map(|(_, value)| &**value)
     }
 
     /// Checks the status.
     #[track_caller]
     pub fn expect(self, status: u16) -> Self {
-        assert_eq!(self.status, status, "{:?} {:.2000}", self.headers, self.body);
+        assert_eq!(
+            self.status, status,
+            "{:?} {:.2000}",
+            self.headers, self.body
+        );
         self
     }
 
@@ -289,14 +339,34 @@ impl Connection {
     pub fn try_response(&mut self) -> io::Result<Response> {
         let mut lines = (&mut self.0).lines();
         let first = lines.next().ok_or(io::ErrorKind::UnexpectedEof)??;
-        let status = first.split(' ').nth(1).and_then(|code| code.parse().ok()).expect("a status line");
-        let mut response = Response { status, headers: vec![], body: String::new() };
-        while let Some((name, value)) = lines.next().ok_or(io::ErrorKind::UnexpectedEof)??.split_once(':') {
+        let status = first
+            .split(' ')
+            .nth(1)
+            .and_then(|code| code.parse().ok())
+            .expect("a status line");
+        let mut response = Response {
+            status,
+            headers: vec![],
+            body: String::new(),
+        };
+        while let Some((name, value)) = lines
+            .next()
+            .ok_or(io::ErrorKind::UnexpectedEof)??
+            .split_once(':')
+        {
             response.headers.push((name.into(), value.trim().into()));
         }
-        let mut body = vec![0; response.header("Content-Length").map_or(0, |length| length.parse().unwrap())];
+        let mut body = vec![
+            0;
+            response
+                .header("Content-Length")
+                .map_or(0, |length| length.parse().unwrap())
+        ];
         self.0.read_exact(&mut body)?;
-        Ok(Response { body: String::from_utf8(body).unwrap(), ..response })
+        Ok(Response {
+            body: String::from_utf8(body).unwrap(),
+            ..response
+        })
     }
 
     /// Whether a read would not wait: something has arrived, or the server has closed.
@@ -304,7 +374,8 @@ impl Connection {
         self.stream().set_nonblocking(true).unwrap();
         let peeked = self.stream().peek(&mut [0]);
         self.stream().set_nonblocking(false).unwrap();
-        !self.0.buffer().is_empty() || !peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+        !self.0.buffer().is_empty()
+            || !peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
     /// Reads until the server closes, and gives what came.
@@ -312,7 +383,11 @@ impl Connection {
     pub fn rest(&mut self) -> String {
         let mut rest = Vec::new();
         if let Err(error) = self.0.read_to_end(&mut rest) {
-            assert_eq!(error.kind(), io::ErrorKind::ConnectionReset, "the connection stayed open");
+            assert_eq!(
+                error.kind(),
+                io::ErrorKind::ConnectionReset,
+                "the connection stayed open"
+            );
         }
         String::from_utf8_lossy(&rest).into_owned()
     }
@@ -323,10 +398,17 @@ impl Client {
     #[track_caller]
     pub fn start(port: u16, path: &str, token: Option<&Token>, revision: &str) -> Self {
         let base = Request::post(path, "").token(token);
-        let mut client = Self { port, base, is_modern: revision == MODERN, session: None, last_id: 0 };
+        let mut client = Self {
+            port,
+            base,
+            is_modern: revision == MODERN,
+            session: None,
+            last_id: 0,
+        };
         if !client.is_modern {
             let info = json!({"name": "e2e", "version": "1"});
-            let params = json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": info});
+            let params =
+                json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": info});
             let response = client.prepare("initialize", params).send(port);
             client.session = response.header(SESSION).map(String::from);
             assert_eq!(response.result()["protocolVersion"], revision);
@@ -386,11 +468,14 @@ impl Client {
         if self.is_modern {
             params["_meta"] = Mcp::modern_meta();
         }
-        let request =
-            self.carrying(json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}));
+        let request = self.carrying(
+            json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}),
+        );
         match params["name"].as_str().or(params["uri"].as_str()) {
             _ if !self.is_modern => request,
-            Some(name) => request.header("Mcp-Method", method).header("Mcp-Name", name),
+            Some(name) => request
+                .header("Mcp-Method", method)
+                .header("Mcp-Name", name),
             None => request.header("Mcp-Method", method),
         }
     }
@@ -406,6 +491,8 @@ impl Client {
     /// A POST of any text, with this client's token, session and version.
     pub fn carrying(&self, message: impl ToString) -> Request {
         let request = self.base.clone().body(message.to_string());
-        self.session.iter().fold(request, |request, id| request.header(SESSION, id))
+        self.session
+            .iter()
+            .fold(request, |request, id| request.header(SESSION, id))
     }
 }

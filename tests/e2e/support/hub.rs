@@ -34,13 +34,22 @@ pub struct Hub {
 
 impl Roster {
     pub fn new(ids: &[&str]) -> Self {
-        Self { admin: Token::new(), agents: ids.iter().map(|id| (id.to_string(), Token::new())).collect() }
+        Self {
+            admin: Token::new(),
+            agents: ids
+                .iter()
+                .map(|id| (id.to_string(), Token::new()))
+                .collect(),
+        }
     }
 
     /// A hub's config: `toml`, then the client and the agents.
     pub fn config(&self, toml: &str) -> String {
         let agent = |(id, token): (_, &Token)| {
-            format!("[[hub.agents]]\nid = {id:?}\ntoken_sha256 = {:?}\n", token.sha256)
+            format!(
+                "[[hub.agents]]\nid = {id:?}\ntoken_sha256 = {:?}\n",
+                token.sha256
+            )
         };
         let agents: String = self.agents.iter().map(agent).collect();
         format!("{toml}\n{}{agents}", self.admin.client("admin", &["*"]))
@@ -48,8 +57,13 @@ impl Roster {
 
     /// `rowgate connect` to this port as `id`, dialling again at once and for ever. It lacks a config.
     pub fn connect(&self, port: u16, id: &str) -> Rowgate {
-        let (url, token) = (format!("ws://127.0.0.1:{port}/ws/agent"), &self.agents[id].text);
-        rowgate(&["connect", "-s", &url, "-a", id, "-t", token, "-r", "0", "-d", "10ms"])
+        let (url, token) = (
+            format!("ws://127.0.0.1:{port}/ws/agent"),
+            &self.agents[id].text,
+        );
+        rowgate(&[
+            "connect", "-s", &url, "-a", id, "-t", token, "-r", "0", "-d", "10ms",
+        ])
     }
 }
 
@@ -63,7 +77,11 @@ impl Hub {
     #[track_caller]
     pub fn with_roster(roster: &Roster, toml: &str) -> Self {
         let server = Server::start(rowgate(&["hub"]).config(&roster.config(toml)));
-        Self { port: server.port, server, roster: roster.clone() }
+        Self {
+            port: server.port,
+            server,
+            roster: roster.clone(),
+        }
     }
 
     /// Starts an agent with this TOML, and waits until the hub has it online.
@@ -83,20 +101,35 @@ impl Hub {
     /// The body of a GET that must succeed, as `admin`.
     #[track_caller]
     pub fn get(&self, path: &str) -> String {
-        Request::get(path).token(Some(&self.roster.admin)).send(self.port).expect(200).body
+        Request::get(path)
+            .token(Some(&self.roster.admin))
+            .send(self.port)
+            .expect(200)
+            .body
     }
 
     /// The agent's entry in `/status.json`, or null.
     #[track_caller]
     pub fn status(&self, id: &str) -> Value {
-        let status: Value = self.get(&format!("/status.json?filter={id}")).parse().unwrap();
-        status["agents"].as_array().unwrap().iter().find(|it| it["id"] == id).cloned().unwrap_or_default()
+        let status: Value = self
+            .get(&format!("/status.json?filter={id}"))
+            .parse()
+            .unwrap();
+        status["agents"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["id"] == id)
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// Such as `"online"` or `"offline"`.
     #[track_caller]
     pub fn wait_for_state(&self, id: &str, state: &str) {
-        super::wait_until(&format!("{id} is {state}"), || self.status(id)["state"] == state);
+        super::wait_until(&format!("{id} is {state}"), || {
+            self.status(id)["state"] == state
+        });
     }
 
     /// Sends SIGHUP with [`Self::roster`] as it is now, and says whether the config was accepted.

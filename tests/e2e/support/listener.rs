@@ -36,7 +36,10 @@ impl Listener {
             }
         };
         thread::spawn(move || smol::block_on(stopped.recv().or(accept)).ok());
-        Self { port, _stop_on_drop: stop }
+        Self {
+            port,
+            _stop_on_drop: stop,
+        }
     }
 }
 
@@ -60,7 +63,10 @@ impl RequestHead {
         let mut request = httparse::Request::new(&mut headers);
         request.parse(&bytes).map_err(io::Error::other)?;
         let to_pair = |header: &httparse::Header| {
-            (header.name.to_owned(), String::from_utf8_lossy(header.value).into_owned())
+            (
+                header.name.to_owned(),
+                String::from_utf8_lossy(header.value).into_owned(),
+            )
         };
         Ok(Self {
             method: request.method.unwrap_or_default().into(),
@@ -70,7 +76,10 @@ impl RequestHead {
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        let (_, value) = self.headers.iter().find(|(other, _)| other.eq_ignore_ascii_case(name))?;
+        let (_, value) = self
+            .headers
+            .iter()
+            .find(|(other, _)| other.eq_ignore_ascii_case(name))?;
         Some(value)
     }
 }

@@ -79,16 +79,39 @@ impl Mcp {
 
     /// Starts the process and says nothing to it.
     pub fn spawn(command: Rowgate) -> Self {
-        let Rowgate { mut command, home, .. } = command;
+        let Rowgate {
+            mut command, home, ..
+        } = command;
         let stderr = File::create(home.file("stderr.log")).unwrap();
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(stderr)
+            .spawn()
+            .unwrap();
         let (mut stdin, stdout) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
         let (input, to_write) = mpsc::channel::<Vec<u8>>();
-        thread::spawn(move || to_write.iter().try_for_each(|bytes| stdin.write_all(&bytes)));
+        thread::spawn(move || {
+            to_write
+                .iter()
+                .try_for_each(|bytes| stdin.write_all(&bytes))
+        });
         let (lines, output) = mpsc::sync_channel(0);
-        thread::spawn(move || BufReader::new(stdout).lines().try_for_each(|line| lines.send(line.unwrap())));
+        thread::spawn(move || {
+            BufReader::new(stdout)
+                .lines()
+                .try_for_each(|line| lines.send(line.unwrap()))
+        });
         let (process, input) = (Process(child), Some(input));
-        Self { process, input, output, early: VecDeque::new(), next_id: 1000, is_modern: false, home }
+        Self {
+            process,
+            input,
+            output,
+            early: VecDeque::new(),
+            next_id: 1000,
+            is_modern: false,
+            home,
+        }
     }
 
     /// The `_meta` that every modern request carries.
@@ -143,7 +166,9 @@ impl Mcp {
             params["_meta"] = Self::modern_meta();
         }
         self.next_id += 1;
-        self.send_line(json!({"jsonrpc": "2.0", "id": self.next_id, "method": method, "params": params}));
+        self.send_line(
+            json!({"jsonrpc": "2.0", "id": self.next_id, "method": method, "params": params}),
+        );
         self.next_id
     }
 
@@ -171,7 +196,11 @@ impl Mcp {
     /// Sends exactly these bytes. It never blocks.
     pub fn send_bytes(&mut self, bytes: impl Into<Vec<u8>>) {
         // A server that died shows in the next wait, along with its log.
-        let _ = self.input.as_ref().expect("input is open").send(bytes.into());
+        let _ = self
+            .input
+            .as_ref()
+            .expect("input is open")
+            .send(bytes.into());
     }
 
     #[track_caller]
@@ -216,11 +245,19 @@ impl Mcp {
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
         self.input = None;
-        let mut stdout: String = self.early.iter().map(|message| format!("{message}\n")).collect();
+        let mut stdout: String = self
+            .early
+            .iter()
+            .map(|message| format!("{message}\n"))
+            .collect();
         while let Some(line) = self.next_line() {
             stdout += &(line + "\n");
         }
-        Outcome { code: self.process.exit_code(), stdout, stderr: self.stderr() }
+        Outcome {
+            code: self.process.exit_code(),
+            stdout,
+            stderr: self.stderr(),
+        }
     }
 
     /// Standard error so far.
@@ -247,7 +284,9 @@ impl Mcp {
     }
 
     pub fn descriptors(&self) -> usize {
-        fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap().count()
+        fs::read_dir(format!("/proc/{}/fd", self.pid()))
+            .unwrap()
+            .count()
     }
 
     /// A number from `/proc/PID/status`, such as `VmRSS`.
@@ -282,8 +321,14 @@ impl Answer {
     /// Reads the `result` of a `tools/call`, from any transport.
     #[track_caller]
     pub fn from_result(result: Value) -> Self {
-        let Some(text) = result["content"][0]["text"].as_str() else { panic!("no text in {result}") };
-        Self { text: text.into(), is_error: result["isError"] == true, result }
+        let Some(text) = result["content"][0]["text"].as_str() else {
+            panic!("no text in {result}")
+        };
+        Self {
+            text: text.into(),
+            is_error: result["isError"] == true,
+            result,
+        }
     }
 
     /// The text of a call that must have succeeded.

@@ -40,7 +40,9 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Serves one source over one connection, so that each call meets what the last one left.
 pub fn serve(dsn: &str, keys: &str) -> Mcp {
-    Mcp::with_config(&format!("[[sources]]\nname = 'db'\ndsn = '''{dsn}'''\nmax_connections = 1\n{keys}"))
+    Mcp::with_config(&format!(
+        "[[sources]]\nname = 'db'\ndsn = '''{dsn}'''\nmax_connections = 1\n{keys}"
+    ))
 }
 
 /// Polls until `done` holds, and fails with `what` after [`PATIENCE`].
@@ -55,7 +57,9 @@ pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
 
 /// Sends a signal by name to a process that the test started.
 pub fn signal(pid: u32, name: &str) {
-    let kill = std::process::Command::new("/bin/sh").args(["-c", &format!("kill -s {name} {pid}")]).status();
+    let kill = std::process::Command::new("/bin/sh")
+        .args(["-c", &format!("kill -s {name} {pid}")])
+        .status();
     assert!(kill.unwrap().success(), "the process is gone");
 }
 
@@ -90,5 +94,8 @@ pub fn assert_contains(text: &str, part: &str) {
 
 #[track_caller]
 pub fn assert_lacks(text: &str, part: &str) {
-    assert!(!text.contains(part), "did not expect {part:?} in: {text:.2000}");
+    assert!(
+        !text.contains(part),
+        "did not expect {part:?} in: {text:.2000}"
+    );
 }

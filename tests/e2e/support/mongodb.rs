@@ -6,8 +6,11 @@ use std::sync::{Mutex, PoisonError};
 
 use super::{Daemon, Need, Scratch, free_port, tool};
 
-pub const NEEDS: &[Need] =
-    &[Need::Feature("mongodb"), Need::Tool(MONGOD, "MongoDB"), Need::Python("pymongo")];
+pub const NEEDS: &[Need] = &[
+    Need::Feature("mongodb"),
+    Need::Tool(MONGOD, "MongoDB"),
+    Need::Python("pymongo"),
+];
 
 /// Of `root`, who may do anything, and of any other account that a test makes.
 pub const PASSWORD: &str = "pw-41d8be";
@@ -32,8 +35,11 @@ static SHARED: Mutex<Option<Server>> = Mutex::new(None);
 /// A new database on the shared server, after the Python in `setup` ran with it as `db`.
 #[track_caller]
 pub fn database(setup: &str) -> Database {
-    let port =
-        SHARED.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(|| Server::start(&[])).port;
+    let port = SHARED
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .get_or_insert_with(|| Server::start(&[]))
+        .port;
     Database::new(port, setup)
 }
 
@@ -46,21 +52,31 @@ impl Database {
     #[track_caller]
     pub fn new(port: u16, setup: &str) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
-        let database = Self { name: format!("test{}", COUNT.fetch_add(1, Ordering::Relaxed)), port };
+        let database = Self {
+            name: format!("test{}", COUNT.fetch_add(1, Ordering::Relaxed)),
+            port,
+        };
         database.python(setup);
         database
     }
 
     /// Root's URL, to which `&option=value` can be added.
     pub fn dsn(&self) -> String {
-        format!("mongodb://root:{PASSWORD}@127.0.0.1:{}/{}?authSource=admin", self.port, self.name)
+        format!(
+            "mongodb://root:{PASSWORD}@127.0.0.1:{}/{}?authSource=admin",
+            self.port, self.name
+        )
     }
 
     /// Runs a script as root, and gives what it printed.
     #[track_caller]
     pub fn python(&self, script: &str) -> String {
         let login = format!("username='root', password='{PASSWORD}'");
-        python(self.port, &login, &format!("db = client.{}\n{script}", self.name))
+        python(
+            self.port,
+            &login,
+            &format!("db = client.{}\n{script}", self.name),
+        )
     }
 
     /// Whether rowgate has an operation running here, or has left a cursor open.
@@ -84,19 +100,26 @@ impl Server {
     /// With `--replSet plant` it becomes that set's only member.
     pub fn start(flags: &[&str]) -> Self {
         let flags = flags.iter().map(|flag| (*flag).to_owned()).collect();
-        let mut server = Self { daemon: None, port: free_port(), data: Scratch::new(), flags };
+        let mut server = Self {
+            daemon: None,
+            port: free_port(),
+            data: Scratch::new(),
+            flags,
+        };
         server.restart();
         if server.flags.iter().any(|flag| flag == "--replSet") {
             let member = format!("{{'_id': 0, 'host': '127.0.0.1:{}'}}", server.port);
-            let initiate =
-                format!("client.admin.command('replSetInitiate', {{'_id': 'plant', 'members': [{member}]}})");
+            let initiate = format!(
+                "client.admin.command('replSetInitiate', {{'_id': 'plant', 'members': [{member}]}})"
+            );
             python(server.port, "", &initiate);
             super::wait_until("there is a primary", || {
                 server.log().contains("Transition to primary complete")
             });
         }
         // The first account can be made from this machine without a login.
-        let create = format!("client.admin.command('createUser', 'root', pwd='{PASSWORD}', roles=['root'])");
+        let create =
+            format!("client.admin.command('createUser', 'root', pwd='{PASSWORD}', roles=['root'])");
         python(server.port, "", &create);
         server
     }
@@ -113,9 +136,15 @@ impl Server {
             "--wiredTigerCacheSizeGB",
             "0.25",
         ]);
-        mongod.args(["--setParameter", "diagnosticDataCollectionEnabled=false"]).args(&self.flags);
-        mongod.args(["--port", &self.port.to_string(), "--dbpath"]).arg(self.data.path());
-        self.daemon.insert(Daemon::start(&mongod)).wait_for_log("Waiting for connections");
+        mongod
+            .args(["--setParameter", "diagnosticDataCollectionEnabled=false"])
+            .args(&self.flags);
+        mongod
+            .args(["--port", &self.port.to_string(), "--dbpath"])
+            .arg(self.data.path());
+        self.daemon
+            .insert(Daemon::start(&mongod))
+            .wait_for_log("Waiting for connections");
     }
 
     /// The server's log since it last started.
@@ -135,6 +164,12 @@ fn python(port: u16, login: &str, script: &str) -> String {
         "{head}\nclient = MongoClient('127.0.0.1', {port}, directConnection=True, {login})\n{script}"
     );
     let output = super::python().args(["-c", &script]).output().unwrap();
-    assert!(output.status.success(), "pymongo: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
+    assert!(
+        output.status.success(),
+        "pymongo: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout)
+        .trim_end()
+        .to_owned()
 }

@@ -43,7 +43,10 @@ impl Flavor {
                 Need::Tool("mysql/bin/mysqld", "MySQL"),
                 Need::Tool("mysql/bin/mysql", "MySQL's client"),
             ],
-            Self::MySql57 => &[Need::Feature("mysql"), Need::Tool("mysql57/bin/mysqld", "MySQL 5.7")],
+            Self::MySql57 => &[
+                Need::Feature("mysql"),
+                Need::Tool("mysql57/bin/mysqld", "MySQL 5.7"),
+            ],
             Self::MariaDb => &[
                 Need::Feature("mysql"),
                 Need::Program("mariadbd", "apt install mariadb-server"),
@@ -57,8 +60,12 @@ impl Flavor {
     #[track_caller]
     pub fn database(self, setup: &str) -> Database {
         let admin = {
-            let mut shared = SHARED[self as usize].lock().unwrap_or_else(PoisonError::into_inner);
-            shared.get_or_insert_with(|| Server::start(self, &[])).admin()
+            let mut shared = SHARED[self as usize]
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner);
+            shared
+                .get_or_insert_with(|| Server::start(self, &[]))
+                .admin()
         };
         admin.sibling(setup)
     }
@@ -91,7 +98,10 @@ impl Database {
 
     pub fn dsn_as(&self, user: &str, password: &str) -> String {
         let scheme = self.flavor.name().trim_end_matches("57");
-        format!("{scheme}://{user}:{password}@127.0.0.1:{}/{}", self.port, self.name)
+        format!(
+            "{scheme}://{user}:{password}@127.0.0.1:{}/{}",
+            self.port, self.name
+        )
     }
 
     /// Makes an account with these privileges on `target`, such as `*` or a table, and gives its URL.
@@ -115,15 +125,19 @@ impl Database {
     /// Runs a script as root and gives its rows: one a line, with a tab between values.
     #[track_caller]
     pub fn sql(&self, script: &str) -> String {
-        self.try_sql(script).unwrap_or_else(|error| panic!("{}: {error}", self.flavor.name()))
+        self.try_sql(script)
+            .unwrap_or_else(|error| panic!("{}: {error}", self.flavor.name()))
     }
 
     /// How many other sessions of this database are running a statement.
     pub fn running(&self) -> usize {
-        let others = "DB = DATABASE() AND ID <> CONNECTION_ID() AND COMMAND IN ('Query', 'Execute')";
-        self.sql(&format!("SELECT count(*) FROM information_schema.PROCESSLIST WHERE {others}"))
-            .parse()
-            .unwrap()
+        let others =
+            "DB = DATABASE() AND ID <> CONNECTION_ID() AND COMMAND IN ('Query', 'Execute')";
+        self.sql(&format!(
+            "SELECT count(*) FROM information_schema.PROCESSLIST WHERE {others}"
+        ))
+        .parse()
+        .unwrap()
     }
 
     fn try_sql(&self, script: &str) -> Result<String, String> {
@@ -138,9 +152,18 @@ impl Database {
             "-S",
             &format!("{}/socket", self.folder),
         ]);
-        let output = client.arg(&self.name).env_clear().stdin(input).output().unwrap();
+        let output = client
+            .arg(&self.name)
+            .env_clear()
+            .stdin(input)
+            .output()
+            .unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).trim_end().to_owned();
-        if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+        if output.status.success() {
+            Ok(text(&output.stdout))
+        } else {
+            Err(text(&output.stderr))
+        }
     }
 
     #[track_caller]
@@ -148,7 +171,10 @@ impl Database {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let name = format!("plant{}", COUNT.fetch_add(1, Ordering::Relaxed));
         self.sql(&format!("CREATE DATABASE {name} CHARACTER SET utf8mb4"));
-        let database = Self { name, ..self.clone() };
+        let database = Self {
+            name,
+            ..self.clone()
+        };
         database.sql(setup);
         database
     }
@@ -177,20 +203,37 @@ impl Server {
                 ],
             ),
             Flavor::MariaDb => (Scratch::new(), &["--innodb-log-file-size=8M", "--skip-ssl"]),
-            Flavor::MySql57 => {
-                (Scratch::new(), &["--innodb-log-file-size=8M", "--skip-ssl", "--performance-schema=OFF"])
-            }
+            Flavor::MySql57 => (
+                Scratch::new(),
+                &[
+                    "--innodb-log-file-size=8M",
+                    "--skip-ssl",
+                    "--performance-schema=OFF",
+                ],
+            ),
         };
         // A server clears its temporary folder as it starts, so no two may share one.
         fs::create_dir(folder.path().join("tmp")).unwrap();
-        let path = |option: &str, name: &str| format!("--{option}={}/{name}", folder.path().display());
+        let path =
+            |option: &str, name: &str| format!("--{option}={}/{name}", folder.path().display());
         let mut all = vec![path("datadir", "data"), path("tmpdir", "tmp")];
-        let common =
-            ["--innodb-buffer-pool-size=32M", "--innodb-flush-log-at-trx-commit=0", "--skip-name-resolve"];
-        all.extend(common.iter().chain(own_options).map(|option| option.to_string()));
+        let common = [
+            "--innodb-buffer-pool-size=32M",
+            "--innodb-flush-log-at-trx-commit=0",
+            "--skip-name-resolve",
+        ];
+        all.extend(
+            common
+                .iter()
+                .chain(own_options)
+                .map(|option| option.to_string()),
+        );
         if flavor == Flavor::MySql57 {
             // This build does not find its messages by itself.
-            all.push(format!("--lc-messages-dir={}", tool("mysql57/share/mysql").display()));
+            all.push(format!(
+                "--lc-messages-dir={}",
+                tool("mysql57/share/mysql").display()
+            ));
             all.push("--federated".into());
         }
 
@@ -200,7 +243,11 @@ impl Server {
             Flavor::MariaDb => ["--auth-root-authentication-method=normal", "--skip-test-db"],
         });
         let output = install.output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
 
         all.push(path("socket", "socket"));
         if flavor == Flavor::MySql {
@@ -211,11 +258,17 @@ impl Server {
             ]);
         }
         all.extend(options.iter().map(|option| option.to_string()));
-        let mut server = Self { daemon: None, flavor, port: free_port(), folder, options: all };
+        let mut server = Self {
+            daemon: None,
+            flavor,
+            port: free_port(),
+            folder,
+            options: all,
+        };
         server.restart();
-        server
-            .admin()
-            .sql(&format!("CREATE USER {USER} IDENTIFIED BY '{PASSWORD}'; GRANT ALL ON *.* TO {USER}"));
+        server.admin().sql(&format!(
+            "CREATE USER {USER} IDENTIFIED BY '{PASSWORD}'; GRANT ALL ON *.* TO {USER}"
+        ));
         server
     }
 
@@ -230,15 +283,30 @@ impl Server {
         self.daemon = None;
         let mut server = self.flavor.tool("mysqld", "mariadbd");
         // `--user` lets it run as root, and is ignored under any other user.
-        server.args(["--user=root", "--bind-address=127.0.0.1", "--max-allowed-packet=256M"]);
-        let mut daemon = Daemon::start(server.arg(format!("--port={}", self.port)).args(&self.options));
-        daemon.wait_until("the server answers", |_| self.admin().try_sql("SELECT 1").is_ok());
+        server.args([
+            "--user=root",
+            "--bind-address=127.0.0.1",
+            "--max-allowed-packet=256M",
+        ]);
+        let mut daemon = Daemon::start(
+            server
+                .arg(format!("--port={}", self.port))
+                .args(&self.options),
+        );
+        daemon.wait_until("the server answers", |_| {
+            self.admin().try_sql("SELECT 1").is_ok()
+        });
         self.daemon = Some(daemon);
     }
 
     fn admin(&self) -> Database {
         let folder = self.folder.path().display().to_string();
-        Database { name: "mysql".into(), port: self.port, folder, flavor: self.flavor }
+        Database {
+            name: "mysql".into(),
+            port: self.port,
+            folder,
+            flavor: self.flavor,
+        }
     }
 }
 

@@ -31,7 +31,11 @@ pub const PYTHON3: Need = Need::Other(has_python3, "Python 3.10 or later: apt in
 
 /// What the repository's shell scripts use besides coreutils.
 pub const SCRIPT_TOOLS: Need = Need::Other(
-    || ["awk", "find", "grep", "gzip", "sed", "tar", "xargs"].into_iter().all(|name| program(name).is_some()),
+    || {
+        ["awk", "find", "grep", "gzip", "sed", "tar", "xargs"]
+            .into_iter()
+            .all(|name| program(name).is_some())
+    },
     "awk, find, grep, gzip, sed, tar and xargs",
 );
 
@@ -41,19 +45,30 @@ impl Need {
         // Asking the binary is right for `ROWGATE_TEST_BIN` too, whose features are not those of this build.
         static VERSION: LazyLock<String> = LazyLock::new(|| rowgate(&["version"]).run().success());
         match *self {
-            Self::Feature(name) => (!VERSION.split(|c: char| !c.is_alphanumeric()).any(|word| word == name))
-                .then(|| format!("--features {name}")),
+            Self::Feature(name) => (!VERSION
+                .split(|c: char| !c.is_alphanumeric())
+                .any(|word| word == name))
+            .then(|| format!("--features {name}")),
             Self::Program(name, how) => program(name).is_none().then(|| format!("{name}: {how}")),
             Self::Tool(path, what) => (!tool(path).is_file()).then(|| what.into()),
-            Self::Python(modules) => (!can_import(modules)).then(|| format!("Python with {modules}")),
-            Self::Other(is_met, what) | Self::Machine(is_met, what) => (!is_met()).then(|| what.into()),
-            Self::Reference(name, what) => env::var_os(name).is_none().then(|| format!("${name}: {what}")),
+            Self::Python(modules) => {
+                (!can_import(modules)).then(|| format!("Python with {modules}"))
+            }
+            Self::Other(is_met, what) | Self::Machine(is_met, what) => {
+                (!is_met()).then(|| what.into())
+            }
+            Self::Reference(name, what) => env::var_os(name)
+                .is_none()
+                .then(|| format!("${name}: {what}")),
         }
     }
 
     /// Whether `.ci/run install` meets it.
     pub(super) fn is_installable(&self) -> bool {
-        matches!(self, Self::Program(..) | Self::Tool(..) | Self::Python(_) | Self::Other(..))
+        matches!(
+            self,
+            Self::Program(..) | Self::Tool(..) | Self::Python(_) | Self::Other(..)
+        )
     }
 }
 
@@ -70,15 +85,23 @@ fn server_folders() -> Vec<PathBuf> {
     if env::var("ROWGATE_PATH_ONLY").is_ok_and(|value| value == "1") {
         return Vec::new();
     }
-    let postgres_versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let postgres_versions = fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten();
     let postgres = postgres_versions.map(|version| version.path().join("bin"));
-    [PathBuf::from("/usr/sbin")].into_iter().chain(postgres).collect()
+    [PathBuf::from("/usr/sbin")]
+        .into_iter()
+        .chain(postgres)
+        .collect()
 }
 
 /// Where `.ci/run install` puts a file. It need not be there.
 pub fn tool(path: &str) -> PathBuf {
     let usual = || Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools");
-    env::var_os("ROWGATE_TOOLS").map_or_else(usual, PathBuf::from).join(path)
+    env::var_os("ROWGATE_TOOLS")
+        .map_or_else(usual, PathBuf::from)
+        .join(path)
 }
 
 /// The Python that has the packages, in the versions that `.ci/run` pins.
@@ -95,7 +118,8 @@ fn can_import(modules: &'static str) -> bool {
 fn has_python3() -> bool {
     // A minimal Python, or one built by hand, may lack these parts of the standard library.
     const CHECK: &str = "import pty, sqlite3, ssl, sys; sys.exit(sys.version_info < (3, 10))";
-    static ANSWER: LazyLock<bool> = LazyLock::new(|| succeeds(Command::new("python3").args(["-c", CHECK])));
+    static ANSWER: LazyLock<bool> =
+        LazyLock::new(|| succeeds(Command::new("python3").args(["-c", CHECK])));
     *ANSWER
 }
 

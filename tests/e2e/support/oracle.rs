@@ -23,10 +23,23 @@ impl Mirror {
     /// `tls` is empty, or the files of a certificate for `localhost` and its key.
     pub fn start(statements: &[&str], tls: &[&str]) -> Self {
         let (port, backend) = (free_port(), postgres::database(""));
-        let launcher = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/oracle/mirror.py");
-        let mut arguments = vec![launcher.into(), port.to_string(), backend.dsn(), statements.join("\n/\n")];
+        let launcher = concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/tests/fixtures/oracle/mirror.py"
+        );
+        let mut arguments = vec![
+            launcher.into(),
+            port.to_string(),
+            backend.dsn(),
+            statements.join("\n/\n"),
+        ];
         arguments.extend(tls.iter().map(|file| file.to_string()));
-        let mut mirror = Self { daemon: None, arguments, port, backend };
+        let mut mirror = Self {
+            daemon: None,
+            arguments,
+            port,
+            backend,
+        };
         mirror.restart();
         mirror
     }
@@ -44,15 +57,28 @@ with oracledb.connect(sys.argv[1]) as oracle:
         oracle.cursor().execute(statement)
     oracle.commit()";
         let login = format!("{USER}/{PASSWORD}@127.0.0.1:{}/plant", self.port);
-        let output = python().args(["-c", script, &login]).args(statements).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let output = python()
+            .args(["-c", script, &login])
+            .args(statements)
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
 
     pub fn restart(&mut self) {
         self.daemon = None;
         let mut python = python();
-        python.arg("-B").args(&self.arguments).env("MIRROR_USERS", format!("{USER}:{PASSWORD}"));
-        self.daemon.insert(Daemon::start(&python)).wait_for_log("ready\n");
+        python
+            .arg("-B")
+            .args(&self.arguments)
+            .env("MIRROR_USERS", format!("{USER}:{PASSWORD}"));
+        self.daemon
+            .insert(Daemon::start(&python))
+            .wait_for_log("ready\n");
     }
 }
 
@@ -61,6 +87,11 @@ pub fn dsn(port: u16) -> String {
 }
 
 fn has_orafce() -> bool {
-    let versions = std::fs::read_dir("/usr/share/postgresql").into_iter().flatten().flatten();
-    versions.into_iter().any(|version| version.path().join("extension/orafce.control").is_file())
+    let versions = std::fs::read_dir("/usr/share/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten();
+    versions
+        .into_iter()
+        .any(|version| version.path().join("extension/orafce.control").is_file())
 }

@@ -38,7 +38,12 @@ impl Pki {
     fn sign(&self, name: &str, mut certificate: CertificateParams) {
         let key = KeyPair::generate().unwrap();
         certificate.use_authority_key_identifier_extension = true;
-        save(&self.0, name, certificate.signed_by(&key, &self.1).unwrap().der(), &key);
+        save(
+            &self.0,
+            name,
+            certificate.signed_by(&key, &self.1).unwrap().der(),
+            &key,
+        );
     }
 
     /// Makes a certificate with `openssl`, for tests of the odd ones that people make with it.
@@ -56,13 +61,19 @@ impl Pki {
             "req -new -nodes {key} -subj /CN={common_name} -keyout {name}.key -out request"
         ));
         self.0.write("extensions", extensions);
-        let extensions = if extensions.is_empty() { "" } else { "-extfile extensions" };
+        let extensions = if extensions.is_empty() {
+            ""
+        } else {
+            "-extfile extensions"
+        };
         let signer = if issuer == name {
             format!("-signkey {name}.key")
         } else {
             format!("-CA {issuer}.crt -CAkey {issuer}.key -CAcreateserial")
         };
-        self.openssl(&format!("x509 -req -in request -days 2 {signer} {extensions} {flags} -out {name}.crt"));
+        self.openssl(&format!(
+            "x509 -req -in request -days 2 {signer} {extensions} {flags} -out {name}.crt"
+        ));
     }
 
     fn openssl(&self, words: &str) {
@@ -71,7 +82,11 @@ impl Pki {
             .current_dir(self.0.path())
             .output()
             .unwrap();
-        assert!(output.status.success(), "openssl {words}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "openssl {words}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
 }
 
@@ -86,13 +101,20 @@ pub fn write_self_signed(folder: &Scratch, hosts: &[&str], is_ca: IsCa) {
     let key = KeyPair::generate().unwrap();
     let mut certificate = describe(hosts[0], hosts);
     certificate.is_ca = is_ca;
-    save(folder, "server", certificate.self_signed(&key).unwrap().der(), &key);
+    save(
+        folder,
+        "server",
+        certificate.self_signed(&key).unwrap().der(),
+        &key,
+    );
 }
 
 fn describe(common_name: &str, hosts: &[&str]) -> CertificateParams {
     let hosts: Vec<String> = hosts.iter().map(ToString::to_string).collect();
     let mut certificate = CertificateParams::new(hosts).unwrap();
-    certificate.distinguished_name.push(DnType::CommonName, common_name);
+    certificate
+        .distinguished_name
+        .push(DnType::CommonName, common_name);
     certificate.is_ca = IsCa::ExplicitNoCa;
     certificate.not_before = rcgen::date_time_ymd(2025, 1, 1);
     certificate.not_after = rcgen::date_time_ymd(2125, 1, 1);
@@ -101,11 +123,17 @@ fn describe(common_name: &str, hosts: &[&str]) -> CertificateParams {
 
 fn save(folder: &Scratch, name: &str, certificate: &[u8], key: &KeyPair) {
     folder.write(&format!("{name}.crt"), to_pem("CERTIFICATE", certificate));
-    folder.write(&format!("{name}.key"), to_pem("PRIVATE KEY", key.serialized_der()));
+    folder.write(
+        &format!("{name}.key"),
+        to_pem("PRIVATE KEY", key.serialized_der()),
+    );
 }
 
 fn to_pem(label: &str, der: &[u8]) -> String {
     // 48 bytes make the 64 characters of a full line.
-    let lines: String = der.chunks(48).map(|chunk| BASE64.encode(chunk) + "\n").collect();
+    let lines: String = der
+        .chunks(48)
+        .map(|chunk| BASE64.encode(chunk) + "\n")
+        .collect();
     format!("-----BEGIN {label}-----\n{lines}-----END {label}-----\n")
 }

@@ -7,9 +7,15 @@ use std::sync::{Mutex, PoisonError};
 
 use super::{Daemon, Need, Scratch, free_port, program, unprivileged};
 
-pub const NEEDS: &[Need] = &[Need::Feature("postgres"), Need::Program("initdb", "apt install postgresql")];
+pub const NEEDS: &[Need] = &[
+    Need::Feature("postgres"),
+    Need::Program("initdb", "apt install postgresql"),
+];
 /// Extensions such as `citext` and `dblink`, which some systems pack apart from the server.
-pub const CONTRIB: Need = Need::Other(has_contrib, "PostgreSQL's extensions: apt install postgresql-contrib");
+pub const CONTRIB: Need = Need::Other(
+    has_contrib,
+    "PostgreSQL's extensions: apt install postgresql-contrib",
+);
 
 /// The superuser of every server.
 pub const USER: &str = "rowgate";
@@ -22,7 +28,9 @@ static SHARED: Mutex<Option<Server>> = Mutex::new(None);
 pub fn database(setup: &str) -> Database {
     let admin = {
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-        shared.get_or_insert_with(|| Server::builder().start()).admin()
+        shared
+            .get_or_insert_with(|| Server::builder().start())
+            .admin()
     };
     admin.sibling(setup)
 }
@@ -41,13 +49,17 @@ impl Database {
     }
 
     pub fn dsn_as(&self, user: &str, password: &str) -> String {
-        format!("postgresql://{user}:{password}@127.0.0.1:{}/{}", self.port, self.name)
+        format!(
+            "postgresql://{user}:{password}@127.0.0.1:{}/{}",
+            self.port, self.name
+        )
     }
 
     /// Runs a script as the superuser and gives its rows: one a line, with `|` between values.
     #[track_caller]
     pub fn sql(&self, script: &str) -> String {
-        self.try_sql(script).unwrap_or_else(|error| panic!("psql: {error}"))
+        self.try_sql(script)
+            .unwrap_or_else(|error| panic!("psql: {error}"))
     }
 
     pub fn try_sql(&self, script: &str) -> Result<String, String> {
@@ -55,11 +67,24 @@ impl Database {
         input.write_all(script.as_bytes()).unwrap();
         input.rewind().unwrap();
         let mut psql = tool("psql");
-        psql.args(["-XqAt", "-v", "ON_ERROR_STOP=1", "-U", USER, "-h", &self.socket_folder]);
-        psql.args(["-p", &self.port.to_string(), "-d", &self.name]).env("PGCLIENTENCODING", "UTF8");
+        psql.args([
+            "-XqAt",
+            "-v",
+            "ON_ERROR_STOP=1",
+            "-U",
+            USER,
+            "-h",
+            &self.socket_folder,
+        ]);
+        psql.args(["-p", &self.port.to_string(), "-d", &self.name])
+            .env("PGCLIENTENCODING", "UTF8");
         let output = psql.stdin(input).output().unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).trim_end().to_owned();
-        if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+        if output.status.success() {
+            Ok(text(&output.stdout))
+        } else {
+            Err(text(&output.stderr))
+        }
     }
 
     /// How many other sessions of this database are running a statement that contains `part`.
@@ -76,7 +101,10 @@ impl Database {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let name = format!("test{}", COUNT.fetch_add(1, Ordering::Relaxed));
         self.sql(&format!("CREATE DATABASE {name}"));
-        let database = Self { name, ..self.clone() };
+        let database = Self {
+            name,
+            ..self.clone()
+        };
         database.sql(setup);
         database
     }
@@ -99,23 +127,48 @@ impl Server {
     pub fn builder() -> Builder {
         let data = Scratch::new();
         let mut initdb = tool("initdb");
-        initdb.args(["-D", ".", "-U", USER, "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]);
+        initdb.args([
+            "-D",
+            ".",
+            "-U",
+            USER,
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--locale=C",
+            "--no-sync",
+        ]);
         unprivileged(&mut initdb, data.path());
         let output = initdb.output().unwrap();
-        assert!(output.status.success(), "initdb: {}", String::from_utf8_lossy(&output.stderr));
-        Builder(Self { daemon: None, port: free_port(), data, settings: Vec::new(), variables: Vec::new() })
-            .hba("host all all 127.0.0.1/32 scram-sha-256")
-            .setting("listen_addresses", "127.0.0.1")
-            .setting("fsync", "off")
-            .setting("password_encryption", "scram-sha-256")
-            .setting("shared_buffers", "32MB")
-            .setting("timezone", "UTC")
+        assert!(
+            output.status.success(),
+            "initdb: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        Builder(Self {
+            daemon: None,
+            port: free_port(),
+            data,
+            settings: Vec::new(),
+            variables: Vec::new(),
+        })
+        .hba("host all all 127.0.0.1/32 scram-sha-256")
+        .setting("listen_addresses", "127.0.0.1")
+        .setting("fsync", "off")
+        .setting("password_encryption", "scram-sha-256")
+        .setting("shared_buffers", "32MB")
+        .setting("timezone", "UTC")
     }
 
     /// The database `postgres`.
     pub fn admin(&self) -> Database {
         let socket_folder = self.data.path().display().to_string();
-        Database { name: "postgres".into(), port: self.port, socket_folder }
+        Database {
+            name: "postgres".into(),
+            port: self.port,
+            socket_folder,
+        }
     }
 
     /// A new database, after `setup` ran in it.
@@ -138,11 +191,15 @@ impl Server {
     pub fn restart(&mut self) {
         self.stop();
         let mut postgres = tool("postgres");
-        postgres.args(["-D", ".", "-p", &self.port.to_string(), "-k"]).arg(self.data.path());
+        postgres
+            .args(["-D", ".", "-p", &self.port.to_string(), "-k"])
+            .arg(self.data.path());
         postgres.args(self.settings.iter().flat_map(|setting| ["-c", setting]));
         postgres.envs(self.variables.iter().cloned());
         let mut daemon = Daemon::start_unprivileged(&postgres, self.data.path(), "INT");
-        daemon.wait_until("PostgreSQL answers", |_| self.admin().try_sql("SELECT 1").is_ok());
+        daemon.wait_until("PostgreSQL answers", |_| {
+            self.admin().try_sql("SELECT 1").is_ok()
+        });
         self.daemon = Some(daemon);
     }
 }
@@ -173,7 +230,9 @@ impl Builder {
 
     pub fn start(mut self) -> Server {
         self.0.restart();
-        self.0.admin().sql(&format!("ALTER ROLE {USER} PASSWORD '{PASSWORD}'"));
+        self.0
+            .admin()
+            .sql(&format!("ALTER ROLE {USER} PASSWORD '{PASSWORD}'"));
         self.0
     }
 }
@@ -184,12 +243,17 @@ pub(super) fn stop_shared() {
 
 /// A program from the same installation as `initdb`, out of reach of the developer's `PG*` variables.
 fn tool(name: &str) -> Command {
-    let initdb = program("initdb").expect("the test lists postgres::NEEDS").canonicalize().unwrap();
+    let initdb = program("initdb")
+        .expect("the test lists postgres::NEEDS")
+        .canonicalize()
+        .unwrap();
     let mut command = Command::new(initdb.with_file_name(name));
     command.env_clear();
     command
 }
 
 fn has_contrib() -> bool {
-    database("").sql("SELECT count(*) FROM pg_available_extensions WHERE name IN ('citext', 'dblink')") == "2"
+    database("")
+        .sql("SELECT count(*) FROM pg_available_extensions WHERE name IN ('citext', 'dblink')")
+        == "2"
 }

@@ -25,7 +25,11 @@ impl Proxy {
         let tunnels = Arc::new(AtomicUsize::new(0));
         let counter = tunnels.clone();
         let listener = Listener::start("127.0.0.1", move |client| serve(client, counter.clone()));
-        Self { port: listener.port, tunnels, _listener: listener }
+        Self {
+            port: listener.port,
+            tunnels,
+            _listener: listener,
+        }
     }
 
     /// Its address, with the right user and password.
@@ -47,7 +51,9 @@ async fn serve(mut client: TcpStream, tunnels: Arc<AtomicUsize>) -> io::Result<(
     };
     server.set_nodelay(true)?;
     tunnels.fetch_add(1, Ordering::SeqCst);
-    client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
+    client
+        .write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        .await?;
     smol::future::zip(forward(&client, &server), forward(&server, &client)).await;
     Ok(())
 }

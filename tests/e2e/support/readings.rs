@@ -43,7 +43,9 @@ pub type Ids = RangeInclusive<u64>;
 pub fn create(file: &str, count: u64) {
     let connection = Connection::open(file).unwrap();
     // Both settings end with this connection.
-    connection.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF").unwrap();
+    connection
+        .execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+        .unwrap();
     connection.execute_batch(CREATE_TABLE).unwrap();
     let ids = format!(
         "WITH RECURSIVE ids(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM ids LIMIT {count})
@@ -72,7 +74,10 @@ fn unix_time(id: u64) -> u64 {
 /// The column `ts`, such as `2024-01-01 00:00:20`.
 fn timestamp(id: u64) -> String {
     let time = UNIX_EPOCH + Duration::from_secs(unix_time(id));
-    humantime::format_rfc3339_seconds(time).to_string().replace('T', " ").replace('Z', "")
+    humantime::format_rfc3339_seconds(time)
+        .to_string()
+        .replace('T', " ")
+        .replace('Z', "")
 }
 
 fn tag(id: u64) -> String {

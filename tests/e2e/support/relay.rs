@@ -50,12 +50,27 @@ impl Relay {
         let scheme = if tls.is_some() { "wss" } else { "ws" };
         let (arrived, arrivals) = channel::unbounded();
         let forced_status = Arc::<Mutex<_>>::default();
-        let server = Server { tls, forced_status: forced_status.clone(), arrived };
+        let server = Server {
+            tls,
+            forced_status: forced_status.clone(),
+            arrived,
+        };
         let listener = Listener::start(address, move |stream| server.clone().serve(stream));
         let port = listener.port;
-        let host = if address.contains(':') { format!("[{address}]") } else { address.into() };
+        let host = if address.contains(':') {
+            format!("[{address}]")
+        } else {
+            address.into()
+        };
         let url = format!("{scheme}://{host}:{port}/ws/agent");
-        Self { url, port, link: None, arrivals, forced_status, _listener: listener }
+        Self {
+            url,
+            port,
+            link: None,
+            arrivals,
+            forced_status,
+            _listener: listener,
+        }
     }
 
     /// A relay, and an agent with this TOML that has logged in to it.
@@ -69,13 +84,17 @@ impl Relay {
 
     /// `rowgate connect` to this relay, dialling again at once and for ever. Start it with `daemon()`.
     pub fn agent(&self) -> Rowgate {
-        rowgate(&["connect", "-s", &self.url, "-t", TOKEN, "-r", "0", "-d", "10ms"])
+        rowgate(&[
+            "connect", "-s", &self.url, "-t", TOKEN, "-r", "0", "-d", "10ms",
+        ])
     }
 
     /// Waits for the next link, drops the one before, and gives the `auth` message.
     #[track_caller]
     pub fn accept(&mut self) -> Value {
-        let link = within(PATIENCE, self.arrivals.recv()).expect("the agent dials in time").unwrap();
+        let link = within(PATIENCE, self.arrivals.recv())
+            .expect("the agent dials in time")
+            .unwrap();
         assert_eq!(link.path, "/ws/agent");
         self.link = Some(link);
         let auth = self.receive();
@@ -95,7 +114,8 @@ impl Relay {
     /// Sends one text message: a string as it is, or a JSON value.
     #[track_caller]
     pub fn send(&mut self, message: impl ToString) {
-        self.link().write(frame::encode(frame::TEXT, message.to_string().as_bytes()));
+        self.link()
+            .write(frame::encode(frame::TEXT, message.to_string().as_bytes()));
     }
 
     /// The next message that is not the periodic heartbeat.
@@ -109,8 +129,12 @@ impl Relay {
     pub fn receive_text(&mut self) -> String {
         // Longer than one heartbeat's period, and short enough that two end the wait.
         for _ in 0..2 {
-            let text = self.receive_within(PATIENCE * 3 / 4).expect("a message from the agent");
-            if !(text.contains(r#""type":"heartbeat""#) && text.contains(r#""payload":{"sources":"#)) {
+            let text = self
+                .receive_within(PATIENCE * 3 / 4)
+                .expect("a message from the agent");
+            if !(text.contains(r#""type":"heartbeat""#)
+                && text.contains(r#""payload":{"sources":"#))
+            {
                 return text;
             }
         }
@@ -136,7 +160,8 @@ impl Relay {
 
     /// Sends `message` again and again in the background, until the link ends.
     pub fn flood(&mut self, message: impl ToString) {
-        self.link().flood(frame::encode(frame::TEXT, message.to_string().as_bytes()));
+        self.link()
+            .flood(frame::encode(frame::TEXT, message.to_string().as_bytes()));
     }
 
     /// Whether the agent takes messages more slowly than they are sent.
@@ -198,7 +223,10 @@ impl Server {
         }
     }
 
-    async fn serve_websocket(self, mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+    async fn serve_websocket(
+        self,
+        mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    ) -> io::Result<()> {
         let request = RequestHead::read(&mut stream).await?;
         let forced_status = *self.forced_status.lock().unwrap();
         handshake::upgrade(&mut stream, &request, forced_status).await?;

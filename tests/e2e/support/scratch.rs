@@ -40,7 +40,10 @@ impl Scratch {
     #[track_caller]
     pub fn sqlite(&self, name: &str, sql: &str) -> String {
         let file = self.file(name);
-        rusqlite::Connection::open(&file).unwrap().execute_batch(sql).unwrap();
+        rusqlite::Connection::open(&file)
+            .unwrap()
+            .execute_batch(sql)
+            .unwrap();
         file
     }
 }

@@ -26,8 +26,13 @@ impl Skipped {
 
     /// The largest count comes first.
     fn rows(&self, wanted: Remedy) -> Vec<(usize, &str)> {
-        let counts = self.counts.iter().filter(|((remedy, _), _)| *remedy == wanted);
-        let mut rows: Vec<_> = counts.map(|((_, missing), count)| (*count, missing.as_str())).collect();
+        let counts = self
+            .counts
+            .iter()
+            .filter(|((remedy, _), _)| *remedy == wanted);
+        let mut rows: Vec<_> = counts
+            .map(|((_, missing), count)| (*count, missing.as_str()))
+            .collect();
         rows.sort_by_key(|(count, _)| Reverse(*count));
         rows
     }
@@ -37,7 +42,10 @@ impl fmt::Display for Skipped {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         for (remedy, heading) in [
             (Remedy::None, "Skipped for a known gap"),
-            (Remedy::Other, "Skipped for want of something that cannot be installed"),
+            (
+                Remedy::Other,
+                "Skipped for want of something that cannot be installed",
+            ),
             (Remedy::Install, "Skipped for want of a server or a tool"),
         ] {
             let rows = self.rows(remedy);
@@ -50,7 +58,10 @@ impl fmt::Display for Skipped {
                 writeln!(out, "{count:6}  {missing}")?;
             }
             if remedy == Remedy::Install {
-                writeln!(out, "To install all of these on Debian 12, run: .ci/run install")?;
+                writeln!(
+                    out,
+                    "To install all of these on Debian 12, run: .ci/run install"
+                )?;
             }
         }
         Ok(())

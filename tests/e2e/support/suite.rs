@@ -40,7 +40,8 @@ impl Suite {
         needs.sort_by_key(|need| (need.is_installable(), !matches!(need, Need::Reference(..))));
         let skipped = self.skipped.clone();
         self.trials.push(Trial::ignorable_test(name, move || {
-            let Some((need, missing)) = needs.iter().find_map(|need| Some((need, need.unmet()?))) else {
+            let Some((need, missing)) = needs.iter().find_map(|need| Some((need, need.unmet()?)))
+            else {
                 test();
                 return Ok(Completion::Completed);
             };
@@ -49,7 +50,11 @@ impl Suite {
             if requires_all && !matches!(need, Need::Reference(..)) {
                 return Err(reason.into());
             }
-            let remedy = if need.is_installable() { Remedy::Install } else { Remedy::Other };
+            let remedy = if need.is_installable() {
+                Remedy::Install
+            } else {
+                Remedy::Other
+            };
             skipped.lock().unwrap().count(remedy, &missing);
             Ok(Completion::ignored_with(reason))
         }));
@@ -68,7 +73,11 @@ impl Suite {
     pub fn run(mut self) -> ExitCode {
         let mut arguments = Arguments::from_args();
         if let Some(starts) = arguments.filter.take_if(|filter| filter.contains(',')) {
-            self.trials.retain(|trial| starts.split(',').any(|start| trial.name().starts_with(start)));
+            self.trials.retain(|trial| {
+                starts
+                    .split(',')
+                    .any(|start| trial.name().starts_with(start))
+            });
         }
         let conclusion = libtest_mimic::run(&arguments, self.trials);
         super::mongodb::stop_shared();

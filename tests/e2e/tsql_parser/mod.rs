@@ -12,7 +12,10 @@ use serde_json::json;
 
 use crate::support::{Need, Suite, tool};
 
-const SCRIPTDOM: Need = Need::Tool("scriptdom/Parse.dll", "Microsoft's T-SQL parser: .ci/scriptdom.sh");
+const SCRIPTDOM: Need = Need::Tool(
+    "scriptdom/Parse.dll",
+    "Microsoft's T-SQL parser: .ci/scriptdom.sh",
+);
 
 pub fn register(suite: &mut Suite) {
     generated::register(suite);
@@ -29,16 +32,29 @@ enum Parsed {
 
 /// Version 8 is SQL Server 2000, and 15 is 2019.
 fn parse(version: u32, texts: &[impl AsRef<str>]) -> Vec<Parsed> {
-    let lines: String =
-        texts.iter().map(|sql| json!({"version": version, "sql": sql.as_ref()}).to_string() + "\n").collect();
+    let lines: String = texts
+        .iter()
+        .map(|sql| json!({"version": version, "sql": sql.as_ref()}).to_string() + "\n")
+        .collect();
     let mut input = tempfile::tempfile().unwrap();
     input.write_all(lines.as_bytes()).unwrap();
     input.rewind().unwrap();
     let mut command = Command::new(tool("scriptdom/sdk/lib/dotnet/dotnet"));
-    let output = command.arg(tool("scriptdom/Parse.dll")).stdin(input).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .arg(tool("scriptdom/Parse.dll"))
+        .stdin(input)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     let answers = String::from_utf8(output.stdout).unwrap();
-    let parsed: Vec<Parsed> = answers.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let parsed: Vec<Parsed> = answers
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     assert_eq!(parsed.len(), texts.len());
     parsed
 }

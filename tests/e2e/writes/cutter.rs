@@ -13,7 +13,10 @@ pub type Trigger = fn(&[u8]) -> bool;
 pub fn through(dsn: &str, trigger: Trigger) -> String {
     let (before, rest) = dsn.split_once("127.0.0.1:").unwrap();
     let (port, after) = rest.split_at(rest.find(['/', '?']).unwrap());
-    let (port, listener) = (port.parse::<u16>().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (port, listener) = (
+        port.parse::<u16>().unwrap(),
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
     let dsn = format!("{before}{}{after}", listener.local_addr().unwrap());
     let has_cut = Arc::new(AtomicBool::new(false));
     thread::spawn(move || {

@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use self::cutter::{Trigger, holds};
 use crate::support::mysql::Flavor;
 use crate::support::oracle::Mirror;
-use crate::support::{Answer, Mcp, Need, Scratch, Suite, assert_contains, firebird, oracle, postgres, serve};
+use crate::support::{
+    Answer, Mcp, Need, Scratch, Suite, assert_contains, firebird, oracle, postgres, serve,
+};
 
 const WRITABLE: &str = "readonly = false\nallow_writes = true\nmax_affected_rows = 3\n";
 const SQLITE: &[Need] = &[Need::Feature("sqlite")];
@@ -37,8 +39,20 @@ pub fn register(suite: &mut Suite) {
         is_commit: Some(|bytes| bytes.ends_with(b"COMMIT")),
         rolls_back_ddl: false,
     };
-    for Engine { name, needs, start, is_commit, rolls_back_ddl } in [
-        Engine { name: "sqlite", needs: SQLITE, start: on_sqlite, is_commit: None, rolls_back_ddl: true },
+    for Engine {
+        name,
+        needs,
+        start,
+        is_commit,
+        rolls_back_ddl,
+    } in [
+        Engine {
+            name: "sqlite",
+            needs: SQLITE,
+            start: on_sqlite,
+            is_commit: None,
+            rolls_back_ddl: true,
+        },
         Engine {
             name: "postgres",
             needs: postgres::NEEDS,
@@ -66,10 +80,14 @@ pub fn register(suite: &mut Suite) {
         },
     ] {
         let named = |test| format!("writes::{name}::{test}");
-        suite.case(needs, &named("bounds_and_dry_runs"), move || bounds_and_dry_runs(start()));
+        suite.case(needs, &named("bounds_and_dry_runs"), move || {
+            bounds_and_dry_runs(start())
+        });
         suite.case(needs, &named("ddl"), move || ddl(start(), rolls_back_ddl));
         if let Some(is_commit) = is_commit {
-            suite.case(needs, &named("cut_at_commit"), move || cut_at_commit(start(), is_commit));
+            suite.case(needs, &named("cut_at_commit"), move || {
+                cut_at_commit(start(), is_commit)
+            });
         }
     }
     engines::register(suite);
@@ -92,8 +110,10 @@ fn on_mysql(flavor: Flavor) -> Started {
 }
 
 fn on_firebird() -> Started {
-    let server =
-        firebird::Server::start(firebird::Version::Three, "WireCrypt = Disabled\nAuthServer = Srp256");
+    let server = firebird::Server::start(
+        firebird::Version::Three,
+        "WireCrypt = Disabled\nAuthServer = Srp256",
+    );
     let db = server.database("", &format!("{TABLE};"));
     (db.dsn(), Box::new((db, server)))
 }
@@ -117,7 +137,9 @@ fn committed(rows: impl Into<Value>) -> Value {
 
 /// The parts that meet `condition`, as another session sees them.
 fn parts(dsn: &str, condition: &str) -> u64 {
-    serve(dsn, "").query(&format!("SELECT id FROM part WHERE {condition}")).json()["row_count"]
+    serve(dsn, "")
+        .query(&format!("SELECT id FROM part WHERE {condition}"))
+        .json()["row_count"]
         .as_u64()
         .unwrap()
 }
@@ -129,18 +151,39 @@ fn bounds_and_dry_runs((dsn, _db): Started) {
         assert_eq!(mcp.call("execute_write", insert).json(), committed(1));
     }
     let tried = dry_run(mcp, "DELETE FROM part WHERE id <= 3").json();
-    assert_eq!(tried, json!({"rows_affected": 3, "committed": false, "dry_run": true}));
+    assert_eq!(
+        tried,
+        json!({"rows_affected": 3, "committed": false, "dry_run": true})
+    );
     let tried = dry_run(mcp, "UPDATE part SET stock = 0 WHERE id > 0").json();
     assert_eq!(tried["rows_affected"], 5);
     assert_contains(tried["warning"].as_str().unwrap(), "max_affected_rows (3)");
     for (sql, complaint) in [
-        ("UPDATE part SET stock = 0 WHERE id <= 4", "refused: the statement affected 4 rows"),
-        ("UPDATE part SET stock = 10 WHERE id <= 4", "refused: the statement affected 4 rows"),
-        ("DELETE FROM part WHERE 1 = 1 -- all", "refused: the statement affected 5 rows"),
-        ("INSERT INTO part SELECT id + 10, 0 FROM part WHERE id < 10", "and was rolled back"),
+        (
+            "UPDATE part SET stock = 0 WHERE id <= 4",
+            "refused: the statement affected 4 rows",
+        ),
+        (
+            "UPDATE part SET stock = 10 WHERE id <= 4",
+            "refused: the statement affected 4 rows",
+        ),
+        (
+            "DELETE FROM part WHERE 1 = 1 -- all",
+            "refused: the statement affected 5 rows",
+        ),
+        (
+            "INSERT INTO part SELECT id + 10, 0 FROM part WHERE id < 10",
+            "and was rolled back",
+        ),
         ("DELETE FROM part", "needs a WHERE"),
-        ("UPDATE part SET stock = (SELECT 0 FROM part WHERE id = 1)", "needs a WHERE"),
-        ("DELETE FROM part WHERE id = 1; DELETE FROM part WHERE id = 2", "second statement"),
+        (
+            "UPDATE part SET stock = (SELECT 0 FROM part WHERE id = 1)",
+            "needs a WHERE",
+        ),
+        (
+            "DELETE FROM part WHERE id = 1; DELETE FROM part WHERE id = 2",
+            "second statement",
+        ),
         ("DROP TABLE part", "allow_ddl"),
         ("TRUNCATE TABLE part", "allow_ddl"),
         ("SELECT id FROM part", "query_database"),
@@ -148,12 +191,19 @@ fn bounds_and_dry_runs((dsn, _db): Started) {
         assert_contains(&write(mcp, sql).error(), complaint);
     }
     write(mcp, "INSERT INTO part VALUES (1, 0)").error();
-    assert_contains(&mcp.query("DELETE FROM part WHERE id = 1").error(), "refused:");
+    assert_contains(
+        &mcp.query("DELETE FROM part WHERE id = 1").error(),
+        "refused:",
+    );
 
     // This commit must not carry along anything that went before it.
-    let update = json!({"query": "UPDATE part SET stock = 7 WHERE id > :least", "params": {"least": 2.5}});
+    let update =
+        json!({"query": "UPDATE part SET stock = 7 WHERE id > :least", "params": {"least": 2.5}});
     assert_eq!(mcp.call("execute_write", update).json(), committed(3));
-    assert_eq!(["stock = 7", "stock = 10", "id > 0"].map(|condition| parts(&dsn, condition)), [3, 2, 5]);
+    assert_eq!(
+        ["stock = 7", "stock = 10", "id > 0"].map(|condition| parts(&dsn, condition)),
+        [3, 2, 5]
+    );
 }
 
 fn ddl((dsn, _db): Started, rolls_back: bool) {
@@ -162,7 +212,10 @@ fn ddl((dsn, _db): Started, rolls_back: bool) {
     if rolls_back {
         assert_eq!(dry_run(mcp, create).json()["committed"], false);
     } else {
-        assert_contains(&dry_run(mcp, create).error(), "refused: this statement has no dry run");
+        assert_contains(
+            &dry_run(mcp, create).error(),
+            "refused: this statement has no dry run",
+        );
     }
     mcp.query("SELECT id FROM bin").error();
     assert_eq!(write(mcp, create).json(), committed(Value::Null));
@@ -170,7 +223,10 @@ fn ddl((dsn, _db): Started, rolls_back: bool) {
 }
 
 fn cut_at_commit((dsn, _db): Started, is_commit: Trigger) {
-    assert_eq!(write(&mut serve(&dsn, WRITABLE), "INSERT INTO part VALUES (1, 0)").json(), committed(1));
+    assert_eq!(
+        write(&mut serve(&dsn, WRITABLE), "INSERT INTO part VALUES (1, 0)").json(),
+        committed(1)
+    );
     let is_update: Trigger = |bytes| holds(bytes, b"stock + 1");
     for trigger in [is_commit, is_update] {
         let mcp = &mut serve(&cutter::through(&dsn, trigger), WRITABLE);
@@ -184,6 +240,9 @@ fn cut_at_commit((dsn, _db): Started, is_commit: Trigger) {
         // PostgreSQL is sent the text before anything runs, so there the second cut only costs a connection.
         let ran_anew = !is_first && dsn.starts_with("postgres");
         assert_eq!(answer.is_error, !ran_anew);
-        assert_eq!(mcp.rows("SELECT stock FROM part"), if ran_anew { "[[2]]" } else { "[[1]]" });
+        assert_eq!(
+            mcp.rows("SELECT stock FROM part"),
+            if ran_anew { "[[2]]" } else { "[[1]]" }
+        );
     }
 }

@@ -38,18 +38,29 @@ pub fn account_warnings(row: &[Option<String>]) -> Vec<String> {
     let power = if row.flag(0) {
         "is a sysadmin".to_owned()
     } else if row.number(1) > 0 {
-        format!("can change {} tables, such as {}", row.number(1), row.text(2))
+        format!(
+            "can change {} tables, such as {}",
+            row.number(1),
+            row.text(2)
+        )
     } else {
         return Vec::new();
     };
-    vec![format!("the account {power}; use a login that is in db_datareader alone")]
+    vec![format!(
+        "the account {power}; use a login that is in db_datareader alone"
+    )]
 }
 
 /// Asks for the triggers and cascades that a write may set off. `None` if it changes no table.
 pub fn effects_query(target: &Target, major: u32) -> Option<String> {
     let mut ids = String::new();
     let mut statements = Vec::new();
-    for table in target.tables.iter().filter(|table| !table.is_empty()).map(|table| literal(table)) {
+    for table in target
+        .tables
+        .iter()
+        .filter(|table| !table.is_empty())
+        .map(|table| literal(table))
+    {
         ids += &format!(", OBJECT_ID({table})");
         if table.matches('.').count() > 1 {
             statements.push(format!(
@@ -73,8 +84,12 @@ pub fn effect(row: &[Option<String>]) -> String {
                 "foreign keys that the account cannot see without VIEW DEFINITION may cascade from {name}"
             )
         }
-        "foreign" => format!("{name} is in another database, where it may have triggers or cascades"),
-        _ => format!("{name} is a view or a synonym, and the table behind it may have triggers or cascades"),
+        "foreign" => {
+            format!("{name} is in another database, where it may have triggers or cascades")
+        }
+        _ => format!(
+            "{name} is a view or a synonym, and the table behind it may have triggers or cascades"
+        ),
     }
 }
 
@@ -83,7 +98,14 @@ fn is_assigned(target: &Target, column: &str) -> String {
     match &target.columns {
         _ if !target.updates => "1 = 0".into(),
         Some(names) if !names.is_empty() => {
-            format!("{column} IN ({})", names.iter().map(|name| literal(name)).collect::<Vec<_>>().join(", "))
+            format!(
+                "{column} IN ({})",
+                names
+                    .iter()
+                    .map(|name| literal(name))
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         }
         _ => "1 = 1".into(),
     }
@@ -97,9 +119,19 @@ impl Relations {
     /// Visits the previous relation if `row` starts another.
     pub fn push(&mut self, row: &[Option<String>], visit: Visit<'_, Relation>) -> ControlFlow<()> {
         let (name, kind, part, row) = Row(row).split();
-        self.0.take_if(|relation| relation.name != name).map_or(ControlFlow::Continue(()), visit)?;
-        let kind = if kind == "V" { RelationKind::View } else { RelationKind::Table };
-        let relation = self.0.get_or_insert_with(|| Relation { name, kind, ..Relation::default() });
+        self.0
+            .take_if(|relation| relation.name != name)
+            .map_or(ControlFlow::Continue(()), visit)?;
+        let kind = if kind == "V" {
+            RelationKind::View
+        } else {
+            RelationKind::Table
+        };
+        let relation = self.0.get_or_insert_with(|| Relation {
+            name,
+            kind,
+            ..Relation::default()
+        });
         match part {
             COMMENT => relation.comment = row.optional(0),
             ROW_ESTIMATE => relation.row_estimate = row.text(0).parse().ok(),
@@ -112,7 +144,11 @@ impl Relations {
                 enum_labels: Vec::new(),
             }),
             KEY if row.flag(2) => relation.primary_key.push(row.text(1).into()),
-            KEY => match relation.indexes.last_mut().filter(|index| index.name == row.text(0)) {
+            KEY => match relation
+                .indexes
+                .last_mut()
+                .filter(|index| index.name == row.text(0))
+            {
                 Some(index) => index.columns.push(row.text(1).into()),
                 None => relation.indexes.push(Index {
                     name: row.text(0).into(),
@@ -142,7 +178,9 @@ impl Routines {
         let (mut name, kind, part, row) = Row(row).split();
         // A scalar function can be called only with its schema.
         name.visible &= !matches!(kind, "FN" | "FS");
-        self.0.take_if(|routine| routine.name != name).map_or(ControlFlow::Continue(()), visit)?;
+        self.0
+            .take_if(|routine| routine.name != name)
+            .map_or(ControlFlow::Continue(()), visit)?;
         let routine = self.0.get_or_insert_with(|| Routine {
             name,
             is_function: !matches!(kind, "P" | "PC"),
@@ -187,11 +225,20 @@ struct Row<'a>(&'a [Option<String>]);
 impl<'a> Row<'a> {
     /// The object's name and type, the part, and the part's own fields.
     fn split(self) -> (Name, &'a str, i64, Self) {
-        (self.name(0), self.text(3).trim_end(), self.number(4), Self(self.0.get(5..).unwrap_or_default()))
+        (
+            self.name(0),
+            self.text(3).trim_end(),
+            self.number(4),
+            Self(self.0.get(5..).unwrap_or_default()),
+        )
     }
 
     fn name(self, at: usize) -> Name {
-        Name { schema: self.optional(at), name: self.text(at + 1).into(), visible: self.flag(at + 2) }
+        Name {
+            schema: self.optional(at),
+            name: self.text(at + 1).into(),
+            visible: self.flag(at + 2),
+        }
     }
 
     fn optional(self, at: usize) -> Option<String> {
@@ -199,7 +246,10 @@ impl<'a> Row<'a> {
     }
 
     fn text(self, at: usize) -> &'a str {
-        self.0.get(at).and_then(Option::as_deref).unwrap_or_default()
+        self.0
+            .get(at)
+            .and_then(Option::as_deref)
+            .unwrap_or_default()
     }
 
     fn number(self, at: usize) -> i64 {
@@ -212,7 +262,8 @@ impl<'a> Row<'a> {
 
     /// As a declaration spells it, from its name, bytes, precision and scale.
     fn data_type(self) -> String {
-        let (name, bytes, precision, scale) = (self.text(1), self.number(2), self.number(3), self.number(4));
+        let (name, bytes, precision, scale) =
+            (self.text(1), self.number(2), self.number(3), self.number(4));
         match name {
             "varchar" | "nvarchar" | "varbinary" if bytes < 0 => format!("{name}(max)"),
             "char" | "varchar" | "binary" | "varbinary" => format!("{name}({bytes})"),
@@ -229,7 +280,11 @@ impl<'a> Row<'a> {
 fn add_foreign_key_column(keys: &mut Vec<ForeignKey>, row: Row<'_>) {
     let constraint = row.optional(0);
     if keys.last().is_none_or(|key| key.constraint != constraint) {
-        keys.push(ForeignKey { constraint, target: row.name(3), ..ForeignKey::default() });
+        keys.push(ForeignKey {
+            constraint,
+            target: row.name(3),
+            ..ForeignKey::default()
+        });
     }
     if let Some(key) = keys.last_mut() {
         key.columns.push(row.text(1).into());
@@ -266,7 +321,11 @@ struct Part {
 /// `order` is the object's id and two numbers that sort its rows.
 fn part(part: i64, [id, item, place]: [&str; 3], fields: &[&str], from: &str) -> Part {
     let head = format!("SELECT {id} AS id, {part} AS part, {item} AS item, {place} AS place");
-    Part { head, fields: fields.iter().map(|&field| field.into()).collect(), from: from.into() }
+    Part {
+        head,
+        fields: fields.iter().map(|&field| field.into()).collect(),
+        from: from.into(),
+    }
 }
 
 /// What `parts` add to the select list, the joins and the order of a query for the objects numbered `id`.
@@ -288,9 +347,15 @@ fn join_parts(parts: &[Part], id: &str, collate: &str) -> [String; 3] {
         }
         format!("{select} FROM {from}")
     };
-    let union = parts.iter().map(branch).collect::<Vec<_>>().join("\nUNION ALL ");
+    let union = parts
+        .iter()
+        .map(branch)
+        .collect::<Vec<_>>()
+        .join("\nUNION ALL ");
     [
-        (0..FIELDS).fold(", CONVERT(nvarchar(2), d.part)".into(), |all, at| format!("{all}, d.f{at}")),
+        (0..FIELDS).fold(", CONVERT(nvarchar(2), d.part)".into(), |all, at| {
+            format!("{all}, d.f{at}")
+        }),
         format!("LEFT JOIN ({union}) d ON d.id = {id}"),
         ", d.part, d.item, d.place".into(),
     ]

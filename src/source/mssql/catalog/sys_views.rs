@@ -9,7 +9,12 @@ use super::{
 };
 use crate::source::schema::{Depth, Scan};
 
-pub const QUERIES: Queries = Queries { account: || ACCOUNT.into(), relations, routines, effects };
+pub const QUERIES: Queries = Queries {
+    account: || ACCOUNT.into(),
+    relations,
+    routines,
+    effects,
+};
 
 /// A right to update some columns is not a right on their table, so each column is asked about too.
 /// Unlike a table's name, a column's must be given without brackets.
@@ -25,9 +30,15 @@ const ACCOUNT: &str = "SELECT CONVERT(nvarchar(12), IS_SRVROLEMEMBER('sysadmin')
 
 /// A foreign key is listed only for an account that has some right on the table that it belongs to.
 fn effects(target: &Target, ids: &str) -> Vec<String> {
-    let [inserts, updates, deletes] = [target.inserts, target.updates, target.deletes].map(u8::from);
-    let changes_key = format!("({} OR (c.is_computed = 1 AND {updates} = 1))", is_assigned(target, "c.name"));
-    let may = |right| format!("COALESCE(HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', '{right}'), 0)");
+    let [inserts, updates, deletes] =
+        [target.inserts, target.updates, target.deletes].map(u8::from);
+    let changes_key = format!(
+        "({} OR (c.is_computed = 1 AND {updates} = 1))",
+        is_assigned(target, "c.name")
+    );
+    let may = |right| {
+        format!("COALESCE(HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', '{right}'), 0)")
+    };
     vec![
         format!(
             "SELECT 'trigger' AS effect, t.name, OBJECT_NAME(t.parent_id)
@@ -60,8 +71,13 @@ fn effects(target: &Target, ids: &str) -> Vec<String> {
 fn relations(scan: &Scan, major: u32) -> String {
     let mut parts = Vec::new();
     if scan.depth >= Depth::Keys {
-        parts =
-            vec![comments(), row_estimates(), columns(scan.depth), keys(scan.depth, major), foreign_keys()];
+        parts = vec![
+            comments(),
+            row_estimates(),
+            columns(scan.depth),
+            keys(scan.depth, major),
+            foreign_keys(),
+        ];
     }
     objects_query(&relations_filter(scan, "o.type", &visible("o")), &parts)
 }
@@ -90,14 +106,18 @@ fn objects_query(filter: &str, parts: &[Part]) -> String {
 }
 
 fn comments() -> Part {
-    let from =
-        "sys.extended_properties e WHERE e.class = 1 AND e.minor_id = 0 AND e.name = N'MS_Description'";
+    let from = "sys.extended_properties e WHERE e.class = 1 AND e.minor_id = 0 AND e.name = N'MS_Description'";
     part(COMMENT, ["e.major_id", "0", "0"], &["e.value"], from)
 }
 
 fn row_estimates() -> Part {
     let from = "sys.partitions p WHERE p.index_id IN (0, 1) GROUP BY p.object_id";
-    part(ROW_ESTIMATE, ["p.object_id", "0", "0"], &["SUM(p.[rows])"], from)
+    part(
+        ROW_ESTIMATE,
+        ["p.object_id", "0", "0"],
+        &["SUM(p.[rows])"],
+        from,
+    )
 }
 
 fn columns(depth: Depth) -> Part {
@@ -118,16 +138,28 @@ fn columns(depth: Depth) -> Part {
 
 /// The primary key, and at full depth the other indexes. A filtered one makes nothing unique across the table.
 fn keys(depth: Depth, major: u32) -> Part {
-    let unique =
-        if major >= 10 { "CASE WHEN i.has_filter = 1 THEN 0 ELSE i.is_unique END" } else { "i.is_unique" };
-    let others = if depth == Depth::Full { " OR (i.is_hypothetical = 0 AND i.is_disabled = 0)" } else { "" };
+    let unique = if major >= 10 {
+        "CASE WHEN i.has_filter = 1 THEN 0 ELSE i.is_unique END"
+    } else {
+        "i.is_unique"
+    };
+    let others = if depth == Depth::Full {
+        " OR (i.is_hypothetical = 0 AND i.is_disabled = 0)"
+    } else {
+        ""
+    };
     let from = format!(
         "sys.indexes i JOIN sys.index_columns k ON k.object_id = i.object_id AND k.index_id = i.index_id
          JOIN sys.columns c ON c.object_id = k.object_id AND c.column_id = k.column_id
          WHERE k.key_ordinal > 0 AND (i.is_primary_key = 1{others})"
     );
     let fields = ["i.name", "c.name", "i.is_primary_key", unique];
-    part(KEY, ["i.object_id", "i.index_id", "k.key_ordinal"], &fields, &from)
+    part(
+        KEY,
+        ["i.object_id", "i.index_id", "k.key_ordinal"],
+        &fields,
+        &from,
+    )
 }
 
 fn foreign_keys() -> Part {
@@ -136,22 +168,49 @@ fn foreign_keys() -> Part {
         JOIN sys.columns r ON r.object_id = k.referenced_object_id AND r.column_id = k.referenced_column_id
         JOIN sys.objects t ON t.object_id = k.referenced_object_id
         JOIN sys.schemas u ON u.schema_id = t.schema_id";
-    let fields = ["f.name", "c.name", "r.name", "u.name", "t.name", &visible("t")];
-    part(FOREIGN_KEY, ["f.parent_object_id", "f.object_id", "k.constraint_column_id"], &fields, from)
+    let fields = [
+        "f.name",
+        "c.name",
+        "r.name",
+        "u.name",
+        "t.name",
+        &visible("t"),
+    ];
+    part(
+        FOREIGN_KEY,
+        [
+            "f.parent_object_id",
+            "f.object_id",
+            "k.constraint_column_id",
+        ],
+        &fields,
+        from,
+    )
 }
 
 /// A scalar function's result is a parameter without a name.
 fn parameters(major: u32) -> Part {
-    let fields = typed(&["c.is_output", if major >= 10 { "c.is_readonly" } else { "0" }]);
-    part(PARAMETER, ["c.object_id", "c.parameter_id", "0"], &fields, "sys.parameters c")
+    let fields = typed(&[
+        "c.is_output",
+        if major >= 10 { "c.is_readonly" } else { "0" },
+    ]);
+    part(
+        PARAMETER,
+        ["c.object_id", "c.parameter_id", "0"],
+        &fields,
+        "sys.parameters c",
+    )
 }
 
 /// The name and type of column or parameter `c`, then `more`. An alias type shows as the type behind it; CLR
 /// types (240) and table types (243) have none.
 fn typed(more: &[&'static str]) -> Vec<&'static str> {
-    let name =
-        "TYPE_NAME(CASE WHEN c.system_type_id IN (240, 243) THEN c.user_type_id ELSE c.system_type_id END)";
-    [&["c.name", name, "c.max_length", "c.[precision]", "c.scale"], more].concat()
+    let name = "TYPE_NAME(CASE WHEN c.system_type_id IN (240, 243) THEN c.user_type_id ELSE c.system_type_id END)";
+    [
+        &["c.name", name, "c.max_length", "c.[precision]", "c.scale"],
+        more,
+    ]
+    .concat()
 }
 
 /// A bare name is looked for in the account's default schema, and then in `dbo`, which is schema 1.

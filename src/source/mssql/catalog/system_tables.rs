@@ -9,7 +9,12 @@ use super::{
 };
 use crate::source::schema::{Depth, Scan};
 
-pub const QUERIES: Queries = Queries { account, relations, routines, effects };
+pub const QUERIES: Queries = Queries {
+    account,
+    relations,
+    routines,
+    effects,
+};
 
 /// Enterprise Manager's diagram table is not always marked as shipped.
 const IS_USERS: &str = "OBJECTPROPERTY(o.id, 'IsMSShipped') = 0 AND o.name <> N'dtproperties'";
@@ -29,7 +34,8 @@ fn account() -> String {
 }
 
 fn effects(target: &Target, ids: &str) -> Vec<String> {
-    let [inserts, updates, deletes] = [target.inserts, target.updates, target.deletes].map(u8::from);
+    let [inserts, updates, deletes] =
+        [target.inserts, target.updates, target.deletes].map(u8::from);
     vec![
         format!(
             "SELECT 'trigger' AS effect, t.name, OBJECT_NAME(t.parent_obj) FROM dbo.sysobjects t
@@ -54,7 +60,12 @@ fn relations(scan: &Scan, _major: u32) -> String {
         return objects(&filter, &[]);
     }
     with_comments_if_allowed(&filter, |has_comments| {
-        vec![row_estimates(), columns(scan.depth, has_comments), keys(scan.depth), foreign_keys()]
+        vec![
+            row_estimates(),
+            columns(scan.depth, has_comments),
+            keys(scan.depth),
+            foreign_keys(),
+        ]
     })
 }
 
@@ -67,7 +78,8 @@ fn routines(_major: u32) -> String {
 
 /// Comments are in a table that an account may be unable to read, and that must not cost it the whole schema.
 fn with_comments_if_allowed(filter: &str, parts: impl Fn(bool) -> Vec<Part>) -> String {
-    let from = "dbo.sysproperties e WHERE e.type = 3 AND e.smallid = 0 AND e.name = N'MS_Description'";
+    let from =
+        "dbo.sysproperties e WHERE e.type = 3 AND e.smallid = 0 AND e.name = N'MS_Description'";
     let mut commented = parts(true);
     commented.push(part(COMMENT, ["e.id", "0", "0"], &["e.[value]"], from));
     format!(
@@ -90,15 +102,27 @@ fn objects(filter: &str, parts: &[Part]) -> String {
 }
 
 fn row_estimates() -> Part {
-    part(ROW_ESTIMATE, ["p.id", "0", "0"], &["p.rowcnt"], "dbo.sysindexes p WHERE p.indid IN (0, 1)")
+    part(
+        ROW_ESTIMATE,
+        ["p.id", "0", "0"],
+        &["p.rowcnt"],
+        "dbo.sysindexes p WHERE p.indid IN (0, 1)",
+    )
 }
 
 fn columns(depth: Depth, has_comments: bool) -> Part {
     let mut from = TYPED.to_owned();
-    let mut fields =
-        [&TYPED_FIELDS[..], &["c.isnullable", if has_comments { "e.[value]" } else { "NULL" }]].concat();
+    let mut fields = [
+        &TYPED_FIELDS[..],
+        &[
+            "c.isnullable",
+            if has_comments { "e.[value]" } else { "NULL" },
+        ],
+    ]
+    .concat();
     if has_comments {
-        from += " LEFT JOIN dbo.sysproperties e ON e.type = 4 AND e.id = c.id AND e.smallid = c.colid
+        from +=
+            " LEFT JOIN dbo.sysproperties e ON e.type = 4 AND e.id = c.id AND e.smallid = c.colid
             AND e.name = N'MS_Description'";
     }
     if depth == Depth::Full {
@@ -125,16 +149,32 @@ fn keys(depth: Depth) -> Part {
          WHERE i.indid BETWEEN 1 AND 254 AND {wanted}"
     );
     let primary = format!("CASE WHEN {IS_PRIMARY} THEN 1 ELSE 0 END");
-    let fields = ["i.name", "COL_NAME(k.id, k.colid)", &primary, "INDEXPROPERTY(i.id, i.name, 'IsUnique')"];
+    let fields = [
+        "i.name",
+        "COL_NAME(k.id, k.colid)",
+        &primary,
+        "INDEXPROPERTY(i.id, i.name, 'IsUnique')",
+    ];
     part(KEY, ["i.id", "i.indid", "k.keyno"], &fields, &from)
 }
 
 fn foreign_keys() -> Part {
-    let from =
-        "dbo.sysforeignkeys k JOIN dbo.sysobjects t ON t.id = k.rkeyid JOIN dbo.sysusers u ON u.uid = t.uid";
+    let from = "dbo.sysforeignkeys k JOIN dbo.sysobjects t ON t.id = k.rkeyid JOIN dbo.sysusers u ON u.uid = t.uid";
     let (column, target_column) = ("COL_NAME(k.fkeyid, k.fkey)", "COL_NAME(k.rkeyid, k.rkey)");
-    let fields = ["OBJECT_NAME(k.constid)", column, target_column, "u.name", "t.name", &visible("t")];
-    part(FOREIGN_KEY, ["k.fkeyid", "k.constid", "k.keyno"], &fields, from)
+    let fields = [
+        "OBJECT_NAME(k.constid)",
+        column,
+        target_column,
+        "u.name",
+        "t.name",
+        &visible("t"),
+    ];
+    part(
+        FOREIGN_KEY,
+        ["k.fkeyid", "k.constid", "k.keyno"],
+        &fields,
+        from,
+    )
 }
 
 /// Number 0 holds a scalar function's parameters and its nameless result, but a table function's columns.
@@ -143,7 +183,12 @@ fn parameters() -> Part {
     let from = format!(
         "{TYPED} JOIN dbo.sysobjects r ON r.id = c.id WHERE c.number = 1 OR (c.number = 0 AND r.xtype = 'FN')"
     );
-    part(PARAMETER, ["c.id", "c.colid", "0"], &[&TYPED_FIELDS[..], &["c.isoutparam"]].concat(), &from)
+    part(
+        PARAMETER,
+        ["c.id", "c.colid", "0"],
+        &[&TYPED_FIELDS[..], &["c.isoutparam"]].concat(),
+        &from,
+    )
 }
 
 /// A bare name is looked for among the user's own objects, and then those of `dbo`, who is user 1.

@@ -9,9 +9,25 @@ use crate::sql::{Dialect, Lexer, Token, TokenKind};
 const YEAR_FIRST: [&str; 9] = ["20", "21", "23", "25", "102", "111", "120", "121", "126"];
 const TEXT_TYPES: [&str; 4] = ["char", "varchar", "nchar", "nvarchar"];
 /// The functions that give such a date if an argument holds one, or a piece or a pattern of one.
-const BUILDERS: [&str; 9] =
-    ["format", "concat", "isnull", "cast", "left", "substring", "ltrim", "rtrim", "trim"];
-const RESERVED_FUNCTIONS: [&str; 6] = ["coalesce", "convert", "left", "nullif", "right", "try_convert"];
+const BUILDERS: [&str; 9] = [
+    "format",
+    "concat",
+    "isnull",
+    "cast",
+    "left",
+    "substring",
+    "ltrim",
+    "rtrim",
+    "trim",
+];
+const RESERVED_FUNCTIONS: [&str; 6] = [
+    "coalesce",
+    "convert",
+    "left",
+    "nullif",
+    "right",
+    "try_convert",
+];
 
 /// A call, or texts joined by `+`.
 pub struct Built {
@@ -86,7 +102,10 @@ impl<'a> Search<'a> {
         let is_word = token.is_name() && !Dialect::TSql.is_reserved(token.text);
         let is_operand = is_word
             || token.is_any(&RESERVED_FUNCTIONS)
-            || matches!(token.kind, TokenKind::String | TokenKind::Number | TokenKind::Parameter);
+            || matches!(
+                token.kind,
+                TokenKind::String | TokenKind::Number | TokenKind::Parameter
+            );
         if token.is_any(&["(", "case"]) {
             self.group.sum_at(token);
             let function = if token.is("(") { previous } else { token };
@@ -100,7 +119,12 @@ impl<'a> Search<'a> {
                 sum.pieces.add(Pieces::of(token.text));
             }
             self.end_operand(token);
-        } else if let Some(sum) = self.group.sum.as_mut().filter(|_| token.is_any(&["+", "."])) {
+        } else if let Some(sum) = self
+            .group
+            .sum
+            .as_mut()
+            .filter(|_| token.is_any(&["+", "."]))
+        {
             sum.has_plus |= token.is("+");
         } else {
             self.group.sum = None;
@@ -109,7 +133,9 @@ impl<'a> Search<'a> {
     }
 
     fn close(&mut self, last: Token<'a>, closing: Token<'a>) {
-        let Some(outer) = self.outer.pop() else { return };
+        let Some(outer) = self.outer.pop() else {
+            return;
+        };
         let call = mem::replace(&mut self.group, outer);
         self.report(call.function.start..closing.end(), call.likeness(last));
         self.end_operand(closing);
@@ -133,7 +159,10 @@ impl<'a> Search<'a> {
         }
         if passes_text_on(&self.group.function, self.lexer.clone()) {
             // The outer call would turn a probe's type back into text, so that call is probed instead.
-            self.group.pieces.add(Pieces { likeness, separators: 0 });
+            self.group.pieces.add(Pieces {
+                likeness,
+                separators: 0,
+            });
         } else if !is_settled(self.lexer.clone()) {
             self.found.push(Built { range, likeness });
         }
@@ -146,22 +175,37 @@ impl<'a> Search<'a> {
 
 impl<'a> Group<'a> {
     fn after(function: Token<'a>, first: Token<'a>) -> Self {
-        Self { function, first, commas: 0, pieces: Pieces::default(), sum: None }
+        Self {
+            function,
+            first,
+            commas: 0,
+            pieces: Pieces::default(),
+            sum: None,
+        }
     }
 
     /// The current sum, which starts at `token` if there is none.
     fn sum_at(&mut self, token: Token<'_>) -> &mut Sum {
-        self.sum.get_or_insert(Sum { start: token.start, has_plus: false, pieces: Pieces::default() })
+        self.sum.get_or_insert(Sum {
+            start: token.start,
+            has_plus: false,
+            pieces: Pieces::default(),
+        })
     }
 
     /// `last` is the token before the closing parenthesis.
     fn likeness(&self, last: Token<'_>) -> Likeness {
         let function = self.function;
-        let is_too_short =
-            function.is_any(&["left", "substring"]) && matches!(last.text.as_bytes(), [b'0'..=b'7']);
-        if function.is("convert") && self.first.is_any(&TEXT_TYPES) && YEAR_FIRST.contains(&last.text) {
+        let is_too_short = function.is_any(&["left", "substring"])
+            && matches!(last.text.as_bytes(), [b'0'..=b'7']);
+        if function.is("convert")
+            && self.first.is_any(&TEXT_TYPES)
+            && YEAR_FIRST.contains(&last.text)
+        {
             Likeness::Sure
-        } else if function.is("concat_ws") && self.commas == 3 && Pieces::of(self.first.text).separators == 1
+        } else if function.is("concat_ws")
+            && self.commas == 3
+            && Pieces::of(self.first.text).separators == 1
         {
             Likeness::Possible
         } else if function.is("concat") {
@@ -184,12 +228,23 @@ impl Pieces {
             _ => c,
         };
         let shape: String = day.chars().take(10).map(simplified).collect();
-        let is_pattern = ["yyyy-MM-", "yyyy-M-", "yyyy.MM."].iter().any(|start| shape.starts_with(start));
+        let is_pattern = ["yyyy-MM-", "yyyy-M-", "yyyy.MM."]
+            .iter()
+            .any(|start| shape.starts_with(start));
         let is_plain = shape.chars().all(|c| matches!(c, '9' | '-'));
-        let is_piece = shape.starts_with("-99-99") || matches!(&*shape, "-99" | "9999-" | "9999-99-");
+        let is_piece =
+            shape.starts_with("-99-99") || matches!(&*shape, "-99" | "9999-" | "9999-99-");
         Self {
-            likeness: if is_pattern || is_piece { Likeness::Sure } else { Likeness::None },
-            separators: if is_plain { shape.matches('-').count() } else { 0 },
+            likeness: if is_pattern || is_piece {
+                Likeness::Sure
+            } else {
+                Likeness::None
+            },
+            separators: if is_plain {
+                shape.matches('-').count()
+            } else {
+                0
+            },
         }
     }
 
@@ -200,7 +255,11 @@ impl Pieces {
 
     /// The likeness of all of them in a row.
     fn joined(self) -> Likeness {
-        self.likeness.max(if self.separators == 2 { Likeness::Possible } else { Likeness::None })
+        self.likeness.max(if self.separators == 2 {
+            Likeness::Possible
+        } else {
+            Likeness::None
+        })
     }
 }
 
@@ -208,7 +267,10 @@ impl Pieces {
 fn passes_text_on(function: &Token<'_>, mut ahead: Lexer<'_>) -> bool {
     let next = ahead.next_code().unwrap_or(Token::NONE);
     let stays_text = next.is_any(&[",", ")"])
-        || (next.is("as") && ahead.next_code().is_some_and(|target| target.is_any(&TEXT_TYPES)));
+        || (next.is("as")
+            && ahead
+                .next_code()
+                .is_some_and(|target| target.is_any(&TEXT_TYPES)));
     stays_text && function.is_any(&BUILDERS) && !function.is("format")
 }
 
@@ -216,7 +278,10 @@ fn passes_text_on(function: &Token<'_>, mut ahead: Lexer<'_>) -> bool {
 fn is_settled(mut ahead: Lexer<'_>) -> bool {
     let next = ahead.next_code().unwrap_or(Token::NONE);
     next.is("collate")
-        || (next.is(",") && ahead.next_code().is_some_and(|style| YEAR_FIRST.contains(&style.text)))
+        || (next.is(",")
+            && ahead
+                .next_code()
+                .is_some_and(|style| YEAR_FIRST.contains(&style.text)))
 }
 
 #[cfg(test)]
@@ -224,7 +289,10 @@ mod tests {
     use super::built_dates;
 
     fn found(sql: &str) -> Vec<&str> {
-        built_dates(sql).into_iter().map(|place| &sql[place.range]).collect()
+        built_dates(sql)
+            .into_iter()
+            .map(|place| &sql[place.range])
+            .collect()
     }
 
     #[test]

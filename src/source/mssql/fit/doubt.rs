@@ -11,8 +11,9 @@ const CLASHES: [u32; 4] = [206, 257, 402, 529];
 const MISMATCHES: [u32; 5] = [104, 145, 8120, 8121, 8127];
 /// The errors that say nothing against text. A constant is converted, or refused as a key, only after its type has
 /// passed. A string that no expression can replace is no value. A wrong name fails the statement itself too.
-const UNRELATED: [u32; 18] =
-    [164, 408, 241, 242, 245, 8114, 8169, 102, 156, 170, 137, 195, 207, 208, 209, 229, 230, 4104];
+const UNRELATED: [u32; 18] = [
+    164, 408, 241, 242, 245, 8114, 8169, 102, 156, 170, 137, 195, 207, 208, 209, 229, 230, 4104,
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Doubt {
@@ -92,7 +93,8 @@ impl Doubt {
         match rejection {
             Some(error) if CLASHES.contains(&error.number) => {
                 let mut words = error.message.split(|c: char| !c.is_ascii_alphanumeric());
-                let named = words.find_map(|word| self.types().split(' ').find(|name| *name == word));
+                let named =
+                    words.find_map(|word| self.types().split(' ').find(|name| *name == word));
                 named.map_or(Verdict::Unknown, Verdict::Wants)
             }
             Some(error) if MISMATCHES.contains(&error.number) => Verdict::Repeated,

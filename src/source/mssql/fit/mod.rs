@@ -84,7 +84,10 @@ impl Fitter<'_> {
             let mut wanted = None;
             let mut takes_n = true;
             if let Some(doubt) = self.doubt(&site).await? {
-                match (self.decide(doubt, &site, &mut verdicts).await?, doubt.advice()) {
+                match (
+                    self.decide(doubt, &site, &mut verdicts).await?,
+                    doubt.advice(),
+                ) {
                     (Verdict::Wants(data_type), _) => wanted = Some((doubt, data_type)),
                     (Verdict::Unknown, Some(advice)) => {
                         takes_n = doubt != Doubt::Separator;
@@ -94,7 +97,9 @@ impl Fitter<'_> {
                 }
             }
             let spelling = match (site.value, wanted) {
-                (Given::Literal { text, .. }, None) if takes_n && self.would_lose_letters(site.value) => {
+                (Given::Literal { text, .. }, None)
+                    if takes_n && self.would_lose_letters(site.value) =>
+                {
                     format!(" N'{text}'")
                 }
                 (Given::Literal { .. }, None) => self.sql[site.range].to_owned(),
@@ -124,9 +129,9 @@ impl Fitter<'_> {
     async fn doubt(&mut self, site: &Site<'_>) -> Result<Option<Doubt>> {
         Ok(match Doubt::of(site, self.values, self.is_write) {
             Some(Doubt::Date) if self.reads_iso_dates().await? => None,
-            Some(Doubt::Letters) if self.habits.recoding.is_none() => {
-                (site.is_separator && self.would_lose_letters(site.value)).then_some(Doubt::Separator)
-            }
+            Some(Doubt::Letters) if self.habits.recoding.is_none() => (site.is_separator
+                && self.would_lose_letters(site.value))
+            .then_some(Doubt::Separator),
             doubt => doubt,
         })
     }
@@ -138,7 +143,14 @@ impl Fitter<'_> {
                 is_february |= matches!(event, Event::Row([Datum::Integer(2)]));
                 Continue(())
             };
-            self.session.run(Purpose::Probe, Request::batch(DATE_ORDER), &mut take, self.deadline).await?;
+            self.session
+                .run(
+                    Purpose::Probe,
+                    Request::batch(DATE_ORDER),
+                    &mut take,
+                    self.deadline,
+                )
+                .await?;
             self.habits.reads_iso_dates = Some(is_february);
         }
         Ok(self.habits.reads_iso_dates == Some(true))
@@ -151,7 +163,14 @@ impl Fitter<'_> {
         known: &mut Vec<(Place, Verdict)>,
     ) -> Result<Verdict> {
         // All of a write's NULLs are probed together, since a bare one suits any column.
-        let place = (doubt, if doubt == Doubt::Null { (0, 0) } else { site.group });
+        let place = (
+            doubt,
+            if doubt == Doubt::Null {
+                (0, 0)
+            } else {
+                site.group
+            },
+        );
         let probed = match known.iter().find(|(other, _)| *other == place) {
             Some((_, verdict)) => *verdict,
             None if doubt == Doubt::Hex && site.is_cast_to_binary => Verdict::Wants("varbinary"),
@@ -178,7 +197,13 @@ impl Fitter<'_> {
             }
             (_, Verdict::Wants(_), _) => probed,
             // Without an N, a literal is a varchar itself.
-            (Doubt::Letters, _, Given::Literal { is_national: false, .. }) => Verdict::Wants("varchar"),
+            (
+                Doubt::Letters,
+                _,
+                Given::Literal {
+                    is_national: false, ..
+                },
+            ) => Verdict::Wants("varchar"),
             (Doubt::Letters, _, _) => Verdict::Unknown,
             (Doubt::Date, _, _) if site.is_hidden => Verdict::Unknown,
             (Doubt::Hex, _, _) if site.isnull.is_some() => Verdict::Unknown,
@@ -188,10 +213,20 @@ impl Fitter<'_> {
 
     /// `repeated` is a value to replace wherever else it is no operand.
     async fn probe(&mut self, place: Place, repeated: Option<Given<'_>>) -> Result<Verdict> {
-        let arguments = self.values.iter().map(request::argument).collect::<Result<Vec<_>>>()?;
+        let arguments = self
+            .values
+            .iter()
+            .map(request::argument)
+            .collect::<Result<Vec<_>>>()?;
         let mut verdict = Verdict::Fits;
         for stand_in in place.0.stand_ins(self.is_write) {
-            verdict = self.compile(&self.probe_text(place, repeated, stand_in), &arguments, place.0).await?;
+            verdict = self
+                .compile(
+                    &self.probe_text(place, repeated, stand_in),
+                    &arguments,
+                    place.0,
+                )
+                .await?;
             if !matches!(verdict, Verdict::Fits | Verdict::Repeated) {
                 break;
             }
@@ -204,7 +239,11 @@ impl Fitter<'_> {
         if places.is_empty() || self.reads_iso_dates().await? {
             return Ok(false);
         }
-        if places.iter().skip(MAX_PROBED_PLACES).any(|place| place.likeness == Likeness::Sure) {
+        if places
+            .iter()
+            .skip(MAX_PROBED_PLACES)
+            .any(|place| place.likeness == Likeness::Sure)
+        {
             return Ok(true);
         }
         // The server reports one clash only, so each place has a probe of its own.
@@ -224,25 +263,56 @@ impl Fitter<'_> {
         Ok(false)
     }
 
-    async fn compile(&mut self, sql: &str, arguments: &[Argument], doubt: Doubt) -> Result<Verdict> {
+    async fn compile(
+        &mut self,
+        sql: &str,
+        arguments: &[Argument],
+        doubt: Doubt,
+    ) -> Result<Verdict> {
         let rejection = self.rejection(sql, arguments).await?;
         if rejection.is_none() && self.habits.answers_probes.is_none() {
             let verdict = Doubt::Date.judge(self.rejection(SURE_CLASH, &[]).await?.as_ref());
             self.habits.answers_probes = Some(verdict == Verdict::Wants("datetime"));
         }
         let is_believed = rejection.is_some() || self.habits.answers_probes == Some(true);
-        Ok(if is_believed { doubt.judge(rejection.as_ref()) } else { Verdict::Unknown })
+        Ok(if is_believed {
+            doubt.judge(rejection.as_ref())
+        } else {
+            Verdict::Unknown
+        })
     }
 
     /// The server compiles a whole batch before it runs any of it, so it checks a branch that is never taken.
-    async fn rejection(&mut self, sql: &str, arguments: &[Argument]) -> Result<Option<ServerError>> {
+    async fn rejection(
+        &mut self,
+        sql: &str,
+        arguments: &[Argument],
+    ) -> Result<Option<ServerError>> {
         // The statement may end in a line comment, and MERGE needs the semicolon.
         let sql = format!("IF 1 = 0 BEGIN\n{sql}\n; END");
-        let request = Request { sql: &sql, arguments, bytes_wanted: 0 };
-        Ok(self.session.run(Purpose::Probe, request, &mut |_| Continue(()), self.deadline).await?.rejection)
+        let request = Request {
+            sql: &sql,
+            arguments,
+            bytes_wanted: 0,
+        };
+        Ok(self
+            .session
+            .run(
+                Purpose::Probe,
+                request,
+                &mut |_| Continue(()),
+                self.deadline,
+            )
+            .await?
+            .rejection)
     }
 
-    fn probe_text(&self, (probed, group): Place, repeated: Option<Given<'_>>, stand_in: &str) -> String {
+    fn probe_text(
+        &self,
+        (probed, group): Place,
+        repeated: Option<Given<'_>>,
+        stand_in: &str,
+    ) -> String {
         let stand_in = format!(" CAST(NULL AS {stand_in}) ");
         let mut edits: Vec<Edit<'_>> = Vec::new();
         for site in Sites::new(self.sql, self.values.len()) {
@@ -281,15 +351,21 @@ impl Fitter<'_> {
 
     fn argument(&self, value: &Value, wanted: Option<(Doubt, &str)>) -> Result<Argument> {
         let fitted = match (value, wanted) {
-            (Value::Number(digits), Some((_, "real"))) => {
-                digits.parse().ok().filter(|real: &f32| real.is_finite()).map(Argument::Real)
-            }
-            (Value::Number(digits), Some(_)) => {
-                digits.parse().ok().filter(|float: &f64| float.is_finite()).map(Argument::Float)
-            }
+            (Value::Number(digits), Some((_, "real"))) => digits
+                .parse()
+                .ok()
+                .filter(|real: &f32| real.is_finite())
+                .map(Argument::Real),
+            (Value::Number(digits), Some(_)) => digits
+                .parse()
+                .ok()
+                .filter(|float: &f64| float.is_finite())
+                .map(Argument::Float),
             (Value::Text(text), Some((Doubt::Hex, _))) => hex_bytes(text).map(Argument::Binary),
             (Value::Text(text), Some((Doubt::Decimal, _))) => request::number(text),
-            (Value::Text(text), Some(wanted)) => Some(Argument::Text(self.fitted_text(text, wanted)?)),
+            (Value::Text(text), Some(wanted)) => {
+                Some(Argument::Text(self.fitted_text(text, wanted)?))
+            }
             _ => None,
         };
         fitted.map_or_else(|| request::argument(value), Ok)
@@ -297,17 +373,26 @@ impl Fitter<'_> {
 
     fn fitted_text(&self, text: &str, (doubt, data_type): (Doubt, &str)) -> Result<String> {
         match self.habits.recoding {
-            Some(recoding) if doubt == Doubt::Letters && !data_type.starts_with('n') => recoding.apply(text),
+            Some(recoding) if doubt == Doubt::Letters && !data_type.starts_with('n') => {
+                recoding.apply(text)
+            }
             _ => Ok(request::unseparated(text).unwrap_or_else(|| text.to_owned())),
         }
     }
 }
 
 /// The expression stays inside the cast, since GROUP BY and ORDER BY refuse a constant.
-fn built_probe_text(sql: &str, places: &[Built], probed: &Range<usize>, with_equals: bool) -> String {
+fn built_probe_text(
+    sql: &str,
+    places: &[Built],
+    probed: &Range<usize>,
+    with_equals: bool,
+) -> String {
     let mut edits = Vec::new();
     for Built { range: place, .. } in places {
-        if place == probed || (with_equals && sql[place.clone()].eq_ignore_ascii_case(&sql[probed.clone()])) {
+        if place == probed
+            || (with_equals && sql[place.clone()].eq_ignore_ascii_case(&sql[probed.clone()]))
+        {
             edits.push((place.start..place.start, " CAST("));
             edits.push((place.end..place.end, " AS uniqueidentifier) "));
         }
@@ -341,7 +426,10 @@ impl Fitted {
 
     /// Gives the argument's index. `earlier` holds the indexes that the same value has had.
     fn add(&mut self, argument: Argument, earlier: &mut Vec<usize>) -> usize {
-        if let Some(&index) = earlier.iter().find(|&&index| self.arguments[index] == argument) {
+        if let Some(&index) = earlier
+            .iter()
+            .find(|&&index| self.arguments[index] == argument)
+        {
             return index;
         }
         earlier.push(self.arguments.len());

@@ -82,15 +82,22 @@ impl<'a> Sites<'a> {
             });
         }
         let number: usize = token.text.strip_prefix("@P")?.parse().ok()?;
-        (1..=self.value_count).contains(&number).then(|| Given::Bound(number - 1))
+        (1..=self.value_count)
+            .contains(&number)
+            .then(|| Given::Bound(number - 1))
     }
 
     fn site(&self, token: Token<'a>, value: Given<'a>) -> Site<'a> {
-        let Self { previous, earlier, .. } = self;
+        let Self {
+            previous, earlier, ..
+        } = self;
         let mut ahead = self.lexer.clone();
         let next = ahead.next_code().unwrap_or(Token::NONE);
         let after_next = ahead.next_code().unwrap_or(Token::NONE);
-        let (owner, commas) = self.open.last().map_or((Token::NONE, 0), |open| (open.owner, open.commas));
+        let (owner, commas) = self
+            .open
+            .last()
+            .map_or((Token::NONE, 0), |open| (open.owner, open.commas));
 
         let is_whole_argument = previous.is_any(&["(", ","]) && next.is_any(&[")", ","]);
         let is_member = is_whole_argument && owner.is_any(&["in", "values"]);
@@ -100,7 +107,8 @@ impl<'a> Sites<'a> {
             || next.is_any(&["=", "<", ">", "!"])
             || (previous.is("when") && next.is("then"))
             || (is_in_nullif && commas == 1);
-        let is_operand = is_member || (is_compared && !is_arithmetic(previous) && !is_arithmetic(&next));
+        let is_operand =
+            is_member || (is_compared && !is_arithmetic(previous) && !is_arithmetic(&next));
         let has_style = owner.is_any(&["convert", "try_convert"]) && commas == 1 && next.is(",");
         // A probe sees through the nearest ISNULL, by writing COALESCE for it.
         let is_in_function = (is_function(owner) && !owner.is("isnull"))
@@ -131,11 +139,22 @@ impl<'a> Sites<'a> {
 
     fn follow(&mut self, token: Token<'a>) {
         if token.is("(") {
-            let is_next_row = self.previous.is(",") && self.earlier.is(")") && self.last_owner.is("values");
-            let owner = if is_next_row { self.last_owner } else { self.previous };
-            let is_in_function =
-                self.open.last().is_some_and(|outer| outer.is_in_function || is_function(outer.owner));
-            self.open.push(Parenthesis { owner, commas: 0, is_in_function });
+            let is_next_row =
+                self.previous.is(",") && self.earlier.is(")") && self.last_owner.is("values");
+            let owner = if is_next_row {
+                self.last_owner
+            } else {
+                self.previous
+            };
+            let is_in_function = self
+                .open
+                .last()
+                .is_some_and(|outer| outer.is_in_function || is_function(outer.owner));
+            self.open.push(Parenthesis {
+                owner,
+                commas: 0,
+                is_in_function,
+            });
         } else if token.is(")") {
             self.last_owner = self.open.pop().map_or(Token::NONE, |open| open.owner);
         } else if let Some(open) = self.open.last_mut() {

@@ -29,9 +29,15 @@ impl Wire for Legacy {
     ) -> Result<(), Fault> {
         let (kind, message) = match request.arguments {
             [] => (BATCH, utf16(request.sql)),
-            arguments => (RPC, rpc::execute_sql(request.sql, arguments, self.collation)),
+            arguments => (
+                RPC,
+                rpc::execute_sql(request.sql, arguments, self.collation),
+            ),
         };
-        reader.channel.send(&frame_in(self.packet_bytes, kind, &message)).await?;
+        reader
+            .channel
+            .send(&frame_in(self.packet_bytes, kind, &message))
+            .await?;
         loop {
             let flow = match reader.next_token().await? {
                 Token::Columns => take(Event::Columns(&reader.names())),

@@ -20,8 +20,8 @@ pub fn execute_sql(sql: &str, arguments: &[Argument], Collation(collation): Coll
         declarations.push(format!("{name} {data_type}"));
         values.extend(parameter(&name, &value));
     }
-    let [sql, declarations] =
-        [sql, &declarations.join(",")].map(|text| parameter("", &long(NTEXT, &collation, &utf16(text))));
+    let [sql, declarations] = [sql, &declarations.join(",")]
+        .map(|text| parameter("", &long(NTEXT, &collation, &utf16(text))));
     [&EXECUTE_SQL[..], &sql, &declarations, &values].concat()
 }
 
@@ -45,10 +45,14 @@ fn encode(argument: &Argument, collation: [u8; Collation::BYTES]) -> (String, Ve
         Argument::Float(value) => ("FLOAT", sized(FLOAT, &[], &value.to_le_bytes())),
         Argument::Decimal { units, scale } => return decimal(*units, *scale),
         Argument::Text(text) => match utf16(text) {
-            bytes if is_short(&bytes) => ("NVARCHAR(4000)", short(NVARCHAR, &collation, Some(&bytes))),
+            bytes if is_short(&bytes) => {
+                ("NVARCHAR(4000)", short(NVARCHAR, &collation, Some(&bytes)))
+            }
             bytes => ("NTEXT", long(NTEXT, &collation, &bytes)),
         },
-        Argument::Binary(bytes) if is_short(bytes) => ("VARBINARY(8000)", short(VARBINARY, &[], Some(bytes))),
+        Argument::Binary(bytes) if is_short(bytes) => {
+            ("VARBINARY(8000)", short(VARBINARY, &[], Some(bytes)))
+        }
         Argument::Binary(bytes) => ("IMAGE", long(IMAGE, &[], bytes)),
     };
     (data_type.into(), value)
@@ -64,7 +68,10 @@ fn decimal(units: i128, scale: u8) -> (String, Vec<u8>) {
         _ => 16,
     };
     let value = [&[u8::from(units >= 0)], &size.to_le_bytes()[..width]].concat();
-    (format!("DECIMAL({precision}, {scale})"), sized(DECIMAL, &[precision, scale], &value))
+    (
+        format!("DECIMAL({precision}, {scale})"),
+        sized(DECIMAL, &[precision, scale], &value),
+    )
 }
 
 fn sized(code: u8, details: &[u8], value: &[u8]) -> Vec<u8> {
@@ -73,8 +80,17 @@ fn sized(code: u8, details: &[u8], value: &[u8]) -> Vec<u8> {
 }
 
 fn short(code: u8, collation: &[u8], value: Option<&[u8]>) -> Vec<u8> {
-    let length = value.map_or(NO_LENGTH, |value| value.len() as u16).to_le_bytes();
-    [&[code][..], &MAX_SHORT_BYTES.to_le_bytes(), collation, &length, value.unwrap_or_default()].concat()
+    let length = value
+        .map_or(NO_LENGTH, |value| value.len() as u16)
+        .to_le_bytes();
+    [
+        &[code][..],
+        &MAX_SHORT_BYTES.to_le_bytes(),
+        collation,
+        &length,
+        value.unwrap_or_default(),
+    ]
+    .concat()
 }
 
 fn long(code: u8, collation: &[u8], value: &[u8]) -> Vec<u8> {

@@ -42,7 +42,11 @@ pub fn is_relabelled(column: &Column) -> bool {
 
 impl Adapter {
     /// Runs a future of the crate's to its end: sends what it writes, and hands it one token whenever it waits.
-    pub async fn drive<T>(&self, reader: &mut Reader<'_>, work: impl Future<Output = T>) -> Result<T, Fault> {
+    pub async fn drive<T>(
+        &self,
+        reader: &mut Reader<'_>,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Fault> {
         let mut work = pin!(work);
         loop {
             if let Some(outcome) = future::poll_once(&mut work).await {
@@ -106,7 +110,11 @@ fn columns(columns: &[Column]) -> Vec<u8> {
     token.extend((columns.len() as u16).to_le_bytes());
     for column in columns {
         token.extend(HEAD);
-        token.extend_from_slice(if is_relabelled(column) { &BINARY } else { &column.description });
+        token.extend_from_slice(if is_relabelled(column) {
+            &BINARY
+        } else {
+            &column.description
+        });
         token.push(NO_NAME);
     }
     token
@@ -128,7 +136,11 @@ fn row(reader: &Reader<'_>) -> Vec<u8> {
 }
 
 impl AsyncRead for Adapter {
-    fn poll_read(self: Pin<&mut Self>, _: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        buffer: &mut [u8],
+    ) -> Poll<io::Result<usize>> {
         let unread = &mut self.buffers().unread;
         if unread.is_empty() {
             return Poll::Pending;
@@ -140,7 +152,11 @@ impl AsyncRead for Adapter {
 }
 
 impl AsyncWrite for Adapter {
-    fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         let unsent = &mut self.buffers().unsent;
         if unsent.len() >= MAX_UNSENT_BYTES {
             return Poll::Pending;

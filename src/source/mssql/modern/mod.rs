@@ -40,9 +40,15 @@ impl Modern {
         let adapter = Adapter::default();
         adapter.end_message(&link::prelogin_message(Tds::Modern, link::NOT_SUPPORTED));
         adapter.end_message(&[&adapter::packet_size_change(packet_bytes)[..], &ENDING].concat());
-        let client = future::poll_once(Client::connect(config, adapter.clone())).await?.ok()?;
+        let client = future::poll_once(Client::connect(config, adapter.clone()))
+            .await?
+            .ok()?;
         adapter.take_unsent();
-        Some(Self { client, adapter, is_answer_open: false })
+        Some(Self {
+            client,
+            adapter,
+            is_answer_open: false,
+        })
     }
 }
 
@@ -54,12 +60,20 @@ impl Wire for Modern {
         reader: &mut Reader<'_>,
         take: Take<'_>,
     ) -> Result<(), Fault> {
-        let Self { client, adapter, is_answer_open } = self;
+        let Self {
+            client,
+            adapter,
+            is_answer_open,
+        } = self;
         if std::mem::replace(is_answer_open, true) {
             // Before any request the crate skips to the end of the last answer, which the channel is past.
             adapter.end_message(&ENDING);
         }
-        let bound: Vec<_> = request.arguments.iter().map(|argument| argument as &dyn ToSql).collect();
+        let bound: Vec<_> = request
+            .arguments
+            .iter()
+            .map(|argument| argument as &dyn ToSql)
+            .collect();
         let query = async {
             match request.arguments {
                 [] => client.simple_query(request.sql).await,
@@ -72,8 +86,14 @@ impl Wire for Modern {
                 QueryItem::Metadata(_) => take(Event::Columns(&reader.names())),
                 QueryItem::Row(row) => {
                     let mut values = Vec::with_capacity(row.len());
-                    for (at, (column, (_, data))) in reader.columns.iter().zip(row.cells()).enumerate() {
-                        values.push(if is_relabelled(column) { reader.datum(at)? } else { datum(data) });
+                    for (at, (column, (_, data))) in
+                        reader.columns.iter().zip(row.cells()).enumerate()
+                    {
+                        values.push(if is_relabelled(column) {
+                            reader.datum(at)?
+                        } else {
+                            datum(data)
+                        });
                     }
                     take(Event::Row(&values))
                 }
@@ -99,9 +119,11 @@ impl ToSql for Argument {
             Self::Null => ColumnData::String(None),
             Self::Bool(value) => ColumnData::Bit(Some(value)),
             // Many functions, such as DATEADD, want an int.
-            Self::Integer(value) => {
-                value.try_into().map_or(ColumnData::I64(Some(value)), |small| ColumnData::I32(Some(small)))
-            }
+            Self::Integer(value) => value
+                .try_into()
+                .map_or(ColumnData::I64(Some(value)), |small| {
+                    ColumnData::I32(Some(small))
+                }),
             Self::Decimal { units, scale } => {
                 ColumnData::Numeric(Some(Numeric::new_with_scale(units, scale)))
             }
@@ -118,7 +140,10 @@ fn datum(data: &ColumnData<'_>) -> Datum<'static> {
         ticks: Some(Moment::ticks(time.increments(), time.scale())),
         ..Moment::default()
     };
-    let date_and_time = |at: DateTime2| Moment { days: Some(at.date().days().into()), ..time(at.time()) };
+    let date_and_time = |at: DateTime2| Moment {
+        days: Some(at.date().days().into()),
+        ..time(at.time())
+    };
     match *data {
         ColumnData::Bit(Some(value)) => Datum::Bool(value),
         ColumnData::U8(Some(value)) => Datum::Integer(value.into()),
@@ -127,20 +152,27 @@ fn datum(data: &ColumnData<'_>) -> Datum<'static> {
         ColumnData::I64(Some(value)) => Datum::Integer(value),
         ColumnData::F32(Some(value)) => Datum::Float32(value),
         ColumnData::F64(Some(value)) => Datum::Float64(value),
-        ColumnData::Numeric(Some(value)) => Datum::Decimal { units: value.value(), scale: value.scale() },
+        ColumnData::Numeric(Some(value)) => Datum::Decimal {
+            units: value.value(),
+            scale: value.scale(),
+        },
         ColumnData::Guid(Some(guid)) => Datum::Guid(guid.as_u128()),
-        ColumnData::DateTime(Some(at)) => Datum::Moment(Moment::datetime(at.days(), at.seconds_fragments())),
+        ColumnData::DateTime(Some(at)) => {
+            Datum::Moment(Moment::datetime(at.days(), at.seconds_fragments()))
+        }
         ColumnData::SmallDateTime(Some(at)) => {
             Datum::Moment(Moment::smalldatetime(at.days(), at.seconds_fragments()))
         }
-        ColumnData::Date(Some(date)) => {
-            Datum::Moment(Moment { days: Some(date.days().into()), ..Moment::default() })
-        }
+        ColumnData::Date(Some(date)) => Datum::Moment(Moment {
+            days: Some(date.days().into()),
+            ..Moment::default()
+        }),
         ColumnData::Time(Some(at)) => Datum::Moment(time(at)),
         ColumnData::DateTime2(Some(at)) => Datum::Moment(date_and_time(at)),
-        ColumnData::DateTimeOffset(Some(at)) => {
-            Datum::Moment(Moment { offset_minutes: Some(at.offset()), ..date_and_time(at.datetime2()) })
-        }
+        ColumnData::DateTimeOffset(Some(at)) => Datum::Moment(Moment {
+            offset_minutes: Some(at.offset()),
+            ..date_and_time(at.datetime2())
+        }),
         _ => Datum::Null,
     }
 }

@@ -72,7 +72,10 @@ impl Settings {
         if let Some(partner) = given.take("failoverpartner") {
             let mut partner = Server::parse(&partner, partner_port)?;
             if partner.port.is_none() && partner.instance.is_none() {
-                partner = Server { host: partner.host, ..servers[0].clone() };
+                partner = Server {
+                    host: partner.host,
+                    ..servers[0].clone()
+                };
             }
             servers.push(partner);
         }
@@ -81,27 +84,41 @@ impl Settings {
         })?;
         let password = Secret::new(given.take("password|pwd").unwrap_or_default());
         given.check_login_method(&user)?;
-        let Security { tds, encrypt, tls, pinned_certificate, name_in_certificate } =
-            Security::read(&mut given, base_dir)?;
+        let Security {
+            tds,
+            encrypt,
+            tls,
+            pinned_certificate,
+            name_in_certificate,
+        } = Security::read(&mut given, base_dir)?;
         let default = Keepalive::default();
         let settings = Self {
             servers,
             user,
             password: credentials.password.clone().unwrap_or(password),
             database: given.take("database|initialcatalog").unwrap_or_default(),
-            application_name: given.take("appname|applicationname|app").unwrap_or_else(|| "rowgate".into()),
+            application_name: given
+                .take("appname|applicationname|app")
+                .unwrap_or_else(|| "rowgate".into()),
             workstation: given.take("workstationid|wsid").unwrap_or_default(),
             language: given.take("language|currentlanguage").unwrap_or_default(),
-            read_only_intent: given.choice("ApplicationIntent", &["ReadOnly", "ReadWrite"])? == Some(0),
-            packet_size: given.number("packetsize")?.map_or(4096, |size| size.clamp(512, 32_767)),
+            read_only_intent: given.choice("ApplicationIntent", &["ReadOnly", "ReadWrite"])?
+                == Some(0),
+            packet_size: given
+                .number("packetsize")?
+                .map_or(4096, |size| size.clamp(512, 32_767)),
             tds,
             encrypt,
             tls,
             pinned_certificate,
             name_in_certificate,
-            connection_timeout: given.seconds("connectiontimeout|connecttimeout|logintimeout|timeout")?,
+            connection_timeout: given
+                .seconds("connectiontimeout|connecttimeout|logintimeout|timeout")?,
             dial_timeout: given.seconds("dialtimeout")?,
-            keepalive: Keepalive { idle: given.seconds("keepalive")?.unwrap_or(default.idle), ..default },
+            keepalive: Keepalive {
+                idle: given.seconds("keepalive")?.unwrap_or(default.idle),
+                ..default
+            },
         };
         given.finish()?;
         Ok(settings)
@@ -111,7 +128,11 @@ impl Settings {
 impl Tds {
     /// The size of a field that TDS 7.2 made twice as wide.
     pub fn widened(self, bytes: usize) -> usize {
-        if self == Self::Legacy { bytes } else { 2 * bytes }
+        if self == Self::Legacy {
+            bytes
+        } else {
+            2 * bytes
+        }
     }
 
     /// The size of a DONE token: its kind, status and command, and then a count of rows.
@@ -124,8 +145,9 @@ impl Server {
     /// Reads `[tcp:]host[\instance][,port]`.
     pub fn parse(text: &str, port: Option<String>) -> Result<Self> {
         let text = text.strip_prefix("tcp:").unwrap_or(text);
-        let (text, port) =
-            text.split_once(',').map_or((text, port.as_deref()), |(text, port)| (text, Some(port)));
+        let (text, port) = text
+            .split_once(',')
+            .map_or((text, port.as_deref()), |(text, port)| (text, Some(port)));
         let (host, instance) = text.split_once('\\').unwrap_or((text, ""));
         let port = match port.map(|port| port.trim().parse()) {
             None => None,
@@ -136,7 +158,11 @@ impl Server {
             "" | "." | "(local)" => "localhost",
             host => host,
         };
-        Ok(Self { host: host.into(), instance: (!instance.is_empty()).then(|| instance.into()), port })
+        Ok(Self {
+            host: host.into(),
+            instance: (!instance.is_empty()).then(|| instance.into()),
+            port,
+        })
     }
 }
 
@@ -150,13 +176,22 @@ mod tests {
     use crate::net::tls::Trust;
 
     fn read(dsn: &str) -> Result<Settings> {
-        Settings::new(&Credentials { dsn: Secret::new(dsn), password: None }, Path::new("/etc"))
+        Settings::new(
+            &Credentials {
+                dsn: Secret::new(dsn),
+                password: None,
+            },
+            Path::new("/etc"),
+        )
     }
 
     #[test]
     fn both_forms_name_the_same_servers() {
-        let server =
-            |host: &str| Server { host: host.into(), instance: Some("ERP".into()), port: Some(1500) };
+        let server = |host: &str| Server {
+            host: host.into(),
+            instance: Some("ERP".into()),
+            port: Some(1500),
+        };
         for dsn in [
             "sqlserver://me:pw@one:1500/ERP?Database=d&FailoverPartner=two&app+name=x",
             r"Data Source=tcp:one\ERP,1500;UID=me;PWD=pw;Initial Catalog=d;Failover Partner=two;App=x",
@@ -165,7 +200,12 @@ mod tests {
             let it = read(dsn).unwrap();
             assert_eq!(it.servers, [server("one"), server("two")], "{dsn}");
             assert_eq!(
-                [&*it.user, it.password.reveal(), &it.database, &it.application_name],
+                [
+                    &*it.user,
+                    it.password.reveal(),
+                    &it.database,
+                    &it.application_name
+                ],
                 ["me", "pw", "d", "x"]
             );
         }
@@ -184,7 +224,11 @@ mod tests {
             ("tds=7.1&TrustServerCertificate=false", Encrypt::All),
             ("tds=7.1&sslmode=require", Encrypt::All),
         ] {
-            assert_eq!(read(&format!("sqlserver://u@h?{query}")).unwrap().encrypt, encrypt, "{query}");
+            assert_eq!(
+                read(&format!("sqlserver://u@h?{query}")).unwrap().encrypt,
+                encrypt,
+                "{query}"
+            );
         }
     }
 
@@ -198,7 +242,11 @@ mod tests {
             ("encrypt=true&trustservercertificate=True", Trust::Anyone),
             ("encrypt=strict&trustservercertificate=true", Trust::Full),
         ] {
-            assert_eq!(read(&format!("sqlserver://u@h?{query}")).unwrap().tls.trust, trust, "{query}");
+            assert_eq!(
+                read(&format!("sqlserver://u@h?{query}")).unwrap().tls.trust,
+                trust,
+                "{query}"
+            );
         }
         for query in [
             "encrypt=maybe",
@@ -208,7 +256,10 @@ mod tests {
             "tds=7.0",
             "tds=7.1&encrypt=strict",
         ] {
-            assert!(read(&format!("sqlserver://u@h?{query}")).is_err(), "{query}");
+            assert!(
+                read(&format!("sqlserver://u@h?{query}")).is_err(),
+                "{query}"
+            );
         }
     }
 }

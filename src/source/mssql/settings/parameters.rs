@@ -15,7 +15,13 @@ const HARMLESS: &str = "driver|provider|description|pooling|minpoolsize|maxpools
     enlist|asynchronousprocessing|typesystemversion|autotranslate|longasmax|responsebuffering|selectmethod|\
     sendstringparametersasunicode|charset|log";
 /// A name that is close to one of these is a slip of the pen, and no part of a password.
-const OFTEN_MISTYPED: [&str; 5] = ["encrypt", "sslmode", "database", "certificate", "trustservercertificate"];
+const OFTEN_MISTYPED: [&str; 5] = [
+    "encrypt",
+    "sslmode",
+    "database",
+    "certificate",
+    "trustservercertificate",
+];
 
 /// Parameters that are not yet understood. Letter case, spaces and `_` in a name mean nothing, and the last one counts.
 pub struct Parameters {
@@ -35,10 +41,20 @@ impl Parameters {
         match &*url.hosts {
             [] => {}
             [host] => {
-                add("server", format!("{}\\{}", host.name, url.path).trim_end_matches(['\\', '/']));
-                add("port", &host.port.map(|port| port.to_string()).unwrap_or_default());
+                add(
+                    "server",
+                    format!("{}\\{}", host.name, url.path).trim_end_matches(['\\', '/']),
+                );
+                add(
+                    "port",
+                    &host.port.map(|port| port.to_string()).unwrap_or_default(),
+                );
             }
-            _ => return Err(invalid("write the server as host:port, and a second one as failoverpartner")),
+            _ => {
+                return Err(invalid(
+                    "write the server as host:port, and a second one as failoverpartner",
+                ));
+            }
         }
         add("password", url.password.as_ref().map_or("", Secret::reveal));
         add("user", url.user.as_deref().unwrap_or_default());
@@ -62,24 +78,39 @@ impl Parameters {
 
     /// The place of the value among `choices`.
     pub fn choice(&mut self, name: &str, choices: &[&str]) -> Result<Option<usize>> {
-        let Some(value) = self.take(name) else { return Ok(None) };
-        let place = choices.iter().position(|choice| choice.eq_ignore_ascii_case(&value));
-        place.map(Some).ok_or_else(|| invalid(format!("{name} must be one of: {}", choices.join(", "))))
+        let Some(value) = self.take(name) else {
+            return Ok(None);
+        };
+        let place = choices
+            .iter()
+            .position(|choice| choice.eq_ignore_ascii_case(&value));
+        place
+            .map(Some)
+            .ok_or_else(|| invalid(format!("{name} must be one of: {}", choices.join(", "))))
     }
 
     /// Zero stands for the default.
     pub fn number(&mut self, names: &str) -> Result<Option<u32>> {
-        let Some(value) = self.take(names) else { return Ok(None) };
-        let number = value.trim().parse().map_err(|_| invalid(format!("{names} must be a whole number")))?;
+        let Some(value) = self.take(names) else {
+            return Ok(None);
+        };
+        let number = value
+            .trim()
+            .parse()
+            .map_err(|_| invalid(format!("{names} must be a whole number")))?;
         Ok(Some(number).filter(|number| *number > 0))
     }
 
     pub fn seconds(&mut self, names: &str) -> Result<Option<Duration>> {
-        Ok(self.number(names)?.map(|seconds| Duration::from_secs(seconds.into())))
+        Ok(self
+            .number(names)?
+            .map(|seconds| Duration::from_secs(seconds.into())))
     }
 
     pub fn flag(&mut self, name: &str) -> Result<Option<bool>> {
-        Ok(self.choice(name, &["true", "yes", "1", "t", "false", "no", "0", "f"])?.map(|place| place < 4))
+        Ok(self
+            .choice(name, &["true", "yes", "1", "t", "false", "no", "0", "f"])?
+            .map(|place| place < 4))
     }
 
     /// Accepts the parameters that ask for what rowgate does anyway.
@@ -87,18 +118,27 @@ impl Parameters {
         self.choice("Authentication", &["SqlPassword", "NotSpecified"])?;
         self.choice("ColumnEncryptionSetting", &["Disabled"])?;
         self.choice("protocol", &["tcp"])?;
-        let integrated = self.take("integratedsecurity|trustedconnection").unwrap_or_default().to_lowercase();
+        let integrated = self
+            .take("integratedsecurity|trustedconnection")
+            .unwrap_or_default()
+            .to_lowercase();
         if matches!(&*integrated, "" | "false" | "no" | "0") || user.contains('\\') {
             return Ok(());
         }
-        Err(invalid(r"Integrated Security needs the account: give DOMAIN\user and its password"))
+        Err(invalid(
+            r"Integrated Security needs the account: give DOMAIN\user and its password",
+        ))
     }
 
     /// Fails if a parameter was not understood, since it may be a security setting. Its value is never shown.
     pub fn finish(mut self) -> Result<()> {
         self.take(HARMLESS);
-        let Some((name, _)) = self.left.first() else { return Ok(()) };
-        let meant = OFTEN_MISTYPED.iter().find(|known| strsim::damerau_levenshtein(known, &plain(name)) <= 2);
+        let Some((name, _)) = self.left.first() else {
+            return Ok(());
+        };
+        let meant = OFTEN_MISTYPED
+            .iter()
+            .find(|known| strsim::damerau_levenshtein(known, &plain(name)) <= 2);
         Err(invalid(match meant {
             Some(meant) => format!("the DSN's parameter '{name}' is unknown; did you mean {meant}?"),
             None if self.after_password.contains(name) => {
@@ -111,10 +151,14 @@ impl Parameters {
     }
 
     fn new(left: Pairs) -> Self {
-        let follows_password =
-            left.windows(2).filter(|pair| matches!(&*plain(&pair[0].0), "password" | "pwd"));
+        let follows_password = left
+            .windows(2)
+            .filter(|pair| matches!(&*plain(&pair[0].0), "password" | "pwd"));
         let after_password = follows_password.map(|pair| pair[1].0.clone()).collect();
-        Self { left, after_password }
+        Self {
+            left,
+            after_password,
+        }
     }
 }
 

@@ -19,12 +19,18 @@ pub struct Security {
 
 impl Security {
     pub fn read(given: &mut Parameters, base_dir: &Path) -> Result<Self> {
-        let pinned_certificate = given.take("servercertificate").map(|path| base_dir.join(path));
-        let ca_file = given.take("certificate|sslrootcert").map(|path| base_dir.join(path));
+        let pinned_certificate = given
+            .take("servercertificate")
+            .map(|path| base_dir.join(path));
+        let ca_file = given
+            .take("certificate|sslrootcert")
+            .map(|path| base_dir.join(path));
         let name_in_certificate = given.take("hostnameincertificate");
         let is_pinned = pinned_certificate.is_some();
         if is_pinned && ca_file.is_some() {
-            return Err(invalid("give either certificate or serverCertificate, not both"));
+            return Err(invalid(
+                "give either certificate or serverCertificate, not both",
+            ));
         }
         let has_certificate = is_pinned || ca_file.is_some();
         let (asked, mode_trust) = read_modes(given)?;
@@ -58,12 +64,18 @@ impl Security {
         let only_version = match (is_strict, oldest_version == Some(0)) {
             (true, needs_newest) => needs_newest.then_some(ProtocolVersion::TLSv1_3),
             (false, false) => Some(ProtocolVersion::TLSv1_2),
-            (false, true) => return Err(invalid("SQL Server speaks TLS 1.3 only under encrypt=strict")),
+            (false, true) => {
+                return Err(invalid(
+                    "SQL Server speaks TLS 1.3 only under encrypt=strict",
+                ));
+            }
         };
         let tds = read_tds(given, is_strict)?;
         // SQL Server 2000 has no TLS that rowgate speaks. A DSN that asks anything of TLS still gets it.
-        let is_plain =
-            tds == Tds::Legacy && trust == Trust::Anyone && !has_certificate && oldest_version.is_none();
+        let is_plain = tds == Tds::Legacy
+            && trust == Trust::Anyone
+            && !has_certificate
+            && oldest_version.is_none();
         let tls = tls::Options {
             trust: if is_pinned { Trust::Anyone } else { trust },
             ca_file,
@@ -74,22 +86,51 @@ impl Security {
             ca_setting: "the DSN's certificate parameter",
             ..tls::Options::default()
         };
-        let encrypt = asked.unwrap_or(if is_plain { Encrypt::Disable } else { Encrypt::All });
-        Ok(Self { tds, encrypt, tls, pinned_certificate, name_in_certificate })
+        let encrypt = asked.unwrap_or(if is_plain {
+            Encrypt::Disable
+        } else {
+            Encrypt::All
+        });
+        Ok(Self {
+            tds,
+            encrypt,
+            tls,
+            pinned_certificate,
+            name_in_certificate,
+        })
     }
 }
 
 /// Gives what `encrypt` and `sslmode` ask for, and the check of the certificate that `sslmode` stands for.
 fn read_modes(given: &mut Parameters) -> Result<(Option<Encrypt>, Option<Trust>)> {
-    let words =
-        ["disable", "strict", "true", "yes", "mandatory", "1", "t", "false", "no", "optional", "0", "f"];
+    let words = [
+        "disable",
+        "strict",
+        "true",
+        "yes",
+        "mandatory",
+        "1",
+        "t",
+        "false",
+        "no",
+        "optional",
+        "0",
+        "f",
+    ];
     let encrypt = given.choice("encrypt", &words)?.map(|place| match place {
         0 => Encrypt::Disable,
         1 => Encrypt::Strict,
         2..=6 => Encrypt::All,
         _ => Encrypt::Login,
     });
-    let modes = ["disable", "require", "verify-ca", "verify-full", "prefer", "allow"];
+    let modes = [
+        "disable",
+        "require",
+        "verify-ca",
+        "verify-full",
+        "prefer",
+        "allow",
+    ];
     let (mode, trust) = match given.choice("sslmode", &modes)? {
         Some(0) => (Encrypt::Disable, Trust::Anyone),
         Some(1) => (Encrypt::All, Trust::Anyone),
@@ -101,9 +142,14 @@ fn read_modes(given: &mut Parameters) -> Result<(Option<Encrypt>, Option<Trust>)
         None => Ok((Some(mode), Some(trust))),
         // `encrypt` verifies the certificate, and `sslmode=require` does not undo that.
         Some(encrypt) if encrypt == mode || (encrypt, mode) == (Encrypt::Strict, Encrypt::All) => {
-            Ok((Some(encrypt), Some(trust).filter(|trust| *trust != Trust::Anyone)))
+            Ok((
+                Some(encrypt),
+                Some(trust).filter(|trust| *trust != Trust::Anyone),
+            ))
         }
-        Some(_) => Err(invalid("encrypt and sslmode disagree; leave out one of them")),
+        Some(_) => Err(invalid(
+            "encrypt and sslmode disagree; leave out one of them",
+        )),
     }
 }
 
@@ -112,7 +158,9 @@ fn read_tds(given: &mut Parameters, is_strict: bool) -> Result<Tds> {
         Some(0) if cfg!(not(feature = "mssql2000")) => Err(invalid(
             "this rowgate has no TDS 7.1; use a build that has the cargo feature `mssql2000`, as the full one does",
         )),
-        Some(0) if is_strict => Err(invalid("encrypt=strict is TDS 8.0; leave out it or tds=7.1")),
+        Some(0) if is_strict => Err(invalid(
+            "encrypt=strict is TDS 8.0; leave out it or tds=7.1",
+        )),
         Some(0) => Ok(Tds::Legacy),
         _ => Ok(Tds::Modern),
     }

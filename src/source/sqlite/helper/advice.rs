@@ -8,7 +8,9 @@ use crate::sql::{Dialect, Lexer, TokenKind};
 /// One sentence that follows SQLite's own message, if there is a known remedy.
 pub fn for_message(engine_message: &str, sql: &str) -> Option<String> {
     let message = engine_message.lines().next()?;
-    let known = MESSAGES.iter().find(|(start, _)| starts_with_ignoring_case(message, start));
+    let known = MESSAGES
+        .iter()
+        .find(|(start, _)| starts_with_ignoring_case(message, start));
     if let Some((_, hint)) = known {
         return Some((*hint).to_owned());
     }
@@ -57,7 +59,10 @@ const SPELLINGS: &[(&str, &str)] = &[
         "range interval $,range between interval $",
         "the frame in seconds, as in `avg(x) OVER (ORDER BY unixepoch(t) RANGE 3600 PRECEDING)`",
     ),
-    ("time_bucket ( interval $", "the width as plain text: `time_bucket('1 hour', t)`"),
+    (
+        "time_bucket ( interval $",
+        "the width as plain text: `time_bucket('1 hour', t)`",
+    ),
     (
         "interval $,dateadd(,date_add(,date_sub(,adddate(,subdate(,timestampadd(,add_months(",
         "`datetime(t, '+3 hours')` or `datetime('now', '-7 days')` (it has no weeks), and compare that with \
@@ -80,55 +85,100 @@ const SPELLINGS: &[(&str, &str)] = &[
         "datediff(,date_diff(,timestampdiff(,age(",
         "`unixepoch(u) - unixepoch(t)` for seconds, or `julianday(u) - julianday(t)` for days",
     ),
-    ("date_format(,to_char(", "`strftime('%Y-%m-%d %H:%M:%S', t)`, or `format('%.2f', x)` for a number"),
+    (
+        "date_format(,to_char(",
+        "`strftime('%Y-%m-%d %H:%M:%S', t)`, or `format('%.2f', x)` for a number",
+    ),
     (
         "to_timestamp(,from_unixtime(,to_date(,str_to_date(,strptime(",
         "`datetime(x, 'unixepoch')` for Unix seconds, or `datetime(t)` for ISO text",
     ),
-    ("date $,timestamp $", "a time as plain text, such as `'2024-01-02 03:04:05'`"),
-    ("at time zone,convert_tz(", "an offset, as in `datetime(t, '+3 hours')`, since it has no named zones"),
-    ("last_day(,eomonth(", "`date(t, 'start of month', '+1 month', '-1 day')`"),
+    (
+        "date $,timestamp $",
+        "a time as plain text, such as `'2024-01-02 03:04:05'`",
+    ),
+    (
+        "at time zone,convert_tz(",
+        "an offset, as in `datetime(t, '+3 hours')`, since it has no named zones",
+    ),
+    (
+        "last_day(,eomonth(",
+        "`date(t, 'start of month', '+1 month', '-1 day')`",
+    ),
     // Text.
     ("len(,char_length(,character_length(", "`length(s)`"),
-    ("left(,right(", "`substr(s, 1, 3)` for the first 3 characters, or `substr(s, -3)` for the last"),
+    (
+        "left(,right(",
+        "`substr(s, 1, 3)` for the first 3 characters, or `substr(s, -3)` for the last",
+    ),
     ("substring ( _ from,mid(", "`substr(s, 2, 3)`"),
     ("charindex(,position(,strpos(,locate(", "`instr(s, 'part')`"),
-    ("split_part(,substring_index(", "`substr(s, 1, instr(s || ',', ',') - 1)` for the text before a comma"),
+    (
+        "split_part(,substring_index(",
+        "`substr(s, 1, instr(s || ',', ',') - 1)` for the text before a comma",
+    ),
     ("lpad(,rpad(", "`format('%05d', x)` or `format('%-8s', s)`"),
-    ("ilike,starts_with(", "`s LIKE 'a%'`, which ignores the case of A to Z"),
+    (
+        "ilike,starts_with(",
+        "`s LIKE 'a%'`, which ignores the case of A to Z",
+    ),
     ("~ * $", "`s REGEXP '(?i)^A'`"),
-    ("regexp_like(,regexp_matches(,rlike,similar to,~ $,! ~", "`s REGEXP '^a'`"),
+    (
+        "regexp_like(,regexp_matches(,rlike,similar to,~ $,! ~",
+        "`s REGEXP '^a'`",
+    ),
     (
         "regexp_replace(,regexp_extract(,regexp_substr(",
         "`replace(s, 'a', 'b')` or `substr(s, 2, 3)`, since REGEXP only tests for a match",
     ),
     // Values.
     ("nvl(,isnull(", "`coalesce(x, y)`"),
-    ("greatest(,least(", "`max(x, y)` or `min(x, y)`, which give NULL if any argument is NULL"),
+    (
+        "greatest(,least(",
+        "`max(x, y)` or `min(x, y)`, which give NULL if any argument is NULL",
+    ),
     ("decode(,nvl2(", "`CASE WHEN x = 1 THEN 'a' ELSE 'b' END`"),
-    ("convert(,try_cast(,try_convert(,to_number(", "`CAST(x AS REAL)`, or `date(t)` for a date"),
+    (
+        "convert(,try_cast(,try_convert(,to_number(",
+        "`CAST(x AS REAL)`, or `date(t)` for a date",
+    ),
     ("any(", "`x IN (1, 2)`"),
     // Aggregates.
-    ("array_agg(,json_agg(,jsonb_agg(,json_arrayagg(,list(", "`json_group_array(x)`"),
+    (
+        "array_agg(,json_agg(,jsonb_agg(,json_arrayagg(,list(",
+        "`json_group_array(x)`",
+    ),
     ("listagg(,separator $", "`group_concat(s, ', ' ORDER BY s)`"),
     (
         "within group,quantile(,quantile_cont(,approx_quantile(,approx_percentile(",
         "`percentile_cont(x, 0.95)`, `percentile_disc(x, 0.95)` or `group_concat(s, ', ' ORDER BY s)`, without WITHIN GROUP",
     ),
     ("count_if(,countif(", "`count(*) FILTER (WHERE x > 1)`"),
-    ("bool_and(,bool_or(", "`min(x > 1)` for all rows, or `max(x > 1)` for any"),
-    ("std(,stdevp(,var(,varp(", "`stddev_samp(x)`, `stddev_pop(x)`, `var_samp(x)` or `var_pop(x)`"),
+    (
+        "bool_and(,bool_or(",
+        "`min(x > 1)` for all rows, or `max(x > 1)` for any",
+    ),
+    (
+        "std(,stdevp(,var(,varp(",
+        "`stddev_samp(x)`, `stddev_pop(x)`, `var_samp(x)` or `var_pop(x)`",
+    ),
     (
         "arg_max(,arg_min(,max_by(,min_by(,first(,last(",
         "`SELECT x, max(t) FROM tbl`, where x comes from the row that has the maximum",
     ),
     // Clauses.
-    ("top $,top(,fetch first,fetch next,offset _ rows,rownum", "`LIMIT 10 OFFSET 0` at the end of the query"),
+    (
+        "top $,top(,fetch first,fetch next,offset _ rows,rownum",
+        "`LIMIT 10 OFFSET 0` at the end of the query",
+    ),
     (
         "distinct on,qualify",
         "`SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY s ORDER BY t DESC) AS n FROM tbl) WHERE n = 1`",
     ),
-    ("group by all", "the columns or their positions, as in `GROUP BY 1`"),
+    (
+        "group by all",
+        "the columns or their positions, as in `GROUP BY 1`",
+    ),
     (
         "rollup(,cube(,with rollup,grouping sets",
         "`SELECT s, sum(x) FROM tbl GROUP BY s UNION ALL SELECT NULL, sum(x) FROM tbl`",
@@ -178,10 +228,20 @@ fn find_spelling(blame: &Blame<'_>, sql: &str) -> Option<&'static str> {
         }
         let fits = |pattern: &str| {
             // A lone word could be a column's name. It counts if blamed, or if SQLite took it for an alias.
-            let reach = if pattern.contains([' ', '(']) { blame.reach } else { 2 };
-            starts.iter().take(reach).any(|start| matches(pattern, start.clone()))
+            let reach = if pattern.contains([' ', '(']) {
+                blame.reach
+            } else {
+                2
+            };
+            starts
+                .iter()
+                .take(reach)
+                .any(|start| matches(pattern, start.clone()))
         };
-        if let Some((_, spelling)) = SPELLINGS.iter().find(|(patterns, _)| patterns.split(',').any(fits)) {
+        if let Some((_, spelling)) = SPELLINGS
+            .iter()
+            .find(|(patterns, _)| patterns.split(',').any(fits))
+        {
             return Some(spelling);
         }
     }
@@ -200,7 +260,8 @@ fn matches(pattern: &str, mut lexer: Lexer<'_>) -> bool {
 }
 
 fn starts_with_ignoring_case(text: &str, start: &str) -> bool {
-    text.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start))
+    text.get(..start.len())
+        .is_some_and(|head| head.eq_ignore_ascii_case(start))
 }
 
 #[cfg(test)]
@@ -294,11 +355,20 @@ mod tests {
         for (_, hint) in MESSAGES.iter().chain(SPELLINGS) {
             for spelling in hint.split('`').skip(1).step_by(2) {
                 let start = format!("{spelling} => ");
-                let expected = RESULTS.lines().find_map(|line| line.trim_start().strip_prefix(&start));
-                assert_eq!(Some(rows(&db, &as_statement(spelling)).as_str()), expected, "{spelling}");
+                let expected = RESULTS
+                    .lines()
+                    .find_map(|line| line.trim_start().strip_prefix(&start));
+                assert_eq!(
+                    Some(rows(&db, &as_statement(spelling)).as_str()),
+                    expected,
+                    "{spelling}"
+                );
             }
         }
-        assert_eq!(rows(&db, "SELECT strftime('%m %d %H %M %S %w', t) FROM tbl"), "01 02 22 04 05 2");
+        assert_eq!(
+            rows(&db, "SELECT strftime('%m %d %H %M %S %w', t) FROM tbl"),
+            "01 02 22 04 05 2"
+        );
     }
 
     #[test]

@@ -56,11 +56,15 @@ pub fn run(slot: &mut Option<Database>, settings: &Settings, read: Read<'_>) -> 
                 Lost::Changed
             }
             Err(Trouble::Failed(error)) if error.kind == Kind::Timeout => {
-                let loss =
-                    last_loss.filter(|loss| !is_part_of_rotation(*loss) || changes > CHANGES_OF_A_ROTATION);
+                let loss = last_loss
+                    .filter(|loss| !is_part_of_rotation(*loss) || changes > CHANGES_OF_A_ROTATION);
                 let loss = loss.or(view::has_given_way().then_some(Lost::Outrun));
                 let remark = "\nIt ran until query_timeout.";
-                return Err(if loss.is_some() { unfinished(loss, settings, remark) } else { error });
+                return Err(if loss.is_some() {
+                    unfinished(loss, settings, remark)
+                } else {
+                    error
+                });
             }
             Err(Trouble::Failed(error) | Trouble::Unready(error)) => return Err(error),
         };
@@ -92,14 +96,20 @@ fn try_once(
         None => Database::open(settings, copies_first)?,
     };
     let outcome = read(&database);
-    let is_new =
-        outcome.as_ref().is_err_and(|error| error.unknown_table.is_some()) && database.has_no_tables();
+    let is_new = outcome
+        .as_ref()
+        .is_err_and(|error| error.unknown_table.is_some())
+        && database.has_no_tables();
     // Whatever SQLite made of a file that changed under it does not count, and neither does an error.
     view::finish()?;
     if !copies_first {
         *slot = Some(database);
     }
-    outcome.map_err(if is_new { Trouble::Unready } else { Trouble::Failed })
+    outcome.map_err(if is_new {
+        Trouble::Unready
+    } else {
+        Trouble::Failed
+    })
 }
 
 fn is_part_of_rotation(loss: Lost) -> bool {

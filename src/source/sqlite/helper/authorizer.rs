@@ -13,24 +13,34 @@ const RTREE_SUFFIXES: [&str; 3] = ["_node", "_rowid", "_parent"];
 pub fn authorize(context: AuthContext<'_>) -> Authorization {
     let allowed = match context.action {
         AuthAction::Select | AuthAction::Recursive => true,
-        AuthAction::Read { table_name, column_name } => {
+        AuthAction::Read {
+            table_name,
+            column_name,
+        } => {
             stored::note_read(table_name, column_name);
             true
         }
-        AuthAction::Function { function_name } => {
-            !DENIED_FUNCTIONS.iter().any(|denied| denied.eq_ignore_ascii_case(function_name))
-        }
-        AuthAction::Pragma { pragma_name, pragma_value } => {
-            is_reading_pragma(pragma_name, pragma_value.is_some())
-        }
+        AuthAction::Function { function_name } => !DENIED_FUNCTIONS
+            .iter()
+            .any(|denied| denied.eq_ignore_ascii_case(function_name)),
+        AuthAction::Pragma {
+            pragma_name,
+            pragma_value,
+        } => is_reading_pragma(pragma_name, pragma_value.is_some()),
         // An R-tree prepares the statements that would write its storage as soon as it is read. They never run,
         // and a caller's own statement that writes such a table is refused once it is prepared.
         AuthAction::Insert { table_name }
         | AuthAction::Delete { table_name }
-        | AuthAction::Update { table_name, .. } => RTREE_SUFFIXES.iter().any(|end| table_name.ends_with(end)),
+        | AuthAction::Update { table_name, .. } => {
+            RTREE_SUFFIXES.iter().any(|end| table_name.ends_with(end))
+        }
         _ => false,
     };
-    if allowed { Authorization::Allow } else { Authorization::Deny }
+    if allowed {
+        Authorization::Allow
+    } else {
+        Authorization::Deny
+    }
 }
 
 /// Lets a statement change this database, but not reach another or change a setting.

@@ -33,12 +33,10 @@ const RELATIONS: &str = "
     ORDER BY name";
 
 /// `hidden` is 1 for a virtual table's control columns, and 2 or 3 for generated columns.
-const COLUMNS: &str =
-    "SELECT name, type, \"notnull\", dflt_value, pk, hidden FROM pragma_table_xinfo(?1) WHERE hidden <> 1";
+const COLUMNS: &str = "SELECT name, type, \"notnull\", dflt_value, pk, hidden FROM pragma_table_xinfo(?1) WHERE hidden <> 1";
 
 /// SQLite numbers a table's keys from the last one declared.
-const FOREIGN_KEYS: &str =
-    "SELECT seq, \"table\", \"from\", \"to\" FROM pragma_foreign_key_list(?1) ORDER BY id DESC, seq";
+const FOREIGN_KEYS: &str = "SELECT seq, \"table\", \"from\", \"to\" FROM pragma_foreign_key_list(?1) ORDER BY id DESC, seq";
 
 const INDEXES: &str = "
     SELECT list.name, list.\"unique\" AND NOT list.partial, part.seqno, part.name
@@ -48,8 +46,7 @@ const INDEXES: &str = "
 const INDEX_SQL: &str = "SELECT sql FROM sqlite_schema WHERE type = 'index' AND name = ?1";
 
 /// The first number of `stat` counts an index's rows, which for a partial index is not all of them.
-const ESTIMATES: &str =
-    "SELECT tbl, max(CAST(stat AS INTEGER)) FROM sqlite_stat1 WHERE ?1 IS NULL OR tbl = ?1 GROUP BY tbl";
+const ESTIMATES: &str = "SELECT tbl, max(CAST(stat AS INTEGER)) FROM sqlite_stat1 WHERE ?1 IS NULL OR tbl = ?1 GROUP BY tbl";
 
 /// What one call has sent. Relations cannot be taken back as rows can, so a later attempt goes on after them.
 #[derive(Default)]
@@ -60,13 +57,22 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn send(&mut self, database: &Database, wanted: &Scan, settings: &Settings) -> Result<(), Error> {
+    pub fn send(
+        &mut self,
+        database: &Database,
+        wanted: &Scan,
+        settings: &Settings,
+    ) -> Result<(), Error> {
         let mut met = Self::default();
         let outcome = scan(&database.db, wanted, &mut |relation| {
             if met.count < self.count {
                 met.add(&relation);
                 let differs = met.count == self.count && !met.is_same_as(self);
-                return if differs { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+                return if differs {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                };
             }
             met.add(&relation);
             self.add(&relation);
@@ -74,9 +80,9 @@ impl Listing {
         });
         match outcome {
             Ok(()) if met.is_same_as(self) => Ok(()),
-            Ok(()) => {
-                Err(Error::engine("the database's tables changed while they were being read; try again"))
-            }
+            Ok(()) => Err(Error::engine(
+                "the database's tables changed while they were being read; try again",
+            )),
             Err(_) if met.is_same_as(self) && parent::has_enough() => Ok(()),
             Err(error) => Err(errors::of_call(&error, "", settings.max_row_bytes)),
         }
@@ -85,7 +91,10 @@ impl Listing {
     fn add(&mut self, relation: &Relation) {
         self.count += 1;
         relation.name.name.hash(&mut self.digest);
-        relation.columns.iter().for_each(|column| column.name.hash(&mut self.digest));
+        relation
+            .columns
+            .iter()
+            .for_each(|column| column.name.hash(&mut self.digest));
     }
 
     fn is_same_as(&self, other: &Self) -> bool {
@@ -96,17 +105,30 @@ impl Listing {
 pub fn scan(db: &Connection, scan: &Scan, visit: Visit<'_, Relation>) -> Result<()> {
     let only = scan.only.as_ref().map(|only| only.name.as_str());
     let mut relations = db.prepare(RELATIONS)?;
-    let mut details = (scan.depth > Depth::Names).then(|| Details::new(db, only)).transpose()?;
+    let mut details = (scan.depth > Depth::Names)
+        .then(|| Details::new(db, only))
+        .transpose()?;
     let stored_name = only.and_then(|name| encoding::current().encode(name).ok());
-    let stored_name = stored_name.as_deref().map_or(ValueRef::Null, ValueRef::Text);
+    let stored_name = stored_name
+        .as_deref()
+        .map_or(ValueRef::Null, ValueRef::Text);
     let mut rows = relations.query((scan.tables, scan.views, only, stored_name))?;
     while let Some(row) = rows.next()? {
-        let kind = if row.get(1)? { RelationKind::View } else { RelationKind::Table };
-        let mut relation = Relation { name: Name::bare(text(row, 0)), kind, ..Relation::default() };
+        let kind = if row.get(1)? {
+            RelationKind::View
+        } else {
+            RelationKind::Table
+        };
+        let mut relation = Relation {
+            name: Name::bare(text(row, 0)),
+            kind,
+            ..Relation::default()
+        };
         if let Some(details) = &mut details {
             match details.fill(&mut relation, row.get_ref(0)?, scan.depth) {
                 Err(error) if is_own_fault(&error) => {
-                    relation.comment = Some(format!("cannot be read: {}", errors::describe(&error)));
+                    relation.comment =
+                        Some(format!("cannot be read: {}", errors::describe(&error)));
                 }
                 outcome => outcome?,
             }
@@ -134,7 +156,10 @@ impl<'db> Details<'db> {
             let mut statement = db.prepare(ESTIMATES)?;
             let mut rows = statement.query([only])?;
             while let Some(row) = rows.next()? {
-                if let Some(count) = row.get::<_, Option<i64>>(1)?.and_then(|count| count.try_into().ok()) {
+                if let Some(count) = row
+                    .get::<_, Option<i64>>(1)?
+                    .and_then(|count| count.try_into().ok())
+                {
                     estimates.insert(text(row, 0), count);
                 }
             }
@@ -185,7 +210,10 @@ impl<'db> Details<'db> {
         {
             columns[only].nullable = false;
         }
-        let key = key.iter().map(|&index| columns[index].name.clone()).collect();
+        let key = key
+            .iter()
+            .map(|&index| columns[index].name.clone())
+            .collect();
         Ok((columns, key))
     }
 
@@ -194,7 +222,10 @@ impl<'db> Details<'db> {
         let mut rows = self.foreign_keys.query([table])?;
         while let Some(row) = rows.next()? {
             if row.get::<_, i64>(0)? == 0 {
-                keys.push(ForeignKey { target: Name::bare(text(row, 1)), ..ForeignKey::default() });
+                keys.push(ForeignKey {
+                    target: Name::bare(text(row, 1)),
+                    ..ForeignKey::default()
+                });
             }
             if let Some(key) = keys.last_mut() {
                 key.columns.push(text(row, 2));
@@ -204,7 +235,9 @@ impl<'db> Details<'db> {
         drop(rows);
         // `REFERENCES parent` without columns means the parent's primary key.
         for key in keys.iter_mut().filter(|key| key.target_columns.is_empty()) {
-            key.target_columns = self.columns_and_key(ValueRef::Text(key.target.name.as_bytes()))?.1;
+            key.target_columns = self
+                .columns_and_key(ValueRef::Text(key.target.name.as_bytes()))?
+                .1;
         }
         Ok(keys)
     }
@@ -214,14 +247,24 @@ impl<'db> Details<'db> {
         let mut rows = self.indexes.query([table])?;
         while let Some(row) = rows.next()? {
             if row.get::<_, i64>(2)? == 0 {
-                indexes.push(Index { name: text(row, 0), columns: Vec::new(), unique: row.get(1)? });
+                indexes.push(Index {
+                    name: text(row, 0),
+                    columns: Vec::new(),
+                    unique: row.get(1)?,
+                });
             }
-            let Some(index) = indexes.last_mut() else { continue };
+            let Some(index) = indexes.last_mut() else {
+                continue;
+            };
             let column = match optional_text(row, 3) {
                 Some(column) => column,
                 None => {
-                    let sql = self.index_sql.query_row([&index.name], |row| Ok(text(row, 0)))?;
-                    index_term(&sql, index.columns.len()).unwrap_or("(expression)").to_owned()
+                    let sql = self
+                        .index_sql
+                        .query_row([&index.name], |row| Ok(text(row, 0)))?;
+                    index_term(&sql, index.columns.len())
+                        .unwrap_or("(expression)")
+                        .to_owned()
                 }
             };
             index.columns.push(column);

@@ -31,13 +31,27 @@ impl Database {
     /// Begins a call, which [`view::finish`] ends.
     pub fn open(settings: &Settings, copies_first: bool) -> Result<Self, Trouble> {
         let path = settings.file.as_ref().map(PathBuf::from);
-        let view = path.as_deref().map(|path| view::open(path, copies_first)).transpose()?;
+        let view = path
+            .as_deref()
+            .map(|path| view::open(path, copies_first))
+            .transpose()?;
         let error = match connect(path.as_deref(), settings) {
-            Ok((db, schema_bytes)) => return Ok(Self { db, view, path, schema_bytes }),
+            Ok((db, schema_bytes)) => {
+                return Ok(Self {
+                    db,
+                    view,
+                    path,
+                    schema_bytes,
+                });
+            }
             Err(error) => error,
         };
         view::finish()?;
-        let failure = errors::of_open(path.as_deref().unwrap_or(Path::new("demo:")), &error, settings);
+        let failure = errors::of_open(
+            path.as_deref().unwrap_or(Path::new("demo:")),
+            &error,
+            settings,
+        );
         Err(match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Trouble::Unready(failure),
             _ => Trouble::Failed(failure),
@@ -50,7 +64,11 @@ impl Database {
     }
 
     pub fn has_no_tables(&self) -> bool {
-        self.db.query_row("SELECT NOT EXISTS (SELECT 1 FROM sqlite_schema)", [], |row| row.get(0)) == Ok(true)
+        self.db.query_row(
+            "SELECT NOT EXISTS (SELECT 1 FROM sqlite_schema)",
+            [],
+            |row| row.get(0),
+        ) == Ok(true)
     }
 
     pub fn is_wal(&self) -> bool {
@@ -63,7 +81,11 @@ impl Database {
     }
 
     pub fn kept_schema_bytes(&self) -> usize {
-        if self.is_worth_keeping() { self.schema_bytes } else { 0 }
+        if self.is_worth_keeping() {
+            self.schema_bytes
+        } else {
+            0
+        }
     }
 }
 
@@ -123,9 +145,14 @@ pub fn load_schema(db: &Connection, settings: &Settings) -> rusqlite::Result<usi
     // This pragma loads the schema.
     db.execute_batch(&format!("PRAGMA cache_size = -{}", heap::CACHE_KIB))?;
     if !encoding::is_utf8()
-        && db.query_row("SELECT encoding <> 'UTF-8' FROM pragma_encoding", [], |row| row.get(0))?
+        && db.query_row(
+            "SELECT encoding <> 'UTF-8' FROM pragma_encoding",
+            [],
+            |row| row.get(0),
+        )?
     {
-        let reason = "its text is UTF-16, which SQLite converts by itself; leave the key `encoding` out";
+        let reason =
+            "its text is UTF-16, which SQLite converts by itself; leave the key `encoding` out";
         return Err(rusqlite::Error::UserFunctionError(reason.into()));
     }
     let page_bytes = db.query_row("PRAGMA page_size", [], |row| row.get(0))?;

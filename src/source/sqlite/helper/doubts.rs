@@ -11,7 +11,8 @@ const MIXED_SEPARATORS: &str = "was compared as text, with T between date and ti
     other, so rows of that day are wrong. Put datetime() around both sides.";
 const NUMBER_AND_TIME: &str = "compares a number with a time as text, which SQLite does not convert. Use \
     unixepoch() or julianday() of the time, or a date such as '2024-01-01'.";
-const OTHER_SPELLING: &str = "was compared as text, letter by letter. Write the date as 'YYYY-MM-DD'.";
+const OTHER_SPELLING: &str =
+    "was compared as text, letter by letter. Write the date as 'YYYY-MM-DD'.";
 const BARE_DATE: &str = "was compared as text, where a bare date is less than every time of that day, even \
     midnight. Put date() around the time.";
 const NUMBER_AND_STRFTIME: &str = "compares a number with the text that strftime() gives, which is always \
@@ -36,10 +37,15 @@ pub fn find(sql: &str, values: &[Value], stored: &mut Stored<'_>, warn: &mut dyn
             let left_kinds = kinds(left, stored, false);
             let right_kinds = kinds(right, stored, false);
             if left_kinds.time || right_kinds.time {
-                subject = if left_kinds.time { left.text } else { right.text };
+                subject = if left_kinds.time {
+                    left.text
+                } else {
+                    right.text
+                };
                 Some(TIME_ARITHMETIC)
             } else {
-                (operator == "/" && is_whole_division(left_kinds, right_kinds)).then_some(WHOLE_DIVISION)
+                (operator == "/" && is_whole_division(left_kinds, right_kinds))
+                    .then_some(WHOLE_DIVISION)
             }
         } else {
             let mirrored = match operator {
@@ -117,7 +123,10 @@ fn mismatch(
     };
     if against_number.is_some() && !is_pattern {
         let other = kinds(subject, stored, false);
-        let is_cast = subject.text.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("cast"));
+        let is_cast = subject
+            .text
+            .get(..4)
+            .is_some_and(|start| start.eq_ignore_ascii_case("cast"));
         if other.is_number() && !other.converts && !is_cast {
             return against_number;
         }
@@ -126,18 +135,28 @@ fn mismatch(
         Origin::Text(text) | Origin::Formatted(text) => text,
         Origin::Column(_) if is_range && matches!(subject.origin, Origin::Column(_)) => "",
         // Every time is greater than 0 in any engine.
-        Origin::Integer(number) if !is_pattern && (number >= FIRST_YEAR || (is_range && number != 0)) => {
+        Origin::Integer(number)
+            if !is_pattern && (number >= FIRST_YEAR || (is_range && number != 0)) =>
+        {
             let only_times = number < UNIX_TIME || !is_range;
-            return kinds(subject, stored, only_times).time.then_some(NUMBER_AND_TIME);
+            return kinds(subject, stored, only_times)
+                .time
+                .then_some(NUMBER_AND_TIME);
         }
-        Origin::Real if !is_pattern => return kinds(subject, stored, true).time.then_some(NUMBER_AND_TIME),
+        Origin::Real if !is_pattern => {
+            return kinds(subject, stored, true).time.then_some(NUMBER_AND_TIME);
+        }
         _ => return None,
     };
     let is_digits = text.len() >= 4 && text.bytes().all(|byte| byte.is_ascii_digit());
     if is_digits && !is_pattern {
         // '2024' is the start of a date, unless the column's type makes a number of it.
         let times = kinds(subject, stored, true);
-        let doubt = if text.len() == 8 { OTHER_SPELLING } else { NUMBER_AND_TIME };
+        let doubt = if text.len() == 8 {
+            OTHER_SPELLING
+        } else {
+            NUMBER_AND_TIME
+        };
         return (times.date && (times.converts || text.len() > 4)).then_some(doubt);
     }
     if is_other_spelling(text.as_bytes(), is_pattern) && kinds(subject, stored, true).date {
@@ -160,9 +179,15 @@ fn mismatch(
     let differs = match subject.origin {
         _ if !is_range => true,
         // A timestamp would equal the date at midnight, and be greater for the rest of the day, as the text is.
-        Origin::Column(column) if text.len() == SOME_DATE.len() && matches!(operator, "<=" | ">" | "and") => {
+        Origin::Column(column)
+            if text.len() == SOME_DATE.len() && matches!(operator, "<=" | ">" | "and") =>
+        {
             let literal = format!("'{text}'");
-            let day = if text == SOME_DATE { value.text } else { &literal };
+            let day = if text == SOME_DATE {
+                value.text
+            } else {
+                &literal
+            };
             stored.has_midnight(&column, day, other.with_t, values)
         }
         _ => false,
@@ -182,7 +207,8 @@ fn is_other_spelling(text: &[u8], is_pattern: bool) -> bool {
         return false;
     }
     if is_pattern {
-        return text[0].is_ascii_digit() && text.iter().take(5).any(|byte| matches!(byte, b'.' | b'/'));
+        return text[0].is_ascii_digit()
+            && text.iter().take(5).any(|byte| matches!(byte, b'.' | b'/'));
     }
     if starts_like(text, b"0000-00") {
         let has_short_day = starts_like(text, b"0000-00-0") && !starts_like(text, b"0000-00-00");
@@ -190,5 +216,8 @@ fn is_other_spelling(text: &[u8], is_pattern: bool) -> bool {
     }
     let is_month = |month: &[u8]| month.eq_ignore_ascii_case(&text[..3]);
     let is_year = text.len() == 5 && starts_like(text, b"0000");
-    (text[0].is_ascii_digit() && !is_year) || b"janfebmaraprmayjunjulaugsepoctnovdec".chunks(3).any(is_month)
+    (text[0].is_ascii_digit() && !is_year)
+        || b"janfebmaraprmayjunjulaugsepoctnovdec"
+            .chunks(3)
+            .any(is_month)
 }

@@ -14,8 +14,10 @@ use crate::sql::{Dialect, Lexer};
 const COLUMN_DENIED: &str = "access to ";
 
 pub fn of_call(error: &rusqlite::Error, sql: &str, max_row_bytes: usize) -> Error {
-    let is_io_failure =
-        matches!(error.sqlite_error_code(), Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure));
+    let is_io_failure = matches!(
+        error.sqlite_error_code(),
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure)
+    );
     if let Some(failure) = spill::last_failure().filter(|_| is_io_failure) {
         return failure;
     }
@@ -23,12 +25,16 @@ pub fn of_call(error: &rusqlite::Error, sql: &str, max_row_bytes: usize) -> Erro
         Some(ErrorCode::TooBig) => too_long(max_row_bytes),
         Some(ErrorCode::OutOfMemory) => out_of_memory(),
         // SQLite keeps the values that it has seen in a B-tree, which is slow on disk. It sorts for a GROUP BY.
-        Some(ErrorCode::OperationInterrupted) if spill::has_churned() && has_distinct(sql) => Error::engine(
-            "the query passed query_timeout and was stopped, as DISTINCT is slow over so many values\nHint: GROUP BY \
+        Some(ErrorCode::OperationInterrupted) if spill::has_churned() && has_distinct(sql) => {
+            Error::engine(
+                "the query passed query_timeout and was stopped, as DISTINCT is slow over so many values\nHint: GROUP BY \
              is much faster; for count(DISTINCT x) write SELECT count(x) FROM (SELECT x FROM t GROUP BY x)",
-        ),
+            )
+        }
         Some(ErrorCode::OperationInterrupted) => timed_out(),
-        Some(ErrorCode::AuthorizationForStatementDenied) if !error.to_string().starts_with(COLUMN_DENIED) => {
+        Some(ErrorCode::AuthorizationForStatementDenied)
+            if !error.to_string().starts_with(COLUMN_DENIED) =>
+        {
             not_a_read()
         }
         _ => {
@@ -36,15 +42,23 @@ pub fn of_call(error: &rusqlite::Error, sql: &str, max_row_bytes: usize) -> Erro
             if let Some(hint) = advice::for_message(&message, sql) {
                 message += &format!("\nHint: {hint}");
             }
-            let unknown_table = message.lines().next().and_then(|line| line.strip_prefix("no such table: "));
-            Error { unknown_table: unknown_table.map(String::from), ..Error::engine(message) }
+            let unknown_table = message
+                .lines()
+                .next()
+                .and_then(|line| line.strip_prefix("no such table: "));
+            Error {
+                unknown_table: unknown_table.map(String::from),
+                ..Error::engine(message)
+            }
         }
     }
 }
 
 pub fn of_open(path: &Path, error: &rusqlite::Error, settings: &Settings) -> Error {
     let reason = match error.sqlite_error_code() {
-        Some(ErrorCode::OperationInterrupted) => "its schema did not load within query_timeout".to_owned(),
+        Some(ErrorCode::OperationInterrupted) => {
+            "its schema did not load within query_timeout".to_owned()
+        }
         Some(ErrorCode::OutOfMemory) => format!(
             "its schema needs more memory than max_schema_bytes ({} bytes); raise that, if this machine can spare \
              about 2,500 bytes for each table",
@@ -70,7 +84,9 @@ pub fn locked_out(path: &Path) -> Error {
 /// A line for a shell.
 pub fn switch_to_wal(path: &Path) -> String {
     let quoted = path.display().to_string().replace('\'', r"'\''");
-    format!("sqlite3 '{quoted}' 'PRAGMA journal_mode=WAL'  # if it is locked, stop the writer for a moment")
+    format!(
+        "sqlite3 '{quoted}' 'PRAGMA journal_mode=WAL'  # if it is locked, stop the writer for a moment"
+    )
 }
 
 pub fn timed_out() -> Error {
@@ -102,9 +118,16 @@ pub fn out_of_memory() -> Error {
 /// The engine's message, with its position in the statement or a hint at the remedy.
 pub fn describe(error: &rusqlite::Error) -> String {
     match error {
-        rusqlite::Error::SqlInputError { msg, sql, offset, .. } => {
-            match usize::try_from(*offset).ok().and_then(|offset| sql.get(..offset)) {
-                Some(before) => format!("{msg}\nPosition: character {}", before.chars().count() + 1),
+        rusqlite::Error::SqlInputError {
+            msg, sql, offset, ..
+        } => {
+            match usize::try_from(*offset)
+                .ok()
+                .and_then(|offset| sql.get(..offset))
+            {
+                Some(before) => {
+                    format!("{msg}\nPosition: character {}", before.chars().count() + 1)
+                }
                 None => msg.clone(),
             }
         }

@@ -24,8 +24,12 @@ const MERGE_PAGES: i64 = 64;
 /// What every connection takes beside its schema.
 const CONNECTION_BYTES: i64 = 256 << 10;
 
-static BUDGET: Mutex<Budget> =
-    Mutex::new(Budget { stage: Stage::Unlimited, schema: 0, query: MIN_ROOM, lent: 0 });
+static BUDGET: Mutex<Budget> = Mutex::new(Budget {
+    stage: Stage::Unlimited,
+    schema: 0,
+    query: MIN_ROOM,
+    lent: 0,
+});
 
 /// In bytes as SQLite counts them.
 struct Budget {
@@ -170,7 +174,10 @@ fn used() -> i64 {
     unsafe { ffi::sqlite3_memory_used() }
 }
 
-#[expect(unsafe_code, reason = "rusqlite wraps neither, and the PRAGMA can only lower the limit")]
+#[expect(
+    unsafe_code,
+    reason = "rusqlite wraps neither, and the PRAGMA can only lower the limit"
+)]
 fn set_limits(soft: i64, hard: i64) {
     // SAFETY: both are thread-safe and take only a number.
     unsafe {

@@ -34,5 +34,8 @@ pub fn health(database: &Database, may_spill: bool) -> Health {
     {
         warnings.push(format!("large sorts will fail, since {reason}"));
     }
-    Health { summary: format!("SQLite {}, {storage}", rusqlite::version()), warnings }
+    Health {
+        summary: format!("SQLite {}, {storage}", rusqlite::version()),
+        warnings,
+    }
 }

@@ -53,7 +53,11 @@ const WATCH_PERIOD: Duration = Duration::from_millis(40);
 const REST_AFTER: Duration = Duration::from_millis(120);
 
 /// Locked for the length of a call.
-static STATE: Mutex<State> = Mutex::new(State { database: None, write: None, last_call: None });
+static STATE: Mutex<State> = Mutex::new(State {
+    database: None,
+    write: None,
+    last_call: None,
+});
 
 struct State {
     database: Option<Database>,
@@ -66,10 +70,12 @@ pub fn run() -> ! {
     os::become_helper(c"rowgate-sqlite");
     let parent_id = os::parent_id();
     let watcher = thread::current();
-    let server = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        let outcome = panic::catch_unwind(|| serve(&watcher));
-        process::exit(i32::from(!matches!(outcome, Ok(Ok(())))));
-    });
+    let server = thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(move || {
+            let outcome = panic::catch_unwind(|| serve(&watcher));
+            process::exit(i32::from(!matches!(outcome, Ok(Ok(())))));
+        });
     if server.is_ok() {
         watch(parent_id);
     }
@@ -87,7 +93,13 @@ fn serve(watcher: &Thread) -> std::io::Result<()> {
         encoding::set(&call.settings.encoding);
         spill::begin_call(call.settings.temp_folder.as_deref());
         let outcome = state.answer(&call);
-        parent::finish(outcome, state.database.as_ref().map_or(0, Database::kept_schema_bytes));
+        parent::finish(
+            outcome,
+            state
+                .database
+                .as_ref()
+                .map_or(0, Database::kept_schema_bytes),
+        );
         heap::give_back();
         state.last_call = Some(Instant::now());
     }
@@ -129,11 +141,17 @@ impl State {
                     listing.send(database, scan, settings)
                 })?;
             }
-            Work::Inspect { may_spill } => attempts::run(&mut self.database, settings, &mut |database| {
-                outcome.health = inspect::health(database, *may_spill);
-                Ok(())
-            })?,
-            Work::Write { query, changes_schema, is_guarded } => {
+            Work::Inspect { may_spill } => {
+                attempts::run(&mut self.database, settings, &mut |database| {
+                    outcome.health = inspect::health(database, *may_spill);
+                    Ok(())
+                })?
+            }
+            Work::Write {
+                query,
+                changes_schema,
+                is_guarded,
+            } => {
                 let write = OpenWrite::begin(&mut self.database, settings)?;
                 outcome.rows_affected = write.run(query, *changes_schema, *is_guarded, settings)?;
                 outcome.indirect_rows = write.all_changes().saturating_sub(outcome.rows_affected);
@@ -155,11 +173,18 @@ impl State {
             }
             self.write = None;
         }
-        if self.last_call.is_some_and(|ended| ended.elapsed() < REST_AFTER) {
+        if self
+            .last_call
+            .is_some_and(|ended| ended.elapsed() < REST_AFTER)
+        {
             return false;
         }
         self.last_call = None;
-        if self.database.take_if(|database| !database.is_worth_keeping()).is_some() {
+        if self
+            .database
+            .take_if(|database| !database.is_worth_keeping())
+            .is_some()
+        {
             heap::give_back();
         }
         true

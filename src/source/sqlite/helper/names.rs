@@ -31,7 +31,11 @@ pub enum Meaning<'a> {
 impl<'a> Names<'a> {
     pub fn add(&mut self, name: &'a str, meaning: Meaning<'a>, query: usize) {
         if self.0.len() < MAX_NAMES {
-            self.0.push(Name { name, meaning, query });
+            self.0.push(Name {
+                name,
+                meaning,
+                query,
+            });
         }
     }
 
@@ -43,8 +47,9 @@ impl<'a> Names<'a> {
 
     /// Hands the next result of `query` over to `table`, under this name. From a `*` on, the results are unknown.
     pub fn move_result(&mut self, query: usize, table: usize, name: &'a str) {
-        let is_result =
-            |known: &&mut Name<'_>| known.query == query && matches!(known.meaning, Meaning::Result(_));
+        let is_result = |known: &&mut Name<'_>| {
+            known.query == query && matches!(known.meaning, Meaning::Result(_))
+        };
         match self.0.iter_mut().find(is_result) {
             Some(result) if result.name != "*" => {
                 result.name = name;
@@ -56,13 +61,19 @@ impl<'a> Names<'a> {
 
     /// A column that comes back is a stored one. It has its table's real name, or none if several could hold it.
     pub fn resolve(&self, origin: Origin<'a>) -> Origin<'a> {
-        if self.0.len() == MAX_NAMES { Origin::Other } else { self.follow(origin, &mut { MAX_STEPS }) }
+        if self.0.len() == MAX_NAMES {
+            Origin::Other
+        } else {
+            self.follow(origin, &mut { MAX_STEPS })
+        }
     }
 
     /// The result of `query` that has this name.
     pub fn result(&self, query: usize, name: &str) -> Option<Origin<'a>> {
         self.0.iter().find_map(|known| match known.meaning {
-            Meaning::Result(origin) if known.query == query && known.name.eq_ignore_ascii_case(name) => {
+            Meaning::Result(origin)
+                if known.query == query && known.name.eq_ignore_ascii_case(name) =>
+            {
                 Some(origin)
             }
             _ => None,
@@ -70,9 +81,12 @@ impl<'a> Names<'a> {
     }
 
     fn follow(&self, origin: Origin<'a>, steps: &mut usize) -> Origin<'a> {
-        let Origin::Column(mut column) = origin else { return origin };
+        let Origin::Column(mut column) = origin else {
+            return origin;
+        };
         let mut table = None;
-        let Some(result) = self.search(column.query, column.table, column.name, &mut table, steps) else {
+        let Some(result) = self.search(column.query, column.table, column.name, &mut table, steps)
+        else {
             column.table = table.unwrap_or_default();
             return Origin::Column(column);
         };
@@ -101,8 +115,11 @@ impl<'a> Names<'a> {
                 && (qualifier.is_empty() || known.name.eq_ignore_ascii_case(qualifier))
         };
         // A subquery can also use the tables of the queries around it.
-        let is_outer =
-            !qualifier.is_empty() && !self.0.iter().any(|known| known.query == query && is_meant(known));
+        let is_outer = !qualifier.is_empty()
+            && !self
+                .0
+                .iter()
+                .any(|known| known.query == query && is_meant(known));
         for source in &self.0 {
             if !is_meant(source) || !(source.query == query || is_outer) {
                 continue;
@@ -112,7 +129,11 @@ impl<'a> Names<'a> {
                 Meaning::Table(read) => match self.with_table(read) {
                     Some(inner) => inner,
                     None => {
-                        *table = Some(if table.is_some_and(|other| other != read) { "" } else { read });
+                        *table = Some(if table.is_some_and(|other| other != read) {
+                            ""
+                        } else {
+                            read
+                        });
                         continue;
                     }
                 },

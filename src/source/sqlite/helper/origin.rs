@@ -58,8 +58,12 @@ pub fn computed(left: Origin<'_>, right: Origin<'_>) -> Origin<'static> {
 
 /// What `strftime` gives for this format.
 pub fn formatted(format: Origin<'_>) -> Origin<'static> {
-    let Origin::Text(format) = format else { return Origin::Formatted("") };
-    let after_date = format.strip_prefix("%Y-%m-%d").or(format.strip_prefix("%F"));
+    let Origin::Text(format) = format else {
+        return Origin::Formatted("");
+    };
+    let after_date = format
+        .strip_prefix("%Y-%m-%d")
+        .or(format.strip_prefix("%F"));
     match after_date.map(|rest| rest.bytes().next()) {
         Some(Some(b'T')) => Origin::Text("2000-01-01T00:00:00"),
         Some(Some(b' ')) => Origin::Text(SQLITE_TIME),

@@ -31,9 +31,15 @@ struct Clause<'a> {
 
 /// `sql` is known to compile. Wherever this gives `None`, it runs as it is.
 pub fn deep_page(db: &Connection, sql: &str, values: &[Value], rows_wanted: u64) -> Option<Page> {
-    let Clause { before, limit, offset } = Clause::find(sql)?;
+    let Clause {
+        before,
+        limit,
+        offset,
+    } = Clause::find(sql)?;
     // The line breaks end any comment.
-    let mut numbers = db.prepare(&format!("SELECT ({limit}\n), ({offset}\n)")).ok()?;
+    let mut numbers = db
+        .prepare(&format!("SELECT ({limit}\n), ({offset}\n)"))
+        .ok()?;
     bind_used(&mut numbers, values).ok()?;
     let mut rows = numbers.raw_query();
     let row = rows.next().ok()??;
@@ -46,14 +52,21 @@ pub fn deep_page(db: &Connection, sql: &str, values: &[Value], rows_wanted: u64)
     let rows_wanted = rows_wanted.min(limit);
     let page = if rows_wanted + offset <= MOST_RANKED_ROWS {
         // It was deep only by rows that the answer has no room for.
-        Page { sql: format!("{before} LIMIT {rows_wanted} OFFSET {offset}"), rows: 0..rows_wanted }
+        Page {
+            sql: format!("{before} LIMIT {rows_wanted} OFFSET {offset}"),
+            rows: 0..rows_wanted,
+        }
     } else {
-        Page { sql: before.to_owned(), rows: offset..offset + rows_wanted }
+        Page {
+            sql: before.to_owned(),
+            rows: offset..offset + rows_wanted,
+        }
     };
     // Where an index gives the order, SQLite skips rows faster than it could return them.
     // Another plan could break ties differently, or apply a subquery's own LIMIT after the sort.
     let plan = outermost_steps(db, sql)?;
-    let is_same_sort = plan.iter().any(|step| step == SORT_STEP) && plan == outermost_steps(db, &page.sql)?;
+    let is_same_sort =
+        plan.iter().any(|step| step == SORT_STEP) && plan == outermost_steps(db, &page.sql)?;
     is_same_sort.then_some(page)
 }
 
@@ -98,12 +111,24 @@ impl<'a> Clause<'a> {
         let keyword = keyword.filter(|_| is_ordered)?;
         let before = &sql[..keyword.start];
         let Some(separator) = separator else {
-            return Some(Self { before, limit: sql.get(keyword.end()..end)?, offset: "0" });
+            return Some(Self {
+                before,
+                limit: sql.get(keyword.end()..end)?,
+                offset: "0",
+            });
         };
         let first = &sql[keyword.end()..separator.start];
         let second = sql.get(separator.end()..end)?;
-        let (limit, offset) = if separator.is(",") { (second, first) } else { (first, second) };
-        Some(Self { before, limit, offset })
+        let (limit, offset) = if separator.is(",") {
+            (second, first)
+        } else {
+            (first, second)
+        };
+        Some(Self {
+            before,
+            limit,
+            offset,
+        })
     }
 }
 
@@ -120,12 +145,27 @@ mod tests {
         .unwrap();
         let page = |sql| deep_page(&db, sql, &[], 50).map(|page| (page.sql, page.rows));
         let deep = Some(("SELECT * FROM r ORDER BY v ".into(), 300_000..300_010));
-        assert_eq!(page("SELECT * FROM r ORDER BY v LIMIT 10 OFFSET 300000"), deep);
-        assert_eq!(page("SELECT * FROM r ORDER BY v LIMIT (SELECT count(*) + 300000 FROM r), 10;"), deep);
-        let shortened = Some(("SELECT * FROM r ORDER BY v  LIMIT 50 OFFSET 0".into(), 0..50));
+        assert_eq!(
+            page("SELECT * FROM r ORDER BY v LIMIT 10 OFFSET 300000"),
+            deep
+        );
+        assert_eq!(
+            page("SELECT * FROM r ORDER BY v LIMIT (SELECT count(*) + 300000 FROM r), 10;"),
+            deep
+        );
+        let shortened = Some((
+            "SELECT * FROM r ORDER BY v  LIMIT 50 OFFSET 0".into(),
+            0..50,
+        ));
         assert_eq!(page("SELECT * FROM r ORDER BY v LIMIT 300000"), shortened);
         assert_eq!(page("SELECT * FROM r ORDER BY v LIMIT 10 OFFSET 100"), None);
-        assert_eq!(page("SELECT * FROM r ORDER BY id LIMIT 10 OFFSET 300000"), None);
-        assert_eq!(page("SELECT * FROM some ORDER BY v LIMIT 10 OFFSET 300000"), None);
+        assert_eq!(
+            page("SELECT * FROM r ORDER BY id LIMIT 10 OFFSET 300000"),
+            None
+        );
+        assert_eq!(
+            page("SELECT * FROM some ORDER BY v LIMIT 10 OFFSET 300000"),
+            None
+        );
     }
 }

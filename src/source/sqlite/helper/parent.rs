@@ -68,7 +68,11 @@ pub fn offer(part: &Reply<'_>) -> ControlFlow<()> {
             parent.flush();
         }
     }
-    if parent.has_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    if parent.has_enough {
+        ControlFlow::Break(())
+    } else {
+        ControlFlow::Continue(())
+    }
 }
 
 /// Whether what was offered fills the answer, as far as is known without asking after every row.
@@ -95,14 +99,20 @@ pub fn ask_for_space(request: SpaceRequest) -> Result<()> {
 
 pub fn finish(outcome: Result<Outcome>, kept_schema_bytes: usize) {
     let mut parent = locked(&PARENT);
-    parent.append(&Reply::Done { outcome, kept_schema_bytes });
+    parent.append(&Reply::Done {
+        outcome,
+        kept_schema_bytes,
+    });
     parent.flush();
     parent.begin_answer();
 }
 
 fn has_enough_after(batch_age: Duration) -> bool {
     let mut parent = locked(&PARENT);
-    if parent.batch_began.is_some_and(|began| began.elapsed() >= batch_age) {
+    if parent
+        .batch_began
+        .is_some_and(|began| began.elapsed() >= batch_age)
+    {
         parent.end_batch();
     }
     parent.has_enough
@@ -147,7 +157,9 @@ fn receive() -> io::Result<Vec<u8>> {
     input.read_exact(&mut head)?;
     // Grown as the bytes arrive, since someone who starts a helper by hand may type anything.
     let mut bytes = Vec::new();
-    input.take(message::length(head) as u64).read_to_end(&mut bytes)?;
+    input
+        .take(message::length(head) as u64)
+        .read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

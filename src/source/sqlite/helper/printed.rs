@@ -28,22 +28,42 @@ pub fn rewrite(
         };
         let (parameter, reading, other) = match (reading(left), reading(right)) {
             (None, Some(reading)) => (right, reading, left),
-            (Some(reading), None) if !matches!(operator, "in" | "between" | "and") => (left, reading, right),
+            (Some(reading), None) if !matches!(operator, "in" | "between" | "and") => {
+                (left, reading, right)
+            }
             _ => return,
         };
         let mark = parameter.text;
-        let not = if matches!(operator, "<>" | "!=") { "NOT " } else { "" };
+        let not = if matches!(operator, "<>" | "!=") {
+            "NOT "
+        } else {
+            ""
+        };
         let is_equality = matches!(operator, "=" | "==" | "<>" | "!=");
         let edit = match operator {
-            "in" => (parameter.start, parameter.end(), format!("{mark}, {reading}")),
-            _ if is_equality && parameter.start == right.start => {
-                (left.end(), right.end(), format!(" {not}IN ({mark}, {reading})"))
-            }
-            _ if is_equality && !other.text.contains('?') => {
-                (left.start, right.end(), format!("({}) {not}IN ({mark}, {reading})", other.text))
-            }
-            _ if is_equality || matches!(operator, "is" | "between" | "and" | "<" | "<=" | ">" | ">=") => {
-                (parameter.start, parameter.end(), fitted(mark, &reading, other, stored))
+            "in" => (
+                parameter.start,
+                parameter.end(),
+                format!("{mark}, {reading}"),
+            ),
+            _ if is_equality && parameter.start == right.start => (
+                left.end(),
+                right.end(),
+                format!(" {not}IN ({mark}, {reading})"),
+            ),
+            _ if is_equality && !other.text.contains('?') => (
+                left.start,
+                right.end(),
+                format!("({}) {not}IN ({mark}, {reading})", other.text),
+            ),
+            _ if is_equality
+                || matches!(operator, "is" | "between" | "and" | "<" | "<=" | ">" | ">=") =>
+            {
+                (
+                    parameter.start,
+                    parameter.end(),
+                    fitted(mark, &reading, other, stored),
+                )
             }
             _ => return,
         };
@@ -79,7 +99,10 @@ fn warn_of_blobs(part: &str, values: &[Value], warn: &mut dyn FnMut(&str)) {
         if token.is("unhex") {
             return;
         }
-        let number = token.text.get(1..).and_then(|digits| digits.parse::<usize>().ok());
+        let number = token
+            .text
+            .get(1..)
+            .and_then(|digits| digits.parse::<usize>().ok());
         let value = number
             .filter(|_| token.kind == TokenKind::Positional)
             .and_then(|number| values.get(number.checked_sub(1)?));
@@ -93,14 +116,17 @@ fn warn_of_blobs(part: &str, values: &[Value], warn: &mut dyn FnMut(&str)) {
 
 /// SQL for the value that would be printed as this parameter's string.
 fn other_reading(values: &[Value], index: usize) -> Option<String> {
-    let Value::Text(text) = values.get(index)? else { return None };
+    let Value::Text(text) = values.get(index)? else {
+        return None;
+    };
     match text.as_str() {
         "Infinity" => Some(" 9e999".into()),
         "-Infinity" => Some("- 9e999".into()),
         _ if is_printed_blob(text) => Some(format!("unhex(substr(?{}, 3))", index + 1)),
         _ => {
             let integer: i64 = text.parse().ok()?;
-            (integer.unsigned_abs() > MAX_PLAIN_INTEGER && integer.to_string() == *text).then(|| text.clone())
+            (integer.unsigned_abs() > MAX_PLAIN_INTEGER && integer.to_string() == *text)
+                .then(|| text.clone())
         }
     }
 }

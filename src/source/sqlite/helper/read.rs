@@ -19,12 +19,28 @@ use crate::sql::Value;
 pub type Offer<'a> = &'a mut dyn FnMut(&Reply<'_>) -> ControlFlow<()>;
 
 pub fn run(database: &Database, query: &Query<'_>, settings: &Settings) -> Result<()> {
-    let outcome = stream(&database.db, query, settings.max_row_bytes, &mut parent::offer);
+    let outcome = stream(
+        &database.db,
+        query,
+        settings.max_row_bytes,
+        &mut parent::offer,
+    );
     // Rows go in batches, so the statement may have failed on one that the answer has no room for.
-    outcome.or_else(|error| if parent::has_enough() { Ok(()) } else { Err(error) })
+    outcome.or_else(|error| {
+        if parent::has_enough() {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
-pub fn stream(db: &Connection, query: &Query<'_>, max_row_bytes: usize, offer: Offer<'_>) -> Result<()> {
+pub fn stream(
+    db: &Connection,
+    query: &Query<'_>,
+    max_row_bytes: usize,
+    offer: Offer<'_>,
+) -> Result<()> {
     let failed = |error| errors::of_call(&error, query.sql, max_row_bytes);
     let statement = db.prepare(query.sql).map_err(failed)?;
     if !statement.readonly() {
@@ -38,14 +54,24 @@ pub fn stream(db: &Connection, query: &Query<'_>, max_row_bytes: usize, offer: O
     // A column without an alias is named after its text, which should stay as the caller wrote it.
     let names: Vec<String> = statement.column_names().map(String::from).collect();
     drop(statement);
-    let adapted = Query { sql: &sql, values: Cow::Borrowed(&query.values), ..*query };
+    let adapted = Query {
+        sql: &sql,
+        values: Cow::Borrowed(&query.values),
+        ..*query
+    };
     let statement = db.prepare(&sql).map_err(failed)?;
-    offer_page(db, statement, &adapted, max_row_bytes, &mut |part| match part {
-        Reply::Columns(current) if current.len() == names.len() => {
-            offer(&Reply::Columns(names.iter().map(String::as_str).collect()))
-        }
-        _ => offer(part),
-    })
+    offer_page(
+        db,
+        statement,
+        &adapted,
+        max_row_bytes,
+        &mut |part| match part {
+            Reply::Columns(current) if current.len() == names.len() => {
+                offer(&Reply::Columns(names.iter().map(String::as_str).collect()))
+            }
+            _ => offer(part),
+        },
+    )
 }
 
 /// Offers warnings about a statement that compiles, and gives the text to run if that is not the caller's own.
@@ -133,8 +159,13 @@ pub fn check_meaning(db: &Connection, sql: &str) -> Result<()> {
 /// SQLite takes a double-quoted name that matches no column for a string, so a typo would give wrong rows.
 /// A name in backticks gets no such leniency: the statement must also compile when written that way.
 pub fn check_quoted_names(db: &Connection, sql: &str) -> Result<()> {
-    let Some(strict) = text::with_backticks(sql) else { return Ok(()) };
-    match db.prepare(&strict).map_err(|error| errors::describe(&error)) {
+    let Some(strict) = text::with_backticks(sql) else {
+        return Ok(());
+    };
+    match db
+        .prepare(&strict)
+        .map_err(|error| errors::describe(&error))
+    {
         Err(message) if message.starts_with("no such column") => Err(Error::engine(format!(
             "{message}\nHint: double quotes are for names; put a string in single quotes"
         ))),
@@ -145,7 +176,9 @@ pub fn check_quoted_names(db: &Connection, sql: &str) -> Result<()> {
 pub fn check_values(statement: &Statement<'_>, values: &[Value]) -> Result<()> {
     // SQLite would take a placeholder without a value for NULL.
     if statement.parameter_count() != values.len() {
-        return Err(Error::invalid("a placeholder has no value; write each as :name, and give it in params"));
+        return Err(Error::invalid(
+            "a placeholder has no value; write each as :name, and give it in params",
+        ));
     }
     Ok(())
 }
@@ -158,28 +191,40 @@ pub fn bind_used(statement: &mut Statement<'_>, values: &[Value]) -> Result<()> 
             Value::Null => ValueRef::Null,
             Value::Bool(flag) => ValueRef::Integer((*flag).into()),
             Value::Integer(integer) => ValueRef::Integer(*integer),
-            Value::Number(digits) => digits.parse().map_or(ValueRef::Text(digits.as_bytes()), ValueRef::Real),
+            Value::Number(digits) => digits
+                .parse()
+                .map_or(ValueRef::Text(digits.as_bytes()), ValueRef::Real),
             Value::Text(text) => {
                 encoded = encoding::current().encode(text)?;
                 ValueRef::Text(&encoded)
             }
             Value::List(_) => {
-                return Err(Error::invalid("SQLite has no arrays; pass JSON text to json_each()"));
+                return Err(Error::invalid(
+                    "SQLite has no arrays; pass JSON text to json_each()",
+                ));
             }
         };
         statement
             .raw_bind_parameter(index + 1, value)
-            .map_err(|error| Error::engine(format!("cannot bind parameter {}: {error}", index + 1)))?;
+            .map_err(|error| {
+                Error::engine(format!("cannot bind parameter {}: {error}", index + 1))
+            })?;
     }
     Ok(())
 }
 
-pub fn fields<'row>(row: &'row Row<'_>, query: &Query<'_>, max_row_bytes: usize) -> Result<Reply<'row>> {
+pub fn fields<'row>(
+    row: &'row Row<'_>,
+    query: &Query<'_>,
+    max_row_bytes: usize,
+) -> Result<Reply<'row>> {
     // The first look at a value can allocate, to convert or expand it, and rusqlite panics if that fails.
-    catch_unwind(AssertUnwindSafe(|| fields_within(row, max_row_bytes, query.bytes_wanted)))
-        .map_err(|_| errors::out_of_memory())?
-        .map(Reply::Row)
-        .ok_or_else(|| errors::too_long(max_row_bytes))
+    catch_unwind(AssertUnwindSafe(|| {
+        fields_within(row, max_row_bytes, query.bytes_wanted)
+    }))
+    .map_err(|_| errors::out_of_memory())?
+    .map(Reply::Row)
+    .ok_or_else(|| errors::too_long(max_row_bytes))
 }
 
 /// SQLite limits each value, but not their sum.
@@ -190,7 +235,10 @@ fn fields_within<'row>(
 ) -> Option<Vec<Field<'row>>> {
     let mut shown = |whole: &'row [u8]| {
         bytes_left = bytes_left.checked_sub(whole.len())?;
-        Some(Bytes { start: &whole[..whole.len().min(bytes_wanted)], size: whole.len() })
+        Some(Bytes {
+            start: &whole[..whole.len().min(bytes_wanted)],
+            size: whole.len(),
+        })
     };
     let count = row.as_ref().column_count();
     let mut fields = Vec::with_capacity(count);

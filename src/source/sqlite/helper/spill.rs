@@ -90,7 +90,13 @@ pub fn create_on_disk() -> Result<DiskFile, String> {
             os::nameless_file(&folder)
         };
         match made {
-            Ok(file) => return Ok(DiskFile { file, folder, granted: 0 }),
+            Ok(file) => {
+                return Ok(DiskFile {
+                    file,
+                    folder,
+                    granted: 0,
+                });
+            }
             Err(error) => reasons.push(format!("{}: {error}", folder.display())),
         }
     }
@@ -103,7 +109,10 @@ pub fn create_on_disk() -> Result<DiskFile, String> {
 impl TempFile {
     /// For a file that is written while a writer may be waiting. It gets some memory even when others have had theirs.
     pub fn urgent() -> Self {
-        Self { is_urgent: true, ..Self::default() }
+        Self {
+            is_urgent: true,
+            ..Self::default()
+        }
     }
 
     pub fn len(&self) -> u64 {
@@ -115,9 +124,13 @@ impl TempFile {
         if let Some(disk) = &self.disk {
             return len <= disk.granted;
         }
-        let wanted = usize::try_from(len).unwrap_or(usize::MAX).div_ceil(Block::BYTES);
+        let wanted = usize::try_from(len)
+            .unwrap_or(usize::MAX)
+            .div_ceil(Block::BYTES);
         while self.blocks.len() < wanted {
-            let Some(block) = Block::borrow(self.is_urgent) else { return false };
+            let Some(block) = Block::borrow(self.is_urgent) else {
+                return false;
+            };
             self.blocks.push(block);
         }
         true
@@ -125,12 +138,20 @@ impl TempFile {
 
     /// The same, asking if need be.
     pub fn reserve(&mut self, len: u64) -> Result<()> {
-        if self.reserve_at_once(len) { Ok(()) } else { self.grow_on_disk(len, len).inspect_err(remember) }
+        if self.reserve_at_once(len) {
+            Ok(())
+        } else {
+            self.grow_on_disk(len, len).inspect_err(remember)
+        }
     }
 
     /// For a file that will be `len` bytes long: fails now if it would fail on the way there.
     pub fn expect(&mut self, len: u64) -> Result<()> {
-        if self.reserve_at_once(len) { Ok(()) } else { self.grow_on_disk(1, len).inspect_err(remember) }
+        if self.reserve_at_once(len) {
+            Ok(())
+        } else {
+            self.grow_on_disk(1, len).inspect_err(remember)
+        }
     }
 
     pub fn write_at(&mut self, offset: u64, mut bytes: &[u8]) -> Result<()> {
@@ -139,7 +160,9 @@ impl TempFile {
         let is_rewrite = offset < self.len;
         self.len = self.len.max(end);
         if let Some(disk) = &mut self.disk {
-            return disk.write_at(offset, bytes, is_rewrite).inspect_err(remember);
+            return disk
+                .write_at(offset, bytes, is_rewrite)
+                .inspect_err(remember);
         }
         for (block, range) in pieces(offset, bytes.len()) {
             let piece = bytes.split_off(..range.len()).unwrap_or_default();
@@ -151,11 +174,16 @@ impl TempFile {
     /// The bytes must lie within [`Self::len`].
     pub fn read_at(&self, offset: u64, mut into: &mut [u8]) -> Result<()> {
         if offset + into.len() as u64 > self.len {
-            return Err(Error::engine("a temporary file is shorter than what was written to it"));
+            return Err(Error::engine(
+                "a temporary file is shorter than what was written to it",
+            ));
         }
         if let Some(disk) = &self.disk {
             let outcome = os::read_or_zero(&disk.file, offset, into);
-            return outcome.map(drop).map_err(|error| disk.failure(&error)).inspect_err(remember);
+            return outcome
+                .map(drop)
+                .map_err(|error| disk.failure(&error))
+                .inspect_err(remember);
         }
         for (block, range) in pieces(offset, into.len()) {
             let piece = into.split_off_mut(..range.len()).unwrap_or_default();
@@ -176,10 +204,15 @@ impl TempFile {
             return disk.grow(len, final_len);
         }
         // A reservation that failed may have left blocks that hold nothing.
-        self.blocks.truncate((self.len as usize).div_ceil(Block::BYTES));
-        let mut disk = create_on_disk()
-            .map_err(|reason| Error::engine(format!("the query does not fit in memory, and {reason}")))?;
-        disk.grow(len.max((self.blocks.len() * Block::BYTES) as u64), final_len)?;
+        self.blocks
+            .truncate((self.len as usize).div_ceil(Block::BYTES));
+        let mut disk = create_on_disk().map_err(|reason| {
+            Error::engine(format!("the query does not fit in memory, and {reason}"))
+        })?;
+        disk.grow(
+            len.max((self.blocks.len() * Block::BYTES) as u64),
+            final_len,
+        )?;
         for (index, block) in self.blocks.iter().enumerate() {
             disk.write_at((index * Block::BYTES) as u64, block.bytes(), false)?;
         }
@@ -221,7 +254,13 @@ impl DiskFile {
     fn ask(&self, growth: u64, later_growth: u64, rewritten: u64) -> Result<()> {
         let free = os::free_bytes(&self.folder).map_err(|error| self.failure(&error))?;
         let held = locked(&USAGE).on_disk;
-        parent::ask_for_space(SpaceRequest { held, growth, later_growth, rewritten, free })?;
+        parent::ask_for_space(SpaceRequest {
+            held,
+            growth,
+            later_growth,
+            rewritten,
+            free,
+        })?;
         let mut usage = locked(&USAGE);
         usage.on_disk += growth;
         usage.reported += growth + rewritten;
@@ -252,6 +291,9 @@ fn pieces(offset: u64, len: usize) -> impl Iterator<Item = (usize, std::ops::Ran
     let end = start + len;
     (start / Block::BYTES..end.div_ceil(Block::BYTES)).map(move |block| {
         let block_start = block * Block::BYTES;
-        (block, start.max(block_start) - block_start..end.min(block_start + Block::BYTES) - block_start)
+        (
+            block,
+            start.max(block_start) - block_start..end.min(block_start + Block::BYTES) - block_start,
+        )
     })
 }

@@ -63,7 +63,10 @@ struct Sample {
 /// For the authorizer to call. It hears of the tables behind a view too.
 pub fn note_read(table: &str, column: &str) {
     NOTED.with_borrow_mut(|noted| {
-        if let Some(noted) = noted.as_mut().filter(|noted| noted.len() < MAX_NOTED_COLUMNS) {
+        if let Some(noted) = noted
+            .as_mut()
+            .filter(|noted| noted.len() < MAX_NOTED_COLUMNS)
+        {
             noted.push([table.to_owned(), column.to_owned()]);
         }
     });
@@ -72,27 +75,48 @@ pub fn note_read(table: &str, column: &str) {
 impl<'a> Stored<'a> {
     /// Does nothing until it is asked.
     pub fn new(db: &'a Connection, sql: &'a str) -> Self {
-        Self { db, sql, columns: None, sampled: Vec::new(), searches: 0 }
+        Self {
+            db,
+            sql,
+            columns: None,
+            sampled: Vec::new(),
+            searches: 0,
+        }
     }
 
     pub fn is_read(&mut self, name: &str) -> bool {
-        self.columns().iter().any(|[_, column]| column.eq_ignore_ascii_case(name))
+        self.columns()
+            .iter()
+            .any(|[_, column]| column.eq_ignore_ascii_case(name))
     }
 
     /// With `only_times`, a column counts as holding nothing from its first value that is no time. That takes one
     /// row for most columns.
     pub fn kinds(&mut self, column: &Column<'_>, only_times: bool) -> Kinds {
-        self.locate(column, only_times).map(|(_, kinds)| kinds).unwrap_or_default()
+        self.locate(column, only_times)
+            .map(|(_, kinds)| kinds)
+            .unwrap_or_default()
     }
 
     /// Whether the column holds the midnight that starts `day`, which is an expression.
-    pub fn has_midnight(&mut self, column: &Column<'_>, day: &str, with_t: bool, values: &[Value]) -> bool {
+    pub fn has_midnight(
+        &mut self,
+        column: &Column<'_>,
+        day: &str,
+        with_t: bool,
+        values: &[Value],
+    ) -> bool {
         self.searches += 1;
-        let has_subquery = day.as_bytes().windows(6).any(|word| word.eq_ignore_ascii_case(b"select"));
+        let has_subquery = day
+            .as_bytes()
+            .windows(6)
+            .any(|word| word.eq_ignore_ascii_case(b"select"));
         if has_subquery || self.searches > MAX_SEARCHES {
             return false;
         }
-        let Some((position, _)) = self.locate(column, false) else { return false };
+        let Some((position, _)) = self.locate(column, false) else {
+            return false;
+        };
         let db = self.db;
         let [table, column] = &self.columns()[position];
         let table = quoted(table);
@@ -102,7 +126,9 @@ impl<'a> Stored<'a> {
             bind_used(&mut statement, values).ok()?;
             let mut rows = statement.raw_query();
             let row = rows.next().ok()??;
-            Some(matches!(row.get_ref(index), Ok(ValueRef::Text(text)) if text.starts_with(b"SEARCH")))
+            Some(
+                matches!(row.get_ref(index), Ok(ValueRef::Text(text)) if text.starts_with(b"SEARCH")),
+            )
         };
         // A day that depends on the row does not compile alone.
         if ask(&format!("SELECT {day}"), 0).is_none() {
@@ -110,7 +136,8 @@ impl<'a> Stored<'a> {
         }
         let separator = if with_t { "T" } else { " " };
         let midnights = "WHERE length(t) > 10 AND rtrim(substr(t, 12), '0:.+Z') = ''";
-        let of_day = format!("AND t BETWEEN {day} || '{separator}00:00' AND {day} || '{separator}00:01'");
+        let of_day =
+            format!("AND t BETWEEN {day} || '{separator}00:00' AND {day} || '{separator}00:01'");
         let all = format!("SELECT {column} AS t FROM {table}");
         let mut search = format!("SELECT 1 FROM ({all}) {midnights} {of_day}");
         let has_index = ask(&format!("EXPLAIN QUERY PLAN {search}"), 3) == Some(true);
@@ -132,17 +159,23 @@ impl<'a> Stored<'a> {
                 continue;
             }
             let is_settled = table.eq_ignore_ascii_case(wanted.table);
-            let Some(kinds) = self.sample(position, only_times) else { continue };
+            let Some(kinds) = self.sample(position, only_times) else {
+                continue;
+            };
             if is_settled {
                 return Some((position, kinds));
             }
-            found = Some((position, found.map_or(kinds, |(_, others)| others.agreed_with(kinds))));
+            found = Some((
+                position,
+                found.map_or(kinds, |(_, others)| others.agreed_with(kinds)),
+            ));
         }
         found
     }
 
     fn sample(&mut self, position: usize, only_times: bool) -> Option<Kinds> {
-        let is_same = |known: &&Sample| known.position == position && known.only_times == only_times;
+        let is_same =
+            |known: &&Sample| known.position == position && known.only_times == only_times;
         if let Some(known) = self.sampled.iter().find(is_same) {
             return known.kinds;
         }
@@ -153,7 +186,11 @@ impl<'a> Stored<'a> {
         let [table, column] = &self.columns()[position];
         // What cannot be sampled tells nothing, and the statement will meet the same failure.
         let kinds = Kinds::of_column(db, table, column, only_times).ok();
-        self.sampled.push(Sample { position, only_times, kinds });
+        self.sampled.push(Sample {
+            position,
+            only_times,
+            kinds,
+        });
         kinds
     }
 
@@ -199,12 +236,23 @@ impl Kinds {
         }
     }
 
-    fn of_column(db: &Connection, table: &str, column: &str, only_times: bool) -> rusqlite::Result<Self> {
+    fn of_column(
+        db: &Connection,
+        table: &str,
+        column: &str,
+        only_times: bool,
+    ) -> rusqlite::Result<Self> {
         // This fails for a view, whose first row can take as long as the whole query.
         let (declared, ..) = db.column_metadata(None, table, column)?;
-        let declared = declared.as_ref().and_then(|name| name.to_str().ok()).unwrap_or_default();
+        let declared = declared
+            .as_ref()
+            .and_then(|name| name.to_str().ok())
+            .unwrap_or_default();
         let is_decimal = is_decimal_type(declared);
-        let mut kinds = Self { converts: has_numeric_affinity(declared), ..Self::default() };
+        let mut kinds = Self {
+            converts: has_numeric_affinity(declared),
+            ..Self::default()
+        };
         let table = quoted(table);
         let column = quoted(column);
         // A long value is never read. Only its type counts.
@@ -217,7 +265,9 @@ impl Kinds {
             let value = row.get_ref(0)?;
             let may_be_time = match value {
                 ValueRef::Null | ValueRef::Text(b"") => true,
-                ValueRef::Text(text) => starts_like(text, b"0000-00-00") || starts_like(text, b"00:00"),
+                ValueRef::Text(text) => {
+                    starts_like(text, b"0000-00-00") || starts_like(text, b"00:00")
+                }
                 _ => false,
             };
             match value {
@@ -236,13 +286,22 @@ impl Kinds {
 
 /// In `pattern`, `0` stands for any digit.
 pub fn starts_like(text: &[u8], pattern: &[u8]) -> bool {
-    let fits =
-        |(wanted, byte): (&u8, &u8)| if *wanted == b'0' { byte.is_ascii_digit() } else { wanted == byte };
+    let fits = |(wanted, byte): (&u8, &u8)| {
+        if *wanted == b'0' {
+            byte.is_ascii_digit()
+        } else {
+            wanted == byte
+        }
+    };
     text.len() >= pattern.len() && pattern.iter().zip(text).all(fits)
 }
 
 fn has_numeric_affinity(declared: &str) -> bool {
-    let names_other = |part: &[u8]| b"charclobtextblob".chunks(4).any(|name| name.eq_ignore_ascii_case(part));
+    let names_other = |part: &[u8]| {
+        b"charclobtextblob"
+            .chunks(4)
+            .any(|name| name.eq_ignore_ascii_case(part))
+    };
     !declared.is_empty() && !declared.as_bytes().windows(4).any(names_other)
 }
 

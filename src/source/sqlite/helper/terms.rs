@@ -3,7 +3,9 @@
 //! It knows expressions only, and takes everything else for a list of them.
 
 use super::names::{Meaning, Names};
-use super::origin::{Column, Origin, SOME_DATE, SQLITE_TIME, UNIX_TIME, computed, formatted, whole_number};
+use super::origin::{
+    Column, Origin, SOME_DATE, SQLITE_TIME, UNIX_TIME, computed, formatted, whole_number,
+};
 use crate::sql::{Dialect, Lexer, Token, TokenKind};
 
 /// Deeper expressions are not looked into.
@@ -47,7 +49,10 @@ pub fn walk<'a>(sql: &'a str, visit: Visit<'a, '_>) {
 
 pub fn is_decimal_type(name: &str) -> bool {
     let letters = name.bytes().take_while(u8::is_ascii_alphabetic).count();
-    is_among(name.get(..letters).unwrap_or_default(), "dec decimal money number numeric")
+    is_among(
+        name.get(..letters).unwrap_or_default(),
+        "dec decimal money number numeric",
+    )
 }
 
 impl Term<'_> {
@@ -85,7 +90,17 @@ struct Parser<'a, 'v> {
 impl<'a, 'v> Parser<'a, 'v> {
     fn new(sql: &'a str, known: Option<&'v Names<'a>>, visit: Visit<'a, 'v>) -> Self {
         let learned = Names::default();
-        Self { sql, next: Token::NONE, end: 0, depth: 0, cast_type: "", query: 0, learned, known, visit }
+        Self {
+            sql,
+            next: Token::NONE,
+            end: 0,
+            depth: 0,
+            cast_type: "",
+            query: 0,
+            learned,
+            known,
+            visit,
+        }
     }
 
     fn finish(mut self) -> Names<'a> {
@@ -129,7 +144,9 @@ impl<'a, 'v> Parser<'a, 'v> {
                 let term = self.expression(0);
                 if let Some(subject) = subject {
                     (self.visit)(subject, "in", &term);
-                } else if let Some(value) = first.as_ref().filter(|_| is_case_of_value && is_after_when) {
+                } else if let Some(value) =
+                    first.as_ref().filter(|_| is_case_of_value && is_after_when)
+                {
                     (self.visit)(value, "when", &term);
                 }
                 if matches!(clause, Clause::Results | Clause::Tables) {
@@ -156,13 +173,18 @@ impl<'a, 'v> Parser<'a, 'v> {
         };
         // These words are no tables, though they stand where one could.
         let is_syntax = |word| {
-            is_among(word, "cross except full group inner intersect left natural order outer right union")
+            is_among(
+                word,
+                "cross except full group inner intersect left natural order outer right union",
+            )
         };
         if clause == Clause::Tables && is_syntax(term.text) {
             return;
         }
         self.learn(name, meaning);
-        if self.skip("as") || (self.next.is_name() && !is_keyword(self.next) && !is_syntax(self.next.text)) {
+        if self.skip("as")
+            || (self.next.is_name() && !is_keyword(self.next) && !is_syntax(self.next.text))
+        {
             let alias = self.take();
             self.learned.rename_last(unquoted(alias.text));
         }
@@ -239,7 +261,9 @@ impl<'a, 'v> Parser<'a, 'v> {
             return None;
         }
         self.skip("not");
-        let operator = ["between", "glob", "in", "is", "like"].into_iter().find(|word| self.skip(word))?;
+        let operator = ["between", "glob", "in", "is", "like"]
+            .into_iter()
+            .find(|word| self.skip(word))?;
         if operator == "is" {
             for word in ["not", "distinct", "from"] {
                 self.skip(word);
@@ -269,12 +293,18 @@ impl<'a, 'v> Parser<'a, 'v> {
             TokenKind::Word if token.is("current_date") => Origin::Text(SOME_DATE),
             TokenKind::Word | TokenKind::QuotedName => {
                 let name = unquoted(token.text);
-                let mut origin = Origin::Column(Column { name, table, query: self.query, is_bare: true });
+                let mut origin = Origin::Column(Column {
+                    name,
+                    table,
+                    query: self.query,
+                    is_bare: true,
+                });
                 if let Some(names) = self.known {
                     origin = names.resolve(origin);
                     match names.result(self.query, name).filter(|_| table.is_empty()) {
                         Some(Origin::Column(same)) if same.name == name => {}
-                        Some(other) if matches!(origin, Origin::Column(stored) if stored.name == name) => {
+                        Some(other) if matches!(origin, Origin::Column(stored) if stored.name == name) =>
+                        {
                             result = names.resolve(other);
                         }
                         _ => {}
@@ -294,7 +324,10 @@ impl<'a, 'v> Parser<'a, 'v> {
             self.take();
             origin = Origin::Other;
         }
-        Term { result, ..self.term(start, origin) }
+        Term {
+            result,
+            ..self.term(start, origin)
+        }
     }
 
     /// Reads what follows a function's name and its opening bracket.
@@ -312,7 +345,10 @@ impl<'a, 'v> Parser<'a, 'v> {
         }
         match () {
             () if is(CHOOSERS) || is("sum") => match argument.origin {
-                Origin::Column(column) => Origin::Column(Column { is_bare: false, ..column }),
+                Origin::Column(column) => Origin::Column(Column {
+                    is_bare: false,
+                    ..column
+                }),
                 origin if is("sum") => computed(origin, origin),
                 origin => origin,
             },
@@ -340,7 +376,12 @@ impl<'a, 'v> Parser<'a, 'v> {
 
     /// From `start` to the last token that was taken.
     fn term(&self, start: usize, origin: Origin<'a>) -> Term<'a> {
-        Term { text: self.sql.get(start..self.end).unwrap_or_default(), start, origin, result: Origin::Other }
+        Term {
+            text: self.sql.get(start..self.end).unwrap_or_default(),
+            start,
+            origin,
+            result: Origin::Other,
+        }
     }
 
     fn skip(&mut self, text: &str) -> bool {
@@ -358,8 +399,13 @@ impl<'a, 'v> Parser<'a, 'v> {
     }
 
     fn move_to(&mut self, end: usize) {
-        let last = Token { start: self.sql.len(), ..Token::NONE };
-        self.next = Lexer::at(Dialect::Sqlite, self.sql, end).next_code().unwrap_or(last);
+        let last = Token {
+            start: self.sql.len(),
+            ..Token::NONE
+        };
+        self.next = Lexer::at(Dialect::Sqlite, self.sql, end)
+            .next_code()
+            .unwrap_or(last);
         self.end = end;
     }
 }
@@ -382,7 +428,10 @@ fn is_keyword(token: Token<'_>) -> bool {
 }
 
 fn is_among(word: &str, words: &str) -> bool {
-    words.as_bytes().split(|byte| *byte == b' ').any(|known| known.eq_ignore_ascii_case(word.as_bytes()))
+    words
+        .as_bytes()
+        .split(|byte| *byte == b' ')
+        .any(|known| known.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 fn unquoted(text: &str) -> &str {

@@ -4,10 +4,22 @@ use crate::sql::{Dialect, Lexer, TokenKind};
 
 /// Other engines' types, and what SQLite has in place of a cast to them.
 const TIME_TYPES: [(&[&str], &str); 4] = [
-    (&["date"], "date(x), or date(x, 'unixepoch') for Unix seconds"),
-    (&["time"], "time(x), or time(x, 'unixepoch') for Unix seconds"),
     (
-        &["datetime", "datetime2", "smalldatetime", "timestamp", "timestamptz"],
+        &["date"],
+        "date(x), or date(x, 'unixepoch') for Unix seconds",
+    ),
+    (
+        &["time"],
+        "time(x), or time(x, 'unixepoch') for Unix seconds",
+    ),
+    (
+        &[
+            "datetime",
+            "datetime2",
+            "smalldatetime",
+            "timestamp",
+            "timestamptz",
+        ],
         "datetime(x), or datetime(x, 'unixepoch') for Unix seconds",
     ),
     (&["interval"], "datetime(x, '+5 minutes')"),
@@ -19,8 +31,14 @@ pub fn with_backticks(sql: &str) -> Option<String> {
         return None;
     }
     let (mut strict, mut copied) = (String::new(), 0);
-    for token in Lexer::new(Dialect::Sqlite, sql).filter(|token| token.kind == TokenKind::QuotedName) {
-        if let Some(name) = token.text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+    for token in
+        Lexer::new(Dialect::Sqlite, sql).filter(|token| token.kind == TokenKind::QuotedName)
+    {
+        if let Some(name) = token
+            .text
+            .strip_prefix('"')
+            .and_then(|rest| rest.strip_suffix('"'))
+        {
             let name = name.replace("\"\"", "\"").replace('`', "``");
             strict.extend([&sql[copied..token.start], "`", &name, "`"]);
             copied = token.end();
@@ -51,8 +69,9 @@ pub fn time_mistake(sql: &str) -> Option<TimeMistake> {
         if token.is("(") {
             callers.push(previous);
         } else if token.is(")") {
-            follows_a_time =
-                callers.pop().is_some_and(|caller| caller.is_any(&["date", "datetime", "time_bucket"]));
+            follows_a_time = callers
+                .pop()
+                .is_some_and(|caller| caller.is_any(&["date", "datetime", "time_bucket"]));
         } else if previous.is("as") && callers.last().is_some_and(|caller| caller.is("cast")) {
             let remedy = TIME_TYPES.iter().find(|(names, _)| token.is_any(names));
             if let Some((_, remedy)) = remedy {
@@ -77,7 +96,9 @@ pub fn index_term(sql: &str, position: usize) -> Option<&str> {
             (term, span) = (term + 1, None);
         } else {
             depth += i32::from(token.is("(")) - i32::from(token.is(")"));
-            span = Some(span.map_or(token.start, |span: std::ops::Range<usize>| span.start)..token.end());
+            span = Some(
+                span.map_or(token.start, |span: std::ops::Range<usize>| span.start)..token.end(),
+            );
         }
     }
 }

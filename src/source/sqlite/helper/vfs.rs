@@ -2,7 +2,10 @@
 //! and its WAL come from there, and SQLite can neither lock, create, change nor delete a file. A write, which has no
 //! view, gets the system's own files.
 
-#![expect(unsafe_code, reason = "a VFS is a table of C functions, which rusqlite does not wrap")]
+#![expect(
+    unsafe_code,
+    reason = "a VFS is a table of C functions, which rusqlite does not wrap"
+)]
 
 use std::ffi::{c_char, c_int, c_void};
 use std::slice;
@@ -81,8 +84,9 @@ unsafe extern "C" fn open(
     } else if !view::is_open() {
         let system = SYSTEM.load(Ordering::Relaxed);
         let open = unsafe { (*system).xOpen };
-        return open
-            .map_or(ffi::SQLITE_CANTOPEN, |open| unsafe { open(system, name, file, flags, granted_flags) });
+        return open.map_or(ffi::SQLITE_CANTOPEN, |open| unsafe {
+            open(system, name, file, flags, granted_flags)
+        });
     } else if flags & ffi::SQLITE_OPEN_MAIN_DB != 0 {
         (Content::Database, ffi::SQLITE_OPEN_READONLY)
     } else if flags & ffi::SQLITE_OPEN_WAL != 0 {
@@ -92,8 +96,12 @@ unsafe extern "C" fn open(
         return ffi::SQLITE_CANTOPEN;
     };
     unsafe {
-        file.cast::<OpenFile>()
-            .write(OpenFile { base: sqlite3_file { pMethods: &raw const METHODS }, content });
+        file.cast::<OpenFile>().write(OpenFile {
+            base: sqlite3_file {
+                pMethods: &raw const METHODS,
+            },
+            content,
+        });
         if !granted_flags.is_null() {
             granted_flags.write(granted);
         }
@@ -120,7 +128,12 @@ unsafe extern "C" fn close(file: *mut sqlite3_file) -> c_int {
     ffi::SQLITE_OK
 }
 
-unsafe extern "C" fn read(file: *mut sqlite3_file, into: *mut c_void, amount: c_int, offset: i64) -> c_int {
+unsafe extern "C" fn read(
+    file: *mut sqlite3_file,
+    into: *mut c_void,
+    amount: c_int,
+    offset: i64,
+) -> c_int {
     let amount = amount.unsigned_abs() as usize;
     // SQLite's buffer may be uninitialised, and must hold zeros past the end of a file.
     let into = unsafe {
@@ -141,18 +154,23 @@ unsafe extern "C" fn write(
     amount: c_int,
     offset: i64,
 ) -> c_int {
-    let bytes = unsafe { slice::from_raw_parts(bytes.cast::<u8>(), amount.unsigned_abs() as usize) };
+    let bytes =
+        unsafe { slice::from_raw_parts(bytes.cast::<u8>(), amount.unsigned_abs() as usize) };
     match unsafe { content(file) } {
-        Content::Temp(temp) => {
-            code(temp.write_at(offset.unsigned_abs(), bytes).map_err(|_| ffi::SQLITE_FULL))
-        }
+        Content::Temp(temp) => code(
+            temp.write_at(offset.unsigned_abs(), bytes)
+                .map_err(|_| ffi::SQLITE_FULL),
+        ),
         Content::Database | Content::Wal => ffi::SQLITE_READONLY,
     }
 }
 
 unsafe extern "C" fn truncate(file: *mut sqlite3_file, len: i64) -> c_int {
     match unsafe { content(file) } {
-        Content::Temp(temp) => code(temp.set_len(len.unsigned_abs()).map_err(|_| ffi::SQLITE_FULL)),
+        Content::Temp(temp) => code(
+            temp.set_len(len.unsigned_abs())
+                .map_err(|_| ffi::SQLITE_FULL),
+        ),
         Content::Database | Content::Wal => ffi::SQLITE_READONLY,
     }
 }
@@ -196,7 +214,11 @@ unsafe extern "C" fn is_never_reserved(_file: *mut sqlite3_file, result: *mut c_
     unsafe { answer(result, Ok(0)) }
 }
 
-extern "C" fn knows_no_control(_file: *mut sqlite3_file, _operation: c_int, _argument: *mut c_void) -> c_int {
+extern "C" fn knows_no_control(
+    _file: *mut sqlite3_file,
+    _operation: c_int,
+    _argument: *mut c_void,
+) -> c_int {
     ffi::SQLITE_NOTFOUND
 }
 

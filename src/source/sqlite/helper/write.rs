@@ -25,7 +25,9 @@ impl OpenWrite {
         };
         *reader = None;
         view::locate(Path::new(file))?;
-        connect(Path::new(file), settings).map(Self).map_err(|error| failure(&error, "", settings))
+        connect(Path::new(file), settings)
+            .map(Self)
+            .map_err(|error| failure(&error, "", settings))
     }
 
     /// Gives the number of rows that the statement changed.
@@ -76,16 +78,18 @@ impl OpenWrite {
 
 pub fn commit(write: Option<OpenWrite>, settings: &Settings) -> Result<()> {
     let OpenWrite(db) = write.ok_or_else(|| Error::new(Kind::Internal, "no write is open"))?;
-    db.execute_batch("COMMIT").map_err(|error| failure(&error, "", settings))
+    db.execute_batch("COMMIT")
+        .map_err(|error| failure(&error, "", settings))
 }
 
 /// SQLite undoes an unfinished write by itself, when a connection that may write next reads the file.
 pub fn recover(settings: &Settings) {
     let Some(file) = &settings.file else { return };
-    let _ = database::open_file(Path::new(file), OpenFlags::SQLITE_OPEN_READ_WRITE).and_then(|db| {
-        db.busy_timeout(RECOVERY_WAIT)?;
-        db.query_row("PRAGMA schema_version", [], |_| Ok(()))
-    });
+    let _ =
+        database::open_file(Path::new(file), OpenFlags::SQLITE_OPEN_READ_WRITE).and_then(|db| {
+            db.busy_timeout(RECOVERY_WAIT)?;
+            db.query_row("PRAGMA schema_version", [], |_| Ok(()))
+        });
 }
 
 fn connect(path: &Path, settings: &Settings) -> rusqlite::Result<Connection> {
@@ -93,7 +97,9 @@ fn connect(path: &Path, settings: &Settings) -> rusqlite::Result<Connection> {
     let mut db = database::open_file(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     database::watch(&mut db, || true)?;
     db.busy_handler(Some(|attempts: i32| {
-        std::thread::sleep(Duration::from_millis(attempts.clamp(1, 20).unsigned_abs().into()));
+        std::thread::sleep(Duration::from_millis(
+            attempts.clamp(1, 20).unsigned_abs().into(),
+        ));
         deadline::allows_waiting()
     }))?;
     database::confine(&db, settings.max_row_bytes)?;

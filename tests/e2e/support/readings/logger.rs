@@ -73,10 +73,14 @@ impl Logger {
     #[track_caller]
     pub fn assert_was_current(&self, seen: &Ids, committed: u64) {
         let files = self.writer.lock().unwrap().files();
-        let is_one_file =
-            files.iter().any(|(_, ids)| ids.start() == seen.start() && ids.contains(seen.end()));
+        let is_one_file = files
+            .iter()
+            .any(|(_, ids)| ids.start() == seen.start() && ids.contains(seen.end()));
         assert!(is_one_file, "no file ever held the ids {seen:?}: {files:?}");
-        assert!(*seen.end() >= committed, "the query saw {seen:?} after {committed} was committed");
+        assert!(
+            *seen.end() >= committed,
+            "the query saw {seen:?} after {committed} was committed"
+        );
     }
 
     /// Stops logging, closes the file, and inspects it and each archive over a new connection.
@@ -102,19 +106,28 @@ impl Logger {
                 let next_commit = Instant::now() + COMMIT_INTERVAL;
                 shared.lock().unwrap().commit("");
                 // Even a late logger pauses, so that the test's thread gets its turn at the mutex.
-                let pause = next_commit.saturating_duration_since(Instant::now()).max(COMMIT_INTERVAL / 10);
+                let pause = next_commit
+                    .saturating_duration_since(Instant::now())
+                    .max(COMMIT_INTERVAL / 10);
                 if stopped.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected) {
                     return;
                 }
             }
         });
-        Self { writer, keep_running, thread }
+        Self {
+            writer,
+            keep_running,
+            thread,
+        }
     }
 }
 
 impl Report {
     pub fn is_unharmed(&self) -> bool {
-        self.commits > 0 && self.failed_commits.is_empty() && self.lost_rows == 0 && self.damage.is_empty()
+        self.commits > 0
+            && self.failed_commits.is_empty()
+            && self.lost_rows == 0
+            && self.damage.is_empty()
     }
 
     #[track_caller]
@@ -219,7 +232,11 @@ fn count_rows_if_sound(file: &str, ids: &Ids) -> Result<u64, Box<dyn std::error:
     if verdict != "ok" {
         return Err(verdict.into());
     }
-    let strays = format!("SELECT count(*) FROM r WHERE id < {} OR id > {}", ids.start(), ids.end());
+    let strays = format!(
+        "SELECT count(*) FROM r WHERE id < {} OR id > {}",
+        ids.start(),
+        ids.end()
+    );
     if select_number(&connection, &strays)? > 0 {
         return Err(format!("it holds rows outside {ids:?}").into());
     }
@@ -227,5 +244,7 @@ fn count_rows_if_sound(file: &str, ids: &Ids) -> Result<u64, Box<dyn std::error:
 }
 
 fn select_number(connection: &Connection, sql: &str) -> rusqlite::Result<u64> {
-    connection.query_row(sql, [], |row| row.get::<_, u32>(0)).map(u64::from)
+    connection
+        .query_row(sql, [], |row| row.get::<_, u32>(0))
+        .map(u64::from)
 }

@@ -26,7 +26,12 @@ pub const QUESTIONS: [Question; 6] = [
     Question {
         name: "latest reading per tag",
         // Beside a lone max(), SQLite takes `v` from the row that has the maximum.
-        select: &[("tag", "tag"), ("max(ts)", "latest"), ("v", "v"), ("count(*)", "readings")],
+        select: &[
+            ("tag", "tag"),
+            ("max(ts)", "latest"),
+            ("v", "v"),
+            ("count(*)", "readings"),
+        ],
         from: "r GROUP BY tag ORDER BY tag",
         answer: latest_per_tag,
     },
@@ -38,7 +43,11 @@ pub const QUESTIONS: [Question; 6] = [
     },
     Question {
         name: "window over each tag",
-        select: &[("total(abs(step))", "movement"), ("count(step)", "steps"), ("count(*)", "readings")],
+        select: &[
+            ("total(abs(step))", "movement"),
+            ("count(step)", "steps"),
+            ("count(*)", "readings"),
+        ],
         from: "(SELECT v - lag(v) OVER (PARTITION BY tag ORDER BY ts) AS step FROM r)",
         answer: movement_within_tags,
     },
@@ -52,8 +61,10 @@ pub const QUESTIONS: [Question; 6] = [
 ];
 
 /// The columns that end every answer. SQLite finds both without a scan.
-const IDS_SEEN: [(&str, &str); 2] =
-    [("(SELECT min(id) FROM r)", "first_id"), ("(SELECT max(id) FROM r)", "last_id")];
+const IDS_SEEN: [(&str, &str); 2] = [
+    ("(SELECT min(id) FROM r)", "first_id"),
+    ("(SELECT max(id) FROM r)", "last_id"),
+];
 
 type Rows = Vec<Vec<Value>>;
 
@@ -69,12 +80,18 @@ pub struct Question {
 impl Question {
     pub fn sql(&self) -> String {
         let columns = self.select.iter().chain(&IDS_SEEN);
-        let columns: Vec<String> = columns.map(|(sql, name)| format!("{sql} AS {name}")).collect();
+        let columns: Vec<String> = columns
+            .map(|(sql, name)| format!("{sql} AS {name}"))
+            .collect();
         format!("SELECT {} FROM {}", columns.join(", "), self.from)
     }
 
     pub fn column_names(&self) -> Vec<&'static str> {
-        self.select.iter().chain(&IDS_SEEN).map(|(_, name)| *name).collect()
+        self.select
+            .iter()
+            .chain(&IDS_SEEN)
+            .map(|(_, name)| *name)
+            .collect()
     }
 
     /// Checks rowgate's answer, and gives the ids that it saw. The caller knows which those should be.
@@ -90,14 +107,22 @@ impl Question {
     /// Checks rows from any server, each an array. Gives the ids that they saw, or what is wrong.
     pub fn check(&self, rows: &[Value]) -> Result<Ids, String> {
         let first_row = rows.first().ok_or("the answer has no rows")?;
-        let id_at = |column: usize| first_row[column].as_u64().ok_or(format!("no ids in {first_row}"));
+        let id_at = |column: usize| {
+            first_row[column]
+                .as_u64()
+                .ok_or(format!("no ids in {first_row}"))
+        };
         let first_id = id_at(self.select.len())?;
         let last_id = id_at(self.select.len() + 1)?;
         let seen = first_id..=last_id;
 
         let right_rows = (self.answer)(seen.clone());
         if rows.len() != right_rows.len() {
-            return Err(format!("ids {seen:?} give {} rows, not {}", right_rows.len(), rows.len()));
+            return Err(format!(
+                "ids {seen:?} give {} rows, not {}",
+                right_rows.len(),
+                rows.len()
+            ));
         }
         for (row, mut right_row) in iter::zip(rows, right_rows) {
             right_row.extend([json!(first_id), json!(last_id)]);
@@ -110,7 +135,9 @@ impl Question {
 }
 
 fn is_same_row(row: &Value, right_row: &[Value]) -> bool {
-    let Some(cells) = row.as_array() else { return false };
+    let Some(cells) = row.as_array() else {
+        return false;
+    };
     cells.len() == right_row.len() && iter::zip(cells, right_row).all(|(a, b)| is_same_cell(a, b))
 }
 
@@ -135,7 +162,11 @@ fn ids_by_tag(ids: Ids) -> Vec<Vec<u64>> {
 fn mean_per_tag(ids: Ids) -> Rows {
     let row = |group: Vec<u64>| {
         let sum: f64 = group.iter().copied().map(value).sum();
-        vec![json!(tag(group[0])), json!(group.len()), json!(sum / group.len() as f64)]
+        vec![
+            json!(tag(group[0])),
+            json!(group.len()),
+            json!(sum / group.len() as f64),
+        ]
     };
     ids_by_tag(ids).into_iter().map(row).collect()
 }
@@ -144,13 +175,24 @@ fn count_per_day(ids: Ids) -> Rows {
     let day_number = |id: &u64| unix_time(*id) / (24 * 60 * 60);
     let ids: Vec<u64> = ids.collect();
     let days = ids.chunk_by(|a, b| day_number(a) == day_number(b));
-    days.map(|day| vec![json!(timestamp(day[0])[.."2024-01-01".len()]), json!(day.len())]).collect()
+    days.map(|day| {
+        vec![
+            json!(timestamp(day[0])[.."2024-01-01".len()]),
+            json!(day.len()),
+        ]
+    })
+    .collect()
 }
 
 fn latest_per_tag(ids: Ids) -> Rows {
     let row = |group: Vec<u64>| {
         let latest = group[group.len() - 1];
-        vec![json!(tag(latest)), json!(timestamp(latest)), json!(value(latest)), json!(group.len())]
+        vec![
+            json!(tag(latest)),
+            json!(timestamp(latest)),
+            json!(value(latest)),
+            json!(group.len()),
+        ]
     };
     ids_by_tag(ids).into_iter().map(row).collect()
 }
@@ -187,5 +229,7 @@ fn middle_page(ids: Ids) -> Rows {
     keys[..page_end].select_nth_unstable(offset);
     let page = &mut keys[offset..page_end];
     page.sort();
-    page.iter().map(|&(_, id)| vec![json!(id), json!(value(id))]).collect()
+    page.iter()
+        .map(|&(_, id)| vec![json!(id), json!(value(id))])
+        .collect()
 }

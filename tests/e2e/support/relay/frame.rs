@@ -63,7 +63,11 @@ pub async fn read(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Frame> {
     for (place, byte) in payload.iter_mut().enumerate() {
         *byte ^= mask[place % 4];
     }
-    Ok(Frame { opcode: first & 0x0f, is_final: first & FINAL_BIT != 0, payload })
+    Ok(Frame {
+        opcode: first & 0x0f,
+        is_final: first & FINAL_BIT != 0,
+        payload,
+    })
 }
 
 /// The error for an agent that breaks the protocol.

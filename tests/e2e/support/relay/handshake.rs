@@ -18,9 +18,15 @@ const KEY_SUFFIX: &str = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
 
 /// Takes the paths of two PEM files.
 pub fn tls_acceptor(certificate: &str, key: &str) -> TlsAcceptor {
-    let chain = CertificateDer::pem_file_iter(certificate).unwrap().map(Result::unwrap).collect();
+    let chain = CertificateDer::pem_file_iter(certificate)
+        .unwrap()
+        .map(Result::unwrap)
+        .collect();
     let key = PrivateKeyDer::from_pem_file(key).unwrap();
-    #[expect(deprecated, reason = "the other provider, aws-lc, would be a second library to compile")]
+    #[expect(
+        deprecated,
+        reason = "the other provider, aws-lc, would be a second library to compile"
+    )]
     let provider = crypto::ring::default_provider();
     let config = ServerConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()
@@ -38,11 +44,16 @@ pub async fn upgrade(
     forced_status: Option<u16>,
 ) -> io::Result<()> {
     let (None, Some(key)) = (forced_status, client_key(request)) else {
-        stream.write_all(refusal(forced_status.unwrap_or(400)).as_bytes()).await?;
+        stream
+            .write_all(refusal(forced_status.unwrap_or(400)).as_bytes())
+            .await?;
         stream.close().await?;
         return Err(io::Error::other("the upgrade was refused"));
     };
-    let hash = digest(&SHA1_FOR_LEGACY_USE_ONLY, format!("{key}{KEY_SUFFIX}").as_bytes());
+    let hash = digest(
+        &SHA1_FOR_LEGACY_USE_ONLY,
+        format!("{key}{KEY_SUFFIX}").as_bytes(),
+    );
     let response = format!(
         "HTTP/1.1 101 Switching Protocols\r\n\
          Upgrade: websocket\r\n\
@@ -60,7 +71,9 @@ fn client_key(request: &RequestHead) -> Option<&str> {
     let is_well_formed = request.method == "GET"
         && request.header("Host").is_some()
         && request.header("Upgrade")?.eq_ignore_ascii_case("websocket")
-        && request.header("Connection")?.eq_ignore_ascii_case("upgrade")
+        && request
+            .header("Connection")?
+            .eq_ignore_ascii_case("upgrade")
         && request.header("Sec-WebSocket-Version")? == "13"
         && BASE64.decode(key.as_bytes()).ok()?.len() == 16;
     is_well_formed.then_some(key)

@@ -65,10 +65,20 @@ impl Link {
             writer: writer.clone(),
             status: status.clone(),
         };
-        let link = Self { path, valve, writer, messages, pongs, status: status.clone(), stop };
+        let link = Self {
+            path,
+            valve,
+            writer,
+            messages,
+            pongs,
+            status: status.clone(),
+            stop,
+        };
         let serve = async move {
             let stop = async { stopped.recv().await.unwrap_or(()) };
-            stop.or(reader.run(input)).or(write_queued(output, queued, &status)).await;
+            stop.or(reader.run(input))
+                .or(write_queued(output, queued, &status))
+                .await;
             drop(running);
         };
         (link, serve)
@@ -77,8 +87,13 @@ impl Link {
     /// Returns once the operating system has taken the bytes.
     #[track_caller]
     pub fn write(&self, bytes: Vec<u8>) {
-        let is_written = within(PATIENCE, self.writer.write(bytes)).expect("the agent reads in time");
-        assert!(is_written, "the link is closed: {:?}", self.status.ending.get());
+        let is_written =
+            within(PATIENCE, self.writer.write(bytes)).expect("the agent reads in time");
+        assert!(
+            is_written,
+            "the link is closed: {:?}",
+            self.status.ending.get()
+        );
     }
 
     /// Writes `bytes` again and again in the background, until the link ends.
@@ -179,7 +194,11 @@ impl Writer {
 }
 
 /// A failed write does not end the link, since the agent's close frame may still be waiting to be read.
-async fn write_queued(mut output: impl AsyncWrite + Unpin, queued: Receiver<Queued>, status: &Status) {
+async fn write_queued(
+    mut output: impl AsyncWrite + Unpin,
+    queued: Receiver<Queued>,
+    status: &Status,
+) {
     while let Ok((bytes, report)) = queued.recv().await {
         let mut write = pin!(async {
             output.write_all(&bytes).await?;
@@ -220,19 +239,29 @@ impl Reader {
         let mut message = Vec::new();
         let mut next_data_opcode = frame::TEXT;
         loop {
-            let Frame { opcode, is_final, payload } = frame::read(&mut input).await?;
+            let Frame {
+                opcode,
+                is_final,
+                payload,
+            } = frame::read(&mut input).await?;
             match opcode {
                 frame::PING => drop(self.writer.queue(frame::encode(frame::PONG, &payload))),
                 frame::PONG => drop(self.pongs.try_send(payload)),
                 frame::CLOSE => {
                     self.writer.queue_close(&payload, &self.status);
-                    return Ok(payload.first_chunk().map_or(NO_CODE, |code| u16::from_be_bytes(*code)));
+                    return Ok(payload
+                        .first_chunk()
+                        .map_or(NO_CODE, |code| u16::from_be_bytes(*code)));
                 }
-                _ if opcode != next_data_opcode => return Err(violation("a frame is not part of a text")),
+                _ if opcode != next_data_opcode => {
+                    return Err(violation("a frame is not part of a text"));
+                }
                 _ if is_final => {
                     message.extend(payload);
                     let text = String::from_utf8(mem::take(&mut message));
-                    let _ = self.messages.try_send(text.map_err(|_| violation("a text is not UTF-8"))?);
+                    let _ = self
+                        .messages
+                        .try_send(text.map_err(|_| violation("a text is not UTF-8"))?);
                     next_data_opcode = frame::TEXT;
                 }
                 _ => {

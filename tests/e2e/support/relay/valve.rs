@@ -20,7 +20,10 @@ struct State {
 
 impl Valve {
     pub fn wrap<R>(&self, reader: R) -> Reader<R> {
-        Reader { inner: reader, valve: self.clone() }
+        Reader {
+            inner: reader,
+            valve: self.clone(),
+        }
     }
 
     pub fn pause(&self) {
@@ -46,7 +49,11 @@ pub struct Reader<R> {
 }
 
 impl<R: AsyncRead + Unpin> AsyncRead for Reader<R> {
-    fn poll_read(self: Pin<&mut Self>, context: &mut Context, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut [u8],
+    ) -> Poll<io::Result<usize>> {
         let Self { inner, valve } = self.get_mut();
         let mut state = valve.0.lock().unwrap();
         if state.is_paused {

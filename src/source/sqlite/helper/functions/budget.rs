@@ -25,7 +25,10 @@ pub struct Reservation {
 
 impl Reservation {
     pub fn new(budget: &Budget) -> Self {
-        Self { budget: budget.clone(), bytes: 0 }
+        Self {
+            budget: budget.clone(),
+            bytes: 0,
+        }
     }
 
     /// Makes sure that at least `bytes` are reserved.

@@ -16,12 +16,17 @@ pub const FUNCTIONS: [(&str, i32); 3] = [("like", 2), ("like", 3), ("glob", 2)];
 pub fn evaluate(call: &Context<'_>, is_glob: bool) -> Result<Value> {
     let mut escape = 0;
     if call.len() == 3 {
-        let Some(text) = as_text(call.get_raw(2)) else { return Ok(Value::Null) };
-        let letter: char =
-            text.parse().map_err(|_| failure("ESCAPE expression must be a single character".to_owned()))?;
+        let Some(text) = as_text(call.get_raw(2)) else {
+            return Ok(Value::Null);
+        };
+        let letter: char = text
+            .parse()
+            .map_err(|_| failure("ESCAPE expression must be a single character".to_owned()))?;
         escape = letter.into();
     }
-    let (Some(pattern), Some(text)) = (argument(call, 0), argument(call, 1)) else { return Ok(Value::Null) };
+    let (Some(pattern), Some(text)) = (argument(call, 0), argument(call, 1)) else {
+        return Ok(Value::Null);
+    };
     // SAFETY: both end with a NUL, and are only read.
     let difference = unsafe {
         if is_glob {

@@ -80,10 +80,17 @@ impl Formula {
 }
 
 fn log_to_base(base: f64, x: f64) -> f64 {
-    if base <= 0.0 || base == 1.0 || x <= 0.0 { f64::NAN } else { x.ln() / base.ln() }
+    if base <= 0.0 || base == 1.0 || x <= 0.0 {
+        f64::NAN
+    } else {
+        x.ln() / base.ln()
+    }
 }
 
-#[expect(unsafe_code, reason = "Rust's own formulas for these three overflow or lose digits, unlike C's")]
+#[expect(
+    unsafe_code,
+    reason = "Rust's own formulas for these three overflow or lose digits, unlike C's"
+)]
 mod c {
     // SAFETY: these are the signatures of C99, and any argument is valid.
     unsafe extern "C" {
@@ -103,17 +110,50 @@ mod tests {
     fn types_and_nulls_are_sqlites() {
         let db = database("");
         for (calls, expected) in [
-            ("sqrt(4), sqrt('4'), sqrt(' 4e0 '), pow(2, '10')", "2.0 2.0 2.0 1024.0"),
-            ("sqrt('4x'), sqrt(''), sqrt(x'34'), sqrt('0x10'), sqrt('inf')", "NULL NULL NULL NULL NULL"),
-            ("sqrt(NULL), pow(NULL, 0), pow(1, NULL), ceil('a')", "NULL NULL NULL NULL"),
-            ("sqrt(-1), acos(2), acosh(0), pow(-8, 0.5), sin(1e999)", "NULL NULL NULL NULL NULL"),
-            ("ceil(1.2), ceiling(-0.5), floor(-1.2), trunc(-1.8)", "2.0 -0.0 -2.0 -1.0"),
-            ("ceil(3), floor('3'), floor('3.0'), trunc(9223372036854775807)", "3 3 3.0 9223372036854775807"),
-            ("ln(0), log(-1), log2(0), log(1, 5), log(0, 5), log(2, 0)", "NULL NULL NULL NULL NULL NULL"),
-            ("log(1000), log10(0.01), log2(8), log(2, 4), log(0.5, 4)", "3.0 -2.0 3.0 2.0 -2.0"),
-            ("mod(7, 2), mod(-7, 2), mod(7.5, -2), mod(1, 0)", "1.0 -1.0 1.5 NULL"),
-            ("exp(1000), pow(0, -1), atanh(-1), power(0, 0)", "inf inf -inf 1.0"),
-            ("pi(), degrees(pi()), radians(180) = pi()", "3.141592653589793 180.0 1"),
+            (
+                "sqrt(4), sqrt('4'), sqrt(' 4e0 '), pow(2, '10')",
+                "2.0 2.0 2.0 1024.0",
+            ),
+            (
+                "sqrt('4x'), sqrt(''), sqrt(x'34'), sqrt('0x10'), sqrt('inf')",
+                "NULL NULL NULL NULL NULL",
+            ),
+            (
+                "sqrt(NULL), pow(NULL, 0), pow(1, NULL), ceil('a')",
+                "NULL NULL NULL NULL",
+            ),
+            (
+                "sqrt(-1), acos(2), acosh(0), pow(-8, 0.5), sin(1e999)",
+                "NULL NULL NULL NULL NULL",
+            ),
+            (
+                "ceil(1.2), ceiling(-0.5), floor(-1.2), trunc(-1.8)",
+                "2.0 -0.0 -2.0 -1.0",
+            ),
+            (
+                "ceil(3), floor('3'), floor('3.0'), trunc(9223372036854775807)",
+                "3 3 3.0 9223372036854775807",
+            ),
+            (
+                "ln(0), log(-1), log2(0), log(1, 5), log(0, 5), log(2, 0)",
+                "NULL NULL NULL NULL NULL NULL",
+            ),
+            (
+                "log(1000), log10(0.01), log2(8), log(2, 4), log(0.5, 4)",
+                "3.0 -2.0 3.0 2.0 -2.0",
+            ),
+            (
+                "mod(7, 2), mod(-7, 2), mod(7.5, -2), mod(1, 0)",
+                "1.0 -1.0 1.5 NULL",
+            ),
+            (
+                "exp(1000), pow(0, -1), atanh(-1), power(0, 0)",
+                "inf inf -inf 1.0",
+            ),
+            (
+                "pi(), degrees(pi()), radians(180) = pi()",
+                "3.141592653589793 180.0 1",
+            ),
         ] {
             assert_eq!(rows(&db, &format!("SELECT {calls}")), expected, "{calls}");
         }
@@ -124,17 +164,33 @@ mod tests {
         let db = database("");
         // C libraries differ in the last digit.
         for (calls, expected) in [
-            ("sin(0.5); cos(0.5); tan(0.5)", "0.479425539 0.877582562 0.54630249"),
+            (
+                "sin(0.5); cos(0.5); tan(0.5)",
+                "0.479425539 0.877582562 0.54630249",
+            ),
             (
                 "asin(0.3); acos(0.3); atan(0.3); atan2(1, -2)",
                 "0.304692654 1.266103673 0.291456794 2.677945045",
             ),
-            ("sinh(0.5); cosh(0.5); tanh(0.5)", "0.521095305 1.127625965 0.462117157"),
-            ("asinh(-1.5e308); acosh(1.5e308); atanh(0.5)", "-710.294820931 710.294820931 0.549306144"),
+            (
+                "sinh(0.5); cosh(0.5); tanh(0.5)",
+                "0.521095305 1.127625965 0.462117157",
+            ),
+            (
+                "asinh(-1.5e308); acosh(1.5e308); atanh(0.5)",
+                "-710.294820931 710.294820931 0.549306144",
+            ),
             ("exp(2); ln(3)", "7.389056099 1.098612289"),
         ] {
-            let rounded: Vec<_> = calls.split(';').map(|call| format!("round({call}, 9)")).collect();
-            assert_eq!(rows(&db, &format!("SELECT {}", rounded.join(","))), expected, "{calls}");
+            let rounded: Vec<_> = calls
+                .split(';')
+                .map(|call| format!("round({call}, 9)"))
+                .collect();
+            assert_eq!(
+                rows(&db, &format!("SELECT {}", rounded.join(","))),
+                expected,
+                "{calls}"
+            );
         }
     }
 }

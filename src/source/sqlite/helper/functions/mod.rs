@@ -41,7 +41,14 @@ pub fn register(db: &Connection) -> Result<()> {
     add_scalar(db, "time_bucket", Scalar::TimeBucket)?;
     if !encoding::is_utf8() {
         for (name, arguments) in like::FUNCTIONS {
-            add_scalar(db, name, Scalar::Like { arguments, is_glob: name == "glob" })?;
+            add_scalar(
+                db,
+                name,
+                Scalar::Like {
+                    arguments,
+                    is_glob: name == "glob",
+                },
+            )?;
         }
     }
     for &(name, form) in percentile::FUNCTIONS {
@@ -49,7 +56,15 @@ pub fn register(db: &Connection) -> Result<()> {
         db.create_window_function(name, form.arguments(), FLAGS, Statistic { name, start })?;
     }
     for &(name, form) in variance::FUNCTIONS {
-        db.create_window_function(name, 1, FLAGS, Statistic { name, start: Start::Variance(form) })?;
+        db.create_window_function(
+            name,
+            1,
+            FLAGS,
+            Statistic {
+                name,
+                start: Start::Variance(form),
+            },
+        )?;
     }
     Ok(())
 }

@@ -9,10 +9,34 @@ use super::ranking::Ranking;
 use super::{Accumulator, as_real, failure, numeric_argument};
 
 pub const FUNCTIONS: &[(&str, Form)] = &[
-    ("median", Form { scale: None, interpolates: true }),
-    ("percentile", Form { scale: Some(100), interpolates: true }),
-    ("percentile_cont", Form { scale: Some(1), interpolates: true }),
-    ("percentile_disc", Form { scale: Some(1), interpolates: false }),
+    (
+        "median",
+        Form {
+            scale: None,
+            interpolates: true,
+        },
+    ),
+    (
+        "percentile",
+        Form {
+            scale: Some(100),
+            interpolates: true,
+        },
+    ),
+    (
+        "percentile_cont",
+        Form {
+            scale: Some(1),
+            interpolates: true,
+        },
+    ),
+    (
+        "percentile_disc",
+        Form {
+            scale: Some(1),
+            interpolates: false,
+        },
+    ),
 ];
 
 /// SQLite takes the fractions of two rows for the same if they are this close.
@@ -41,15 +65,27 @@ pub struct Percentile {
 
 impl Percentile {
     pub fn new(name: &'static str, form: Form, budget: &Budget) -> Self {
-        Self { name, form, fraction: None, values: Ranking::new(budget) }
+        Self {
+            name,
+            form,
+            fraction: None,
+            values: Ranking::new(budget),
+        }
     }
 
     fn read_fraction(&self, row: &mut Context<'_>) -> Result<f64> {
-        let Some(scale) = self.form.scale else { return Ok(0.5) };
+        let Some(scale) = self.form.scale else {
+            return Ok(0.5);
+        };
         let fraction = as_real(numeric_argument(row, 1)).map(|given| given / f64::from(scale));
-        fraction.filter(|fraction| (0.0..=1.0).contains(fraction)).ok_or_else(|| {
-            failure(format!("the fraction argument to {}() is not between 0.0 and {scale}.0", self.name))
-        })
+        fraction
+            .filter(|fraction| (0.0..=1.0).contains(fraction))
+            .ok_or_else(|| {
+                failure(format!(
+                    "the fraction argument to {}() is not between 0.0 and {scale}.0",
+                    self.name
+                ))
+            })
     }
 }
 
@@ -79,8 +115,12 @@ impl Accumulator for Percentile {
     }
 
     fn value(&mut self) -> Result<Option<f64>> {
-        let Some(fraction) = self.fraction else { return Ok(None) };
-        let Some(last_rank) = self.values.len().checked_sub(1) else { return Ok(None) };
+        let Some(fraction) = self.fraction else {
+            return Ok(None);
+        };
+        let Some(last_rank) = self.values.len().checked_sub(1) else {
+            return Ok(None);
+        };
         let position = fraction * last_rank as f64;
         let rank = position as u64;
         let weight = position - rank as f64;
@@ -89,7 +129,9 @@ impl Accumulator for Percentile {
             return Ok(lower);
         }
         let upper = self.values.get(rank + 1)?;
-        Ok(lower.zip(upper).map(|(lower, upper)| (1.0 - weight) * lower + weight * upper))
+        Ok(lower
+            .zip(upper)
+            .map(|(lower, upper)| (1.0 - weight) * lower + weight * upper))
     }
 }
 
@@ -103,11 +145,20 @@ mod tests {
     fn results_are_sqlites() {
         let db = database(TABLE);
         for (query, expected) in [
-            ("median(v), percentile(v, 25), percentile_cont(v, '0.75') FROM r", "25.0 17.5 32.5"),
-            ("percentile_disc(v, 0.9), percentile(v, 0), percentile(v, 100) FROM r", "30.0 10.0 40.0"),
+            (
+                "median(v), percentile(v, 25), percentile_cont(v, '0.75') FROM r",
+                "25.0 17.5 32.5",
+            ),
+            (
+                "percentile_disc(v, 0.9), percentile(v, 0), percentile(v, 100) FROM r",
+                "30.0 10.0 40.0",
+            ),
             ("median(v) FROM r WHERE 0", "NULL"),
             ("median(NULL) FROM r", "NULL"),
-            ("median(v) OVER (ROWS 1 PRECEDING) FROM r", "40.0, 25.0, 10.0, 30.0, 25.0"),
+            (
+                "median(v) OVER (ROWS 1 PRECEDING) FROM r",
+                "40.0, 25.0, 10.0, 30.0, 25.0",
+            ),
             (
                 "median(v) OVER (ROWS BETWEEN 1 FOLLOWING AND 1 FOLLOWING) FROM r",
                 "10.0, NULL, 30.0, 20.0, NULL",
@@ -121,7 +172,10 @@ mod tests {
     fn errors_are_sqlites() {
         let db = database(TABLE);
         for (call, expected) in [
-            ("percentile(v, 101)", "the fraction argument to percentile() is not between 0.0 and 100.0"),
+            (
+                "percentile(v, 101)",
+                "the fraction argument to percentile() is not between 0.0 and 100.0",
+            ),
             (
                 "percentile_cont(v, NULL)",
                 "the fraction argument to percentile_cont() is not between 0.0 and 1.0",
@@ -166,8 +220,11 @@ mod tests {
     fn a_statement_cannot_hold_unlimited_percentiles() {
         let db = database("");
         let query = |count: u8| {
-            let calls: Vec<_> = (0..count).map(|percent| format!("percentile(i, {percent})")).collect();
-            let numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 5001)";
+            let calls: Vec<_> = (0..count)
+                .map(|percent| format!("percentile(i, {percent})"))
+                .collect();
+            let numbers =
+                "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 5001)";
             format!("{numbers} SELECT {} FROM n", calls.join(","))
         };
         assert_fails(&db, &query(100), "need more than 4 MiB");

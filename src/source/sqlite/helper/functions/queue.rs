@@ -55,7 +55,9 @@ impl Queue {
         while offset < self.end {
             let length = READ_BYTES.min(self.end - offset);
             buffer.resize(length as usize, 0);
-            self.file.read_at(offset, &mut buffer).map_err(|error| failure(error.message))?;
+            self.file
+                .read_at(offset, &mut buffer)
+                .map_err(|error| failure(error.message))?;
             for bytes in buffer.as_chunks::<KEY_BYTES>().0 {
                 visit(u64::from_ne_bytes(*bytes));
             }
@@ -75,7 +77,9 @@ impl Queue {
         for key in &self.newest {
             bytes.extend_from_slice(&key.to_ne_bytes());
         }
-        self.file.write_at(self.end, &bytes).map_err(|error| failure(error.message))?;
+        self.file
+            .write_at(self.end, &bytes)
+            .map_err(|error| failure(error.message))?;
         self.end += bytes.len() as u64;
         self.newest.clear();
         Ok(())

@@ -44,7 +44,13 @@ struct Floor {
 impl Ranking {
     pub fn new(budget: &Budget) -> Self {
         let memory = Reservation::new(budget);
-        Self { queue: Queue::default(), band: Vec::new(), band_start: 0, last_rank: 0, memory }
+        Self {
+            queue: Queue::default(),
+            band: Vec::new(),
+            band_start: 0,
+            last_rank: 0,
+            memory,
+        }
     }
 
     pub fn len(&self) -> u64 {
@@ -55,7 +61,8 @@ impl Ranking {
         let key = to_key(value);
         self.add_to_band(key);
         self.queue.push(key)?;
-        self.memory.grow_to(self.queue.memory() + self.band.capacity() * size_of::<u64>())
+        self.memory
+            .grow_to(self.queue.memory() + self.band.capacity() * size_of::<u64>())
     }
 
     /// Removes the value that was added first, which the caller must give. SQLite's frames lose rows in that order.
@@ -86,7 +93,9 @@ impl Ranking {
         if self.band.len() == MAX_BAND {
             self.trim_band();
         }
-        let (Some(&first), Some(&last)) = (self.band.first(), self.band.last()) else { return };
+        let (Some(&first), Some(&last)) = (self.band.first(), self.band.last()) else {
+            return;
+        };
         let band_end = self.band_start + self.band.len() as u64;
         // A key beyond an end of the band can join it only if no other key lies on that side.
         if key < first && self.band_start > 0 {
@@ -123,7 +132,8 @@ impl Ranking {
                 to_skip -= 1;
             } else if smallest.len() < MAX_BAND {
                 smallest.push(key);
-            } else if let Some(mut largest) = smallest.peek_mut().filter(|largest| key < **largest) {
+            } else if let Some(mut largest) = smallest.peek_mut().filter(|largest| key < **largest)
+            {
                 *largest = key;
             }
         })?;
@@ -167,11 +177,19 @@ const SIGN_BIT: u64 = 1 << 63;
 /// An integer that sorts as the value does.
 fn to_key(value: f64) -> u64 {
     let bits = value.to_bits();
-    if bits & SIGN_BIT == 0 { bits | SIGN_BIT } else { !bits }
+    if bits & SIGN_BIT == 0 {
+        bits | SIGN_BIT
+    } else {
+        !bits
+    }
 }
 
 fn from_key(key: u64) -> f64 {
-    f64::from_bits(if key & SIGN_BIT == 0 { !key } else { key & !SIGN_BIT })
+    f64::from_bits(if key & SIGN_BIT == 0 {
+        !key
+    } else {
+        key & !SIGN_BIT
+    })
 }
 
 #[cfg(test)]
@@ -183,7 +201,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let indexes = || (0..40_000).map(f64::from);
         [
-            indexes().map(|_| (random.f64() - 0.5) * 10_f64.powi(random.i32(-300..300))).collect(),
+            indexes()
+                .map(|_| (random.f64() - 0.5) * 10_f64.powi(random.i32(-300..300)))
+                .collect(),
             indexes().map(|_| 1e9 + random.f64() / 1e4).collect(),
             indexes().map(|_| random.i32(-1..2).into()).collect(),
             indexes().map(|_| 7.0).collect(),
@@ -219,7 +239,11 @@ mod tests {
                     ranking.add(value).unwrap();
                     sorted.insert(sorted.partition_point(|other| *other <= value), value);
                     let rank = (sorted.len() - 1) * percent / 100;
-                    assert_eq!(ranking.get(rank as u64).unwrap(), Some(sorted[rank]), "{size}, row {index}");
+                    assert_eq!(
+                        ranking.get(rank as u64).unwrap(),
+                        Some(sorted[rank]),
+                        "{size}, row {index}"
+                    );
                 }
                 assert!(ranking.band.capacity() <= MAX_BAND);
             }

@@ -35,7 +35,9 @@ fn try_rows(db: &Connection, sql: &str) -> Result<String, String> {
         let mut statement = db.prepare(sql)?;
         let columns = statement.column_count();
         let lines = statement.query_map([], |row| {
-            let cells: Vec<_> = (0..columns).map(|index| show(row.get_unwrap(index))).collect();
+            let cells: Vec<_> = (0..columns)
+                .map(|index| show(row.get_unwrap(index)))
+                .collect();
             Ok(cells.join(" "))
         })?;
         lines.collect::<rusqlite::Result<Vec<_>>>()

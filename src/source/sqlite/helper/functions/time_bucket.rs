@@ -10,7 +10,11 @@ use super::{failure, numeric_argument};
 use crate::calendar::Date;
 
 /// Buckets are counted from Monday 3 January 2000, or from that month, as in TimescaleDB and DuckDB.
-const ORIGIN: Date = Date { year: 2000, month: 1, day: 3 };
+const ORIGIN: Date = Date {
+    year: 2000,
+    month: 1,
+    day: 3,
+};
 
 pub fn evaluate(call: &mut Context<'_>) -> Result<Value> {
     // SQLite keeps the parsed width for as long as the argument is constant.
@@ -39,7 +43,13 @@ fn round_down(time: i64, width: Width) -> i64 {
             let elapsed = (date.year - ORIGIN.year) * 12 + date.month - 1;
             let start = elapsed - elapsed.rem_euclid(months);
             let year = ORIGIN.year + start.div_euclid(12);
-            Date { year, month: start.rem_euclid(12) + 1, day: 1 }.to_days() * DAY
+            Date {
+                year,
+                month: start.rem_euclid(12) + 1,
+                day: 1,
+            }
+            .to_days()
+                * DAY
         }
     }
 }
@@ -134,7 +144,13 @@ mod tests {
             let sql = format!("SELECT time_bucket('100ms', {time})");
             assert_eq!(rows(&db, &sql), "2024-01-02 03:04:05.100", "{time}");
         }
-        for time in ["'2024-01-02'", "'2024-01-01 24:00'", "'2024-01-02 23:59:60'", "1704164645", "2460312"] {
+        for time in [
+            "'2024-01-02'",
+            "'2024-01-01 24:00'",
+            "'2024-01-02 23:59:60'",
+            "1704164645",
+            "2460312",
+        ] {
             assert_eq!(
                 rows(&db, &format!("SELECT time_bucket('day', {time})")),
                 "2024-01-02 00:00:00",
@@ -164,17 +180,40 @@ mod tests {
                      2024-01-02 03:04 PM|2024-01-02 03:04 CET|2024-01-02 03:04:05.|2024-01-02 03:04+03:";
         for text in texts.split('|') {
             let message = format!("cannot read '{text}' as a time: it is not a real date");
-            assert_fails(&db, &format!("SELECT time_bucket('day', '{text}')"), &message);
+            assert_fails(
+                &db,
+                &format!("SELECT time_bucket('day', '{text}')"),
+                &message,
+            );
         }
         let numbers = "20240102 '20240102' 2099010215 202401021530 20240102153000 0 -1 45293.5 725857445 \
                        638397614450000000 -9223372036854775808 1e999";
         for number in numbers.split(' ') {
-            assert_fails(&db, &format!("SELECT time_bucket('day', {number})"), "not clearly a Unix time");
+            assert_fails(
+                &db,
+                &format!("SELECT time_bucket('day', {number})"),
+                "not clearly a Unix time",
+            );
         }
-        assert_eq!(rows(&db, "SELECT time_bucket('day', datetime(-1, 'unixepoch'))"), "1969-12-31 00:00:00");
+        assert_eq!(
+            rows(&db, "SELECT time_bucket('day', datetime(-1, 'unixepoch'))"),
+            "1969-12-31 00:00:00"
+        );
         assert_fails(&db, "SELECT time_bucket('day', x'00')", "a blob");
-        assert_fails(&db, "SELECT time_bucket('999 years', '0001-01-01')", "outside the years");
-        assert_fails(&db, "SELECT time_bucket(0, '2024-01-02')", "cannot use 0 as the width");
-        assert_fails(&db, "SELECT time_bucket('2024-01-02', 'day')", "time_bucket(width, time)");
+        assert_fails(
+            &db,
+            "SELECT time_bucket('999 years', '0001-01-01')",
+            "outside the years",
+        );
+        assert_fails(
+            &db,
+            "SELECT time_bucket(0, '2024-01-02')",
+            "cannot use 0 as the width",
+        );
+        assert_fails(
+            &db,
+            "SELECT time_bucket('2024-01-02', 'day')",
+            "time_bucket(width, time)",
+        );
     }
 }

@@ -33,15 +33,28 @@ pub fn read(value: ValueRef<'_>) -> Result<i64> {
         ValueRef::Text(text) => from_text(text).ok_or(NOT_ISO),
         ValueRef::Null | ValueRef::Blob(_) => Err("it is neither text nor a number"),
     };
-    time.map_err(|cause| failure(format!("time_bucket() cannot read {} as a time: {cause}", describe(value))))
+    time.map_err(|cause| {
+        failure(format!(
+            "time_bucket() cannot read {} as a time: {cause}",
+            describe(value)
+        ))
+    })
 }
 
 fn from_integer(count: i64) -> Option<i64> {
     if could_be_date_and_hour(count) {
         return None;
     }
-    let readings = [count.saturating_mul(SECOND), count.saturating_mul(MILLISECOND), count, count / 1000];
-    readings.into_iter().find(|time| PLAUSIBLE.contains(time)).or_else(|| from_julian_day(count as f64))
+    let readings = [
+        count.saturating_mul(SECOND),
+        count.saturating_mul(MILLISECOND),
+        count,
+        count / 1000,
+    ];
+    readings
+        .into_iter()
+        .find(|time| PLAUSIBLE.contains(time))
+        .or_else(|| from_julian_day(count as f64))
 }
 
 fn from_real(count: f64) -> Option<i64> {
@@ -50,7 +63,10 @@ fn from_real(count: f64) -> Option<i64> {
     }
     // Rounding undoes the error of a binary fraction, which puts 0.1 just before its bucket.
     let readings = [SECOND, MILLISECOND, 1].map(|unit| (count * unit as f64).round() as i64);
-    readings.into_iter().find(|time| PLAUSIBLE.contains(time)).or_else(|| from_julian_day(count))
+    readings
+        .into_iter()
+        .find(|time| PLAUSIBLE.contains(time))
+        .or_else(|| from_julian_day(count))
 }
 
 /// A Julian day in a double is exact only to 40 microseconds, so SQLite too rounds it to a millisecond.
@@ -65,8 +81,13 @@ fn could_be_date_and_hour(number: i64) -> bool {
     if !(2_000_000_000..2_100_000_000).contains(&number) {
         return false;
     }
-    let date = Date { year: number / 1_000_000, month: number / 10_000 % 100, day: number / 100 % 100 };
-    let next_year = || UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64 + 366 * DAY / SECOND;
+    let date = Date {
+        year: number / 1_000_000,
+        month: number / 10_000 % 100,
+        day: number / 100 % 100,
+    };
+    let next_year =
+        || UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64 + 366 * DAY / SECOND;
     number % 100 < 24 && date.exists() && number > next_year()
 }
 

@@ -12,13 +12,55 @@ use super::wide::{Sign, Wide};
 use super::{Accumulator, describe, failure, numeric_argument};
 
 pub const FUNCTIONS: &[(&str, Form)] = &[
-    ("stddev", Form { is_sample: true, takes_root: true }),
-    ("stddev_pop", Form { is_sample: false, takes_root: true }),
-    ("stddev_samp", Form { is_sample: true, takes_root: true }),
-    ("stdev", Form { is_sample: true, takes_root: true }),
-    ("var_pop", Form { is_sample: false, takes_root: false }),
-    ("var_samp", Form { is_sample: true, takes_root: false }),
-    ("variance", Form { is_sample: true, takes_root: false }),
+    (
+        "stddev",
+        Form {
+            is_sample: true,
+            takes_root: true,
+        },
+    ),
+    (
+        "stddev_pop",
+        Form {
+            is_sample: false,
+            takes_root: true,
+        },
+    ),
+    (
+        "stddev_samp",
+        Form {
+            is_sample: true,
+            takes_root: true,
+        },
+    ),
+    (
+        "stdev",
+        Form {
+            is_sample: true,
+            takes_root: true,
+        },
+    ),
+    (
+        "var_pop",
+        Form {
+            is_sample: false,
+            takes_root: false,
+        },
+    ),
+    (
+        "var_samp",
+        Form {
+            is_sample: true,
+            takes_root: false,
+        },
+    ),
+    (
+        "variance",
+        Form {
+            is_sample: true,
+            takes_root: false,
+        },
+    ),
 ];
 
 /// Every double is a whole multiple of 2^-1074, so that is the unit in which values are summed.
@@ -40,7 +82,13 @@ pub struct Variance {
 
 impl Variance {
     pub fn new(name: &'static str, form: Form) -> Self {
-        Self { name, form, count: 0, sum: Wide::ZERO, sum_of_squares: Wide::ZERO }
+        Self {
+            name,
+            form,
+            count: 0,
+            sum: Wide::ZERO,
+            sum_of_squares: Wide::ZERO,
+        }
     }
 
     /// Puts the row's value into the sums, or takes it out of them.
@@ -57,9 +105,18 @@ impl Variance {
                 )));
             }
         };
-        let sign = if number.is_negative == (direction == Sign::Minus) { Sign::Plus } else { Sign::Minus };
+        let sign = if number.is_negative == (direction == Sign::Minus) {
+            Sign::Plus
+        } else {
+            Sign::Minus
+        };
         self.sum.add_product(sign, number.mantissa, 1, number.shift);
-        self.sum_of_squares.add_product(direction, number.mantissa, number.mantissa, 2 * number.shift);
+        self.sum_of_squares.add_product(
+            direction,
+            number.mantissa,
+            number.mantissa,
+            2 * number.shift,
+        );
         self.count = match direction {
             Sign::Plus => self.count + 1,
             Sign::Minus => self.count.saturating_sub(1),
@@ -118,7 +175,11 @@ struct Exact {
 
 impl Exact {
     fn from_integer(integer: i64) -> Self {
-        Self { is_negative: integer < 0, mantissa: integer.unsigned_abs(), shift: UNIT_BITS }
+        Self {
+            is_negative: integer < 0,
+            mantissa: integer.unsigned_abs(),
+            shift: UNIT_BITS,
+        }
     }
 
     fn from_real(real: f64) -> Self {
@@ -127,8 +188,16 @@ impl Exact {
         let is_negative = real < 0.0;
         match (bits >> 52) as usize {
             // A subnormal number has no implied leading bit.
-            0 => Self { is_negative, mantissa: fraction, shift: 0 },
-            exponent => Self { is_negative, mantissa: fraction | 1 << 52, shift: exponent - 1 },
+            0 => Self {
+                is_negative,
+                mantissa: fraction,
+                shift: 0,
+            },
+            exponent => Self {
+                is_negative,
+                mantissa: fraction | 1 << 52,
+                shift: exponent - 1,
+            },
         }
     }
 }
@@ -149,13 +218,22 @@ mod tests {
 
     fn over(calls: &str, values: &str) -> String {
         let values = values.replace(", ", "), (");
-        rows(&database(""), &format!("WITH r(v) AS (VALUES ({values})) SELECT {calls} FROM r"))
+        rows(
+            &database(""),
+            &format!("WITH r(v) AS (VALUES ({values})) SELECT {calls} FROM r"),
+        )
     }
 
     #[test]
     fn each_name_is_the_sample_or_the_population_form() {
-        assert_eq!(over("stddev(v), stdev(v), stddev_samp(v)", "1, 4, 7"), "3.0 3.0 3.0");
-        assert_eq!(over("variance(v), var_samp(v), var_pop(v)", "1, 4, 7"), "9.0 9.0 6.0");
+        assert_eq!(
+            over("stddev(v), stdev(v), stddev_samp(v)", "1, 4, 7"),
+            "3.0 3.0 3.0"
+        );
+        assert_eq!(
+            over("variance(v), var_samp(v), var_pop(v)", "1, 4, 7"),
+            "9.0 9.0 6.0"
+        );
         assert_eq!(over("stddev_pop(v)", "2, 4, 4, 4, 5, 5, 7, 9"), "2.0");
     }
 
@@ -170,8 +248,14 @@ mod tests {
     fn no_size_of_value_loses_digits() {
         for (values, expected) in [
             ("1000000000.25, 1000000000.5, 1000000000.75", "0.25"),
-            ("9223372036854775805, 9223372036854775806, 9223372036854775807", "1.0"),
-            ("-9223372036854775808, -9223372036854775806, -9223372036854775804", "2.0"),
+            (
+                "9223372036854775805, 9223372036854775806, 9223372036854775807",
+                "1.0",
+            ),
+            (
+                "-9223372036854775808, -9223372036854775806, -9223372036854775804",
+                "2.0",
+            ),
             ("-2.5, 0, 2.5", "2.5"),
             ("'1', ' 2.0', NULL, 3", "1.0"),
             ("0.1, 0.1, 0.1", "0.0"),
@@ -184,7 +268,10 @@ mod tests {
 
     #[test]
     fn a_spike_leaves_no_trace_in_a_moving_window() {
-        let moving = over("variance(v) OVER (ROWS 1 PRECEDING)", "0.1, 1e15, -0.1, -0.1, NULL, 1.5, 2, 2");
+        let moving = over(
+            "variance(v) OVER (ROWS 1 PRECEDING)",
+            "0.1, 1e15, -0.1, -0.1, NULL, 1.5, 2, 2",
+        );
         let variances: Vec<_> = moving.split(", ").collect();
         assert_eq!(variances[3..], ["0.0", "NULL", "NULL", "0.125", "0.0"]);
     }
@@ -192,9 +279,13 @@ mod tests {
     #[test]
     fn what_is_not_a_number_is_an_error() {
         let db = database("");
-        for (value, shown) in
-            [("'n/a'", "'n/a'"), ("''", "''"), ("'5 V'", "'5 V'"), ("x'31'", "a blob"), ("1e999", "inf")]
-        {
+        for (value, shown) in [
+            ("'n/a'", "'n/a'"),
+            ("''", "''"),
+            ("'5 V'", "'5 V'"),
+            ("x'31'", "a blob"),
+            ("1e999", "inf"),
+        ] {
             let message = format!("input to stddev() is not a finite number: {shown};");
             assert_fails(&db, &format!("SELECT stddev({value})"), &message);
         }

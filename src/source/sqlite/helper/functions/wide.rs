@@ -37,12 +37,21 @@ impl Wide {
 
     /// The limbs that are not zero, each with its shift in bits. Real data has only a few.
     pub fn parts(&self) -> impl Iterator<Item = (u64, usize)> {
-        self.0.iter().enumerate().filter(|(_, limb)| **limb != 0).map(|(index, limb)| (*limb, index * 64))
+        self.0
+            .iter()
+            .enumerate()
+            .filter(|(_, limb)| **limb != 0)
+            .map(|(index, limb)| (*limb, index * 64))
     }
 
     /// A number that is not negative, rounded to `mantissa * 2^shift`. The shift is a multiple of 64.
     pub fn rounded(&self) -> (f64, usize) {
-        let top = self.0.iter().rposition(|limb| *limb != 0).unwrap_or(0).max(1);
+        let top = self
+            .0
+            .iter()
+            .rposition(|limb| *limb != 0)
+            .unwrap_or(0)
+            .max(1);
         let mantissa = u128::from(self.0[top]) << 64 | u128::from(self.0[top - 1]);
         (mantissa as f64, (top - 1) * 64)
     }
@@ -71,7 +80,10 @@ mod tests {
         let mut number = Wide::ZERO;
         number.add_product(Sign::Minus, u64::MAX, u64::MAX, 127);
         let parts: Vec<_> = number.absolute().parts().collect();
-        assert_eq!(parts, [(0x8000_0000_0000_0000, 64), (0x7fff_ffff_ffff_ffff, 192)]);
+        assert_eq!(
+            parts,
+            [(0x8000_0000_0000_0000, 64), (0x7fff_ffff_ffff_ffff, 192)]
+        );
         number.add_product(Sign::Plus, u64::MAX, u64::MAX, 127);
         assert_eq!(number.parts().count(), 0);
     }

@@ -90,7 +90,9 @@ fn parse(text: &str) -> Option<Width> {
     }
     let mut total: Option<Width> = None;
     while !rest.is_empty() {
-        let count = take(&mut rest, |byte| byte.is_ascii_digit() || byte == b'.').parse().ok()?;
+        let count = take(&mut rest, |byte| byte.is_ascii_digit() || byte == b'.')
+            .parse()
+            .ok()?;
         let unit = take(&mut rest, |byte| byte.is_ascii_alphabetic());
         let part = find_unit(unit)?.times(count)?;
         total = Some(total.map_or(Some(part), |total| total.plus(part))?);
@@ -112,8 +114,9 @@ fn find_unit(word: &str) -> Option<Width> {
         return None;
     }
     let find = |word: &str| {
-        let unit =
-            UNITS.iter().find(|(names, _)| names.split(' ').any(|name| name.eq_ignore_ascii_case(word)));
+        let unit = UNITS
+            .iter()
+            .find(|(names, _)| names.split(' ').any(|name| name.eq_ignore_ascii_case(word)));
         unit.map(|(_, width)| *width)
     };
     find(word).or_else(|| find(word.strip_suffix(['s', 'S'])?))
@@ -126,7 +129,10 @@ mod tests {
     #[test]
     fn reads_widths_as_models_write_them() {
         for (texts, expected) in [
-            ("15 minutes,15m,15min, 15 MINS ,0.25h,900s", Micros(15 * MINUTE)),
+            (
+                "15 minutes,15m,15min, 15 MINS ,0.25h,900s",
+                Micros(15 * MINUTE),
+            ),
             ("hour,1 hour,1H,60 minutes", Micros(HOUR)),
             ("1h30m,1 hour 30 minutes,1.5 hours", Micros(90 * MINUTE)),
             ("100ms,0.1 seconds,100000us", Micros(100 * MILLISECOND)),

@@ -42,8 +42,9 @@ pub fn of_wal_file(file: &DatabaseFile) -> Result<TempFile, Trouble> {
     // `None` stands for all of them.
     let mut outdated: Option<BTreeSet<u64>> = None;
     // Commits from before the call must be in the database itself. Those of a later WAL may be left out.
-    let first_wal =
-        File::open(file.beside("-wal")).ok().filter(|wal| wal.metadata().is_ok_and(|it| it.len() > 0));
+    let first_wal = File::open(file.beside("-wal"))
+        .ok()
+        .filter(|wal| wal.metadata().is_ok_and(|it| it.len() > 0));
     wait_until(&mut wals, &|| first_wal.as_ref().is_none_or(os::is_deleted))?;
     wait_until(&mut wals, &|| wal::is_before_first_checkpoint(file))?;
     wals.start_afresh();
@@ -54,7 +55,9 @@ pub fn of_wal_file(file: &DatabaseFile) -> Result<TempFile, Trouble> {
             None => Box::new(chunks(stamp.size)),
         };
         let read = |offset, into: &mut [u8]| file.read(offset, into);
-        while_watching(&mut wals, || copy_chunks(&read, stamp.size, &mut offsets, &mut copy))?;
+        while_watching(&mut wals, || {
+            copy_chunks(&read, stamp.size, &mut offsets, &mut copy)
+        })?;
 
         wait_until(&mut wals, &|| wal::is_before_first_checkpoint(file))?;
         let closed = wals.take_deleted().ok_or(Lost::Checkpointed)?;
@@ -66,7 +69,10 @@ pub fn of_wal_file(file: &DatabaseFile) -> Result<TempFile, Trouble> {
             return Ok(copy);
         }
         let changed = outdated.insert(BTreeSet::new());
-        closed.iter().try_for_each(|wal| add_changed_chunks(wal, changed)).ok_or(Lost::Checkpointed)?;
+        closed
+            .iter()
+            .try_for_each(|wal| add_changed_chunks(wal, changed))
+            .ok_or(Lost::Checkpointed)?;
     }
 }
 
@@ -92,7 +98,10 @@ fn copy_chunks(
 }
 
 /// A WAL may live for a millisecond, so one thread does nothing but catch them.
-fn while_watching(wals: &mut SideFiles, work: impl FnOnce() -> Result<(), Trouble>) -> Result<(), Trouble> {
+fn while_watching(
+    wals: &mut SideFiles,
+    work: impl FnOnce() -> Result<(), Trouble>,
+) -> Result<(), Trouble> {
     let is_done = AtomicBool::new(false);
     thread::scope(|scope| {
         let watching = thread::Builder::new().spawn_scoped(scope, || {
@@ -100,7 +109,9 @@ fn while_watching(wals: &mut SideFiles, work: impl FnOnce() -> Result<(), Troubl
                 wals.wait(WATCH_PERIOD);
             }
         });
-        let outcome = watching.map_err(|_| Lost::Checkpointed.into()).and_then(|_| work());
+        let outcome = watching
+            .map_err(|_| Lost::Checkpointed.into())
+            .and_then(|_| work());
         is_done.store(true, Ordering::Relaxed);
         outcome
     })
@@ -123,7 +134,8 @@ fn add_changed_chunks(wal: &File, offsets: &mut BTreeSet<u64>) -> Option<()> {
     let mut header = [0; WAL_HEADER_BYTES];
     let has_header = os::read_or_zero(wal, 0, &mut header).ok()?;
     let page_bytes = u64::from(number_at(&header, 8));
-    (has_header && wal::restarts(&header) == 0 && (512..=CHUNK_BYTES).contains(&page_bytes)).then_some(())?;
+    (has_header && wal::restarts(&header) == 0 && (512..=CHUNK_BYTES).contains(&page_bytes))
+        .then_some(())?;
     let mut frame = WAL_HEADER_BYTES as u64;
     let mut page_number = [0; 4];
     while os::read_or_zero(wal, frame, &mut page_number).ok()? {

@@ -58,24 +58,38 @@ pub struct Header {
 
 /// Gives the path with links followed.
 pub fn locate(path: &Path) -> Result<(PathBuf, Metadata)> {
-    let found = fs::canonicalize(path).and_then(|real| fs::metadata(&real).map(|metadata| (real, metadata)));
+    let found = fs::canonicalize(path)
+        .and_then(|real| fs::metadata(&real).map(|metadata| (real, metadata)));
     match found {
         Ok((real, metadata)) if metadata.is_file() => Ok((real, metadata)),
-        Ok(_) => Err(cannot_open(path, "not a regular file; give the path of the database file itself")),
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            Err(cannot_open(path, "no such file; check the path, as rowgate never creates a database"))
-        }
+        Ok(_) => Err(cannot_open(
+            path,
+            "not a regular file; give the path of the database file itself",
+        )),
+        Err(error) if error.kind() == ErrorKind::NotFound => Err(cannot_open(
+            path,
+            "no such file; check the path, as rowgate never creates a database",
+        )),
         Err(error) => Err(cannot_open(path, &error.to_string())),
     }
 }
 
 impl DatabaseFile {
     pub fn open(path: &Path) -> Result<Self, Trouble> {
-        let (real_path, metadata) = locate(path)
-            .map_err(|error| if may_be_rotating(path) { Trouble::Unready(error) } else { error.into() })?;
+        let (real_path, metadata) = locate(path).map_err(|error| {
+            if may_be_rotating(path) {
+                Trouble::Unready(error)
+            } else {
+                error.into()
+            }
+        })?;
         let handle = locks::open_for_locking(&real_path).map_err(|error| match error.kind() {
             ErrorKind::NotFound => Trouble::Lost(Lost::Changed),
-            _ => cannot_open(path, &format!("{error}; rowgate's user must be able to read the file")).into(),
+            _ => cannot_open(
+                path,
+                &format!("{error}; rowgate's user must be able to read the file"),
+            )
+            .into(),
         })?;
         Ok(Self {
             handle: handle.into(),
@@ -98,8 +112,12 @@ impl DatabaseFile {
 
     /// Fails once the path names another file, or none.
     pub fn stamp(&self) -> Result<Stamp, Lost> {
-        let metadata = fs::metadata(&self.path).ok().filter(|now| os::identity(now) == self.identity);
-        metadata.map(|metadata| Stamp::of(&metadata)).ok_or(Lost::Changed)
+        let metadata = fs::metadata(&self.path)
+            .ok()
+            .filter(|now| os::identity(now) == self.identity);
+        metadata
+            .map(|metadata| Stamp::of(&metadata))
+            .ok_or(Lost::Changed)
     }
 
     /// A file that is empty or is no database gives nonsense, which SQLite will report.
@@ -152,13 +170,20 @@ pub fn read(file: &File, offset: u64, into: &mut [u8]) -> Result<(), Code> {
 
 impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
-        Self { size: metadata.len(), changed: os::change_time(metadata) }
+        Self {
+            size: metadata.len(),
+            changed: os::change_time(metadata),
+        }
     }
 
     /// Waits until any further write is sure to change the stamp. Only a file that was written just now waits at all.
     pub fn settle(&self) {
         let Some(changed) = self.changed else { return };
-        let step = if changed.subsec_nanos() == 0 { COARSE_CLOCK_STEP } else { CLOCK_STEP };
+        let step = if changed.subsec_nanos() == 0 {
+            COARSE_CLOCK_STEP
+        } else {
+            CLOCK_STEP
+        };
         thread::sleep(step.saturating_sub(age(changed)));
     }
 }
@@ -187,15 +212,23 @@ impl Header {
 
 /// Whether a file is missing from a folder that has changed just now.
 fn may_be_rotating(path: &Path) -> bool {
-    let folder_changed = path.parent().and_then(|folder| os::change_time(&folder.metadata().ok()?));
+    let folder_changed = path
+        .parent()
+        .and_then(|folder| os::change_time(&folder.metadata().ok()?));
     !path.exists() && folder_changed.is_some_and(|changed| age(changed) < COARSE_CLOCK_STEP)
 }
 
 fn age(since_1970: Duration) -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().abs_diff(since_1970)
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .abs_diff(since_1970)
 }
 
 /// SQLite's files hold their numbers big-endian.
 pub fn number_at(bytes: &[u8], offset: usize) -> u32 {
-    bytes.get(offset..).and_then(<[u8]>::first_chunk).map_or(0, |number| u32::from_be_bytes(*number))
+    bytes
+        .get(offset..)
+        .and_then(<[u8]>::first_chunk)
+        .map_or(0, |number| u32::from_be_bytes(*number))
 }

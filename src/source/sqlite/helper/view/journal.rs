@@ -54,5 +54,9 @@ pub fn read(journal: &File, page_bytes: u32, least_pages: u32, visit: Visit<'_>)
 
 /// The nonce plus every 200th byte, counted from the end of the page.
 fn checksum(nonce: u32, page: &[u8]) -> u32 {
-    page.iter().rev().skip(199).step_by(200).fold(nonce, |sum, &byte| sum.wrapping_add(byte.into()))
+    page.iter()
+        .rev()
+        .skip(199)
+        .step_by(200)
+        .fold(nonce, |sum, &byte| sum.wrapping_add(byte.into()))
 }

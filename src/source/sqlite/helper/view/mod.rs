@@ -89,7 +89,12 @@ pub fn open(path: &Path, copies_first: bool) -> Result<Open, Trouble> {
     let file = DatabaseFile::open(path)?;
     let handle = Arc::clone(&file.handle);
     let install = |method| {
-        *locked(&VIEW) = Some(View { file: Arc::clone(&handle), method, is_in_call: true, trouble: None });
+        *locked(&VIEW) = Some(View {
+            file: Arc::clone(&handle),
+            method,
+            is_in_call: true,
+            trouble: None,
+        });
     };
     let (method, is_wal) = match Snapshot::begin(file)? {
         Ok(snapshot) => (Method::Rollback(snapshot.into()), false),
@@ -107,14 +112,18 @@ pub fn open(path: &Path, copies_first: bool) -> Result<Open, Trouble> {
 /// Ends a call, and says whether what it read counts.
 pub fn finish() -> Result<(), Trouble> {
     let mut view = locked(&VIEW);
-    let Some(view) = view.as_mut() else { return Ok(()) };
+    let Some(view) = view.as_mut() else {
+        return Ok(());
+    };
     view.is_in_call = false;
     let outcome = match &mut view.method {
         Method::Rollback(snapshot) => snapshot.finish(),
         Method::Wal(reader) => reader.finish(),
         Method::Copy(_) => Ok(()),
     };
-    view.trouble.clone().map_or(outcome.map_err(Trouble::Lost), Err)
+    view.trouble
+        .clone()
+        .map_or(outcome.map_err(Trouble::Lost), Err)
 }
 
 /// Gives way to a writer if one waits, and says whether the view still holds. Call it often: it is cheap when not due.
@@ -139,7 +148,9 @@ impl Open {
     /// Begins another call, if what SQLite has cached of the file is still good.
     pub fn resume(&self) -> bool {
         let mut view = locked(&VIEW);
-        let Some(view) = view.as_mut().filter(|view| view.trouble.is_none()) else { return false };
+        let Some(view) = view.as_mut().filter(|view| view.trouble.is_none()) else {
+            return false;
+        };
         view.is_in_call = match &mut view.method {
             Method::Rollback(snapshot) => snapshot.resume(),
             Method::Wal(reader) => reader.resume(),
@@ -198,9 +209,14 @@ pub fn size() -> Result<u64, Code> {
 pub fn read_temp(file: &TempFile, offset: u64, into: &mut [u8]) -> Result<(), Code> {
     let present = file.len().saturating_sub(offset).min(into.len() as u64) as usize;
     if present > 0 {
-        file.read_at(offset, &mut into[..present]).map_err(|_| ffi::SQLITE_IOERR_READ)?;
+        file.read_at(offset, &mut into[..present])
+            .map_err(|_| ffi::SQLITE_IOERR_READ)?;
     }
-    if present < into.len() { Err(ffi::SQLITE_IOERR_SHORT_READ) } else { Ok(()) }
+    if present < into.len() {
+        Err(ffi::SQLITE_IOERR_SHORT_READ)
+    } else {
+        Ok(())
+    }
 }
 
 /// A copy of a file in WAL mode reads as if it had an empty WAL.
@@ -221,7 +237,11 @@ pub fn wal_size() -> Result<u64, Code> {
 fn with_method<T>(work: impl FnOnce(&mut Method) -> Result<T, Code>) -> Result<T, Code> {
     let mut view = locked(&VIEW);
     let view = view.as_mut().ok_or(ffi::SQLITE_IOERR_READ)?;
-    if view.look() { work(&mut view.method) } else { Err(ffi::SQLITE_IOERR_READ) }
+    if view.look() {
+        work(&mut view.method)
+    } else {
+        Err(ffi::SQLITE_IOERR_READ)
+    }
 }
 
 impl From<Lost> for Trouble {

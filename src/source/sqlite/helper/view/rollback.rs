@@ -121,7 +121,11 @@ impl Snapshot {
         for (index, piece) in into.chunks_mut(page_bytes as usize).enumerate() {
             let number = u32::try_from(offset / page_bytes + index as u64 + 1).unwrap_or_default();
             if let Some(&place) = self.saved.get(&number) {
-                read_temp(&self.store, u64::from(place) * page_bytes + offset % page_bytes, piece)?;
+                read_temp(
+                    &self.store,
+                    u64::from(place) * page_bytes + offset % page_bytes,
+                    piece,
+                )?;
             }
         }
         Ok(())
@@ -141,7 +145,9 @@ impl Snapshot {
             self.last_look = Instant::now();
             return Ok(());
         }
-        let journals = self.journals.get_or_insert_with(|| SideFiles::watch(self.file.beside("-journal")));
+        let journals = self
+            .journals
+            .get_or_insert_with(|| SideFiles::watch(self.file.beside("-journal")));
         // While the lock was held, a journal can only have ended in a rollback.
         journals.start_afresh();
         let mut ended = Vec::new();
@@ -150,10 +156,17 @@ impl Snapshot {
             let after = self.lock_again(&mut ended)?;
             // Even a transaction that was rolled back counts, since a page may have been read while it was changed.
             if ended.is_empty() && after.header.change_counter == self.now.header.change_counter {
-                return if after == self.now { Ok(()) } else { Err(Lost::Changed.into()) };
+                return if after == self.now {
+                    Ok(())
+                } else {
+                    Err(Lost::Changed.into())
+                };
             }
             HAS_GIVEN_WAY.store(true, Ordering::Relaxed);
-            let journal_bytes: u64 = ended.iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum();
+            let journal_bytes: u64 = ended
+                .iter()
+                .filter_map(|file| Some(file.metadata().ok()?.len()))
+                .sum();
             let needed = self.store.len() + journal_bytes + self.room_for_freed_pages(&after);
             if self.store.reserve_at_once(needed) {
                 return self.follow(&ended, after).ok_or_else(|| self.loss().into());
@@ -187,19 +200,30 @@ impl Snapshot {
         // Each commit changes the first page, so its journal holds the counter that it started from.
         let mut commits = 0;
         for file in journals {
-            journal::read(file, before.page_bytes, self.page_count(&self.now), &mut |number, page| {
-                if number == 1 {
-                    let old = Header::parse(page);
-                    let earlier_commits = old.change_counter.wrapping_sub(before.change_counter);
-                    // A page that one of these commits freed, the next may have overwritten before it was saved.
-                    let may_have_reused = earlier_commits > 0 && old.first_free_trunk != 0;
-                    (earlier_commits <= commits && !may_have_reused).then_some(())?;
-                    commits = commits.max(earlier_commits + 1);
-                }
-                self.save(number, page)
-            })?;
+            journal::read(
+                file,
+                before.page_bytes,
+                self.page_count(&self.now),
+                &mut |number, page| {
+                    if number == 1 {
+                        let old = Header::parse(page);
+                        let earlier_commits =
+                            old.change_counter.wrapping_sub(before.change_counter);
+                        // A page that one of these commits freed, the next may have overwritten before it was saved.
+                        let may_have_reused = earlier_commits > 0 && old.first_free_trunk != 0;
+                        (earlier_commits <= commits && !may_have_reused).then_some(())?;
+                        commits = commits.max(earlier_commits + 1);
+                    }
+                    self.save(number, page)
+                },
+            )?;
         }
-        (after.header.change_counter.wrapping_sub(before.change_counter) <= commits).then_some(())?;
+        (after
+            .header
+            .change_counter
+            .wrapping_sub(before.change_counter)
+            <= commits)
+            .then_some(())?;
 
         let mut page = vec![0; before.page_bytes as usize];
         for number in self.unsaved_free_pages(&after)? {
@@ -212,8 +236,14 @@ impl Snapshot {
 
     /// An estimate from the count of free pages. A commit that needs more is not followed.
     fn room_for_freed_pages(&self, after: &State) -> u64 {
-        let growth = after.header.free_pages.saturating_sub(self.now.header.free_pages);
-        let most = after.header.free_pages.min(growth.saturating_add(REUSED_PAGES));
+        let growth = after
+            .header
+            .free_pages
+            .saturating_sub(self.now.header.free_pages);
+        let most = after
+            .header
+            .free_pages
+            .min(growth.saturating_add(REUSED_PAGES));
         u64::from(most).min(MOST_SAVED_PAGES as u64) * self.page_bytes()
     }
 
@@ -229,7 +259,11 @@ impl Snapshot {
             let mut bits = vec![0; pages as usize / 8 + 1];
             self.visit_free_pages(
                 &self.start,
-                &|offset, into| self.file.read(offset, into).and_then(|()| self.restore(offset, into)),
+                &|offset, into| {
+                    self.file
+                        .read(offset, into)
+                        .and_then(|()| self.restore(offset, into))
+                },
                 &mut |number| {
                     *bits.get_mut(number as usize / 8)? |= 1 << (number % 8);
                     Some(())
@@ -238,14 +272,18 @@ impl Snapshot {
             self.free_at_start = Some(bits);
         }
         let bits = self.free_at_start.as_ref()?;
-        self.visit_free_pages(now, &|offset, into| self.file.read(offset, into), &mut |number| {
-            let is_needed =
-                (1..=pages).contains(&number) && bits[number as usize / 8] & (1 << (number % 8)) == 0;
-            if is_needed && !self.saved.contains_key(&number) {
-                numbers.push(number);
-            }
-            (numbers.len() <= MOST_SAVED_PAGES).then_some(())
-        })?;
+        self.visit_free_pages(
+            now,
+            &|offset, into| self.file.read(offset, into),
+            &mut |number| {
+                let is_needed = (1..=pages).contains(&number)
+                    && bits[number as usize / 8] & (1 << (number % 8)) == 0;
+                if is_needed && !self.saved.contains_key(&number) {
+                    numbers.push(number);
+                }
+                (numbers.len() <= MOST_SAVED_PAGES).then_some(())
+            },
+        )?;
         Some(numbers)
     }
 
@@ -262,8 +300,13 @@ impl Snapshot {
             // This also ends a chain that loops, in a damaged file.
             self.is_in_time().then_some(())?;
             read(self.offset_of(trunk), &mut page).ok()?;
-            let numbers = page.get(8..)?.chunks_exact(4).take(number_at(&page, 4) as usize);
-            numbers.map(|number| number_at(number, 0)).try_for_each(&mut *visit)?;
+            let numbers = page
+                .get(8..)?
+                .chunks_exact(4)
+                .take(number_at(&page, 4) as usize);
+            numbers
+                .map(|number| number_at(number, 0))
+                .try_for_each(&mut *visit)?;
             trunk = number_at(&page, 0);
         }
         Some(())
@@ -275,8 +318,8 @@ impl Snapshot {
             return Some(());
         }
         let place = self.store.len();
-        let has_room =
-            self.saved.len() < MOST_SAVED_PAGES && self.store.reserve_at_once(place + self.page_bytes());
+        let has_room = self.saved.len() < MOST_SAVED_PAGES
+            && self.store.reserve_at_once(place + self.page_bytes());
         has_room.then_some(())?;
         self.store.write_at(place, page).ok()?;
         self.saved.insert(number, self.saved.len() as u32);
@@ -285,7 +328,11 @@ impl Snapshot {
 
     /// No SQLite can write while the lock is held, so any change is another program's, such as `cp`.
     fn check_not_overwritten(&self) -> Result<(), Lost> {
-        if self.file.stamp()? == self.now.stamp { Ok(()) } else { Err(Lost::Changed) }
+        if self.file.stamp()? == self.now.stamp {
+            Ok(())
+        } else {
+            Err(Lost::Changed)
+        }
     }
 
     fn is_in_time(&self) -> bool {
@@ -294,7 +341,11 @@ impl Snapshot {
     }
 
     fn loss(&self) -> Lost {
-        if self.now == self.start { Lost::Outrun } else { Lost::MissedCommit }
+        if self.now == self.start {
+            Lost::Outrun
+        } else {
+            Lost::MissedCommit
+        }
     }
 
     fn page_bytes(&self) -> u64 {
@@ -319,7 +370,10 @@ fn lock(file: &DatabaseFile, pause: &mut dyn FnMut(Duration)) -> Result<State, T
         }
         pause((began.elapsed() / 20).clamp(LOCK_RETRY, 20 * LOCK_RETRY));
     }
-    let state = State { stamp: file.stamp()?, header: file.header()? };
+    let state = State {
+        stamp: file.stamp()?,
+        header: file.header()?,
+    };
     if state.stamp.size > 0 && is_half_written(file) {
         let reason = "a writer crashed and left a -journal file; open the database once with a program that may write \
                       to it";

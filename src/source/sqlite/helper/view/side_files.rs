@@ -24,7 +24,12 @@ pub struct SideFiles {
 impl SideFiles {
     pub fn watch(path: PathBuf) -> Self {
         let counter = DeletionCounter::start(&path);
-        let mut files = Self { path, counter, caught: Vec::new(), deletions: Some(0) };
+        let mut files = Self {
+            path,
+            counter,
+            caught: Vec::new(),
+            deletions: Some(0),
+        };
         files.catch();
         files
     }
@@ -65,7 +70,10 @@ impl SideFiles {
 
     fn count_deletions(&mut self) {
         if let Some(counter) = &self.counter {
-            self.deletions = counter.take().zip(self.deletions).map(|(new, before)| new + before);
+            self.deletions = counter
+                .take()
+                .zip(self.deletions)
+                .map(|(new, before)| new + before);
         }
     }
 }

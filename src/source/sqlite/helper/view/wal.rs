@@ -75,12 +75,20 @@ impl Reader {
         }
         let index = lock_read_marks(&file)?;
         let (state, wal) = State::read(&file, index.as_ref())?;
-        Ok(Self { file, state, wal, index, last_check: Instant::now() })
+        Ok(Self {
+            file,
+            state,
+            wal,
+            index,
+            last_check: Instant::now(),
+        })
     }
 
     /// Begins another call, if nothing has been committed since the last.
     pub fn resume(&mut self) -> bool {
-        let Ok(index) = lock_read_marks(&self.file) else { return false };
+        let Ok(index) = lock_read_marks(&self.file) else {
+            return false;
+        };
         self.index = index;
         self.last_check = Instant::now();
         State::read(&self.file, self.index.as_ref()).is_ok_and(|(state, _)| state == self.state)
@@ -107,7 +115,11 @@ impl Reader {
     }
 
     pub fn read_wal(&self, offset: u64, into: &mut [u8]) -> Result<(), Code> {
-        file::read(self.wal.as_ref().ok_or(ffi::SQLITE_IOERR_SHORT_READ)?, offset, into)
+        file::read(
+            self.wal.as_ref().ok_or(ffi::SQLITE_IOERR_SHORT_READ)?,
+            offset,
+            into,
+        )
     }
 
     pub fn wal_size(&self) -> u64 {
@@ -116,8 +128,13 @@ impl Reader {
 
     fn check(&self) -> Result<(), Lost> {
         let is_wal_kept = |wal| header_of(wal).is_ok_and(|header| header == self.state.wal_header);
-        let holds = self.file.stamp()? == self.state.stamp && self.wal.as_ref().is_none_or(is_wal_kept);
-        if holds { Ok(()) } else { Err(Lost::Checkpointed) }
+        let holds =
+            self.file.stamp()? == self.state.stamp && self.wal.as_ref().is_none_or(is_wal_kept);
+        if holds {
+            Ok(())
+        } else {
+            Err(Lost::Checkpointed)
+        }
     }
 }
 
@@ -125,10 +142,18 @@ impl State {
     /// Also gives the WAL, if it has anything that the database lacks.
     fn read(file: &DatabaseFile, index: Option<&File>) -> Result<(Self, Option<File>), Trouble> {
         // The stamp comes first, so that a checkpoint during the other looks shows as a change.
-        let without_wal = Self { stamp: file.stamp()?, wal_header: [0; _], wal_size: 0, wal_stamp: None };
+        let without_wal = Self {
+            stamp: file.stamp()?,
+            wal_header: [0; _],
+            wal_size: 0,
+            wal_stamp: None,
+        };
         without_wal.stamp.settle();
         let progress = index.and_then(Progress::read);
-        if progress.as_ref().is_some_and(|progress| progress.checkpointed == progress.committed) {
+        if progress
+            .as_ref()
+            .is_some_and(|progress| progress.checkpointed == progress.committed)
+        {
             return Ok((without_wal, None));
         }
         let opened = File::open(file.beside("-wal")).and_then(|wal| {
@@ -137,13 +162,22 @@ impl State {
                 Some(Progress { committed, .. }) => {
                     let frame_bytes = FRAME_HEADER_BYTES + u64::from(number_at(&wal_header, 8));
                     let wal_size = WAL_HEADER_BYTES as u64 + u64::from(committed) * frame_bytes;
-                    Self { wal_header, wal_size, ..without_wal }
+                    Self {
+                        wal_header,
+                        wal_size,
+                        ..without_wal
+                    }
                 }
                 None => {
                     let stamp = Stamp::of(&wal.metadata()?);
                     // A commit that overwrites old frames leaves the size as it is, and must not leave the time too.
                     stamp.settle();
-                    Self { wal_header, wal_size: stamp.size, wal_stamp: Some(stamp), ..without_wal }
+                    Self {
+                        wal_header,
+                        wal_size: stamp.size,
+                        wal_stamp: Some(stamp),
+                        ..without_wal
+                    }
                 }
             };
             Ok((state, Some(wal).filter(|_| state.wal_size > 0)))
@@ -179,8 +213,12 @@ impl Progress {
 
 /// Whether the WAL that is there now, if any, has yet to change the database. Call it with no read mark held.
 pub fn is_before_first_checkpoint(file: &DatabaseFile) -> bool {
-    let Ok(wal) = File::open(file.beside("-wal")) else { return true };
-    let Ok(header) = header_of(&wal) else { return false };
+    let Ok(wal) = File::open(file.beside("-wal")) else {
+        return true;
+    };
+    let Ok(header) = header_of(&wal) else {
+        return false;
+    };
     // A missing index reads as zeros. A closing writer deletes it before the WAL.
     let mut index = [0; CHECKPOINT_BEGUN + 4];
     let _ = File::open(file.beside("-shm")).and_then(|shm| os::read_or_zero(&shm, 0, &mut index));
@@ -198,14 +236,17 @@ pub fn restarts(header: &[u8; WAL_HEADER_BYTES]) -> u32 {
 
 /// Waits for a checkpoint that is under way. Closing the file that this gives lets go of the marks.
 fn lock_read_marks(file: &DatabaseFile) -> Result<Option<File>, Trouble> {
-    let Ok(index) = File::open(file.beside("-shm")) else { return Ok(None) };
+    let Ok(index) = File::open(file.beside("-shm")) else {
+        return Ok(None);
+    };
     if !is_in_use(&index) {
         return Ok(None);
     }
     for mark in [FIRST_READ_MARK, LAST_READ_MARK] {
         while !locks::lock_shared(&index, mark.clone()).unwrap_or(false) {
             if !deadline::allows_waiting() {
-                let reason = "another program's checkpoint lasted for the whole of query_timeout; try again";
+                let reason =
+                    "another program's checkpoint lasted for the whole of query_timeout; try again";
                 return Err(Error::engine(format!("database is locked: {reason}")).into());
             }
             thread::sleep(LOCK_RETRY);
