@@ -10,6 +10,7 @@ mod cli;
 mod config;
 mod encoding;
 mod error;
+mod fair_semaphore;
 #[cfg(any(fuzzing, all(test, feature = "full")))]
 pub mod fuzz;
 mod gateway;
@@ -19,11 +20,10 @@ mod mcp;
 mod net;
 mod os;
 mod pattern;
+mod query;
 mod rows;
 mod runtime;
-mod slots;
 mod source;
-mod sql;
 mod transport;
 
 /// Runs the command line of this process and returns its exit status.

@@ -98,11 +98,15 @@ impl Connect {
             }),
             on_link: service::report_link,
         };
-        unattended::run("relay", &load, async |live, stopped| {
+        unattended::run("relay", &load, async |current, stopped| {
             #[cfg(feature = "http")]
-            let _monitoring = self.listen.is_some().then(|| monitor(live)).transpose()?;
+            let _monitoring = self
+                .listen
+                .is_some()
+                .then(|| monitor(current))
+                .transpose()?;
             let _watchdog = service::report_ready();
-            relay::serve(live, &options, stopped)
+            relay::serve(current, &options, stopped)
                 .await
                 .map_err(|error| Failure::Failed(error.to_string()))
         })
@@ -110,9 +114,11 @@ impl Connect {
 }
 
 #[cfg(feature = "http")]
-fn monitor(live: &std::rc::Rc<crate::gateway::Live>) -> Result<smol::Task<()>, Failure> {
+fn monitor(
+    current: &std::rc::Rc<crate::gateway::CurrentGateway>,
+) -> Result<smol::Task<()>, Failure> {
     let site = crate::transport::http::Plain { offers_mcp: false };
-    let (url, serving) = super::listen::start(live, std::rc::Rc::new(site))?;
+    let (url, serving) = super::listen::start(current, std::rc::Rc::new(site))?;
     log::info!("metrics are at {url}/metrics");
     Ok(serving)
 }

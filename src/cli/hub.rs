@@ -35,12 +35,12 @@ impl Hub {
             make_room_for(config.hub.agents.len());
             Ok(config)
         };
-        unattended::run("hub", &load, async |live, stopped| {
-            let hub = Rc::new(hub::Hub::new(live));
-            let (url, serving) = listen::start(live, hub.clone())?;
+        unattended::run("hub", &load, async |current, stopped| {
+            let hub = Rc::new(hub::Hub::new(current));
+            let (url, serving) = listen::start(current, hub.clone())?;
             log::info!(
                 "the hub is at {url}/mcp, for {} agents",
-                live.get().config().hub.agents.len()
+                current.get().config().hub.agents.len()
             );
             let _watchdog = service::report_ready();
             future::or(stopped, hub.follow_config()).await;

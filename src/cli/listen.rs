@@ -8,7 +8,7 @@ use smol::Task;
 use super::{Failure, token_file};
 use crate::config::{Admission, Config};
 use crate::error::{Error, Result};
-use crate::gateway::Live;
+use crate::gateway::CurrentGateway;
 use crate::runtime;
 use crate::transport::http::{self, Server, Site};
 
@@ -45,10 +45,13 @@ pub fn prepare(
 }
 
 /// Gives the base URL, and serves for as long as the task is kept.
-pub fn start(live: &Rc<Live>, site: Rc<dyn Site>) -> Result<(String, Task<()>), Failure> {
-    let address = address(live.get().config()).map_err(Failure::config)?;
+pub fn start(
+    current: &Rc<CurrentGateway>,
+    site: Rc<dyn Site>,
+) -> Result<(String, Task<()>), Failure> {
+    let address = address(current.get().config()).map_err(Failure::config)?;
     let failed = |error| Failure::Failed(format!("cannot listen on {address}: {error}"));
-    let server = Server::bind(address, live, site).map_err(failed)?;
+    let server = Server::bind(address, current, site).map_err(failed)?;
     Ok((
         server.url().map_err(failed)?,
         runtime::spawn(server.serve()),

@@ -39,7 +39,7 @@ use crate::gateway::Gateway;
 use crate::{os, runtime};
 
 pub fn main() -> ExitCode {
-    os::survive_file_size_limit();
+    os::ignore_file_size_signal();
     #[cfg(feature = "sqlite")]
     if std::env::args_os()
         .skip(1)

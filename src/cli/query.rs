@@ -8,8 +8,8 @@ use argh::FromArgs;
 use super::{Failure, Outcome, logger, table, terminal, with_gateway};
 use crate::config::{Config, is_source_name};
 use crate::gateway;
+use crate::query::Params;
 use crate::rows::Layout;
-use crate::sql::Params;
 
 /// Run one query, under the same guard, limits and masking as an agent's.
 #[derive(FromArgs)]

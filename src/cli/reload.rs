@@ -10,18 +10,18 @@ use super::logger;
 use super::unattended::Load;
 use crate::config::{Config, safeguards};
 use crate::error::{Error, Result};
-use crate::gateway::Live;
+use crate::gateway::CurrentGateway;
 
 /// A file counts as saved once it has not changed for this long.
 const QUIET_TIME: Duration = Duration::from_millis(100);
 const MOST_LOOKS: usize = 50;
 
-pub async fn reload(live: &Live, load: Load<'_>) {
-    let before = live.get();
+pub async fn reload(current: &CurrentGateway, load: Load<'_>) {
+    let before = current.get();
     let outcome = read(before.config(), load)
         .await
-        .and_then(|config| live.reload(config));
-    let now = live.get();
+        .and_then(|config| current.reload(config));
+    let now = current.get();
     if let Err(error) = outcome {
         now.metrics().count(|figures| figures.reload_failed = true);
         return log::error!(

@@ -77,10 +77,13 @@ impl Serve {
 
 #[cfg(feature = "http")]
 fn over_http(load: Load<'_>) -> Outcome {
-    unattended::run("http", load, async |live, stopped| {
+    unattended::run("http", load, async |current, stopped| {
         let (url, _serving) =
-            listen::start(live, std::rc::Rc::new(http::Plain { offers_mcp: true }))?;
-        log::info!("{}", serving(live.get().config(), &format!("at {url}/mcp")));
+            listen::start(current, std::rc::Rc::new(http::Plain { offers_mcp: true }))?;
+        log::info!(
+            "{}",
+            serving(current.get().config(), &format!("at {url}/mcp"))
+        );
         let _watchdog = service::report_ready();
         stopped.await;
         Ok(())
@@ -88,9 +91,9 @@ fn over_http(load: Load<'_>) -> Outcome {
 }
 
 pub(super) fn over_stdio(load: Load<'_>, started: &dyn Fn(&Config) -> String) -> Outcome {
-    unattended::run("stdio", load, async |live, stopped| {
-        log::info!("{}", started(live.get().config()));
-        let served = stdio::serve(live);
+    unattended::run("stdio", load, async |current, stopped| {
+        log::info!("{}", started(current.get().config()));
+        let served = stdio::serve(current);
         let stopped = async {
             stopped.await;
             Ok(())

@@ -8,7 +8,7 @@ use smol::stream::StreamExt;
 use super::{Failure, Outcome, logger, reload, signals};
 use crate::config::Config;
 use crate::error::Result;
-use crate::gateway::{Gateway, Live};
+use crate::gateway::{CurrentGateway, Gateway};
 use crate::{os, runtime};
 
 /// Reads the config, with the command's flags applied. On a reload it is given the one in force.
@@ -18,15 +18,15 @@ pub type Load<'a> = &'a dyn Fn(Option<&Config>) -> Result<Config>;
 pub fn run(
     transport: &'static str,
     load: Load<'_>,
-    work: impl AsyncFnOnce(&Rc<Live>, BoxedLocal<()>) -> Outcome,
+    work: impl AsyncFnOnce(&Rc<CurrentGateway>, BoxedLocal<()>) -> Outcome,
 ) -> Outcome {
     let (mut stops, mut hangups) = (signals(os::STOP_SIGNALS)?, signals(os::RELOAD_SIGNALS)?);
     let config = logger::configure(|| load(None)).map_err(Failure::config)?;
-    let live = Live::new(Gateway::new(config, transport).map_err(Failure::config)?);
-    live.get().warn_of_problems();
+    let current = CurrentGateway::new(Gateway::new(config, transport).map_err(Failure::config)?);
+    current.get().warn_of_problems();
     let reloading = async {
         while hangups.next().await.is_some() {
-            reload::reload(&live, load).await;
+            reload::reload(&current, load).await;
         }
         future::pending().await
     };
@@ -35,8 +35,8 @@ pub fn run(
         log::info!("stopped by a signal");
     });
     runtime::block_on(async {
-        let outcome = future::or(work(&live, stopped), reloading).await;
-        live.get().close().await;
+        let outcome = future::or(work(&current, stopped), reloading).await;
+        current.get().close().await;
         outcome
     })
 }

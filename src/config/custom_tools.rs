@@ -3,7 +3,7 @@
 use super::SourceConfig;
 use super::section::Section;
 use crate::error::Result;
-use crate::sql::{self, Dialect, Input, InputType, Params, Statement, Template};
+use crate::query::{self, Dialect, Input, InputType, Params, Statement, Template};
 
 const BUILT_IN: &[&str] = &[
     "list_sources",
@@ -192,7 +192,7 @@ impl Trial<'_> {
             .map_err(|error| located(section, "query", error))?;
         let attempt = |template: &Template, given: &[Option<&str>]| {
             let sql = template.fill(given)?;
-            sql::refuse_blocked(dialect, &sql, &source.blocked_keywords)?;
+            query::refuse_blocked(dialect, &sql, &source.blocked_keywords)?;
             Statement::read(dialect, &sql, &Params::default()).map(drop)
         };
 

@@ -3,7 +3,7 @@
 use serde_json::value::RawValue;
 
 use crate::config::Config;
-use crate::gateway::{Gateway, Live, take_spelled_out};
+use crate::gateway::{CurrentGateway, Gateway, take_spelled_out};
 use crate::mcp::{Frame, LineFramer, Session};
 use crate::runtime;
 use crate::transport::outbox::Outbox;
@@ -37,7 +37,7 @@ pub fn codec(input: &[u8]) -> bool {
 }
 
 pub fn relay(input: &[u8]) -> bool {
-    let agent = Agent::new(Live::new(gateway()), None);
+    let agent = Agent::new(CurrentGateway::new(gateway()), None);
     let (outbox, replies) = Outbox::new(&agent.gateway());
     runtime::block_on(async {
         let conversation = Conversation::new(&agent, outbox);

@@ -5,12 +5,12 @@ use std::path::Path;
 use serde_json::value::RawValue;
 
 use crate::config::{Credentials, Secret, SecretSource, SourceConfig, dsn};
-use crate::rows::Masker;
-use crate::source::{mssql, postgres};
-use crate::sql::Dialect::{self, Firebird, MySql, Oracle, Postgres, Sqlite, TSql};
-use crate::sql::{
+use crate::query::Dialect::{self, Firebird, MySql, Oracle, Postgres, Sqlite, TSql};
+use crate::query::{
     self, Input, InputType, Language, Lexer, Params, Statement, Template, TokenKind, Write,
 };
+use crate::rows::Masker;
+use crate::source::{mssql, postgres};
 
 const DIALECTS: [Dialect; 6] = [Sqlite, Postgres, TSql, MySql, Oracle, Firebird];
 const PARAMS: &str = r#"{"v": "';--", "n": 3, "none": [], "pairs": [[1, 2.5], [null, true]]}"#;
@@ -21,14 +21,14 @@ pub fn guard(input: &[u8]) -> bool {
     };
     let json: &RawValue = serde_json::from_str(PARAMS).expect("JSON");
     let params = Params::for_python(json).expect("an object");
-    sql::fold_turkish(text);
+    query::fold_turkish(text);
     #[cfg(feature = "graphql")]
     let _ = Statement::graphql(text, &params, &[]);
     let mut has_passed = false;
     for dialect in DIALECTS {
-        sql::blanked(Some(Language::Sql(dialect)), text, 64);
-        let _ = sql::refuse_blocked(dialect, text, &["group by".into()]);
-        let _ = sql::with_named_placeholders(dialect, text, &params);
+        query::blanked(Some(Language::Sql(dialect)), text, 64);
+        let _ = query::refuse_blocked(dialect, text, &["group by".into()]);
+        let _ = query::with_named_placeholders(dialect, text, &params);
         let is_write = Write::new(dialect, text, &params).is_ok();
         let Ok(statement) = Statement::read(dialect, text, &params) else {
             continue;

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Instant;
 
-use super::{Gateway, Gauge, Held};
+use super::{ByteBudget, Gateway, Reservation};
 use crate::error::{Error, Kind, Result};
 use crate::runtime;
 
@@ -16,24 +16,27 @@ const UNSENT_BYTES: usize = 256 << 10;
 
 pub struct Backlog {
     /// The queue of the whole process, or one client's share of it.
-    queued: Rc<Gauge>,
+    queued: Rc<ByteBudget>,
     /// Answers that the peer has not yet taken.
-    unsent: Rc<Gauge>,
+    unsent: Rc<ByteBudget>,
     /// What requests grew by as they were parsed and bound, which can be many times their size.
-    growth: Rc<Gauge>,
+    growth: Rc<ByteBudget>,
 }
 
 impl Backlog {
     /// For the whole process, which has the room of `capacity` boxes.
     pub(super) fn new(capacity: usize) -> Rc<Self> {
-        Self::with(Gauge::new(capacity * QUEUE_BYTES), Gauge::new(UNSENT_BYTES))
+        Self::with(
+            ByteBudget::new(capacity * QUEUE_BYTES),
+            ByteBudget::new(UNSENT_BYTES),
+        )
     }
 
     /// For one of several clients, which has connections of its own.
     pub fn of_client(gateway: &Gateway) -> Rc<Self> {
         Self::with(
             gateway.queued().share(SHARE_BYTES),
-            Gauge::new(UNSENT_BYTES),
+            ByteBudget::new(UNSENT_BYTES),
         )
     }
 
@@ -45,11 +48,11 @@ impl Backlog {
         )
     }
 
-    fn with(queued: Rc<Gauge>, unsent: Rc<Gauge>) -> Rc<Self> {
+    fn with(queued: Rc<ByteBudget>, unsent: Rc<ByteBudget>) -> Rc<Self> {
         Rc::new(Self {
             queued,
             unsent,
-            growth: Gauge::new(QUEUE_BYTES),
+            growth: ByteBudget::new(QUEUE_BYTES),
         })
     }
 }
@@ -61,12 +64,12 @@ impl Gateway {
     }
 
     /// Requests that have been read and not yet answered.
-    pub fn queued(&self) -> &Rc<Gauge> {
+    pub fn queued(&self) -> &Rc<ByteBudget> {
         &self.backlog.queued
     }
 
     /// Answers that the peer has not yet taken.
-    pub fn unsent(&self) -> &Rc<Gauge> {
+    pub fn unsent(&self) -> &Rc<ByteBudget> {
         &self.backlog.unsent
     }
 
@@ -89,7 +92,7 @@ impl Gateway {
     }
 
     /// It counts in the queue too.
-    pub(super) fn hold_growth(&self, bytes: usize) -> [Held; 2] {
+    pub(super) fn hold_growth(&self, bytes: usize) -> [Reservation; 2] {
         [self.backlog.growth.hold(bytes), self.queued().hold(bytes)]
     }
 }

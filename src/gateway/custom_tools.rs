@@ -3,8 +3,8 @@
 use super::{Gateway, Query};
 use crate::config::CustomTool;
 use crate::error::{Error, Result};
+use crate::query::{Language, Template};
 use crate::rows::{Layout, Table};
-use crate::sql::{Language, Template};
 
 impl Gateway {
     pub fn custom_tools(&self) -> impl Iterator<Item = &CustomTool> {

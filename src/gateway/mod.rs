@@ -4,16 +4,16 @@
 mod aliases;
 mod audit;
 mod backlog;
+mod byte_budget;
 mod cache;
 mod catalog;
+mod current;
 mod custom_tools;
 mod find;
-mod gauge;
-mod live;
 mod metrics;
 mod nearest;
 mod procedure;
-mod query;
+mod read;
 mod record;
 mod run;
 mod turns;
@@ -27,21 +27,21 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use backlog::Backlog;
+pub use byte_budget::{ByteBudget, Full, Reservation};
 pub use catalog::{Entry, HEADING, Listing, Page, Subject, shared_outlines, take_spelled_out};
-pub use gauge::{Full, Gauge, Held};
-pub use live::Live;
+pub use current::CurrentGateway;
 pub use metrics::{Figures, LATENCY_MS, Outcome};
 pub use nearest::{Nearest, fold};
 pub use procedure::Procedure;
-pub use query::Query;
+pub use read::Query;
 pub use view::{Caller, SourceOffer};
 pub use write::Executed;
 
 use crate::config::{Config, ResultFormat, SourceConfig};
 use crate::error::Result;
+use crate::fair_semaphore::FairSemaphore;
 use crate::rows::Masker;
 use crate::runtime;
-use crate::slots::Slots;
 use crate::source::Source;
 
 const CLOSE_WAIT: Duration = Duration::from_secs(3);
@@ -76,7 +76,7 @@ struct Shared {
 /// What holds for the whole process.
 struct Process {
     transport: &'static str,
-    exports: Rc<Slots>,
+    exports: Rc<FairSemaphore>,
     audit: audit::Audit,
     /// The writes announced so far.
     writes: Cell<u64>,
@@ -99,7 +99,7 @@ impl Gateway {
     pub fn new(config: Config, transport: &'static str) -> Result<Self> {
         let process = Process {
             transport,
-            exports: Slots::new(1),
+            exports: FairSemaphore::new(1),
             audit: audit::Audit::default(),
             writes: Cell::new(0),
             cache: cache::Cache::default(),

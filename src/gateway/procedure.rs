@@ -13,10 +13,10 @@ use super::nearest::{fold, shortened};
 use crate::config::{Limits, SourceConfig};
 use crate::error::{Error, Kind, Result};
 use crate::pattern;
+use crate::query::{Dialect, Language, Params};
 use crate::rows::{Layout, Sink, Table};
 use crate::source::schema::{Mode, Parameter, Routine};
 use crate::source::{Call, Connection, Job, Source};
-use crate::sql::{Dialect, Language, Params};
 
 /// The least part of `max_result_bytes` that OUT parameters get. Beyond it they get a quarter.
 const LEAST_OUTPUT_BYTES: usize = 480;
@@ -49,7 +49,7 @@ impl Gateway {
         let call = finder
             .take("Procedure", "Use list_procedures with search to find it.")
             .and_then(|(_, overloads)| checked(source, overloads, &procedure.params))
-            .map_err(|error| self.presentable(source, error))?;
+            .map_err(|error| self.mask_and_cut(source, error))?;
 
         self.note_routine(&call.routine.name);
         let limits = source.config().limits;

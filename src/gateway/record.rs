@@ -8,12 +8,12 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::cache::Invalidation;
 use super::metrics::Outcome;
-use super::{Gateway, Held};
+use super::{Gateway, Reservation};
 use crate::config::{AuditConfig, is_source_name};
 use crate::error::{Error, Result};
+use crate::query::{self, Language};
 use crate::rows::{Table, push_json_string};
 use crate::source::schema::Name;
-use crate::sql::{self, Language};
 
 /// How long an answer waits for its line, so that what was answered is on record.
 const LINE_WAIT: Duration = Duration::from_millis(250);
@@ -38,7 +38,7 @@ pub struct Record {
     /// Further members of the line, as JSON text.
     extra: RefCell<String>,
     /// A result that waits for its line counts as unsent, or a slow disk would pile results up.
-    result: Cell<Option<Held>>,
+    result: Cell<Option<Reservation>>,
 }
 
 impl Gateway {
@@ -90,7 +90,7 @@ impl Gateway {
         if let Some(record) = &self.record {
             record
                 .statement
-                .replace(Some(sql::blanked(language, text, LONGEST_STATEMENT)));
+                .replace(Some(query::blanked(language, text, LONGEST_STATEMENT)));
         }
     }
 

@@ -122,7 +122,7 @@ impl Gateway {
             source.config().name,
             error.kind
         );
-        Err(self.presentable(source, error))
+        Err(self.mask_and_cut(source, error))
     }
 
     async fn travel(&self, source: &Rc<Source>, trip: &mut Trip) -> Result<()> {
@@ -199,7 +199,7 @@ impl Gateway {
     }
 
     /// An engine's message can quote a value, so it is masked and cut like one.
-    pub(super) fn presentable(&self, source: &Source, error: Error) -> Error {
+    pub(super) fn mask_and_cut(&self, source: &Source, error: Error) -> Error {
         // Half the cap leaves room for a prefix and for advice.
         let max_bytes = ERROR_BYTES.min(source.config().limits.max_result_bytes / 2);
         Error {

@@ -15,8 +15,8 @@ use event_listener::Event;
 use smol::lock::{Semaphore, SemaphoreGuard};
 use smol::{Timer, future};
 
+use crate::fair_semaphore::{FairPermit, FairSemaphore};
 use crate::runtime;
-use crate::slots::{Slot, Slots};
 use crate::source::Source;
 
 const STALLED: Duration = Duration::from_millis(500);
@@ -26,7 +26,7 @@ const QUICK_CONNECT: Duration = Duration::from_millis(100);
 const MOST_CONNECTING: usize = 16;
 
 pub struct Turns {
-    slots: Rc<Slots>,
+    slots: Rc<FairSemaphore>,
     running: RefCell<Vec<Weak<Turn>>>,
     /// The source of each call that waits.
     waiting: RefCell<Vec<Weak<usize>>>,
@@ -38,7 +38,7 @@ pub struct Turns {
 pub struct Turn {
     turns: Rc<Turns>,
     /// `None` if the turn is borrowed.
-    slot: Option<Slot>,
+    slot: Option<FairPermit>,
     source_id: usize,
     /// A call on a local file works in this machine's memory for as long as it runs, so it never lends its turn.
     lends_from: Option<Instant>,
@@ -47,7 +47,7 @@ pub struct Turn {
 impl Turns {
     pub fn new(count: usize) -> Rc<Self> {
         Rc::new(Self {
-            slots: Slots::new(count),
+            slots: FairSemaphore::new(count),
             running: RefCell::default(),
             waiting: RefCell::default(),
             loan_returned: Event::new(),

@@ -7,13 +7,13 @@ use std::time::Instant;
 use async_trait::async_trait;
 
 use super::cache::Invalidation;
-use super::query::unblocked;
+use super::read::refuse_blocked_words;
 use super::{Gateway, Query};
 use crate::config::SourceConfig;
 use crate::error::{Error, Kind, Result};
+use crate::query::{self, Effects, Language, Write};
 use crate::rows::{Sink, Table};
 use crate::source::{Connection, Job, Rollback, Source};
-use crate::sql::{self, Effects, Language, Write};
 
 const UNKNOWN: &str = "\nThe outcome of the write is unknown: check before sending it again.";
 const PARTLY_KEPT: &str = "The rollback could not undo its changes to a table without transactions, such as a \
@@ -33,7 +33,7 @@ pub struct Executed {
 
 /// When a write is rolled back although it succeeded. By default, never.
 #[derive(Clone, Copy, Default)]
-struct Terms {
+struct CommitRule {
     max_rows: Option<u64>,
     /// Whether it may run although `max_rows` cannot be held for its cascades and triggers.
     allow_cascades: bool,
@@ -59,8 +59,11 @@ impl Gateway {
     pub async fn execute(&self, query: Query<'_>, permit: Permit<'_>) -> Result<Executed> {
         let source = self.find_for(&query)?;
         self.note_query(source, &query);
-        match permitted(source, &query, permit).map_err(|error| self.presentable(source, error))? {
-            Some(write) => self.change(source, query, write, Terms::default()).await,
+        match permitted(source, &query, permit).map_err(|error| self.mask_and_cut(source, error))? {
+            Some(write) => {
+                self.change(source, query, write, CommitRule::default())
+                    .await
+            }
             None => Ok(Executed {
                 table: self.read(source, query).await?,
                 affected: None,
@@ -80,13 +83,13 @@ impl Gateway {
         }
         let source = self.find_for(&query)?;
         self.note_query(source, &query);
-        let write =
-            guarded(source, &query, is_dry_run).map_err(|error| self.presentable(source, error))?;
+        let write = guarded(source, &query, is_dry_run)
+            .map_err(|error| self.mask_and_cut(source, error))?;
         let max_rows = write
             .effects()
             .changes_rows
             .then_some(source.config().max_affected_rows as u64);
-        let terms = Terms {
+        let terms = CommitRule {
             max_rows,
             allow_cascades: source.config().allow_cascades,
             is_dry_run,
@@ -111,7 +114,7 @@ impl Gateway {
         source: &Rc<Source>,
         query: Query<'_>,
         write: Write,
-        terms: Terms,
+        terms: CommitRule,
     ) -> Result<Executed> {
         let deadline = self.deadline(source);
         let layout = query.layout;
@@ -173,8 +176,8 @@ fn permitted(source: &Source, query: &Query<'_>, permit: Permit<'_>) -> Result<O
     let Language::Sql(dialect) = source.driver()?.language else {
         return Ok(None);
     };
-    let sql = unblocked(source.config(), dialect, query)?;
-    let effects = sql::effects(dialect, &sql)?;
+    let sql = refuse_blocked_words(source.config(), dialect, query)?;
+    let effects = query::effects(dialect, &sql)?;
     if effects.is_read() {
         return Ok(None);
     }
@@ -217,7 +220,7 @@ impl Ending {
     }
 }
 
-impl Terms {
+impl CommitRule {
     fn allows_commit(self, affected: u64) -> bool {
         !self.is_dry_run && self.max_rows.is_none_or(|max_rows| affected <= max_rows)
     }
@@ -295,7 +298,7 @@ impl Drop for Waiting {
 
 struct Change {
     write: Write,
-    terms: Terms,
+    terms: CommitRule,
     sink: Sink,
     progress: Progress,
     ending: Ending,

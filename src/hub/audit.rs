@@ -8,7 +8,7 @@ use crate::config::dialect_of;
 use crate::error::Result;
 use crate::gateway::Gateway;
 use crate::mcp::{self, Answer, Arguments};
-use crate::sql::Language;
+use crate::query::Language;
 
 /// Not a custom tool, whose arguments are values whatever their names.
 pub fn has_known_arguments(tool: &str) -> bool {

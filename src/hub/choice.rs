@@ -4,7 +4,7 @@
 //! never leaves an agent out unnoticed. It does not widen a client's rights either.
 
 use super::agent::Agent;
-use super::merge::{Fate, Merge};
+use super::merge::{AgentOutcome, Merge};
 use super::roster::Roster;
 use super::scope::Scoped;
 use crate::error::{Error, Result};
@@ -71,12 +71,15 @@ pub fn choose(
             (Found::Source(source), Some(to)) if agent.is_online() => {
                 chosen.push(Target { to, source })
             }
-            (Found::Source(_), _) => {
-                merge.record(&agent.id, Fate::Offline(agent.last_seen().map(|it| it.0)))
+            (Found::Source(_), _) => merge.record(
+                &agent.id,
+                AgentOutcome::Offline(agent.last_seen().map(|it| it.0)),
+            ),
+            (Found::Unusable(reason), _) => {
+                merge.record(&agent.id, AgentOutcome::Failed(reason.into()))
             }
-            (Found::Unusable(reason), _) => merge.record(&agent.id, Fate::Failed(reason.into())),
             _ if would_allow(&folded_rights, &agent, source) => merge.withhold(),
-            (_, Some(_)) => merge.record(&agent.id, Fate::WithoutSource),
+            (_, Some(_)) => merge.record(&agent.id, AgentOutcome::WithoutSource),
             (_, None) => {}
         }
     }

@@ -7,14 +7,14 @@ use std::time::Instant;
 
 use super::Hub;
 use super::choice::{self, Target};
-use super::merge::{Fate, Merge};
+use super::merge::{AgentOutcome, Merge};
 use super::remote;
 use crate::config::Limits;
 use crate::error::{Error, Kind, Result};
+use crate::fair_semaphore::FairSemaphore;
 use crate::gateway::Gateway;
 use crate::mcp::{Answer, Arguments, Object, quoted};
 use crate::runtime;
-use crate::slots::Slots;
 
 const ARGUMENTS: &[&str] = &["source_name", "query", "params", "agents", "limit"];
 /// The query and its parameters, which are copied for each agent.
@@ -24,7 +24,7 @@ const LONGEST_PATTERNS: usize = 4 << 10;
 
 /// Each client runs `max_concurrent_calls` fleet queries at once. Its others wait, and nobody else's do.
 #[derive(Default)]
-pub struct Turns(RefCell<HashMap<String, Rc<Slots>>>);
+pub struct Turns(RefCell<HashMap<String, Rc<FairSemaphore>>>);
 
 /// What the workers of one query share.
 struct Job {
@@ -149,9 +149,9 @@ impl Job {
                 Ok(answer) => merge.add(id, answer.text()),
                 Err(error) => {
                     let fate = if error.kind == Kind::Timeout {
-                        Fate::TimedOut
+                        AgentOutcome::TimedOut
                     } else {
-                        Fate::Failed(error.to_string())
+                        AgentOutcome::Failed(error.to_string())
                     };
                     merge.record(id, fate);
                     self.first_error.borrow_mut().get_or_insert(error);
@@ -166,10 +166,10 @@ impl Job {
 }
 
 impl Turns {
-    fn of(&self, gateway: &Gateway) -> Rc<Slots> {
+    fn of(&self, gateway: &Gateway) -> Rc<FairSemaphore> {
         let mut turns = self.0.borrow_mut();
         turns.retain(|_, turns| Rc::strong_count(turns) > 1);
-        let new = || Slots::new(gateway.config().max_concurrent_calls);
+        let new = || FairSemaphore::new(gateway.config().max_concurrent_calls);
         turns
             .entry(gateway.caller().unwrap_or_default().into())
             .or_insert_with(new)

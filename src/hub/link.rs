@@ -17,7 +17,7 @@ use super::agent::Agent;
 use super::frames::{self, Reader, Received};
 use super::remote;
 use crate::error::{Error, Kind, Result};
-use crate::gateway::{Gauge, Held, Live};
+use crate::gateway::{ByteBudget, CurrentGateway, Reservation};
 use crate::net::Stream;
 use crate::net::activity::{Activity, Watched};
 use crate::runtime;
@@ -44,10 +44,10 @@ pub struct Socket {
 
 pub struct Link {
     /// Closed when the link is to end.
-    outbox: Sender<(Vec<u8>, Held)>,
-    unsent: Rc<Gauge>,
+    outbox: Sender<(Vec<u8>, Reservation)>,
+    unsent: Rc<ByteBudget>,
     /// The shares of `unsent`, by client. `None` is the hub itself.
-    shares: RefCell<Vec<(Option<String>, Rc<Gauge>)>>,
+    shares: RefCell<Vec<(Option<String>, Rc<ByteBudget>)>>,
     calls: RefCell<BTreeMap<u64, Call>>,
     /// The agent's `max_request_bytes`. A message well past it would end the link, and everyone's calls.
     max_request_bytes: Cell<Option<usize>>,
@@ -77,17 +77,17 @@ pub struct Pending {
     link: Rc<Link>,
     id: u64,
     answer: Receiver<Result<Box<RawValue>>>,
-    share: Rc<Gauge>,
+    share: Rc<ByteBudget>,
     pub on_abandon: Option<String>,
 }
 
 /// Replaces any link that the agent has.
-pub fn start(live: Rc<Live>, agent: Rc<Agent>, mut socket: Socket) {
+pub fn start(current: Rc<CurrentGateway>, agent: Rc<Agent>, mut socket: Socket) {
     // Bounded by `unsent`.
     let (outbox, messages) = channel::unbounded();
     let link = Rc::new(Link {
         outbox,
-        unsent: Gauge::new(OUTBOX_BYTES),
+        unsent: ByteBudget::new(OUTBOX_BYTES),
         shares: RefCell::default(),
         calls: RefCell::default(),
         takes_offset: Cell::new(false),
@@ -127,7 +127,7 @@ pub fn start(live: Rc<Live>, agent: Rc<Agent>, mut socket: Socket) {
             None
         };
         let cause = ended
-            .or(link.read(&live, &agent, &mut socket.reader))
+            .or(link.read(&current, &agent, &mut socket.reader))
             .or(writing)
             .or(link.silence())
             .await;
@@ -226,7 +226,7 @@ impl Link {
         })
     }
 
-    fn share_of(&self, client: Option<&str>) -> Rc<Gauge> {
+    fn share_of(&self, client: Option<&str>) -> Rc<ByteBudget> {
         let mut shares = self.shares.borrow_mut();
         shares.retain(|(_, share)| Rc::strong_count(share) > 1);
         if let Some((_, share)) = shares.iter().find(|(name, _)| name.as_deref() == client) {
@@ -237,19 +237,19 @@ impl Link {
         share
     }
 
-    fn send(&self, frame: Vec<u8>, counted_in: &Rc<Gauge>) {
+    fn send(&self, frame: Vec<u8>, counted_in: &Rc<ByteBudget>) {
         let held = counted_in.hold(frame.len() + MESSAGE_OVERHEAD);
         let _ = self.outbox.try_send((frame, held));
     }
 
     async fn read(
         &self,
-        live: &Live,
+        current: &CurrentGateway,
         agent: &Rc<Agent>,
         reader: &mut Reader,
     ) -> Option<(CloseCode, &'static str)> {
         loop {
-            let max_bytes = live.get().config().hub.max_answer_bytes;
+            let max_bytes = current.get().config().hub.max_answer_bytes;
             let unasked_bytes = match reader.next(max_bytes).await {
                 Ok(Received::Message(message)) if self.receive(agent, &message) => continue,
                 Ok(Received::Message(message)) => message.len(),

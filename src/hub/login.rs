@@ -83,10 +83,10 @@ async fn log_in(roster: Rc<Roster>, routed_as: Option<String>, stream: Stream, e
     {
         Some(agent) => {
             agent.learn_identity(&field("version"), &field("hostname"));
-            link::start(roster.live.clone(), agent, socket);
+            link::start(roster.current.clone(), agent, socket);
         }
         None => {
-            let metrics = roster.live.get();
+            let metrics = roster.current.get();
             metrics.metrics().count(|figures| figures.denials += 1);
             // Anyone can cause this, so it must not be able to fill a disk.
             let denials = metrics.metrics().denials();

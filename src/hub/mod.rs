@@ -9,10 +9,10 @@ mod frames;
 mod link;
 mod login;
 mod merge;
+mod proxy;
 mod remote;
 mod roster;
 mod scope;
-mod single;
 mod status;
 
 use std::rc::Rc;
@@ -20,10 +20,10 @@ use std::rc::Rc;
 use async_trait::async_trait;
 
 use fleet::Fleet;
+use proxy::AgentProxy;
 use roster::Roster;
-use single::Single;
 
-use crate::gateway::Live;
+use crate::gateway::CurrentGateway;
 use crate::transport::http::{Exchange, Request, Response, Site, only_get, text};
 
 pub struct Hub {
@@ -32,9 +32,9 @@ pub struct Hub {
 }
 
 impl Hub {
-    pub fn new(live: &Rc<Live>) -> Self {
+    pub fn new(current: &Rc<CurrentGateway>) -> Self {
         Self {
-            roster: Roster::new(live.clone()),
+            roster: Roster::new(current.clone()),
             turns: fanout::Turns::default(),
         }
     }
@@ -58,7 +58,8 @@ impl Site for Hub {
         match route[..] {
             ["ws", "agent"] => return login::upgrade(&self.roster, exchange, &request),
             [] => {
-                return only_get(&request).map(|()| status::page(exchange.client(&request).is_ok()));
+                return only_get(&request)
+                    .map(|()| status::page(exchange.client(&request).is_ok()));
             }
             _ => {}
         }
@@ -81,7 +82,7 @@ impl Site for Hub {
                     .mcp(
                         &client,
                         request,
-                        &Single {
+                        &AgentProxy {
                             agent: agent(id)?,
                             gateway,
                         },

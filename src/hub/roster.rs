@@ -11,21 +11,21 @@ use smol::Timer;
 use super::agent::Agent;
 use super::scope::Scoped;
 use crate::config::TokenHash;
-use crate::gateway::{Gateway, Live};
+use crate::gateway::{CurrentGateway, Gateway};
 
 const CLOSE_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Roster {
-    pub live: Rc<Live>,
+    pub current: Rc<CurrentGateway>,
     agents: RefCell<BTreeMap<String, Rc<Agent>>>,
     /// Of the config that `agents` follow.
     generation: Cell<Option<usize>>,
 }
 
 impl Roster {
-    pub fn new(live: Rc<Live>) -> Rc<Self> {
+    pub fn new(current: Rc<CurrentGateway>) -> Rc<Self> {
         Rc::new(Self {
-            live,
+            current,
             agents: RefCell::default(),
             generation: Cell::new(None),
         })
@@ -63,7 +63,7 @@ impl Roster {
     pub async fn follow_config(&self) {
         loop {
             drop(self.agents());
-            self.live.next_reload().await;
+            self.current.next_reload().await;
         }
     }
 
@@ -84,7 +84,7 @@ impl Roster {
 
     /// Brought up to date first, so that no request ever meets an agent that was revoked.
     fn agents(&self) -> Ref<'_, BTreeMap<String, Rc<Agent>>> {
-        let gateway = self.live.get();
+        let gateway = self.current.get();
         if self.generation.replace(Some(gateway.generation())) != Some(gateway.generation()) {
             let mut before = self.agents.take();
             let agents = gateway.config().hub.agents.iter().map(|(id, token)| {

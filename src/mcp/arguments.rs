@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::codec::{self, Object};
 use crate::error::{Error, Result};
-use crate::sql::Params;
+use crate::query::Params;
 
 /// How many unknown arguments a warning names, and how much of each name.
 const MOST_NAMED: usize = 5;

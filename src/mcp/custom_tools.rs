@@ -10,7 +10,7 @@ use super::tools::{Declaration, READS, layout};
 use crate::config::CustomTool;
 use crate::error::Result;
 use crate::gateway::Gateway;
-use crate::sql::{Input, InputType};
+use crate::query::{Input, InputType};
 
 pub fn find<'a>(gateway: &'a Gateway, name: &str) -> Option<&'a CustomTool> {
     gateway.custom_tools().find(|tool| tool.name == name)

@@ -9,7 +9,7 @@ use super::codec::{PARSE_ERROR, Request, UNKNOWN_METHOD};
 use super::host::Service;
 use super::revision::Revision;
 use super::session::Session;
-use crate::gateway::{Gateway, Gauge};
+use crate::gateway::{ByteBudget, Gateway};
 
 /// `MCP-Protocol-Version`, `Mcp-Method` and `Mcp-Name`, trimmed.
 pub struct Headers<'a> {
@@ -32,7 +32,7 @@ pub struct Reply {
 /// Holds requests back while earlier answers are unread. It waits inside the session, where a cancellation reaches it.
 struct Paced<'a> {
     service: &'a dyn Service,
-    unsent: &'a Gauge,
+    unsent: &'a ByteBudget,
 }
 
 impl<'a> Post<'a> {
@@ -91,7 +91,12 @@ impl<'a> Post<'a> {
         }
     }
 
-    pub async fn answer(self, session: &Session, service: &dyn Service, unsent: &Gauge) -> Reply {
+    pub async fn answer(
+        self,
+        session: &Session,
+        service: &dyn Service,
+        unsent: &ByteBudget,
+    ) -> Reply {
         let is_modern = self.is_modern();
         let Some(body) = session
             .answer(&Paced { service, unsent }, self.incoming)

@@ -141,7 +141,7 @@ impl Session {
         };
         let answer = async {
             let work = async { service.answer(self.revision_of(request)?, request).await };
-            let outcome = runtime::survive(work).await;
+            let outcome = runtime::catch_panic(work).await;
             let outcome = outcome.unwrap_or_else(|| {
                 Err(Fault::new(INTERNAL_ERROR, "rowgate failed on this request"))
             });

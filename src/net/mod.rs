@@ -4,10 +4,10 @@
 pub mod activity;
 #[cfg(feature = "tls")]
 pub mod certificate;
+pub mod egress;
 mod lookup;
 #[cfg(feature = "relay")]
 pub mod proxy;
-pub mod reach;
 pub mod tcp;
 #[cfg(feature = "tls")]
 pub mod tls;

@@ -80,7 +80,7 @@ pub fn is_local(socket: &Socket) -> bool {
 
 /// The addresses of `host` that may be connected to: at least one.
 pub async fn resolve(host: &str, port: u16, deadline: Instant) -> Result<Vec<SocketAddr>> {
-    super::reach::allowed(host, look_up(host, port, deadline).await?, deadline).await
+    super::egress::allowed(host, look_up(host, port, deadline).await?, deadline).await
 }
 
 pub(super) async fn look_up(host: &str, port: u16, deadline: Instant) -> Result<Vec<SocketAddr>> {

@@ -138,7 +138,7 @@ pub fn temp_folders() -> Vec<PathBuf> {
 }
 
 /// Makes a write past `ulimit -f` fail as on a full disk. By default it ends the process.
-pub fn survive_file_size_limit() {
+pub fn ignore_file_size_signal() {
     ignore_signal(libc::SIGXFSZ);
 }
 

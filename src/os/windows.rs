@@ -126,4 +126,4 @@ pub fn temp_folders() -> Vec<PathBuf> {
 }
 
 /// Windows has no such limit.
-pub fn survive_file_size_limit() {}
+pub fn ignore_file_size_signal() {}

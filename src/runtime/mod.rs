@@ -123,6 +123,6 @@ pub async fn join_all<F: Future>(work: impl IntoIterator<Item = F>) -> Vec<F::Ou
 }
 
 /// Gives `None` if `work` panics.
-pub async fn survive<T>(work: impl Future<Output = T>) -> Option<T> {
+pub async fn catch_panic<T>(work: impl Future<Output = T>) -> Option<T> {
     AssertUnwindSafe(work).catch_unwind().await.ok()
 }

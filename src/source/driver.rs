@@ -12,8 +12,8 @@ use super::call::Call;
 use super::schema::{Relation, Routine, Scan};
 use crate::config::{Credentials, SourceConfig};
 use crate::error::{Error, Result};
+use crate::query::{Language, Statement, Write};
 use crate::rows::Sink;
-use crate::sql::{Language, Statement, Write};
 
 /// A connection to a server, with its buffers, its TLS session and its thread.
 const USUAL_IDLE_BYTES: usize = 200 << 10;

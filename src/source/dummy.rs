@@ -10,8 +10,8 @@ use super::schema::{
     Column, ForeignKey, Mode, Name, Parameter, Relation, RelationKind, Routine, Scan,
 };
 use crate::error::Result;
+use crate::query::{Dialect, Language, Statement};
 use crate::rows::{Cell, Sink};
-use crate::sql::{Dialect, Language, Statement};
 
 pub static DRIVER: Driver = Driver {
     name: "dummy",

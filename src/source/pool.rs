@@ -15,8 +15,8 @@ use super::worker::Worker;
 use super::{idle, registry};
 use crate::config::SourceConfig;
 use crate::error::Result;
+use crate::fair_semaphore::{FairPermit, FairSemaphore};
 use crate::runtime;
-use crate::slots::{Slot, Slots};
 
 /// How long a login may go on after its call was cancelled. One that ends has its rejection counted or its connection
 /// kept, and leaves no half-made session on the server.
@@ -30,7 +30,7 @@ pub struct Source {
     endpoint: Arc<Endpoint>,
     driver: OnceCell<&'static Driver>,
     /// One for each call that uses a connection or is being stopped.
-    slots: Rc<Slots>,
+    slots: Rc<FairSemaphore>,
     /// One permit for each session, idle and closing ones too, so the server never has more than `max_connections`.
     sessions: Arc<Semaphore>,
     is_retired: Cell<bool>,
@@ -39,7 +39,7 @@ pub struct Source {
 /// The right to one connection. Dropping it in the middle of a job stops that job on the server.
 pub struct Lease {
     source: Rc<Source>,
-    slot: Option<Slot>,
+    slot: Option<FairPermit>,
     worker: Option<Worker>,
     activity: Activity,
 }
@@ -57,7 +57,7 @@ impl Source {
         Self {
             id: MADE.fetch_add(1, Ordering::Relaxed),
             is_up: Cell::new(None),
-            slots: Slots::new(config.max_connections),
+            slots: FairSemaphore::new(config.max_connections),
             sessions: Arc::new(Semaphore::new(config.max_connections)),
             endpoint: Arc::new(Endpoint::new(config)),
             driver: OnceCell::new(),

@@ -71,7 +71,7 @@ impl Session {
 
     /// Runs the job, or without one connects. No secret is left in the error.
     pub async fn run(&mut self, job: Option<&mut dyn Job>, deadline: Instant) -> Result<()> {
-        let outcome = runtime::survive(async {
+        let outcome = runtime::catch_panic(async {
             match job {
                 Some(job) => self.perform(job, deadline).await,
                 None => self.connect(deadline).await,
@@ -97,7 +97,7 @@ impl Session {
     /// Cleans up after a job whose answer has already been handed back.
     pub async fn reset(&mut self) {
         if let Some(open) = &mut self.open
-            && runtime::survive(open.connection.reset()).await != Some(true)
+            && runtime::catch_panic(open.connection.reset()).await != Some(true)
         {
             self.disconnect();
         }

@@ -12,7 +12,7 @@ use smol::{Task, future};
 use super::driver::{Driver, Interrupt};
 use super::session::{Endpoint, Job, Session};
 use crate::error::{Error, Kind, Result};
-use crate::net::reach;
+use crate::net::egress;
 use crate::runtime;
 
 /// Room for a driver's deepest document. Only the pages that are touched cost memory.
@@ -54,7 +54,7 @@ impl Worker {
         let session_idle_bytes = idle_bytes.clone();
         let hosts = endpoint.config.allow_hosts.clone();
         let serve = move || {
-            reach::confined(hosts, async move {
+            egress::with_allow_list(hosts, async move {
                 let mut session = Session::new(endpoint, driver, session_interrupt);
                 while let Ok((mut job, deadline)) = inbox.recv().await {
                     let has_job = job.is_some();

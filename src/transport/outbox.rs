@@ -5,7 +5,7 @@ use std::rc::Rc;
 use smol::channel::{self, Receiver, Sender};
 use smol::future;
 
-use crate::gateway::{Gateway, Gauge, Held};
+use crate::gateway::{ByteBudget, Gateway, Reservation};
 use crate::runtime;
 
 /// What a waiting call costs beyond its own text.
@@ -16,13 +16,13 @@ const REPLY_OVERHEAD: usize = 128;
 #[derive(Clone)]
 pub struct Outbox {
     replies: Sender<Reply>,
-    unsent: Rc<Gauge>,
+    unsent: Rc<ByteBudget>,
 }
 
 /// Counts against the limits until it is dropped, which is once it has been written.
 pub struct Reply {
     pub text: String,
-    _held: (Held, Option<Held>),
+    _held: (Reservation, Option<Reservation>),
 }
 
 impl Outbox {
@@ -41,7 +41,11 @@ impl Outbox {
 
     /// Starts `call` at once, so that messages take effect in the order they came. `queued` is its place in the
     /// queue.
-    pub fn answer(&self, queued: Held, call: impl Future<Output = Option<String>> + 'static) {
+    pub fn answer(
+        &self,
+        queued: Reservation,
+        call: impl Future<Output = Option<String>> + 'static,
+    ) {
         let outbox = self.clone();
         runtime::start(async move {
             let abandoned = async {
@@ -63,7 +67,7 @@ impl Outbox {
         self.unsent.room().await;
     }
 
-    fn push(&self, text: String, queued: Option<Held>) {
+    fn push(&self, text: String, queued: Option<Reservation>) {
         let _ = self.replies.try_send(Reply {
             _held: (self.unsent.hold(text.len() + REPLY_OVERHEAD), queued),
             text,

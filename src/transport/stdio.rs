@@ -8,19 +8,19 @@ use smol::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use smol::{Unblock, future};
 
 use super::outbox::{CALL_OVERHEAD, Outbox, Reply};
-use crate::gateway::Live;
+use crate::gateway::CurrentGateway;
 use crate::mcp::{Frame, LineFramer, Session};
 
 const READ_BYTES: usize = 16 << 10;
 
 /// Serves until the input ends and what was read has been answered, or until nobody is left to read an answer.
-pub async fn serve(live: &Live) -> io::Result<()> {
+pub async fn serve(current: &CurrentGateway) -> io::Result<()> {
     #[cfg(unix)]
     let _restore = BlockingModes::save();
     let (input, output) = (Input::open(), output());
-    let (outbox, unsent) = Outbox::new(&live.get());
+    let (outbox, unsent) = Outbox::new(&current.get());
     let reading = async {
-        read(input, live, outbox).await?;
+        read(input, current, outbox).await?;
         future::pending().await
     };
     // The writer ends once the reader and every call have dropped their senders.
@@ -38,7 +38,7 @@ pub async fn serve(live: &Live) -> io::Result<()> {
     }
 }
 
-async fn read(mut input: Input, live: &Live, outbox: Outbox) -> io::Result<()> {
+async fn read(mut input: Input, current: &CurrentGateway, outbox: Outbox) -> io::Result<()> {
     let session = Rc::new(Session::default());
     let dispatch = |frame: Frame| {
         let bytes = if let Frame::Message(bytes) = &frame {
@@ -46,7 +46,7 @@ async fn read(mut input: Input, live: &Live, outbox: Outbox) -> io::Result<()> {
         } else {
             0
         };
-        let (session, gateway) = (session.clone(), live.get());
+        let (session, gateway) = (session.clone(), current.get());
         let queued = gateway.queued().hold(bytes + CALL_OVERHEAD);
         outbox.answer(queued, async move {
             Some(session.handle(&gateway, &frame).await? + "\n")
@@ -55,7 +55,7 @@ async fn read(mut input: Input, live: &Live, outbox: Outbox) -> io::Result<()> {
     // Not `fill_buf`: at the end of input it reads twice, and panics if the second read has to wait.
     let (mut buffer, mut unread) = (vec![0; READ_BYTES], 0..0);
     let mut framer = LineFramer::new(0);
-    let queued = live.get().queued().clone();
+    let queued = current.get().queued().clone();
     loop {
         queued.room().await;
         outbox.room().await;
@@ -66,7 +66,7 @@ async fn read(mut input: Input, live: &Live, outbox: Outbox) -> io::Result<()> {
             framer.finish().into_iter().for_each(dispatch);
             return Ok(());
         }
-        framer.max_bytes = live.get().config().max_request_bytes;
+        framer.max_bytes = current.get().config().max_request_bytes;
         let (taken, frame) = framer.feed(&buffer[unread.clone()]);
         unread.start += taken;
         frame.into_iter().for_each(dispatch);

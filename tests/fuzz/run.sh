@@ -22,7 +22,7 @@ status=0
 for target; do
   corpus=$work/corpus/$target
   mkdir -p "$corpus"
-  [ "$target" != guard ] || cut -c3- src/sql/tests/verdicts/*.txt | split -l 1 -a 3 - "$corpus/verdict-"
+  [ "$target" != guard ] || cut -c3- src/query/tests/verdicts/*.txt | split -l 1 -a 3 - "$corpus/verdict-"
   # A network of its own, with loopback alone: an input can name a server to go to.
   ROWGATE_FUZZ_TARGET=$target unshare -rn sh -c 'ip link set lo up && exec "$@"' sh "$binary" \
     -max_total_time="${FUZZ_SECONDS:-300}" -max_len=8192 -timeout=10 -rss_limit_mb=1024 \

@@ -43,7 +43,7 @@ impl Gateway {
             .await?;
         let (name, _) = lookup
             .take("Table", NO_SUGGESTION)
-            .map_err(|error| self.presentable(source, error))?;
+            .map_err(|error| self.mask_and_cut(source, error))?;
         match self
             .run(
                 source,

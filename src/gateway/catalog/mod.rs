@@ -18,10 +18,10 @@ pub use page::{Entry, Page};
 
 use super::{Gateway, clipped};
 use crate::error::Result;
+use crate::query::Language;
 use crate::rows::Masker;
 use crate::source::Source;
 use crate::source::schema::{Mode, Name, Parameter, RelationKind};
-use crate::sql::Language;
 
 /// A comment in a list is cut here. `describe_table` gives more of it.
 const LISTED_COMMENT_BYTES: usize = 300;

@@ -33,7 +33,7 @@ pub struct Merge {
     /// Those that still hold a row.
     parts: Vec<Part>,
     /// How each agent fared, by its id.
-    fates: BTreeMap<String, Fate>,
+    fates: BTreeMap<String, AgentOutcome>,
     rows: usize,
     bytes: usize,
     /// The most that one agent may keep, since a cap was hit. They only ever fall.
@@ -54,7 +54,7 @@ struct Part {
     masked: u64,
 }
 
-pub enum Fate {
+pub enum AgentOutcome {
     /// With the shape of its rows, if it had any.
     Whole(Option<Rc<str>>),
     Cut(Option<Rc<str>>),
@@ -108,9 +108,9 @@ impl Merge {
         self.row_share
     }
 
-    pub fn record(&mut self, agent: &str, fate: Fate) {
-        let fate = if let Fate::Failed(error) = fate {
-            Fate::Failed(cut(&error, ERROR_BYTES))
+    pub fn record(&mut self, agent: &str, fate: AgentOutcome) {
+        let fate = if let AgentOutcome::Failed(error) = fate {
+            AgentOutcome::Failed(cut(&error, ERROR_BYTES))
         } else {
             fate
         };
@@ -129,14 +129,14 @@ impl Merge {
 
     /// `result` is in the compact format.
     pub fn add(&mut self, agent: &str, result: &str) {
-        let no_table = || Fate::Failed("its answer is not a table".into());
+        let no_table = || AgentOutcome::Failed("its answer is not a table".into());
         let Ok(table) = serde_json::from_str::<Table>(result) else {
             return self.record(agent, no_table());
         };
         let Some(shape) = self.shape(&table.columns) else {
             return self.record(
                 agent,
-                Fate::Failed("its columns are too many, or unlike the others'".into()),
+                AgentOutcome::Failed("its columns are too many, or unlike the others'".into()),
             );
         };
         let mut part = Part {
@@ -174,9 +174,9 @@ impl Merge {
         self.record(
             agent,
             if is_cut {
-                Fate::Cut(shape)
+                AgentOutcome::Cut(shape)
             } else {
-                Fate::Whole(shape)
+                AgentOutcome::Whole(shape)
             },
         );
         (self.rows, self.bytes) = (self.rows + part.rows.len(), self.bytes + part.bytes);
@@ -214,12 +214,13 @@ impl Merge {
             .flat_map(|part| &part.rows)
             .map(String::as_str)
             .collect();
-        let count = |is: fn(&Fate) -> bool| self.fates.values().filter(|fate| is(fate)).count();
+        let count =
+            |is: fn(&AgentOutcome) -> bool| self.fates.values().filter(|fate| is(fate)).count();
         let (whole, cut) = (
-            count(|it| matches!(it, Fate::Whole(_))),
-            count(|it| matches!(it, Fate::Cut(_))),
+            count(|it| matches!(it, AgentOutcome::Whole(_))),
+            count(|it| matches!(it, AgentOutcome::Cut(_))),
         );
-        let without_source = count(|it| matches!(it, Fate::WithoutSource));
+        let without_source = count(|it| matches!(it, AgentOutcome::WithoutSource));
         let asked = self.fates.len() - without_source;
         let is_whole = whole == asked && self.withheld == 0;
         let _ = write!(
@@ -242,9 +243,15 @@ impl Merge {
             false => "cut at a cap (filter, aggregate, or ask fewer agents)",
         };
         let gaps = [
-            (count(|it| matches!(it, Fate::Failed(_))), "failed"),
-            (count(|it| matches!(it, Fate::TimedOut)), "timed out"),
-            (count(|it| matches!(it, Fate::Offline(_))), "offline"),
+            (count(|it| matches!(it, AgentOutcome::Failed(_))), "failed"),
+            (
+                count(|it| matches!(it, AgentOutcome::TimedOut)),
+                "timed out",
+            ),
+            (
+                count(|it| matches!(it, AgentOutcome::Offline(_))),
+                "offline",
+            ),
             (cut, why_cut),
             (without_source, "not asked for lack of this source"),
             (self.withheld, "not permitted"),
@@ -323,8 +330,8 @@ impl Merge {
 
     /// The columns that most agents gave. Rows with others would stand under the wrong names, so those agents fail.
     fn settle_shape(&mut self) -> Rc<str> {
-        let shape_of = |fate: &Fate| match fate {
-            Fate::Whole(shape) | Fate::Cut(shape) => shape.clone(),
+        let shape_of = |fate: &AgentOutcome| match fate {
+            AgentOutcome::Whole(shape) | AgentOutcome::Cut(shape) => shape.clone(),
             _ => None,
         };
         let votes = |shape: &&Rc<str>| {
@@ -343,14 +350,14 @@ impl Merge {
             .unwrap_or_default();
         for fate in self.fates.values_mut() {
             if let Some(other) = shape_of(fate).filter(|shape| *shape != best) {
-                *fate = Fate::Failed(cut(
+                *fate = AgentOutcome::Failed(cut(
                     &format!("its columns differ; name them in the query: {other}"),
                     ERROR_BYTES,
                 ));
             }
         }
         self.parts
-            .retain(|part| !matches!(self.fates.get(&part.agent), Some(Fate::Failed(_))));
+            .retain(|part| !matches!(self.fates.get(&part.agent), Some(AgentOutcome::Failed(_))));
         self.rows = self.parts.iter().map(|part| part.rows.len()).sum();
         self.bytes = self.parts.iter().map(|part| part.bytes).sum();
         best
@@ -374,9 +381,9 @@ impl Merge {
             part.bytes -= freed;
             (self.rows, self.bytes) = (self.rows - 1, self.bytes - freed);
             if let Some(fate) = self.fates.get_mut(&part.agent)
-                && let Fate::Whole(shape) = fate
+                && let AgentOutcome::Whole(shape) = fate
             {
-                *fate = Fate::Cut(shape.take());
+                *fate = AgentOutcome::Cut(shape.take());
             }
             if part.rows.is_empty() {
                 self.parts.swap_remove(at);
@@ -391,18 +398,18 @@ impl Merge {
         for (agent, fate) in &self.fates {
             let agent = quoted(agent);
             let (list, item) = match fate {
-                Fate::Whole(_) => continue,
-                Fate::Failed(error) => (
+                AgentOutcome::Whole(_) => continue,
+                AgentOutcome::Failed(error) => (
                     0,
                     format!(r#"{{"agent":{agent},"error":{}}}"#, quoted(error)),
                 ),
-                Fate::TimedOut => (1, agent),
-                Fate::Offline(seen) => {
+                AgentOutcome::TimedOut => (1, agent),
+                AgentOutcome::Offline(seen) => {
                     let seen = seen.as_deref().map_or("null".into(), quoted);
                     (2, format!(r#"{{"agent":{agent},"last_seen":{seen}}}"#))
                 }
-                Fate::Cut(_) => (3, agent),
-                Fate::WithoutSource => (4, agent),
+                AgentOutcome::Cut(_) => (3, agent),
+                AgentOutcome::WithoutSource => (4, agent),
             };
             lists[list].1.push(item);
         }

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Fate, Merge};
+use super::{AgentOutcome, Merge};
 use crate::config::Limits;
 
 fn merge(max_row_limit: usize, max_result_bytes: usize) -> Merge {
@@ -61,10 +61,13 @@ fn no_result_passes_a_cap_or_hides_a_gap() {
             );
             let fate = random.usize(..trouble);
             match fate {
-                0 => merge.record(&id, Fate::Failed(text.repeat(9))),
-                1 => merge.record(&id, Fate::TimedOut),
-                2 => merge.record(&id, Fate::Offline(Some("2026-03-02T06:00:00Z".into()))),
-                3 => merge.record(&id, Fate::WithoutSource),
+                0 => merge.record(&id, AgentOutcome::Failed(text.repeat(9))),
+                1 => merge.record(&id, AgentOutcome::TimedOut),
+                2 => merge.record(
+                    &id,
+                    AgentOutcome::Offline(Some("2026-03-02T06:00:00Z".into())),
+                ),
+                3 => merge.record(&id, AgentOutcome::WithoutSource),
                 4 => merge.add(&id, &table(["n", &long_name], rows, &text)),
                 _ => {
                     let mut result: Value = table(["n", "text"], rows, &text).parse().unwrap();

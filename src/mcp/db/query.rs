@@ -10,8 +10,8 @@ use crate::config::aliases::Policy;
 use crate::error::{Error, Result};
 use crate::gateway::{Executed, Gateway, Query};
 use crate::mcp::codec::quoted;
+use crate::query::{self, Effects, Params};
 use crate::rows::{Layout, Table};
-use crate::sql::{self, Effects, Params};
 
 pub const DEFAULT_LIMIT: i64 = 10;
 
@@ -152,7 +152,7 @@ fn find(request: &Request<'_>) -> Result<Option<String>> {
             &r#"it must be an object, such as {"status": "open"}"#,
         ));
     }
-    if sql::members(filter).is_ok_and(|members| members.is_empty()) {
+    if query::members(filter).is_ok_and(|members| members.is_empty()) {
         return Ok(None);
     }
     let collection = request.collection.filter(|name| !name.is_empty());

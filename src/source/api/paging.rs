@@ -4,7 +4,7 @@ use hyper::HeaderMap;
 use hyper::header::LINK;
 use serde_json::value::RawValue;
 
-use crate::sql::members;
+use crate::query::members;
 
 /// Keys are in lower case and without punctuation, so `hasMore` and `has_more` are one.
 const FLAGS: [&str; 4] = ["hasmore", "hasnext", "hasnextpage", "moreavailable"];

@@ -1,9 +1,9 @@
 //! The statement that runs a routine. Its name comes from the catalog, and its values are bound.
 
 use crate::error::{Error, Result};
+use crate::query::{Dialect, Value};
 use crate::source::Call;
 use crate::source::schema::Mode;
-use crate::sql::{Dialect, Value};
 
 pub fn statement(call: &Call) -> Result<(String, Vec<Value>)> {
     let mut values = Vec::new();

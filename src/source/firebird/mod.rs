@@ -36,8 +36,8 @@ use super::Call;
 use super::driver::{Connection, Driver, Health, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
 use crate::error::{Error, Result};
+use crate::query::{Dialect, Language, Statement, Value, Write};
 use crate::rows::Sink;
-use crate::sql::{Dialect, Language, Statement, Value, Write};
 
 pub static DRIVER: Driver = Driver {
     name: "firebird",

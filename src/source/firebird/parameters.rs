@@ -15,7 +15,7 @@ use super::message::{Argument, MAX_TEXT_BYTES};
 use super::placeholder::{self, Placeholder, Role, with_casts};
 use super::session::Session;
 use crate::error::{Error, Kind, Result};
-use crate::sql::{Value, hex_bytes};
+use crate::query::{Value, hex_bytes};
 
 /// A database of dialect 1 refuses this type by its name.
 pub const BIGINT: &str = "TYPE OF COLUMN RDB$GENERATORS.RDB$INITIAL_VALUE";

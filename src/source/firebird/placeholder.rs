@@ -1,6 +1,6 @@
 //! Finds a statement's placeholders, and writes casts around them.
 
-use crate::sql::{Dialect, Lexer, TokenKind, Value};
+use crate::query::{Dialect, Lexer, TokenKind, Value};
 
 pub struct Placeholder<'a> {
     pub value: &'a Value,

@@ -17,8 +17,8 @@ use super::call::Call;
 use super::driver::{Connection, Driver, Health, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
 use crate::error::{Error, Kind, Result, Step};
+use crate::query::{Language, Statement, Value, members};
 use crate::rows::{Cell, Sink, push_json_string};
-use crate::sql::{Language, Statement, Value, members};
 
 pub static DRIVER: Driver = Driver {
     name: "graphql",

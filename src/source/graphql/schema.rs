@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use serde::{Deserialize, Deserializer};
 
 use crate::error::{Error, Result};
+use crate::query::is_graphql_name;
 use crate::source::api::{self, Shape};
 use crate::source::call::Call;
 use crate::source::schema::{Column, Mode, Name, Parameter, Relation, Routine};
-use crate::sql::is_graphql_name;
 
 /// Reaches types as deep as `[[[T!]!]!]!`.
 pub const INTROSPECTION: &str = "query IntrospectionQuery { __schema { queryType { name } mutationType { name } \

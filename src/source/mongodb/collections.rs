@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::link::Database;
 use super::{catalog, from_json, reading};
 use crate::error::{Error, Result};
-use crate::sql::MongoQuery;
+use crate::query::MongoQuery;
 
 /// Copies of accounts and keys that are kept outside the `system.*` collections, which the guard refuses.
 /// A name that ends with a dot is a prefix.

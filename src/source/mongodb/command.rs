@@ -12,7 +12,7 @@ use super::link::BATCH_DOCUMENTS;
 use super::to_json::malformed;
 use super::{expression, from_json, stage};
 use crate::error::Result;
-use crate::sql::MongoQuery;
+use crate::query::MongoQuery;
 
 /// Three large documents fill a result of the default size, so no more of them are fetched.
 const FIRST_BATCH: i32 = 3;

@@ -13,7 +13,7 @@ use super::from_json::{self, every_reading, is_array, is_open, items, readings};
 use super::indexable::{self, Comparison};
 use super::reading::Reading;
 use crate::error::Result;
-use crate::sql::MongoQuery;
+use crate::query::MongoQuery;
 
 /// The variable that holds the other side of a comparison.
 const OTHER_SIDE: &str = "$$rowgate_other";

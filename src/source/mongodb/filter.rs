@@ -12,7 +12,7 @@ use super::expression;
 use super::from_json::{self, Members, every_reading, is_array, items, name, readings};
 use super::reading::{self, Reading};
 use crate::error::{Error, Result};
-use crate::sql::MongoQuery;
+use crate::query::MongoQuery;
 
 /// For all the readings of one condition. Each level of nested `$not` can multiply them.
 const MAX_REPEATED_BYTES: usize = 2 << 20;

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::reading::{self, Reading, string};
 use crate::error::{Error, Result};
-use crate::sql::MongoQuery;
+use crate::query::MongoQuery;
 
 pub type Members<'a> = Vec<(String, &'a RawValue)>;
 

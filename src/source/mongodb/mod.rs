@@ -30,8 +30,8 @@ use self::to_json::Json;
 use super::driver::{Connection, Driver, Health, Visit};
 use super::schema::{Relation, Scan};
 use crate::error::{Error, Result};
+use crate::query::{Language, MongoQuery, Statement};
 use crate::rows::{Cell, Sink};
-use crate::sql::{Language, MongoQuery, Statement};
 
 pub static DRIVER: Driver = Driver {
     name: "mongodb",

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::filter::{self, Width};
 use super::{expression, from_json};
 use crate::error::Result;
-use crate::sql::MongoQuery;
+use crate::query::MongoQuery;
 
 pub fn convert(json: &RawValue, width: Width) -> Result<RawDocumentBuf> {
     from_json::document(&MongoQuery::members(json)?, &|stage, json| {

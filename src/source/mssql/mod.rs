@@ -49,8 +49,8 @@ use super::Call;
 use super::driver::{Connection, Driver, Health, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
 use crate::error::{Error, Kind, Result};
+use crate::query::{Dialect, Language, Lexer, Statement, Value, Write};
 use crate::rows::Sink;
-use crate::sql::{Dialect, Language, Lexer, Statement, Value, Write};
 
 pub static DRIVER: Driver = Driver {
     name: "mssql",

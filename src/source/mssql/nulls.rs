@@ -4,7 +4,7 @@
 //! A caller that is warned of those learns to ignore warnings.
 
 use super::reader::Remarks;
-use crate::sql::{Dialect, Lexer, Token};
+use crate::query::{Dialect, Lexer, Token};
 
 const NULL_ELIMINATED: u32 = 8153;
 const UNMOVED: &str = "count count_big approx_count_distinct max min string_agg sum";

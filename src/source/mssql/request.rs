@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use super::wire::Argument;
 use crate::encoding::Encoding;
 use crate::error::{Error, Result};
+use crate::query::{Value, hex_bytes};
 use crate::source::Call;
 use crate::source::schema::{Mode, Parameter};
-use crate::sql::{Value, hex_bytes};
 
 pub const ROLLBACK: &str = "IF @@TRANCOUNT > 0 ROLLBACK TRANSACTION";
 /// The first column of the result that follows a procedure's own. It holds the return code; the rest are outputs.

@@ -1,6 +1,6 @@
 //! Finds what a T-SQL write changes, as far as its text tells.
 
-use crate::sql::{Dialect, Lexer, Token};
+use crate::query::{Dialect, Lexer, Token};
 
 /// These end a FROM clause or a SET clause.
 const CLAUSES: &[&str] = &[

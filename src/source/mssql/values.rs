@@ -5,8 +5,8 @@ use std::fmt::{self, Write};
 use super::packet::from_utf16;
 use crate::calendar::Date;
 use crate::encoding::Encoding;
+use crate::query;
 use crate::rows::{Cell, Row};
-use crate::sql;
 
 /// One value as the wire gave it. `whole` is the size on the server of a long one that was read in part.
 #[derive(Clone, Copy)]
@@ -125,7 +125,7 @@ impl CellWriter {
 
     fn write_text(&self, text: &str, whole: Option<usize>, row: &mut Row<'_>) {
         let text = if self.repairs_turkish {
-            sql::repair_turkish(text)
+            query::repair_turkish(text)
         } else {
             text.into()
         };

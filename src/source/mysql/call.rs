@@ -11,10 +11,10 @@ use super::parameters;
 use super::session::{Event, Session};
 use super::values::Printer;
 use crate::error::Result;
+use crate::query::{Dialect, Value};
 use crate::rows::Sink;
 use crate::source::Call;
 use crate::source::schema::{Mode, Parameter};
-use crate::sql::{Dialect, Value};
 
 pub async fn run(
     session: &mut Session,

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::names::{self, Names, literal, lower_name};
 use super::session::Session;
 use crate::error::Result;
-use crate::sql::Token;
+use crate::query::Token;
 
 /// The most tables and views that are followed beneath one view.
 const MAX_BENEATH: usize = 100;

@@ -6,7 +6,7 @@ use super::names::{self, Names, lower_name};
 use super::operands::Operand;
 use super::session::Session;
 use crate::error::Result;
-use crate::sql::{Defined, Dialect, Token};
+use crate::query::{Defined, Dialect, Token};
 
 /// The most columns that are held. With more, none is known.
 const MAX_COLUMNS: usize = 20_000;

@@ -46,8 +46,8 @@ use super::Call;
 use super::driver::{Connection, Driver, Health, Rollback, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
 use crate::error::{Error, Result};
+use crate::query::{Dialect, Effects, Language, Statement, Write};
 use crate::rows::Sink;
-use crate::sql::{Dialect, Effects, Language, Statement, Write};
 
 pub static DRIVER: Driver = Driver {
     name: "mysql",

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use data_encoding::HEXLOWER;
 
 use crate::error::{Error, Result};
-use crate::sql::{Dialect, Lexer, Token, TokenKind};
+use crate::query::{Dialect, Lexer, Token, TokenKind};
 
 /// The longest name that the server takes, in characters.
 const MAX_NAME_LENGTH: usize = 64;

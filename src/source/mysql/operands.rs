@@ -7,7 +7,7 @@ use std::iter::Peekable;
 use std::ops::Range;
 
 use super::names;
-use crate::sql::{Token, TokenKind, Value};
+use crate::query::{Token, TokenKind, Value};
 
 /// Functions whose result has the type of their one argument.
 const TRANSPARENT: [&str; 8] = [

@@ -10,8 +10,8 @@ use super::session::Session;
 use super::variables::Variables;
 use super::{latin1, names};
 use crate::error::{Error, Result};
+use crate::query::{Value, decimal_parts, hex_bytes};
 use crate::rows::Sink;
-use crate::sql::{Value, decimal_parts, hex_bytes};
 
 /// A double holds any number of this many digits.
 const DOUBLE_DIGITS: usize = 15;

@@ -8,8 +8,8 @@ use std::borrow::Cow;
 use super::names;
 use super::variables::Variables;
 use crate::error::{Error, Result};
+use crate::query::{self, Dialect, Effects, TokenKind};
 use crate::rows::Sink;
-use crate::sql::{self, Dialect, Effects, TokenKind};
 
 /// Under ANSI_QUOTES, writes each `"x"` as a name in backticks, and has the guard judge the statement again.
 pub fn as_the_server_reads<'a>(
@@ -35,8 +35,8 @@ pub fn as_the_server_reads<'a>(
         }
     }
     text += &sql[copied..];
-    sql::refuse_blocked(Dialect::MySql, &text, blocked_keywords)?;
-    if sql::effects(Dialect::MySql, &text)? != effects {
+    query::refuse_blocked(Dialect::MySql, &text, blocked_keywords)?;
+    if query::effects(Dialect::MySql, &text)? != effects {
         return Err(Error::refused(
             "under this server's ANSI_QUOTES, the statement does something else",
         ));

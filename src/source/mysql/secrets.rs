@@ -4,7 +4,7 @@
 use super::names;
 use super::session::Session;
 use crate::error::{Error, Result};
-use crate::sql::{self, Dialect};
+use crate::query::{self, Dialect};
 
 const SYSTEM_DATABASES: [&str; 4] = ["mysql", "sys", "performance_schema", "information_schema"];
 /// Engines that keep another server's login in a table's options or comment.
@@ -32,7 +32,7 @@ pub fn refuse_bare_names(sql: &str, database: Option<&str>) -> Result<()> {
             "into", "insert", "replace", "ignore", "delayed", "table", ".",
         ]) || token.is_any(&["low_priority", "high_priority"]);
         if let Some(name) = names::name(token).filter(|_| !is_call) {
-            sql::effects(
+            query::effects(
                 Dialect::MySql,
                 &format!("SELECT 1 FROM {database}.`{}`", name.replace('`', "``")),
             )?;

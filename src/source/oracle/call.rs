@@ -4,9 +4,9 @@ use oracledb::{DbType, ToDbValue};
 
 use super::{parameters, spellings};
 use crate::error::{Error, Result};
+use crate::query::{Dialect, Value, hex_bytes};
 use crate::source::Call;
 use crate::source::schema::Mode;
-use crate::sql::{Dialect, Value, hex_bytes};
 
 pub struct Block {
     pub sql: String,

@@ -6,8 +6,8 @@
 use super::parameters::Access;
 use super::places::{self, Place};
 use crate::error::{Error, Result};
+use crate::query::{Token, TokenKind, Value};
 use crate::rows::Sink;
-use crate::sql::{Token, TokenKind, Value};
 
 /// Whether a literal or a placeholder holds such a date.
 pub fn is_suspect(token: &Token<'_>, values: &[Value]) -> bool {

@@ -6,7 +6,7 @@ use super::catalog::text;
 use super::places::{stored_name, tokens};
 use super::session::Session;
 use crate::error::{Kind, Result};
-use crate::sql::Token;
+use crate::query::Token;
 
 const MAX_SYNONYM_HOPS: usize = 5;
 

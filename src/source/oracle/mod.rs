@@ -27,8 +27,8 @@ use super::Call;
 use super::driver::{Connection, Driver, Health, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
 use crate::error::{Error, Kind, Result, Step};
+use crate::query::{Dialect, Language, Statement, Write};
 use crate::rows::Sink;
-use crate::sql::{Dialect, Language, Statement, Write};
 
 pub static DRIVER: Driver = Driver {
     name: "oracle",

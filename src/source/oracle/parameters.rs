@@ -10,8 +10,8 @@ use super::places::{self, Place};
 use super::session::{Binds, Session};
 use super::{dates, spellings};
 use crate::error::{Kind, Result};
+use crate::query::{Token, Value, hex_bytes};
 use crate::rows::Sink;
-use crate::sql::{Token, Value, hex_bytes};
 
 /// Within NUMBER's precision and range. The crate panics on a number outside them.
 const MAX_NUMBER_CHARS: usize = 39;

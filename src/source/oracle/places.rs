@@ -10,7 +10,7 @@ use oracledb::ToDbValue;
 use super::catalog::text;
 use super::session::Session;
 use crate::error::Result;
-use crate::sql::{Defined, Dialect, Lexer, Token, TokenKind};
+use crate::query::{Defined, Dialect, Lexer, Token, TokenKind};
 
 /// The most that Oracle takes after IN.
 const MAX_NAMES: usize = 1000;

@@ -3,9 +3,9 @@
 use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
+use crate::query::{Dialect, Value};
 use crate::source::Call;
 use crate::source::schema::Mode;
-use crate::sql::{Dialect, Value};
 
 /// PostgreSQL's own limit.
 const MAX_DIMENSIONS: usize = 6;

@@ -6,8 +6,8 @@ use super::Postgres;
 use super::parameters::Parameter;
 use super::wire::Fault;
 use crate::error::{Error, Kind, Result};
+use crate::query::{Dialect, Lexer, Value, Write};
 use crate::rows::Sink;
-use crate::sql::{Dialect, Lexer, Value, Write};
 
 /// The statistics miss a TRUNCATE and the rows of a foreign table, but each leaves a lock behind.
 const TALLY: &str = "SELECT pg_catalog.current_setting('track_counts')::bool, sum(added + updated + deleted),

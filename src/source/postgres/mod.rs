@@ -39,8 +39,8 @@ use super::schema::{Relation, Routine, Scan};
 use crate::error::{Error, Kind, Result, Step};
 use crate::net::tcp;
 use crate::net::tls::Trust;
+use crate::query::{Dialect, Language, Statement, Value, Write};
 use crate::rows::Sink;
-use crate::sql::{Dialect, Language, Statement, Value, Write};
 
 pub static DRIVER: Driver = Driver {
     name: "postgres",

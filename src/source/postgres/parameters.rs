@@ -3,8 +3,8 @@
 use serde_json::value::RawValue;
 
 use super::types::{Scalar, Type};
+use crate::query::{Dialect, Lexer, TokenKind, Value};
 use crate::rows::push_json_string;
-use crate::sql::{Dialect, Lexer, TokenKind, Value};
 
 #[derive(Clone, Copy)]
 pub struct Parameter<'a> {

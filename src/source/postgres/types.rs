@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use super::parameters::Parameter;
 use super::session::{Description, Session, from_json};
 use super::wire::Fault;
-use crate::sql::Value;
+use crate::query::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Type {

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use percent_encoding::percent_decode_str;
 use serde_json::value::RawValue;
 
-use crate::sql::members;
+use crate::query::members;
 
 /// Ends a circle of references.
 const MAX_HOPS: usize = 16;

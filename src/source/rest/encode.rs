@@ -7,10 +7,10 @@ use serde_json::value::RawValue;
 
 use super::operation::{Format, Input, Operation, Place, Style};
 use crate::error::{Error, Result};
+use crate::query::members;
 use crate::rows::push_json_string;
 use crate::source::api::{Client, Request, is_plain_segment};
 use crate::source::call::Call;
-use crate::sql::members;
 
 const IN_VALUE: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')

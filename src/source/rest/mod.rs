@@ -18,8 +18,8 @@ use super::call::Call;
 use super::driver::{Connection, Driver, Health, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
 use crate::error::{Error, Kind, Result, Step};
+use crate::query::{Language, Statement};
 use crate::rows::{Cell, Sink};
-use crate::sql::{Language, Statement};
 
 pub static DRIVER: Driver = Driver {
     name: "rest",

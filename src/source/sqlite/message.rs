@@ -11,9 +11,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::error::Result;
+use crate::query::Value;
 use crate::source::Health;
 use crate::source::schema::{Relation, Scan};
-use crate::sql::Value;
 
 pub const LENGTH_BYTES: usize = 4;
 

@@ -27,8 +27,8 @@ use super::schema::{Relation, Scan};
 use crate::config::TempConfig;
 use crate::encoding::Encoding;
 use crate::error::{Error, Result};
+use crate::query::{Dialect, Language, Statement, Value, Write};
 use crate::rows::{Cell, Row, Sink};
-use crate::sql::{Dialect, Language, Statement, Value, Write};
 
 pub static DRIVER: Driver = Driver {
     name: "sqlite",

@@ -10,7 +10,7 @@ use hyper::{Method, header};
 
 use super::access::header_text;
 use super::{Client, Exchange, Request, Response, response};
-use crate::gateway::{Full, Held};
+use crate::gateway::{Full, Reservation};
 use crate::mcp::post::{Headers, Post, Reply};
 use crate::mcp::{self, Service, Session};
 use crate::net::tls;
@@ -93,7 +93,11 @@ impl Exchange<'_> {
         Ok(response)
     }
 
-    async fn body(&self, request: &mut Request, queued: &mut Held) -> Result<Vec<u8>, Response> {
+    async fn body(
+        &self,
+        request: &mut Request,
+        queued: &mut Reservation,
+    ) -> Result<Vec<u8>, Response> {
         let limit = self.gateway.config().max_request_bytes;
         let too_long = || {
             refusal(
@@ -158,7 +162,7 @@ impl Sessions {
 }
 
 /// An error is the status and the reason of the refusal.
-fn check_room(queued: &Held) -> Result<(), (u16, &'static str)> {
+fn check_room(queued: &Reservation) -> Result<(), (u16, &'static str)> {
     queued.check_room().map_err(|full| match full {
         Full::Share => (
             429,

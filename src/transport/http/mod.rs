@@ -1,8 +1,8 @@
 //! The HTTP server: it accepts, bounds and checks connections, and hands each request to a [`Site`].
 
 mod access;
-mod door;
 mod endpoint;
+mod limiter;
 mod prometheus;
 pub mod response;
 mod socket;
@@ -25,14 +25,14 @@ use smol_hyper::rt::FuturesIo;
 
 use access::{Access, Clients};
 pub use access::{Client, header_text};
-use door::{Door, Opening, Peer};
+use limiter::{ConnectionLimiter, Opening, Peer};
 pub use prometheus::Exposition;
 pub use response::{Response, text};
 use socket::Socket;
 
 use crate::config::HttpConfig;
 use crate::error::Result;
-use crate::gateway::{Gateway, Live};
+use crate::gateway::{CurrentGateway, Gateway};
 use crate::net::{Stream, tls};
 use crate::runtime;
 
@@ -73,9 +73,9 @@ pub struct Exchange<'a> {
 
 pub struct Server {
     listener: Async<TcpListener>,
-    live: Rc<Live>,
+    current: Rc<CurrentGateway>,
     site: Rc<dyn Site>,
-    door: Rc<Door>,
+    limiter: Rc<ConnectionLimiter>,
     access: Access,
     clients: Clients,
     /// With the generation of the config that it was made from.
@@ -92,16 +92,20 @@ pub fn acceptor(config: &HttpConfig) -> Result<Option<TlsAcceptor>> {
 }
 
 impl Server {
-    pub fn bind(address: SocketAddr, live: &Rc<Live>, site: Rc<dyn Site>) -> io::Result<Rc<Self>> {
-        let gateway = live.get();
+    pub fn bind(
+        address: SocketAddr,
+        current: &Rc<CurrentGateway>,
+        site: Rc<dyn Site>,
+    ) -> io::Result<Rc<Self>> {
+        let gateway = current.get();
         let tls = acceptor(&gateway.config().http).map_err(io::Error::other)?;
         let listener = Async::<TcpListener>::bind(address)?;
         socket2::SockRef::from(listener.get_ref()).listen(BACKLOG)?;
         Ok(Rc::new(Self {
             listener,
-            live: live.clone(),
+            current: current.clone(),
             site,
-            door: Door::new(gateway.config().capacity),
+            limiter: ConnectionLimiter::new(gateway.config().capacity),
             access: Access::new(address),
             clients: Clients::default(),
             tls: RefCell::new((gateway.generation(), tls)),
@@ -122,7 +126,7 @@ impl Server {
     }
 
     pub async fn serve(self: Rc<Self>) {
-        let _opening = Opening(self.door.clone());
+        let _opening = Opening(self.limiter.clone());
         // Given up when no other descriptor is left, so that a newcomer can be told so instead of waiting.
         let mut spare = self.spare_descriptor();
         for turn in (1..=ACCEPTS_A_TURN).cycle() {
@@ -162,7 +166,7 @@ impl Server {
 
     /// Answers 503 on a connection that has taken the last descriptor.
     async fn refuse(&self, stream: Async<TcpStream>) {
-        self.live
+        self.current
             .get()
             .metrics()
             .count(|figures| figures.overloads += 1);
@@ -180,22 +184,22 @@ impl Server {
 
     async fn admit(self: &Rc<Self>, stream: Async<TcpStream>) {
         let (server, tls) = (self.clone(), self.current_tls());
-        if let Some(place) = self.door.enter().await {
+        if let Some(place) = self.limiter.enter().await {
             return runtime::spawn(async move {
                 future::or(
                     server.converse(stream, tls, place.peer()),
-                    place.peer().overstayed(),
+                    place.peer().expired(),
                 )
                 .await;
             })
             .detach();
         }
-        self.live
+        self.current
             .get()
             .metrics()
             .count(|figures| figures.overloads += 1);
         // A handshake only to say no would add to the load.
-        if let Some(place) = self.door.turn_away().filter(|_| tls.is_none()) {
+        if let Some(place) = self.limiter.turn_away().filter(|_| tls.is_none()) {
             runtime::spawn(async move {
                 close(Box::new(stream), OVERLOADED).await;
                 drop(place);
@@ -205,7 +209,7 @@ impl Server {
     }
 
     fn current_tls(&self) -> Option<TlsAcceptor> {
-        let (gateway, mut tls) = (self.live.get(), self.tls.borrow_mut());
+        let (gateway, mut tls) = (self.current.get(), self.tls.borrow_mut());
         if std::mem::replace(&mut tls.0, gateway.generation()) != gateway.generation() {
             match acceptor(&gateway.config().http) {
                 Ok(renewed) => tls.1 = renewed,
@@ -242,7 +246,7 @@ impl Server {
 
     async fn respond(&self, peer: &Rc<Peer>, request: Request) -> Response {
         let exchange = Exchange {
-            gateway: self.live.get(),
+            gateway: self.current.get(),
             server: self,
             peer,
         };
@@ -285,7 +289,7 @@ impl Exchange<'_> {
     }
 
     /// Give a `101` response too. The connection keeps its place and its deadline until `successor` ends.
-    pub fn hand_over(&self, successor: door::Successor) {
+    pub fn hand_over(&self, successor: limiter::Successor) {
         self.peer.successor.set(Some(successor));
     }
 }

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 
 use smol::io::{AsyncRead, AsyncWrite};
 
-use super::door::Peer;
+use super::limiter::Peer;
 use crate::net::Stream;
 
 pub struct Socket {

@@ -10,7 +10,7 @@ use super::commands::{self, Context};
 use super::envelope::{self, BUSY, Envelope};
 use super::sync::{self, Meanings};
 use crate::config::ResultFormat;
-use crate::gateway::{Backlog, Caller, Gateway, Held, Live};
+use crate::gateway::{Backlog, Caller, CurrentGateway, Gateway, Reservation};
 use crate::mcp::{self, Frame, Revision, Session};
 use crate::transport::outbox::{CALL_OVERHEAD, Outbox};
 
@@ -21,7 +21,7 @@ const MOST_PATTERNS: usize = 1024;
 
 /// Outlives any one link, as what was synced does.
 pub struct Agent {
-    pub live: Rc<Live>,
+    pub current: Rc<CurrentGateway>,
     meanings: RefCell<Rc<Meanings>>,
     command_timeout: Option<Duration>,
 }
@@ -52,16 +52,16 @@ pub enum Received {
 }
 
 impl Agent {
-    pub fn new(live: Rc<Live>, command_timeout: Option<Duration>) -> Self {
+    pub fn new(current: Rc<CurrentGateway>, command_timeout: Option<Duration>) -> Self {
         Self {
-            live,
+            current,
             meanings: RefCell::default(),
             command_timeout,
         }
     }
 
     pub fn gateway(&self) -> Gateway {
-        self.live.get()
+        self.current.get()
     }
 }
 
@@ -122,7 +122,7 @@ impl<'a> Conversation<'a> {
             ("command", None) => self.command(&envelope),
             ("mcp", refusal) => self.mcp(&envelope, refusal.as_deref()),
             ("config_sync", Some(refusal)) => log::warn!("config_sync was ignored: {refusal}"),
-            ("config_sync", None) => match sync::apply(&self.agent.live, envelope.payload) {
+            ("config_sync", None) => match sync::apply(&self.agent.current, envelope.payload) {
                 Ok(meanings) => {
                     self.agent.meanings.replace(Rc::new(meanings));
                     self.report_catalog();
@@ -184,7 +184,7 @@ impl<'a> Conversation<'a> {
     }
 
     /// Gives the message's client, that client's view of the gateway, and the message's place in the queue.
-    fn enqueue(&self, envelope: &Envelope<'_>) -> (Rc<Client>, Gateway, Held) {
+    fn enqueue(&self, envelope: &Envelope<'_>) -> (Rc<Client>, Gateway, Reservation) {
         let mut gateway = narrowed(&self.agent.gateway(), envelope.client);
         let client = self.client(&gateway);
         if let Some(backlog) = &client.backlog {

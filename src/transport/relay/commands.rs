@@ -10,9 +10,9 @@ use super::sync::Meanings;
 use crate::error::{Error, Kind, Result};
 use crate::gateway::{Gateway, Query};
 use crate::mcp::{Object, echoed, quoted};
+use crate::query::Params;
 use crate::rows::Layout;
 use crate::runtime;
-use crate::sql::Params;
 
 /// How long `list_sources` waits to learn whether a source answers.
 const STATUS_TIME: Duration = Duration::from_secs(5);
@@ -26,7 +26,7 @@ pub struct Context<'a> {
 /// Gives the whole `response` or `error` message.
 pub async fn answer(context: &Context<'_>, payload: Option<&RawValue>) -> String {
     let failed = || Err(Error::new(Kind::Internal, "rowgate failed on this command"));
-    match runtime::survive(run(context, payload))
+    match runtime::catch_panic(run(context, payload))
         .await
         .unwrap_or_else(failed)
     {

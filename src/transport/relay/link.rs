@@ -97,7 +97,7 @@ impl Link {
         let conversation = Conversation::new(agent, outbox.clone());
         let reloading = async {
             loop {
-                agent.live.next_reload().await;
+                agent.current.next_reload().await;
                 conversation.report_catalog();
             }
         };

@@ -20,7 +20,7 @@ pub use dial::{AGENT_HEADER, Relay};
 use link::Link;
 
 use crate::error::{Error, Kind, Result, Step};
-use crate::gateway::{Figures, Live};
+use crate::gateway::{CurrentGateway, Figures};
 
 /// A link that lasts this long was a good one, even if it carried no command.
 const HEALTHY_AFTER: Duration = Duration::from_secs(60);
@@ -40,15 +40,15 @@ pub struct Options {
 
 /// Serves until `stop` ends, or fails once the attempts are used up.
 pub async fn serve(
-    live: &Rc<Live>,
+    current: &Rc<CurrentGateway>,
     options: &Options,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
-    let agent = &Agent::new(live.clone(), options.command_timeout);
+    let agent = &Agent::new(current.clone(), options.command_timeout);
     let mut stop = std::pin::pin!(stop);
     let mut backoff = Backoff::new(options.reconnect_delay);
     let on_link = &|is_up| {
-        live.get().metrics().count(if is_up {
+        current.get().metrics().count(if is_up {
             count_link
         } else {
             |figures| figures.link_up = Some(false)
@@ -57,11 +57,11 @@ pub async fn serve(
     };
     // A process that was killed could not say so.
     on_link(false);
-    let first = Relay::new(live.get().config())?;
+    let first = Relay::new(current.get().config())?;
     log::info!("connecting to {} as {}", first.name(), first.agent_id());
     loop {
         // A reload leaves the link alone, and what it says of the relay holds from the next dial.
-        let relay = &Relay::new(live.get().config())?;
+        let relay = &Relay::new(current.get().config())?;
         let Some(dialled) = unless(&mut stop, relay.dial()).await else {
             return Ok(());
         };

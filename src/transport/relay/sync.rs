@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use super::envelope::{fields, list};
 use crate::config::{Config, Secret, SecretSource, SourceConfig};
 use crate::error::Error;
-use crate::gateway::{Gateway, Live};
+use crate::gateway::{CurrentGateway, Gateway};
 use crate::mcp::{Object, echoed, quoted};
 
 const MOST_SOURCES: usize = 256;
@@ -26,18 +26,19 @@ struct Policy {
 }
 
 /// It holds until the next sync, across reloads too. An error never quotes the payload.
-pub fn apply(live: &Live, payload: Option<&RawValue>) -> Result<Meanings, String> {
+pub fn apply(current: &CurrentGateway, payload: Option<&RawValue>) -> Result<Meanings, String> {
     let (payload, members) = payload
         .zip(payload.and_then(fields))
         .ok_or("its payload is not an object")?;
     let meanings: Object = typed(&members, "semantic_context")?.unwrap_or_default();
     let payload = payload.to_owned();
     let arrange = move |gateway: &Gateway| arranged(gateway, &payload).map_err(Error::invalid);
-    live.rearrange(Box::new(arrange))
+    current
+        .rearrange(Box::new(arrange))
         .map_err(|error| error.message)?;
     let meaning =
         |source: &SourceConfig| Some((source.name.clone(), meanings.get(&source.name)?.to_owned()));
-    Ok(live.get().source_configs().filter_map(meaning).collect())
+    Ok(current.get().source_configs().filter_map(meaning).collect())
 }
 
 /// Sources that `current` already has keep their connections.

@@ -1,4 +1,4 @@
-//! The guard's cases on a real SQLite. The unit tests in `src/sql` check the verdicts of every dialect.
+//! The guard's cases on a real SQLite. The unit tests in `src/query` check the verdicts of every dialect.
 
 use serde::Deserialize;
 

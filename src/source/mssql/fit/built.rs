@@ -3,7 +3,7 @@
 use std::mem;
 use std::ops::Range;
 
-use crate::sql::{Dialect, Lexer, Token, TokenKind};
+use crate::query::{Dialect, Lexer, Token, TokenKind};
 
 /// The styles of CONVERT that put the year first, with separators.
 const YEAR_FIRST: [&str; 9] = ["20", "21", "23", "25", "102", "111", "120", "121", "126"];

@@ -1,9 +1,9 @@
 //! The values whose meaning depends on the type that they meet, and how to tell that type from an error.
 
 use super::sites::{Given, Site};
+use crate::query::{Value, hex_bytes};
 use crate::source::mssql::request;
 use crate::source::mssql::wire::{Argument, ServerError};
-use crate::sql::{Value, hex_bytes};
 
 /// The errors that say that two types do not go together. They name both, in every language.
 const CLASHES: [u32; 4] = [206, 257, 402, 529];

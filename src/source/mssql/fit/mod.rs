@@ -24,7 +24,7 @@ use super::values::Datum;
 use super::wire::{Argument, Event, Request, ServerError};
 use crate::encoding::Encoding;
 use crate::error::{Error, Result};
-use crate::sql::{Value, hex_bytes};
+use crate::query::{Value, hex_bytes};
 
 /// Each costs a round trip or two. The type of any further place is unknown.
 const MAX_PROBED_PLACES: usize = 64;

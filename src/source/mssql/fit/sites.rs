@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::sql::{Dialect, Lexer, Token, TokenKind};
+use crate::query::{Dialect, Lexer, Token, TokenKind};
 
 /// After these words a parenthesis holds no function's arguments, or those of one that turns no other type into text.
 const TRANSPARENT: &str = "all and any apply as between by case coalesce count distinct else except exists from \

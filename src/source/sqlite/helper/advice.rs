@@ -3,7 +3,7 @@
 //! A hint puts each spelling that it recommends in backticks, and a test runs every one. In them `t` and `u` are
 //! times, `x` and `y` are any values, and `s` is text.
 
-use crate::sql::{Dialect, Lexer, TokenKind};
+use crate::query::{Dialect, Lexer, TokenKind};
 
 /// One sentence that follows SQLite's own message, if there is a known remedy.
 pub fn for_message(engine_message: &str, sql: &str) -> Option<String> {

@@ -3,7 +3,7 @@
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 
 use super::stored;
-use crate::sql::is_reading_pragma;
+use crate::query::is_reading_pragma;
 
 /// They reach outside the database, in the builds of SQLite that have them.
 const DENIED_FUNCTIONS: [&str; 2] = ["load_extension", "fts3_tokenizer"];

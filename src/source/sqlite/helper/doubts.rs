@@ -3,7 +3,7 @@
 use super::origin::{Origin, SOME_DATE, UNIX_TIME};
 use super::stored::{Kinds, Stored, starts_like};
 use super::terms::{self, Term};
-use crate::sql::{Value, decimal_parts};
+use crate::query::{Value, decimal_parts};
 
 const TIME_ARITHMETIC: &str = "is a time stored as text, so arithmetic used only its first number, such as the \
     year. Write unixepoch(x) - unixepoch(y) for seconds, or datetime(x, '+1 hour').";

@@ -7,7 +7,7 @@ use data_encoding::HEXLOWER;
 
 use crate::encoding::Encoding;
 use crate::error::Result;
-use crate::sql::{Dialect, Lexer, TokenKind};
+use crate::query::{Dialect, Lexer, TokenKind};
 
 thread_local! {
     static CURRENT: Cell<Encoding> = const { Cell::new(Encoding::UTF_8) };

@@ -7,8 +7,8 @@ use rusqlite::{ErrorCode, ffi};
 use super::heap::{self, MIB};
 use super::{advice, spill};
 use crate::error::{Error, Kind, Step};
+use crate::query::{Dialect, Lexer};
 use crate::source::sqlite::message::Settings;
-use crate::sql::{Dialect, Lexer};
 
 /// The authorizer lets every column be read, but rusqlite denies one whose name it cannot decode.
 const COLUMN_DENIED: &str = "access to ";

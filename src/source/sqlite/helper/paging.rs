@@ -9,7 +9,7 @@ use std::ops::Range;
 use rusqlite::Connection;
 
 use super::read::bind_used;
-use crate::sql::{Dialect, Lexer, Value};
+use crate::query::{Dialect, Lexer, Value};
 
 /// Up to here the B-tree is cheaper, since it turns most rows away unwritten.
 const MOST_RANKED_ROWS: u64 = 100_000;

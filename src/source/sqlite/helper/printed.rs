@@ -6,7 +6,7 @@
 use super::origin::Origin;
 use super::stored::Stored;
 use super::terms::{self, Term};
-use crate::sql::{Dialect, Lexer, TokenKind, Value};
+use crate::query::{Dialect, Lexer, TokenKind, Value};
 
 /// A larger integer is printed as a string.
 const MAX_PLAIN_INTEGER: u64 = (1 << 53) - 1;

@@ -12,8 +12,8 @@ use super::stored::Stored;
 use super::text::TimeMistake;
 use super::{doubts, encoding, errors, paging, parent, printed, spill, text};
 use crate::error::{Error, Result};
+use crate::query::Value;
 use crate::source::sqlite::message::{Bytes, Field, Query, Reply, Settings};
-use crate::sql::Value;
 
 /// Takes a part of the answer. `Break` means that no more is wanted.
 pub type Offer<'a> = &'a mut dyn FnMut(&Reply<'_>) -> ControlFlow<()>;

@@ -8,7 +8,7 @@ use rusqlite::types::ValueRef;
 use super::origin::Column;
 use super::read::bind_used;
 use super::terms::is_decimal_type;
-use crate::sql::Value;
+use crate::query::Value;
 
 const SAMPLED_ROWS: usize = 100;
 /// For one statement. Other columns count as holding nothing.

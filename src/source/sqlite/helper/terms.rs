@@ -6,7 +6,7 @@ use super::names::{Meaning, Names};
 use super::origin::{
     Column, Origin, SOME_DATE, SQLITE_TIME, UNIX_TIME, computed, formatted, whole_number,
 };
-use crate::sql::{Dialect, Lexer, Token, TokenKind};
+use crate::query::{Dialect, Lexer, Token, TokenKind};
 
 /// Deeper expressions are not looked into.
 const MAX_DEPTH: usize = 100;

@@ -1,6 +1,6 @@
 //! What the driver must learn from SQL text, because SQLite does not tell.
 
-use crate::sql::{Dialect, Lexer, TokenKind};
+use crate::query::{Dialect, Lexer, TokenKind};
 
 /// Other engines' types, and what SQLite has in place of a cast to them.
 const TIME_TYPES: [(&[&str], &str); 4] = [

@@ -8,8 +8,8 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use super::database::{self, Database};
 use super::{authorizer, deadline, encoding, errors, heap, parent, read, view};
 use crate::error::{Error, Kind, Result};
+use crate::query::{Dialect, Lexer};
 use crate::source::sqlite::message::{Query, Reply, Settings};
-use crate::sql::{Dialect, Lexer};
 
 /// Whoever holds the lock for longer has undone the write already.
 const RECOVERY_WAIT: Duration = Duration::from_secs(1);

@@ -1,0 +1,54 @@
+//! The variables that a T-SQL query declares, which look like parameters and are left to the server.
+
+use super::Binder;
+use crate::error::{Error, Result};
+use crate::query::lexer::Token;
+
+/// Each `@name` is compared with every one.
+const MAX_VARIABLES: usize = 256;
+
+impl<'a> Binder<'a> {
+    /// Only the one that ends a DECLARE stays, since a WITH needs it.
+    pub(super) fn write_semicolon(&mut self) {
+        self.text.push(if self.is_declaring { ';' } else { ' ' });
+        self.is_declaring = false;
+    }
+
+    /// Whether this is a T-SQL variable that the query declares, here or earlier.
+    pub(super) fn is_variable(&mut self, token: Token<'a>) -> Result<bool> {
+        let Some(name) = token.text.strip_prefix('@') else {
+            return Ok(false);
+        };
+        if self.is_declaring && self.groups.is_empty() && self.previous.is_any(&["declare", ","]) {
+            if self.variables.len() == MAX_VARIABLES {
+                return Err(Error::invalid(format!(
+                    "the query declares over {MAX_VARIABLES} variables. Use params"
+                )));
+            }
+            self.variables.push(name);
+        }
+        Ok(self
+            .variables
+            .iter()
+            .any(|variable| variable.eq_ignore_ascii_case(name)))
+    }
+
+    /// A variable would otherwise quietly take the place of the caller's value.
+    pub(super) fn check_variables(&self) -> Result<()> {
+        let is_used = |index: usize| {
+            self.written
+                .get(index)
+                .is_some_and(|forms| forms.iter().any(Option::is_some))
+        };
+        match self.variables.iter().find(|name| {
+            self.params
+                .get(name)
+                .is_some_and(|(index, _)| !is_used(index))
+        }) {
+            Some(name) => Err(Error::invalid(format!(
+                "@{name:.64} is declared and also given in params. Remove its DECLARE, or end that with = :{name:.64}"
+            ))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,246 @@
+use serde_json::value::RawValue;
+
+use super::verdicts;
+use crate::error::{Kind, Result};
+use crate::query::Dialect::{self, Firebird, MySql, Oracle, Postgres, Sqlite, TSql};
+use crate::query::{Params, Statement, Value, Write, effects, with_named_placeholders};
+
+/// Lines of a verdict and SQL, under a line that names the dialect. The verdicts are model-labelled.
+const WRITES: &str = include_str!("verdicts/writes.txt");
+
+fn verdict(dialect: Dialect, sql: &str) -> String {
+    match effects(dialect, sql).map(|effects| (effects.changes_rows, effects.changes_schema)) {
+        Ok((false, false)) => "read".into(),
+        Ok((true, false)) => "dml".into(),
+        Ok((false, true)) => "ddl".into(),
+        Ok((true, true)) => "both".into(),
+        Err(error) if error.kind == Kind::Refused => "never".into(),
+        Err(error) => error.to_string(),
+    }
+}
+
+fn bound(dialect: Dialect, sql: &str, params: &str) -> Result<(String, Vec<Value>)> {
+    let params = Params::for_python(&RawValue::from_string(params.into()).unwrap())?;
+    let statement = Statement::read(
+        dialect,
+        &with_named_placeholders(dialect, sql, &params)?,
+        &params,
+    )?;
+    Ok((
+        statement
+            .text()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" "),
+        statement.values().into(),
+    ))
+}
+
+#[test]
+fn a_statement_is_classified_as_a_whole() {
+    let (mut dialect, mut wrong) = (Sqlite, Vec::new());
+    for line in WRITES.lines().filter(|line| !line.is_empty()) {
+        let (expected, sql) = line.split_once(' ').unwrap();
+        if expected == "#" {
+            let all = [Sqlite, Postgres, TSql, MySql, Oracle, Firebird];
+            dialect = all
+                .into_iter()
+                .find(|each| each.to_string() == sql)
+                .unwrap();
+        } else if verdict(dialect, sql) != expected {
+            wrong.push(format!("{dialect}: {line}: {:?}", effects(dialect, sql)));
+        } else if matches!(expected, "dml" | "ddl" | "both") {
+            assert!(
+                Write::new(dialect, sql, &Params::default()).is_ok(),
+                "{sql}"
+            );
+            assert!(
+                Statement::read(dialect, sql, &Params::default()).is_err(),
+                "{sql}"
+            );
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn an_update_or_delete_needs_a_where_of_its_own() {
+    for (dialect, sql, passes) in [
+        (
+            Postgres,
+            "UPDATE t SET a = 'WHERE' /* WHERE */ RETURNING t.where, a AS where",
+            false,
+        ),
+        (
+            Postgres,
+            "WITH k AS (SELECT 1 WHERE true) DELETE FROM t USING k",
+            false,
+        ),
+        (
+            Postgres,
+            "WITH d AS (UPDATE t SET a = 1) DELETE FROM u WHERE a = 1",
+            false,
+        ),
+        (
+            Postgres,
+            "WITH d AS (UPDATE t SET a = 1 WHERE b) DELETE FROM u",
+            false,
+        ),
+        (
+            Postgres,
+            "WITH d AS (UPDATE t SET a = (1) WHERE b) DELETE FROM u wHeRe (a = 1)",
+            true,
+        ),
+        (
+            Postgres,
+            "INSERT INTO t VALUES (1) ON CONFLICT (a) DO UPDATE SET a = 2",
+            true,
+        ),
+        (
+            Postgres,
+            "MERGE INTO t USING s ON t.a = s.a WHEN MATCHED THEN DELETE",
+            true,
+        ),
+        (Postgres, "GRANT UPDATE, DELETE ON t TO r", true),
+        (Sqlite, r#"UPDATE OR REPLACE t SET "where" = 1"#, false),
+        (Sqlite, "REPLACE INTO t VALUES (1)", true),
+        (MySql, "DELETE t FROM t JOIN u ON t.a = u.a", false),
+        (MySql, "UPDATE t SET t.where = @where LIMIT 1", false),
+        (
+            MySql,
+            "DELETE t, u FROM t JOIN u USING (a) WHERE a = 1",
+            true,
+        ),
+        (
+            TSql,
+            "WITH c AS (SELECT * FROM t WHERE a = 1) DELETE TOP (1) FROM c",
+            false,
+        ),
+        (TSql, "UPDATE t SET [where] = 1", false),
+        (
+            TSql,
+            "UPDATE t SET a = 1 FROM t JOIN u ON t.a = u.a WHERE b = 1 OPTION (MERGE JOIN)",
+            true,
+        ),
+        (Oracle, "DELETE (SELECT * FROM t WHERE a = 1)", false),
+        (Firebird, "UPDATE OR INSERT INTO t (a) VALUES (1)", true),
+    ] {
+        let outcome =
+            Write::new(dialect, sql, &Params::default()).and_then(|write| write.guarded(false));
+        match outcome {
+            Ok(_) => assert!(passes, "{sql}"),
+            Err(error) => assert!(
+                !passes && error.message.contains("needs a WHERE"),
+                "{sql}: {error}"
+            ),
+        }
+    }
+}
+
+#[test]
+fn both_guards_agree_on_what_a_read_is() {
+    for (dialect, sql, is_read) in verdicts() {
+        assert_eq!(
+            verdict(dialect, &sql) == "read",
+            is_read,
+            "{dialect}: {sql}"
+        );
+    }
+}
+
+#[test]
+fn python_placeholders_are_bound() {
+    let (one, text) = (Value::Integer(1), |text: &str| Value::Text(text.into()));
+    for (dialect, sql, params, sent, values) in [
+        (
+            Postgres,
+            "SELECT %(a)s::int, %(a)s",
+            r#"{"a":1}"#,
+            "SELECT $1 ::int, $1",
+            vec![one.clone()],
+        ),
+        (
+            Postgres,
+            "SELECT 7%%%s, 'a%%'",
+            "[1]",
+            "SELECT 7% $1 , 'a%'",
+            vec![one.clone()],
+        ),
+        (
+            Postgres,
+            "SELECT '%(a)s', /* %s */ :a",
+            r#"{"a":"%%'"}"#,
+            "SELECT '%(a)s', /* %s */ $1",
+            vec![text("%%'")],
+        ),
+        (
+            Postgres,
+            "SELECT INTERVAL %s",
+            r#"["1 day"]"#,
+            "SELECT CAST($1 AS INTERVAL)",
+            vec![text("1 day")],
+        ),
+        (
+            Postgres,
+            "SELECT 'a%%', n %size",
+            "{}",
+            "SELECT 'a%%', n %size",
+            vec![],
+        ),
+        (
+            MySql,
+            "SELECT '%H:%s%%', 5 % 2, %s",
+            "[1]",
+            "SELECT '%H:%s%%', 5 % 2, ?",
+            vec![one.clone()],
+        ),
+        (
+            Oracle,
+            "SELECT :2, :1 FROM dual",
+            r#"[1,"b"]"#,
+            "SELECT :1 , :2 FROM dual",
+            vec![text("b"), one.clone()],
+        ),
+        (
+            Sqlite,
+            "SELECT ?, %s",
+            r#"[1,"b"]"#,
+            "SELECT ?1 , ?2",
+            vec![one.clone(), text("b")],
+        ),
+    ] {
+        assert_eq!(
+            bound(dialect, sql, params).unwrap(),
+            (sent.into(), values),
+            "{sql}"
+        );
+    }
+}
+
+#[test]
+fn values_that_do_not_fit_the_placeholders_are_explained() {
+    for (sql, params, advice) in [
+        ("SELECT %s, %s", "[1]", "takes 2 values, and params has 1"),
+        ("SELECT %s", "[1,2]", "takes 1 values, and params has 2"),
+        ("SELECT %s", r#"{"a":1}"#, "params is an object"),
+        ("SELECT %(a)s", "[1]", "params is an array"),
+        ("SELECT %(b)s", r#"{"a":1}"#, "no value for %(b)s"),
+        ("SELECT %(a b)s", r#"{"a b":1}"#, "needs a name"),
+    ] {
+        let message = bound(Postgres, sql, params).unwrap_err().message;
+        assert!(message.contains(advice), "{sql}: {message}");
+    }
+}
+
+#[test]
+fn a_schema_is_one_plain_name() {
+    let in_schema = |name: &str| {
+        Statement::read(Oracle, "SELECT 1 FROM dual", &Params::default())?.in_schema(Some(name))
+    };
+    assert_eq!(in_schema("Hr_$#1").unwrap().schema(), Some("Hr_$#1"));
+    assert!(
+        ["", "a b", "a\"", &"a".repeat(129)]
+            .into_iter()
+            .all(|name| in_schema(name).is_err())
+    );
+}
