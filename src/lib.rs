@@ -7,6 +7,7 @@
 
 mod calendar;
 mod cli;
+mod compat;
 mod config;
 mod encoding;
 mod error;
@@ -16,6 +17,7 @@ pub mod fuzz;
 mod gateway;
 #[cfg(feature = "hub")]
 mod hub;
+mod json;
 mod mcp;
 mod net;
 mod os;

@@ -1,7 +1,5 @@
 //! The command line: one file per command.
 
-#[cfg(feature = "sqlite")]
-mod aliases;
 mod arguments;
 mod check;
 mod client_config;
@@ -11,14 +9,14 @@ mod connect;
 mod hub;
 #[cfg(feature = "http")]
 mod listen;
-mod logger;
+pub mod logger;
 mod query;
 mod reload;
-mod serve;
+pub mod serve;
 #[cfg(any(feature = "relay", feature = "http"))]
 mod service;
 mod table;
-mod terminal;
+pub mod terminal;
 #[cfg(feature = "tls")]
 mod token;
 #[cfg(feature = "http")]
@@ -33,6 +31,8 @@ use async_signal::{Signal, Signals};
 use smol::future::{self, BoxedLocal};
 use smol::stream::StreamExt;
 
+#[cfg(feature = "sqlite")]
+use crate::compat::aliases::commands as aliases;
 use crate::config::Config;
 use crate::error::Error;
 use crate::gateway::Gateway;
@@ -101,7 +101,7 @@ enum Command {
     Version(version::Version),
 }
 
-enum Failure {
+pub enum Failure {
     /// Exit status 1.
     Failed(String),
     /// Exit status 1, and the command has said why.
@@ -110,10 +110,10 @@ enum Failure {
     Usage(String),
 }
 
-type Outcome = Result<(), Failure>;
+pub type Outcome = Result<(), Failure>;
 
 impl Failure {
-    fn config(error: Error) -> Self {
+    pub fn config(error: Error) -> Self {
         Self::Usage(error.message)
     }
 
@@ -175,7 +175,7 @@ fn with_gateway(config: Config, work: impl AsyncFnOnce(&Gateway) -> Outcome) -> 
 }
 
 /// The same for work that ends by itself, once the future it is given says that a signal came.
-fn with_signals<T>(
+pub fn with_signals<T>(
     config: Config,
     work: impl AsyncFnOnce(&Gateway, BoxedLocal<()>) -> Result<T, Failure>,
 ) -> Result<T, Failure> {

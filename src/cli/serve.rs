@@ -90,7 +90,7 @@ fn over_http(load: Load<'_>) -> Outcome {
     })
 }
 
-pub(super) fn over_stdio(load: Load<'_>, started: &dyn Fn(&Config) -> String) -> Outcome {
+pub fn over_stdio(load: Load<'_>, started: &dyn Fn(&Config) -> String) -> Outcome {
     unattended::run("stdio", load, async |current, stopped| {
         log::info!("{}", started(current.get().config()));
         let served = stdio::serve(current);

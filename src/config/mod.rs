@@ -2,15 +2,13 @@
 
 mod access;
 mod account;
-#[cfg(feature = "sqlite")]
-pub mod aliases;
 mod api;
 mod arguments;
 mod audit;
 mod custom_tools;
 pub mod dsn;
 mod engine;
-mod file;
+pub mod file;
 mod hosts;
 mod hub;
 mod keys;
@@ -21,10 +19,8 @@ mod secret;
 mod section;
 mod sources;
 mod temp;
-mod tree;
+pub mod tree;
 mod trust;
-#[cfg(feature = "yaml")]
-mod yaml;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -401,12 +397,15 @@ impl SourceConfig {
         self.check_trust()?;
         #[cfg(feature = "sqlite")]
         if self.alias.is_some() {
-            aliases::require_variables(self)?;
+            crate::compat::aliases::store::require_variables(self)?;
         }
         let dsn = Secret::new(self.dsn.read("dsn")?.reveal().trim());
         #[cfg(feature = "sqlite")]
         let dsn = match &self.database {
-            Some(database) => Secret::new(aliases::with_database(dsn.reveal(), database)),
+            Some(database) => Secret::new(crate::compat::aliases::store::with_database(
+                dsn.reveal(),
+                database,
+            )),
             None => dsn,
         };
         // A driver must never see another engine's DSN: SQLite would quote it as a missing path.

@@ -69,7 +69,7 @@ impl Format {
         match self {
             Self::Toml => from_toml(path, text),
             #[cfg(feature = "yaml")]
-            Self::Yaml => super::yaml::parse(path, text),
+            Self::Yaml => crate::compat::coremcp::yaml::parse(path, text),
             #[cfg(not(feature = "yaml"))]
             Self::Yaml => Err(Error::invalid(format!(
                 "{}: this rowgate reads only TOML; use a build that has the cargo feature `yaml`",

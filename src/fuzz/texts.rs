@@ -4,10 +4,11 @@ use std::path::Path;
 
 use serde_json::value::RawValue;
 
+use crate::compat::aliases::placeholders;
 use crate::config::{Credentials, Secret, SecretSource, SourceConfig, dsn};
 use crate::query::Dialect::{self, Firebird, MySql, Oracle, Postgres, Sqlite, TSql};
 use crate::query::{
-    self, Input, InputType, Language, Lexer, Params, Statement, Template, TokenKind, Write,
+    self, Input, InputType, Language, Lexer, Statement, Template, TokenKind, Write,
 };
 use crate::rows::Masker;
 use crate::source::{mssql, postgres};
@@ -20,7 +21,7 @@ pub fn guard(input: &[u8]) -> bool {
         return false;
     };
     let json: &RawValue = serde_json::from_str(PARAMS).expect("JSON");
-    let params = Params::for_python(json).expect("an object");
+    let (params, style) = placeholders::read_params(json).expect("an object");
     query::fold_turkish(text);
     #[cfg(feature = "graphql")]
     let _ = Statement::graphql(text, &params, &[]);
@@ -28,7 +29,7 @@ pub fn guard(input: &[u8]) -> bool {
     for dialect in DIALECTS {
         query::blanked(Some(Language::Sql(dialect)), text, 64);
         let _ = query::refuse_blocked(dialect, text, &["group by".into()]);
-        let _ = query::with_named_placeholders(dialect, text, &params);
+        let _ = placeholders::name_placeholders(dialect, text, &params, style);
         let is_write = Write::new(dialect, text, &params).is_ok();
         let Ok(statement) = Statement::read(dialect, text, &params) else {
             continue;

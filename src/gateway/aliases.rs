@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::{Gateway, view};
-use crate::config::aliases::{Policy, Stamp, Store};
+use crate::compat::aliases::store::{Policy, Stamp, Store};
 use crate::config::{Config, Defaults, SourceConfig};
 use crate::error::Result;
 use crate::source::Source;

@@ -28,7 +28,11 @@ pub struct Query<'a> {
     /// On Oracle, the schema that is current for this statement.
     pub schema: Option<&'a str>,
     pub lower_case_names: bool,
+    /// Turns another style of placeholder into `:name`, before the guard sees the text.
+    pub rewrite: Option<Rewrite<'a>>,
 }
+
+pub type Rewrite<'a> = &'a dyn Fn(Dialect, &str, &Params) -> Result<String>;
 
 impl Gateway {
     pub async fn query(&self, query: Query<'_>) -> Result<Table> {
@@ -173,7 +177,10 @@ pub(super) fn refuse_blocked_words<'a>(
     dialect: Dialect,
     query: &Query<'a>,
 ) -> Result<Cow<'a, str>> {
-    let sql = query::with_named_placeholders(dialect, query.sql, &query.params)?;
+    let sql = match query.rewrite {
+        Some(rewrite) => Cow::Owned(rewrite(dialect, query.sql, &query.params)?),
+        None => Cow::Borrowed(query.sql),
+    };
     query::refuse_blocked(dialect, &sql, &config.blocked_keywords)?;
     Ok(sql)
 }

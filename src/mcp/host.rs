@@ -104,7 +104,7 @@ impl Host for Local {
         arguments: Object<'_>,
     ) -> Option<Result<Answer>> {
         #[cfg(feature = "sqlite")]
-        if let Some(tool) = super::db::find(gateway, name) {
+        if let Some(tool) = crate::compat::aliases::tools::find(gateway, name) {
             note_request(gateway, &arguments, &["database_alias", "alias"]);
             return Some(tool.call(gateway, _revision, arguments).await);
         }

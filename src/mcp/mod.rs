@@ -4,8 +4,6 @@ mod answer;
 mod arguments;
 mod codec;
 mod custom_tools;
-#[cfg(feature = "sqlite")]
-pub mod db;
 mod frame;
 mod host;
 mod methods;
@@ -24,4 +22,4 @@ pub use host::{Host, Service};
 pub use methods::{answer, schema_uri, tool_error};
 pub use revision::Revision;
 pub use session::Session;
-pub use tools::{fleet_tools, is_built_in};
+pub use tools::{Declaration, fleet_tools, is_built_in};

@@ -222,7 +222,7 @@ pub fn list(gateway: &Gateway, revision: Revision) -> String {
         .map(|tool| custom_tools::declaration(tool, revision));
     #[cfg(feature = "sqlite")]
     if gateway.config().server.lists_db_tools {
-        return super::db::list(gateway, revision)
+        return crate::compat::aliases::tools::list(gateway, revision)
             .into_iter()
             .chain(custom)
             .collect::<Vec<_>>()

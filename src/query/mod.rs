@@ -16,7 +16,6 @@ mod mongo;
 mod name;
 mod paging;
 mod params;
-mod placeholders;
 mod secrets;
 mod template;
 #[cfg(test)]
@@ -39,7 +38,6 @@ pub use lexer::{Kind as TokenKind, Lexer, Token};
 #[cfg(feature = "mongodb")]
 pub use mongo::MongoQuery;
 pub use params::{Params, Value, decimal_parts, hex_bytes, members};
-pub use placeholders::with_named_placeholders;
 pub use template::{Input, InputType, Template};
 pub use turkish::{fold_turkish, repair_turkish};
 

@@ -19,18 +19,6 @@ pub struct Params {
     entries: Vec<(String, Box<RawValue>)>,
     /// For each entry, whether it has been looked up.
     is_used: Vec<Cell<bool>>,
-    pub(super) style: Style,
-}
-
-/// The placeholders that the SQL may use besides `:name`.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Style {
-    #[default]
-    Native,
-    /// `%(name)s`.
-    Keyed,
-    /// `%s` and numbers. The values are named `_1`, `_2` and so on.
-    Ordered,
 }
 
 /// A value to bind.
@@ -76,25 +64,11 @@ impl Params {
                 r#"params must be a JSON object, such as {"id": 7} for :id"#,
             ));
         }
-        Self::new(members(object)?, Style::Native)
+        Self::from_members(members(object)?)
     }
 
-    /// Reads an object or an array, for SQL that is written as Python's database drivers take it.
-    pub fn for_python(json: &RawValue) -> Result<Self> {
-        if !json.get().starts_with('[') {
-            return Ok(Self {
-                style: Style::Keyed,
-                ..Self::from_json(json)?
-            });
-        }
-        let numbered = members(json)?
-            .into_iter()
-            .zip(1..)
-            .map(|((_, value), n)| (format!("_{n}"), value));
-        Self::new(numbered.collect(), Style::Ordered)
-    }
-
-    fn new(members: Vec<(String, &RawValue)>, style: Style) -> Result<Self> {
+    /// Takes values that are already named. No name may come twice.
+    pub fn from_members(members: Vec<(String, &RawValue)>) -> Result<Self> {
         let mut entries: Vec<_> = members
             .into_iter()
             .map(|(key, value)| {
@@ -113,7 +87,6 @@ impl Params {
             None => Ok(Self {
                 is_used: vec![Cell::new(false); entries.len()],
                 entries,
-                style,
             }),
         }
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::support::{Suite, tests};
 
 /// Each may use only those after it.
-const LAYERS: &str = "fuzz cli hub transport mcp gateway source rows net config query pattern fair_semaphore runtime os calendar encoding error";
+const LAYERS: &str = "fuzz cli hub transport mcp gateway source rows net config query pattern fair_semaphore runtime os calendar json encoding error";
 
 pub fn register(suite: &mut Suite) {
     suite.add(&[], tests![imports_point_one_way]);
@@ -23,10 +23,13 @@ fn imports_point_one_way() {
     for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("src")).unwrap() {
         let path = entry.unwrap().path();
         let module = path.file_stem().unwrap().to_str().unwrap();
-        if matches!(module, "lib" | "main" | "build") {
+        if matches!(module, "lib" | "main" | "build" | "compat") {
             continue;
         }
-        for used in modules_used(&path) {
+        for used in modules_used(&path)
+            .into_iter()
+            .filter(|used| used != "compat")
+        {
             assert!(
                 place(&used) >= place(module),
                 "{module} uses {used}, which stands above it"

@@ -1,9 +1,7 @@
-use serde_json::value::RawValue;
-
 use super::verdicts;
-use crate::error::{Kind, Result};
+use crate::error::Kind;
 use crate::query::Dialect::{self, Firebird, MySql, Oracle, Postgres, Sqlite, TSql};
-use crate::query::{Params, Statement, Value, Write, effects, with_named_placeholders};
+use crate::query::{Params, Statement, Write, effects};
 
 /// Lines of a verdict and SQL, under a line that names the dialect. The verdicts are model-labelled.
 const WRITES: &str = include_str!("verdicts/writes.txt");
@@ -17,23 +15,6 @@ fn verdict(dialect: Dialect, sql: &str) -> String {
         Err(error) if error.kind == Kind::Refused => "never".into(),
         Err(error) => error.to_string(),
     }
-}
-
-fn bound(dialect: Dialect, sql: &str, params: &str) -> Result<(String, Vec<Value>)> {
-    let params = Params::for_python(&RawValue::from_string(params.into()).unwrap())?;
-    let statement = Statement::read(
-        dialect,
-        &with_named_placeholders(dialect, sql, &params)?,
-        &params,
-    )?;
-    Ok((
-        statement
-            .text()
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" "),
-        statement.values().into(),
-    ))
 }
 
 #[test]
@@ -145,90 +126,6 @@ fn both_guards_agree_on_what_a_read_is() {
             is_read,
             "{dialect}: {sql}"
         );
-    }
-}
-
-#[test]
-fn python_placeholders_are_bound() {
-    let (one, text) = (Value::Integer(1), |text: &str| Value::Text(text.into()));
-    for (dialect, sql, params, sent, values) in [
-        (
-            Postgres,
-            "SELECT %(a)s::int, %(a)s",
-            r#"{"a":1}"#,
-            "SELECT $1 ::int, $1",
-            vec![one.clone()],
-        ),
-        (
-            Postgres,
-            "SELECT 7%%%s, 'a%%'",
-            "[1]",
-            "SELECT 7% $1 , 'a%'",
-            vec![one.clone()],
-        ),
-        (
-            Postgres,
-            "SELECT '%(a)s', /* %s */ :a",
-            r#"{"a":"%%'"}"#,
-            "SELECT '%(a)s', /* %s */ $1",
-            vec![text("%%'")],
-        ),
-        (
-            Postgres,
-            "SELECT INTERVAL %s",
-            r#"["1 day"]"#,
-            "SELECT CAST($1 AS INTERVAL)",
-            vec![text("1 day")],
-        ),
-        (
-            Postgres,
-            "SELECT 'a%%', n %size",
-            "{}",
-            "SELECT 'a%%', n %size",
-            vec![],
-        ),
-        (
-            MySql,
-            "SELECT '%H:%s%%', 5 % 2, %s",
-            "[1]",
-            "SELECT '%H:%s%%', 5 % 2, ?",
-            vec![one.clone()],
-        ),
-        (
-            Oracle,
-            "SELECT :2, :1 FROM dual",
-            r#"[1,"b"]"#,
-            "SELECT :1 , :2 FROM dual",
-            vec![text("b"), one.clone()],
-        ),
-        (
-            Sqlite,
-            "SELECT ?, %s",
-            r#"[1,"b"]"#,
-            "SELECT ?1 , ?2",
-            vec![one.clone(), text("b")],
-        ),
-    ] {
-        assert_eq!(
-            bound(dialect, sql, params).unwrap(),
-            (sent.into(), values),
-            "{sql}"
-        );
-    }
-}
-
-#[test]
-fn values_that_do_not_fit_the_placeholders_are_explained() {
-    for (sql, params, advice) in [
-        ("SELECT %s, %s", "[1]", "takes 2 values, and params has 1"),
-        ("SELECT %s", "[1,2]", "takes 1 values, and params has 2"),
-        ("SELECT %s", r#"{"a":1}"#, "params is an object"),
-        ("SELECT %(a)s", "[1]", "params is an array"),
-        ("SELECT %(b)s", r#"{"a":1}"#, "no value for %(b)s"),
-        ("SELECT %(a b)s", r#"{"a b":1}"#, "needs a name"),
-    ] {
-        let message = bound(Postgres, sql, params).unwrap_err().message;
-        assert!(message.contains(advice), "{sql}: {message}");
     }
 }
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde_json::value::RawValue;
 
-use super::commands::{self, Context};
 use super::envelope::{self, BUSY, Envelope};
-use super::sync::{self, Meanings};
+use crate::compat::coremcp::commands::{self, Context};
+use crate::compat::coremcp::sync::{self, Meanings};
 use crate::config::ResultFormat;
 use crate::gateway::{Backlog, Caller, CurrentGateway, Gateway, Reservation};
 use crate::mcp::{self, Frame, Revision, Session};

@@ -2,12 +2,10 @@
 
 pub mod agent;
 mod backoff;
-mod commands;
 mod dial;
 pub mod envelope;
 mod identity;
 mod link;
-mod sync;
 
 use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};

@@ -1,13 +1,13 @@
 //! Aliases: sources kept in custom-mcp-database's store, under the `MCP_DB_*` variables.
 
 mod entry;
+mod file;
 mod mongodb;
 mod policy;
 mod source;
-mod store;
 
 pub use entry::{DbType, NewAlias};
+pub use file::{Stamp, Store};
 pub use mongodb::with_database;
 pub use policy::Policy;
 pub use source::{Alias, require_variables};
-pub use store::{Stamp, Store};

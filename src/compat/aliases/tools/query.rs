@@ -5,11 +5,12 @@ use std::fmt::Write;
 use serde_json::value::RawValue;
 
 use super::{db_type, introduced, source};
+use crate::compat::aliases::placeholders::{self, Style};
+use crate::compat::aliases::store::Policy;
 use crate::config::SourceConfig;
-use crate::config::aliases::Policy;
 use crate::error::{Error, Result};
 use crate::gateway::{Executed, Gateway, Query};
-use crate::mcp::codec::quoted;
+use crate::mcp::quoted;
 use crate::query::{self, Effects, Params};
 use crate::rows::{Layout, Table};
 
@@ -57,9 +58,14 @@ pub async fn execute_query(gateway: &Gateway, request: Request<'_>) -> Result<St
         return documents(&gateway, Query { sql, ..query }).await;
     }
     let is_oracle = db_type(source) == "oracle";
+    let (params, style) = params(request.params)?;
+    let rewrite = |dialect, sql: &str, params: &Params| {
+        placeholders::name_placeholders(dialect, sql, params, style)
+    };
     let query = Query {
         sql: request.query,
-        params: params(request.params)?,
+        params,
+        rewrite: Some(&rewrite),
         schema: request
             .oracle_schema
             .filter(|schema| is_oracle && !schema.is_empty()),
@@ -131,12 +137,12 @@ fn permit(source: &SourceConfig, effects: Effects) -> Result<()> {
     )))
 }
 
-fn params(json: Option<&str>) -> Result<Params> {
+fn params(json: Option<&str>) -> Result<(Params, Style)> {
     let Some(json) = json.filter(|json| !json.trim().is_empty()) else {
-        return Ok(Params::default());
+        return Ok((Params::default(), Style::Keyed));
     };
     let json = serde_json::from_str(json);
-    Params::for_python(
+    placeholders::read_params(
         json.map_err(|error| Error::invalid(format!("params is not valid JSON: {error}")))?,
     )
 }

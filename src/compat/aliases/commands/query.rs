@@ -7,11 +7,11 @@ use argh::FromArgs;
 
 use super::{json, report};
 use crate::cli::{Failure, Outcome, logger, with_signals};
+use crate::compat::aliases::store::Store;
+use crate::compat::aliases::tools;
 use crate::config::Config;
-use crate::config::aliases::Store;
 use crate::error::{Error, Result};
 use crate::gateway::Gateway;
-use crate::mcp::db;
 use crate::rows::Layout;
 
 // A script has no context window to protect, and expects every row up to its limit.
@@ -42,7 +42,7 @@ pub struct ExecuteQuery {
     #[argh(option)]
     oracle_schema: Option<String>,
     /// the most rows, 10 by default
-    #[argh(option, default = "db::DEFAULT_LIMIT")]
+    #[argh(option, default = "tools::DEFAULT_LIMIT")]
     limit: i64,
     /// a config file for masking and the audit log; none is searched for
     #[argh(option, short = 'c', arg_name = "FILE")]
@@ -76,7 +76,7 @@ pub struct SecurityStatus {}
 
 impl ExecuteQuery {
     pub fn run(self) -> Outcome {
-        let request = db::Request {
+        let request = tools::Request {
             alias: &self.database_alias,
             query: &self.query,
             params: self.params.as_deref(),
@@ -90,7 +90,7 @@ impl ExecuteQuery {
             "execute-query",
             async |gateway| {
                 gateway.note_request(Some(&self.database_alias), Some(&self.query));
-                db::execute_query(gateway, request).await
+                tools::execute_query(gateway, request).await
             },
         )?)
     }
@@ -103,7 +103,7 @@ impl ListCollections {
             "list-collections",
             async |gateway| {
                 gateway.note_source(&self.database_alias);
-                db::list_collections(gateway, &self.database_alias).await
+                tools::list_collections(gateway, &self.database_alias).await
             },
         )?)
     }
@@ -111,7 +111,7 @@ impl ListCollections {
 
 impl SecurityStatus {
     pub fn run(self) -> Outcome {
-        print(Ok(db::security_status(None)))
+        print(Ok(tools::security_status(None)))
     }
 }
 

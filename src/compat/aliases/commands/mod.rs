@@ -13,7 +13,7 @@ pub use query::{ExecuteQuery, ListCollections, SecurityStatus};
 pub use run::{Run, is_default};
 pub use setup::Setup;
 
-use super::{Failure, Outcome, terminal};
+use crate::cli::{Failure, Outcome, terminal};
 use crate::error::Result;
 
 fn say(text: &str) -> Outcome {

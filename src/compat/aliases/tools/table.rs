@@ -3,11 +3,11 @@
 use super::{DEFAULT_LIMIT, Request, admin};
 use crate::error::{Error, Result};
 use crate::gateway::Gateway;
-use crate::mcp::answer::Answer;
-use crate::mcp::arguments::Arguments;
-use crate::mcp::codec::{Object, quoted};
-use crate::mcp::revision::Revision;
-use crate::mcp::tools::Declaration;
+use crate::mcp::Answer;
+use crate::mcp::Arguments;
+use crate::mcp::Declaration;
+use crate::mcp::Revision;
+use crate::mcp::{Object, quoted};
 use crate::rows::Layout;
 
 pub struct Tool {
@@ -137,7 +137,7 @@ pub fn find(gateway: &Gateway, name: &str) -> Option<&'static Tool> {
         .find(|tool| tool.name == name && tool.is_offered(gateway))
 }
 
-pub(in crate::mcp) fn list(gateway: &Gateway, revision: Revision) -> Vec<String> {
+pub fn list(gateway: &Gateway, revision: Revision) -> Vec<String> {
     TOOLS
         .iter()
         .filter(|tool| tool.is_offered(gateway))
@@ -146,7 +146,7 @@ pub(in crate::mcp) fn list(gateway: &Gateway, revision: Revision) -> Vec<String>
 }
 
 impl Tool {
-    pub(in crate::mcp) async fn call(
+    pub async fn call(
         &self,
         gateway: &Gateway,
         revision: Revision,

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use argh::FromArgs;
 
 use crate::cli::{Failure, Outcome, serve};
+use crate::compat::aliases::store::Store;
 use crate::config::Config;
-use crate::config::aliases::Store;
 
 /// Serve the aliases over MCP on stdio, with the db_* tools.
 #[derive(FromArgs)]

@@ -6,8 +6,8 @@ use argh::FromArgs;
 
 use super::{prompt, query, report, say};
 use crate::cli::{Failure, Outcome};
-use crate::config::aliases::{DbType, NewAlias, Store};
-use crate::mcp::db;
+use crate::compat::aliases::store::{DbType, NewAlias, Store};
+use crate::compat::aliases::tools;
 use crate::rows::Layout;
 
 /// Add an alias by answering questions, and test it.
@@ -127,12 +127,12 @@ fn test(new: &NewAlias) -> Outcome {
     let alias = &new.alias;
     let outcome = query::call(None, "setup", async |gateway| {
         let query = match &*new.db_type {
-            "mongo" => return db::list_collections(gateway, alias).await,
+            "mongo" => return tools::list_collections(gateway, alias).await,
             "oracle" => "SELECT 1 FROM DUAL",
             "firebird" => "SELECT 1 FROM RDB$DATABASE",
             _ => "SELECT 1",
         };
-        let request = db::Request {
+        let request = tools::Request {
             alias,
             query,
             params: None,
@@ -141,7 +141,7 @@ fn test(new: &NewAlias) -> Outcome {
             limit: 1,
             layout: Layout::Objects,
         };
-        db::execute_query(gateway, request).await
+        tools::execute_query(gateway, request).await
     })?;
     match outcome {
         Ok(_) => say("Connection OK."),

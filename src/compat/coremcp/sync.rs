@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-use super::envelope::{fields, list};
 use crate::config::{Config, Secret, SecretSource, SourceConfig};
 use crate::error::Error;
 use crate::gateway::{CurrentGateway, Gateway};
 use crate::mcp::{Object, echoed, quoted};
+use crate::transport::relay::envelope::{fields, list};
 
 const MOST_SOURCES: usize = 256;
 /// Each source holds its own copy of these.

@@ -163,7 +163,7 @@ impl Params {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::aliases::NewAlias;
+    use crate::compat::aliases::store::NewAlias;
     use crate::config::dsn::Url;
 
     fn stored(db_type: &str, host: &str, dbname: &str) -> SourceConfig {

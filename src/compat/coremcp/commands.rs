@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use serde_json::value::RawValue;
 
-use super::envelope;
 use super::sync::Meanings;
 use crate::error::{Error, Kind, Result};
 use crate::gateway::{Gateway, Query};
@@ -13,6 +12,7 @@ use crate::mcp::{Object, echoed, quoted};
 use crate::query::Params;
 use crate::rows::Layout;
 use crate::runtime;
+use crate::transport::relay::envelope;
 
 /// How long `list_sources` waits to learn whether a source answers.
 const STATUS_TIME: Duration = Duration::from_secs(5);

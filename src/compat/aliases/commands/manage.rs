@@ -4,8 +4,8 @@ use argh::FromArgs;
 
 use super::{prompt, report};
 use crate::cli::Outcome;
+use crate::compat::aliases::store::{DbType, NewAlias, Store};
 use crate::config::Secret;
-use crate::config::aliases::{DbType, NewAlias, Store};
 use crate::error::{Error, Result};
 
 /// Add an alias to the store, or replace one. Given no secret, it asks for one.

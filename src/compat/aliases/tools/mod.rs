@@ -2,16 +2,16 @@
 
 mod admin;
 mod query;
-mod tools;
+mod table;
 
 pub use query::{DEFAULT_LIMIT, Request, execute_query};
-pub(super) use tools::{find, list};
+pub use table::{find, list};
 
-use super::codec::{echoed, quoted};
+use crate::compat::aliases::store::Policy;
 use crate::config::SourceConfig;
-use crate::config::aliases::Policy;
 use crate::error::{Error, Kind, Result};
 use crate::gateway::Gateway;
+use crate::mcp::{echoed, quoted};
 
 const CUT_LIST: &str = r#","truncated":true,"note":"The rest would pass max_result_bytes.""#;
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
-use super::tree::{self, CURLY_QUOTES, Node, ODD_SPACES, Table, Value, located};
+use crate::config::tree::{self, CURLY_QUOTES, Node, ODD_SPACES, Table, Value, located};
 use crate::error::{Error, Result};
 
 const MAX_DEPTH: usize = 32;

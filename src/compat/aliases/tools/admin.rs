@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use crate::config::aliases::{NewAlias, Policy, Store};
+use crate::compat::aliases::store::{NewAlias, Policy, Store};
 use crate::error::{Error, Result};
 use crate::gateway::Gateway;
-use crate::mcp::arguments::Arguments;
-use crate::mcp::codec::quoted;
+use crate::mcp::Arguments;
+use crate::mcp::quoted;
 
 /// Keeps a status line or an error that repeats an argument within the smallest `max_result_bytes`.
 const MAX_ALIAS_BYTES: usize = 64;

@@ -1,0 +1,8 @@
+//! What CoreMCP's users rely on: its YAML file, and its relay's commands.
+
+#[cfg(feature = "relay")]
+pub mod commands;
+#[cfg(feature = "relay")]
+pub mod sync;
+#[cfg(feature = "yaml")]
+pub mod yaml;
