@@ -10,6 +10,7 @@ mod cli;
 mod compat;
 mod config;
 mod encoding;
+mod engine;
 mod error;
 mod fair_semaphore;
 #[cfg(any(fuzzing, all(test, feature = "full")))]

@@ -24,7 +24,7 @@ impl Gateway {
         layout: Layout,
     ) -> Result<Table> {
         let source = self.find_any(Some(&tool.source))?;
-        let Language::Sql(dialect) = source.driver()?.language else {
+        let Language::Sql(dialect) = source.driver()?.engine.language else {
             return Err(Error::invalid(
                 "this tool's source takes no SQL; mend the config",
             ));

@@ -54,7 +54,7 @@ impl Gateway {
         self.note_routine(&call.routine.name);
         let limits = source.config().limits;
         // Any T-SQL procedure can give a return code.
-        let has_outputs = source.driver()?.language == Language::Sql(Dialect::TSql)
+        let has_outputs = source.driver()?.engine.language == Language::Sql(Dialect::TSql)
             || call
                 .routine
                 .parameters
@@ -157,9 +157,9 @@ pub fn parameter_key(position: usize, parameter: &Parameter) -> String {
 /// An API has operations that only read. A database cannot say that of a routine.
 fn takes_calls(source: &Source) -> bool {
     source.config().opens_procedures()
-        || source
-            .driver()
-            .is_ok_and(|driver| !matches!(driver.language, Language::Sql(_) | Language::Mongo))
+        || source.driver().is_ok_and(|driver| {
+            !matches!(driver.engine.language, Language::Sql(_) | Language::Mongo)
+        })
 }
 
 fn closed(config: &SourceConfig) -> Error {
@@ -172,7 +172,7 @@ fn closed(config: &SourceConfig) -> Error {
 
 fn checked(source: &Source, overloads: Vec<Routine>, params: &Params) -> Result<Call> {
     // SQL Server's catalog does not record defaults, so there the engine says what is missing.
-    let knows_defaults = source.driver()?.language != Language::Sql(Dialect::TSql);
+    let knows_defaults = source.driver()?.engine.language != Language::Sql(Dialect::TSql);
     let (mut calls, mut failure) = (Vec::new(), None);
     for routine in overloads {
         match permit(source.config(), &routine).and_then(|()| bind(routine, params, knows_defaults))

@@ -47,7 +47,7 @@ impl Gateway {
 
     pub(super) fn note_query(&self, source: &Source, query: &Query<'_>) {
         self.note_statement(
-            source.driver().ok().map(|driver| driver.language),
+            source.driver().ok().map(|driver| driver.engine.language),
             query.sql,
         );
     }
@@ -186,7 +186,7 @@ pub(super) fn refuse_blocked_words<'a>(
 }
 
 fn guarded(source: &Source, query: &Query<'_>) -> Result<Statement> {
-    match source.driver()?.language {
+    match source.driver()?.engine.language {
         Language::Sql(dialect) => {
             let config = source.config();
             let sql = refuse_blocked_words(config, dialect, query)?;

@@ -68,7 +68,7 @@ impl Gateway {
         let language = self
             .find_any(source)
             .and_then(|source| source.driver())
-            .map(|it| it.language);
+            .map(|it| it.engine.language);
         if let Some(text) = statement.filter(|text| !text.is_empty()) {
             self.note_statement(language.ok(), text);
         }

@@ -168,12 +168,12 @@ pub(super) fn takes_writes(source: &Source) -> bool {
         && !config.readonly
         && source
             .driver()
-            .is_ok_and(|driver| matches!(driver.language, Language::Sql(_)))
+            .is_ok_and(|driver| matches!(driver.engine.language, Language::Sql(_)))
 }
 
 /// `None` for what is no write. Only SQL can be one.
 fn permitted(source: &Source, query: &Query<'_>, permit: Permit<'_>) -> Result<Option<Write>> {
-    let Language::Sql(dialect) = source.driver()?.language else {
+    let Language::Sql(dialect) = source.driver()?.engine.language else {
         return Ok(None);
     };
     let sql = refuse_blocked_words(source.config(), dialect, query)?;
@@ -189,7 +189,7 @@ fn permitted(source: &Source, query: &Query<'_>, permit: Permit<'_>) -> Result<O
 
 fn guarded(source: &Source, query: &Query<'_>, is_dry_run: bool) -> Result<Write> {
     if !takes_writes(source) {
-        let reason = match source.driver()?.language {
+        let reason = match source.driver()?.engine.language {
             _ if source.config().alias.is_some() => {
                 "it is an alias, and only db_execute_query writes to those"
             }

@@ -11,8 +11,9 @@ use super::account::Account;
 use super::call::Call;
 use super::schema::{Relation, Routine, Scan};
 use crate::config::{Credentials, SourceConfig};
+use crate::engine::Engine;
 use crate::error::{Error, Result};
-use crate::query::{Language, Statement, Write};
+use crate::query::{Statement, Write};
 use crate::rows::Sink;
 
 /// A connection to a server, with its buffers, its TLS session and its thread.
@@ -22,10 +23,9 @@ const USUAL_IDLE_BYTES: usize = 200 << 10;
 /// the connection without a word, so after that the driver gives [`Kind::Stale`](crate::error::Kind::Stale).
 pub const FIRST_ANSWER: Duration = Duration::from_secs(3);
 
+/// How to connect to one engine.
 pub struct Driver {
-    /// The canonical engine name, which is also the cargo feature.
-    pub name: &'static str,
-    pub language: Language,
+    pub engine: &'static Engine,
     /// A driver that blocks gets a thread per connection. One that does not runs on the executor, and must yield.
     pub blocks: bool,
     pub connect: for<'a> fn(&'a Target<'a>) -> Connecting<'a>,

@@ -9,13 +9,13 @@ use super::driver::{Connecting, Connection, Driver, Health, Target, Visit};
 use super::schema::{
     Column, ForeignKey, Mode, Name, Parameter, Relation, RelationKind, Routine, Scan,
 };
+use crate::engine;
 use crate::error::Result;
-use crate::query::{Dialect, Language, Statement};
+use crate::query::Statement;
 use crate::rows::{Cell, Sink};
 
 pub static DRIVER: Driver = Driver {
-    name: "dummy",
-    language: Language::Sql(Dialect::Sqlite),
+    engine: &engine::DUMMY,
     blocks: false,
     connect,
 };

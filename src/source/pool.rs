@@ -14,6 +14,7 @@ use super::session::{Endpoint, Job, no_connection};
 use super::worker::Worker;
 use super::{idle, registry};
 use crate::config::SourceConfig;
+use crate::engine::Location;
 use crate::error::Result;
 use crate::fair_semaphore::{FairPermit, FairSemaphore};
 use crate::runtime;
@@ -99,7 +100,8 @@ impl Source {
 
     /// Whether its queries run elsewhere, so that a call waits for them without using this machine.
     pub fn is_server(&self) -> bool {
-        self.driver().is_ok_and(|driver| driver.name != "sqlite")
+        self.driver()
+            .is_ok_and(|driver| driver.engine.location != Location::File)
     }
 
     /// Waits until fewer than `max_connections` are in use.

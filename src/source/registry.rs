@@ -30,7 +30,7 @@ pub fn find(engine: &str) -> Result<&'static Driver> {
     DRIVERS
         .iter()
         .copied()
-        .find(|driver| driver.name == engine)
+        .find(|driver| driver.engine.name == engine)
         .ok_or_else(|| {
             let remedy = if cfg!(windows) && engine == "mysql" {
                 "there is none for Windows, so run the Linux build under WSL".into()

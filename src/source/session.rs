@@ -81,7 +81,7 @@ impl Session {
         .unwrap_or_else(|| {
             Err(Error::new(
                 Kind::Internal,
-                format!("the {} driver failed on this call", self.driver.name),
+                format!("the {} driver failed on this call", self.driver.engine.name),
             ))
         });
         if let Err(Error {
@@ -134,8 +134,12 @@ impl Session {
 
     async fn connect(&mut self, deadline: Instant) -> Result<()> {
         let config = &self.endpoint.config;
-        let credentials = config.credentials(self.driver.name)?;
-        let account = Account::find(AccountKey::new(config, self.driver.name, &credentials));
+        let credentials = config.credentials(self.driver.engine.name)?;
+        let account = Account::find(AccountKey::new(
+            config,
+            self.driver.engine.name,
+            &credentials,
+        ));
         *self.endpoint.account() = Some(account.clone());
         account.note_generation(self.endpoint.generation.load(Ordering::Relaxed));
         let attempt = account

@@ -77,7 +77,7 @@ impl Worker {
         };
         let task = if driver.blocks {
             thread::Builder::new()
-                .name(driver.name.into())
+                .name(driver.engine.name.into())
                 .stack_size(STACK_BYTES)
                 .spawn(move || future::block_on(serve()))
                 .map_err(|error| {

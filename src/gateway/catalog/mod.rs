@@ -37,7 +37,7 @@ pub struct Style {
 impl Gateway {
     pub(super) fn style(&self, source: &Source) -> Result<Style> {
         Ok(Style {
-            language: source.driver()?.language,
+            language: source.driver()?.engine.language,
             masker: self.masker(source).cloned(),
             max_bytes: source.config().limits.max_result_bytes,
         })

@@ -35,13 +35,13 @@ use self::values::{integer, text};
 use super::Call;
 use super::driver::{Connection, Driver, Health, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
+use crate::engine;
 use crate::error::{Error, Result};
-use crate::query::{Dialect, Language, Statement, Value, Write};
+use crate::query::{Statement, Value, Write};
 use crate::rows::Sink;
 
 pub static DRIVER: Driver = Driver {
-    name: "firebird",
-    language: Language::Sql(Dialect::Firebird),
+    engine: &engine::FIREBIRD,
     blocks: true,
     connect: |target| Box::pin(connect(target)),
 };

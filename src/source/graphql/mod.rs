@@ -16,13 +16,13 @@ use super::api::{self, Client, Reply, Request};
 use super::call::Call;
 use super::driver::{Connection, Driver, Health, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
+use crate::engine;
 use crate::error::{Error, Kind, Result, Step};
-use crate::query::{Language, Statement, Value, members};
+use crate::query::{Statement, Value, members};
 use crate::rows::{Cell, Sink, push_json_string};
 
 pub static DRIVER: Driver = Driver {
-    name: "graphql",
-    language: Language::GraphQl,
+    engine: &engine::GRAPHQL,
     blocks: false,
     connect: |target| Box::pin(connect(target)),
 };

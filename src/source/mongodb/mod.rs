@@ -29,13 +29,13 @@ use self::link::{Database, Link};
 use self::to_json::Json;
 use super::driver::{Connection, Driver, Health, Visit};
 use super::schema::{Relation, Scan};
+use crate::engine;
 use crate::error::{Error, Result};
-use crate::query::{Language, MongoQuery, Statement};
+use crate::query::{MongoQuery, Statement};
 use crate::rows::{Cell, Sink};
 
 pub static DRIVER: Driver = Driver {
-    name: "mongodb",
-    language: Language::Mongo,
+    engine: &engine::MONGODB,
     blocks: true,
     connect: |target| {
         Box::pin(async move {

@@ -48,13 +48,13 @@ use self::wire::{Event, Request, Wire};
 use super::Call;
 use super::driver::{Connection, Driver, Health, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
+use crate::engine;
 use crate::error::{Error, Kind, Result};
-use crate::query::{Dialect, Language, Lexer, Statement, Value, Write};
+use crate::query::{Dialect, Lexer, Statement, Value, Write};
 use crate::rows::Sink;
 
 pub static DRIVER: Driver = Driver {
-    name: "mssql",
-    language: Language::Sql(Dialect::TSql),
+    engine: &engine::MSSQL,
     blocks: false,
     connect: |target| Box::pin(connect(target)),
 };

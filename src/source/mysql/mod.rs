@@ -45,13 +45,13 @@ use self::warnings::Warnings;
 use super::Call;
 use super::driver::{Connection, Driver, Health, Rollback, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
+use crate::engine;
 use crate::error::{Error, Result};
-use crate::query::{Dialect, Effects, Language, Statement, Write};
+use crate::query::{Effects, Statement, Write};
 use crate::rows::Sink;
 
 pub static DRIVER: Driver = Driver {
-    name: "mysql",
-    language: Language::Sql(Dialect::MySql),
+    engine: &engine::MYSQL,
     blocks: true,
     connect: |target| Box::pin(connect(target)),
 };

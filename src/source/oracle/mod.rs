@@ -26,13 +26,13 @@ use self::values::Encoder;
 use super::Call;
 use super::driver::{Connection, Driver, Health, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
+use crate::engine;
 use crate::error::{Error, Kind, Result, Step};
-use crate::query::{Dialect, Language, Statement, Write};
+use crate::query::{Dialect, Statement, Write};
 use crate::rows::Sink;
 
 pub static DRIVER: Driver = Driver {
-    name: "oracle",
-    language: Language::Sql(Dialect::Oracle),
+    engine: &engine::ORACLE,
     blocks: true,
     connect: |target| Box::pin(connect(target)),
 };

@@ -36,15 +36,15 @@ use self::wire::Fault;
 use super::Call;
 use super::driver::{Connection, Driver, Health, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
+use crate::engine;
 use crate::error::{Error, Kind, Result, Step};
 use crate::net::tcp;
 use crate::net::tls::Trust;
-use crate::query::{Dialect, Language, Statement, Value, Write};
+use crate::query::{Statement, Value, Write};
 use crate::rows::Sink;
 
 pub static DRIVER: Driver = Driver {
-    name: "postgres",
-    language: Language::Sql(Dialect::Postgres),
+    engine: &engine::POSTGRES,
     blocks: true,
     connect: |target| Box::pin(connect(target)),
 };

@@ -17,13 +17,13 @@ use super::api::{self, Address, Client, Reply};
 use super::call::Call;
 use super::driver::{Connection, Driver, Health, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
+use crate::engine;
 use crate::error::{Error, Kind, Result, Step};
-use crate::query::{Language, Statement};
+use crate::query::Statement;
 use crate::rows::{Cell, Sink};
 
 pub static DRIVER: Driver = Driver {
-    name: "rest",
-    language: Language::None,
+    engine: &engine::REST,
     blocks: false,
     connect: |target| Box::pin(connect(target)),
 };

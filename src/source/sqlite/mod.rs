@@ -26,13 +26,13 @@ use super::driver::{Connection, Driver, Health, Interrupt, Rollback, Target, Vis
 use super::schema::{Relation, Scan};
 use crate::config::TempConfig;
 use crate::encoding::Encoding;
+use crate::engine;
 use crate::error::{Error, Result};
-use crate::query::{Dialect, Language, Statement, Value, Write};
+use crate::query::{Statement, Value, Write};
 use crate::rows::{Cell, Row, Sink};
 
 pub static DRIVER: Driver = Driver {
-    name: "sqlite",
-    language: Language::Sql(Dialect::Sqlite),
+    engine: &engine::SQLITE,
     blocks: false,
     connect: |target| {
         Box::pin(async { Ok(Box::new(Sqlite::connect(target)?) as Box<dyn Connection>) })
