@@ -73,7 +73,9 @@ pub fn compare(builds: &[Contender], database: &Database) {
 }
 
 fn load(contender: &Contender, database: &Database, seconds: u32) -> Run {
-    let (home, port, token) = (Scratch::new(), free_port(), Token::new());
+    let home = Scratch::new();
+    let port = free_port();
+    let token = Token::new();
     let mut server = Daemon::start(&contender.listening(database, &home, port, &token));
     server.wait_for_port(port);
     let cases: String = (0..data::ROWS).map(|id| case(contender, id)).collect();
@@ -102,12 +104,10 @@ fn load(contender: &Contender, database: &Database, seconds: u32) -> Run {
     let (outcome, peak_kib) = Footprint::peak_kib_during(server.pid(), || host(&mut wrk));
     let example = outcome.stderr.clone();
     let run: Run = serde_json::from_str(outcome.success().lines().last().unwrap()).unwrap();
-    let (
-        name,
-        Run {
-            right, wrong, lost, ..
-        },
-    ) = (contender.name(), &run);
+    let name = contender.name();
+    let Run {
+        right, wrong, lost, ..
+    } = &run;
     assert!(
         *right > 0.0 && wrong + lost == 0,
         "{name}: {right} right, {wrong} wrong, {lost} lost: {example:.500}"

@@ -47,7 +47,8 @@ fn main() {
     if part == "readings" {
         return readings::compare(&builds);
     }
-    let (files, server) = (Scratch::new(), postgres::Server::builder().start());
+    let files = Scratch::new();
+    let server = postgres::Server::builder().start();
     let databases = [Database::sqlite(&files), Database::postgres(&server)];
     match &*part {
         "speed" => {

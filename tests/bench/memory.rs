@@ -154,7 +154,8 @@ fn huge_request(client: &mut Client) {
 
 fn explore(client: &mut Client) {
     let last = ERP_TABLES - 1;
-    let (table, column) = (format!("erp_{last}"), format!("code_{last}"));
+    let table = format!("erp_{last}");
+    let column = format!("code_{last}");
     for (tool, arguments, expected) in [
         ("list_tables", json!({}), "erp_0000"),
         ("list_tables", json!({"search": column}), &table),

@@ -74,7 +74,8 @@ pub fn compare(builds: &[Contender], database: &Database) {
         print_row(label, (0..all.len()).map(cell));
     }
 
-    let (toolbox, dbhub) = (builds.len(), builds.len() + 1);
+    let toolbox = builds.len();
+    let dbhub = builds.len() + 1;
     let faster_peer = |times: &[f64]| times[toolbox].min(times[dbhub]);
     let (start_budget, lookup_budget) = match database {
         Database::Sqlite(_) => (10.0, 2.0),

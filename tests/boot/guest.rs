@@ -55,11 +55,9 @@ impl Guest {
 
     /// The ssh command, without the host. It reads none of the developer's settings or keys.
     pub fn ssh(&self) -> String {
-        let (port, key, known) = (
-            self.ssh_port,
-            self.folder.file("key"),
-            self.folder.file("known_hosts"),
-        );
+        let port = self.ssh_port;
+        let key = self.folder.file("key");
+        let known = self.folder.file("known_hosts");
         format!(
             "ssh -F none -p {port} -i {key} -o IdentitiesOnly=yes -o IdentityAgent=none -o BatchMode=yes \
              -o UserKnownHostsFile={known} -o StrictHostKeyChecking=accept-new -o LogLevel=ERROR \

@@ -83,10 +83,8 @@ impl Site {
 
     /// Adds the relay and the sources to the installed example config, so the board's limits stay.
     pub fn configure(&self) {
-        let (relay, dsn) = (
-            self.relay.url.replace("127.0.0.1", HOST),
-            self.postgres.admin().dsn(),
-        );
+        let relay = self.relay.url.replace("127.0.0.1", HOST);
+        let dsn = self.postgres.admin().dsn();
         self.guest.sh(&format!(
             "cat >>{CONFIG} <<END\n\
              [[sources]]\nname = 'sqlite'\ndsn = '/data/plant.db'\n\

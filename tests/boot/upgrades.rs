@@ -9,7 +9,9 @@ use crate::support::{Scratch, assert_contains};
 const TRIAL_LOG: &str = "/var/run/rowgate-install/log";
 
 pub fn cut_transfer(site: &mut Site) {
-    let (before, pid, folder) = (site.installed(), site.pid(), Scratch::new());
+    let before = site.installed();
+    let pid = site.pid();
+    let folder = Scratch::new();
     let ssh = folder.write(
         "ssh",
         format!("head -c 1500000 | {} \"$@\"", site.guest.ssh()),
@@ -67,10 +69,8 @@ pub fn power_cut(site: &mut Site) {
 }
 
 pub fn database_down(site: &mut Site) {
-    let (before, old) = (
-        site.installed(),
-        site.guest.sh(&format!("sha256sum {BINARY}")),
-    );
+    let before = site.installed();
+    let old = site.guest.sh(&format!("sha256sum {BINARY}"));
     let release = site.altered_release("refused:", "Refused:");
     site.postgres.stop();
     assert_contains(
@@ -89,7 +89,8 @@ pub fn database_down(site: &mut Site) {
 
 /// Returns once a binary runs that stays up, but whose WebSocket handshake no relay accepts.
 fn start_doomed_trial(site: &mut Site, link_wait: u32) -> (Child, Release) {
-    let (release, old) = (site.altered_release("websocket", "wabsocket"), site.pid());
+    let release = site.altered_release("websocket", "wabsocket");
+    let old = site.pid();
     let mut flash = site.flash(&release.tarball);
     flash
         .arg(format!("OPTIONS=--link-wait {link_wait}"))

@@ -245,7 +245,8 @@ fn a_wrong_key_is_tried_once_and_a_new_one_at_once() {
         let folder = Scratch::new();
         let keys = format!("password_file = {:?}", folder.write("key", "stale"));
         let mut mcp = serve(&dsn.replace("HOST", &format!("127.0.0.1:{port}")), &keys);
-        let (before, mut tries) = (server.log().lines().count(), 0);
+        let before = server.log().lines().count();
+        let mut tries = 0;
         // On a loaded machine the first wait may be over before the next call.
         loop {
             let error = call(&mut mcp, name, json!({"id": 1})).error();

@@ -49,7 +49,8 @@ impl Server {
         let shared = server.clone();
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (server, mut stream) = (shared.clone(), BufReader::new(stream));
+                let server = shared.clone();
+                let mut stream = BufReader::new(stream);
                 thread::spawn(move || while server.answer(&mut stream).is_some() {});
             }
         });
@@ -234,7 +235,8 @@ fn a_parameter_stays_a_value() {
 }
 
 fn the_key_stays_on_its_origin() {
-    let (server, other) = (Server::start(), Server::start());
+    let server = Server::start();
+    let other = Server::start();
     let dsn = format!(
         "{}&specURL=http://127.0.0.1:{}/swagger.json",
         server.dsn(),

@@ -125,11 +125,10 @@ fn each_call_leaves_a_line_without_values() {
     let tool = "[[custom_tools]]\nname = 'find'\ndescription = 'x'\nsource = 'db'
         query = \"SELECT id FROM staff WHERE mail = '{{query}}'\"\nparameters = [{name = 'query', required = true}]";
     let mut mcp = Mcp::with_config(&site.config(tool));
-    let (sql, blank) = (
-        "SELECT mail FROM staff WHERE id < 777 -- Ann",
-        "SELECT mail FROM staff WHERE id < ?",
-    );
-    let (query, execute) = ("query_database", "db_execute_query");
+    let sql = "SELECT mail FROM staff WHERE id < 777 -- Ann";
+    let blank = "SELECT mail FROM staff WHERE id < ?";
+    let query = "query_database";
+    let execute = "db_execute_query";
     let bound = json!({"query": "SELECT :a", "params": {"a": "Ann"}});
     let delete = json!({"query": "DELETE FROM staff WHERE mail = 'Ann'"});
     let dsn = json!({"source_name": "postgres://u:Ann@host/db", "query": "SELECT 'Ann'"});
@@ -357,7 +356,8 @@ fn the_longest_line_fits_the_smallest_file() {
 }
 
 fn a_linked_log_rotates_beside_its_target() {
-    let (site, stick) = (Site::new(), Site::new());
+    let site = Site::new();
+    let stick = Site::new();
     symlink(stick.0.file("audit.log"), site.0.file("audit.log")).unwrap();
     let mut mcp = Mcp::with_config(&site.config("max_bytes = 1024\nkeep = 2"));
     (0..20).for_each(|_| drop(mcp.rows("SELECT 1")));

@@ -92,7 +92,8 @@ fn long_values_are_cut_and_marked() {
     let table = mcp
         .query("SELECT replace(hex(zeroblob(250000)), '0', 'ğ'), zeroblob(1000000), 'whole'")
         .table();
-    let (text, hex) = ("ğ".repeat(50), "00".repeat(49));
+    let text = "ğ".repeat(50);
+    let hex = "00".repeat(49);
     let mark = "…[cut from 1000000 bytes]";
     assert_eq!(
         table.rows.get(),

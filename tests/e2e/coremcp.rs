@@ -171,7 +171,8 @@ fn yaml_needs_its_feature() {
 }
 
 fn the_search_has_an_order() {
-    let (installed, cwd) = (Scratch::new(), Scratch::new());
+    let installed = Scratch::new();
+    let cwd = Scratch::new();
     let mut words = Rowgate::words();
     let copy = installed.file("coremcp");
     // A copy written by this process could still be open in a child of another test, and so fail to start.

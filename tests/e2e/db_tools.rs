@@ -78,7 +78,8 @@ impl Store {
     }
 
     fn server(db_type: &str, port: u16, dbname: &str) -> Self {
-        let (user, password) = (postgres::USER, postgres::PASSWORD);
+        let user = postgres::USER;
+        let password = postgres::PASSWORD;
         let params = json!({"host": "127.0.0.1", "port": port, "user": user, "password": password, "dbname": dbname});
         Self::new(db_type, params)
     }
@@ -202,10 +203,8 @@ fn limit_has_a_default_and_a_ceiling() {
 
 fn each_switch_lifts_only_its_own_refusal() {
     let store = Store::sqlite();
-    let (delete, create) = (
-        "DELETE FROM parts WHERE id > 27",
-        "CREATE TABLE bins (id int)",
-    );
+    let delete = "DELETE FROM parts WHERE id > 27";
+    let create = "CREATE TABLE bins (id int)";
     let mut closed = store.run(&[WRITES[1], DDL[1]]);
     assert_contains(
         &execute(&mut closed, delete).error(),
@@ -348,7 +347,8 @@ fn a_lost_commit_is_not_retried() {
 }
 
 fn sql_server_commits_ddl() {
-    let (port, folder) = (free_port(), Scratch::new());
+    let port = free_port();
+    let folder = Scratch::new();
     let mut command = Command::new("iridium-server");
     command.args([
         "--memory",
@@ -363,7 +363,9 @@ fn sql_server_commits_ddl() {
         .current_dir(folder.path());
     let mut server = Daemon::start(&command);
     server.wait_for_log("listening on");
-    let (store, user, password) = (Store(Scratch::new()), postgres::USER, postgres::PASSWORD);
+    let store = Store(Scratch::new());
+    let user = postgres::USER;
+    let password = postgres::PASSWORD;
     // The stand-in's TLS does not work.
     let add = format!(
         "add-db --alias db --type mssql --host 127.0.0.1 --port {port} --user {user} --password {password} \

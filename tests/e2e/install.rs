@@ -83,7 +83,8 @@ pub fn register(suite: &mut Suite) {
 }
 
 fn lives_a_whole_life(init: &str) {
-    let (mut relay, device) = (Relay::start(), Device::boot(init));
+    let mut relay = Relay::start();
+    let device = Device::boot(init);
     device.release("one", "");
     let advice = device.install("one").success();
     assert_contains(&advice, "no relay is configured yet");
@@ -519,7 +520,8 @@ fn offline_check_connects_to_nothing() {
 
 /// A box on which release `one` runs and has its link.
 fn linked_device(init: &str) -> (Relay, Device) {
-    let (relay, device) = (Relay::start(), Device::boot(init));
+    let relay = Relay::start();
+    let device = Device::boot(init);
     device.release("one", "");
     let advice = device.install("one").success();
     configure(&device, &relay);
@@ -538,7 +540,9 @@ fn device_that_shows_tmpdir(init: &str) -> Device {
 
 /// One of the sources is a database that is down.
 fn configure(device: &Device, relay: &Relay) {
-    let (url, token, port) = (&relay.url, relay::TOKEN, free_port());
+    let url = &relay.url;
+    let token = relay::TOKEN;
+    let port = free_port();
     device.sh(&format!(
         "cd /etc/rowgate; umask 027; echo {token} >token; cat >>rowgate.toml <<END\n\
          [[sources]]\nname = 'down'\ndsn = 'postgresql://u@127.0.0.1:{port}/d'\n\

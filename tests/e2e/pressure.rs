@@ -185,7 +185,8 @@ fn a_long_primary_key_stays_inside_the_byte_cap() {
     let names: Vec<_> = (0..32)
         .map(|n| format!("a_rather_long_name_for_key_column_{n}"))
         .collect();
-    let (columns, key) = (names.join(" int, "), names.join(", "));
+    let columns = names.join(" int, ");
+    let key = names.join(", ");
     let db = postgres::database(&format!(
         "CREATE TABLE wide ({columns} int, PRIMARY KEY ({key}))"
     ));

@@ -76,7 +76,8 @@ fn hello(revision: &str) -> Value {
 
 fn serves_both_eras() {
     let (mut relay, _agent, _folder) = start("");
-    let (old, new) = (json!({"name": "old", "sources": ["*"]}), Value::Null);
+    let old = json!({"name": "old", "sources": ["*"]});
+    let new = Value::Null;
     assert_eq!(
         request(&mut relay, &old, "initialize", hello("2024-11-05"))["result"]["protocolVersion"],
         "2024-11-05"

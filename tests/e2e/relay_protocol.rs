@@ -479,7 +479,8 @@ fn the_command_timeout_stops_a_sqlite_query() {
 }
 
 fn the_command_timeout_stops_the_query() {
-    let (db, mut relay) = (postgres::database(""), Relay::start());
+    let db = postgres::database("");
+    let mut relay = Relay::start();
     let _agent = relay
         .agent()
         .args(&["--command-timeout", "1.5s"])

@@ -322,8 +322,12 @@ fn a_sync_tightens_and_sets_only_what_the_owner_left_open() {
 }
 
 fn nothing_local_is_reached() {
-    let (db, folder, mut relay) = (postgres::database(PLANT), Scratch::new(), Relay::start());
-    let (user, port, password) = (postgres::USER, db.port, postgres::PASSWORD);
+    let db = postgres::database(PLANT);
+    let folder = Scratch::new();
+    let mut relay = Relay::start();
+    let user = postgres::USER;
+    let port = db.port;
+    let password = postgres::PASSWORD;
     let passwords = format!("*:*:*:*:{password}\n");
     let bare = format!("postgres://{user}@127.0.0.1:{port}/{}", db.name);
     let hostless = format!(
@@ -339,10 +343,8 @@ fn nothing_local_is_reached() {
         .daemon();
     relay.accept();
 
-    let (file, socket) = (
-        folder.sqlite("plant.db", PLANT),
-        db.sql("SHOW unix_socket_directories"),
-    );
+    let file = folder.sqlite("plant.db", PLANT);
+    let socket = db.sql("SHOW unix_socket_directories");
     let references = [
         json!({"dsn": file}),
         json!({"dsn": format!("sqlite:{file}"), "type": "sqlite"}),
@@ -384,7 +386,8 @@ fn nothing_local_is_reached() {
 }
 
 fn hosts_are_checked_by_their_address() {
-    let (db, forbidden) = (postgres::database(PLANT), Forbidden::new());
+    let db = postgres::database(PLANT);
+    let forbidden = Forbidden::new();
     let port = forbidden.port();
     let outside = [
         format!("postgres://u@127.0.0.2:{port}/d"),
@@ -555,7 +558,8 @@ fn an_api_stays_on_allowed_hosts() {
     let forbidden = Forbidden::new();
     let elsewhere = format!("http://127.0.0.2:{}/openapi.json", forbidden.port());
     let host = format!("127.0.0.1:{}", api(elsewhere.clone()));
-    let (rest, graphql) = (format!("rest://{host}"), format!("graphql://{host}"));
+    let rest = format!("rest://{host}");
+    let graphql = format!("graphql://{host}");
 
     let (mut relay, agent) = Relay::with_agent("");
     let typed = json!({"name": "c", "type": "REST", "dsn": format!("http://{host}")});
@@ -603,10 +607,8 @@ fn sql_server_stays_on_allowed_hosts() {
     // The Browser's port is fixed, so each run takes a loopback address of its own.
     let [_, high, middle, low] = process::id().max(3).to_be_bytes();
     let host = Ipv4Addr::new(127, high, middle, low).to_string();
-    let (named, allowed) = (
-        Fixture::start(&["--host", &host, "--instance", "ERP"]),
-        Fixture::start(&[]),
-    );
+    let named = Fixture::start(&["--host", &host, "--instance", "ERP"]);
+    let allowed = Fixture::start(&[]);
 
     let (mut relay, _agent) = Relay::with_agent(ONLY_FIRST);
     sync(&mut relay, &[("erp", &allowed.dsn(""))], json!({}));

@@ -79,7 +79,8 @@ fn spaces_around_a_path_or_name_do_not_count() {
 }
 
 fn a_mangled_config_names_the_cause() {
-    let (toml, yaml) = ("[[sources]]\nname = 'a'\n", "sources:\n- name: a\n  ");
+    let toml = "[[sources]]\nname = 'a'\n";
+    let yaml = "sources:\n- name: a\n  ";
     for (file, start, line, cause) in [
         (
             "a.toml",
@@ -245,7 +246,8 @@ fn a_token_file_gives_the_same_token() {
 }
 
 fn pem_files_are_read() {
-    let (pki, other) = (Pki::new(), Pki::new());
+    let pki = Pki::new();
+    let other = Pki::new();
     pki.issue_server("server", &["127.0.0.1"]);
     pki.issue_client("client", postgres::USER);
     let server = postgres::Server::builder()
@@ -264,10 +266,8 @@ fn pem_files_are_read() {
             .run()
     };
 
-    let (root, pair) = (
-        pki.0.read("root.crt"),
-        pki.0.read("client.crt") + &pki.0.read("client.key"),
-    );
+    let root = pki.0.read("root.crt");
+    let pair = pki.0.read("client.crt") + &pki.0.read("client.key");
     let joined = format!(
         "\u{feff}{}\u{feff}{root}",
         other.0.read("root.crt").trim_end()

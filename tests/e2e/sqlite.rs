@@ -74,7 +74,8 @@ pub fn open_files(mcp: &Mcp) -> Vec<(PathBuf, String)> {
 }
 
 fn the_demo_database_is_sound_and_always_the_same() {
-    let (mut first, mut second) = (Mcp::serve(&["demo:"]), Mcp::serve(&["demo:"]));
+    let mut first = Mcp::serve(&["demo:"]);
+    let mut second = Mcp::serve(&["demo:"]);
     for table in [
         "lines",
         "machines",

@@ -149,10 +149,8 @@ fn a_logger_writes_during_a_query() {
 fn waits_for_a_writers_lock_but_not_past_the_timeout() {
     let folder = Scratch::new();
     let file = folder.sqlite("a.db", ONE_ROW);
-    let (mut hasty, mut patient) = (
-        serve_with(&file, "query_timeout = '2s'"),
-        Mcp::serve(&[&file]),
-    );
+    let mut hasty = serve_with(&file, "query_timeout = '2s'");
+    let mut patient = Mcp::serve(&[&file]);
     assert_eq!(hasty.rows("SELECT n FROM log"), "[[1]]");
     let writer = impatient(&file);
     writer
@@ -184,7 +182,8 @@ fn reads_a_wal_database_in_a_read_only_folder() {
 }
 
 fn reads_a_wal_file_without_its_shm_file() {
-    let (live, copy) = (Scratch::new(), Scratch::new());
+    let live = Scratch::new();
+    let copy = Scratch::new();
     let logger = impatient(&live.sqlite("a.db", WAL));
     logger.execute_batch("UPDATE log SET n = 2").unwrap();
     for name in ["a.db", "a.db-wal"] {
@@ -243,11 +242,9 @@ fn follows_a_copy_made_over_the_file() {
             ),
         )
     };
-    let (file, same_pages, moved_pages) = (
-        export("a.db", "1"),
-        export("b.db", "1"),
-        export("c.db", "zeroblob(9000)"),
-    );
+    let file = export("a.db", "1");
+    let same_pages = export("b.db", "1");
+    let moved_pages = export("c.db", "zeroblob(9000)");
     let mut mcp = serve_with(&file, "max_connections = 1");
     assert_eq!(mcp.rows("SELECT first.n FROM first, log"), "[[1]]");
     for (copy, name) in [(same_pages, "b.db"), (moved_pages, "c.db")] {

@@ -73,7 +73,8 @@ pub fn rows_of(id: &str) -> [[usize; 2]; 2] {
 
 impl Fleet {
     pub fn start(ids: Vec<String>, hub: Address) -> Self {
-        let (counts, (_running, dropped)) = (Arc::<Counts>::default(), channel::bounded(1));
+        let counts = Arc::<Counts>::default();
+        let (_running, dropped) = channel::bounded(1);
         let shared = counts.clone();
         thread::spawn(move || {
             let executor = LocalExecutor::new();
@@ -149,7 +150,8 @@ impl Agent {
 
     async fn answer(&mut self, socket: &mut Socket, message: Value) -> Result<(), Box<dyn Error>> {
         Timer::after(ROUND_TRIP).await;
-        let (id, call) = (&message["id"], &message["payload"]);
+        let id = &message["id"];
+        let call = &message["payload"];
         let rows = match (
             message["type"].as_str(),
             call["params"]["arguments"]["query"].as_str(),

@@ -106,7 +106,8 @@ pub fn all(mut site: Site) -> Vec<Figure> {
     );
     assert_eq!(site.fleet.links(), site.ids.len() + 2, "a link was lost");
 
-    let (peak, failures) = (site.mebibytes("VmHWM"), site.fleet.failures());
+    let peak = site.mebibytes("VmHWM");
+    let failures = site.fleet.failures();
     note(
         "all back after a restart, s",
         restart(&mut site),
@@ -257,7 +258,8 @@ fn make_trouble(site: &Site) -> Trouble {
 
 /// Seconds from SIGTERM until the new hub has the last agent online.
 fn restart(site: &mut Site) -> f64 {
-    let (expected, start) = (site.fleet.links() + site.ids.len(), Instant::now());
+    let expected = site.fleet.links() + site.ids.len();
+    let start = Instant::now();
     site.restart_hub();
     while site.fleet.links() < expected {
         assert!(

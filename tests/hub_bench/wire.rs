@@ -91,7 +91,8 @@ impl Address {
 impl Connection {
     #[track_caller]
     pub fn send(&mut self, request: &Request) -> Reply {
-        let (bytes, start) = (request.bytes(), Instant::now());
+        let bytes = request.bytes();
+        let start = Instant::now();
         self.write(&bytes);
         let head: Vec<_> = (&mut self.stream)
             .lines()

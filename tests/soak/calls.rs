@@ -61,10 +61,8 @@ impl Tally {
             .left
             .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
             .ok()?;
-        let (source, number) = (
-            SOURCES[fastrand::usize(..SOURCES.len())],
-            NUMBERS.fetch_add(1, Relaxed),
-        );
+        let source = SOURCES[fastrand::usize(..SOURCES.len())];
+        let number = NUMBERS.fetch_add(1, Relaxed);
         Some(match left % 100 {
             0 if left % 1000 == 0 => {
                 self.abandoned.fetch_add(1, Relaxed);

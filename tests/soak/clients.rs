@@ -55,7 +55,8 @@ pub fn over_stdio(mcp: &mut Mcp, tally: &Tally) {
 }
 
 pub fn over_http(door: &Door, tally: &Tally) {
-    let (mut client, mut connection) = (door.client(0), Connection::open(door.port));
+    let mut client = door.client(0);
+    let mut connection = Connection::open(door.port);
     while let Some(call) = tally.next() {
         let request = client.prepare_call(call.tool, call.arguments.clone());
         if call.is_endless() {
@@ -73,7 +74,8 @@ pub fn over_http(door: &Door, tally: &Tally) {
 
 /// Asks for more than the kernel buffers, and reads none of it.
 pub fn stall(door: &Door) -> Connection {
-    let (mut client, mut connection) = (door.client(1), Connection::open(door.port));
+    let mut client = door.client(1);
+    let mut connection = Connection::open(door.port);
     connection
         .stream()
         .set_write_timeout(Some(AFTER_OUTAGE))

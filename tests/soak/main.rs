@@ -28,7 +28,8 @@ fn main() {
         .nth(1)
         .and_then(|calls| calls.parse().ok())
         .expect("run `make soak`");
-    let (mut plant, started) = (Plant::start(), Instant::now());
+    let mut plant = Plant::start();
+    let started = Instant::now();
     run(&mut plant, calls / 10);
     let before = at_rest(&mut plant);
     let tallies = run(&mut plant, calls);

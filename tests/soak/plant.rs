@@ -43,11 +43,14 @@ pub struct Faults {
 
 impl Plant {
     pub fn start() -> Self {
-        let (files, postgres) = (Scratch::new(), postgres::Server::builder().start());
-        let (file, mut db) = (files.sqlite("parts.db", SETUP), postgres.database(SETUP));
+        let files = Scratch::new();
+        let postgres = postgres::Server::builder().start();
+        let file = files.sqlite("parts.db", SETUP);
+        let mut db = postgres.database(SETUP);
         let database = Valve::before(db.port);
         db.port = database.port;
-        let (disk, dsn) = (files.file("disk"), db.dsn());
+        let disk = files.file("disk");
+        let dsn = db.dsn();
         fs::create_dir(&disk).unwrap();
         let source = |name, dsn| {
             format!("[[sources]]\nname = '{name}'\ndsn = '{dsn}'\nidle_timeout = '3s'\n")
@@ -78,10 +81,8 @@ impl Plant {
             &format!("[security]\nquery_timeout = '2s'\n{clients}"),
         );
         let link = Valve::before(hub.port);
-        let (url, token) = (
-            format!("ws://127.0.0.1:{}/ws/agent", link.port),
-            &hub.roster.agents["box"].text,
-        );
+        let url = format!("ws://127.0.0.1:{}/ws/agent", link.port);
+        let token = &hub.roster.agents["box"].text;
         let connect = [
             "connect", "-s", &url, "-a", "box", "-t", token, "-r", "0", "-d", "100ms",
         ];
@@ -115,7 +116,8 @@ impl Plant {
     }
 
     pub fn processes(&self) -> [Process; 4] {
-        let ([stdio, http, agent], hub) = (self.faults.pids, self.servers.2.server.daemon.pid());
+        let [stdio, http, agent] = self.faults.pids;
+        let hub = self.servers.2.server.daemon.pid();
         [
             ("serve", stdio),
             ("serve -t http", http),

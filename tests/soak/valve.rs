@@ -77,8 +77,9 @@ impl Valve {
 
 impl Pipe {
     fn carry(&self, from: usize) {
-        let (mut source, mut sink, mut buffer) =
-            (&self.ends[from], &self.ends[1 - from], [0; 16384]);
+        let mut source = &self.ends[from];
+        let mut sink = &self.ends[1 - from];
+        let mut buffer = [0; 16384];
         let _ = sink.set_nodelay(true);
         while let Ok(length @ 1..) = source.read(&mut buffer)
             && (self.swallows.load(Relaxed) || sink.write_all(&buffer[..length]).is_ok())

@@ -117,7 +117,8 @@ fn parallel_writers_lose_nothing() {
 
 /// A copy taken in the middle of a transaction is what a kill leaves: changed pages, a journal and no lock.
 fn what_a_killed_writer_left_is_undone() {
-    let (store, copy) = (Store::new(), Store::new());
+    let store = Store::new();
+    let copy = Store::new();
     store.add("kept");
     let db = rusqlite::Connection::open(store.path()).unwrap();
     let write = "PRAGMA cache_size = 1; BEGIN; DELETE FROM connections;

@@ -55,7 +55,8 @@ fn run(connection: &mut Conn, sql: &str) -> Effect {
             .query_first("SELECT CONCAT_WS(' ', n, next_not_cached_value, @v) FROM tally, steps")
             .unwrap()
     };
-    let (before, mut count) = (state(connection), 0);
+    let before = state(connection);
+    let mut count = 0;
     if let Ok(mut results) = connection.query_iter(sql) {
         // The server answers a comment after the last `;` as if it were a statement, with no columns.
         while let Some(rows) = results.iter() {

@@ -40,7 +40,9 @@ fn compare(dsn: &str, grammar: &Grammar, run: impl FnOnce(&[String]) -> Vec<Effe
     assert_eq!(effects.len(), statements.len());
 
     let mut mcp = Mcp::serve(&[dsn]);
-    let (mut reads, mut stopped, mut missed) = (0, 0, Vec::new());
+    let mut reads = 0;
+    let mut stopped = 0;
+    let mut missed = Vec::new();
     for (sql, effect) in statements
         .iter()
         .zip(effects)

@@ -36,7 +36,9 @@ fn what_the_guard_allows_only_reads() {
 }
 
 fn run(db: &Connection, sql: &str) -> Effect {
-    let (changes, mut batch, mut count) = (db.total_changes(), Batch::new(db, sql), 0);
+    let changes = db.total_changes();
+    let mut batch = Batch::new(db, sql);
+    let mut count = 0;
     while let Ok(Some(mut statement)) = batch.next() {
         count += 1;
         let _ = statement.raw_query().map(|_| Ok(())).count();

@@ -27,7 +27,9 @@ fn ping() -> Request {
 }
 
 fn only_a_listed_token_gets_in() {
-    let (ada, bob, unlisted) = (Token::new(), Token::new(), Token::new());
+    let ada = Token::new();
+    let bob = Token::new();
+    let unlisted = Token::new();
     let clients = ada.client("ada", &["*"]) + &bob.client("bob", &["*"]);
     let server = Server::with_config(&format!("{DEMO}{clients}[logging]\nlevel = 'debug'"));
     let session = server.mcp(Some(&ada), LEGACY).carrying(PING);
@@ -75,7 +77,10 @@ fn only_a_listed_token_gets_in() {
 
 /// Everything that belongs to the other client has "payroll" in it.
 fn a_client_sees_only_its_own_sources() {
-    let (files, ada, bob, nobody) = (Scratch::new(), Token::new(), Token::new(), Token::new());
+    let files = Scratch::new();
+    let ada = Token::new();
+    let bob = Token::new();
+    let nobody = Token::new();
     let plant = files.sqlite(
         "plant.db",
         "CREATE TABLE t (n); INSERT INTO t VALUES ('press')",
@@ -176,12 +181,11 @@ fn a_client_sees_only_its_own_sources() {
 }
 
 fn a_reload_adds_narrows_and_revokes_tokens() {
-    let (ada, bob) = (Token::new(), Token::new());
+    let ada = Token::new();
+    let bob = Token::new();
     let mut server = Server::with_config(&format!("{DEMO}{}", ada.client("ada", &["*"])));
-    let (mut session, mut open) = (
-        server.mcp(Some(&ada), LEGACY),
-        Connection::open(server.port),
-    );
+    let mut session = server.mcp(Some(&ada), LEGACY);
+    let mut open = Connection::open(server.port);
     open.send(&session.carrying(PING)).expect(200);
     ping().token(Some(&bob)).send(server.port).expect(401);
 

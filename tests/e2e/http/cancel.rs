@@ -34,11 +34,10 @@ fn sleep(db: &Database, client: &mut Client, name: &str) -> Connection {
 
 fn a_cancellation_holds_within_its_session() {
     let (db, server) = start();
-    let (mut first, mut second) = (server.mcp(None, LEGACY), server.mcp(None, LEGACY));
-    let (mut cancelled, mut kept) = (
-        sleep(&db, &mut first, "first"),
-        sleep(&db, &mut second, "second"),
-    );
+    let mut first = server.mcp(None, LEGACY);
+    let mut second = server.mcp(None, LEGACY);
+    let mut cancelled = sleep(&db, &mut first, "first");
+    let mut kept = sleep(&db, &mut second, "second");
     assert_eq!(first.last_id, second.last_id);
     first.cancel(first.last_id);
     assert_eq!(cancelled.response().expect(202).body, "");

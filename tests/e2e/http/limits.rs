@@ -52,7 +52,8 @@ pub fn register(suite: &mut Suite) {
 
 /// Gives the server, a token for the client that misbehaves, and one for a bystander.
 fn two_clients(sources: &str) -> (Server, Token, Token) {
-    let (hog, other) = (Token::new(), Token::new());
+    let hog = Token::new();
+    let other = Token::new();
     let config = format!(
         "{sources}{}{}",
         hog.client("hog", &["*"]),
@@ -278,10 +279,8 @@ fn a_full_queue_gives_503_at_once() {
 fn a_client_past_its_share_gets_429_at_once() {
     let (_database, sources) = mute_source();
     let (server, hog, other) = two_clients(&sources);
-    let (hog, mut other) = (
-        server.mcp(Some(&hog), "2025-03-26"),
-        server.mcp(Some(&other), MODERN),
-    );
+    let hog = server.mcp(Some(&hog), "2025-03-26");
+    let mut other = server.mcp(Some(&other), MODERN);
     let (calls, refusal) = fill_queue(&hog);
     assert_contains(&refusal.expect(429).body, "this client");
     assert_eq!(other.rows("SELECT 1"), "[[1]]");
@@ -310,10 +309,8 @@ fn a_client_past_its_share_gets_429_at_once() {
 fn bound_values_count_in_their_clients_share() {
     let (_database, sources) = mute_source();
     let (server, hog, other) = two_clients(&sources);
-    let (mut hog, mut other) = (
-        server.mcp(Some(&hog), MODERN),
-        server.mcp(Some(&other), MODERN),
-    );
+    let mut hog = server.mcp(Some(&hog), MODERN);
+    let mut other = server.mcp(Some(&other), MODERN);
     let arguments = json!({"source_name": "mute", "query": "SELECT 1 IN (:ids)", "params": {"ids": vec![1; 32_000]}});
     let mut calls: Vec<_> = (0..3)
         .map(|_| {
@@ -360,10 +357,8 @@ fn unread_answers_leave_the_source_to_others() {
         "[security]\nmax_result_bytes = 20000000\n[[sources]]\nname = 'demo'\ndsn = '{}'\nmax_connections = 1\n",
         db.dsn()
     ));
-    let (mut hog, mut other) = (
-        server.mcp(Some(&hog), MODERN),
-        server.mcp(Some(&other), MODERN),
-    );
+    let mut hog = server.mcp(Some(&hog), MODERN);
+    let mut other = server.mcp(Some(&other), MODERN);
     // More than the kernel buffers.
     let long = "SELECT repeat('x', 16000) FROM pg_sleep(2), generate_series(1, 800)";
     let mut unread = hog.prepare_query(long).begin(server.port);
@@ -383,10 +378,8 @@ fn slow_peers_are_cut_off_and_slow_calls_are_not() {
         "[security]\nmax_result_bytes = 20000000\n{DEMO}[[sources]]\nname = 'db'\ndsn = '{}'\nquery_timeout = '5m'\n",
         db.dsn()
     ));
-    let (mut hog, mut other) = (
-        server.mcp(Some(&hog), LEGACY),
-        server.mcp(Some(&other), LEGACY),
-    );
+    let mut hog = server.mcp(Some(&hog), LEGACY);
+    let mut other = server.mcp(Some(&other), LEGACY);
     let mut begin = |sql: &str| {
         hog.prepare_call("query_database", json!({"source_name": "db", "query": sql}))
             .begin(server.port)
@@ -395,7 +388,8 @@ fn slow_peers_are_cut_off_and_slow_calls_are_not() {
     wait_until("the long call runs", || db.running("pg_sleep") == 1);
     let start = Instant::now();
 
-    let (silent, mut dripping) = (Connection::open(server.port), Connection::open(server.port));
+    let silent = Connection::open(server.port);
+    let mut dripping = Connection::open(server.port);
     dripping.write("POST /mcp HTTP/1.1\r\nCookie: ");
     let mut half_body = other
         .carrying("{")

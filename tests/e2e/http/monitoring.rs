@@ -86,10 +86,8 @@ fn metrics_count_calls_and_pass_promtool() {
 }
 
 fn an_agent_offers_monitoring_alone() {
-    let (token, relay) = (
-        Token::new(),
-        format!("ws://127.0.0.1:{}/ws/agent", free_port()),
-    );
+    let token = Token::new();
+    let relay = format!("ws://127.0.0.1:{}/ws/agent", free_port());
     let command = rowgate(&["connect", "-s", &relay, "-t", "token", "-r", "0"]);
     let server =
         Server::start(command.config(&format!("{DEMO}{}", token.client("monitor", &["*"]))));

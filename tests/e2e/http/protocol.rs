@@ -42,10 +42,8 @@ fn every_revision_answers_as_over_stdio() {
             ("resources/read", json!({"uri": "rowgate://absent"})),
             ("ping", json!({})),
         ] {
-            let (mut ours, theirs) = (
-                http.request(method, params.clone()),
-                stdio.request(method, params),
-            );
+            let mut ours = http.request(method, params.clone());
+            let theirs = stdio.request(method, params);
             assert_eq!(ours["id"], http.last_id);
             ours["id"] = theirs["id"].clone();
             assert_eq!(ours, theirs, "{revision} {method}");
@@ -187,10 +185,8 @@ fn modern_statuses() {
 fn a_session_keeps_its_revision_until_it_ends() {
     let server = Server::anonymous(DEMO);
     // Neither sends a version header.
-    let (mut old, mut newer) = (
-        server.mcp(None, "2024-11-05"),
-        server.mcp(None, "2025-03-26"),
-    );
+    let mut old = server.mcp(None, "2024-11-05");
+    let mut newer = server.mcp(None, "2025-03-26");
     assert_ne!(old.session, newer.session);
     assert!(old.result("tools/list", json!({}))["tools"][0]["annotations"].is_null());
     assert!(newer.result("tools/list", json!({}))["tools"][0]["annotations"].is_object());
@@ -206,7 +202,8 @@ fn a_session_keeps_its_revision_until_it_ends() {
 
 fn the_least_recently_used_session_makes_room() {
     let server = Server::anonymous(DEMO);
-    let (used, unused) = (server.mcp(None, LEGACY), server.mcp(None, LEGACY));
+    let used = server.mcp(None, LEGACY);
+    let unused = server.mcp(None, LEGACY);
     let mut connection = Connection::open(server.port);
     connection.send(&used.carrying(PING)).expect(200);
     for _ in 0..1023 {
@@ -220,7 +217,8 @@ fn the_least_recently_used_session_makes_room() {
 
 fn one_connection_carries_chunked_awaited_and_pipelined_requests() {
     let server = Server::anonymous(DEMO);
-    let (mut client, mut connection) = (server.mcp(None, MODERN), Connection::open(server.port));
+    let mut client = server.mcp(None, MODERN);
+    let mut connection = Connection::open(server.port);
     let head = Request::post("/mcp", "");
     connection.write(
         head.clone()

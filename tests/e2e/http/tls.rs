@@ -19,12 +19,15 @@ pub fn register(suite: &mut Suite) {
 }
 
 fn a_reload_renews_the_certificate() {
-    let (old, new, token) = (Pki::new(), Pki::new(), Token::new());
+    let old = Pki::new();
+    let new = Pki::new();
+    let token = Token::new();
     for pki in [&old, &new] {
         pki.issue_server("gate", &["127.0.0.1"]);
     }
     let plain = format!("{DEMO}{}", token.client("ada", &["*"]));
-    let (certificate, key) = (old.0.file("gate.crt"), old.0.file("gate.key"));
+    let certificate = old.0.file("gate.crt");
+    let key = old.0.file("gate.key");
     let config = format!("[http]\ntls_cert = '{certificate}'\ntls_key = '{key}'\n{plain}");
     let mut server = Server::with_config(&config);
     let url = format!("https://127.0.0.1:{}/mcp", server.port);

@@ -59,10 +59,8 @@ impl Browser {
             .stdout(Stdio::piped())
             .stderr(File::create(home.file("log")).unwrap());
         let mut child = command.arg("about:blank").spawn().unwrap();
-        let (output, (sender, messages)) = (
-            BufReader::new(child.stdout.take().unwrap()),
-            mpsc::channel(),
-        );
+        let output = BufReader::new(child.stdout.take().unwrap());
+        let (sender, messages) = mpsc::channel();
         thread::spawn(move || {
             let mut messages = output
                 .split(0)

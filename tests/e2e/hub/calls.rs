@@ -43,7 +43,8 @@ fn names(list: &Value, key: &str) -> Vec<String> {
 }
 
 fn an_agents_endpoint_is_its_own_server() {
-    let (hub, config) = (Hub::start(&["north"], ""), format!("{DEMO}{TOOL}"));
+    let hub = Hub::start(&["north"], "");
+    let config = format!("{DEMO}{TOOL}");
     let _north = hub.agent("north", &config);
     let call =
         |tool: &str, arguments| ("tools/call", json!({"name": tool, "arguments": arguments}));
@@ -67,10 +68,8 @@ fn an_agents_endpoint_is_its_own_server() {
             call("double", json!({"n": 21})),
             call("query_fleet", json!({})),
         ] {
-            let (expected, got) = (
-                direct.request(method, params.clone()),
-                client.request(method, params),
-            );
+            let expected = direct.request(method, params.clone());
+            let got = client.request(method, params);
             assert_eq!(
                 [&got["result"], &got["error"]],
                 [&expected["result"], &expected["error"]],
@@ -202,7 +201,8 @@ fn every_tool_passes_through() {
             assert_contains(&client.call(tool, arguments).ok(), &expected);
         }
     }
-    let (mut client, delete) = (hub.mcp("/mcp", MODERN), "DELETE FROM part WHERE id = 1");
+    let mut client = hub.mcp("/mcp", MODERN);
+    let delete = "DELETE FROM part WHERE id = 1";
     for (tool, source) in [("execute_write", "south/db"), ("query_fleet", "db")] {
         assert_contains(
             &client
@@ -215,7 +215,8 @@ fn every_tool_passes_through() {
 }
 
 fn a_cancellation_stops_its_own_query_only() {
-    let (db, other) = (postgres::database(""), Token::new());
+    let db = postgres::database("");
+    let other = Token::new();
     let mut hub = Hub::start(
         &["north"],
         &format!(

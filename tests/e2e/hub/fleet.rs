@@ -199,14 +199,16 @@ fn every_gap_is_listed() {
 
 fn a_silent_agent_times_out() {
     let hub = Hub::start(&["quick", "silent"], "[security]\nquery_timeout = '3s'");
-    let (_quick, mut silent) = (hub.agent("quick", DEMO), Fake::online(&hub, "silent"));
+    let _quick = hub.agent("quick", DEMO);
+    let mut silent = Fake::online(&hub, "silent");
     let result = ask(&hub, "SELECT 1", "*").json();
     assert_eq!(
         [&result["rows"], &result["timed_out"]],
         [&json!([["quick", 1]]), &json!(["silent"])]
     );
     assert_eq!(result["truncated"], true);
-    let (call, cancellation) = (silent.call(), silent.call());
+    let call = silent.call();
+    let cancellation = silent.call();
     assert_eq!(
         cancellation["payload"]["params"]["requestId"],
         call["payload"]["id"]
@@ -223,7 +225,8 @@ fn only_so_many_agents_are_asked_at_once() {
             json!({"source_name": "db", "query": "fleet"}),
         )
         .begin(hub.port);
-    let (to_a, to_b) = (a.call(), b.call());
+    let to_a = a.call();
+    let to_b = b.call();
     let _later = super::prepare(&mut client, "c/db", "later").begin(hub.port);
     assert_eq!(c.call()["payload"]["params"]["arguments"]["query"], "later");
     b.answer(&to_b, ONE);

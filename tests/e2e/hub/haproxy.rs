@@ -111,7 +111,9 @@ struct Site {
 
 impl Site {
     fn start(config: &str) -> Self {
-        let (roster, pki, port) = (Roster::new(&IDS), Pki::new(), free_port());
+        let roster = Roster::new(&IDS);
+        let pki = Pki::new();
+        let port = free_port();
         let hubs = [hub_on(&roster, free_port()), hub_on(&roster, free_port())];
         pki.issue_server("proxy", &["127.0.0.1"]);
         let mut haproxy = Command::new(program("haproxy").unwrap());

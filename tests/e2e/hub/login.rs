@@ -36,10 +36,8 @@ pub fn register(suite: &mut Suite) {
 fn a_token_is_good_for_its_own_id_only() {
     let hub = Hub::start(&["north", "south"], "");
     let _north = hub.agent("north", DEMO);
-    let (north, south) = (
-        &*hub.roster.agents["north"].text,
-        &*hub.roster.agents["south"].text,
-    );
+    let north = &*hub.roster.agents["north"].text;
+    let south = &*hub.roster.agents["south"].text;
     let hash = &*hub.roster.agents["north"].sha256;
     for (id, token) in [
         ("north", south),
@@ -99,10 +97,8 @@ fn a_new_link_replaces_the_old() {
 /// After any other link that has carried a call, it would dial again within a second.
 fn a_replaced_agent_waits_its_turn() {
     let hub = Hub::start(&["north"], "");
-    let (url, token) = (
-        format!("ws://127.0.0.1:{}/ws/agent", hub.port),
-        &hub.roster.agents["north"].text,
-    );
+    let url = format!("ws://127.0.0.1:{}/ws/agent", hub.port);
+    let token = &hub.roster.agents["north"].text;
     let mut first = rowgate(&[
         "connect", "-s", &url, "-a", "north", "-t", token, "-d", "1m",
     ])
@@ -203,7 +199,8 @@ fn a_crowd_that_keeps_moving_all_gets_in() {
 }
 
 fn mistakes_in_the_config_stop_the_start() {
-    let (roster, token) = (Roster::new(&["north"]), Token::new());
+    let roster = Roster::new(&["north"]);
+    let token = Token::new();
     let agent = |id: &str, token: &Token| {
         format!(
             "[[hub.agents]]\nid = '{id}'\ntoken_sha256 = '{}'",
@@ -271,10 +268,8 @@ fn agents_and_clients_share_one_tls_port() {
         &["north"],
         &format!("[http]\ntls_cert = '{certificate}'\ntls_key = '{key}'"),
     );
-    let (url, token) = (
-        format!("wss://127.0.0.1:{}/ws/agent", hub.port),
-        &hub.roster.agents["north"].text,
-    );
+    let url = format!("wss://127.0.0.1:{}/ws/agent", hub.port);
+    let token = &hub.roster.agents["north"].text;
     let agent = rowgate(&["connect", "-s", &url, "-a", "north", "-t", token]);
     let mut agent = agent
         .config(&format!("[relay]\nca_file = '{root}'\n{DEMO}"))

@@ -29,10 +29,8 @@ fn the_audit_log_names_the_client_and_no_value() {
     let hub = Hub::start(&["north", "south"], AUDITED);
     let tool = "[[custom_tools]]\nname = 'find'\nquery = \"SELECT '{{query}}'\"\nparameters = [{ name = 'query' }]";
     let _north = hub.agent("north", &format!("{DEMO}{tool}"));
-    let (mut fleet, mut own) = (
-        hub.mcp("/mcp", MODERN),
-        hub.mcp("/agents/north/mcp", MODERN),
-    );
+    let mut fleet = hub.mcp("/mcp", MODERN);
+    let mut own = hub.mcp("/agents/north/mcp", MODERN);
     query(&hub, "north/db", "SELECT 'private', 7").ok();
     query(&hub, "north/db", "DROP TABLE machines").error();
     query(&hub, "south/db", "SELECT 1").error();
@@ -110,7 +108,8 @@ fn the_audit_log_names_the_client_and_no_value() {
 }
 
 fn a_write_is_on_record_or_refused() {
-    let (mut hub, folder) = (Hub::start(&["north"], AUDITED), Scratch::new());
+    let mut hub = Hub::start(&["north"], AUDITED);
+    let folder = Scratch::new();
     let dsn = folder.sqlite("plant.db", "CREATE TABLE t (n)");
     let source =
         format!("[[sources]]\nname = 'db'\ndsn = '{dsn}'\nreadonly = false\nallow_writes = true");

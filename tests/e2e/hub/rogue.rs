@@ -39,7 +39,8 @@ pub fn register(suite: &mut Suite) {
 /// A hub with the real agent `good`, and the agent `bad`.
 fn start(toml: &str) -> (Hub, Daemon, Fake) {
     let hub = Hub::start(&["bad", "good"], &format!("{PATIENT}{toml}"));
-    let (good, bad) = (hub.agent("good", DEMO), Fake::online(&hub, "bad"));
+    let good = hub.agent("good", DEMO);
+    let bad = Fake::online(&hub, "bad");
     (hub, good, bad)
 }
 
@@ -146,7 +147,8 @@ fn only_a_write_that_was_sent_is_in_doubt() {
         );
         assert_contains(&outcome("result", json!(7)), DOUBT);
 
-        let (mut written, mut read) = (write.begin(hub.port), begin(&hub, "bad/db", "SELECT 1"));
+        let mut written = write.begin(hub.port);
+        let mut read = begin(&hub, "bad/db", "SELECT 1");
         drop((bad.call(), bad.call(), bad));
         assert_contains(&written.response().answer().error(), DOUBT);
         assert_lacks(&read.response().answer().error(), DOUBT);
@@ -220,7 +222,8 @@ fn one_that_never_reads_is_soon_busy() {
     };
     // A call that is given up leaves its message behind, so only their bytes can be what fills up.
     wait_until("the agent counts as busy", || {
-        let (before, mut waiting) = (calls(), request.begin(hub.port));
+        let before = calls();
+        let mut waiting = request.begin(hub.port);
         waiting
             .stream()
             .shutdown(std::net::Shutdown::Write)
@@ -235,17 +238,16 @@ fn one_that_never_reads_is_soon_busy() {
 
 /// More calls wait than `serve -t http` has connections.
 fn stuck_calls_crowd_nobody_out() {
-    let (ids, tokens) = (["a", "b", "c"], [(); 3].map(|()| Token::new()));
+    let ids = ["a", "b", "c"];
+    let tokens = [(); 3].map(|()| Token::new());
     let clients: String = ids
         .iter()
         .zip(&tokens)
         .map(|(name, token)| token.client(name, &["*"]))
         .collect();
     let hub = Hub::start(&["a", "b", "c", "good"], &format!("{PATIENT}{clients}"));
-    let (_good, mut stuck) = (
-        hub.agent("good", DEMO),
-        ids.map(|id| Fake::online(&hub, id)),
-    );
+    let _good = hub.agent("good", DEMO);
+    let mut stuck = ids.map(|id| Fake::online(&hub, id));
     let mut waiting = Vec::new();
     for token in &tokens {
         let mut client = Client::start(hub.port, "/mcp", Some(token), MODERN);

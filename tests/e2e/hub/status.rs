@@ -35,7 +35,8 @@ pub fn register(suite: &mut Suite) {
 
 fn the_json_filters_and_pages() {
     let hub = Hub::start(&["east", "north", "south", "west"], "");
-    let (_east, mut north) = (Fake::online(&hub, "east"), Fake::online(&hub, "north"));
+    let _east = Fake::online(&hub, "east");
+    let mut north = Fake::online(&hub, "north");
     north.list(&["db", "Ölçüm"]);
     north.sync();
     drop(Fake::online(&hub, "west"));
@@ -86,7 +87,8 @@ fn the_page_asks_for_a_token_and_follows_the_fleet() {
         &["north", "south"],
         &visitor.client("visitor", &["south/*"]),
     );
-    let (_north, mut browser) = (hub.agent("north", DEMO), Browser::start());
+    let _north = hub.agent("north", DEMO);
+    let mut browser = Browser::start();
     browser.open(&hub.server.url("/"));
     browser.wait_for(SHOWN, json!(["login"]));
     assert_lacks(
@@ -161,15 +163,14 @@ fn the_page_asks_for_a_token_and_follows_the_fleet() {
 }
 
 fn what_an_agent_sends_stays_text() {
-    let (hub, elsewhere) = (
-        Hub::start(&["north"], ""),
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-    );
+    let hub = Hub::start(&["north"], "");
+    let elsewhere = TcpListener::bind("127.0.0.1:0").unwrap();
     let picture = format!(
         r#"<img src="http://{}/" onerror="ran=1">"#,
         elsewhere.local_addr().unwrap()
     );
-    let (script, engine) = ("</td></table><script>ran=1</script>", "<i>&amp;</i>");
+    let script = "</td></table><script>ran=1</script>";
+    let engine = "<i>&amp;</i>";
     let mut north = Fake::open(hub.port);
     let token = &hub.roster.agents["north"].text;
     let login =

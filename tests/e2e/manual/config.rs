@@ -73,7 +73,8 @@ fn the_tables_have_every_key_and_no_other() {
     };
     let mut outermost = BTreeSet::new();
     for header in headers {
-        let (known, mut listed) = (known_keys(header), documented(header));
+        let known = known_keys(header);
+        let mut listed = documented(header);
         if header == "[[sources]]" {
             listed.extend(documented("[security]").intersection(&known).cloned());
         }

@@ -29,7 +29,8 @@ fn anchor(heading: &str) -> String {
 }
 
 fn every_link_resolves() {
-    let (mut count, mut broken) = (0, Vec::new());
+    let mut count = 0;
+    let mut broken = Vec::new();
     for page in Page::all() {
         for link in relative_links(&page) {
             let (file, wanted) = link.split_once('#').unwrap_or((link, ""));

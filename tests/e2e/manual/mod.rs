@@ -44,7 +44,8 @@ impl Page {
     fn read(path: impl AsRef<Path>) -> Self {
         let path = root().join(path);
         let text = fs::read_to_string(&path).unwrap();
-        let (mut lines, mut sections) = (text.lines(), vec![Section::default()]);
+        let mut lines = text.lines();
+        let mut sections = vec![Section::default()];
         while let Some(line) = lines.next() {
             let section = sections.last_mut().unwrap();
             if let Some((indent, language)) = line

@@ -121,7 +121,8 @@ fn tls_is_verified() {
         let [certificate, key] = ["crt", "key"].map(|kind| pki.0.read(&format!("{name}.{kind}")));
         pki.0.write(&format!("{name}.pem"), certificate + &key)
     };
-    let (own, client) = (file("server"), file("reader"));
+    let own = file("server");
+    let client = file("reader");
     let root = pki.0.file("root.crt");
     let lenient = "--tlsAllowConnectionsWithoutCertificates";
     let server = Server::start(&[

@@ -223,7 +223,8 @@ fn never_falls_back_to_plaintext() {
 }
 
 fn verifies_the_certificate_when_asked() {
-    let (server, other) = (Fixture::start(&[]), Fixture::start(&[]));
+    let server = Fixture::start(&[]);
+    let other = Fixture::start(&[]);
     let with = |key: &str, owner: &Fixture| {
         server.dsn(&format!("&encrypt=true&{key}={}", owner.certificate()))
     };

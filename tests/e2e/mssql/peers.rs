@@ -52,7 +52,8 @@ fn freetds_reads_the_same_values() {
 
 fn python_tds_reads_the_same_values() {
     let server = Fixture::start_2000(&[]);
-    let (mut mcp, tables) = (server.serve(""), values_of_2000());
+    let mut mcp = server.serve("");
+    let tables = values_of_2000();
     let mut queries: Vec<_> = tables.iter().flat_map(cases).map(|(sql, _)| sql).collect();
     queries.extend(["cp437", "cp850"].map(|page| format!("SELECT v FROM type_all_{page}")));
     let printed = python_tds(
@@ -163,7 +164,8 @@ fn logins_and_batches_match() {
 /// tsql cannot bind a value.
 fn bound_values_and_the_attention_match() {
     let server = Fixture::start_2000(&[]);
-    let (long, nines) = (format!("\"{}\"", "ş".repeat(4001)), "9".repeat(38));
+    let long = format!("\"{}\"", "ş".repeat(4001));
+    let nines = "9".repeat(38);
     let texts = [r#""O'Neil ş""#, r#""""#, "null", &long];
     let others = [
         "true",

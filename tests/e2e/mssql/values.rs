@@ -35,7 +35,8 @@ const GUID: &str = "00112233-4455-6677-8899-AABBCCDDEEFF";
 
 /// The tables of `values.py` that hold no date or time.
 fn plain_values() -> Value {
-    let (nines, long) = ("9".repeat(38), "ğ😀".repeat(700));
+    let nines = "9".repeat(38);
+    let long = "ğ😀".repeat(700);
     json!([
         ["bit", false, true, null],
         ["tinyint", 0, 255, null],

@@ -142,12 +142,11 @@ fn check_reports_tls_and_privileges(flavor: Flavor) {
 
 fn tls_verifies_what_the_mode_says() {
     let db = Flavor::MySql.database("");
-    let (by_address, by_name) = (db.dsn(), db.dsn().replace("127.0.0.1", "localhost"));
+    let by_address = db.dsn();
+    let by_name = db.dsn().replace("127.0.0.1", "localhost");
     let other = Pki::new();
-    let (ours, theirs) = (
-        format!("ssl-ca={}/root.crt", db.folder),
-        other.0.path().join("root.crt"),
-    );
+    let ours = format!("ssl-ca={}/root.crt", db.folder);
+    let theirs = other.0.path().join("root.crt");
     assert!(uses_tls(&by_address));
     assert!(!uses_tls(&format!("{by_address}?sslMode=DISABLED")));
     assert!(uses_tls(&format!("{by_address}?{ours}")));
@@ -192,7 +191,8 @@ fn ssl_ca_is_the_only_authority() {
 
 fn a_client_certificate_is_sent() {
     let db = Flavor::MySql.database("");
-    let (dsn, folder) = (db.reader("REQUIRE X509"), &db.folder);
+    let dsn = db.reader("REQUIRE X509");
+    let folder = &db.folder;
     assert_contains(&failure(&dsn), "(login)");
     assert!(uses_tls(&format!(
         "{dsn}?ssl-cert={folder}/client.crt&ssl-key={folder}/client.key"

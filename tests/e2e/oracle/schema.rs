@@ -23,7 +23,8 @@ fn holds_for_one_call() {
     mirror
         .backend
         .sql("CREATE SCHEMA erp; CREATE TABLE erp.part AS SELECT 2 AS id");
-    let (folder, port) = (Scratch::new(), mirror.port.to_string());
+    let folder = Scratch::new();
+    let port = mirror.port.to_string();
     let with_store = |args: &[&str]| rowgate(args).env("MCP_DB_CONFIG", folder.file("store"));
     with_store(&[
         "add-db",

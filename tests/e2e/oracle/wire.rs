@@ -183,10 +183,8 @@ fn follows_a_redirect() {
         "(ADDRESS=(PROTOCOL=TCP)(HOST=127.0.0.1)(PORT={}))",
         mirror.port
     );
-    let (refusing, redirecting) = (
-        scripted(4, Vec::new()),
-        scripted(5, [&[0, address.len() as u8], address.as_bytes()].concat()),
-    );
+    let refusing = scripted(4, Vec::new());
+    let redirecting = scripted(5, [&[0, address.len() as u8], address.as_bytes()].concat());
     let dsn = oracle::dsn(redirecting).replace('@', &format!("@127.0.0.1:{refusing},"));
     assert_eq!(serve(&dsn, "").rows(ONE_ROW), "[[1]]");
     assert_contains(
@@ -203,7 +201,8 @@ fn verifies_tls() {
         pki.0.read("server.crt") + &pki.0.read("root.crt"),
     );
     let mirror = Mirror::start(&[], &[&chain, &pki.0.file("server.key")]);
-    let (by_address, root) = (mirror.dsn(), pki.0.file("root.crt"));
+    let by_address = mirror.dsn();
+    let root = pki.0.file("root.crt");
     let by_name = by_address.replace("127.0.0.1", "localhost");
     let config = format!("[[sources]]\nname = 'db'\ndsn = '{by_name}?sslrootcert={root}'");
     assert_contains(

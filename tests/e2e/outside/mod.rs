@@ -232,10 +232,8 @@ fn node() -> Command {
 #[track_caller]
 fn output(checker: &mut Command) -> Value {
     let output = checker.output().unwrap();
-    let (stdout, stderr) = (
-        String::from_utf8_lossy(&output.stdout),
-        String::from_utf8_lossy(&output.stderr),
-    );
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(
         output.status.success(),
         "{checker:?}: {}\n{stdout}\n{stderr}",

@@ -29,7 +29,8 @@ struct Site {
 
 impl Site {
     fn new() -> Self {
-        let (files, port) = (Scratch::new(), free_port());
+        let files = Scratch::new();
+        let port = free_port();
         let url = format!("http://127.0.0.1:{port}");
         output_of(
             Command::new("cp")

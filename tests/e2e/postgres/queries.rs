@@ -235,7 +235,8 @@ fn works_through_transaction_pooling() {
     let db = postgres::database(
         "CREATE SCHEMA mes; CREATE TYPE a AS ENUM ('a'); CREATE TYPE b AS ENUM ('b'); CREATE TABLE mes.t AS SELECT 1 n",
     );
-    let (folder, port) = (Scratch::new(), free_port());
+    let folder = Scratch::new();
+    let port = free_port();
     folder.write("users", format!("\"{USER}\" \"{PASSWORD}\"\n"));
     let settings = format!(
         "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\

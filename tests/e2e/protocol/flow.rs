@@ -61,7 +61,8 @@ fn cancelling_frees_the_slot_and_sends_nothing() {
     mcp.cancel(finished);
     // More rounds than there are connections, so that one left running would show.
     for _ in 0..6 {
-        let (running, waiting) = (mcp.send_query(NEVER_ENDS), mcp.send_query(NEVER_ENDS));
+        let running = mcp.send_query(NEVER_ENDS);
+        let waiting = mcp.send_query(NEVER_ENDS);
         mcp.result("ping", json!({}));
         mcp.cancel(waiting);
         mcp.cancel(running);

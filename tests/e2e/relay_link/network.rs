@@ -54,7 +54,8 @@ fn trusts_a_private_authority_only_when_told() {
 }
 
 fn reaches_an_ipv6_address() {
-    let ((mut relay, config, _pki), proxy) = (secure_relay("::1", &["::1"]), Proxy::start());
+    let (mut relay, config, _pki) = secure_relay("::1", &["::1"]);
+    let proxy = Proxy::start();
     for config in [config.clone(), format!("{config}proxy = '{}'", proxy.url())] {
         let _agent = relay.agent().config(&config).daemon();
         relay.accept();
@@ -64,8 +65,8 @@ fn reaches_an_ipv6_address() {
 }
 
 fn tunnels_through_a_proxy_with_a_password() {
-    let ((mut relay, config, _pki), proxy) =
-        (secure_relay("127.0.0.1", &["127.0.0.1"]), Proxy::start());
+    let (mut relay, config, _pki) = secure_relay("127.0.0.1", &["127.0.0.1"]);
+    let proxy = Proxy::start();
     let escaped = proxy.url().replace('-', "%2D");
     for key in [
         format!("proxy = '{}'", proxy.url()),
@@ -120,8 +121,8 @@ fn obeys_the_proxy_variables() {
 }
 
 fn waits_for_a_clock_that_says_1970() {
-    let ((mut relay, config, _pki), folder) =
-        (secure_relay("127.0.0.1", &["127.0.0.1"]), Scratch::new());
+    let (mut relay, config, _pki) = secure_relay("127.0.0.1", &["127.0.0.1"]);
+    let folder = Scratch::new();
     let clock_is_unset = folder.write("unset", "");
     let mut agent = rowgate(&[
         "connect", "-s", &relay.url, "-t", TOKEN, "-r", "2", "-d", "50ms",
@@ -141,9 +142,10 @@ fn waits_for_a_clock_that_says_1970() {
 }
 
 fn check_names_each_step() {
-    let ((mut relay, config, _pki), proxy) =
-        (secure_relay("127.0.0.1", &["127.0.0.1"]), Proxy::start());
-    let (url, nobody) = (relay.url.clone(), format!("127.0.0.1:{}", free_port()));
+    let (mut relay, config, _pki) = secure_relay("127.0.0.1", &["127.0.0.1"]);
+    let proxy = Proxy::start();
+    let url = relay.url.clone();
+    let nobody = format!("127.0.0.1:{}", free_port());
     let check = |server: &str, keys: &str| {
         rowgate(&["check"])
             .config(&format!("{config}server = '{server}'\n{keys}"))

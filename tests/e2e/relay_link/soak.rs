@@ -19,8 +19,8 @@ fn comes_back_after_every_cut_and_leaks_nothing() {
     let asked: Option<usize> = env::var("ROWGATE_LINK_CUTS")
         .ok()
         .map(|cuts| cuts.parse().unwrap());
-    let ((mut relay, config, _pki), proxy) =
-        (secure_relay("127.0.0.1", &["127.0.0.1"]), Proxy::start());
+    let (mut relay, config, _pki) = secure_relay("127.0.0.1", &["127.0.0.1"]);
+    let proxy = Proxy::start();
     let config = format!("{config}proxy = '{}'\nsilence_timeout = '4s'", proxy.url());
     let agent = relay.agent().config(&config).daemon();
     let measure = |when: &str| {

@@ -131,7 +131,8 @@ fn the_token_comes_from_a_flag_the_config_or_the_environment() {
 }
 
 fn a_token_file_is_read_at_each_attempt() {
-    let (mut relay, secrets) = (Relay::start(), Scratch::new());
+    let mut relay = Relay::start();
+    let secrets = Scratch::new();
     let config = format!("[relay]\ntoken_file = '{}'", secrets.file("token"));
     let mut agent = rowgate(&["connect", "-s", &relay.url, "-r", "0", "-d", "10ms"])
         .config(&config)
@@ -218,7 +219,8 @@ fn tells_systemd_that_it_is_ready_and_alive() {
 }
 
 fn the_link_file_exists_while_the_link_is_up() {
-    let (mut relay, folder) = (Relay::start(), Scratch::new());
+    let mut relay = Relay::start();
+    let folder = Scratch::new();
     let file = folder.write("link", "left by a killed process");
     relay.answer_http(Some(503));
     let mut agent = relay

@@ -215,7 +215,8 @@ fn malformed_messages_are_skipped() {
 
 fn broken_frames_end_the_link_with_their_code() {
     let (mut relay, agent) = Relay::with_agent(DEMO);
-    let (not_utf8, unknown_opcode) = ([0x81, 2, 0xff, 0xfe], [0x83, 0]);
+    let not_utf8 = [0x81, 2, 0xff, 0xfe];
+    let unknown_opcode = [0x83, 0];
     let endless = [0x81, 127, 0x7f, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff];
     for (frame, code) in [
         (&not_utf8[..], 1007),

@@ -191,7 +191,8 @@ impl Server {
             }
         }
         fs::create_dir(root.join("lock")).unwrap();
-        let (port, security) = (site.port, site.root.file("security.fdb"));
+        let port = site.port;
+        let security = site.root.file("security.fdb");
         let address = format!("RemoteBindAddress = 127.0.0.1\nRemoteServicePort = {port}");
         site.root.write(
             "firebird.conf",

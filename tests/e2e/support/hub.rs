@@ -57,10 +57,8 @@ impl Roster {
 
     /// `rowgate connect` to this port as `id`, dialling again at once and for ever. It lacks a config.
     pub fn connect(&self, port: u16, id: &str) -> Rowgate {
-        let (url, token) = (
-            format!("ws://127.0.0.1:{port}/ws/agent"),
-            &self.agents[id].text,
-        );
+        let url = format!("ws://127.0.0.1:{port}/ws/agent");
+        let token = &self.agents[id].text;
         rowgate(&[
             "connect", "-s", &url, "-a", id, "-t", token, "-r", "0", "-d", "10ms",
         ])

@@ -89,7 +89,8 @@ impl Mcp {
             .stderr(stderr)
             .spawn()
             .unwrap();
-        let (mut stdin, stdout) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
+        let mut stdin = child.stdin.take().unwrap();
+        let stdout = child.stdout.take().unwrap();
         let (input, to_write) = mpsc::channel::<Vec<u8>>();
         thread::spawn(move || {
             to_write
@@ -102,7 +103,8 @@ impl Mcp {
                 .lines()
                 .try_for_each(|line| lines.send(line.unwrap()))
         });
-        let (process, input) = (Process(child), Some(input));
+        let process = Process(child);
+        let input = Some(input);
         Self {
             process,
             input,

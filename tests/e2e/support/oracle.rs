@@ -22,7 +22,8 @@ pub struct Mirror {
 impl Mirror {
     /// `tls` is empty, or the files of a certificate for `localhost` and its key.
     pub fn start(statements: &[&str], tls: &[&str]) -> Self {
-        let (port, backend) = (free_port(), postgres::database(""));
+        let port = free_port();
+        let backend = postgres::database("");
         let launcher = concat!(
             env!("CARGO_MANIFEST_DIR"),
             "/tests/fixtures/oracle/mirror.py"

@@ -13,17 +13,17 @@ pub type Trigger = fn(&[u8]) -> bool;
 pub fn through(dsn: &str, trigger: Trigger) -> String {
     let (before, rest) = dsn.split_once("127.0.0.1:").unwrap();
     let (port, after) = rest.split_at(rest.find(['/', '?']).unwrap());
-    let (port, listener) = (
-        port.parse::<u16>().unwrap(),
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-    );
+    let port = port.parse::<u16>().unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let dsn = format!("{before}{}{after}", listener.local_addr().unwrap());
     let has_cut = Arc::new(AtomicBool::new(false));
     thread::spawn(move || {
         for client in listener.incoming().flatten() {
             let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
-            let (requests, to_server) = (client.try_clone().unwrap(), server.try_clone().unwrap());
-            let (is_doomed, has_cut) = (Arc::new(AtomicBool::new(false)), has_cut.clone());
+            let requests = client.try_clone().unwrap();
+            let to_server = server.try_clone().unwrap();
+            let is_doomed = Arc::new(AtomicBool::new(false));
+            let has_cut = has_cut.clone();
             let doom = is_doomed.clone();
             carry(requests, to_server, move |bytes| {
                 doom.fetch_or(trigger(bytes) && !has_cut.swap(true, SeqCst), SeqCst);

@@ -136,7 +136,8 @@ fn each_source_has_its_own_rights() {
 
 fn a_dry_run_is_never_misread() {
     let folder = Scratch::new();
-    let (dsn, log) = (folder.sqlite("plant.db", TABLE), folder.file("audit.log"));
+    let dsn = folder.sqlite("plant.db", TABLE);
+    let log = folder.file("audit.log");
     let mcp = &mut serve(&dsn, &format!("{WRITABLE}[audit]\npath = '{log}'"));
     assert_eq!(dry_run(mcp, INSERT).json()["rows_affected"], 1);
     let first: Value =
@@ -172,7 +173,8 @@ fn a_dry_run_is_never_misread() {
 }
 
 fn the_variables_do_not_open_it() {
-    let (folder, db) = (Scratch::new(), postgres::database(TABLE));
+    let folder = Scratch::new();
+    let db = postgres::database(TABLE);
     let command = |args: &[&str]| {
         let command = rowgate(args).env("MCP_DB_CONFIG", folder.file("store"));
         command
