@@ -1,23 +1,16 @@
-//! The installer, `make flash` and the service files, on a throwaway box.
+//! The installer and `make flash` on a throwaway box: installs, upgrades and rollbacks.
+
+mod service;
 
 use std::fs;
 use std::process::Command;
 
-use crate::relay_protocol::{rows, run_sql};
-use crate::support::device::{self, Device, host, write_kit};
+use crate::support::device::{self, Device, host};
 use crate::support::relay::{self, Relay};
-use crate::support::{
-    Need, Outcome, Rowgate, Scratch, Suite, assert_contains, free_port, rowgate, tests,
-};
+use crate::support::{Outcome, Rowgate, Suite, assert_contains, free_port, rowgate, tests};
 
 const CRASHES: &str = r#"[ "$1" != connect ] || { echo out of luck >&2; exit 1; }"#;
 const NEVER_LINKS: &str = r#"[ "$1" != connect ] || while sleep 1; do :; done"#;
-/// A release that says which TMPDIR it was given, in place of `check` and `connect`.
-const SHOWS_TMPDIR: &str = r#"case $1 in
-    check) echo "TMPDIR=${TMPDIR-none}"; exit ;;
-    connect) echo "TMPDIR=${TMPDIR-none}" >/run/rowgate/seen; while sleep 1; do :; done ;;
-esac"#;
-const TEMP_FOLDER: &str = "/var/cache/rowgate";
 const LEFTOVERS: &str =
     "find /etc /usr /tmp -name '.rowgate*' -o -name '*rollback*' -o -name '*.rowgate'";
 
@@ -34,16 +27,6 @@ pub fn register(suite: &mut Suite) {
             &format!("install::survives_a_power_cut::{init}"),
             move || survives_a_power_cut(init),
         );
-        suite.case(
-            &needs,
-            &format!("install::reloads_and_audits::{init}"),
-            move || reloads_and_audits(init),
-        );
-        suite.case(
-            device::NEEDS,
-            &format!("install::gets_a_temp_folder::{init}"),
-            move || gets_a_temp_folder(init),
-        );
     }
     suite.add(
         &needs,
@@ -52,34 +35,15 @@ pub fn register(suite: &mut Suite) {
             goes_back_from_a_crash_or_a_broken_service_file,
             goes_back_alone_when_the_link_stays_down,
             upgrades_and_recovers_on_a_read_only_root,
-            restarts_and_bounds_its_log,
-            the_next_install_mends_a_killed_trial,
+            the_next_install_mends_a_killed_trial
         ],
     );
     suite.add(
         device::NEEDS,
-        tests![
-            flashes_the_real_binary,
-            flashes_through_sudo,
-            obeys_the_settings_file
-        ],
-    );
-    suite.add(
-        &[
-            Need::Program("systemd-analyze", "apt install systemd"),
-            crate::support::SCRIPT_TOOLS,
-        ],
-        tests![systemd_accepts_the_units],
-    );
-    suite.add(
-        device::NEEDS,
-        tests![
-            the_temp_folder_goes_to_an_account_without_a_name,
-            a_link_is_not_taken_for_the_temp_folder,
-            a_helper_is_not_taken_for_the_service,
-        ],
+        tests![flashes_the_real_binary, flashes_through_sudo],
     );
     suite.add(&[], tests![offline_check_connects_to_nothing]);
+    service::register(suite);
 }
 
 fn lives_a_whole_life(init: &str) {
@@ -113,127 +77,6 @@ fn lives_a_whole_life(init: &str) {
     );
     assert_eq!(device.sh("pidof rowgate || true"), "");
     assert_eq!(device.sh(config), before);
-}
-
-fn reloads_and_audits(init: &str) {
-    let (mut relay, device) = linked_device(init);
-    relay.accept();
-    let reload = if init == "systemd" {
-        "systemctl reload rowgate"
-    } else {
-        "/etc/init.d/rowgate reload"
-    };
-    let pid = device.sh("rowgate-service pid");
-    device.sh(
-        "printf '[audit]\\npath = \"/var/log/rowgate/audit.log\"\\n' >>/etc/rowgate/rowgate.toml",
-    );
-    // Under systemd only a start makes the folder, since the sandbox admits only one that is there by then.
-    if init == "systemd" {
-        device.sh("rowgate-service audit-folder");
-    }
-    device.sh(reload);
-    device.wait_for("[ -e /var/log/rowgate/audit.log ]");
-    rows(run_sql(&mut relay, "demo", "SELECT 1"));
-    device.wait_for("grep -q run_sql /var/log/rowgate/audit.log");
-    assert_eq!(device.sh("rowgate-service pid"), pid);
-
-    // As on a box that keeps /var/log in memory.
-    device.sh(&format!(
-        "rm -r /var/log/rowgate; {}",
-        reload.replace("reload", "restart")
-    ));
-    device.wait_for("[ -e /var/log/rowgate/audit.log ] && rowgate-service linked");
-    device.sh("rm /var/log/rowgate/*; rowgate query -c /etc/rowgate demo 'SELECT 1'");
-    assert_eq!(
-        device.sh("stat -c '%U %a' /var/log/rowgate/audit.log"),
-        "rowgate 600"
-    );
-
-    device.sh("echo 'kep = 2' >>/etc/rowgate/rowgate.toml");
-    assert_contains(&device.run(reload).failure(2), "audit.kep: unknown key");
-}
-
-fn gets_a_temp_folder(init: &str) {
-    let device = device_that_shows_tmpdir(init);
-    let restart = if init == "systemd" {
-        "systemctl restart rowgate"
-    } else {
-        "/etc/init.d/rowgate restart"
-    };
-    let assert_tmpdir_after_restart = |expected: &str| {
-        device.sh(&format!("rm -f /run/rowgate/seen; {restart}"));
-        device.wait_for("[ -s /run/rowgate/seen ]");
-        assert_eq!(
-            device.sh("cat /run/rowgate/seen"),
-            format!("TMPDIR={expected}")
-        );
-        assert_eq!(
-            device.sh("TMPDIR=/mine rowgate-service check"),
-            format!("TMPDIR={expected}")
-        );
-    };
-    let owner_and_mode = format!("stat -c '%U %a' {TEMP_FOLDER}");
-
-    // As on a box that empties /var at each boot.
-    device.sh("rm -r /var/cache");
-    assert_tmpdir_after_restart(TEMP_FOLDER);
-    assert_eq!(device.sh(&owner_and_mode), "rowgate 700");
-
-    device.sh(&format!(
-        "chown admin {TEMP_FOLDER}; chmod 777 {TEMP_FOLDER}"
-    ));
-    assert_tmpdir_after_restart(TEMP_FOLDER);
-    assert_eq!(device.sh(&owner_and_mode), "rowgate 700");
-
-    // On a read-only root the service starts without the folder, whether that exists or not.
-    device.sh("mount -o remount,ro /");
-    assert_tmpdir_after_restart("none");
-    device.sh("mount -o remount,rw /; rm -r /var/cache; mount -o remount,ro /");
-    assert_tmpdir_after_restart("none");
-
-    device.sh("mount -o remount,rw /; echo TMPDIR=/mnt/card >>/etc/rowgate/service.conf");
-    assert_tmpdir_after_restart("/mnt/card");
-}
-
-/// As with systemd's DynamicUser in an image that has no account `rowgate`.
-fn the_temp_folder_goes_to_an_account_without_a_name() {
-    let device = device_that_shows_tmpdir("systemd");
-    let owner = format!("stat -c %u {TEMP_FOLDER}");
-    device.sh("chown 61234 /run/rowgate; rowgate-service temp-folder");
-    assert_eq!(device.sh(&owner), "61234");
-    device.sh("rowgate-service check");
-    assert_eq!(
-        device.sh(&owner),
-        "61234",
-        "a check leaves the folder to the running service"
-    );
-}
-
-fn a_link_is_not_taken_for_the_temp_folder() {
-    let device = device_that_shows_tmpdir("busybox");
-    device.sh("/etc/init.d/rowgate stop; echo RUN_AS=root >>/etc/rowgate/service.conf");
-    device.sh("mkdir -m 755 /var/other; chown admin /var/other");
-    device.sh(&format!(
-        "rmdir {TEMP_FOLDER}; ln -s /var/other {TEMP_FOLDER}"
-    ));
-    assert_eq!(device.sh("rowgate-service check"), "TMPDIR=none");
-    assert_eq!(device.sh("stat -c '%U %a' /var/other"), "admin 755");
-}
-
-fn a_helper_is_not_taken_for_the_service() {
-    let device = device_that_shows_tmpdir("busybox");
-    let pid = device.sh("rowgate-service pid");
-    assert_contains(
-        &device.sh("rowgate-service status"),
-        &format!("process {pid}"),
-    );
-    // The pid file now names a process that looks like a helper, as if the number had been reused.
-    device.sh(
-        r#"sh -c 'printf rowgate-sqlite >/proc/$$/comm; echo $$ >/run/rowgate/pid; sleep 60; :' \
-                 rowgate sqlite-helper </dev/null >/dev/null 2>&1 &"#,
-    );
-    device.wait_for(&format!("grep -qvx {pid} /run/rowgate/pid"));
-    assert_contains(&device.run("rowgate-service status").stdout, "not running");
 }
 
 fn survives_a_power_cut(init: &str) {
@@ -365,22 +208,6 @@ fn the_next_install_mends_a_killed_trial() {
     assert_serves(&device, "one");
 }
 
-fn restarts_and_bounds_its_log() {
-    let (_relay, device) = linked_device("busybox");
-    let pid = device.sh("rowgate-service pid");
-    device.sh(&format!(
-        "yes $(seq -s - 250) | head -n 300 >/run/rowgate-init/pipe; kill -9 {pid}"
-    ));
-    device.wait_for("/etc/init.d/rowgate log | grep -q 'ended with status 137'");
-    assert_serves(&device, "one");
-    assert_ne!(device.sh("rowgate-service pid"), pid);
-    let bytes: usize = device
-        .sh("/etc/init.d/rowgate log | wc -c")
-        .parse()
-        .unwrap();
-    assert!((65_536..135_000).contains(&bytes), "{bytes}");
-}
-
 /// The box's /tmp is far smaller than the binary.
 fn flashes_the_real_binary() {
     let device = Device::boot("busybox");
@@ -433,79 +260,6 @@ fn flashes_through_sudo() {
     assert_eq!(device.sh(LEFTOVERS), "");
 }
 
-fn obeys_the_settings_file() {
-    let device = Device::boot("busybox");
-    device.release(
-        "one",
-        r#"[ "$1" != serve ] || { echo "$* $WORD"; while sleep 1; do :; done; }"#,
-    );
-    let settings = r#"\357\273\277 COMMAND = "serve -t http"\r\nRUN_AS=root\r\nWORD=$(a) *b\r\n"#;
-    device.sh(&format!(
-        "mkdir -m 700 /etc/rowgate; printf '{settings}' >/etc/rowgate/service.conf"
-    ));
-    assert_contains(&device.install("one").success(), "Done");
-    assert_contains(
-        &device.sh("/etc/init.d/rowgate log"),
-        "serve -t http -c /etc/rowgate/rowgate.toml $(a) *b",
-    );
-
-    device.sh("echo oops >>/etc/rowgate/service.conf");
-    assert_contains(
-        &device.run("rowgate-service check").failure(2),
-        "line 4: write NAME=value",
-    );
-}
-
-fn systemd_accepts_the_units() {
-    let folder = Scratch::new();
-    write_kit(&folder.path().join("kit"), b"");
-    let root = folder.file("root");
-    host(Command::new("sh").args([
-        &folder.file("kit/install.sh"),
-        "--root",
-        &root,
-        "--init=systemd",
-    ]))
-    .success();
-    let enabled = fs::read_link(format!(
-        "{root}/etc/systemd/system/multi-user.target.wants/rowgate.service"
-    ));
-    assert_eq!(
-        enabled.unwrap().to_str(),
-        Some("/etc/systemd/system/rowgate.service")
-    );
-
-    // `verify` looks for the programs that a unit names.
-    let bin = format!("{root}/usr/bin");
-    let unit = folder
-        .read("root/etc/systemd/system/rowgate.service")
-        .replace("/usr/bin", &bin);
-    // No test runs the real systemd, so these two lines are checked as text.
-    assert_contains(&unit, &format!("\nReadWritePaths=-{TEMP_FOLDER}\n"));
-    assert_contains(&unit, "\nOOMPolicy=continue\n");
-    let hook = folder
-        .read("kit/services/systemd/rowgate-rollback.service")
-        .replace("@BIN_DIR@", &bin);
-    let units = [
-        ("rowgate.service", unit),
-        ("rowgate-rollback.service", hook),
-    ]
-    .map(|(name, text)| {
-        fs::write(folder.file(name), text).unwrap();
-        folder.file(name)
-    });
-    let verdict = host(Command::new("systemd-analyze").arg("verify").args(&units));
-    assert!(!verdict.stderr.contains("rowgate"), "{verdict:#?}");
-    verdict.success();
-    host(Command::new("systemd-analyze").args([
-        "security",
-        "--offline=true",
-        "--threshold=20",
-        &units[0],
-    ]))
-    .success();
-}
-
 fn offline_check_connects_to_nothing() {
     let source = format!(
         "[[sources]]\nname = 'down'\ndsn = 'postgresql://u@127.0.0.1:{}/d'",
@@ -528,14 +282,6 @@ fn linked_device(init: &str) -> (Relay, Device) {
     device.sh(advice.split("3. ").nth(1).unwrap());
     device.wait_for("rowgate-service linked");
     (relay, device)
-}
-
-/// A box on which a release with [`SHOWS_TMPDIR`] runs.
-fn device_that_shows_tmpdir(init: &str) -> Device {
-    let device = Device::boot(init);
-    device.release("one", SHOWS_TMPDIR);
-    assert_contains(&device.install("one").success(), "Done");
-    device
 }
 
 /// One of the sources is a database that is down.

@@ -1,18 +1,19 @@
 //! In CoreMCP's place: `coremcp.yaml`, where it is found, its variables, and `dummy://`.
 
+mod mistakes;
+mod untrusted;
+
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
 use crate::support::{
-    LEGACY, Mcp, Need, Outcome, Rowgate, Scratch, Suite, assert_contains, assert_lacks, postgres,
-    rowgate, tests,
+    LEGACY, Mcp, Need, Outcome, Rowgate, Scratch, Suite, assert_contains, assert_lacks, rowgate,
+    tests,
 };
 
 const YAML: Need = Need::Feature("yaml");
-const DUMMY_ROWS: &str = r#"[{"result":"This is a dummy result"}]"#;
 const THREE_ROWS: &str = "VALUES (1), (2), (3)";
 
 pub fn register(suite: &mut Suite) {
@@ -27,28 +28,18 @@ pub fn register(suite: &mut Suite) {
     );
     suite.add(
         &[YAML],
-        tests![
-            the_search_has_an_order,
-            flags_may_precede_the_command,
-            what_coremcp_lets_pass_is_a_warning,
-            mistakes_name_the_line_and_no_value,
-            aliases_and_nesting_are_bounded,
-            an_untrusted_file_reaches_nothing_local,
-        ],
+        tests![the_search_has_an_order, flags_may_precede_the_command],
     );
     suite.add(
         &[YAML, Need::Feature("sqlite")],
         tests![
             values_are_read_loosely,
             variables_override_the_file,
-            a_pattern_counts_unless_it_is_turned_off,
-            a_misspelt_or_misplaced_safeguard_is_an_error
+            a_pattern_counts_unless_it_is_turned_off
         ],
     );
-    suite.add(
-        &[&[YAML], postgres::NEEDS].concat(),
-        tests![an_untrusted_file_gets_no_stored_password],
-    );
+    mistakes::register(suite);
+    untrusted::register(suite);
 }
 
 /// `rowgate ARGS -c FILE` with this YAML.
@@ -297,26 +288,6 @@ fn variables_override_the_file() {
     assert_eq!(Mcp::start(native, LEGACY).rows(THREE_ROWS), "[[1],[2],[3]]");
 }
 
-fn a_misspelt_or_misplaced_safeguard_is_an_error() {
-    for (yaml, key) in [
-        (
-            "security: {enable_pii_maskng: true}",
-            "security.enable_pii_maskng",
-        ),
-        ("securty: {enable_pii_masking: true}", "securty"),
-        ("security:\nblocked_keywords: [staff]", "blocked_keywords"),
-        (
-            "security: {Blocked-Keyword: [staff]}",
-            "security.Blocked-Keyword",
-        ),
-    ] {
-        let error = with_yaml(&["serve"], &format!("{}{yaml}", dummy("d")))
-            .run()
-            .failure(2);
-        assert_contains(&error, &format!("{key}: unknown key"));
-    }
-}
-
 fn a_pattern_counts_unless_it_is_turned_off() {
     let mut mcp = serve(
         "sources: [{name: d, dsn: 'demo:'}]
@@ -337,153 +308,4 @@ security:
         mcp.query("SELECT 'ann@example.test' AS a").ok(),
         r#"[{"a":"***@***.***"}]"#
     );
-}
-
-fn what_coremcp_lets_pass_is_a_warning() {
-    let mut mcp = serve(
-        "logging: {level: loud}
-sources:
-  - {name: d, type: dummy, description: earlier}
-  - {name: d, type: dummy, dsn: never examined, redonly: true}
-  - {name: big, type: db2, dsn: 'db2://h'}
-  - {name: blank, type: postgres}
-  - {name: absent, type: oracle, dsn: 'oracle://127.0.0.1:1/x'}",
-    );
-    let sources = mcp.call("list_sources", json!({})).ok();
-    ["earlier", "big", "blank"]
-        .iter()
-        .for_each(|gone| assert_lacks(&sources, gone));
-    let mut query = |source| {
-        mcp.call(
-            "query_database",
-            json!({"source_name": source, "query": "SELECT 1"}),
-        )
-    };
-    assert_eq!(query("d").ok(), DUMMY_ROWS);
-    let lacks_driver = !rowgate(&["version"]).run().success().contains("oracle");
-    if lacks_driver {
-        assert_contains(&query("absent").error(), "feature `oracle`");
-    }
-    let log = mcp.finish().stderr;
-    assert_eq!(
-        log.contains("warning: source absent: this rowgate has no oracle driver"),
-        lacks_driver
-    );
-    for warning in [
-        ":1: logging.level",
-        "did you mean readonly?",
-        "replaces it",
-        ":5: sources.type",
-        ":6: sources.dsn",
-    ] {
-        assert_contains(&log, warning);
-    }
-    for empty in ["", "# nothing\n", "sources:\n", "sources: []\n"] {
-        assert_contains(
-            &serve(empty).query("SELECT 1").error(),
-            "No database is configured",
-        );
-        assert_contains(&with_yaml(&["check"], empty).run().failure(2), "no sources");
-    }
-}
-
-fn mistakes_name_the_line_and_no_value() {
-    for (yaml, expected) in [
-        ("sources:\n\t- name: zq", "not tabs"),
-        ("sources:\n  - dsn: \"zq\\q\"", "single quotes"),
-        ("server:\n\u{a0}\u{a0}name: zq", "no-break spaces"),
-        ("server:\n  name:\u{a0}zq", "no-break space after a colon"),
-        (
-            "server:\n  name: zq\n  NAME: zq",
-            ":3: this key is already in line 2",
-        ),
-        (
-            "sources:\n  - readonly: zq",
-            ":2: sources.readonly: must be true or false",
-        ),
-        (
-            "security:\n  max_row_limit: 1.5",
-            ":2: security.max_row_limit",
-        ),
-        ("sources: zq", "start each with a dash"),
-        (
-            "sources:\n  - {name: a, type: rest, base_url: 'ftp://zq'}",
-            "sources.base_url: must be an http",
-        ),
-        ("server: {<<: zq}", "alias of a section"),
-        ("server: *zq", "not valid YAML"),
-        ("zq", "expected keys"),
-    ] {
-        let error = with_yaml(&["serve"], yaml).run().failure(2);
-        assert_contains(&error, expected);
-        assert_lacks(&error, "zq");
-    }
-}
-
-fn aliases_and_nesting_are_bounded() {
-    let doubling = |step: usize| format!("k{0}: &a{0} [*a{step}, *a{step}, *a{step}]\n", step + 1);
-    for (yaml, expected) in [
-        (
-            format!("k0: &a0 x\n{}", (0..25).map(doubling).collect::<String>()),
-            "use fewer aliases",
-        ),
-        (format!("a:\n{}x", "- ".repeat(50_000)), "nest more than"),
-        ("a: &a [*a]".into(), "inside its own anchor"),
-    ] {
-        assert_contains(&with_yaml(&["serve"], &yaml).run().failure(2), expected);
-    }
-}
-
-fn an_untrusted_file_reaches_nothing_local() {
-    let keys = [
-        "dsn_file: dsn.txt",
-        "dsn_env: PLANT_DSN",
-        "dsn: 'dummy://x', password_file: dsn.txt",
-        "dsn: 'dummy://x', password_env: PLANT_DSN",
-    ];
-    for keys in keys {
-        let yaml = format!("sources: [{{name: a, {keys}}}, {{name: b, type: dummy}}]");
-        let check = |args: &[&str]| {
-            let command = rowgate(args)
-                .file("coremcp.yaml", &yaml)
-                .file("dsn.txt", "dummy://x");
-            command.env("PLANT_DSN", "dummy://x").run()
-        };
-        let report = check(&["check"]).stdout;
-        assert_contains(&report, "a: FAILED at config: this source is not trusted");
-        assert_contains(&report, "b: ok");
-        assert_contains(
-            &check(&["serve"]).stderr,
-            "warning: source a: this source is not trusted",
-        );
-        assert_contains(
-            &check(&["check", "-c", "./coremcp.yaml"]).success(),
-            "a: ok",
-        );
-    }
-}
-
-fn an_untrusted_file_gets_no_stored_password() {
-    let db = postgres::database("");
-    let check = |dsn: &str, args: &[&str], from_variable: bool| {
-        let yaml = format!("sources: [{{name: a, type: postgresql, dsn: '{dsn}'}}]");
-        let command = rowgate(&["check"]).args(args).file("coremcp.yaml", yaml);
-        if from_variable {
-            return command.env("PGPASSWORD", postgres::PASSWORD).run().stdout;
-        }
-        let passwords = command
-            .home
-            .write(".pgpass", format!("*:*:*:*:{}", postgres::PASSWORD));
-        fs::set_permissions(passwords, fs::Permissions::from_mode(0o600)).unwrap();
-        command.run().stdout
-    };
-    let bare = db.dsn_as(postgres::USER, "");
-    for from_variable in [true, false] {
-        assert_contains(
-            &check(&bare, &["-c", "./coremcp.yaml"], from_variable),
-            "a: ok",
-        );
-        assert_contains(&check(&bare, &[], from_variable), "a: FAILED");
-    }
-    assert_contains(&check(&db.dsn(), &[], true), "a: ok");
 }

@@ -1,18 +1,19 @@
 //! `config_sync`: what a relay may change, and what stays with the box's owner.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{Ipv4Addr, TcpListener};
-use std::{process, thread};
+mod connections;
+mod hosts;
+
+use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use crate::mssql::fixture::{self, Fixture};
 use crate::relay_protocol::{
     PLANT, command, data, error, get_schema, needs, rows, run_sql, source,
 };
 use crate::support::relay::{Relay, TOKEN};
-use crate::support::{Need, Scratch, Suite, free_port, postgres, rowgate, tests, wait_until};
-use crate::support::{assert_contains, assert_lacks};
+use crate::support::{
+    Need, Scratch, Suite, assert_contains, assert_lacks, postgres, rowgate, tests,
+};
 
 pub fn register(suite: &mut Suite) {
     suite.add(
@@ -24,32 +25,16 @@ pub fn register(suite: &mut Suite) {
             a_sync_tightens_and_sets_only_what_the_owner_left_open,
             a_sync_cannot_loosen_a_sqlite_source,
             what_was_synced_outlives_the_link,
-            plaintext_beyond_loopback_needs_the_owners_word,
+            plaintext_beyond_loopback_needs_the_owners_word
         ],
     );
     suite.add(
         &needs(postgres::NEEDS),
-        tests![
-            the_local_policy_is_a_ceiling,
-            nothing_local_is_reached,
-            hosts_are_checked_by_their_address,
-            secrets_stay_in_memory,
-            a_call_under_way_outlasts_the_swap,
-            repeated_syncs_pile_up_no_connections,
-            repeated_syncs_keep_the_wait_after_a_failed_login,
-        ],
+        tests![the_local_policy_is_a_ceiling, secrets_stay_in_memory],
     );
-    suite.add(
-        &needs(&[Need::Feature("rest"), Need::Feature("graphql")]),
-        tests![an_api_stays_on_allowed_hosts],
-    );
-    suite.add(
-        &needs(fixture::NEEDS),
-        tests![sql_server_stays_on_allowed_hosts],
-    );
+    connections::register(suite);
+    hosts::register(suite);
 }
-
-const ONLY_FIRST: &str = "[relay]\nallow_hosts = ['127.0.0.1']";
 
 fn sync(relay: &mut Relay, sources: &[(&str, &str)], security: Value) {
     let sources: Vec<_> = sources
@@ -321,115 +306,6 @@ fn a_sync_tightens_and_sets_only_what_the_owner_left_open() {
     assert_eq!(mails(&mut relay, "db")[0], "***@***.***");
 }
 
-fn nothing_local_is_reached() {
-    let db = postgres::database(PLANT);
-    let folder = Scratch::new();
-    let mut relay = Relay::start();
-    let user = postgres::USER;
-    let port = db.port;
-    let password = postgres::PASSWORD;
-    let passwords = format!("*:*:*:*:{password}\n");
-    let bare = format!("postgres://{user}@127.0.0.1:{port}/{}", db.name);
-    let hostless = format!(
-        "user={user} password={password} port={port} dbname={}",
-        db.name
-    );
-    let config =
-        source("bare", &bare) + &source("hostless", &hostless) + "[relay]\naccept_sources = true";
-    let agent = relay.agent().config(&config).file(".pgpass", &passwords);
-    let _agent = agent
-        .env("PGPASSWORD", password)
-        .env("PGHOST", "127.0.0.1")
-        .daemon();
-    relay.accept();
-
-    let file = folder.sqlite("plant.db", PLANT);
-    let socket = db.sql("SHOW unix_socket_directories");
-    let references = [
-        json!({"dsn": file}),
-        json!({"dsn": format!("sqlite:{file}"), "type": "sqlite"}),
-        json!({"dsn": format!("file://{file}")}),
-        json!({"dsn": format!("{hostless} host={socket}")}),
-        json!({"dsn": format!("{bare}?host={socket}")}),
-        json!({"dsn": format!("{bare}?passfile={}", folder.write("passwords", &passwords))}),
-        json!({"dsn": format!("{}?sslrootcert={file}", db.dsn())}),
-        json!({"dsn_file": folder.write("dsn", db.dsn())}),
-        json!({"dsn_env": "PGPASSWORD"}),
-    ];
-    for mut entry in references {
-        entry["name"] = "new".into();
-        send_sync(&mut relay, json!({"sources": [entry]}));
-        assert_eq!(
-            error(run_sql(&mut relay, "new", "SELECT 1")),
-            "source not found: new",
-            "{entry}"
-        );
-    }
-    let first = json!({"name": "a", "dsn": bare, "password_env": "PGPASSWORD", "password_file": folder.write("pw", password)});
-    send_sync(
-        &mut relay,
-        json!({"sources": [first, {"name": "b", "dsn": hostless}]}),
-    );
-    assert_contains(&error(run_sql(&mut relay, "a", "SELECT 1")), "password");
-    assert_contains(
-        &error(run_sql(&mut relay, "b", "SELECT 1")),
-        "names no host",
-    );
-    // The owner's own sources show that the same DSNs would have worked.
-    assert_eq!(
-        [
-            mails(&mut relay, "bare").len(),
-            mails(&mut relay, "hostless").len()
-        ],
-        [3, 3]
-    );
-}
-
-fn hosts_are_checked_by_their_address() {
-    let db = postgres::database(PLANT);
-    let forbidden = Forbidden::new();
-    let port = forbidden.port();
-    let outside = [
-        format!("postgres://u@127.0.0.2:{port}/d"),
-        format!("postgres://u@[::ffff:127.0.0.2]:{port}/d"),
-        format!("postgres://u@2130706434:{port}/d"),
-        format!("postgres://u@127.0.0.1:{port}/d?host=127.0.0.2"),
-        format!("user=u host=localhost hostaddr=127.0.0.2 port={port}"),
-        format!(
-            "user=u host=127.0.0.1,127.0.0.2 port={},{port}",
-            free_port()
-        ),
-    ];
-    for allowed in ["127.0.0.1", "127.0.0.0/31", "LocalHost"] {
-        let (mut relay, agent) =
-            Relay::with_agent(&format!("[relay]\nallow_hosts = ['{allowed}']"));
-        sync(
-            &mut relay,
-            &[
-                ("a", &db.dsn()),
-                ("b", &db.dsn().replace("127.0.0.1", "localhost")),
-            ],
-            json!({}),
-        );
-        assert_eq!(
-            [mails(&mut relay, "a").len(), mails(&mut relay, "b").len()],
-            [3, 3]
-        );
-        for dsn in &outside {
-            sync(&mut relay, &[("a", dsn)], json!({}));
-            assert_contains(&error(run_sql(&mut relay, "a", "SELECT 1")), "allow_hosts");
-        }
-        assert_lacks(&agent.log(), "set allow_hosts");
-    }
-    let (mut relay, _agent) = Relay::with_agent(
-        &(source("db", &db.dsn()) + "[relay]\naccept_sources = true\nallow_hosts = []"),
-    );
-    sync(&mut relay, &[("a", &db.dsn())], json!({}));
-    assert_contains(&error(run_sql(&mut relay, "a", "SELECT 1")), "allow_hosts");
-    assert_eq!(mails(&mut relay, "db").len(), 3);
-    forbidden.assert_untouched();
-}
-
 fn secrets_stay_in_memory() {
     let db = postgres::database(PLANT);
     let (mut relay, mut agent) = Relay::with_agent("[logging]\nlevel = 'debug'");
@@ -461,181 +337,4 @@ fn secrets_stay_in_memory() {
         2,
         "only the config and the log"
     );
-}
-
-fn sessions(db: &postgres::Database) -> String {
-    db.sql("SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'rowgate'")
-}
-
-fn a_call_under_way_outlasts_the_swap() {
-    let db = postgres::database("");
-    let (mut relay, _agent) = Relay::with_agent("");
-    sync(&mut relay, &[("db", &db.dsn())], json!({}));
-    let payload = json!({"command_type": "run_sql", "source": "db", "query": "SELECT 1 AS n FROM pg_sleep(0.5)"});
-    relay.send(json!({"type": "command", "payload": payload}));
-    sync(&mut relay, &[], json!({}));
-    assert_eq!(rows(relay.receive()["payload"].take()), json!([{"n": 1}]));
-    assert!(names(&mut relay).is_empty());
-    wait_until("the removed source's connection closes", || {
-        sessions(&db).is_empty()
-    });
-}
-
-fn repeated_syncs_pile_up_no_connections() {
-    let db = postgres::database(PLANT);
-    let (mut relay, _agent) =
-        Relay::with_agent(&(source("db", &db.dsn()) + "[relay]\naccept_sources = true"));
-    let mut sync_and_read = |rows: usize| {
-        sync(
-            &mut relay,
-            &[("new", &db.dsn())],
-            json!({"max_row_limit": rows}),
-        );
-        ["db", "new"].map(|name| self::rows(run_sql(&mut relay, name, "SELECT pg_backend_pid()")))
-    };
-    assert_eq!(
-        sync_and_read(0),
-        sync_and_read(0),
-        "an unchanged source keeps its connection"
-    );
-    for rows in 1..15 {
-        sync_and_read(rows);
-    }
-    wait_until("only the latest two connections are left", || {
-        sessions(&db).lines().count() == 2
-    });
-}
-
-fn repeated_syncs_keep_the_wait_after_a_failed_login() {
-    let db = postgres::database(PLANT);
-    let (mut relay, _agent) = Relay::with_agent("");
-    let mut attempt = |rows: usize| {
-        sync(
-            &mut relay,
-            &[("db", &db.dsn_as("nobody", "stale-word"))],
-            json!({"max_row_limit": rows}),
-        );
-        error(run_sql(&mut relay, "db", "SELECT 1")).contains("the next try is in")
-    };
-    // On a slow machine the first wait, of 5 s, may run out once.
-    let logins = [1, 1, 2, 3, 4, 5]
-        .into_iter()
-        .filter(|&rows| !attempt(rows))
-        .count();
-    assert!((1..=2).contains(&logins), "{logins} logins");
-    sync(&mut relay, &[("db", &db.dsn())], json!({}));
-    assert_eq!(mails(&mut relay, "db").len(), 3);
-}
-
-/// Serves a document at `/openapi.json`, and redirects all else to `elsewhere`.
-fn api(elsewhere: String) -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let head: Vec<_> = BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let answer = match head.first() {
-                Some(line) if line.starts_with("GET /openapi.json") => {
-                    let paths = json!({"/pumps": {"get": {"operationId": "pumps"}}});
-                    format!(
-                        "200 OK\r\nContent-Type: application/json\r\n\r\n{}",
-                        json!({"openapi": "3.0.0", "paths": paths})
-                    )
-                }
-                _ => format!("307 Moved\r\nLocation: {elsewhere}\r\n\r\n"),
-            };
-            let _ = write!(stream, "HTTP/1.1 {answer}");
-        }
-    });
-    port
-}
-
-fn an_api_stays_on_allowed_hosts() {
-    let forbidden = Forbidden::new();
-    let elsewhere = format!("http://127.0.0.2:{}/openapi.json", forbidden.port());
-    let host = format!("127.0.0.1:{}", api(elsewhere.clone()));
-    let rest = format!("rest://{host}");
-    let graphql = format!("graphql://{host}");
-
-    let (mut relay, agent) = Relay::with_agent("");
-    let typed = json!({"name": "c", "type": "REST", "dsn": format!("http://{host}")});
-    send_sync(
-        &mut relay,
-        json!({"sources": [{"name": "a", "dsn": rest}, {"name": "b", "dsn": graphql}, typed]}),
-    );
-    assert!(names(&mut relay).is_empty());
-    assert_eq!(
-        agent
-            .log()
-            .matches("an API source needs allow_hosts")
-            .count(),
-        3
-    );
-
-    let (mut relay, _agent) = Relay::with_agent(ONLY_FIRST);
-    sync(&mut relay, &[("api", &rest)], json!({}));
-    assert_eq!(
-        data(get_schema(&mut relay, "api"))["schema"][0]["Name"],
-        "GET_pumps"
-    );
-    let params = json!({"name": "execute_procedure", "arguments": {"procedure_name": "pumps"}});
-    relay.send(json!({"type": "mcp", "payload": {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}}));
-    assert_contains(&relay.receive().to_string(), "a redirect");
-    for (dsn, reason) in [
-        (
-            format!("rest://127.0.0.2:{}", forbidden.port()),
-            "allow_hosts",
-        ),
-        (format!("{rest}?specURL={elsewhere}"), "allow_hosts"),
-        (format!("{rest}?specURL=http://{host}/moved"), "a redirect"),
-        (graphql, "a redirect"),
-    ] {
-        sync(&mut relay, &[("api", &dsn)], json!({}));
-        assert_contains(&error(get_schema(&mut relay, "api")), reason);
-    }
-    forbidden.assert_untouched();
-}
-
-fn sql_server_stays_on_allowed_hosts() {
-    let forbidden = Forbidden::new();
-    let port = forbidden.port().to_string();
-    let router = Fixture::start(&["--redirect", &port, "--redirect-host", "127.0.0.2"]);
-    // The Browser's port is fixed, so each run takes a loopback address of its own.
-    let [_, high, middle, low] = process::id().max(3).to_be_bytes();
-    let host = Ipv4Addr::new(127, high, middle, low).to_string();
-    let named = Fixture::start(&["--host", &host, "--instance", "ERP"]);
-    let allowed = Fixture::start(&[]);
-
-    let (mut relay, _agent) = Relay::with_agent(ONLY_FIRST);
-    sync(&mut relay, &[("erp", &allowed.dsn(""))], json!({}));
-    assert_eq!(
-        rows(run_sql(&mut relay, "erp", "SELECT * FROM machines"))
-            .as_array()
-            .unwrap()
-            .len(),
-        2
-    );
-    for dsn in [
-        router.dsn(""),
-        format!(
-            "sqlserver://u:p@127.0.0.1:{}?failoverpartner=127.0.0.2&failoverport={port}",
-            free_port()
-        ),
-        format!("sqlserver://u:p@{host}/ERP"),
-    ] {
-        sync(&mut relay, &[("erp", &dsn)], json!({}));
-        assert_contains(
-            &error(run_sql(&mut relay, "erp", "SELECT 1")),
-            "allow_hosts",
-        );
-    }
-    assert_eq!(
-        (router.events("login").len(), named.events("browser").len()),
-        (1, 0)
-    );
-    forbidden.assert_untouched();
 }

@@ -1,14 +1,27 @@
 //! CoreMCP's commands over the relay link, to the letter.
 
-use std::fmt::Write;
+mod schema;
 
 use serde_json::{Value, json};
 
 use crate::support::relay::{self, Relay};
 use crate::support::{
-    Daemon, Scratch, Suite, assert_contains, assert_lacks, free_port, postgres, tests,
+    Daemon, Need, Scratch, Suite, assert_contains, assert_lacks, free_port, postgres, tests,
+    wait_until,
 };
-use crate::support::{Need, process_status, wait_until};
+
+pub const PLANT: &str = "CREATE TABLE site (id integer NOT NULL PRIMARY KEY);
+    CREATE TABLE staff (id integer NOT NULL PRIMARY KEY, mail text,
+        site_id integer, CONSTRAINT fk_site FOREIGN KEY (site_id) REFERENCES site);
+    CREATE VIEW everyone AS SELECT * FROM staff;
+    INSERT INTO staff VALUES (1, 'ayse@example.test', NULL), (2, 'b', NULL), (3, 'c', NULL);";
+/// A SQLite query that runs until it is stopped.
+pub const ENDLESS: &str =
+    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n";
+/// Its next query can run only once the one before has stopped, which no timeout does for it.
+pub const ONE_CONNECTION: &str =
+    "[[sources]]\nname = 'db'\ndsn = 'demo:'\nmax_connections = 1\nquery_timeout = '10m'\n";
+const STRICT: &str = "max_row_limit = 2\nenable_pii_masking = true\nmax_cell_bytes = 32\n";
 
 pub fn register(suite: &mut Suite) {
     suite.add(
@@ -19,34 +32,19 @@ pub fn register(suite: &mut Suite) {
             fields_match_in_any_case_and_odd_ones_are_passed_over,
             sqlite_takes_the_one_path,
             the_command_timeout_stops_a_sqlite_query,
-            a_large_result_is_cut_at_the_relays_own_cap,
-            sqlite_gives_five_thousand_tables_and_never_a_part,
+            a_large_result_is_cut_at_the_relays_own_cap
         ],
     );
     suite.add(
         &needs(postgres::NEEDS),
         tests![
             postgres_takes_the_one_path,
-            postgres_gives_its_schema,
-            postgres_gives_five_thousand_tables,
             list_sources_tells_the_true_state,
-            the_command_timeout_stops_the_query,
+            the_command_timeout_stops_the_query
         ],
     );
+    schema::register(suite);
 }
-
-pub const PLANT: &str = "CREATE TABLE site (id integer NOT NULL PRIMARY KEY);
-    CREATE TABLE staff (id integer NOT NULL PRIMARY KEY, mail text,
-        site_id integer, CONSTRAINT fk_site FOREIGN KEY (site_id) REFERENCES site);
-    CREATE VIEW everyone AS SELECT * FROM staff;
-    INSERT INTO staff VALUES (1, 'ayse@example.test', NULL), (2, 'b', NULL), (3, 'c', NULL);";
-
-/// A SQLite query that runs until it is stopped.
-pub const ENDLESS: &str =
-    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n";
-/// Its next query can run only once the one before has stopped, which no timeout does for it.
-pub const ONE_CONNECTION: &str =
-    "[[sources]]\nname = 'db'\ndsn = 'demo:'\nmax_connections = 1\nquery_timeout = '10m'\n";
 
 pub fn needs(others: &[Need]) -> Vec<Need> {
     [relay::NEEDS, others].concat()
@@ -260,8 +258,6 @@ fn fields_match_in_any_case_and_odd_ones_are_passed_over() {
     assert_eq!(relay.receive()["payload"]["command_id"], "");
 }
 
-const STRICT: &str = "max_row_limit = 2\nenable_pii_masking = true\nmax_cell_bytes = 32\n";
-
 fn sqlite_takes_the_one_path() {
     let (mut relay, agent, _folder) =
         with_sqlite(PLANT, &format!("{STRICT}[logging]\nlevel = 'debug'"));
@@ -344,90 +340,6 @@ fn a_large_result_is_cut_at_the_relays_own_cap() {
     let cut = data(run_sql(&mut relay, "db", sql));
     assert!((190_000..=200_000).contains(&cut["data"]["Rows"].to_string().len()));
     assert_contains(cut["note"].as_str().unwrap(), "max_result_bytes (200000)");
-}
-
-fn postgres_gives_its_schema() {
-    let more = "CREATE SCHEMA old; CREATE TABLE old.staff (); COMMENT ON COLUMN staff.mail IS 'ask ayse@example.test'";
-    let db = postgres::database(&format!("{PLANT}{more}"));
-    let (mut relay, _agent) =
-        Relay::with_agent(&(source("db", &db.dsn()) + "enable_pii_masking = true"));
-    let schema = data(get_schema(&mut relay, "db"))["schema"].take();
-    let tables = schema.as_array().unwrap();
-    let table = |name| tables.iter().find(|table| table["Name"] == name).unwrap();
-    assert_eq!(
-        (tables.len(), &table("old.staff")["Columns"]),
-        (3, &json!([]))
-    );
-    let mail = json!({"Name": "mail", "DataType": "text", "IsNullable": true, "Description": "ask ***@***.***"});
-    assert_eq!(table("staff")["Columns"][1], mail);
-    let key = json!({"ColumnName": "site_id", "ReferencedTable": "site", "ReferencedColumn": "id", "ConstraintName": "fk_site"});
-    assert_eq!(table("staff")["ForeignKeys"], json!([key]));
-}
-
-const PATIENT: &str = "[security]\nquery_timeout = '5m'";
-
-/// SQL that makes `count` tables of `width` columns.
-fn tables(count: usize, width: usize, column: &str) -> String {
-    let columns: Vec<_> = (0..width)
-        .map(|place| format!("{column}{place} integer"))
-        .collect();
-    (0..count).fold(String::from("BEGIN;"), |mut sql, table| {
-        let _ = write!(sql, "CREATE TABLE t{table} ({});", columns.join(","));
-        // PostgreSQL holds a lock for each new table until then.
-        sql + if table % 500 == 499 {
-            "COMMIT;BEGIN;"
-        } else {
-            ""
-        }
-    }) + "COMMIT"
-}
-
-fn assert_five_thousand_tables(relay: &mut Relay, agent: &Daemon, width: usize) {
-    let kib = |field| process_status(agent.pid(), field);
-    let before = kib("VmRSS");
-    let schema = data(get_schema(relay, "db"))["schema"].take();
-    let widths = schema
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|table| table["Columns"].as_array().unwrap().len());
-    assert_eq!(widths.collect::<Vec<_>>(), [width; 5000]);
-    println!(
-        "{} bytes; KiB before {before}, peak {}, after {}",
-        schema.to_string().len(),
-        kib("VmHWM"),
-        kib("VmRSS")
-    );
-}
-
-fn sqlite_gives_five_thousand_tables_and_never_a_part() {
-    let folder = Scratch::new();
-    let huge = source(
-        "huge",
-        &folder.sqlite("huge.db", &tables(20, 1000, &"c".repeat(900))),
-    ) + "max_schema_bytes = 64_000_000\n";
-    let large = source(
-        "db",
-        &folder.sqlite("large.db", &tables(5000, 20, "column_")),
-    );
-    let (mut relay, agent) = Relay::with_agent(&(large + &huge + PATIENT));
-    assert_five_thousand_tables(&mut relay, &agent, 20);
-    assert_contains(&error(get_schema(&mut relay, "huge")), "larger than 16 MiB");
-    assert_eq!(
-        rows(run_sql(&mut relay, "db", "SELECT 1 AS n")),
-        json!([{"n": 1}])
-    );
-}
-
-fn postgres_gives_five_thousand_tables() {
-    let db = postgres::database(&tables(5000, 40, "column_"));
-    let (mut relay, agent) = Relay::with_agent(&(source("db", &db.dsn()) + PATIENT));
-    data(run_sql(&mut relay, "db", "SELECT 1"));
-    let before = process_status(agent.pid(), "VmHWM");
-    assert_five_thousand_tables(&mut relay, &agent, 40);
-    // The answer has 15 MB. A release build starts from 5 MiB of the 16 that a call may take.
-    let grown = process_status(agent.pid(), "VmHWM") - before;
-    assert!(grown < 8 << 10, "{grown} KiB");
 }
 
 fn list_sources_tells_the_true_state() {
