@@ -1,4 +1,4 @@
-//! Cargo's build script. It hands `rowgate version` the facts that only Cargo knows, and the linker its layout.
+//! Cargo's build script. It hands `rowgate version` the facts that only Cargo knows.
 
 use std::env;
 
@@ -17,18 +17,6 @@ fn main() -> Result<(), env::VarError> {
     };
     println!("cargo::rustc-env=ROWGATE_FEATURES={features}");
     println!("cargo::rustc-env=ROWGATE_TARGET={}", env::var("TARGET")?);
-    // Not every linker reads such a script, so it is left out for one of the user's choice.
-    let is_usual_linker = env::var_os("RUSTC_LINKER").is_none()
-        && !env::var("CARGO_ENCODED_RUSTFLAGS")?.contains("link");
-    if env::var("TARGET")? == "x86_64-unknown-linux-gnu"
-        && env::var("PROFILE")? == "release"
-        && is_usual_linker
-    {
-        println!(
-            "cargo::rustc-link-arg-bins=-T{}/src/layout.ld",
-            env::var("CARGO_MANIFEST_DIR")?
-        );
-    }
-    println!("cargo::rerun-if-changed=src/layout.ld");
+    println!("cargo::rerun-if-changed=src/build.rs");
     Ok(())
 }

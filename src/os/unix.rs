@@ -81,6 +81,15 @@ pub fn stderr_has_room(wait: Duration) -> bool {
     .is_ok_and(|ready| ready > 0)
 }
 
+/// Blocks until the other end of a pipe or a local socket is closed. A half-closed socket does not count.
+pub fn wait_for_hang_up(stream: impl AsFd) {
+    let mut watched = [PollFd::new(&stream, PollFlags::HUP)];
+    while watched[0].revents().is_empty() {
+        // After a signal nothing is ready, and the loop comes round again.
+        let _ = poll(&mut watched, None);
+    }
+}
+
 /// Gives the limit that then holds, if there is one.
 pub fn raise_open_file_limit() -> Option<u64> {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);

@@ -1,41 +1,21 @@
 //! The one executor that runs all protocol work.
 
-mod linger;
-#[cfg(unix)]
-mod sleep;
-
-use std::cell::Cell;
 use std::panic::AssertUnwindSafe;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use event_listener::Event;
-pub use linger::linger;
-#[cfg(unix)]
-pub use sleep::{hung_up, readable};
-#[cfg(not(unix))]
-use smol as sleep;
 use smol::future::{self, BoxedLocal, FutureExt};
 use smol::{LocalExecutor, Task, Timer};
-
-/// Most calls end well within this.
-const TICK: Duration = Duration::from_millis(50);
-/// Enough for a lookup on a database nearby.
-const QUICK_ANSWER: Duration = Duration::from_millis(1);
-
-static TICKED: Event = Event::new();
+pub use until as until_lazily;
 
 thread_local! {
     // Leaked, so that no task is dropped in the middle of the thread's teardown.
     static EXECUTOR: &'static LocalExecutor<'static> = Box::leak(Box::default());
-    static IS_TICKING: Cell<bool> = const { Cell::new(false) };
-    /// Until then the executor lingers before it sleeps.
-    static ANSWER_DUE: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
 /// Runs `main`, and every spawned task beside it, until `main` ends.
 pub fn block_on<T>(main: impl Future<Output = T>) -> T {
-    sleep::block_on(EXECUTOR.with(|executor| *executor).run(main))
+    smol::block_on(EXECUTOR.with(|executor| *executor).run(main))
 }
 
 /// Starts a task on this thread's executor. Dropping the handle cancels it.
@@ -45,45 +25,11 @@ pub fn spawn(task: impl Future<Output = ()> + 'static) -> Task<()> {
 
 /// Gives `None`, and drops `work`, if the deadline comes first.
 pub async fn until<T>(deadline: Instant, work: impl Future<Output = T>) -> Option<T> {
-    future::or(async { Some(work.await) }, async {
+    let timeout = async {
         Timer::at(deadline).await;
         None
-    })
-    .await
-}
-
-/// [`until`] for the executor's busiest waits. Setting a timer wakes the reactor's thread, so these share one
-/// short timer, and only work that outlasts it sets its own.
-pub async fn until_lazily<T>(deadline: Instant, work: impl Future<Output = T>) -> Option<T> {
-    future::or(async { Some(work.await) }, async {
-        if deadline > Instant::now() + TICK {
-            next_tick().await;
-        }
-        Timer::at(deadline).await;
-        None
-    })
-    .await
-}
-
-async fn next_tick() {
-    let ticked = TICKED.listen();
-    if !IS_TICKING.replace(true) {
-        spawn(async {
-            Timer::after(TICK).await;
-            IS_TICKING.set(false);
-            TICKED.notify(usize::MAX);
-        })
-        .detach();
-    }
-    ticked.await;
-}
-
-/// Waits for what another thread has just been asked for.
-pub async fn answer_of_thread<T>(answer: impl Future<Output = T>) -> T {
-    ANSWER_DUE.set(Some(Instant::now() + QUICK_ANSWER));
-    let answer = answer.await;
-    ANSWER_DUE.set(None);
-    answer
+    };
+    future::or(async { Some(work.await) }, timeout).await
 }
 
 /// Runs `task` up to its first wait right now, and the rest in the background.
@@ -91,11 +37,9 @@ pub async fn answer_of_thread<T>(answer: impl Future<Output = T>) -> T {
 /// Messages started this way take effect in the order they arrived.
 pub fn start(task: impl Future<Output = ()> + 'static) {
     let mut task: BoxedLocal<()> = Box::pin(task);
-    if task
-        .as_mut()
-        .poll(&mut Context::from_waker(Waker::noop()))
-        .is_pending()
-    {
+    // The executor polls the task again with a real waker, so no wake is lost.
+    let mut context = Context::from_waker(Waker::noop());
+    if task.as_mut().poll(&mut context).is_pending() {
         spawn(task).detach();
     }
 }
@@ -109,7 +53,8 @@ pub async fn join_all<F: Future>(work: impl IntoIterator<Item = F>) -> Vec<F::Ou
     future::poll_fn(|cx| {
         for (pending, output) in &mut slots {
             if let Some(Poll::Ready(value)) = pending.as_mut().map(|work| work.as_mut().poll(cx)) {
-                (*pending, *output) = (None, Some(value));
+                *pending = None;
+                *output = Some(value);
             }
         }
         if slots.iter().all(|(pending, _)| pending.is_none()) {

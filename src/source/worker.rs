@@ -19,8 +19,6 @@ use crate::runtime;
 const STACK_BYTES: usize = 1 << 20;
 /// How long an interrupted session may take to end. Each driver gives up sooner by itself, so this is a last resort.
 const LONGEST_STOP: Duration = Duration::from_secs(60);
-/// How long a thread stays awake after a job, for calls that come in a row.
-const NEXT_JOB: Duration = Duration::from_micros(200);
 /// What a session holds even with no connection: its task or the pages that its thread has touched.
 const SESSION_BYTES: usize = 32 << 10;
 
@@ -66,9 +64,6 @@ impl Worker {
                     if has_job {
                         session.reset().await;
                     }
-                    if driver.blocks {
-                        runtime::linger(Instant::now() + NEXT_JOB, || inbox.is_empty());
-                    }
                 }
                 // The connection has closed before `outcomes` does, which frees its slot.
                 drop(session);
@@ -103,11 +98,7 @@ impl Worker {
         self.jobs
             .try_send((order.take(), deadline))
             .map_err(|_| ended())?;
-        let answer = match self.task {
-            Some(_) => self.outcomes.recv().await,
-            None => runtime::answer_of_thread(self.outcomes.recv()).await,
-        };
-        let (returned, outcome) = answer.map_err(|_| ended())?;
+        let (returned, outcome) = self.outcomes.recv().await.map_err(|_| ended())?;
         *order = returned;
         outcome
     }

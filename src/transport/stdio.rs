@@ -4,8 +4,10 @@ use std::io;
 use std::rc::Rc;
 
 use smol::channel::Receiver;
-use smol::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use smol::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use smol::{Unblock, future};
+#[cfg(unix)]
+use socket2::SockRef;
 
 use super::outbox::{CALL_OVERHEAD, Outbox, Reply};
 use crate::gateway::CurrentGateway;
@@ -17,28 +19,33 @@ const READ_BYTES: usize = 16 << 10;
 pub async fn serve(current: &CurrentGateway) -> io::Result<()> {
     #[cfg(unix)]
     let _restore = BlockingModes::save();
-    let (input, output) = (Input::open(), output());
+    let input = open_input();
+    let output = open_output();
     let (outbox, unsent) = Outbox::new(&current.get());
     let reading = async {
         read(input, current, outbox).await?;
         future::pending().await
     };
     // The writer ends once the reader and every call have dropped their senders.
-    let writing = future::or(write(output, unsent), reader_gone());
+    let writing = future::or(write(output, unsent), wait_for_client_exit());
     match future::or(reading, writing).await {
-        Err(error)
-            if matches!(
-                error.kind(),
-                io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
-            ) =>
-        {
-            Ok(())
-        }
+        Err(error) if is_disconnection(&error) => Ok(()),
         outcome => outcome,
     }
 }
 
-async fn read(mut input: Input, current: &CurrentGateway, outbox: Outbox) -> io::Result<()> {
+fn is_disconnection(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
+    )
+}
+
+async fn read(
+    mut input: Box<dyn AsyncRead + Unpin>,
+    current: &CurrentGateway,
+    outbox: Outbox,
+) -> io::Result<()> {
     let session = Rc::new(Session::default());
     let dispatch = |frame: Frame| {
         let bytes = if let Frame::Message(bytes) = &frame {
@@ -46,14 +53,16 @@ async fn read(mut input: Input, current: &CurrentGateway, outbox: Outbox) -> io:
         } else {
             0
         };
-        let (session, gateway) = (session.clone(), current.get());
+        let session = session.clone();
+        let gateway = current.get();
         let queued = gateway.queued().hold(bytes + CALL_OVERHEAD);
         outbox.answer(queued, async move {
             Some(session.handle(&gateway, &frame).await? + "\n")
         });
     };
     // Not `fill_buf`: at the end of input it reads twice, and panics if the second read has to wait.
-    let (mut buffer, mut unread) = (vec![0; READ_BYTES], 0..0);
+    let mut buffer = vec![0; READ_BYTES];
+    let mut unread = 0..0;
     let mut framer = LineFramer::new(0);
     let queued = current.get().queued().clone();
     loop {
@@ -87,89 +96,73 @@ async fn write(
 }
 
 /// Ends when the client closes its end of the output, or dies. A write would show that only once a query had ended.
-async fn reader_gone() -> io::Result<()> {
+async fn wait_for_client_exit() -> io::Result<()> {
     #[cfg(unix)]
-    if polled(io::stdout()).is_some() {
-        crate::runtime::hung_up(io::stdout()).await;
+    if let Some(output) = make_async(io::stdout()) {
+        // The reactor reports a hang-up as readable. On a socket so are input and a half-close, and those would be
+        // reported again at once, so from the first report on a thread waits for the hang-up alone.
+        output.readable().await?;
+        smol::unblock(|| crate::os::wait_for_hang_up(io::stdout())).await;
         return Ok(());
     }
     future::pending().await
 }
 
-enum Input {
+fn open_input() -> Box<dyn AsyncRead + Unpin> {
     #[cfg(unix)]
-    Pipe(std::fs::File),
-    Other(Unblock<io::Stdin>),
+    if let Some(pipe) = make_async(io::stdin()) {
+        return Box::new(pipe);
+    }
+    Box::new(Unblock::with_capacity(READ_BYTES, io::stdin()))
 }
 
-impl Input {
-    fn open() -> Self {
-        #[cfg(unix)]
-        if let Some(pipe) = polled(io::stdin()) {
-            return Self::Pipe(pipe);
-        }
-        Self::Other(Unblock::with_capacity(READ_BYTES, io::stdin()))
-    }
-
-    async fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self {
-            #[cfg(unix)]
-            Self::Pipe(pipe) => loop {
-                crate::runtime::readable(io::stdin()).await;
-                match io::Read::read(pipe, buffer) {
-                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                    outcome => return outcome,
-                }
-            },
-            Self::Other(stream) => stream.read(buffer).await,
-        }
-    }
-}
-
-fn output() -> Box<dyn AsyncWrite + Unpin> {
+fn open_output() -> Box<dyn AsyncWrite + Unpin> {
     #[cfg(unix)]
-    if let Some(pipe) = polled(io::stdout()).and_then(|pipe| smol::Async::new(pipe).ok()) {
+    if let Some(pipe) = make_async(io::stdout()) {
         return Box::new(pipe);
     }
     Box::new(Unblock::with_capacity(4 * READ_BYTES, io::stdout()))
 }
 
-/// Pipes and sockets are used without blocking, which saves two thread hand-offs per call.
-/// A file cannot be polled, and a terminal is shared with the shell, so it must stay blocking.
+/// Hands a pipe or a socket to the reactor, which makes it non-blocking. Anything else gives `None`: a file cannot be
+/// polled, and a terminal is shared with the shell, so it must stay blocking.
 #[cfg(unix)]
-fn polled(stream: impl std::os::fd::AsFd) -> Option<std::fs::File> {
+fn make_async(stream: impl std::os::fd::AsFd) -> Option<smol::Async<std::fs::File>> {
     use std::os::unix::fs::FileTypeExt;
 
     let file = std::fs::File::from(stream.as_fd().try_clone_to_owned().ok()?);
     let kind = file.metadata().ok()?.file_type();
-    let is_pollable = kind.is_fifo() || kind.is_socket();
-    (is_pollable && socket2::SockRef::from(&file).set_nonblocking(true).is_ok()).then_some(file)
+    if !kind.is_fifo() && !kind.is_socket() {
+        return None;
+    }
+    smol::Async::new(file).ok()
 }
 
-/// Puts back what [`polled`] changes, since the programs that run next may share these pipes.
+/// Puts back what [`make_async`] changes, since the programs that run next may share these pipes.
 #[cfg(unix)]
-struct BlockingModes([Option<bool>; 2]);
+struct BlockingModes {
+    was_stdin_nonblocking: Option<bool>,
+    was_stdout_nonblocking: Option<bool>,
+}
 
 #[cfg(unix)]
 impl BlockingModes {
     fn save() -> Self {
-        use socket2::SockRef;
-        Self([
-            SockRef::from(&io::stdin()).nonblocking().ok(),
-            SockRef::from(&io::stdout()).nonblocking().ok(),
-        ])
+        Self {
+            was_stdin_nonblocking: SockRef::from(&io::stdin()).nonblocking().ok(),
+            was_stdout_nonblocking: SockRef::from(&io::stdout()).nonblocking().ok(),
+        }
     }
 }
 
 #[cfg(unix)]
 impl Drop for BlockingModes {
     fn drop(&mut self) {
-        use socket2::SockRef;
-        for (stream, was) in [SockRef::from(&io::stdin()), SockRef::from(&io::stdout())]
-            .iter()
-            .zip(self.0)
-        {
-            let _ = was.map(|nonblocking| stream.set_nonblocking(nonblocking));
+        if let Some(mode) = self.was_stdin_nonblocking {
+            let _ = SockRef::from(&io::stdin()).set_nonblocking(mode);
+        }
+        if let Some(mode) = self.was_stdout_nonblocking {
+            let _ = SockRef::from(&io::stdout()).set_nonblocking(mode);
         }
     }
 }

@@ -1,11 +1,13 @@
 //! One helper process as rowgate sees it: starting it, the pipes to it, and ending it.
 
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::io::{self, PipeReader, PipeWriter, Write};
 use std::process::{Child, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::Serialize;
+use smol::future;
+use smol::io::{AsyncRead, AsyncReadExt};
 
 use super::locked;
 use super::message::{self, Call, LENGTH_BYTES, Reply, Settings, Work};
@@ -22,16 +24,17 @@ const READ_BYTES: usize = 16 << 10;
 /// Enough to undo a large write on slow flash.
 const RECOVERY_TIME: Duration = Duration::from_secs(60);
 
-/// Dropping it ends the process.
+/// A running helper process and the pipes to it. Dropping it ends the process.
 pub struct Helper {
     process: Arc<Process>,
     calls: Arc<PipeWriter>,
-    replies: Arc<PipeReader>,
+    replies: Box<dyn AsyncRead + Unpin>,
     received: Vec<u8>,
     /// How much of `received` has been handed out.
     taken: usize,
 }
 
+/// The part of a [`Helper`] that other threads share, so that they can end it.
 struct Process {
     child: Mutex<Child>,
     /// Set while a write may be open: what another helper needs to undo it.
@@ -40,12 +43,13 @@ struct Process {
 
 impl Helper {
     pub fn start(interrupt: &Interrupt) -> Result<Self> {
-        let (child, calls, replies) = spawn().map_err(|error| {
-            Error::connect(
-                Step::Open,
-                format!("cannot start SQLite's helper process: {error}"),
-            )
-        })?;
+        let cannot_start = |error| {
+            let message = format!("cannot start SQLite's helper process: {error}");
+            Error::connect(Step::Open, message)
+        };
+        let (replies, output) = io::pipe().map_err(cannot_start)?;
+        let replies = make_async(replies).map_err(cannot_start)?;
+        let (child, calls) = spawn(output).map_err(cannot_start)?;
         let process = Arc::new(Process {
             child: Mutex::new(child),
             recovery: Mutex::new(None),
@@ -61,7 +65,7 @@ impl Helper {
         Ok(Self {
             process,
             calls: calls.into(),
-            replies: replies.into(),
+            replies,
             received: Vec::new(),
             taken: 0,
         })
@@ -95,19 +99,21 @@ impl Helper {
 
     pub async fn receive(&mut self) -> io::Result<Reply<'_>> {
         loop {
-            let rest = &self.received[self.taken..];
-            let length = rest.first_chunk().map(|head| message::length(*head));
-            if let Some(length) = length.filter(|&length| rest.len() - LENGTH_BYTES >= length) {
+            let unread = &self.received[self.taken..];
+            if let Some((head, body)) = unread.split_first_chunk()
+                && body.len() >= message::length(*head)
+            {
                 let start = self.taken + LENGTH_BYTES;
-                self.taken = start + length;
+                self.taken = start + message::length(*head);
                 return message::parse(&self.received[start..self.taken]);
             }
-            self.received.drain(..std::mem::take(&mut self.taken));
+            self.received.drain(..self.taken);
+            self.taken = 0;
             if self.received.is_empty() {
                 // One wide row must not stay in memory for the life of the connection.
                 self.received.shrink_to(2 * READ_BYTES);
             }
-            self.received = read_more(&self.replies, std::mem::take(&mut self.received)).await?;
+            self.read_more().await?;
         }
     }
 
@@ -115,6 +121,19 @@ impl Helper {
     pub async fn end(self) -> Error {
         let process = Arc::clone(&self.process);
         explain(smol::unblock(move || process.end()).await)
+    }
+
+    async fn read_more(&mut self) -> io::Result<()> {
+        // A helper that never pauses must not starve the other tasks.
+        future::yield_now().await;
+        let before = self.received.len();
+        self.received.resize(before + READ_BYTES, 0);
+        let count = self.replies.read(&mut self.received[before..]).await?;
+        self.received.truncate(before + count);
+        if count == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        Ok(())
     }
 
     async fn send_bytes(&self, bytes: Vec<u8>) -> io::Result<()> {
@@ -160,17 +179,16 @@ impl Process {
     }
 }
 
-/// Gives the process, the pipe to it and the pipe from it.
-fn spawn() -> io::Result<(Child, PipeWriter, PipeReader)> {
+/// Starts a helper that replies into `output`. Gives the process and the pipe for its calls.
+fn spawn(output: PipeWriter) -> io::Result<(Child, PipeWriter)> {
     let (input, calls) = io::pipe()?;
-    let (replies, output) = io::pipe()?;
     let child = os::start_helper(HELPER_COMMAND, |command| {
         command
             .stdin(Stdio::from(input.try_clone()?))
             .stdout(Stdio::from(output.try_clone()?));
         Ok(())
     })?;
-    Ok((child, calls, replies))
+    Ok((child, calls))
 }
 
 fn recover(settings: Settings) -> io::Result<ExitStatus> {
@@ -183,33 +201,24 @@ fn recover(settings: Settings) -> io::Result<ExitStatus> {
             work: Work::Recover,
         },
     )?;
-    let (mut child, mut calls, _replies) = spawn()?;
+    let (_replies, output) = io::pipe()?;
+    let (mut child, mut calls) = spawn(output)?;
     let sent = calls.write_all(&call);
     // A helper exits when its calls have ended.
     drop(calls);
     sent.and(child.wait())
 }
 
-async fn read_more(replies: &Arc<PipeReader>, mut received: Vec<u8>) -> io::Result<Vec<u8>> {
-    let pipe = Arc::clone(replies);
-    let read = move || {
-        let before = received.len();
-        received.resize(before + READ_BYTES, 0);
-        let count = (&*pipe).read(&mut received[before..])?;
-        received.truncate(before + count);
-        if count == 0 {
-            Err(io::ErrorKind::UnexpectedEof.into())
-        } else {
-            Ok(received)
-        }
-    };
-    cfg_select! {
-        unix => {{
-            crate::runtime::readable(Arc::clone(replies)).await;
-            read()
-        }}
-        _ => { smol::unblock(read).await }
-    }
+#[cfg(unix)]
+fn make_async(pipe: PipeReader) -> io::Result<Box<dyn AsyncRead + Unpin>> {
+    let file = std::fs::File::from(std::os::fd::OwnedFd::from(pipe));
+    Ok(Box::new(smol::Async::new(file)?))
+}
+
+/// Windows cannot poll an anonymous pipe, so a thread reads it.
+#[cfg(not(unix))]
+fn make_async(pipe: PipeReader) -> io::Result<Box<dyn AsyncRead + Unpin>> {
+    Ok(Box::new(smol::Unblock::with_capacity(READ_BYTES, pipe)))
 }
 
 fn explain(status: io::Result<ExitStatus>) -> Error {
