@@ -12,6 +12,8 @@ use crate::runtime;
 
 const PORT: u16 = 1434;
 const ASK_FOR_INSTANCE: u8 = 4;
+/// An answer's kind and length, which come before its text.
+const HEADER_BYTES: usize = 3;
 /// A datagram can be lost, and the Browser is silent about an instance that it does not know.
 const TRIES: usize = 3;
 const WAIT: Duration = Duration::from_secs(1);
@@ -24,7 +26,7 @@ pub async fn find_port(host: &str, instance: &str, deadline: Instant) -> Result<
     for &address in addresses.iter().cycle().take(TRIES.max(addresses.len())) {
         let wait = tcp::share(deadline, 2).min(Instant::now() + WAIT);
         if let Some(Ok(answer)) = runtime::until(wait, ask(address, instance)).await {
-            if let Some(port) = port_in(&answer) {
+            if let Some(port) = parse_port(&answer) {
                 return Ok(port);
             }
             problem = format!("the instance {instance} on {host} does not listen on TCP");
@@ -49,15 +51,18 @@ async fn ask(address: SocketAddr, instance: &str) -> io::Result<String> {
         .await?;
     let mut answer = vec![0; 2048];
     let length = socket.recv(&mut answer).await?;
-    Ok(String::from_utf8_lossy(answer.get(3..length).unwrap_or_default()).into_owned())
+    let text = answer.get(HEADER_BYTES..length).unwrap_or_default();
+    Ok(String::from_utf8_lossy(text).into_owned())
 }
 
 /// The answer alternates names and values: `ServerName;ERP1;InstanceName;LIVE;…;tcp;49172;;`.
-fn port_in(answer: &str) -> Option<u16> {
+fn parse_port(answer: &str) -> Option<u16> {
     let mut fields = answer.split(';');
     loop {
-        if let ("tcp", port) = (fields.next()?, fields.next()?) {
-            return port.parse().ok();
+        let name = fields.next()?;
+        let value = fields.next()?;
+        if name == "tcp" {
+            return value.parse().ok();
         }
     }
 }
@@ -67,11 +72,11 @@ mod tests {
     #[test]
     fn finds_the_port_among_the_names_alone() {
         assert_eq!(
-            super::port_in(r"ServerName;tcp;InstanceName;A;np;\\a\pipe;tcp;49172;;"),
+            super::parse_port(r"ServerName;tcp;InstanceName;A;np;\\a\pipe;tcp;49172;;"),
             Some(49172)
         );
         assert_eq!(
-            super::port_in(r"ServerName;B;InstanceName;A;np;\\a\pipe;;"),
+            super::parse_port(r"ServerName;B;InstanceName;A;np;\\a\pipe;;"),
             None
         );
     }

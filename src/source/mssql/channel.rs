@@ -7,18 +7,20 @@ use std::io;
 use smol::future;
 use smol::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::fault::{Fault, malformed};
 use super::packet::{self, HEADER_BYTES, LAST};
-use super::reader::{ATTENTION, DONE};
 use super::settings::Tds;
-use super::wire::{Fault, malformed};
+use super::tds::{done, message, token};
 use crate::net::Stream;
 
 /// While an answer keeps coming, other calls get the thread after this much.
 const TURN_BYTES: usize = 32 << 10;
 /// Enough for a DONE token of any version.
 const ENDING_BYTES: usize = 13;
-const ATTENTION_PACKET: [u8; HEADER_BYTES] = [0x06, LAST, 0, HEADER_BYTES as u8, 0, 0, 1, 0];
+const ATTENTION_PACKET: [u8; HEADER_BYTES] =
+    [message::ATTENTION, LAST, 0, HEADER_BYTES as u8, 0, 0, 1, 0];
 
+/// The stream of a session that is logged in, with the one packet that is being read.
 pub struct Channel {
     stream: Stream,
     pub tds: Tds,
@@ -71,8 +73,9 @@ impl Channel {
             if self.skip_message().await.is_err() {
                 return false;
             }
-            let done = &self.ending[ENDING_BYTES - self.tds.done_bytes()..];
-            if done[0] == DONE && usize::from(done[1]) & ATTENTION != 0 {
+            if let [token::DONE, status, ..] = self.ending[ENDING_BYTES - self.tds.done_bytes()..]
+                && usize::from(status) & done::ATTENTION != 0
+            {
                 return true;
             }
         }
@@ -85,7 +88,7 @@ impl Channel {
         }
     }
 
-    /// A little-endian number of up to four bytes.
+    /// Reads a little-endian number of up to four bytes.
     pub async fn number(&mut self, width: usize) -> Result<usize, Fault> {
         let mut number = [0; size_of::<usize>()];
         let mut filled = 0;
@@ -103,7 +106,7 @@ impl Channel {
         Ok(all)
     }
 
-    /// Memory is taken as the bytes arrive, and not on the word of `count`.
+    /// Reads `count` bytes onto `all`. Memory is taken as the bytes arrive, and not on the word of `count`.
     pub async fn append(&mut self, count: usize, all: &mut Vec<u8>) -> Result<(), Fault> {
         self.pass(count, &mut |bytes| all.extend_from_slice(bytes))
             .await
@@ -139,8 +142,8 @@ impl Channel {
     async fn write(&mut self, packets: &[u8]) -> Result<(), Fault> {
         self.check_not_sending()?;
         self.is_sending = true;
-        self.stream.write_all(packets).await.map_err(broken)?;
-        self.stream.flush().await.map_err(broken)?;
+        self.stream.write_all(packets).await.map_err(to_fault)?;
+        self.stream.flush().await.map_err(to_fault)?;
         self.is_sending = false;
         Ok(())
     }
@@ -175,12 +178,12 @@ impl Channel {
         }
         self.fill(HEADER_BYTES).await?;
         let header = std::array::from_fn(|at| self.packet[at]);
-        self.fill(HEADER_BYTES + packet::body_length(header).map_err(broken)?)
-            .await?;
+        let body_bytes = packet::body_length(header).map_err(to_fault)?;
+        self.fill(HEADER_BYTES + body_bytes).await?;
         self.read_this_turn += self.arrived;
         self.arrived = 0;
         self.at = HEADER_BYTES;
-        self.is_last = header[1] & LAST != 0;
+        self.is_last = packet::is_last(header);
 
         let body = &self.packet[HEADER_BYTES..];
         let fresh = body.len().min(ENDING_BYTES);
@@ -193,12 +196,8 @@ impl Channel {
     async fn fill(&mut self, length: usize) -> Result<(), Fault> {
         while self.arrived < length {
             self.packet.resize(length, 0);
-            match self
-                .stream
-                .read(&mut self.packet[self.arrived..])
-                .await
-                .map_err(broken)?
-            {
+            let room = &mut self.packet[self.arrived..];
+            match self.stream.read(room).await.map_err(to_fault)? {
                 0 => return Err(Fault::Broken("the server closed the connection".into())),
                 read => self.arrived += read,
             }
@@ -207,6 +206,6 @@ impl Channel {
     }
 }
 
-fn broken(error: io::Error) -> Fault {
+fn to_fault(error: io::Error) -> Fault {
     Fault::Broken(error.to_string())
 }

@@ -8,10 +8,11 @@ use super::wire::Event;
 use crate::error::Result;
 use crate::rows::Sink;
 
+/// Takes the events of one answer. Rows of any result set after the first are only noted as lost.
 pub struct FirstResult<'a> {
     sink: &'a mut Sink,
     cells: CellWriter,
-    results: usize,
+    result_sets: usize,
     has_dropped_rows: bool,
     outcome: Result<()>,
 }
@@ -21,7 +22,7 @@ impl<'a> FirstResult<'a> {
         Self {
             sink,
             cells: CellWriter::new(repairs_turkish),
-            results: 0,
+            result_sets: 0,
             has_dropped_rows: false,
             outcome: Ok(()),
         }
@@ -30,12 +31,12 @@ impl<'a> FirstResult<'a> {
     pub fn take(&mut self, event: Event<'_>) -> ControlFlow<()> {
         match event {
             Event::Columns(names) => {
-                self.results = self.results.saturating_add(1);
-                if self.results == 1 {
+                self.result_sets = self.result_sets.saturating_add(1);
+                if self.result_sets == 1 {
                     self.outcome = self.sink.set_columns(names.iter().copied());
                 }
             }
-            Event::Row(data) if self.results == 1 && !self.has_failed() => {
+            Event::Row(data) if self.result_sets == 1 && !self.has_failed() => {
                 self.sink
                     .push(|row| data.iter().for_each(|&datum| self.cells.write(datum, row)))?;
             }
@@ -48,7 +49,7 @@ impl<'a> FirstResult<'a> {
         }
     }
 
-    /// The return code comes first, and is shown only if it says something.
+    /// Takes a procedure's outputs. Its return code comes first, and is shown only if it is not 0 or NULL.
     pub fn take_outputs(&mut self, names: &[String], row: &[Datum<'_>]) {
         let skipped = usize::from(matches!(row, [Datum::Integer(0) | Datum::Null, ..]));
         let names: Vec<_> = names.iter().skip(skipped).map(String::as_str).collect();
@@ -63,7 +64,7 @@ impl<'a> FirstResult<'a> {
     }
 
     pub fn finish(self, remarks: &Remarks) -> Result<()> {
-        if self.results == 0 {
+        if self.result_sets == 0 {
             self.sink.set_columns([])?;
         }
         for warning in &remarks.warnings {
@@ -81,7 +82,7 @@ impl<'a> FirstResult<'a> {
         if self.has_dropped_rows {
             self.sink.warn_of_loss(&format!(
                 "Only the first of {} result sets is shown.",
-                self.results
+                self.result_sets
             ));
         }
         self.outcome

@@ -1,15 +1,20 @@
 //! What a value's bytes mean, in every version of TDS.
 
 use super::collation::Collation;
-use super::columns::type_of;
+use super::fault::{Fault, malformed};
 use super::packet::Fields;
+use super::tds::data_type;
 use super::values::{Datum, Moment};
-use super::wire::{Fault, malformed};
 use crate::encoding::Encoding;
 
 const MAX_DECIMAL_SCALE: u8 = 38;
 const MAX_TIME_SCALE: u8 = 7;
+const MONEY_SCALE: u8 = 4;
+/// The sizes of what may follow the time in a value.
+const DATE_BYTES: u8 = 3;
+const OFFSET_BYTES: u8 = 2;
 
+/// How a value's bytes are decoded.
 #[derive(Clone, Copy)]
 pub enum Form {
     Bit,
@@ -31,14 +36,71 @@ pub enum Form {
     Binary,
     Unicode,
     Xml,
-    /// With its code page, if that is known.
+    /// `char`, `varchar` and `text`, with their code page if that is known.
     Text(Option<Encoding>),
-    /// With the source's `encoding`, for the text that it may hold.
+    /// `sql_variant`, with the source's `encoding`, for the text that it may hold.
     Variant(Option<Encoding>),
 }
 
+/// How a row gives a value's length, or says that it is NULL.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Frame {
+    Fixed(usize),
+    Byte,
+    Short,
+    /// `text`, `ntext` and `image`.
+    Long,
+    /// `xml`, CLR types and the `max` types.
+    Chunked,
+    Variant,
+}
+
+/// Looks up a type by its code. [`Form::with_details`] then fills in its scale or code page.
+pub fn look_up_type(code: u8) -> Option<(Frame, Form)> {
+    use data_type::*;
+    let time = |tail_bytes| Form::Time {
+        scale: 0,
+        tail_bytes,
+    };
+    Some(match code {
+        NULL => (Frame::Fixed(0), Form::Integer),
+        TINYINT => (Frame::Fixed(1), Form::Integer),
+        SMALLINT => (Frame::Fixed(2), Form::Integer),
+        INT => (Frame::Fixed(4), Form::Integer),
+        BIGINT => (Frame::Fixed(8), Form::Integer),
+        NULLABLE_INTEGER => (Frame::Byte, Form::Integer),
+        BIT => (Frame::Fixed(1), Form::Bit),
+        NULLABLE_BIT => (Frame::Byte, Form::Bit),
+        REAL => (Frame::Fixed(4), Form::Float),
+        FLOAT => (Frame::Fixed(8), Form::Float),
+        NULLABLE_FLOAT => (Frame::Byte, Form::Float),
+        SMALLMONEY => (Frame::Fixed(4), Form::Money),
+        MONEY => (Frame::Fixed(8), Form::Money),
+        NULLABLE_MONEY => (Frame::Byte, Form::Money),
+        SMALLDATETIME => (Frame::Fixed(4), Form::DateTime),
+        DATETIME => (Frame::Fixed(8), Form::DateTime),
+        NULLABLE_DATETIME => (Frame::Byte, Form::DateTime),
+        DATE => (Frame::Byte, Form::Date),
+        TIME => (Frame::Byte, time(0)),
+        DATETIME2 => (Frame::Byte, time(DATE_BYTES)),
+        DATETIMEOFFSET => (Frame::Byte, time(DATE_BYTES + OFFSET_BYTES)),
+        GUID => (Frame::Byte, Form::Guid),
+        DECIMAL | NUMERIC => (Frame::Byte, Form::Decimal { scale: 0 }),
+        VARBINARY | BINARY => (Frame::Short, Form::Binary),
+        IMAGE => (Frame::Long, Form::Binary),
+        CLR => (Frame::Chunked, Form::Binary),
+        NVARCHAR | NCHAR => (Frame::Short, Form::Unicode),
+        NTEXT => (Frame::Long, Form::Unicode),
+        XML => (Frame::Chunked, Form::Xml),
+        VARCHAR | CHAR => (Frame::Short, Form::Text(None)),
+        TEXT => (Frame::Long, Form::Text(None)),
+        VARIANT => (Frame::Variant, Form::Variant(None)),
+        _ => return None,
+    })
+}
+
 impl Form {
-    /// A precision and scale, a scale, or a collation.
+    /// The size of the type's details: a precision and scale, a scale, or a collation.
     pub fn detail_bytes(self) -> usize {
         match self {
             Self::Decimal { .. } => 2,
@@ -49,7 +111,7 @@ impl Form {
     }
 
     /// Fills in the details of a type. `encoding` is the source's.
-    pub fn with(self, details: &[u8], encoding: Option<Encoding>) -> Option<Self> {
+    pub fn with_details(self, details: &[u8], encoding: Option<Encoding>) -> Option<Self> {
         let scale = |at: usize, most: u8| details.get(at).copied().filter(|scale| *scale <= most);
         Some(match self {
             Self::Decimal { .. } => Self::Decimal {
@@ -59,13 +121,16 @@ impl Form {
                 scale: scale(0, MAX_TIME_SCALE)?,
                 tail_bytes,
             },
-            Self::Text(_) => Self::Text(encoding.or(Collation(*details.first_chunk()?).encoding())),
+            Self::Text(_) => {
+                let collation = Collation(*details.first_chunk()?);
+                Self::Text(encoding.or(collation.encoding()))
+            }
             Self::Variant(_) => Self::Variant(encoding),
             other => other,
         })
     }
 
-    /// `whole` is the size of the value, if `bytes` is only its start.
+    /// Decodes one value. `whole` is the size of the value, if `bytes` is only its start.
     pub fn decode(self, bytes: &[u8], whole: Option<usize>) -> Result<Datum<'_>, Fault> {
         let unfit = || malformed("a value does not fit its type");
         Ok(match self {
@@ -92,14 +157,14 @@ impl Form {
                 form.decode(bytes, None)?
             }
             Self::Time { scale, tail_bytes } => {
-                Datum::Moment(time(bytes, scale, tail_bytes).ok_or_else(unfit)?)
+                Datum::Moment(decode_time(bytes, scale, tail_bytes).ok_or_else(unfit)?)
             }
-            _ => self.number(bytes).ok_or_else(unfit)?,
+            _ => self.decode_number(bytes).ok_or_else(unfit)?,
         })
     }
 
     /// Decodes the types that are one little-endian number.
-    fn number(self, bytes: &[u8]) -> Option<Datum<'static>> {
+    fn decode_number(self, bytes: &[u8]) -> Option<Datum<'static>> {
         let mut wide = [0; 16];
         let (sign, digits) = if let Self::Decimal { .. } = self {
             bytes.split_first()?
@@ -118,12 +183,12 @@ impl Form {
             (Self::Float, 8) => Datum::Float64(f64::from_bits(bits as u64)),
             (Self::Money, 4) => Datum::Decimal {
                 units: (bits as i32).into(),
-                scale: 4,
+                scale: MONEY_SCALE,
             },
             // The high half comes first.
             (Self::Money, 8) => Datum::Decimal {
                 units: (bits as i64).rotate_left(32).into(),
-                scale: 4,
+                scale: MONEY_SCALE,
             },
             (Self::DateTime, 4) => {
                 Datum::Moment(Moment::smalldatetime(bits as u16, (bits >> 16) as u16))
@@ -137,9 +202,9 @@ impl Form {
             }),
             (Self::Guid, 16) => {
                 // Only the first three groups are little-endian.
-                [0..4, 4..6, 6..8]
-                    .into_iter()
-                    .for_each(|group| wide[group].reverse());
+                for group in [0..4, 4..6, 6..8] {
+                    wide[group].reverse();
+                }
                 Datum::Guid(u128::from_be_bytes(wide))
             }
             (Self::Decimal { scale }, 1..) if *sign <= 1 => {
@@ -154,7 +219,7 @@ impl Form {
     }
 }
 
-fn time(bytes: &[u8], scale: u8, tail_bytes: u8) -> Option<Moment> {
+fn decode_time(bytes: &[u8], scale: u8, tail_bytes: u8) -> Option<Moment> {
     let (clock, tail) = bytes.split_at(bytes.len().checked_sub(tail_bytes.into())?);
     if !(3..=5).contains(&clock.len()) {
         return None;
@@ -166,15 +231,22 @@ fn time(bytes: &[u8], scale: u8, tail_bytes: u8) -> Option<Moment> {
     let mut tail = Fields(tail);
     Some(Moment {
         ticks: Some(Moment::ticks(increments, scale)),
-        days: tail.number(3).map(|days| days as i64),
-        offset_minutes: tail.number(2).map(|minutes| minutes as i16),
+        days: tail.number(DATE_BYTES.into()).map(|days| days as i64),
+        offset_minutes: tail
+            .number(OFFSET_BYTES.into())
+            .map(|minutes| minutes as i16),
     })
 }
 
 /// A `sql_variant` holds its type, that type's details, and the value. It cannot hold another variant.
 fn open_variant(mut variant: Fields<'_>, encoding: Option<Encoding>) -> Option<(Form, &[u8])> {
-    let (_, form) =
-        type_of(variant.number(1)? as u8).filter(|(_, form)| !matches!(form, Form::Variant(_)))?;
+    let (_, form) = look_up_type(variant.number(1)? as u8)?;
+    if matches!(form, Form::Variant(_)) {
+        return None;
+    }
     let length = variant.number(1)?;
-    Some((form.with(variant.bytes(length)?, encoding)?, variant.0))
+    Some((
+        form.with_details(variant.bytes(length)?, encoding)?,
+        variant.0,
+    ))
 }

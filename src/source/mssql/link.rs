@@ -8,21 +8,33 @@ use std::time::Instant;
 use smol::net::TcpStream;
 
 use super::browser;
-use super::packet::{self, PRELOGIN, Tunnel};
+use super::packet;
 use super::settings::{Encrypt, Server, Settings, Tds};
+use super::tds::message::PRELOGIN;
+use super::tunnel::Tunnel;
+use crate::engine;
 use crate::error::{Error, Kind, Result, Step};
 use crate::net::tls::{self, Trust};
 use crate::net::{Stream, tcp};
 
-const DEFAULT_PORT: u16 = 1433;
+/// The major version of SQL Server 2000.
+pub const SQL_SERVER_2000: u8 = 8;
+const SQL_SERVER_2005: u8 = 9;
 
-/// PRELOGIN's options, and the values of the second.
+/// The options of PRELOGIN.
 const VERSION: u8 = 0;
 const ENCRYPTION: u8 = 1;
-const OFF: u8 = 0;
-const ON: u8 = 1;
-pub const NOT_SUPPORTED: u8 = 2;
+const INSTANCE: u8 = 2;
+const THREAD: u8 = 3;
+const MARS: u8 = 4;
 const END_OF_OPTIONS: u8 = 0xff;
+/// An option's entry in the table: its name, and the offset and length of its value.
+const ENTRY_BYTES: usize = 5;
+
+/// The values of [`ENCRYPTION`]. "Off" still encrypts the login.
+const ENCRYPTION_OFF: u8 = 0;
+const ENCRYPTION_ON: u8 = 1;
+pub const ENCRYPTION_NOT_SUPPORTED: u8 = 2;
 
 const PLAINTEXT_ADVICE: &str =
     "on a network you trust, encrypt=disable connects without TLS and sends the password readable";
@@ -35,6 +47,7 @@ pub struct Link {
     pub privacy: Privacy,
 }
 
+/// How well a connection is protected, for `rowgate check`.
 pub struct Privacy {
     /// Such as `TLS 1.2 (certificate verified)`.
     pub summary: String,
@@ -49,16 +62,13 @@ pub async fn dial(settings: &Settings, server: &Server, deadline: Instant) -> Re
     let port = match (server.port, &server.instance) {
         (Some(port), _) => port,
         (None, Some(instance)) => browser::find_port(&server.host, instance, deadline).await?,
-        (None, None) => DEFAULT_PORT,
+        (None, None) => engine::MSSQL.default_port(),
     };
-    Ok(
-        tcp::connect(&server.host, port, Some(settings.keepalive), deadline)
-            .await?
-            .into(),
-    )
+    let socket = tcp::connect(&server.host, port, Some(settings.keepalive), deadline).await?;
+    Ok(socket.into())
 }
 
-/// The caller bounds the wait.
+/// Settles encryption, and starts TLS if it is agreed on. The caller bounds the wait.
 pub async fn negotiate(settings: &Settings, host: &str, socket: TcpStream) -> Result<Link> {
     let is_remote = !socket.peer_addr().is_ok_and(|peer| peer.ip().is_loopback());
     let mut link = Link {
@@ -70,25 +80,25 @@ pub async fn negotiate(settings: &Settings, host: &str, socket: TcpStream) -> Re
         },
     };
     if settings.encrypt == Encrypt::Strict {
-        link.secure(settings, host, Box::new(socket)).await?;
-        link.prelogin(settings.tds, ON).await?;
+        link.start_tls(settings, host, Box::new(socket)).await?;
+        link.prelogin(settings.tds, ENCRYPTION_ON).await?;
         return Ok(link);
     }
     let offer = match settings.encrypt {
-        Encrypt::Disable => NOT_SUPPORTED,
-        Encrypt::Login => OFF,
-        Encrypt::All | Encrypt::Strict => ON,
+        Encrypt::Disable => ENCRYPTION_NOT_SUPPORTED,
+        Encrypt::Login => ENCRYPTION_OFF,
+        Encrypt::All | Encrypt::Strict => ENCRYPTION_ON,
     };
     let answer = link.prelogin(settings.tds, offer).await?;
     match (offer, answer) {
-        (NOT_SUPPORTED, NOT_SUPPORTED | OFF) => return Ok(link),
-        (NOT_SUPPORTED, _) => {
+        (ENCRYPTION_NOT_SUPPORTED, ENCRYPTION_NOT_SUPPORTED | ENCRYPTION_OFF) => return Ok(link),
+        (ENCRYPTION_NOT_SUPPORTED, _) => {
             return Err(Error::connect(
                 Step::Tls,
                 "the server requires encryption; set encrypt=true",
             ));
         }
-        (_, NOT_SUPPORTED) | (ON, OFF) => {
+        (_, ENCRYPTION_NOT_SUPPORTED) | (ENCRYPTION_ON, ENCRYPTION_OFF) => {
             let problem =
                 "the server does not offer the encryption asked for; give it a certificate";
             return Err(Error::connect(
@@ -99,14 +109,10 @@ pub async fn negotiate(settings: &Settings, host: &str, socket: TcpStream) -> Re
         _ => {}
     }
     let handshake_is_over = Arc::new(AtomicBool::new(false));
-    link.secure(
-        settings,
-        host,
-        Box::new(Tunnel::new(socket.clone(), handshake_is_over.clone())),
-    )
-    .await?;
+    let tunnel = Tunnel::new(socket.clone(), handshake_is_over.clone());
+    link.start_tls(settings, host, Box::new(tunnel)).await?;
     handshake_is_over.store(true, Ordering::Relaxed);
-    if answer == OFF {
+    if answer == ENCRYPTION_OFF {
         link.after_login = Some(Box::new(socket));
         link.privacy.summary += " for the login only";
         link.privacy.is_exposed = is_remote;
@@ -114,7 +120,7 @@ pub async fn negotiate(settings: &Settings, host: &str, socket: TcpStream) -> Re
     Ok(link)
 }
 
-/// The wire ended or went wrong before the login was answered.
+/// The error for a wire that ended or went wrong before the login was answered.
 pub fn no_answer(error: io::Error) -> Error {
     let advice =
         "check that SQL Server listens on this port, and whether it needs another encrypt mode";
@@ -138,61 +144,70 @@ pub fn needs_legacy() -> Error {
     )
 }
 
-/// A PRELOGIN message, which has the same form both ways.
-pub fn prelogin_message(tds: Tds, encryption: u8) -> Vec<u8> {
-    let (major, count) = if tds == Tds::Legacy { (8, 4) } else { (9, 5) };
-    // Version, encryption, instance, thread, and from TDS 7.2 MARS. Each one's place is its name.
-    let options: [&[u8]; 5] = [&[major, 0, 0, 0, 0, 0], &[encryption], &[0], &[0; 4], &[0]];
-    let (mut table, mut values) = (Vec::new(), Vec::new());
-    for (name, value) in (0..count).zip(options) {
-        table.extend([
-            name,
-            0,
-            count * 5 + 1 + values.len() as u8,
-            0,
-            value.len() as u8,
-        ]);
+/// Encodes a PRELOGIN message, which has the same form both ways.
+pub fn encode_prelogin(tds: Tds, encryption: u8) -> Vec<u8> {
+    let major = match tds {
+        Tds::Legacy => SQL_SERVER_2000,
+        Tds::Modern => SQL_SERVER_2005,
+    };
+    let version = [major, 0, 0, 0, 0, 0];
+    let encryption = [encryption];
+    let mut options: Vec<(u8, &[u8])> = vec![
+        (VERSION, &version),
+        (ENCRYPTION, &encryption),
+        (INSTANCE, &[0]),
+        (THREAD, &[0; 4]),
+    ];
+    if tds == Tds::Modern {
+        options.push((MARS, &[0]));
+    }
+    let table_bytes = options.len() * ENTRY_BYTES + 1;
+    let mut table = Vec::new();
+    let mut values = Vec::new();
+    for (name, value) in options {
+        let offset = table_bytes + values.len();
+        table.extend([name, 0, offset as u8, 0, value.len() as u8]);
         values.extend_from_slice(value);
     }
     [table, vec![END_OF_OPTIONS], values].concat()
 }
 
-/// The names and values in a PRELOGIN message.
-fn prelogin_options(message: &[u8]) -> Option<Vec<(u8, &[u8])>> {
-    let (mut options, mut table) = (Vec::new(), message);
+/// Gives the names and values in a PRELOGIN message.
+fn decode_prelogin(message: &[u8]) -> Option<Vec<(u8, &[u8])>> {
+    let mut options = Vec::new();
+    let mut table = message;
     while *table.first()? != END_OF_OPTIONS {
-        let &[name, a, b, c, d] = table.split_off(..5)? else {
+        let &[name, offset_high, offset_low, length_high, length_low] =
+            table.split_off(..ENTRY_BYTES)?
+        else {
             return None;
         };
-        let [offset, length] = [[a, b], [c, d]].map(|field| usize::from(u16::from_be_bytes(field)));
+        let offset = usize::from(u16::from_be_bytes([offset_high, offset_low]));
+        let length = usize::from(u16::from_be_bytes([length_high, length_low]));
         options.push((name, message.get(offset..offset + length)?));
     }
     Some(options)
 }
 
 impl Link {
-    /// Gives the server's word on encryption.
+    /// Exchanges PRELOGIN messages, and gives the server's word on encryption.
     async fn prelogin(&mut self, tds: Tds, offer: u8) -> Result<u8> {
-        packet::send(&mut self.stream, PRELOGIN, &prelogin_message(tds, offer))
+        packet::send(&mut self.stream, PRELOGIN, &encode_prelogin(tds, offer))
             .await
             .map_err(no_answer)?;
         let reply = packet::receive(&mut self.stream).await.map_err(no_answer)?;
-        let options = prelogin_options(&reply).ok_or_else(|| no_answer(packet::malformed()))?;
-        let first_byte = |name| {
-            options
-                .iter()
-                .find(|option| option.0 == name)?
-                .1
-                .first()
-                .copied()
+        let options = decode_prelogin(&reply).ok_or_else(|| no_answer(packet::malformed()))?;
+        let first_byte = |wanted| {
+            let (_, value) = options.iter().find(|(name, _)| *name == wanted)?;
+            value.first().copied()
         };
-        if tds == Tds::Modern && first_byte(VERSION) == Some(8) {
+        if tds == Tds::Modern && first_byte(VERSION) == Some(SQL_SERVER_2000) {
             return Err(needs_legacy());
         }
         first_byte(ENCRYPTION).ok_or_else(|| no_answer(packet::malformed()))
     }
 
-    async fn secure(&mut self, settings: &Settings, host: &str, stream: Stream) -> Result<()> {
+    async fn start_tls(&mut self, settings: &Settings, host: &str, stream: Stream) -> Result<()> {
         let name = settings.name_in_certificate.as_deref().unwrap_or(host);
         let handshake = tls::Client::new(&settings.tls)?
             .handshake(name, stream)
@@ -200,11 +215,8 @@ impl Link {
         let stream = handshake.map_err(|error| advise(error, settings))?;
         let proof = match (&settings.pinned_certificate, settings.tls.trust) {
             (Some(path), _) => {
-                let shown = stream
-                    .get_ref()
-                    .1
-                    .peer_certificates()
-                    .and_then(<[_]>::first);
+                let (_, session) = stream.get_ref();
+                let shown = session.peer_certificates().and_then(<[_]>::first);
                 let pinned = tls::read_certificates(path)?;
                 if !shown.is_some_and(|shown| pinned.contains(shown)) {
                     let problem = format!(

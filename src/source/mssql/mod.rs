@@ -9,6 +9,7 @@ mod catalog;
 mod channel;
 mod collation;
 mod columns;
+mod fault;
 mod first_result;
 mod fit;
 mod form;
@@ -26,6 +27,8 @@ mod request;
 mod session;
 pub mod settings;
 mod target;
+mod tds;
+mod tunnel;
 mod values;
 mod wire;
 
@@ -36,13 +39,14 @@ use async_trait::async_trait;
 
 use self::channel::Channel;
 use self::first_result::FirstResult;
-use self::fit::{Fitted, Fitter, Habits};
+use self::fit::{Access, Fitted, Fitter, ServerBehaviour};
 use self::login::{Accepted, Facts};
 use self::modern::Modern;
 use self::reader::{Remarks, Rules};
 use self::request::{Purpose, Recoding};
 use self::session::Session;
 use self::settings::Settings;
+use self::target::WriteTarget;
 use self::values::Datum;
 use self::wire::{Event, Request, Wire};
 use super::Call;
@@ -61,16 +65,18 @@ pub static DRIVER: Driver = Driver {
 
 const NO_LOCK_WARNING: &str = "This source reads uncommitted (no_lock): while others write, a row may be missed, doubled or later undone.";
 
+/// One connection to SQL Server.
 struct SqlServer {
     session: Session,
     facts: Facts,
-    habits: Habits,
+    behaviour: ServerBehaviour,
     no_lock: bool,
     repairs_turkish: bool,
     /// Whether the session has a read's or a write's isolation level, which a routine must not inherit.
     has_read: bool,
 }
 
+/// Receives each row of a catalog query, as text.
 type VisitRow<'a> = &'a mut dyn FnMut(&[Option<String>]) -> ControlFlow<()>;
 
 async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
@@ -97,9 +103,11 @@ async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
         encoding: config.encoding,
         max_row_bytes: config.limits.max_row_bytes,
     };
-    let recoding = (config.encoding.zip(facts.collation.encoding()))
-        .filter(|(actual, declared)| actual != declared)
-        .map(|(actual, declared)| Recoding { actual, declared });
+    let code_page = facts.collation.encoding();
+    let recoding = match (config.encoding, code_page) {
+        (Some(actual), Some(declared)) if actual != declared => Some(Recoding { actual, declared }),
+        _ => None,
+    };
     Ok(Box::new(SqlServer {
         session: Session::new(
             Channel::new(stream, settings.tds),
@@ -107,10 +115,10 @@ async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
             rules,
             target.interrupt,
         ),
-        habits: Habits {
+        behaviour: ServerBehaviour {
             recoding,
-            code_page: facts.collation.encoding(),
-            ..Habits::default()
+            code_page,
+            ..ServerBehaviour::default()
         },
         facts,
         no_lock: config.no_lock,
@@ -133,7 +141,7 @@ impl Connection for SqlServer {
             arguments,
             warnings,
         } = self
-            .fit(statement.text(), statement.values(), false, deadline)
+            .fit(statement.text(), statement.values(), Access::Read, deadline)
             .await?;
         warnings.into_iter().for_each(|warning| sink.warn(warning));
         if self.no_lock {
@@ -162,11 +170,11 @@ impl Connection for SqlServer {
         let Fitted {
             mut sql, arguments, ..
         } = self
-            .fit(write.text(), write.values(), true, deadline)
+            .fit(write.text(), write.values(), Access::Write, deadline)
             .await?;
         // Some DDL must be alone in its batch, and has no count to give.
         if write.effects().changes_rows {
-            sql = request::counted(&sql);
+            sql = request::append_count(&sql);
         }
         let request = Request {
             sql: &sql,
@@ -216,13 +224,13 @@ impl Connection for SqlServer {
         deadline: Instant,
     ) -> Result<Option<String>> {
         let write = write.for_sql_server(self.facts.major)?;
-        let Some(sql) = catalog::effects_query(&target::Target::of(write.text()), self.facts.major)
-        else {
+        let target = WriteTarget::of(write.text());
+        let Some(sql) = catalog::build_effects_query(&target, self.facts.major) else {
             return Ok(None);
         };
         let mut effect = None;
         let mut keep = |row: &[Option<String>]| {
-            effect.get_or_insert_with(|| catalog::effect(row));
+            effect.get_or_insert_with(|| catalog::describe_effect(row));
             Continue(())
         };
         match self.scan(&sql, &mut keep, deadline).await {
@@ -245,11 +253,10 @@ impl Connection for SqlServer {
     ) -> Result<()> {
         let sql = (catalog::queries(self.facts.major).relations)(scan, self.facts.major);
         let mut relations = catalog::Relations::default();
-        if self
+        let flow = self
             .scan(&sql, &mut |row| relations.push(row, visit), deadline)
-            .await?
-            .is_continue()
-        {
+            .await?;
+        if flow.is_continue() {
             relations.finish(visit);
         }
         Ok(())
@@ -258,11 +265,10 @@ impl Connection for SqlServer {
     async fn routines(&mut self, visit: Visit<'_, Routine>, deadline: Instant) -> Result<()> {
         let sql = (catalog::queries(self.facts.major).routines)(self.facts.major);
         let mut routines = catalog::Routines::default();
-        if self
+        let flow = self
             .scan(&sql, &mut |row| routines.push(row, visit), deadline)
-            .await?
-            .is_continue()
-        {
+            .await?;
+        if flow.is_continue() {
             routines.finish(visit);
         }
         Ok(())
@@ -275,7 +281,7 @@ impl Connection for SqlServer {
         outputs: &mut Sink,
         deadline: Instant,
     ) -> Result<()> {
-        let (sql, arguments) = request::invocation(call, self.habits.recoding)?;
+        let (sql, arguments) = request::build_call(call, self.behaviour.recoding)?;
         if self.has_read {
             return Err(Error::new(Kind::Stale, "a routine needs a new connection"));
         }
@@ -291,13 +297,8 @@ impl Connection for SqlServer {
         let mut take = |event: Event<'_>| {
             match (event, &names) {
                 (Event::Columns([request::OUTPUTS_MARK, rest @ ..]), _) => {
-                    names = Some(
-                        ["RETURN_VALUE"]
-                            .iter()
-                            .chain(rest)
-                            .map(|&name| name.into())
-                            .collect(),
-                    );
+                    let all = ["RETURN_VALUE"].iter().chain(rest);
+                    names = Some(all.map(|&name| name.into()).collect());
                 }
                 (Event::Row(row), Some(names)) => outputs.take_outputs(names, row),
                 (event, _) => _ = rows.take(event),
@@ -315,7 +316,7 @@ impl Connection for SqlServer {
     async fn inspect(&mut self, deadline: Instant) -> Result<Health> {
         let mut warnings = Vec::new();
         let mut keep = |row: &[Option<String>]| {
-            warnings = catalog::account_warnings(row);
+            warnings = catalog::describe_account(row);
             Continue(())
         };
         let sql = (catalog::queries(self.facts.major).account)();
@@ -336,12 +337,13 @@ impl Connection for SqlServer {
         if privacy.is_exposed {
             warnings.push("rows cross the network unencrypted; set encrypt=true".into());
         }
+        // Each major version, from that of SQL Server 2000 on, is sold under a year.
         let years = [
             "2000 ", "2005 ", "2008 ", "2012 ", "2014 ", "2016 ", "2017 ", "2019 ", "2022 ",
             "2025 ",
         ];
         let year = major
-            .checked_sub(8)
+            .checked_sub(link::SQL_SERVER_2000.into())
             .and_then(|place| years.get(place as usize))
             .unwrap_or(&"");
         Ok(Health {
@@ -360,18 +362,13 @@ impl SqlServer {
         &mut self,
         sql: &str,
         values: &[Value],
-        is_write: bool,
+        access: Access,
         deadline: Instant,
     ) -> Result<Fitted> {
         // A definition cannot be probed, and is stored for other logins to read.
-        if Lexer::new(Dialect::TSql, sql)
-            .next_code()
-            .is_some_and(|verb| verb.is_any(&["create", "alter"]))
-        {
-            let arguments = values
-                .iter()
-                .map(request::argument)
-                .collect::<Result<_>>()?;
+        let verb = Lexer::new(Dialect::TSql, sql).next_code();
+        if verb.is_some_and(|verb| verb.is_any(&["create", "alter"])) {
+            let arguments = values.iter().map(request::bind).collect::<Result<_>>()?;
             return Ok(Fitted {
                 sql: sql.into(),
                 arguments,
@@ -379,14 +376,14 @@ impl SqlServer {
             });
         }
         let Self {
-            session, habits, ..
+            session, behaviour, ..
         } = self;
         Fitter {
             session,
-            habits,
+            behaviour,
             sql,
             values,
-            is_write,
+            access,
             deadline,
         }
         .fit()

@@ -10,6 +10,9 @@ use ring::rand::{self, SystemRandom};
 use super::packet::{Fields, utf16};
 
 const SIGNATURE: &[u8] = b"NTLMSSP\0";
+/// The kinds of message that a client sends.
+const NEGOTIATE: u32 = 1;
+const AUTHENTICATE: u32 = 3;
 /// Unicode, request target, NTLM, always sign, extended session security, target info, 128 and 56 bits.
 const FLAGS: u32 = 0xa088_8205;
 /// Where the AUTHENTICATE message holds its integrity code, and where its values begin.
@@ -20,8 +23,10 @@ const PAYLOAD_AT: usize = 88;
 const END: usize = 0;
 const ATTRIBUTE_FLAGS: usize = 6;
 const TIMESTAMP: usize = 7;
+/// The bit of [`ATTRIBUTE_FLAGS`] that announces an integrity code.
 const HAS_MIC: usize = 2;
 
+/// The credentials of a Windows account.
 pub struct Account<'a> {
     pub domain: &'a str,
     pub user: &'a str,
@@ -31,7 +36,7 @@ pub struct Account<'a> {
 pub fn negotiate() -> Vec<u8> {
     [
         SIGNATURE,
-        &1u32.to_le_bytes(),
+        &NEGOTIATE.to_le_bytes(),
         &FLAGS.to_le_bytes(),
         &[0; 24],
     ]
@@ -42,15 +47,20 @@ impl Account<'_> {
     /// Answers a CHALLENGE message.
     pub fn authenticate(&self, message: &[u8]) -> Option<Vec<u8>> {
         let mut fields = Fields(message.strip_prefix(SIGNATURE)?);
-        let (_type_and_target, flags) = (fields.bytes(12)?, fields.number(4)? as u32);
-        let (server_nonce, _reserved) = (fields.bytes(8)?, fields.bytes(8)?);
-        let (length, _room, offset) = (fields.number(2)?, fields.bytes(2)?, fields.number(4)?);
-        let (attributes, server_time) = attributes(message.get(offset..)?.get(..length)?)?;
+        let _type_and_target = fields.bytes(12)?;
+        let flags = fields.number(4)? as u32;
+        let server_nonce = fields.bytes(8)?;
+        let _reserved = fields.bytes(8)?;
+        let length = fields.number(2)?;
+        let _room = fields.bytes(2)?;
+        let offset = fields.number(4)?;
+        let (attributes, server_time) = extend_attributes(message.get(offset..)?.get(..length)?)?;
 
         let client_nonce: [u8; 8] = rand::generate(&SystemRandom::new()).ok()?.expose();
         let time = server_time.unwrap_or_else(now);
-        let (response, session_key) = self.response(server_nonce, &client_nonce, time, &attributes);
+        let (response, session_key) = self.respond(server_nonce, &client_nonce, time, &attributes);
 
+        // The LM and NTLM responses, the domain, the user, the workstation and the session key.
         let values = [
             &[0; 24][..],
             &response,
@@ -59,7 +69,7 @@ impl Account<'_> {
             &[],
             &[],
         ];
-        let mut answer = [SIGNATURE, &3u32.to_le_bytes()].concat();
+        let mut answer = [SIGNATURE, &AUTHENTICATE.to_le_bytes()].concat();
         let mut offset = PAYLOAD_AT;
         for value in values {
             answer.extend(u16::try_from(value.len()).ok()?.to_le_bytes().repeat(2));
@@ -76,8 +86,8 @@ impl Account<'_> {
         Some(answer)
     }
 
-    /// The NTLMv2 response and the session key.
-    fn response(
+    /// Gives the NTLMv2 response and the session key.
+    fn respond(
         &self,
         server_nonce: &[u8],
         nonce: &[u8],
@@ -109,18 +119,17 @@ impl Account<'_> {
     }
 }
 
-/// The server's attributes with ours added, and its time. A server that gives its time expects an integrity code.
-fn attributes(given: &[u8]) -> Option<(Vec<u8>, Option<[u8; 8]>)> {
+/// Gives the server's attributes with ours added, and its time. A server that gives its time expects an integrity code.
+fn extend_attributes(given: &[u8]) -> Option<(Vec<u8>, Option<[u8; 8]>)> {
     let mut all = Vec::new();
     let mut add = |id: usize, value: &[u8]| {
-        all.extend(
-            [id, value.len()]
-                .into_iter()
-                .flat_map(|field| (field as u16).to_le_bytes()),
-        );
+        all.extend((id as u16).to_le_bytes());
+        all.extend((value.len() as u16).to_le_bytes());
         all.extend_from_slice(value);
     };
-    let (mut given, mut time, mut flags) = (Fields(given), None, 0);
+    let mut given = Fields(given);
+    let mut time = None;
+    let mut flags = 0;
     while let Some(id) = given.number(2).filter(|id| *id != END) {
         let length = given.number(2)?;
         let value = given.bytes(length)?;
@@ -141,11 +150,12 @@ fn attributes(given: &[u8]) -> Option<(Vec<u8>, Option<[u8; 8]>)> {
 
 /// Tenths of a microsecond since 1601.
 fn now() -> [u8; 8] {
+    const SECONDS_FROM_1601_TO_1970: u64 = 11_644_473_600;
     let seconds = std::time::UNIX_EPOCH
         .elapsed()
         .unwrap_or_default()
         .as_secs();
-    ((seconds + 11_644_473_600) * 10_000_000).to_le_bytes()
+    ((seconds + SECONDS_FROM_1601_TO_1970) * 10_000_000).to_le_bytes()
 }
 
 fn sign(key: &[u8; 16], parts: &[&[u8]]) -> [u8; 16] {
@@ -178,7 +188,7 @@ mod tests {
         ]
         .concat();
         let server_nonce = 0x0123_4567_89ab_cdef_u64.to_be_bytes();
-        let (response, key) = account.response(&server_nonce, &[0xaa; 8], [0; 8], &attributes);
+        let (response, key) = account.respond(&server_nonce, &[0xaa; 8], [0; 8], &attributes);
         assert_eq!(
             response[..16],
             0x68cd_0ab8_51e5_1c96_aabc_927b_ebef_6a1c_u128.to_be_bytes()

@@ -7,9 +7,10 @@ use super::reader::Remarks;
 use crate::query::{Dialect, Lexer, Token};
 
 const NULL_ELIMINATED: u32 = 8153;
-const UNMOVED: &str = "count count_big approx_count_distinct max min string_agg sum";
-/// These depend on how many values there are, so a NULL that stands for 0 moves them.
-const MOVED: &str = "avg stdev stdevp var varp percentile_cont percentile_disc approx_percentile_cont approx_percentile_disc";
+/// The aggregates that give the expected answer when they pass over a NULL.
+const UNAFFECTED: &str = "count count_big approx_count_distinct max min string_agg sum";
+/// These aggregates depend on how many values there are, so a NULL that stands for 0 moves them.
+const AFFECTED: &str = "avg stdev stdevp var varp percentile_cont percentile_disc approx_percentile_cont approx_percentile_disc";
 
 /// The message stays if the statement shows no aggregate, since it is then about an unknown one in a view.
 pub fn drop_if_harmless(remarks: &mut Remarks, sql: &str) {
@@ -17,8 +18,8 @@ pub fn drop_if_harmless(remarks: &mut Remarks, sql: &str) {
         .warnings
         .iter()
         .position(|warning| warning.number == NULL_ELIMINATED)
-        && calls_any(sql, UNMOVED)
-        && !calls_any(sql, MOVED)
+        && calls_any(sql, UNAFFECTED)
+        && !calls_any(sql, AFFECTED)
     {
         remarks.warnings.remove(at);
     }

@@ -1,27 +1,20 @@
 //! TDS packets, and the exchanges before a session begins.
 
 use std::io;
-use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, ready};
 
-use smol::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use smol::net::TcpStream;
+use smol::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::tds::message::{PRELOGIN, REPLY};
 use crate::net::Stream;
-
-pub const REPLY: u8 = 0x04;
-pub const LOGIN: u8 = 0x10;
-pub const PRELOGIN: u8 = 0x12;
 
 pub const HEADER_BYTES: usize = 8;
 /// The size in force until the login has settled another.
 pub const PACKET_BYTES: usize = 4096;
 const MAX_REPLY_BYTES: usize = 64 << 10;
+/// The status bit of the packet that ends a message.
 pub const LAST: u8 = 1;
 
-/// One message as packets.
+/// Cuts one message into packets of the size that a login starts with.
 pub fn frame(kind: u8, message: &[u8]) -> Vec<u8> {
     frame_in(PACKET_BYTES, kind, message)
 }
@@ -31,13 +24,8 @@ pub fn frame_in(packet_bytes: usize, kind: u8, message: &[u8]) -> Vec<u8> {
     let chunks = message.chunks(packet_bytes - HEADER_BYTES);
     let count = chunks.len();
     for (number, chunk) in (1..).zip(chunks) {
-        push_packet(
-            kind,
-            if number == count { LAST } else { 0 },
-            number as u8,
-            chunk,
-            &mut packets,
-        );
+        let status = if number == count { LAST } else { 0 };
+        push_packet(kind, status, number as u8, chunk, &mut packets);
     }
     packets
 }
@@ -72,7 +60,7 @@ pub async fn receive(stream: &mut Stream) -> io::Result<Vec<u8>> {
         }
         message.resize(end, 0);
         stream.read_exact(&mut message[start..]).await?;
-        if header[1] & LAST != 0 {
+        if is_last(header) {
             return Ok(message);
         }
     }
@@ -86,10 +74,10 @@ pub fn utf16(text: &str) -> Vec<u8> {
     text.encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
-/// Half of a surrogate pair becomes U+FFFD, and the flag says whether there was one.
-pub fn from_utf16(bytes: &[u8]) -> (String, bool) {
-    let (text, had_errors) = encoding_rs::UTF_16LE.decode_without_bom_handling(bytes);
-    (text.into_owned(), had_errors)
+/// Decodes UTF-16. Half of a surrogate pair becomes U+FFFD.
+pub fn from_utf16(bytes: &[u8]) -> String {
+    let (text, _had_errors) = encoding_rs::UTF_16LE.decode_without_bom_handling(bytes);
+    text.into_owned()
 }
 
 /// Takes little-endian fields off the front of a message.
@@ -100,106 +88,16 @@ impl<'a> Fields<'a> {
         self.0.split_off(..count)
     }
 
-    /// A number of up to four bytes.
+    /// Takes a number of up to four bytes.
     pub fn number(&mut self, width: usize) -> Option<usize> {
-        Some(
-            self.bytes(width)?
-                .iter()
-                .rev()
-                .fold(0, |number, &byte| number << 8 | usize::from(byte)),
-        )
+        let highest_first = self.bytes(width)?.iter().rev();
+        Some(highest_first.fold(0, |number, &byte| number << 8 | usize::from(byte)))
     }
 
-    /// UTF-16 after its length, which is `width` bytes wide.
+    /// Takes UTF-16 after its length, which is `width` bytes wide.
     pub fn text(&mut self, width: usize) -> Option<String> {
         let units = self.number(width)?;
-        Some(from_utf16(self.bytes(units * 2)?).0)
-    }
-}
-
-/// Carries a TLS handshake inside PRELOGIN packets, and whatever follows it bare.
-pub struct Tunnel {
-    socket: TcpStream,
-    handshake_is_over: Arc<AtomicBool>,
-    /// The server wants each flight as one message, so it is held back until its answer is read.
-    flight: Vec<u8>,
-    unsent: Vec<u8>,
-    header: [u8; HEADER_BYTES],
-    header_read: usize,
-    body_left: usize,
-}
-
-impl Tunnel {
-    pub fn new(socket: TcpStream, handshake_is_over: Arc<AtomicBool>) -> Self {
-        let (flight, unsent, header) = Default::default();
-        Self {
-            socket,
-            handshake_is_over,
-            flight,
-            unsent,
-            header,
-            header_read: 0,
-            body_left: 0,
-        }
-    }
-}
-
-impl AsyncRead for Tunnel {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut [u8],
-    ) -> Poll<io::Result<usize>> {
-        let this = self.get_mut();
-        let mut socket = Pin::new(&mut this.socket);
-        if this.handshake_is_over.load(Ordering::Relaxed) {
-            return socket.poll_read(cx, buffer);
-        }
-        this.unsent
-            .extend(frame(PRELOGIN, &std::mem::take(&mut this.flight)));
-        while !this.unsent.is_empty() {
-            let sent = ready!(socket.as_mut().poll_write(cx, &this.unsent))?;
-            this.unsent.drain(..sent);
-        }
-        while this.body_left == 0 {
-            match ready!(
-                socket
-                    .as_mut()
-                    .poll_read(cx, &mut this.header[this.header_read..])
-            )? {
-                0 => return Poll::Ready(Ok(0)),
-                read => this.header_read += read,
-            }
-            if this.header_read == HEADER_BYTES {
-                (this.header_read, this.body_left) = (0, body_length(this.header)?);
-            }
-        }
-        let room = buffer.len().min(this.body_left);
-        let read = ready!(socket.poll_read(cx, &mut buffer[..room]))?;
-        this.body_left -= read;
-        Poll::Ready(Ok(read))
-    }
-}
-
-impl AsyncWrite for Tunnel {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        if self.handshake_is_over.load(Ordering::Relaxed) {
-            return Pin::new(&mut self.socket).poll_write(cx, bytes);
-        }
-        self.flight.extend(bytes);
-        Poll::Ready(Ok(bytes.len()))
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_close(cx)
+        Some(from_utf16(self.bytes(units * 2)?))
     }
 }
 
@@ -208,4 +106,9 @@ pub fn body_length([kind, _, high, low, ..]: [u8; HEADER_BYTES]) -> io::Result<u
     length
         .filter(|_| matches!(kind, REPLY | PRELOGIN))
         .ok_or_else(malformed)
+}
+
+/// Whether the packet with this header ends its message.
+pub fn is_last([_, status, ..]: [u8; HEADER_BYTES]) -> bool {
+    status & LAST != 0
 }

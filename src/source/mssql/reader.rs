@@ -3,37 +3,13 @@
 use std::ops::Range;
 
 use super::channel::Channel;
-use super::columns::Column;
+use super::columns::{Column, RowLimits};
+use super::fault::{Fault, ServerError, malformed};
 use super::packet::Fields;
+use super::tds::done;
+use super::tds::token::*;
 use super::values::Datum;
-use super::wire::{Fault, ServerError, malformed};
 use crate::encoding::Encoding;
-
-/// Tokens.
-const OFFSET: u8 = 0x78;
-const RETURN_STATUS: u8 = 0x79;
-pub const COLUMNS: u8 = 0x81;
-const TOTAL_COLUMNS: u8 = 0x88;
-const TABLE_NAMES: u8 = 0xa4;
-const COLUMN_INFO: u8 = 0xa5;
-const ORDER: u8 = 0xa9;
-pub const ERROR: u8 = 0xaa;
-pub const INFO: u8 = 0xab;
-const RETURN_VALUE: u8 = 0xac;
-const ROW: u8 = 0xd1;
-/// A row that starts with a bitmap of its NULLs, and leaves those out.
-pub const SPARSE_ROW: u8 = 0xd2;
-const TOTAL_ROW: u8 = 0xd3;
-pub const ENV_CHANGE: u8 = 0xe3;
-const SESSION_STATE: u8 = 0xe4;
-pub const DONE: u8 = 0xfd;
-const DONE_PROC: u8 = 0xfe;
-const DONE_IN_PROC: u8 = 0xff;
-
-/// The bits of a DONE token's status.
-const MORE: usize = 0x01;
-const FAILED: usize = 0x102;
-pub const ATTENTION: usize = 0x20;
 
 /// The server's own limit for a SELECT. Here it covers the columns of its COMPUTE clauses too.
 const MAX_COLUMNS: usize = 4096;
@@ -51,18 +27,19 @@ pub struct Rules {
     pub max_row_bytes: usize,
 }
 
+/// Reads one answer from a channel.
 pub struct Reader<'a> {
     pub channel: &'a mut Channel,
     rules: Rules,
     bytes_wanted: usize,
     pub columns: Vec<Column>,
-    /// The columns of each COMPUTE clause, under its number.
-    totals: Vec<(usize, Vec<Column>)>,
+    totals: Vec<Totals>,
     pub row: Row,
     first_error: Option<ServerError>,
     pub remarks: Remarks,
 }
 
+/// What a wire has to act on. The reader deals with the other tokens itself.
 pub enum Token {
     /// A result set starts, with [`Reader::columns`].
     Columns,
@@ -84,11 +61,25 @@ pub struct Remarks {
     pub rejection: Option<ServerError>,
 }
 
+/// The current row, whose buffers the next one reuses.
 #[derive(Default)]
 pub struct Row {
     bytes: Vec<u8>,
-    /// Each value's place in `bytes`, and its size on the server. `None` is NULL.
-    values: Vec<Option<(Range<usize>, usize)>>,
+    /// One for each column. `None` is NULL.
+    values: Vec<Option<Stored>>,
+}
+
+/// Where a value is in [`Row::bytes`].
+struct Stored {
+    range: Range<usize>,
+    /// The value's size on the server, which is larger if it was read in part.
+    size: usize,
+}
+
+/// The columns of one COMPUTE clause.
+struct Totals {
+    id: usize,
+    columns: Vec<Column>,
 }
 
 impl<'a> Reader<'a> {
@@ -106,7 +97,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// After an error of the server's it gives no more results, and fails with that error in place of `End`.
+    /// Reads on to the next token that matters. After an error of the server's it gives no more results, and fails
+    /// with that error in place of `End`.
     pub async fn next_token(&mut self) -> Result<Token, Fault> {
         loop {
             let outcome = self.read_token().await;
@@ -132,11 +124,12 @@ impl<'a> Reader<'a> {
 
     /// The value of the current row in that column.
     pub fn datum(&self, at: usize) -> Result<Datum<'_>, Fault> {
-        let Some((range, size)) = self.row.values[at].clone() else {
+        let Some(Stored { range, size }) = &self.row.values[at] else {
             return Ok(Datum::Null);
         };
-        let whole = (range.len() < size).then_some(size);
-        self.columns[at].form.decode(&self.row.bytes[range], whole)
+        let whole = (range.len() < *size).then_some(*size);
+        let bytes = &self.row.bytes[range.clone()];
+        self.columns[at].form.decode(bytes, whole)
     }
 
     async fn read_token(&mut self) -> Result<Option<Token>, Fault> {
@@ -156,7 +149,10 @@ impl<'a> Reader<'a> {
                     self.columns.len().div_ceil(8)
                 };
                 let nulls = self.channel.bytes(bitmap_bytes).await?;
-                let limits = [self.bytes_wanted, self.rules.max_row_bytes];
+                let limits = RowLimits {
+                    bytes_wanted: self.bytes_wanted,
+                    max_row_bytes: self.rules.max_row_bytes,
+                };
                 self.row
                     .read(self.channel, &self.columns, &nulls, limits)
                     .await?;
@@ -184,14 +180,15 @@ impl<'a> Reader<'a> {
 
     async fn read_done(&mut self, token: u8) -> Result<Option<Token>, Fault> {
         let status = self.channel.number(2).await?;
+        // The rest, after one byte of kind and two of status, is the command and its count of rows.
         self.channel.skip(self.channel.tds.done_bytes() - 3).await?;
         if !self.channel.has_ended().await? {
             return Ok(None);
         }
-        if token == DONE_IN_PROC || status & (MORE | ATTENTION) != 0 {
+        if token == DONE_IN_PROC || status & (done::MORE | done::ATTENTION) != 0 {
             return Err(malformed("it ends before the request has"));
         }
-        if status & FAILED != 0 && self.first_error.is_none() {
+        if status & (done::ERROR | done::SERVER_ERROR) != 0 && self.first_error.is_none() {
             return Err(malformed("it reports a failure and gives no reason"));
         }
         Ok(Some(Token::End))
@@ -199,13 +196,16 @@ impl<'a> Reader<'a> {
 
     /// Passes over a token that is of no use here.
     async fn skip_token(&mut self, token: u8) -> Result<(), Fault> {
-        let limits = [0, self.rules.max_row_bytes];
+        let limits = RowLimits {
+            bytes_wanted: 0,
+            max_row_bytes: self.rules.max_row_bytes,
+        };
         match token {
             ORDER | TABLE_NAMES | COLUMN_INFO => self.channel.skip_counted(2, 1).await?,
             SESSION_STATE => self.channel.skip_counted(4, 1).await?,
             RETURN_STATUS | OFFSET => self.channel.skip(4).await?,
             RETURN_VALUE => {
-                // Its place, name and status.
+                // The parameter's position, name and status.
                 self.channel.skip(2).await?;
                 self.channel.skip_counted(1, 2).await?;
                 self.channel.skip(1).await?;
@@ -217,23 +217,17 @@ impl<'a> Reader<'a> {
                 let id = self.channel.number(2).await?;
                 // The columns after BY.
                 self.channel.skip_counted(1, 2).await?;
-                let held: usize = self.totals.iter().map(|(_, columns)| columns.len()).sum();
+                let held: usize = self.totals.iter().map(|totals| totals.columns.len()).sum();
                 // Each column starts with its function and that function's operand.
                 let columns = self.read_columns(count, 3, MAX_COLUMNS - held).await?;
-                self.totals.push((id, columns));
+                self.totals.push(Totals { id, columns });
                 self.remarks.had_totals = true;
             }
             TOTAL_ROW => {
                 let id = self.channel.number(2).await?;
-                let totals = self.totals.iter().find(|(known, _)| *known == id);
-                self.row
-                    .read(
-                        self.channel,
-                        totals.map_or(&[], |(_, columns)| columns),
-                        &[],
-                        limits,
-                    )
-                    .await?;
+                let totals = self.totals.iter().find(|totals| totals.id == id);
+                let columns = totals.map_or(&[][..], |totals| &totals.columns);
+                self.row.read(self.channel, columns, &[], limits).await?;
             }
             _ => {
                 return Err(malformed(&format!(
@@ -276,7 +270,8 @@ impl<'a> Reader<'a> {
 impl Row {
     /// The bytes of the value in that column. `None` is NULL.
     pub fn raw(&self, at: usize) -> Option<&[u8]> {
-        self.values[at].clone().map(|(range, _)| &self.bytes[range])
+        let stored = self.values[at].as_ref()?;
+        Some(&self.bytes[stored.range.clone()])
     }
 
     /// `nulls` is a bitmap of the values that the row leaves out.
@@ -285,7 +280,7 @@ impl Row {
         channel: &mut Channel,
         columns: &[Column],
         nulls: &[u8],
-        [bytes_wanted, max_row_bytes]: [usize; 2],
+        limits: RowLimits,
     ) -> Result<(), Fault> {
         if columns.is_empty() {
             return Err(malformed("a row comes before its columns"));
@@ -296,14 +291,10 @@ impl Row {
             let start = self.bytes.len();
             let size = match nulls.get(at / 8) {
                 Some(byte) if (byte >> (at % 8)) & 1 == 1 => None,
-                _ => {
-                    column
-                        .read_value(channel, &mut self.bytes, bytes_wanted, max_row_bytes)
-                        .await?
-                }
+                _ => column.read_value(channel, &mut self.bytes, limits).await?,
             };
-            self.values
-                .push(size.map(|size| (start..self.bytes.len(), size)));
+            let range = start..self.bytes.len();
+            self.values.push(size.map(|size| Stored { range, size }));
         }
         Ok(())
     }

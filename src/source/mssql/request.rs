@@ -20,6 +20,7 @@ pub const COUNT_MARK: &str = "rowgate:count";
 const MAX_LOCK_WAIT: Duration = Duration::from_secs(5);
 const MAX_DECIMAL_DIGITS: usize = 38;
 
+/// What a request is for, which decides its session's settings and what is undone after it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Read {
@@ -32,7 +33,7 @@ pub enum Purpose {
     Routine,
 }
 
-/// For a source whose `varchar` columns hold another encoding than their collation says.
+/// Translates text for a source whose `varchar` columns hold another encoding than their collation says.
 #[derive(Clone, Copy)]
 pub struct Recoding {
     /// The source's `encoding`.
@@ -42,7 +43,7 @@ pub struct Recoding {
 }
 
 impl Recoding {
-    /// The text that the server sees where these letters are stored.
+    /// Gives the text that the server sees where these letters are stored.
     pub fn apply(self, text: &str) -> Result<String> {
         match self.declared.decode(&self.actual.encode(text)?) {
             (recoded, false) => Ok(recoded.into_owned()),
@@ -55,8 +56,8 @@ impl Recoding {
     }
 }
 
-/// The batch that goes ahead of each request. It leaves the login's DATEFORMAT alone, since views depend on it.
-pub fn prelude(purpose: Purpose, deadline: Instant) -> String {
+/// Builds the batch that goes ahead of each request. It leaves the login's DATEFORMAT alone, since views depend on it.
+pub fn build_prelude(purpose: Purpose, deadline: Instant) -> String {
     let wait = match purpose {
         // A lock timeout fails one statement only: a routine would go on without it, and commit the rest.
         Purpose::Routine => -1,
@@ -82,21 +83,20 @@ pub fn prelude(purpose: Purpose, deadline: Instant) -> String {
     batch
 }
 
-/// The text that runs a write and then gives its count.
-pub fn counted(sql: &str) -> String {
+/// Builds the text that runs a write and then gives its count.
+pub fn append_count(sql: &str) -> String {
     // The text may end in a line comment.
     format!("{sql}\n; SELECT @@ROWCOUNT AS [{COUNT_MARK}]")
 }
 
-pub fn argument(value: &Value) -> Result<Argument> {
+pub fn bind(value: &Value) -> Result<Argument> {
     Ok(match value {
         Value::Null => Argument::Null,
         Value::Bool(value) => Argument::Bool(*value),
         Value::Integer(value) => Argument::Integer(*value),
         Value::Text(text) => Argument::Text(text.clone()),
-        Value::Number(text) => {
-            number(text).ok_or_else(|| Error::invalid("a number is too large for SQL Server"))?
-        }
+        Value::Number(text) => parse_number(text)
+            .ok_or_else(|| Error::invalid("a number is too large for SQL Server"))?,
         Value::List(_) => {
             return Err(Error::invalid(
                 "SQL Server has no arrays; a list can only follow IN",
@@ -105,40 +105,40 @@ pub fn argument(value: &Value) -> Result<Argument> {
     })
 }
 
-/// The text that runs a routine, and its values.
-pub fn invocation(call: &Call, recoding: Option<Recoding>) -> Result<(String, Vec<Argument>)> {
+/// Builds the text that runs a routine, and its values.
+pub fn build_call(call: &Call, recoding: Option<Recoding>) -> Result<(String, Vec<Argument>)> {
     let routine = &call.routine;
-    let name = routine
-        .name
-        .schema
-        .iter()
-        .fold(quote(&routine.name.name), |name, schema| {
-            quote(schema) + "." + &name
-        });
-    let (mut arguments, mut list) = (Vec::new(), Vec::new());
-    let (mut declarations, mut outputs) = (String::new(), String::new());
+    let bare_name = quote(&routine.name.name);
+    let name = match &routine.name.schema {
+        Some(schema) => format!("{}.{bare_name}", quote(schema)),
+        None => bare_name.clone(),
+    };
+    let mut arguments = Vec::new();
+    let mut list = Vec::new();
+    let mut declarations = String::new();
+    let mut outputs = String::new();
     for (place, (parameter, json)) in call.parameters().enumerate() {
         let value = match json.map(Value::scalar).transpose()? {
             None => None,
             // A bound NULL has a type, which not every other converts from.
             Some(Value::Null) => Some("NULL".to_owned()),
             Some(value) => {
-                arguments.push(argument_for(parameter, &value, recoding)?);
+                arguments.push(bind_for_parameter(parameter, &value, recoding)?);
                 Some(format!("@P{}", arguments.len()))
             }
         };
         if routine.is_function {
             list.push(value.unwrap_or_else(|| "DEFAULT".into()));
         } else if parameter.mode != Mode::In {
-            declarations += &format!(
-                "DECLARE @o{place} {}; ",
-                declared_type(&parameter.data_type)
-            );
+            declarations += &format!("DECLARE @o{place} {}; ", quote_type(&parameter.data_type));
             declarations.extend(value.map(|value| format!("SET @o{place} = {value}; ")));
-            list.push(format!("@{} = @o{place} OUTPUT", variable(parameter)?));
+            list.push(format!(
+                "@{} = @o{place} OUTPUT",
+                check_variable_name(parameter)?
+            ));
             outputs += &format!(", @o{place} AS {}", quote(&parameter.name));
         } else if let Some(value) = value {
-            list.push(format!("@{} = {value}", variable(parameter)?));
+            list.push(format!("@{} = {value}", check_variable_name(parameter)?));
         }
     }
     let list = list.join(", ");
@@ -147,33 +147,31 @@ pub fn invocation(call: &Call, recoding: Option<Recoding>) -> Result<(String, Ve
             "DECLARE @r int; {declarations}EXEC @r = {name} {list}; SELECT @r AS [{OUTPUTS_MARK}]{outputs}"
         ),
         Some("table") => format!("SELECT * FROM {name}({list})"),
-        _ => format!("SELECT {name}({list}) AS {}", quote(&routine.name.name)),
+        _ => format!("SELECT {name}({list}) AS {bare_name}"),
     };
     Ok((sql, arguments))
 }
 
-pub fn number(text: &str) -> Option<Argument> {
+/// Reads a number as a `decimal` if it fits one, and otherwise as a `float`.
+pub fn parse_number(text: &str) -> Option<Argument> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    match format!("{whole}{fraction}").parse() {
-        Ok(units)
-            if !fraction.starts_with(['-', '+'])
-                && whole.trim_start_matches('-').len() + fraction.len() <= MAX_DECIMAL_DIGITS =>
-        {
-            Some(Argument::Decimal {
-                units,
-                scale: fraction.len() as u8,
-            })
-        }
-        _ => text
-            .parse()
-            .ok()
-            .filter(|float: &f64| float.is_finite())
-            .map(Argument::Float),
+    let digits = whole.trim_start_matches('-').len() + fraction.len();
+    let is_decimal = digits <= MAX_DECIMAL_DIGITS && !fraction.starts_with(['-', '+']);
+    if is_decimal && let Ok(units) = format!("{whole}{fraction}").parse() {
+        let scale = fraction.len() as u8;
+        return Some(Argument::Decimal { units, scale });
     }
+    parse_float(text)
+}
+
+/// Reads a number as a `float`, unless it is too large for one.
+pub fn parse_float(text: &str) -> Option<Argument> {
+    let float: f64 = text.parse().ok()?;
+    float.is_finite().then_some(Argument::Float(float))
 }
 
 /// Does the conversions that the server would refuse or get wrong.
-fn argument_for(
+fn bind_for_parameter(
     parameter: &Parameter,
     value: &Value,
     recoding: Option<Recoding>,
@@ -184,10 +182,8 @@ fn argument_for(
             parameter.name, parameter.data_type
         ))
     };
-    match (
-        parameter.data_type.split('(').next().unwrap_or_default(),
-        value,
-    ) {
+    let type_name = parameter.data_type.split('(').next().unwrap_or_default();
+    match (type_name, value) {
         (name, _) if name.ends_with(" READONLY") => {
             Err(unfit("a table cannot be passed, so leave it out"))
         }
@@ -195,18 +191,18 @@ fn argument_for(
             .map(Argument::Binary)
             .ok_or_else(|| unfit("write its value in hex, as \"0x1f2e\"")),
         ("datetime" | "smalldatetime", Value::Text(text)) => Ok(Argument::Text(
-            unseparated(text).unwrap_or_else(|| text.clone()),
+            compact_date(text).unwrap_or_else(|| text.clone()),
         )),
         ("char" | "varchar" | "text", Value::Text(text)) => recoding.map_or_else(
-            || argument(value),
+            || bind(value),
             |recoding| recoding.apply(text).map(Argument::Text),
         ),
-        _ => argument(value),
+        _ => bind(value),
     }
 }
 
 /// Writes '2024-03-05 10:00' as '20240305 10:00', which every date type reads alike under every language.
-pub fn unseparated(text: &str) -> Option<String> {
+pub fn compact_date(text: &str) -> Option<String> {
     let (date, time) = text
         .trim()
         .split_once([' ', 'T'])
@@ -226,8 +222,8 @@ pub fn unseparated(text: &str) -> Option<String> {
     }
 }
 
-/// T-SQL has no way to quote a variable's name.
-fn variable(parameter: &Parameter) -> Result<&str> {
+/// Gives a parameter's name if it is safe to write, since T-SQL has no way to quote that of a variable.
+fn check_variable_name(parameter: &Parameter) -> Result<&str> {
     let is_plain = parameter
         .name
         .chars()
@@ -237,8 +233,8 @@ fn variable(parameter: &Parameter) -> Result<&str> {
         .ok_or_else(|| Error::invalid("a parameter's name cannot be written in T-SQL"))
 }
 
-/// A built-in type as it is. A CLR type can have any name.
-fn declared_type(data_type: &str) -> String {
+/// Leaves a built-in type as it is, and quotes a CLR type, which can have any name.
+fn quote_type(data_type: &str) -> String {
     let is_plain = data_type
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || "_(,)".contains(c));
@@ -263,8 +259,8 @@ mod tests {
     #[test]
     fn only_a_routine_has_no_lock_timeout() {
         let deadline = Instant::now() + Duration::from_secs(3600);
-        assert!(prelude(Purpose::Routine, deadline).ends_with("SET LOCK_TIMEOUT -1"));
-        assert!(prelude(Purpose::Catalog, deadline).contains("SET LOCK_TIMEOUT 5000;"));
+        assert!(build_prelude(Purpose::Routine, deadline).ends_with("SET LOCK_TIMEOUT -1"));
+        assert!(build_prelude(Purpose::Catalog, deadline).contains("SET LOCK_TIMEOUT 5000;"));
     }
 
     #[test]
@@ -297,13 +293,9 @@ mod tests {
             ..Routine::default()
         };
         let arguments = given
-            .map(|entry| {
-                entry
-                    .3
-                    .map(|json| RawValue::from_string(json.into()).unwrap())
-            })
+            .map(|(.., json)| json.map(|json| RawValue::from_string(json.into()).unwrap()))
             .into();
-        let (sql, values) = invocation(&Call { routine, arguments }, None).unwrap();
+        let (sql, values) = build_call(&Call { routine, arguments }, None).unwrap();
         assert_eq!(
             sql,
             "DECLARE @r int; DECLARE @o3 decimal(9,2); SET @o3 = @P3; EXEC @r = [dbo].[a]]b] @Day = @P1, \

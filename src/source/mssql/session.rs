@@ -7,9 +7,10 @@ use smol::channel::{self, Receiver};
 use smol::future;
 
 use super::channel::Channel;
+use super::fault::{Fault, ServerError};
 use super::reader::{Reader, Remarks, Rules};
 use super::request::{self, Purpose};
-use super::wire::{Fault, Request, ServerError, Take, Wire};
+use super::wire::{Event, Request, Take, Wire};
 use crate::error::{Error, Kind, Result};
 use crate::runtime;
 use crate::source::driver::{FIRST_ANSWER, Interrupt};
@@ -17,6 +18,13 @@ use crate::source::driver::{FIRST_ANSWER, Interrupt};
 /// How long the server has to confirm an attention and roll back. After it, closing the connection does both.
 const CLEAN_UP: Duration = Duration::from_secs(5);
 
+/// The numbers of the errors that rowgate has more to say about.
+const INVALID_OBJECT_NAME: u32 = 208;
+const DATE_OUT_OF_RANGE: u32 = 242;
+const DEADLOCK_VICTIM: u32 = 1205;
+const LOCK_TIMEOUT: u32 = 1222;
+
+/// A connection that is logged in, and what it needs before it can serve another request.
 pub struct Session {
     channel: Channel,
     wire: Box<dyn Wire>,
@@ -29,6 +37,7 @@ pub struct Session {
     abandoned: Receiver<()>,
 }
 
+/// What the last request has left behind.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Clean,
@@ -57,6 +66,7 @@ impl Session {
         }
     }
 
+    /// Runs one request, after the prelude for its purpose. It stops the server if the call is abandoned.
     pub async fn run(
         &mut self,
         purpose: Purpose,
@@ -79,11 +89,11 @@ impl Session {
             }
             self.perform(purpose, request, take).await
         };
-        let outcome = future::or(async { abandoned.recv().await.ok().and(None) }, async {
-            Some(work.await)
-        })
-        .await;
-        if let Some(outcome) = outcome {
+        let give_up = async {
+            _ = abandoned.recv().await;
+            None
+        };
+        if let Some(outcome) = future::or(give_up, async { Some(work.await) }).await {
             return outcome;
         }
         if !matches!(self.state, State::OutOfStep | State::Closed) {
@@ -98,7 +108,7 @@ impl Session {
     pub async fn commit(&mut self) -> Result<()> {
         // A write can leave a temporary table behind.
         self.state = State::Spent;
-        self.command("COMMIT TRANSACTION")
+        self.run_command("COMMIT TRANSACTION")
             .await
             .map_err(|fault| self.explain(fault, Kind::Disconnected))
     }
@@ -128,7 +138,7 @@ impl Session {
                 }
                 _ => false,
             };
-            if is_in_step && self.command(request::ROLLBACK).await.is_ok() {
+            if is_in_step && self.run_command(request::ROLLBACK).await.is_ok() {
                 self.state = State::Clean;
             } else {
                 self.channel.hang_up().await;
@@ -141,11 +151,11 @@ impl Session {
     /// Sends the settings and opens the transaction, which the server does at once.
     async fn start(&mut self, purpose: Purpose, deadline: Instant) -> Result<()> {
         self.state = State::Spent;
-        let patience = std::mem::take(&mut self.was_idle).then(|| Instant::now() + FIRST_ANSWER);
-        let prelude = request::prelude(purpose, deadline);
-        let answer = match patience {
-            Some(limit) => runtime::until_lazily(limit, self.command(&prelude)).await,
-            None => Some(self.command(&prelude).await),
+        let answer_by = std::mem::take(&mut self.was_idle).then(|| Instant::now() + FIRST_ANSWER);
+        let prelude = request::build_prelude(purpose, deadline);
+        let answer = match answer_by {
+            Some(limit) => runtime::until_lazily(limit, self.run_command(&prelude)).await,
+            None => Some(self.run_command(&prelude).await),
         };
         let answer = answer
             .unwrap_or_else(|| Err(Fault::Broken("the server no longer answers on it".into())));
@@ -161,11 +171,13 @@ impl Session {
         self.state = State::OutOfStep;
         let mut flow = ControlFlow::Continue(());
         let mut reader = Reader::new(&mut self.channel, self.rules, request.bytes_wanted);
-        let outcome = (self.wire)
-            .run(request, &mut reader, &mut |event| {
-                flow = take(event);
-                flow
-            })
+        let mut take_and_note = |event: Event<'_>| {
+            flow = take(event);
+            flow
+        };
+        let outcome = self
+            .wire
+            .run(request, &mut reader, &mut take_and_note)
             .await;
         let remarks = reader.remarks;
         let mut note = "";
@@ -210,7 +222,7 @@ impl Session {
         }
     }
 
-    async fn command(&mut self, sql: &str) -> Result<(), Fault> {
+    async fn run_command(&mut self, sql: &str) -> Result<(), Fault> {
         let mut reader = Reader::new(&mut self.channel, self.rules, 0);
         self.wire
             .run(Request::batch(sql), &mut reader, &mut |_| {
@@ -219,7 +231,7 @@ impl Session {
             .await
     }
 
-    /// `lost` is what a broken connection means at this point.
+    /// Words a fault for the caller. `lost` is what a broken connection means at this point.
     fn explain(&self, fault: Fault, lost: Kind) -> Error {
         match fault {
             Fault::Server(error) => {
@@ -232,10 +244,10 @@ impl Session {
                     ..
                 } = error;
                 let advice = match number {
-                    242 => {
+                    DATE_OUT_OF_RANGE => {
                         "; the login's order of day and month applies, so write a date as '20240305'"
                     }
-                    1205 | 1222 => {
+                    DEADLOCK_VICTIM | LOCK_TIMEOUT => {
                         "; another session holds the rows, so try again or read fewer of them"
                     }
                     _ => "",
@@ -249,8 +261,8 @@ impl Session {
                     kind,
                     format!("{message} (error {number}, line {line}{place}){advice}"),
                 );
-                error.unknown_table = quoted_name(&message)
-                    .filter(|_| number == 208)
+                error.unknown_table = find_quoted_name(&message)
+                    .filter(|_| number == INVALID_OBJECT_NAME)
                     .map(Into::into);
                 error
             }
@@ -270,8 +282,8 @@ impl Session {
     }
 }
 
-/// The name in "Invalid object name 'x'.", whose quotes depend on the login's language.
-fn quoted_name(message: &str) -> Option<&str> {
+/// Finds the name in "Invalid object name 'x'.", whose quotes depend on the login's language.
+fn find_quoted_name(message: &str) -> Option<&str> {
     let quotes = ['\'', '"'];
     Some(message.split_once(quotes)?.1.rsplit_once(quotes)?.0)
 }

@@ -2,13 +2,14 @@
 
 use crate::query::{Dialect, Lexer, Token};
 
-/// These end a FROM clause or a SET clause.
+/// The words that end a FROM clause or a SET clause.
 const CLAUSES: &[&str] = &[
     "select", "set", "from", "where", "group", "having", "order", "union", "option",
 ];
 
+/// The tables and columns that a write may change, and in which ways.
 #[derive(Default)]
-pub struct Target {
+pub struct WriteTarget {
     /// The names that may stand for the changed table, as written. Some may name nothing. If the write goes through
     /// a CTE or a subquery, these are all the tables in the statement.
     pub tables: Vec<String>,
@@ -26,7 +27,7 @@ struct Source {
     alias: String,
 }
 
-impl Target {
+impl WriteTarget {
     pub fn of(sql: &str) -> Self {
         let mut target = Self::default();
         let mut lexer = Lexer::new(Dialect::TSql, sql);
@@ -49,7 +50,7 @@ impl Target {
                 if clause.is("from") {
                     sources.push(Source {
                         name: String::new(),
-                        alias: alias(lexer.clone()),
+                        alias: peek_alias(lexer.clone()),
                     });
                 }
             } else if token.is_any(CLAUSES) && !previous.is("distinct") {
@@ -59,22 +60,22 @@ impl Target {
                 target.updates |= token.is("update");
                 target.deletes |= token.is("delete");
                 if written.is_none() {
-                    written = Some(written_name(&mut lexer));
+                    written = Some(read_written_name(&mut lexer));
                 }
             } else if token.is_name() && starts_source {
-                let name = dotted_name(token, &mut lexer);
+                let name = read_dotted_name(token, &mut lexer);
                 sources.push(Source {
                     name,
-                    alias: alias(lexer.clone()),
+                    alias: peek_alias(lexer.clone()),
                 });
             } else if token.is_name() && is_outermost && written.is_none() {
-                ctes.push(folded(token.text));
+                ctes.push(normalize(token.text));
             } else if token.is_name()
                 && is_outermost
                 && clause.is("set")
                 && is_assigned(lexer.clone())
             {
-                columns.push(unquoted(token.text));
+                columns.push(unquote(token.text));
             }
             previous = token;
         }
@@ -83,10 +84,10 @@ impl Target {
             return target;
         };
         // The name may be an alias, or the last part of a name in the FROM clause. In doubt, each reading counts.
-        let wanted = folded(&written);
+        let wanted = normalize(&written);
         let is_meant = |source: &&Source| {
             let last_part = source.name.rsplit('.').next().unwrap_or_default();
-            !target.inserts && (source.alias == wanted || folded(last_part) == wanted)
+            !target.inserts && (source.alias == wanted || normalize(last_part) == wanted)
         };
         let mut tables: Vec<_> = sources
             .iter()
@@ -96,7 +97,7 @@ impl Target {
         tables.push(written);
         if tables
             .iter()
-            .any(|name| name.is_empty() || ctes.contains(&folded(name)))
+            .any(|name| name.is_empty() || ctes.contains(&normalize(name)))
         {
             tables.extend(sources.into_iter().map(|source| source.name));
         } else {
@@ -107,18 +108,18 @@ impl Target {
 }
 
 /// Reads `[TOP (n) [PERCENT]] [INTO | FROM] name`, which follows a write's verb.
-fn written_name(lexer: &mut Lexer<'_>) -> String {
+fn read_written_name(lexer: &mut Lexer<'_>) -> String {
     let mut depth = 0;
     while let Some(token) = lexer.next_code() {
         depth += i32::from(token.is("(")) - i32::from(token.is(")"));
         if depth == 0 && !token.is_any(&["top", ")", "percent", "into", "from"]) {
-            return dotted_name(token, lexer);
+            return read_dotted_name(token, lexer);
         }
     }
     String::new()
 }
 
-fn dotted_name(first: Token<'_>, lexer: &mut Lexer<'_>) -> String {
+fn read_dotted_name(first: Token<'_>, lexer: &mut Lexer<'_>) -> String {
     let mut name = first.text.to_owned();
     let mut is_after_dot = first.is(".");
     while let Some(token) = lexer.clone().next_code()
@@ -131,13 +132,13 @@ fn dotted_name(first: Token<'_>, lexer: &mut Lexer<'_>) -> String {
     name
 }
 
-/// The name that comes next, after any AS. It may be a keyword, which no write can have for its target.
-fn alias(mut ahead: Lexer<'_>) -> String {
+/// Gives the name that comes next, after any AS. It may be a keyword, which no write can have for its target.
+fn peek_alias(mut ahead: Lexer<'_>) -> String {
     let next = ahead
         .next_code()
         .filter(|next| !next.is("as"))
         .or_else(|| ahead.next_code());
-    next.map(|token| folded(token.text)).unwrap_or_default()
+    next.map(|token| normalize(token.text)).unwrap_or_default()
 }
 
 /// Whether `=` or an operator such as `+=` comes next.
@@ -149,7 +150,7 @@ fn is_assigned(mut ahead: Lexer<'_>) -> bool {
         .is_some_and(|next| next.is("="))
 }
 
-fn unquoted(name: &str) -> String {
+fn unquote(name: &str) -> String {
     let inside = |open: char, close: char| name.strip_prefix(open)?.strip_suffix(close);
     match (inside('[', ']'), inside('"', '"')) {
         (Some(name), _) => name.replace("]]", "]"),
@@ -158,6 +159,6 @@ fn unquoted(name: &str) -> String {
     }
 }
 
-fn folded(name: &str) -> String {
-    unquoted(name).trim_end().to_lowercase()
+fn normalize(name: &str) -> String {
+    unquote(name).trim_end().to_lowercase()
 }

@@ -2,8 +2,10 @@
 
 use std::fmt::{self, Write};
 
+use chrono::{Datelike, NaiveDate};
+use data_encoding::HEXUPPER;
+
 use super::packet::from_utf16;
-use crate::calendar::Date;
 use crate::encoding::Encoding;
 use crate::query;
 use crate::rows::{Cell, Row};
@@ -41,7 +43,7 @@ pub enum Datum<'a> {
 /// A date, a time, or both. With an offset, they are in UTC.
 #[derive(Clone, Copy, Default)]
 pub struct Moment {
-    /// Since 0001-01-01.
+    /// Days since 0001-01-01.
     pub days: Option<i64>,
     /// Tenths of a microsecond since midnight.
     pub ticks: Option<i64>,
@@ -58,13 +60,13 @@ pub struct CellWriter {
 }
 
 impl Datum<'_> {
-    /// A cell of a catalog query.
+    /// Gives a value of a catalog query as text.
     pub fn to_text(self) -> Option<String> {
         match self {
             Self::Text {
                 bytes, encoding, ..
             } => Some(encoding.decode(bytes).0.into()),
-            Self::Unicode { bytes, .. } => Some(from_utf16(bytes).0),
+            Self::Unicode { bytes, .. } => Some(from_utf16(bytes)),
             Self::Integer(number) => Some(number.to_string()),
             _ => None,
         }
@@ -88,16 +90,18 @@ impl CellWriter {
             Datum::Float32(value) => row.cell(Cell::Float32(value)),
             Datum::Float64(value) => row.cell(Cell::Float64(value)),
             Datum::Decimal { units, scale } => {
-                row.cell(Cell::Decimal(decimal(units, scale.into(), scratch)))
+                row.cell(Cell::Decimal(format_decimal(units, scale.into(), scratch)))
             }
-            Datum::Moment(moment) => {
-                row.cell(Cell::Temporal(spell(scratch, format_args!("{moment}"))))
-            }
+            Datum::Moment(moment) => row.cell(Cell::Temporal(format_into(
+                scratch,
+                format_args!("{moment}"),
+            ))),
             Datum::Guid(guid) => {
-                spell(scratch, format_args!("{guid:032X}"));
-                [20, 16, 12, 8]
-                    .into_iter()
-                    .for_each(|at| scratch.insert(at, '-'));
+                scratch.clear();
+                HEXUPPER.encode_append(&guid.to_be_bytes(), scratch);
+                for at in [20, 16, 12, 8] {
+                    scratch.insert(at, '-');
+                }
                 row.cell(Cell::Text(scratch.as_bytes()));
             }
             Datum::Binary { bytes, whole } => write_part(Cell::Binary(bytes), whole, row),
@@ -113,7 +117,7 @@ impl CellWriter {
                 }
             }
             Datum::Unicode { bytes, whole } => {
-                let (text, had_errors) = from_utf16(bytes);
+                let (text, had_errors) = encoding_rs::UTF_16LE.decode_without_bom_handling(bytes);
                 // Reading a value in part can split its last character.
                 let is_only_split =
                     whole.is_some() && !text.trim_end_matches('\u{fffd}').contains('\u{fffd}');
@@ -147,10 +151,8 @@ impl Moment {
 
     /// The server counts three-hundredths of a second, and shows them rounded to milliseconds.
     pub fn datetime(days: i32, fragments: u32) -> Self {
-        Self::since_1900(
-            days.into(),
-            (i64::from(fragments) * 10 + 1) / 3 * (Self::SECOND / 1000),
-        )
+        let milliseconds = (i64::from(fragments) * 10 + 1) / 3;
+        Self::since_1900(days.into(), milliseconds * (Self::SECOND / 1000))
     }
 
     pub fn smalldatetime(days: u16, minutes: u16) -> Self {
@@ -175,53 +177,65 @@ impl Moment {
 
 impl fmt::Display for Moment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let local =
-            self.ticks.unwrap_or(0) + i64::from(self.offset_minutes.unwrap_or(0)) * Self::MINUTE;
+        let offset = i64::from(self.offset_minutes.unwrap_or(0)) * Self::MINUTE;
+        let local_ticks = self.ticks.unwrap_or(0) + offset;
         if let Some(days) = self.days {
-            let first_day = Date {
-                year: 1,
-                month: 1,
-                day: 1,
+            write_date(f, days + local_ticks.div_euclid(Self::DAY))?;
+            if self.ticks.is_some() {
+                f.write_char('T')?;
             }
-            .to_days();
-            let Date { year, month, day } =
-                Date::from_days(first_day + days + local.div_euclid(Self::DAY));
-            write!(
-                f,
-                "{year:04}-{month:02}-{day:02}{}",
-                if self.ticks.is_some() { "T" } else { "" }
-            )?;
         }
         if self.ticks.is_some() {
-            let (seconds, mut fraction) = (
-                local.rem_euclid(Self::DAY) / Self::SECOND,
-                local.rem_euclid(Self::SECOND),
-            );
-            write!(
-                f,
-                "{:02}:{:02}:{:02}",
-                seconds / 3600,
-                seconds / 60 % 60,
-                seconds % 60
-            )?;
-            if fraction > 0 {
-                let mut digits = 7;
-                while fraction % 10 == 0 {
-                    (fraction, digits) = (fraction / 10, digits - 1);
-                }
-                write!(f, ".{fraction:0digits$}")?;
-            }
+            write_time(f, local_ticks.rem_euclid(Self::DAY))?;
         }
-        self.offset_minutes.map_or(Ok(()), |offset| {
-            let (sign, minutes) = (if offset < 0 { '-' } else { '+' }, offset.unsigned_abs());
-            write!(f, "{sign}{:02}:{:02}", minutes / 60, minutes % 60)
-        })
+        if let Some(offset) = self.offset_minutes {
+            let sign = if offset < 0 { '-' } else { '+' };
+            let minutes = offset.unsigned_abs();
+            write!(f, "{sign}{:02}:{:02}", minutes / 60, minutes % 60)?;
+        }
+        Ok(())
     }
 }
 
-fn decimal(units: i128, scale: usize, scratch: &mut String) -> &str {
-    let (sign, width) = (if units < 0 { "-" } else { "" }, scale + 1);
-    spell(
+/// Writes the date that is `days` after 0001-01-01.
+///
+/// The wire has room for more years than chrono. The calendar repeats every 400, so whole cycles are counted apart.
+fn write_date(f: &mut fmt::Formatter<'_>, days: i64) -> fmt::Result {
+    const DAYS_IN_400_YEARS: i64 = 146_097;
+    let cycles = days.div_euclid(DAYS_IN_400_YEARS);
+    let day_of_cycle = days.rem_euclid(DAYS_IN_400_YEARS) as i32;
+    let date = NaiveDate::from_num_days_from_ce_opt(day_of_cycle + 1).unwrap_or_default();
+    let year = cycles * 400 + i64::from(date.year());
+    write!(f, "{year:04}-{:02}-{:02}", date.month(), date.day())
+}
+
+/// Writes a time of day, with as few decimals as it needs.
+fn write_time(f: &mut fmt::Formatter<'_>, ticks: i64) -> fmt::Result {
+    let seconds = ticks / Moment::SECOND;
+    let minutes = seconds / 60;
+    write!(
+        f,
+        "{:02}:{:02}:{:02}",
+        minutes / 60,
+        minutes % 60,
+        seconds % 60
+    )?;
+    let mut fraction = ticks % Moment::SECOND;
+    if fraction == 0 {
+        return Ok(());
+    }
+    let mut digits = 7;
+    while fraction % 10 == 0 {
+        fraction /= 10;
+        digits -= 1;
+    }
+    write!(f, ".{fraction:0digits$}")
+}
+
+fn format_decimal(units: i128, scale: usize, scratch: &mut String) -> &str {
+    let sign = if units < 0 { "-" } else { "" };
+    let width = scale + 1;
+    format_into(
         scratch,
         format_args!("{sign}{:0width$}", units.unsigned_abs()),
     );
@@ -231,7 +245,7 @@ fn decimal(units: i128, scale: usize, scratch: &mut String) -> &str {
     scratch
 }
 
-fn spell<'a>(scratch: &'a mut String, text: fmt::Arguments<'_>) -> &'a str {
+fn format_into<'a>(scratch: &'a mut String, text: fmt::Arguments<'_>) -> &'a str {
     scratch.clear();
     // Writing to a string cannot fail.
     let _ = scratch.write_fmt(text);
@@ -253,6 +267,21 @@ mod tests {
     }
 
     #[test]
+    fn a_date_outside_the_servers_range_is_still_written() {
+        for (days, text) in [
+            (-1, "0000-12-31"),
+            (3_652_058, "9999-12-31"),
+            (146_097_059, "400001-03-01"),
+        ] {
+            let moment = Moment {
+                days: Some(days),
+                ..Moment::default()
+            };
+            assert_eq!(moment.to_string(), text);
+        }
+    }
+
+    #[test]
     fn decimals_keep_their_scale_and_sign() {
         for (units, scale, text) in [
             (-5, 3, "-0.005"),
@@ -260,7 +289,7 @@ mod tests {
             (1200, 0, "1200"),
             (1200, 2, "12.00"),
         ] {
-            assert_eq!(decimal(units, scale, &mut String::new()), text);
+            assert_eq!(format_decimal(units, scale, &mut String::new()), text);
         }
     }
 }

@@ -3,17 +3,20 @@
 //! A database that was restored from SQL Server 2000 may still run at compatibility level 80, so the queries
 //! use joins and subqueries only. Catalog columns differ in collation, so each one in a UNION is given the same.
 
-use super::{
-    COLUMN, COMMENT, FOREIGN_KEY, KEY, PARAMETER, Part, Queries, ROW_ESTIMATE, Target, is_assigned,
-    join_parts, part, relations_filter,
+use super::queries::{
+    Clauses, Detail, Field, Part, Queries, filter_relations, join_parts, test_assignment,
 };
+use crate::source::mssql::target::WriteTarget;
 use crate::source::schema::{Depth, Scan};
+
+/// The major version that brought filtered indexes and table parameters.
+const SQL_SERVER_2008: u32 = 10;
 
 pub const QUERIES: Queries = Queries {
     account: || ACCOUNT.into(),
-    relations,
-    routines,
-    effects,
+    relations: select_relations,
+    routines: select_routines,
+    effects: select_effects,
 };
 
 /// A right to update some columns is not a right on their table, so each column is asked about too.
@@ -29,12 +32,13 @@ const ACCOUNT: &str = "SELECT CONVERT(nvarchar(12), IS_SRVROLEMEMBER('sysadmin')
       AND HAS_PERMS_BY_NAME(t.name, 'OBJECT', 'UPDATE', c.name, 'COLUMN') = 1)";
 
 /// A foreign key is listed only for an account that has some right on the table that it belongs to.
-fn effects(target: &Target, ids: &str) -> Vec<String> {
-    let [inserts, updates, deletes] =
-        [target.inserts, target.updates, target.deletes].map(u8::from);
+fn select_effects(target: &WriteTarget, ids: &str) -> Vec<String> {
+    let inserts = u8::from(target.inserts);
+    let updates = u8::from(target.updates);
+    let deletes = u8::from(target.deletes);
     let changes_key = format!(
         "({} OR (c.is_computed = 1 AND {updates} = 1))",
-        is_assigned(target, "c.name")
+        test_assignment(target, "c.name")
     );
     let may = |right| {
         format!("COALESCE(HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', '{right}'), 0)")
@@ -68,32 +72,39 @@ fn effects(target: &Target, ids: &str) -> Vec<String> {
     ]
 }
 
-fn relations(scan: &Scan, major: u32) -> String {
+fn select_relations(scan: &Scan, major: u32) -> String {
     let mut parts = Vec::new();
     if scan.depth >= Depth::Keys {
         parts = vec![
-            comments(),
-            row_estimates(),
-            columns(scan.depth),
-            keys(scan.depth, major),
-            foreign_keys(),
+            select_comments(),
+            select_row_estimates(),
+            select_columns(scan.depth),
+            select_keys(scan.depth, major),
+            select_foreign_keys(),
         ];
     }
-    objects_query(&relations_filter(scan, "o.type", &visible("o")), &parts)
+    select_objects(
+        &filter_relations(scan, "o.type", &test_visibility("o")),
+        &parts,
+    )
 }
 
-fn routines(major: u32) -> String {
+fn select_routines(major: u32) -> String {
     // A call to a user's procedure that is named like a system one runs the system one.
     let filter = "o.type IN ('P', 'PC', 'FN', 'FS', 'IF', 'TF', 'FT')
       AND NOT (LOWER(o.name) LIKE '[sx]p[_]%' AND EXISTS (SELECT 1 FROM sys.system_objects y
         WHERE y.name COLLATE DATABASE_DEFAULT = o.name COLLATE DATABASE_DEFAULT))";
-    objects_query(filter, &[comments(), parameters(major)])
+    select_objects(filter, &[select_comments(), select_parameters(major)])
 }
 
-/// The users' objects `o` that pass `filter`, each with its rows of `parts`. Management Studio's diagram
+/// Selects the users' objects `o` that pass `filter`, each with its rows of `parts`. Management Studio's diagram
 /// objects are not marked as shipped, but carry a property.
-fn objects_query(filter: &str, parts: &[Part]) -> String {
-    let [fields, join, order] = join_parts(parts, "o.object_id", " COLLATE DATABASE_DEFAULT");
+fn select_objects(filter: &str, parts: &[Part]) -> String {
+    let Clauses {
+        fields,
+        join,
+        order,
+    } = join_parts(parts, "o.object_id", " COLLATE DATABASE_DEFAULT");
     format!(
         "SELECT s.name AS schema_name, o.name AS object_name, {visible}, CONVERT(nvarchar(2), o.type){fields}
          FROM sys.objects o JOIN sys.schemas s ON s.schema_id = o.schema_id {join}
@@ -101,44 +112,43 @@ fn objects_query(filter: &str, parts: &[Part]) -> String {
            AND NOT EXISTS (SELECT 1 FROM sys.extended_properties m WHERE m.class = 1 AND m.major_id = o.object_id
              AND m.minor_id = 0 AND m.name = N'microsoft_database_tools_support')
          ORDER BY CASE WHEN o.schema_id = SCHEMA_ID() THEN 0 ELSE 1 END, s.name, o.name{order}",
-        visible = visible("o"),
+        visible = test_visibility("o"),
     )
 }
 
-fn comments() -> Part {
+fn select_comments() -> Part {
     let from = "sys.extended_properties e WHERE e.class = 1 AND e.minor_id = 0 AND e.name = N'MS_Description'";
-    part(COMMENT, ["e.major_id", "0", "0"], &["e.value"], from)
+    Part::new(Detail::Comment, ["e.major_id", "0", "0"], from).with(Field::ObjectComment, "e.value")
 }
 
-fn row_estimates() -> Part {
+fn select_row_estimates() -> Part {
     let from = "sys.partitions p WHERE p.index_id IN (0, 1) GROUP BY p.object_id";
-    part(
-        ROW_ESTIMATE,
-        ["p.object_id", "0", "0"],
-        &["SUM(p.[rows])"],
-        from,
-    )
+    Part::new(Detail::RowEstimate, ["p.object_id", "0", "0"], from)
+        .with(Field::RowCount, "SUM(p.[rows])")
 }
 
-fn columns(depth: Depth) -> Part {
+fn select_columns(depth: Depth) -> Part {
     let mut from =
         "sys.columns c LEFT JOIN sys.extended_properties e ON e.class = 1 AND e.major_id = c.object_id
         AND e.minor_id = c.column_id AND e.name = N'MS_Description'"
             .to_owned();
-    let mut fields = typed(&["c.is_nullable", "e.value"]);
+    let mut default = "NULL";
     if depth == Depth::Full {
         from += " LEFT JOIN sys.default_constraints k ON k.object_id = c.default_object_id";
-        fields.push(
+        default =
             "CASE WHEN c.is_identity = 1 THEN N'identity' WHEN c.is_computed = 1 THEN N'computed'
-               ELSE k.definition END",
-        );
+               ELSE k.definition END";
     }
-    part(COLUMN, ["c.object_id", "c.column_id", "0"], &fields, &from)
+    let part = Part::new(Detail::Column, ["c.object_id", "c.column_id", "0"], &from);
+    add_name_and_type(part)
+        .with(Field::IsNullable, "c.is_nullable")
+        .with(Field::ColumnComment, "e.value")
+        .with(Field::ColumnDefault, default)
 }
 
-/// The primary key, and at full depth the other indexes. A filtered one makes nothing unique across the table.
-fn keys(depth: Depth, major: u32) -> Part {
-    let unique = if major >= 10 {
+/// Selects the primary key, and at full depth the other indexes. A filtered one makes nothing unique across the table.
+fn select_keys(depth: Depth, major: u32) -> Part {
+    let unique = if major >= SQL_SERVER_2008 {
         "CASE WHEN i.has_filter = 1 THEN 0 ELSE i.is_unique END"
     } else {
         "i.is_unique"
@@ -153,68 +163,63 @@ fn keys(depth: Depth, major: u32) -> Part {
          JOIN sys.columns c ON c.object_id = k.object_id AND c.column_id = k.column_id
          WHERE k.key_ordinal > 0 AND (i.is_primary_key = 1{others})"
     );
-    let fields = ["i.name", "c.name", "i.is_primary_key", unique];
-    part(
-        KEY,
+    Part::new(
+        Detail::Key,
         ["i.object_id", "i.index_id", "k.key_ordinal"],
-        &fields,
         &from,
     )
+    .with(Field::Name, "i.name")
+    .with(Field::KeyColumn, "c.name")
+    .with(Field::IsPrimary, "i.is_primary_key")
+    .with(Field::IsUnique, unique)
 }
 
-fn foreign_keys() -> Part {
+fn select_foreign_keys() -> Part {
     let from = "sys.foreign_keys f JOIN sys.foreign_key_columns k ON k.constraint_object_id = f.object_id
         JOIN sys.columns c ON c.object_id = k.parent_object_id AND c.column_id = k.parent_column_id
         JOIN sys.columns r ON r.object_id = k.referenced_object_id AND r.column_id = k.referenced_column_id
         JOIN sys.objects t ON t.object_id = k.referenced_object_id
         JOIN sys.schemas u ON u.schema_id = t.schema_id";
-    let fields = [
-        "f.name",
-        "c.name",
-        "r.name",
-        "u.name",
-        "t.name",
-        &visible("t"),
+    let order = [
+        "f.parent_object_id",
+        "f.object_id",
+        "k.constraint_column_id",
     ];
-    part(
-        FOREIGN_KEY,
-        [
-            "f.parent_object_id",
-            "f.object_id",
-            "k.constraint_column_id",
-        ],
-        &fields,
-        from,
-    )
+    Part::new(Detail::ForeignKey, order, from)
+        .with(Field::Name, "f.name")
+        .with(Field::KeyColumn, "c.name")
+        .with(Field::TargetColumn, "r.name")
+        .with(Field::TargetSchema, "u.name")
+        .with(Field::TargetTable, "t.name")
+        .with(Field::TargetIsVisible, &test_visibility("t"))
 }
 
-/// A scalar function's result is a parameter without a name.
-fn parameters(major: u32) -> Part {
-    let fields = typed(&[
-        "c.is_output",
-        if major >= 10 { "c.is_readonly" } else { "0" },
-    ]);
-    part(
-        PARAMETER,
-        ["c.object_id", "c.parameter_id", "0"],
-        &fields,
-        "sys.parameters c",
-    )
+fn select_parameters(major: u32) -> Part {
+    let is_read_only = if major >= SQL_SERVER_2008 {
+        "c.is_readonly"
+    } else {
+        "0"
+    };
+    let order = ["c.object_id", "c.parameter_id", "0"];
+    add_name_and_type(Part::new(Detail::Parameter, order, "sys.parameters c"))
+        .with(Field::IsOutput, "c.is_output")
+        .with(Field::IsReadOnly, is_read_only)
 }
 
-/// The name and type of column or parameter `c`, then `more`. An alias type shows as the type behind it; CLR
-/// types (240) and table types (243) have none.
-fn typed(more: &[&'static str]) -> Vec<&'static str> {
-    let name = "TYPE_NAME(CASE WHEN c.system_type_id IN (240, 243) THEN c.user_type_id ELSE c.system_type_id END)";
-    [
-        &["c.name", name, "c.max_length", "c.[precision]", "c.scale"],
-        more,
-    ]
-    .concat()
+/// Adds the name and type of column or parameter `c`. An alias type shows as the type behind it; CLR types (240) and
+/// table types (243) have none.
+fn add_name_and_type(part: Part) -> Part {
+    let type_name = "TYPE_NAME(CASE WHEN c.system_type_id IN (240, 243) THEN c.user_type_id ELSE c.system_type_id END)";
+    part.with(Field::Name, "c.name")
+        .with(Field::TypeName, type_name)
+        .with(Field::TypeBytes, "c.max_length")
+        .with(Field::Precision, "c.[precision]")
+        .with(Field::Scale, "c.scale")
 }
 
-/// A bare name is looked for in the account's default schema, and then in `dbo`, which is schema 1.
-fn visible(object: &str) -> String {
+/// Builds the test that a bare name reaches an object.
+/// Such a name is looked for in the account's default schema, and then in `dbo`, which is schema 1.
+fn test_visibility(object: &str) -> String {
     format!(
         "CASE WHEN {object}.schema_id = SCHEMA_ID() THEN N'1' WHEN {object}.schema_id <> 1 THEN N'0'
            WHEN EXISTS (SELECT 1 FROM sys.objects x WHERE x.schema_id = SCHEMA_ID() AND x.name = {object}.name)

@@ -3,17 +3,17 @@
 //! A database that came from SQL Server 7.0 may run at compatibility level 70, which has no COLLATE. None is
 //! needed, as all system tables of a database share one collation.
 
-use super::{
-    COLUMN, COMMENT, FOREIGN_KEY, KEY, PARAMETER, Part, Queries, ROW_ESTIMATE, Target, is_assigned,
-    join_parts, part, relations_filter,
+use super::queries::{
+    Clauses, Detail, Field, Part, Queries, filter_relations, join_parts, test_assignment,
 };
+use crate::source::mssql::target::WriteTarget;
 use crate::source::schema::{Depth, Scan};
 
 pub const QUERIES: Queries = Queries {
-    account,
-    relations,
-    routines,
-    effects,
+    account: select_account,
+    relations: select_relations,
+    routines: select_routines,
+    effects: select_effects,
 };
 
 /// Enterprise Manager's diagram table is not always marked as shipped.
@@ -22,9 +22,15 @@ const IS_USERS: &str = "OBJECTPROPERTY(o.id, 'IsMSShipped') = 0 AND o.name <> N'
 const CAN_CHANGE: u32 = 0x2 | 0x2000 | 0x8 | 0x10;
 /// Joins a column or parameter `c` to its type `y`. An alias type shows as the type behind it.
 const TYPED: &str = "dbo.syscolumns c LEFT JOIN dbo.systypes y ON y.xusertype = c.xtype";
-const TYPED_FIELDS: [&str; 5] = ["c.name", "y.name", "c.length", "c.xprec", "c.xscale"];
 
-fn account() -> String {
+/// Whether a query may read the table of comments.
+#[derive(Clone, Copy, PartialEq)]
+enum Comments {
+    Readable,
+    Denied,
+}
+
+fn select_account() -> String {
     format!(
         "SELECT CONVERT(nvarchar(12), IS_SRVROLEMEMBER('sysadmin')), CONVERT(nvarchar(12), COUNT(*)),
            MIN(QUOTENAME(s.name) + N'.' + QUOTENAME(o.name))
@@ -33,9 +39,10 @@ fn account() -> String {
     )
 }
 
-fn effects(target: &Target, ids: &str) -> Vec<String> {
-    let [inserts, updates, deletes] =
-        [target.inserts, target.updates, target.deletes].map(u8::from);
+fn select_effects(target: &WriteTarget, ids: &str) -> Vec<String> {
+    let inserts = u8::from(target.inserts);
+    let updates = u8::from(target.updates);
+    let deletes = u8::from(target.deletes);
     vec![
         format!(
             "SELECT 'trigger' AS effect, t.name, OBJECT_NAME(t.parent_obj) FROM dbo.sysobjects t
@@ -48,95 +55,93 @@ fn effects(target: &Target, ids: &str) -> Vec<String> {
             "SELECT 'cascade' AS effect, OBJECT_NAME(k.constid), OBJECT_NAME(k.fkeyid) FROM dbo.sysforeignkeys k
              WHERE k.rkeyid IN ({ids}) AND ((OBJECTPROPERTY(k.constid, 'CnstIsDeleteCascade') = 1 AND {deletes} = 1)
                OR (OBJECTPROPERTY(k.constid, 'CnstIsUpdateCascade') = 1 AND {}))",
-            is_assigned(target, "COL_NAME(k.rkeyid, k.rkey)"),
+            test_assignment(target, "COL_NAME(k.rkeyid, k.rkey)"),
         ),
         format!("SELECT 'view' AS effect, o.name FROM dbo.sysobjects o WHERE o.id IN ({ids}) AND o.xtype <> 'U'"),
     ]
 }
 
-fn relations(scan: &Scan, _major: u32) -> String {
-    let filter = relations_filter(scan, "o.xtype", &visible("o"));
+fn select_relations(scan: &Scan, _major: u32) -> String {
+    let filter = filter_relations(scan, "o.xtype", &test_visibility("o"));
     if scan.depth < Depth::Keys {
-        return objects(&filter, &[]);
+        return select_objects(&filter, &[]);
     }
-    with_comments_if_allowed(&filter, |has_comments| {
+    select_with_comments_if_allowed(&filter, |comments| {
         vec![
-            row_estimates(),
-            columns(scan.depth, has_comments),
-            keys(scan.depth),
-            foreign_keys(),
+            select_row_estimates(),
+            select_columns(scan.depth, comments),
+            select_keys(scan.depth),
+            select_foreign_keys(),
         ]
     })
 }
 
-fn routines(_major: u32) -> String {
+fn select_routines(_major: u32) -> String {
     // A call to a user's procedure that is named like a system one runs the system one.
     let filter = "o.xtype IN ('P', 'FN', 'IF', 'TF')
       AND NOT (LOWER(o.name) LIKE '[sx]p[_]%' AND OBJECT_ID(N'master.dbo.' + QUOTENAME(o.name)) IS NOT NULL)";
-    with_comments_if_allowed(filter, |_| vec![parameters()])
+    select_with_comments_if_allowed(filter, |_| vec![select_parameters()])
 }
 
 /// Comments are in a table that an account may be unable to read, and that must not cost it the whole schema.
-fn with_comments_if_allowed(filter: &str, parts: impl Fn(bool) -> Vec<Part>) -> String {
+fn select_with_comments_if_allowed(filter: &str, parts: impl Fn(Comments) -> Vec<Part>) -> String {
     let from =
         "dbo.sysproperties e WHERE e.type = 3 AND e.smallid = 0 AND e.name = N'MS_Description'";
-    let mut commented = parts(true);
-    commented.push(part(COMMENT, ["e.id", "0", "0"], &["e.[value]"], from));
+    let mut commented = parts(Comments::Readable);
+    let part = Part::new(Detail::Comment, ["e.id", "0", "0"], from);
+    commented.push(part.with(Field::ObjectComment, "e.[value]"));
     format!(
         "IF (PERMISSIONS(OBJECT_ID(N'dbo.sysproperties')) & 1) = 1\n{}\nELSE\n{}",
-        objects(filter, &commented),
-        objects(filter, &parts(false))
+        select_objects(filter, &commented),
+        select_objects(filter, &parts(Comments::Denied))
     )
 }
 
 /// The system tables show every object to everyone, so those that the account has no right to are left out here.
-fn objects(filter: &str, parts: &[Part]) -> String {
-    let [fields, join, order] = join_parts(parts, "o.id", "");
+fn select_objects(filter: &str, parts: &[Part]) -> String {
+    let Clauses {
+        fields,
+        join,
+        order,
+    } = join_parts(parts, "o.id", "");
     format!(
         "SELECT s.name AS schema_name, o.name AS object_name, {visible}, CONVERT(nvarchar(2), o.xtype){fields}
          FROM dbo.sysobjects o JOIN dbo.sysusers s ON s.uid = o.uid {join}
          WHERE {filter} AND {IS_USERS} AND PERMISSIONS(o.id) <> 0
          ORDER BY CASE WHEN o.uid = USER_ID() THEN 0 ELSE 1 END, s.name, o.name{order}",
-        visible = visible("o"),
+        visible = test_visibility("o"),
     )
 }
 
-fn row_estimates() -> Part {
-    part(
-        ROW_ESTIMATE,
-        ["p.id", "0", "0"],
-        &["p.rowcnt"],
-        "dbo.sysindexes p WHERE p.indid IN (0, 1)",
-    )
+fn select_row_estimates() -> Part {
+    let from = "dbo.sysindexes p WHERE p.indid IN (0, 1)";
+    Part::new(Detail::RowEstimate, ["p.id", "0", "0"], from).with(Field::RowCount, "p.rowcnt")
 }
 
-fn columns(depth: Depth, has_comments: bool) -> Part {
+fn select_columns(depth: Depth, comments: Comments) -> Part {
     let mut from = TYPED.to_owned();
-    let mut fields = [
-        &TYPED_FIELDS[..],
-        &[
-            "c.isnullable",
-            if has_comments { "e.[value]" } else { "NULL" },
-        ],
-    ]
-    .concat();
-    if has_comments {
+    let mut comment = "NULL";
+    let mut default = "NULL";
+    if comments == Comments::Readable {
+        comment = "e.[value]";
         from +=
             " LEFT JOIN dbo.sysproperties e ON e.type = 4 AND e.id = c.id AND e.smallid = c.colid
             AND e.name = N'MS_Description'";
     }
     if depth == Depth::Full {
         from += " LEFT JOIN dbo.syscomments k ON k.id = c.cdefault AND k.colid = 1";
-        fields.push(
-            "CASE WHEN COLUMNPROPERTY(c.id, c.name, 'IsIdentity') = 1 THEN N'identity'
-               WHEN c.iscomputed = 1 THEN N'computed' ELSE k.[text] END",
-        );
+        default = "CASE WHEN COLUMNPROPERTY(c.id, c.name, 'IsIdentity') = 1 THEN N'identity'
+               WHEN c.iscomputed = 1 THEN N'computed' ELSE k.[text] END";
     }
-    part(COLUMN, ["c.id", "c.colid", "0"], &fields, &from)
+    let part = Part::new(Detail::Column, ["c.id", "c.colid", "0"], &from);
+    add_name_and_type(part)
+        .with(Field::IsNullable, "c.isnullable")
+        .with(Field::ColumnComment, comment)
+        .with(Field::ColumnDefault, default)
 }
 
-/// The primary key, and at full depth the other indexes. Statistics are listed among them, and are none.
-fn keys(depth: Depth) -> Part {
+/// Selects the primary key, and at full depth the other indexes. `sysindexes` lists statistics too, which are left out.
+fn select_keys(depth: Depth) -> Part {
     const IS_PRIMARY: &str = "(i.status & 2048) <> 0";
     let wanted = match depth {
         Depth::Full => {
@@ -149,50 +154,50 @@ fn keys(depth: Depth) -> Part {
          WHERE i.indid BETWEEN 1 AND 254 AND {wanted}"
     );
     let primary = format!("CASE WHEN {IS_PRIMARY} THEN 1 ELSE 0 END");
-    let fields = [
-        "i.name",
-        "COL_NAME(k.id, k.colid)",
-        &primary,
-        "INDEXPROPERTY(i.id, i.name, 'IsUnique')",
-    ];
-    part(KEY, ["i.id", "i.indid", "k.keyno"], &fields, &from)
+    Part::new(Detail::Key, ["i.id", "i.indid", "k.keyno"], &from)
+        .with(Field::Name, "i.name")
+        .with(Field::KeyColumn, "COL_NAME(k.id, k.colid)")
+        .with(Field::IsPrimary, &primary)
+        .with(Field::IsUnique, "INDEXPROPERTY(i.id, i.name, 'IsUnique')")
 }
 
-fn foreign_keys() -> Part {
+fn select_foreign_keys() -> Part {
     let from = "dbo.sysforeignkeys k JOIN dbo.sysobjects t ON t.id = k.rkeyid JOIN dbo.sysusers u ON u.uid = t.uid";
-    let (column, target_column) = ("COL_NAME(k.fkeyid, k.fkey)", "COL_NAME(k.rkeyid, k.rkey)");
-    let fields = [
-        "OBJECT_NAME(k.constid)",
-        column,
-        target_column,
-        "u.name",
-        "t.name",
-        &visible("t"),
-    ];
-    part(
-        FOREIGN_KEY,
+    Part::new(
+        Detail::ForeignKey,
         ["k.fkeyid", "k.constid", "k.keyno"],
-        &fields,
         from,
     )
+    .with(Field::Name, "OBJECT_NAME(k.constid)")
+    .with(Field::KeyColumn, "COL_NAME(k.fkeyid, k.fkey)")
+    .with(Field::TargetColumn, "COL_NAME(k.rkeyid, k.rkey)")
+    .with(Field::TargetSchema, "u.name")
+    .with(Field::TargetTable, "t.name")
+    .with(Field::TargetIsVisible, &test_visibility("t"))
 }
 
 /// Number 0 holds a scalar function's parameters and its nameless result, but a table function's columns.
 /// Numbers above 1 are the further procedures of a group.
-fn parameters() -> Part {
+fn select_parameters() -> Part {
     let from = format!(
         "{TYPED} JOIN dbo.sysobjects r ON r.id = c.id WHERE c.number = 1 OR (c.number = 0 AND r.xtype = 'FN')"
     );
-    part(
-        PARAMETER,
-        ["c.id", "c.colid", "0"],
-        &[&TYPED_FIELDS[..], &["c.isoutparam"]].concat(),
-        &from,
-    )
+    let part = Part::new(Detail::Parameter, ["c.id", "c.colid", "0"], &from);
+    add_name_and_type(part).with(Field::IsOutput, "c.isoutparam")
 }
 
-/// A bare name is looked for among the user's own objects, and then those of `dbo`, who is user 1.
-fn visible(object: &str) -> String {
+/// Adds the name and type of a column or parameter, to a part that selects from [`TYPED`].
+fn add_name_and_type(part: Part) -> Part {
+    part.with(Field::Name, "c.name")
+        .with(Field::TypeName, "y.name")
+        .with(Field::TypeBytes, "c.length")
+        .with(Field::Precision, "c.xprec")
+        .with(Field::Scale, "c.xscale")
+}
+
+/// Builds the test that a bare name reaches an object.
+/// Such a name is looked for among the user's own objects, and then those of `dbo`, who is user 1.
+fn test_visibility(object: &str) -> String {
     format!(
         "CASE WHEN {object}.uid = USER_ID() THEN N'1' WHEN {object}.uid <> 1 THEN N'0'
            WHEN EXISTS (SELECT 1 FROM dbo.sysobjects x WHERE x.uid = USER_ID() AND x.name = {object}.name)

@@ -46,8 +46,8 @@ pub enum Likeness {
     Sure,
 }
 
-/// The places that may give such a date. One may lie inside another.
-pub fn built_dates(sql: &str) -> Vec<Built> {
+/// Finds the places that may give such a date. One may lie inside another.
+pub fn find_built_dates(sql: &str) -> Vec<Built> {
     let mut search = Search {
         lexer: Lexer::new(Dialect::TSql, sql),
         group: Group::after(Token::NONE, Token::NONE),
@@ -62,6 +62,7 @@ pub fn built_dates(sql: &str) -> Vec<Built> {
     search.found
 }
 
+/// One pass over a statement, with the groups that are open at its current token.
 struct Search<'a> {
     lexer: Lexer<'a>,
     group: Group<'a>,
@@ -71,11 +72,12 @@ struct Search<'a> {
 
 /// A parenthesis, a CASE or the statement itself.
 struct Group<'a> {
-    /// The tokens before and after its opening.
+    /// The token before its opening.
     function: Token<'a>,
+    /// The token after its opening.
     first: Token<'a>,
     commas: usize,
-    /// Those of its arguments.
+    /// The pieces in its arguments.
     pieces: Pieces,
     /// The expression that is being read.
     sum: Option<Sum>,
@@ -91,9 +93,9 @@ struct Sum {
 /// What the literals of a call or a sum have of a date.
 #[derive(Clone, Copy, Default)]
 struct Pieces {
-    /// That of the most telling one by itself.
+    /// The likeness of the most telling literal by itself.
     likeness: Likeness,
-    /// The dashes and slashes of those that hold nothing else but digits. A date has two.
+    /// The dashes and slashes of the literals that hold nothing else but digits. A date has two.
     separators: usize,
 }
 
@@ -119,11 +121,8 @@ impl<'a> Search<'a> {
                 sum.pieces.add(Pieces::of(token.text));
             }
             self.end_operand(token);
-        } else if let Some(sum) = self
-            .group
-            .sum
-            .as_mut()
-            .filter(|_| token.is_any(&["+", "."]))
+        } else if token.is_any(&["+", "."])
+            && let Some(sum) = &mut self.group.sum
         {
             sum.has_plus |= token.is("+");
         } else {
@@ -146,7 +145,9 @@ impl<'a> Search<'a> {
             return;
         }
         match self.group.sum.take() {
-            Some(sum) if sum.has_plus => self.report(sum.start..last.end(), sum.pieces.joined()),
+            Some(sum) if sum.has_plus => {
+                self.report(sum.start..last.end(), sum.pieces.joined_likeness())
+            }
             Some(operand) => self.group.pieces.add(operand.pieces),
             None => {}
         }
@@ -209,7 +210,7 @@ impl<'a> Group<'a> {
         {
             Likeness::Possible
         } else if function.is("concat") {
-            self.pieces.joined()
+            self.pieces.joined_likeness()
         } else if function.is_any(&BUILDERS) && !is_too_short {
             self.pieces.likeness
         } else {
@@ -253,8 +254,8 @@ impl Pieces {
         self.separators += other.separators;
     }
 
-    /// The likeness of all of them in a row.
-    fn joined(self) -> Likeness {
+    /// The likeness of all the literals in a row.
+    fn joined_likeness(self) -> Likeness {
         self.likeness.max(if self.separators == 2 {
             Likeness::Possible
         } else {
@@ -286,10 +287,10 @@ fn is_settled(mut ahead: Lexer<'_>) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::built_dates;
+    use super::find_built_dates;
 
-    fn found(sql: &str) -> Vec<&str> {
-        built_dates(sql)
+    fn find_texts(sql: &str) -> Vec<&str> {
+        find_built_dates(sql)
             .into_iter()
             .map(|place| &sql[place.range])
             .collect()
@@ -317,7 +318,7 @@ mod tests {
                 "INSERT INTO t VALUES (1, {})",
                 "SELECT CASE WHEN {} < booked THEN 1 END",
             ] {
-                assert_eq!(found(&frame.replace("{}", built)), [built], "{frame}");
+                assert_eq!(find_texts(&frame.replace("{}", built)), [built], "{frame}");
             }
         }
     }
@@ -329,7 +330,7 @@ mod tests {
             "SELECT a + '-' + b + '-' + c + '-' + d, REPLACE(a, '-', '/'), CAST('2024-03-05' AS date)",
             "SELECT CONVERT(datetime, y + '-' + m + '-' + d, 120), y + '-01-01' COLLATE DATABASE_DEFAULT",
         ] {
-            assert_eq!(found(sql), [""; 0], "{sql}");
+            assert_eq!(find_texts(sql), [""; 0], "{sql}");
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use super::sites::{Given, Site};
 use crate::query::{Value, hex_bytes};
+use crate::source::mssql::fault::ServerError;
 use crate::source::mssql::request;
-use crate::source::mssql::wire::{Argument, ServerError};
+use crate::source::mssql::wire::Argument;
 
 /// The errors that say that two types do not go together. They name both, in every language.
 const CLASHES: [u32; 4] = [206, 257, 402, 529];
@@ -15,6 +16,7 @@ const UNRELATED: [u32; 18] = [
     164, 408, 241, 242, 245, 8114, 8169, 102, 156, 170, 137, 195, 207, 208, 209, 229, 230, 4104,
 ];
 
+/// A kind of value that the server may misread.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Doubt {
     /// '2024-03-05', which a `datetime` reads as the third of May under most languages.
@@ -33,6 +35,13 @@ pub enum Doubt {
     Separator,
 }
 
+/// Whether a statement reads or writes. A write is refused where a read gets a warning.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
 /// What a place turned out to want.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -46,12 +55,14 @@ pub enum Verdict {
 }
 
 impl Doubt {
-    pub fn of(site: &Site<'_>, values: &[Value], is_write: bool) -> Option<Self> {
+    pub fn of(site: &Site<'_>, values: &[Value], access: Access) -> Option<Self> {
         let (text, is_bound) = match site.value {
             Given::Literal { text, .. } => (text, false),
             Given::Bound(index) => match &values[index] {
                 Value::Text(text) => (text.as_str(), true),
-                Value::Null => return (is_write && !site.needs_type).then_some(Self::Null),
+                Value::Null => {
+                    return (access == Access::Write && !site.needs_type).then_some(Self::Null);
+                }
                 Value::Number(digits) => {
                     // A decimal of up to 15 digits becomes a float in one exact division.
                     let is_rough = digits.contains(['e', 'E']) || digits.len() > 16;
@@ -64,24 +75,24 @@ impl Doubt {
             Some(Self::Letters)
         } else if site.is_settled {
             None
-        } else if request::unseparated(text).is_some() {
+        } else if request::compact_date(text).is_some() {
             // With a `T`, the form is the same under every language.
             (!text.contains('T')).then_some(Self::Date)
         } else if text.starts_with("0x") {
             hex_bytes(text).map(|_| Self::Hex)
         } else {
             let is_decimal = is_bound && site.is_operand && text.contains('.');
-            (is_decimal && matches!(request::number(text), Some(Argument::Decimal { .. })))
+            (is_decimal && matches!(request::parse_number(text), Some(Argument::Decimal { .. })))
                 .then_some(Self::Decimal)
         }
     }
 
     /// The types to try in the value's place. Each clashes with [`Self::types`], and but for `image` not with text.
-    pub fn stand_ins(self, is_write: bool) -> &'static [&'static str] {
+    pub fn stand_ins(self, access: Access) -> &'static [&'static str] {
         match self {
             Self::Date | Self::Decimal | Self::Float => &["uniqueidentifier"],
             // A float can be stored in a binary column, and text can be compared with one.
-            Self::Hex if is_write => &["float", "nvarchar(1)"],
+            Self::Hex if access == Access::Write => &["float", "nvarchar(1)"],
             Self::Hex => &["float"],
             Self::Null | Self::Separator => &["nvarchar(1)"],
             Self::Letters => &["image"],

@@ -9,42 +9,34 @@
 
 mod built;
 mod doubt;
+mod probe;
 mod sites;
 
-use std::ops::ControlFlow::Continue;
-use std::ops::Range;
 use std::time::Instant;
 
-use self::built::{Built, Likeness};
+pub use self::doubt::Access;
 use self::doubt::{Doubt, Verdict};
-use self::sites::{Given, Site, Sites};
-use super::request::{self, Purpose, Recoding};
+use self::probe::{MAX_PROBED_PLACES, Place};
+use self::sites::{Given, Group, Site, Sites};
+use super::request::{self, Recoding};
 use super::session::Session;
-use super::values::Datum;
-use super::wire::{Argument, Event, Request, ServerError};
+use super::wire::Argument;
 use crate::encoding::Encoding;
 use crate::error::{Error, Result};
 use crate::query::{Value, hex_bytes};
 
-/// Each costs a round trip or two. The type of any further place is unknown.
-const MAX_PROBED_PLACES: usize = 64;
-/// Gives 2 if the login reads an ISO date as one.
-const DATE_ORDER: &str = "SELECT MONTH(CONVERT(datetime, '2001-02-03'))";
-
-/// Fails on a server that checks the types in a branch that is never taken. Only there can a probe be believed.
-const SURE_CLASH: &str = "SELECT 1 WHERE GETDATE() = CAST(NULL AS uniqueidentifier)";
 const BUILT_DATE_ADVICE: &str = "This login reads the text '2024-03-05' as 3 May in a datetime, and the statement \
     builds such a text. Use CAST(x AS date), DATEFROMPARTS or style 112, or put COLLATE DATABASE_DEFAULT after text.";
 
 /// What one connection knows about how its server reads values.
 #[derive(Default)]
-pub struct Habits {
+pub struct ServerBehaviour {
     /// Asked when a statement first holds a date.
     pub reads_iso_dates: Option<bool>,
     /// Asked when a probe first meets no error.
     pub answers_probes: Option<bool>,
     pub recoding: Option<Recoding>,
-    /// The database's, in which the server reads a literal without an N.
+    /// The database's code page, in which the server reads a literal without an N.
     pub code_page: Option<Encoding>,
 }
 
@@ -56,20 +48,23 @@ pub struct Fitted {
     pub warnings: Vec<&'static str>,
 }
 
+/// Fits one statement, on the session that will run it.
 pub struct Fitter<'a> {
     pub session: &'a mut Session,
-    pub habits: &'a mut Habits,
+    pub behaviour: &'a mut ServerBehaviour,
     pub sql: &'a str,
     pub values: &'a [Value],
-    /// A write is refused where a read gets a warning.
-    pub is_write: bool,
+    pub access: Access,
     pub deadline: Instant,
 }
 
-/// The values that one probe speaks for.
-type Place = (Doubt, (usize, usize));
-/// A part of a statement, and what a probe has there.
-type Edit<'a> = (Range<usize>, &'a str);
+/// A doubt that a probe has settled.
+#[derive(Clone, Copy)]
+struct Wanted {
+    doubt: Doubt,
+    /// The type that the value meets.
+    data_type: &'static str,
+}
 
 impl Fitter<'_> {
     pub async fn fit(mut self) -> Result<Fitted> {
@@ -83,17 +78,15 @@ impl Fitter<'_> {
             copied = site.range.end;
             let mut wanted = None;
             let mut takes_n = true;
-            if let Some(doubt) = self.doubt(&site).await? {
-                match (
-                    self.decide(doubt, &site, &mut verdicts).await?,
-                    doubt.advice(),
-                ) {
-                    (Verdict::Wants(data_type), _) => wanted = Some((doubt, data_type)),
-                    (Verdict::Unknown, Some(advice)) => {
-                        takes_n = doubt != Doubt::Separator;
-                        fitted.warn(advice, self.is_write)?;
-                    }
-                    _ => {}
+            if let Some(doubt) = self.find_doubt(&site).await? {
+                let verdict = self.decide(doubt, &site, &mut verdicts).await?;
+                if let Verdict::Wants(data_type) = verdict {
+                    wanted = Some(Wanted { doubt, data_type });
+                } else if verdict == Verdict::Unknown
+                    && let Some(advice) = doubt.advice()
+                {
+                    takes_n = doubt != Doubt::Separator;
+                    fitted.warn(advice, self.access)?;
                 }
             }
             let spelling = match (site.value, wanted) {
@@ -103,10 +96,10 @@ impl Fitter<'_> {
                     format!(" N'{text}'")
                 }
                 (Given::Literal { .. }, None) => self.sql[site.range].to_owned(),
-                (Given::Literal { text, .. }, Some(wanted)) => self.literal(text, wanted)?,
-                (Given::Bound(_), Some((Doubt::Null, _))) => "NULL".to_owned(),
+                (Given::Literal { text, .. }, Some(wanted)) => self.fit_literal(text, wanted)?,
+                (Given::Bound(_), Some(wanted)) if wanted.doubt == Doubt::Null => "NULL".to_owned(),
                 (Given::Bound(index), _) => {
-                    let argument = self.argument(&self.values[index], wanted)?;
+                    let argument = self.fit_argument(&self.values[index], wanted)?;
                     format!("@P{}", fitted.add(argument, &mut sent[index]) + 1)
                 }
             };
@@ -114,7 +107,7 @@ impl Fitter<'_> {
         }
         fitted.sql += &self.sql[copied..];
         if self.may_misread_built_date(&fitted).await? {
-            fitted.warn(BUILT_DATE_ADVICE, self.is_write)?;
+            fitted.warn(BUILT_DATE_ADVICE, self.access)?;
         }
         Ok(fitted)
     }
@@ -122,40 +115,22 @@ impl Fitter<'_> {
     /// The server would turn 'Ayşe' into 'Ayse' under a Western collation, and find another row or none.
     fn would_lose_letters(&self, value: Given<'_>) -> bool {
         matches!(value, Given::Literal { text, is_national: false }
-            if self.habits.code_page.is_some_and(|page| page.encode(text).is_err()))
+            if self.behaviour.code_page.is_some_and(|page| page.encode(text).is_err()))
     }
 
     /// Leaves out the doubts that this connection does not have.
-    async fn doubt(&mut self, site: &Site<'_>) -> Result<Option<Doubt>> {
-        Ok(match Doubt::of(site, self.values, self.is_write) {
+    async fn find_doubt(&mut self, site: &Site<'_>) -> Result<Option<Doubt>> {
+        Ok(match Doubt::of(site, self.values, self.access) {
             Some(Doubt::Date) if self.reads_iso_dates().await? => None,
-            Some(Doubt::Letters) if self.habits.recoding.is_none() => (site.is_separator
-                && self.would_lose_letters(site.value))
-            .then_some(Doubt::Separator),
+            Some(Doubt::Letters) if self.behaviour.recoding.is_none() => {
+                let needs_n = site.is_separator && self.would_lose_letters(site.value);
+                needs_n.then_some(Doubt::Separator)
+            }
             doubt => doubt,
         })
     }
 
-    async fn reads_iso_dates(&mut self) -> Result<bool> {
-        if self.habits.reads_iso_dates.is_none() {
-            let mut is_february = false;
-            let mut take = |event: Event<'_>| {
-                is_february |= matches!(event, Event::Row([Datum::Integer(2)]));
-                Continue(())
-            };
-            self.session
-                .run(
-                    Purpose::Probe,
-                    Request::batch(DATE_ORDER),
-                    &mut take,
-                    self.deadline,
-                )
-                .await?;
-            self.habits.reads_iso_dates = Some(is_february);
-        }
-        Ok(self.habits.reads_iso_dates == Some(true))
-    }
-
+    /// Finds what a site wants. `known` holds the verdicts of the places that have been probed.
     async fn decide(
         &mut self,
         doubt: Doubt,
@@ -163,14 +138,12 @@ impl Fitter<'_> {
         known: &mut Vec<(Place, Verdict)>,
     ) -> Result<Verdict> {
         // All of a write's NULLs are probed together, since a bare one suits any column.
-        let place = (
-            doubt,
-            if doubt == Doubt::Null {
-                (0, 0)
-            } else {
-                site.group
-            },
-        );
+        let group = if doubt == Doubt::Null {
+            Group::default()
+        } else {
+            site.group
+        };
+        let place = Place { doubt, group };
         let probed = match known.iter().find(|(other, _)| *other == place) {
             Some((_, verdict)) => *verdict,
             None if doubt == Doubt::Hex && site.is_cast_to_binary => Verdict::Wants("varbinary"),
@@ -192,7 +165,9 @@ impl Fitter<'_> {
         };
         Ok(match (doubt, probed, site.value) {
             // An integer column would store a decimal without its fraction, where it refuses the text.
-            (Doubt::Decimal, Verdict::Wants(name), _) if self.is_write && name.ends_with("int") => {
+            (Doubt::Decimal, Verdict::Wants(name), _)
+                if self.access == Access::Write && name.ends_with("int") =>
+            {
                 Verdict::Fits
             }
             (_, Verdict::Wants(_), _) => probed,
@@ -211,211 +186,52 @@ impl Fitter<'_> {
         })
     }
 
-    /// `repeated` is a value to replace wherever else it is no operand.
-    async fn probe(&mut self, place: Place, repeated: Option<Given<'_>>) -> Result<Verdict> {
-        let arguments = self
-            .values
-            .iter()
-            .map(request::argument)
-            .collect::<Result<Vec<_>>>()?;
-        let mut verdict = Verdict::Fits;
-        for stand_in in place.0.stand_ins(self.is_write) {
-            verdict = self
-                .compile(
-                    &self.probe_text(place, repeated, stand_in),
-                    &arguments,
-                    place.0,
-                )
-                .await?;
-            if !matches!(verdict, Verdict::Fits | Verdict::Repeated) {
-                break;
-            }
-        }
-        Ok(verdict)
-    }
-
-    async fn may_misread_built_date(&mut self, fitted: &Fitted) -> Result<bool> {
-        let places = built::built_dates(&fitted.sql);
-        if places.is_empty() || self.reads_iso_dates().await? {
-            return Ok(false);
-        }
-        if places
-            .iter()
-            .skip(MAX_PROBED_PLACES)
-            .any(|place| place.likeness == Likeness::Sure)
-        {
-            return Ok(true);
-        }
-        // The server reports one clash only, so each place has a probe of its own.
-        for place in places.iter().take(MAX_PROBED_PLACES) {
-            let mut verdict = Verdict::Repeated;
-            for with_equals in [false, true] {
-                if verdict == Verdict::Repeated {
-                    let text = built_probe_text(&fitted.sql, &places, &place.range, with_equals);
-                    verdict = self.compile(&text, &fitted.arguments, Doubt::Date).await?;
-                }
-            }
-            let is_open = verdict == Verdict::Unknown && place.likeness == Likeness::Sure;
-            if is_open || matches!(verdict, Verdict::Wants("datetime" | "smalldatetime")) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    async fn compile(
-        &mut self,
-        sql: &str,
-        arguments: &[Argument],
-        doubt: Doubt,
-    ) -> Result<Verdict> {
-        let rejection = self.rejection(sql, arguments).await?;
-        if rejection.is_none() && self.habits.answers_probes.is_none() {
-            let verdict = Doubt::Date.judge(self.rejection(SURE_CLASH, &[]).await?.as_ref());
-            self.habits.answers_probes = Some(verdict == Verdict::Wants("datetime"));
-        }
-        let is_believed = rejection.is_some() || self.habits.answers_probes == Some(true);
-        Ok(if is_believed {
-            doubt.judge(rejection.as_ref())
-        } else {
-            Verdict::Unknown
+    fn fit_literal(&self, text: &str, wanted: Wanted) -> Result<String> {
+        Ok(match wanted.doubt {
+            Doubt::Hex => format!(" {text} "),
+            Doubt::Letters if wanted.is_unicode() => format!(" N'{text}'"),
+            _ => format!("'{}'", self.fit_text(text, wanted)?),
         })
     }
 
-    /// The server compiles a whole batch before it runs any of it, so it checks a branch that is never taken.
-    async fn rejection(
-        &mut self,
-        sql: &str,
-        arguments: &[Argument],
-    ) -> Result<Option<ServerError>> {
-        // The statement may end in a line comment, and MERGE needs the semicolon.
-        let sql = format!("IF 1 = 0 BEGIN\n{sql}\n; END");
-        let request = Request {
-            sql: &sql,
-            arguments,
-            bytes_wanted: 0,
+    fn fit_argument(&self, value: &Value, wanted: Option<Wanted>) -> Result<Argument> {
+        let Some(wanted) = wanted else {
+            return request::bind(value);
         };
-        Ok(self
-            .session
-            .run(
-                Purpose::Probe,
-                request,
-                &mut |_| Continue(()),
-                self.deadline,
-            )
-            .await?
-            .rejection)
-    }
-
-    fn probe_text(
-        &self,
-        (probed, group): Place,
-        repeated: Option<Given<'_>>,
-        stand_in: &str,
-    ) -> String {
-        let stand_in = format!(" CAST(NULL AS {stand_in}) ");
-        let mut edits: Vec<Edit<'_>> = Vec::new();
-        for site in Sites::new(self.sql, self.values.len()) {
-            let doubt = Doubt::of(&site, self.values, self.is_write);
-            let is_probed = match probed {
-                Doubt::Null => doubt == Some(probed),
-                _ => site.group == group || (repeated == Some(site.value) && !site.is_operand),
-            };
-            // These fail a write by themselves, and that error would be taken for the stand-in's.
-            let is_in_the_way = self.is_write && matches!(doubt, Some(Doubt::Hex | Doubt::Null));
-            if is_probed {
-                // ISNULL would turn the stand-in into text, where COALESCE passes its type on.
-                if let Some(name) = site.isnull.filter(|_| probed == Doubt::Date) {
-                    let at = edits.partition_point(|(range, _)| range.start < name.start);
-                    edits.insert(at, (name, "COALESCE"));
-                }
-                // An error about LIKE would not name the column's type.
-                if let Some(like) = site.like.filter(|_| probed == Doubt::Letters) {
-                    edits.push((like..site.range.start, "="));
-                }
-                edits.push((site.range, &stand_in));
-            } else if is_in_the_way {
-                edits.push((site.range, " NULL "));
+        let fitted = match (value, wanted.doubt) {
+            (Value::Number(digits), _) if wanted.data_type == "real" => {
+                let real = digits.parse::<f32>().ok();
+                real.filter(|real| real.is_finite()).map(Argument::Real)
             }
-        }
-        edited(self.sql, &edits)
-    }
-
-    fn literal(&self, text: &str, wanted: (Doubt, &str)) -> Result<String> {
-        Ok(match wanted {
-            (Doubt::Hex, _) => format!(" {text} "),
-            (Doubt::Letters, data_type) if data_type.starts_with('n') => format!(" N'{text}'"),
-            _ => format!("'{}'", self.fitted_text(text, wanted)?),
-        })
-    }
-
-    fn argument(&self, value: &Value, wanted: Option<(Doubt, &str)>) -> Result<Argument> {
-        let fitted = match (value, wanted) {
-            (Value::Number(digits), Some((_, "real"))) => digits
-                .parse()
-                .ok()
-                .filter(|real: &f32| real.is_finite())
-                .map(Argument::Real),
-            (Value::Number(digits), Some(_)) => digits
-                .parse()
-                .ok()
-                .filter(|float: &f64| float.is_finite())
-                .map(Argument::Float),
-            (Value::Text(text), Some((Doubt::Hex, _))) => hex_bytes(text).map(Argument::Binary),
-            (Value::Text(text), Some((Doubt::Decimal, _))) => request::number(text),
-            (Value::Text(text), Some(wanted)) => {
-                Some(Argument::Text(self.fitted_text(text, wanted)?))
-            }
+            (Value::Number(digits), _) => request::parse_float(digits),
+            (Value::Text(text), Doubt::Hex) => hex_bytes(text).map(Argument::Binary),
+            (Value::Text(text), Doubt::Decimal) => request::parse_number(text),
+            (Value::Text(text), _) => Some(Argument::Text(self.fit_text(text, wanted)?)),
             _ => None,
         };
-        fitted.map_or_else(|| request::argument(value), Ok)
+        fitted.map_or_else(|| request::bind(value), Ok)
     }
 
-    fn fitted_text(&self, text: &str, (doubt, data_type): (Doubt, &str)) -> Result<String> {
-        match self.habits.recoding {
-            Some(recoding) if doubt == Doubt::Letters && !data_type.starts_with('n') => {
+    fn fit_text(&self, text: &str, wanted: Wanted) -> Result<String> {
+        match self.behaviour.recoding {
+            Some(recoding) if wanted.doubt == Doubt::Letters && !wanted.is_unicode() => {
                 recoding.apply(text)
             }
-            _ => Ok(request::unseparated(text).unwrap_or_else(|| text.to_owned())),
+            _ => Ok(request::compact_date(text).unwrap_or_else(|| text.to_owned())),
         }
     }
 }
 
-/// The expression stays inside the cast, since GROUP BY and ORDER BY refuse a constant.
-fn built_probe_text(
-    sql: &str,
-    places: &[Built],
-    probed: &Range<usize>,
-    with_equals: bool,
-) -> String {
-    let mut edits = Vec::new();
-    for Built { range: place, .. } in places {
-        if place == probed
-            || (with_equals && sql[place.clone()].eq_ignore_ascii_case(&sql[probed.clone()]))
-        {
-            edits.push((place.start..place.start, " CAST("));
-            edits.push((place.end..place.end, " AS uniqueidentifier) "));
-        }
+impl Wanted {
+    /// Whether a type of text is `nchar`, `nvarchar` or `ntext`.
+    fn is_unicode(self) -> bool {
+        self.data_type.starts_with('n')
     }
-    edited(sql, &edits)
-}
-
-/// The edits are in order. Of two for the same text, the first counts.
-fn edited(sql: &str, edits: &[Edit<'_>]) -> String {
-    let mut text = String::new();
-    let mut copied = 0;
-    for (range, replacement) in edits {
-        if let Some(before) = sql.get(copied..range.start) {
-            text.extend([before, replacement]);
-            copied = range.end;
-        }
-    }
-    text + &sql[copied..]
 }
 
 impl Fitted {
-    fn warn(&mut self, advice: &'static str, is_write: bool) -> Result<()> {
-        if is_write {
+    fn warn(&mut self, advice: &'static str, access: Access) -> Result<()> {
+        if access == Access::Write {
             return Err(Error::invalid(advice));
         }
         if !self.warnings.contains(&advice) {

@@ -13,7 +13,7 @@ pub struct Site<'a> {
     pub range: Range<usize>,
     pub value: Given<'a>,
     /// Shared by the places that must have one type: an IN list, a column of VALUES, or both sides of NULLIF.
-    pub group: (usize, usize),
+    pub group: Group,
     /// Whether it is the whole of one side of a comparison or assignment, or a whole member of a list.
     pub is_operand: bool,
     /// Whether a function or a variable takes it, and so may pass it on under another type.
@@ -31,6 +31,16 @@ pub struct Site<'a> {
     pub like: Option<usize>,
 }
 
+/// Names a set of sites that must have one type.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Group {
+    /// The offset of the word that opens the list, or of a site that stands alone.
+    start: usize,
+    /// The column, in a list of VALUES.
+    column: usize,
+}
+
+/// The value at a site.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Given<'a> {
     /// What stands between the quotes, with its own quotes still doubled.
@@ -39,6 +49,7 @@ pub enum Given<'a> {
     Bound(usize),
 }
 
+/// Yields the sites of a statement in order.
 pub struct Sites<'a> {
     lexer: Lexer<'a>,
     value_count: usize,
@@ -51,6 +62,7 @@ pub struct Sites<'a> {
     is_declaration: bool,
 }
 
+/// A parenthesis that is open at the current token.
 struct Parenthesis<'a> {
     /// The token before it.
     owner: Token<'a>,
@@ -73,7 +85,7 @@ impl<'a> Sites<'a> {
         }
     }
 
-    fn given(&self, token: Token<'a>) -> Option<Given<'a>> {
+    fn read_value(&self, token: Token<'a>) -> Option<Given<'a>> {
         if token.kind == TokenKind::String {
             let (prefix, quoted) = token.text.split_once('\'')?;
             return Some(Given::Literal {
@@ -87,17 +99,16 @@ impl<'a> Sites<'a> {
             .then(|| Given::Bound(number - 1))
     }
 
-    fn site(&self, token: Token<'a>, value: Given<'a>) -> Site<'a> {
+    fn describe_site(&self, token: Token<'a>, value: Given<'a>) -> Site<'a> {
         let Self {
             previous, earlier, ..
         } = self;
         let mut ahead = self.lexer.clone();
         let next = ahead.next_code().unwrap_or(Token::NONE);
         let after_next = ahead.next_code().unwrap_or(Token::NONE);
-        let (owner, commas) = self
-            .open
-            .last()
-            .map_or((Token::NONE, 0), |open| (open.owner, open.commas));
+        let innermost = self.open.last();
+        let owner = innermost.map_or(Token::NONE, |open| open.owner);
+        let commas = innermost.map_or(0, |open| open.commas);
 
         let is_whole_argument = previous.is_any(&["(", ","]) && next.is_any(&[")", ","]);
         let is_member = is_whole_argument && owner.is_any(&["in", "values"]);
@@ -112,14 +123,21 @@ impl<'a> Sites<'a> {
         let has_style = owner.is_any(&["convert", "try_convert"]) && commas == 1 && next.is(",");
         // A probe sees through the nearest ISNULL, by writing COALESCE for it.
         let is_in_function = (is_function(owner) && !owner.is("isnull"))
-            || self.open.last().is_some_and(|open| open.is_in_function);
+            || innermost.is_some_and(|open| open.is_in_function);
+        let mut group = Group {
+            start: token.start,
+            column: 0,
+        };
+        if is_member || is_in_nullif {
+            group.start = owner.start;
+        }
+        if is_member && owner.is("values") {
+            group.column = commas;
+        }
         Site {
             range: token.start..token.end(),
             value,
-            group: match is_member || is_in_nullif {
-                true => (owner.start, if owner.is("values") { commas } else { 0 }),
-                false => (token.start, 0),
-            },
+            group,
             is_operand,
             is_hidden: self.is_declaration || (is_in_function && !is_operand),
             isnull: (owner.is("isnull") && !is_operand).then_some(owner.start..owner.end()),
@@ -180,7 +198,9 @@ impl<'a> Iterator for Sites<'a> {
     fn next(&mut self) -> Option<Site<'a>> {
         loop {
             let token = self.lexer.next_code()?;
-            let site = self.given(token).map(|value| self.site(token, value));
+            let site = self
+                .read_value(token)
+                .map(|value| self.describe_site(token, value));
             self.follow(token);
             if site.is_some() {
                 return site;

@@ -5,16 +5,15 @@ mod rpc;
 use async_trait::async_trait;
 
 use super::collation::Collation;
+use super::fault::Fault;
 use super::packet::{frame_in, utf16};
 use super::reader::{Reader, Token};
-use super::wire::{Event, Fault, Request, Take, Wire};
+use super::tds::message::{BATCH, RPC};
+use super::wire::{Event, Request, Take, Wire};
 
-/// Kinds of message.
-const BATCH: u8 = 0x01;
-const RPC: u8 = 0x03;
-
+/// The [`Wire`] of TDS 7.1.
 pub struct Legacy {
-    /// The database's, which a text parameter has to state.
+    /// The database's collation, which a text parameter has to state.
     pub collation: Collation,
     pub packet_bytes: usize,
 }
@@ -31,13 +30,11 @@ impl Wire for Legacy {
             [] => (BATCH, utf16(request.sql)),
             arguments => (
                 RPC,
-                rpc::execute_sql(request.sql, arguments, self.collation),
+                rpc::encode_call(request.sql, arguments, self.collation),
             ),
         };
-        reader
-            .channel
-            .send(&frame_in(self.packet_bytes, kind, &message))
-            .await?;
+        let packets = frame_in(self.packet_bytes, kind, &message);
+        reader.channel.send(&packets).await?;
         loop {
             let flow = match reader.next_token().await? {
                 Token::Columns => take(Event::Columns(&reader.names())),

@@ -11,12 +11,15 @@ use std::task::{Context, Poll};
 use smol::future;
 use smol::io::{AsyncRead, AsyncWrite};
 
-use crate::source::mssql::columns::{Column, Frame, VARBINARY};
-use crate::source::mssql::form::Form;
-use crate::source::mssql::login::PACKET_SIZE;
-use crate::source::mssql::packet::{self, REPLY};
-use crate::source::mssql::reader::{COLUMNS, DONE, ENV_CHANGE, Reader, SPARSE_ROW, Token};
-use crate::source::mssql::wire::Fault;
+use crate::source::mssql::columns::Column;
+use crate::source::mssql::fault::Fault;
+use crate::source::mssql::form::{Form, Frame};
+use crate::source::mssql::packet;
+use crate::source::mssql::reader::{Reader, Token};
+use crate::source::mssql::tds::data_type::VARBINARY;
+use crate::source::mssql::tds::env_change::PACKET_SIZE;
+use crate::source::mssql::tds::message::REPLY;
+use crate::source::mssql::tds::token::{COLUMNS, DONE, ENV_CHANGE, SPARSE_ROW};
 
 /// A DONE token that ends an answer.
 pub const ENDING: [u8; 13] = [DONE, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
@@ -27,6 +30,7 @@ const MAX_UNSENT_BYTES: usize = 32 << 10;
 #[derive(Clone, Default)]
 pub struct Adapter(Arc<Mutex<Buffers>>);
 
+/// What waits between the crate and the channel.
 #[derive(Default)]
 struct Buffers {
     /// Packets for the crate, of one token at a time.
@@ -71,9 +75,9 @@ impl Adapter {
             return reader.channel.send(&unsent).await;
         }
         let token = match reader.next_token().await? {
-            Token::Columns => columns(&reader.columns),
-            Token::Row => row(reader),
-            Token::Change(body) => change(&body),
+            Token::Columns => encode_columns(&reader.columns),
+            Token::Row => encode_row(reader),
+            Token::Change(body) => encode_change(&body),
             Token::End => {
                 self.end_message(&ENDING);
                 return Ok(());
@@ -88,20 +92,20 @@ impl Adapter {
     }
 }
 
-/// The token that settles the size of a packet.
-pub fn packet_size_change(packet_bytes: usize) -> Vec<u8> {
+/// Encodes the token that settles the size of a packet.
+pub fn encode_packet_size_change(packet_bytes: usize) -> Vec<u8> {
     let digits = packet_bytes.to_string();
     let size = [&[digits.len() as u8][..], &packet::utf16(&digits)].concat();
     // The new size, and then the old one.
-    change(&[&[PACKET_SIZE][..], &size, &size].concat())
+    encode_change(&[&[PACKET_SIZE][..], &size, &size].concat())
 }
 
-/// The token for the body of an ENVCHANGE.
-fn change(body: &[u8]) -> Vec<u8> {
+/// Makes a token of the body of an ENVCHANGE.
+fn encode_change(body: &[u8]) -> Vec<u8> {
     [&[ENV_CHANGE][..], &(body.len() as u16).to_le_bytes(), body].concat()
 }
 
-fn columns(columns: &[Column]) -> Vec<u8> {
+fn encode_columns(columns: &[Column]) -> Vec<u8> {
     /// No alias type, and the flag that allows NULL.
     const HEAD: [u8; 6] = [0, 0, 0, 0, 1, 0];
     const BINARY: [u8; 3] = [VARBINARY, 1, 0];
@@ -120,7 +124,7 @@ fn columns(columns: &[Column]) -> Vec<u8> {
     token
 }
 
-fn row(reader: &Reader<'_>) -> Vec<u8> {
+fn encode_row(reader: &Reader<'_>) -> Vec<u8> {
     let mut token = vec![SPARSE_ROW];
     token.resize(1 + reader.columns.len().div_ceil(8), 0);
     for (at, column) in reader.columns.iter().enumerate() {

@@ -16,12 +16,14 @@ use tiberius::time::{DateTime2, Time};
 use tiberius::{Client, ColumnData, Config, EncryptionLevel, QueryItem, ToSql};
 
 use self::adapter::{Adapter, ENDING, is_relabelled};
+use super::fault::Fault;
 use super::link;
 use super::reader::Reader;
 use super::settings::Tds;
 use super::values::{Datum, Moment};
-use super::wire::{Argument, Event, Fault, Request, Take, Wire};
+use super::wire::{Argument, Event, Request, Take, Wire};
 
+/// The [`Wire`] of TDS 7.2 and later.
 pub struct Modern {
     client: Client<Adapter>,
     adapter: Adapter,
@@ -38,8 +40,17 @@ impl Modern {
         config.handshake_timeout(None);
         config.command_timeout(None);
         let adapter = Adapter::default();
-        adapter.end_message(&link::prelogin_message(Tds::Modern, link::NOT_SUPPORTED));
-        adapter.end_message(&[&adapter::packet_size_change(packet_bytes)[..], &ENDING].concat());
+        adapter.end_message(&link::encode_prelogin(
+            Tds::Modern,
+            link::ENCRYPTION_NOT_SUPPORTED,
+        ));
+        adapter.end_message(
+            &[
+                &adapter::encode_packet_size_change(packet_bytes)[..],
+                &ENDING,
+            ]
+            .concat(),
+        );
         let client = future::poll_once(Client::connect(config, adapter.clone()))
             .await?
             .ok()?;
@@ -86,13 +97,12 @@ impl Wire for Modern {
                 QueryItem::Metadata(_) => take(Event::Columns(&reader.names())),
                 QueryItem::Row(row) => {
                     let mut values = Vec::with_capacity(row.len());
-                    for (at, (column, (_, data))) in
-                        reader.columns.iter().zip(row.cells()).enumerate()
-                    {
+                    let cells = reader.columns.iter().zip(row.cells());
+                    for (at, (column, (_, data))) in cells.enumerate() {
                         values.push(if is_relabelled(column) {
                             reader.datum(at)?
                         } else {
-                            datum(data)
+                            to_datum(data)
                         });
                     }
                     take(Event::Row(&values))
@@ -119,11 +129,10 @@ impl ToSql for Argument {
             Self::Null => ColumnData::String(None),
             Self::Bool(value) => ColumnData::Bit(Some(value)),
             // Many functions, such as DATEADD, want an int.
-            Self::Integer(value) => value
-                .try_into()
-                .map_or(ColumnData::I64(Some(value)), |small| {
-                    ColumnData::I32(Some(small))
-                }),
+            Self::Integer(value) => match i32::try_from(value) {
+                Ok(small) => ColumnData::I32(Some(small)),
+                Err(_) => ColumnData::I64(Some(value)),
+            },
             Self::Decimal { units, scale } => {
                 ColumnData::Numeric(Some(Numeric::new_with_scale(units, scale)))
             }
@@ -135,7 +144,7 @@ impl ToSql for Argument {
     }
 }
 
-fn datum(data: &ColumnData<'_>) -> Datum<'static> {
+fn to_datum(data: &ColumnData<'_>) -> Datum<'static> {
     let time = |time: Time| Moment {
         ticks: Some(Moment::ticks(time.increments(), time.scale())),
         ..Moment::default()

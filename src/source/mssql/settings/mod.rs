@@ -13,6 +13,12 @@ use crate::error::{Error, Result, Step};
 use crate::net::tcp::Keepalive;
 use crate::net::tls;
 
+/// The sizes of packet that TDS allows.
+pub const MIN_PACKET_BYTES: u16 = 512;
+const MAX_PACKET_BYTES: u16 = 32_767;
+const DEFAULT_PACKET_BYTES: u32 = 4096;
+
+/// Everything that a DSN says about a connection.
 #[derive(Debug)]
 pub struct Settings {
     /// The server, then its failover partner if it has one.
@@ -22,7 +28,7 @@ pub struct Settings {
     pub database: String,
     pub application_name: String,
     pub workstation: String,
-    /// In place of the login's own, which sets the order of day and month.
+    /// A language in place of the login's own, which sets the order of day and month.
     pub language: String,
     pub read_only_intent: bool,
     pub packet_size: u32,
@@ -37,6 +43,7 @@ pub struct Settings {
     pub keepalive: Keepalive,
 }
 
+/// Where a server listens. Without a port, SQL Server Browser is asked for that of the instance.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Server {
     pub host: String,
@@ -44,6 +51,7 @@ pub struct Server {
     pub port: Option<u16>,
 }
 
+/// The family of protocol versions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tds {
     /// 7.1, for SQL Server 2000.
@@ -52,6 +60,7 @@ pub enum Tds {
     Modern,
 }
 
+/// How much of a connection TLS covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encrypt {
     Disable,
@@ -102,21 +111,23 @@ impl Settings {
                 .unwrap_or_else(|| "rowgate".into()),
             workstation: given.take("workstationid|wsid").unwrap_or_default(),
             language: given.take("language|currentlanguage").unwrap_or_default(),
-            read_only_intent: given.choice("ApplicationIntent", &["ReadOnly", "ReadWrite"])?
-                == Some(0),
+            read_only_intent: given.take_choice("ApplicationIntent", &["ReadOnly", "ReadWrite"])?
+                == Some("ReadOnly"),
             packet_size: given
-                .number("packetsize")?
-                .map_or(4096, |size| size.clamp(512, 32_767)),
+                .take_number("packetsize")?
+                .map_or(DEFAULT_PACKET_BYTES, |size| {
+                    size.clamp(MIN_PACKET_BYTES.into(), MAX_PACKET_BYTES.into())
+                }),
             tds,
             encrypt,
             tls,
             pinned_certificate,
             name_in_certificate,
             connection_timeout: given
-                .seconds("connectiontimeout|connecttimeout|logintimeout|timeout")?,
-            dial_timeout: given.seconds("dialtimeout")?,
+                .take_seconds("connectiontimeout|connecttimeout|logintimeout|timeout")?,
+            dial_timeout: given.take_seconds("dialtimeout")?,
             keepalive: Keepalive {
-                idle: given.seconds("keepalive")?.unwrap_or(default.idle),
+                idle: given.take_seconds("keepalive")?.unwrap_or(default.idle),
                 ..default
             },
         };
@@ -145,9 +156,10 @@ impl Server {
     /// Reads `[tcp:]host[\instance][,port]`.
     pub fn parse(text: &str, port: Option<String>) -> Result<Self> {
         let text = text.strip_prefix("tcp:").unwrap_or(text);
-        let (text, port) = text
-            .split_once(',')
-            .map_or((text, port.as_deref()), |(text, port)| (text, Some(port)));
+        let (text, port) = match text.split_once(',') {
+            Some((text, port)) => (text, Some(port)),
+            None => (text, port.as_deref()),
+        };
         let (host, instance) = text.split_once('\\').unwrap_or((text, ""));
         let port = match port.map(|port| port.trim().parse()) {
             None => None,

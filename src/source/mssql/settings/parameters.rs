@@ -62,11 +62,11 @@ impl Parameters {
         Ok(Self::new(pairs))
     }
 
-    /// `names` are parted by `|`. An empty value stands for the default.
+    /// Takes the parameter that has one of `names`, which are parted by `|`. An empty value stands for the default.
     pub fn take(&mut self, names: &str) -> Option<String> {
         let mut found = None;
         self.left.retain(|(key, value)| {
-            let key = plain(key);
+            let key = normalize(key);
             let is_wanted = names.split('|').any(|name| name.eq_ignore_ascii_case(&key));
             if is_wanted {
                 found = Some(value.reveal().to_owned());
@@ -76,21 +76,29 @@ impl Parameters {
         found.filter(|value| !value.is_empty())
     }
 
-    /// The place of the value among `choices`.
-    pub fn choice(&mut self, name: &str, choices: &[&str]) -> Result<Option<usize>> {
+    /// Takes a value that must be one of `choices`, in any letter case, and gives it as it is spelt there.
+    pub fn take_choice(
+        &mut self,
+        name: &str,
+        choices: &[&'static str],
+    ) -> Result<Option<&'static str>> {
         let Some(value) = self.take(name) else {
             return Ok(None);
         };
-        let place = choices
+        match choices
             .iter()
-            .position(|choice| choice.eq_ignore_ascii_case(&value));
-        place
-            .map(Some)
-            .ok_or_else(|| invalid(format!("{name} must be one of: {}", choices.join(", "))))
+            .find(|choice| choice.eq_ignore_ascii_case(&value))
+        {
+            Some(choice) => Ok(Some(choice)),
+            None => Err(invalid(format!(
+                "{name} must be one of: {}",
+                choices.join(", ")
+            ))),
+        }
     }
 
-    /// Zero stands for the default.
-    pub fn number(&mut self, names: &str) -> Result<Option<u32>> {
+    /// Takes a whole number. Zero stands for the default.
+    pub fn take_number(&mut self, names: &str) -> Result<Option<u32>> {
         let Some(value) = self.take(names) else {
             return Ok(None);
         };
@@ -101,23 +109,23 @@ impl Parameters {
         Ok(Some(number).filter(|number| *number > 0))
     }
 
-    pub fn seconds(&mut self, names: &str) -> Result<Option<Duration>> {
+    pub fn take_seconds(&mut self, names: &str) -> Result<Option<Duration>> {
         Ok(self
-            .number(names)?
+            .take_number(names)?
             .map(|seconds| Duration::from_secs(seconds.into())))
     }
 
-    pub fn flag(&mut self, name: &str) -> Result<Option<bool>> {
-        Ok(self
-            .choice(name, &["true", "yes", "1", "t", "false", "no", "0", "f"])?
-            .map(|place| place < 4))
+    pub fn take_flag(&mut self, name: &str) -> Result<Option<bool>> {
+        let words = ["true", "yes", "1", "t", "false", "no", "0", "f"];
+        let word = self.take_choice(name, &words)?;
+        Ok(word.map(|word| matches!(word, "true" | "yes" | "1" | "t")))
     }
 
     /// Accepts the parameters that ask for what rowgate does anyway.
     pub fn check_login_method(&mut self, user: &str) -> Result<()> {
-        self.choice("Authentication", &["SqlPassword", "NotSpecified"])?;
-        self.choice("ColumnEncryptionSetting", &["Disabled"])?;
-        self.choice("protocol", &["tcp"])?;
+        self.take_choice("Authentication", &["SqlPassword", "NotSpecified"])?;
+        self.take_choice("ColumnEncryptionSetting", &["Disabled"])?;
+        self.take_choice("protocol", &["tcp"])?;
         let integrated = self
             .take("integratedsecurity|trustedconnection")
             .unwrap_or_default()
@@ -138,7 +146,7 @@ impl Parameters {
         };
         let meant = OFTEN_MISTYPED
             .iter()
-            .find(|known| strsim::damerau_levenshtein(known, &plain(name)) <= 2);
+            .find(|known| strsim::damerau_levenshtein(known, &normalize(name)) <= 2);
         Err(invalid(match meant {
             Some(meant) => format!("the DSN's parameter '{name}' is unknown; did you mean {meant}?"),
             None if self.after_password.contains(name) => {
@@ -151,10 +159,12 @@ impl Parameters {
     }
 
     fn new(left: Pairs) -> Self {
-        let follows_password = left
-            .windows(2)
-            .filter(|pair| matches!(&*plain(&pair[0].0), "password" | "pwd"));
-        let after_password = follows_password.map(|pair| pair[1].0.clone()).collect();
+        let mut after_password = Vec::new();
+        for ((name, _), (next_name, _)) in left.iter().zip(left.iter().skip(1)) {
+            if matches!(&*normalize(name), "password" | "pwd") {
+                after_password.push(next_name.clone());
+            }
+        }
         Self {
             left,
             after_password,
@@ -162,6 +172,6 @@ impl Parameters {
     }
 }
 
-fn plain(name: &str) -> String {
+fn normalize(name: &str) -> String {
     name.replace([' ', '_'], "").to_ascii_lowercase()
 }

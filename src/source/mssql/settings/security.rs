@@ -9,6 +9,7 @@ use super::{Encrypt, Tds, invalid};
 use crate::error::Result;
 use crate::net::tls::{self, Trust};
 
+/// The part of the settings that concerns the protocol and TLS.
 pub struct Security {
     pub tds: Tds,
     pub encrypt: Encrypt,
@@ -35,7 +36,7 @@ impl Security {
         let has_certificate = is_pinned || ca_file.is_some();
         let (asked, mode_trust) = read_modes(given)?;
         let is_strict = asked == Some(Encrypt::Strict);
-        let trust = match (given.flag("TrustServerCertificate")?, mode_trust) {
+        let trust = match (given.take_flag("TrustServerCertificate")?, mode_trust) {
             (Some(true), Some(Trust::Authority | Trust::Full)) => {
                 return Err(invalid(
                     "sslmode asks to verify the certificate, and TrustServerCertificate not to",
@@ -60,8 +61,8 @@ impl Security {
                 "the DSN names a certificate and turns encryption off; leave out one of the two",
             ));
         }
-        let oldest_version = given.choice("tlsmin", &["1.3", "1.2", "1.1", "1.0"])?;
-        let only_version = match (is_strict, oldest_version == Some(0)) {
+        let oldest_version = given.take_choice("tlsmin", &["1.3", "1.2", "1.1", "1.0"])?;
+        let only_version = match (is_strict, oldest_version == Some("1.3")) {
             (true, needs_newest) => needs_newest.then_some(ProtocolVersion::TLSv1_3),
             (false, false) => Some(ProtocolVersion::TLSv1_2),
             (false, true) => {
@@ -70,7 +71,12 @@ impl Security {
                 ));
             }
         };
-        let tds = read_tds(given, is_strict)?;
+        let tds = read_tds(given)?;
+        if tds == Tds::Legacy && is_strict {
+            return Err(invalid(
+                "encrypt=strict is TDS 8.0; leave out it or tds=7.1",
+            ));
+        }
         // SQL Server 2000 has no TLS that rowgate speaks. A DSN that asks anything of TLS still gets it.
         let is_plain = tds == Tds::Legacy
             && trust == Trust::Anyone
@@ -117,12 +123,14 @@ fn read_modes(given: &mut Parameters) -> Result<(Option<Encrypt>, Option<Trust>)
         "0",
         "f",
     ];
-    let encrypt = given.choice("encrypt", &words)?.map(|place| match place {
-        0 => Encrypt::Disable,
-        1 => Encrypt::Strict,
-        2..=6 => Encrypt::All,
-        _ => Encrypt::Login,
-    });
+    let encrypt = given
+        .take_choice("encrypt", &words)?
+        .map(|word| match word {
+            "disable" => Encrypt::Disable,
+            "strict" => Encrypt::Strict,
+            "true" | "yes" | "mandatory" | "1" | "t" => Encrypt::All,
+            _ => Encrypt::Login,
+        });
     let modes = [
         "disable",
         "require",
@@ -131,11 +139,11 @@ fn read_modes(given: &mut Parameters) -> Result<(Option<Encrypt>, Option<Trust>)
         "prefer",
         "allow",
     ];
-    let (mode, trust) = match given.choice("sslmode", &modes)? {
-        Some(0) => (Encrypt::Disable, Trust::Anyone),
-        Some(1) => (Encrypt::All, Trust::Anyone),
-        Some(2) => (Encrypt::All, Trust::Authority),
-        Some(3) => (Encrypt::All, Trust::Full),
+    let (mode, trust) = match given.take_choice("sslmode", &modes)? {
+        Some("disable") => (Encrypt::Disable, Trust::Anyone),
+        Some("require") => (Encrypt::All, Trust::Anyone),
+        Some("verify-ca") => (Encrypt::All, Trust::Authority),
+        Some("verify-full") => (Encrypt::All, Trust::Full),
         _ => return Ok((encrypt, None)),
     };
     match encrypt {
@@ -153,15 +161,13 @@ fn read_modes(given: &mut Parameters) -> Result<(Option<Encrypt>, Option<Trust>)
     }
 }
 
-fn read_tds(given: &mut Parameters, is_strict: bool) -> Result<Tds> {
-    match given.choice("tds", &["7.1", "7.4"])? {
-        Some(0) if cfg!(not(feature = "mssql2000")) => Err(invalid(
+fn read_tds(given: &mut Parameters) -> Result<Tds> {
+    match given.take_choice("tds", &["7.1", "7.4"])? {
+        Some("7.1") if cfg!(not(feature = "mssql2000")) => Err(invalid(
             "this rowgate has no TDS 7.1; use a build that has the cargo feature `mssql2000`, as the full one does",
         )),
-        Some(0) if is_strict => Err(invalid(
-            "encrypt=strict is TDS 8.0; leave out it or tds=7.1",
-        )),
-        Some(0) => Ok(Tds::Legacy),
+
+        Some("7.1") => Ok(Tds::Legacy),
         _ => Ok(Tds::Modern),
     }
 }

@@ -1,0 +1,193 @@
+//! Logs in: LOGIN7 and its answer, redirects, and the failover partner.
+
+mod answer;
+mod message;
+
+use std::time::Instant;
+
+use self::answer::{Ack, Answer};
+use self::message::{TDS_7_1, encode_login};
+use super::collation::Collation;
+use super::link::{self, Link, Privacy, no_answer};
+use super::packet;
+use super::settings::{Encrypt, Server, Settings, Tds};
+use super::tds::{self, token};
+use crate::error::{Error, Kind, Result, Step};
+use crate::net::{Stream, tcp};
+use crate::runtime;
+
+/// TDS 7.1 as SQL Server 2000 numbers it before its first service pack.
+const FIRST_TDS_7_1: u32 = 0x0701_0000;
+/// The lowest numbers of TDS 7.1 and 7.2. The last three bytes count revisions.
+const LOWEST_TDS_7_1: u32 = 0x7100_0000;
+const LOWEST_TDS_7_2: u32 = 0x7200_0000;
+const MAX_REDIRECTS: usize = 2;
+
+/// A connection that the server has accepted.
+pub struct Accepted {
+    pub stream: Stream,
+    pub packet_bytes: usize,
+    pub facts: Facts,
+}
+
+/// What the login told about the server and the connection.
+pub struct Facts {
+    pub major: u32,
+    /// Such as `15.0.4123`.
+    pub version: String,
+    pub privacy: Privacy,
+    /// The database's collation.
+    pub collation: Collation,
+}
+
+/// Takes the first of the DSN's servers that accepts.
+pub async fn log_in(settings: &Settings, deadline: Instant) -> Result<Accepted> {
+    #[cfg(not(feature = "ntlm"))]
+    if settings.user.contains('\\') {
+        let advice =
+            "use a SQL login, or a build that has the cargo feature `ntlm`, as the full one does";
+        return Err(Error::connect(
+            Step::Config,
+            format!("this rowgate has no Windows (NTLM) login; {advice}"),
+        ));
+    }
+    let mut failure = Error::connect(Step::Config, "");
+    for (tried, server) in settings.servers.iter().enumerate() {
+        let share = tcp::share(deadline, settings.servers.len() - tried);
+        let share = settings
+            .connection_timeout
+            .map_or(share, |timeout| share.min(Instant::now() + timeout));
+        match follow_redirects(settings, server.clone(), share).await {
+            Err(error) if !matches!(error.kind, Kind::Connect(Step::Login | Step::Config)) => {
+                let earlier = if tried == 0 {
+                    String::new()
+                } else {
+                    failure.message + "; the failover partner: "
+                };
+                failure = Error::new(error.kind, earlier + &error.message);
+            }
+            outcome => return outcome,
+        }
+    }
+    Err(failure)
+}
+
+/// Azure's gateway and a read-only listener answer a login with the address of another server.
+async fn follow_redirects(
+    settings: &Settings,
+    mut server: Server,
+    deadline: Instant,
+) -> Result<Accepted> {
+    for _ in 0..=MAX_REDIRECTS {
+        let socket = link::dial(settings, &server, deadline).await?;
+        let attempt = runtime::until(deadline, async {
+            let mut link = link::negotiate(settings, &server.host, socket).await?;
+            let greeting = send_credentials(&mut link, settings, &server).await?;
+            Ok((link, greeting))
+        });
+        let (link, greeting) = attempt
+            .await
+            .unwrap_or_else(|| Err(no_answer(std::io::ErrorKind::TimedOut.into())))?;
+        let answer = Answer::read(&greeting).ok_or_else(|| no_answer(packet::malformed()))?;
+        match answer.redirect {
+            Some(next) => server = next,
+            None => return accept(settings, link, &answer),
+        }
+    }
+    Err(Error::connect(
+        Step::Open,
+        "the server keeps redirecting the login; check its read-only routing",
+    ))
+}
+
+/// Makes a connection of an answer that sends the client nowhere else, unless it is a refusal.
+fn accept(settings: &Settings, link: Link, answer: &Answer<'_>) -> Result<Accepted> {
+    let (Some(ack), None) = (answer.ack, &answer.first_error) else {
+        return Err(answer.to_error());
+    };
+    let Ack {
+        tds_version,
+        major,
+        minor,
+        build,
+    } = ack;
+    check_version(settings, tds_version)?;
+    let ends_with_done =
+        answer.rest.len() == settings.tds.done_bytes() && answer.rest.first() == Some(&token::DONE);
+    if !ends_with_done {
+        return Err(no_answer(packet::malformed()));
+    }
+    Ok(Accepted {
+        stream: link.stream,
+        packet_bytes: answer
+            .packet_bytes
+            .map_or(packet::PACKET_BYTES, usize::from),
+        facts: Facts {
+            major: major.into(),
+            version: format!("{major}.{minor}.{build}"),
+            privacy: link.privacy,
+            collation: answer.collation,
+        },
+    })
+}
+
+/// The server chooses the version, and no answer could be read in one that the wire lacks.
+fn check_version(settings: &Settings, tds: u32) -> Result<()> {
+    match (settings.tds, tds) {
+        (Tds::Legacy, FIRST_TDS_7_1 | LOWEST_TDS_7_1..=TDS_7_1)
+        | (Tds::Modern, LOWEST_TDS_7_2..) => Ok(()),
+        (Tds::Modern, FIRST_TDS_7_1 | LOWEST_TDS_7_1..=TDS_7_1) => Err(link::needs_legacy()),
+        // TDS 8.0 is numbered below the others.
+        _ if settings.encrypt == Encrypt::Strict => Ok(()),
+        _ => {
+            let advice = "SQL Server 2000 needs tds=7.1, a later one does not, and an older one cannot be read";
+            Err(Error::connect(
+                Step::Open,
+                format!("the server chose TDS version {tds:#010x}; {advice}"),
+            ))
+        }
+    }
+}
+
+/// Sends the credentials and gives the server's last answer.
+async fn send_credentials(
+    link: &mut Link,
+    settings: &Settings,
+    server: &Server,
+) -> Result<Vec<u8>> {
+    #[cfg(feature = "ntlm")]
+    if let Some((domain, user)) = settings.user.split_once('\\') {
+        use super::ntlm;
+
+        let login = encode_login(settings, server, &ntlm::negotiate())?;
+        let reply = exchange(link, &login).await?;
+        let [token::SSPI, low, high, rest @ ..] = &*reply else {
+            return Ok(reply);
+        };
+        let length = usize::from(u16::from_le_bytes([*low, *high]));
+        let challenge = rest.get(..length).unwrap_or_default();
+        let account = ntlm::Account {
+            domain,
+            user,
+            password: settings.password.reveal(),
+        };
+        let proof = account.authenticate(challenge);
+        let proof = proof
+            .ok_or_else(|| Error::connect(Step::Open, "the server's NTLM challenge is unusable"))?;
+        packet::send(&mut link.stream, tds::message::SSPI, &proof)
+            .await
+            .map_err(no_answer)?;
+        return packet::receive(&mut link.stream).await.map_err(no_answer);
+    }
+    exchange(link, &encode_login(settings, server, &[])?).await
+}
+
+async fn exchange(link: &mut Link, login: &[u8]) -> Result<Vec<u8>> {
+    packet::send(&mut link.stream, tds::message::LOGIN, login)
+        .await
+        .map_err(no_answer)?;
+    if let Some(bare) = link.after_login.take() {
+        link.stream = bare;
+    }
+    packet::receive(&mut link.stream).await.map_err(no_answer)
+}
