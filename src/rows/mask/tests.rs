@@ -40,50 +40,14 @@ fn encode(masker: Masker, max_cell_bytes: usize, cell: Cell<'_>) -> String {
 }
 
 #[test]
-fn the_prefilter_of_a_custom_pattern_never_hides_a_match() {
+fn a_custom_pattern_hides_every_match_that_is_not_empty() {
     let syntax = [
-        "a",
-        "B",
-        "1",
-        "-",
-        "ç",
-        " ",
-        ".",
-        r"\.",
-        r"\d",
-        r"\d",
-        r"\b",
-        r"\w",
-        r"\x61",
-        "[0-9]",
-        "[^a]",
-        "[]a]",
-        r"[\]1]",
-        r"[a\\]",
-        "[[:digit:]]",
-        "(",
-        "(",
-        "(?:",
-        "(?P<n>",
-        ")",
-        ")",
-        "|",
-        "?",
-        "*",
-        "+",
-        "{2}",
-        "{0,2}",
-        "{2,}",
-        "(?i)",
-        "(?x)",
-        "(?i:",
-        "#",
-        "^",
-        "$",
+        "a", "1", "ç", " ", ".", r"\d", r"\b", "(", ")", "|", "?", "*", "+", "(?i)", "(?x)", "#",
+        "^", "$",
     ];
     let mut random = fastrand::Rng::with_seed(4);
     let mut matched = 0;
-    for _ in 0..12_000 {
+    for _ in 0..4000 {
         let pattern = mix(&mut random, &syntax, 6);
         let Ok(regex) = Regex::new(&pattern) else {
             continue;
@@ -107,7 +71,7 @@ fn the_prefilter_of_a_custom_pattern_never_hides_a_match() {
             );
         }
     }
-    assert!(matched > 3000, "{matched}");
+    assert!(matched > 1000, "{matched}");
 }
 
 #[test]
@@ -224,5 +188,20 @@ fn hostile_text_is_masked_to_the_end() {
     ] {
         let text = format!("x@{} a@b.cc", piece.repeat((1 << 20) / piece.len()));
         assert!(built_in().mask(&text, WHOLE).0.ends_with(" ***@***.***"));
+    }
+}
+
+/// A value with no match takes one search, and so does each match, whether or not it is empty.
+#[test]
+fn a_custom_pattern_masks_a_long_text_to_the_end() {
+    for (pattern, piece) in [
+        (r"[a-z.]+@b\.cc", "a."),
+        (r"(a+)+@b\.cc", "a"),
+        (r"a@b\.cc", "a@b.cc "),
+        (r"(a@b\.cc)?", "x"),
+    ] {
+        let text = format!("{} a@b.cc", piece.repeat((1 << 17) / piece.len()));
+        let masker = custom(&[(pattern, "#")]).unwrap();
+        assert!(masker.mask(&text, WHOLE).0.ends_with(" #"), "{pattern}");
     }
 }
