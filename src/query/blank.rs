@@ -3,32 +3,33 @@
 use super::lexer::{Kind, Lexer, Token};
 use super::{Dialect, Language};
 
-/// Stops soon after `max_bytes`. With no `language`, only the start of the text can be read safely.
+/// Writes `text` without its values, and stops soon after `max_bytes`.
 pub fn blanked(language: Option<Language>, text: &str, max_bytes: usize) -> String {
     match language {
-        Some(Language::Sql(dialect)) => sql(dialect, text, max_bytes),
-        Some(Language::Mongo | Language::GraphQl) => document(text, max_bytes),
-        Some(Language::None) | None => {
-            // Up to here, every dialect agrees on what is a value.
-            let quote = text.find(['\'', '"', '`', '$', '#', '[', '{']);
-            let end = [quote, text.find("--"), text.find("/*")]
-                .into_iter()
-                .flatten()
-                .min();
-            let start = sql(
-                Dialect::Sqlite,
-                &text[..end.unwrap_or(text.len())],
-                max_bytes,
-            );
-            if end.is_some() { start + " …" } else { start }
-        }
+        Some(Language::Sql(dialect)) => blank_sql(dialect, text, max_bytes),
+        Some(Language::Mongo | Language::GraphQl) => blank_document(text, max_bytes),
+        Some(Language::None) | None => blank_unknown_language(text, max_bytes),
     }
 }
 
-fn sql(dialect: Dialect, text: &str, max_bytes: usize) -> String {
-    let (mut out, mut lexer) = (String::new(), Lexer::new(dialect, text));
-    let (mut earlier, mut previous) = (Token::NONE, Token::NONE);
-    while let Some(token) = lexer.next_code().filter(|_| out.len() <= max_bytes) {
+/// Stops at the first quote or comment, since only up to there does every dialect agree on what is a value.
+fn blank_unknown_language(text: &str, max_bytes: usize) -> String {
+    let quote = text.find(['\'', '"', '`', '$', '#', '[', '{']);
+    let doubts = [quote, text.find("--"), text.find("/*")];
+    match doubts.into_iter().flatten().min() {
+        Some(end) => blank_sql(Dialect::Sqlite, &text[..end], max_bytes) + " …",
+        None => blank_sql(Dialect::Sqlite, text, max_bytes),
+    }
+}
+
+fn blank_sql(dialect: Dialect, text: &str, max_bytes: usize) -> String {
+    let mut out = String::new();
+    let mut lexer = Lexer::new(dialect, text);
+    let mut earlier = Token::NONE;
+    let mut previous = Token::NONE;
+    while out.len() <= max_bytes
+        && let Some(token) = lexer.next_code()
+    {
         if !out.is_empty() && token.start > previous.end() {
             out.push(' ');
         }
@@ -37,22 +38,26 @@ fn sql(dialect: Dialect, text: &str, max_bytes: usize) -> String {
             // A password needs no quotes after `IDENTIFIED BY`, and what follows may hold another.
             _ if earlier.is("identified") => return out + "?",
             _ if previous.is("=") && earlier.is_any(&["password", "pwd", "secret"]) => true,
-            Kind::QuotedName if token.text.starts_with('"') => !is_surely_a_name(
-                dialect,
-                previous,
-                lexer.clone().next_code().unwrap_or(Token::NONE),
-            ),
+            Kind::QuotedName if token.text.starts_with('"') => {
+                !is_surely_a_name(dialect, previous, lexer.peek_code())
+            }
             // MySQL reads `0x1F` as a value and `1st` as a name.
             _ => token.text.starts_with(|c: char| c.is_ascii_digit()),
         };
         out += if is_value {
             "?"
         } else {
-            &token.text[..token.text.floor_char_boundary(max_bytes + 4)]
+            shorten(token.text, max_bytes)
         };
-        (earlier, previous) = (previous, token);
+        earlier = previous;
+        previous = token;
     }
     out
+}
+
+/// Keeps one character more than `max_bytes`, so that the caller still sees that there was more.
+fn shorten(token: &str, max_bytes: usize) -> &str {
+    &token[..token.floor_char_boundary(max_bytes + char::MAX.len_utf8())]
 }
 
 /// SQLite takes an unknown name in double quotes for a string, and elsewhere that is a common slip.
@@ -63,13 +68,15 @@ fn is_surely_a_name(dialect: Dialect, previous: Token<'_>, next: Token<'_>) -> b
             && !previous.is_any(&["=", "<", ">", "like", "ilike", "password"]))
 }
 
-/// JSON and GraphQL. Keys stay, and so does the name of a collection.
-fn document(mut rest: &str, max_bytes: usize) -> String {
+/// Blanks JSON or GraphQL. Keys stay, and so does the name of a collection.
+fn blank_document(mut rest: &str, max_bytes: usize) -> String {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let mut out = String::new();
-    while let Some(first) = rest.chars().next().filter(|_| out.len() <= max_bytes) {
+    while out.len() <= max_bytes
+        && let Some(first) = rest.chars().next()
+    {
         let run = |test: &dyn Fn(char) -> bool| rest.find(|c| !test(c)).unwrap_or(rest.len());
-        let (length, shown) = match first {
+        let (length, replacement) = match first {
             '"' | '\'' => {
                 let length = string_length(rest);
                 let is_key = rest[length..].trim_start().starts_with(':');
@@ -88,13 +95,13 @@ fn document(mut rest: &str, max_bytes: usize) -> String {
             _ if is_word(first) => (run(&is_word), None),
             _ => (first.len_utf8(), None),
         };
-        out += shown.unwrap_or(&rest[..rest.floor_char_boundary(length.min(max_bytes + 4))]);
+        out += replacement.unwrap_or(shorten(&rest[..length], max_bytes));
         rest = &rest[length..];
     }
     out
 }
 
-/// An open string runs to the end.
+/// The length of the string at the start of `text`, with its quotes. An open string runs to the end.
 fn string_length(text: &str) -> usize {
     let quote = if text.starts_with(r#"""""#) {
         &text[..3]

@@ -2,8 +2,8 @@
 
 use super::Dialect::{self, MySql, Postgres, Sqlite, TSql};
 use super::lexer::{Kind, Lexer, Token};
-use super::name::{spelling, unaccented};
-use super::turkish::capital;
+use super::name::{spelling, strip_accents};
+use super::turkish::to_capital;
 use crate::error::{Error, Result};
 use crate::pattern;
 
@@ -28,7 +28,7 @@ pub fn refuse_blocked(dialect: Dialect, sql: &str, keywords: &[String]) -> Resul
         outer: Vec::new(),
     };
     while let Some(word) = words.next_word() {
-        if let Some(index) = entries.iter_mut().position(|entry| entry.ends_with(&word)) {
+        if let Some(index) = entries.iter_mut().position(|entry| entry.advance(&word)) {
             return Err(refusal(&keywords[index]));
         }
     }
@@ -46,14 +46,14 @@ pub(super) fn refusal(keyword: &str) -> Error {
 #[derive(Default)]
 struct Word {
     text: String,
-    /// On SQL Server, without the characters to which a collation may give no weight.
+    /// On SQL Server, the text without the characters to which a collation may give no weight.
     ascii: Option<String>,
     is_name: bool,
 }
 
 /// One of the keywords, and how much of it the latest words have matched.
 struct Entry {
-    /// As one name, for `[Order Lines]`.
+    /// The whole keyword as one name, for `[Order Lines]`.
     whole: String,
     parts: Vec<String>,
     /// For each part, whether the latest words match the parts up to it.
@@ -66,7 +66,7 @@ impl Entry {
         let mut parts: Vec<String> = Vec::new();
         let mut previous = Token::NONE;
         for token in Lexer::new(dialect, keyword) {
-            let text = comparable(dialect, &spelling(token));
+            let text = normalize(dialect, &spelling(token));
             match (parts.last_mut(), text.strip_prefix('.')) {
                 // The lexer takes the start of `.2024_pay` for a number.
                 (_, Some(digits)) if token.kind == Kind::Number => {
@@ -82,21 +82,22 @@ impl Entry {
             previous = token;
         }
         Self {
-            whole: comparable(dialect, keyword.trim()),
+            whole: normalize(dialect, keyword.trim()),
             matched: vec![false; parts.len()],
             parts,
         }
     }
 
     /// Takes the query's next word, and says whether that completes the entry.
-    fn ends_with(&mut self, word: &Word) -> bool {
+    fn advance(&mut self, word: &Word) -> bool {
         for index in (0..self.parts.len()).rev() {
             let part = &self.parts[index];
             // In `select *` and `count(*)` the star is the symbol.
             let is_symbol = part == "*" && index > 0 && self.parts[index - 1] != ".";
             let fits =
                 !word.text.is_empty() && (*part == word.text || (!is_symbol && word.fits(part)));
-            self.matched[index] = (index == 0 || self.matched[index - 1]) && fits;
+            let follows_match = index == 0 || self.matched[index - 1];
+            self.matched[index] = follows_match && fits;
         }
         self.matched.last() == Some(&true) || word.fits(&self.whole)
     }
@@ -119,7 +120,7 @@ struct Words<'a> {
     previous: Token<'a>,
     /// Within a list of tables or of columns, where SQLite takes a string for a name.
     in_names: bool,
-    /// The same for each parenthesis around this one.
+    /// The value of `in_names` outside each open parenthesis.
     outer: Vec<bool>,
 }
 
@@ -135,7 +136,7 @@ impl Words<'_> {
             };
         }
         let is_name = match (token.kind, self.dialect) {
-            (Kind::String, Sqlite) => self.is_sqlite_name(lexer.next_code().unwrap_or(Token::NONE)),
+            (Kind::String, Sqlite) => self.is_sqlite_name(lexer.peek_code()),
             // A name under ANSI_QUOTES.
             (Kind::String, MySql) => token.text.starts_with('"'),
             _ => token.is_name(),
@@ -148,7 +149,7 @@ impl Words<'_> {
         if token.kind == Kind::String && !is_name {
             return Some(Word::default());
         }
-        let text = comparable(self.dialect, &spelling(token));
+        let text = normalize(self.dialect, &spelling(token));
         let ascii = (self.dialect == TSql && !text.is_ascii())
             .then(|| text.replace(|c: char| !c.is_ascii(), ""));
         Some(Word {
@@ -209,16 +210,16 @@ impl Words<'_> {
 }
 
 /// Drops what the engine may ignore when it compares two names.
-fn comparable(dialect: Dialect, name: &str) -> String {
+fn normalize(dialect: Dialect, name: &str) -> String {
     let name = if dialect == Postgres {
         &name[..name.floor_char_boundary(POSTGRES_NAME_BYTES)]
     } else {
         name
     };
     // SQL Server and Firebird ignore trailing spaces.
-    let capitals = name.trim_end().chars().map(capital);
+    let capitals = name.trim_end().chars().map(to_capital);
     if matches!(dialect, TSql | MySql) {
-        unaccented(capitals)
+        strip_accents(capitals)
     } else {
         capitals.collect()
     }

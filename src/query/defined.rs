@@ -4,6 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use super::lexer::Recent;
 use super::name::spelling;
 use super::{Dialect, Lexer, Token, TokenKind};
 
@@ -16,7 +17,7 @@ const CONNECTIVES: [&str; 14] = [
     "values", "value",
 ];
 
-/// All names are in lower case.
+/// The names that one statement defines, in lower case.
 #[derive(Default)]
 pub struct Defined {
     /// Output aliases, and the listed columns of CTEs and derived tables.
@@ -34,11 +35,11 @@ struct Level {
     first_output: usize,
     is_in_outputs: bool,
     has_union: bool,
-    /// As after IN, where no name leaves the brackets.
+    /// The brackets follow IN or EXISTS, so no name leaves them.
     is_condition: bool,
     /// The word before the brackets.
     owner: Option<String>,
-    /// As in `(…) AS d (a, b)`, and in JSON_TABLE's `COLUMNS (a int …)`.
+    /// The brackets list columns, as in `(…) AS d (a, b)` and in JSON_TABLE's `COLUMNS (a int …)`.
     lists_columns: bool,
     /// The first word of each item.
     heads: Vec<String>,
@@ -50,7 +51,7 @@ impl Defined {
         let mut level = Level::default();
         let mut outer_levels = Vec::new();
         let mut outputs = Vec::new();
-        let mut seen = [Token::NONE; 3];
+        let mut seen = Recent::NONE;
         let mut tokens = Lexer::new(dialect, sql).filter(|token| token.kind != TokenKind::Comment);
         while let Some(token) = tokens.next() {
             let mut ahead = tokens.clone();
@@ -58,16 +59,16 @@ impl Defined {
             let precedes_query =
                 next.is_some_and(|it| it.is("as")) && ahead.next().is_some_and(|it| it.is("("));
             if token.is("(") {
-                outer_levels.push(std::mem::replace(
-                    &mut level,
-                    Level::open(token, seen, outputs.len()),
-                ));
+                let inner = Level::open(token, seen, outputs.len());
+                outer_levels.push(std::mem::replace(&mut level, inner));
             } else if token.is(")") {
                 let closed = std::mem::replace(&mut level, outer_levels.pop().unwrap_or_default());
                 defined.close(closed, token, precedes_query, &mut outputs);
             } else {
-                level.follow(token, seen[0]);
-                if precedes_query || (follows_bracket(seen[0], seen[1]) && may_be_alias(token)) {
+                level.follow(token, seen.previous);
+                if precedes_query
+                    || (follows_bracket(seen.previous, seen.earlier) && may_be_alias(token))
+                {
                     defined.tables.extend(lower_name(token));
                 }
                 if dialect == Dialect::Oracle && level.is_at_oracle_column(seen, next) {
@@ -75,10 +76,10 @@ impl Defined {
                 }
                 if level.is_in_outputs && next.is_none_or(|next| next.is(",") || ends_outputs(next))
                 {
-                    defined.end_output(token, seen[0], &mut outputs);
+                    defined.end_output(token, seen.previous, &mut outputs);
                 }
             }
-            seen = [token, seen[0], seen[1]];
+            seen.push(token);
         }
         defined
     }
@@ -140,11 +141,12 @@ impl Defined {
 }
 
 impl Level {
-    fn open(
-        bracket: Token<'_>,
-        [previous, earlier, earliest]: [Token<'_>; 3],
-        first_output: usize,
-    ) -> Self {
+    fn open(bracket: Token<'_>, seen: Recent<'_>, first_output: usize) -> Self {
+        let Recent {
+            previous,
+            earlier,
+            earliest,
+        } = seen;
         let follows_alias = may_be_alias(previous) && follows_bracket(earlier, earliest);
         Self {
             start: bracket.start,
@@ -157,10 +159,12 @@ impl Level {
     }
 
     /// Oracle also makes columns in XMLTABLE, JSON_TABLE, PIVOT, UNPIVOT and MEASURES.
-    fn is_at_oracle_column(&self, seen: [Token<'_>; 3], next: Option<Token<'_>>) -> bool {
-        let [previous, earlier, _] = seen;
+    fn is_at_oracle_column(&self, seen: Recent<'_>, next: Option<Token<'_>>) -> bool {
+        let Recent {
+            previous, earlier, ..
+        } = seen;
         let is_unpivoted = previous.is("(") && earlier.is_any(&["unpivot", "nulls"]);
-        // As the `b` of `IN (2 b)`.
+        // An alias may follow a literal, as `b` does in `IN (2 b)`.
         let follows_literal = matches!(previous.kind, TokenKind::Number | TokenKind::String)
             && next.is_some_and(|next| next.is_any(&[",", ")"]));
         previous.is_any(&["as", "columns"])

@@ -1,11 +1,8 @@
-//! The SQL dialects, and how each writes a name.
+//! The SQL dialects.
 
-use std::borrow::Cow;
 use std::fmt;
 
-use super::name::Name;
-use super::words::List;
-
+/// The SQL of one family of engines. It decides how text is split into tokens, and what the guard refuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     Sqlite,
@@ -14,50 +11,6 @@ pub enum Dialect {
     MySql,
     Oracle,
     Firebird,
-}
-
-impl Dialect {
-    /// Writes a name from the catalog as a query must spell it: in quotes only when it needs them.
-    pub fn quote_name(self, name: &str) -> Cow<'_, str> {
-        let was_reserved = self
-            .lists(List::Quoted, &Name::fold(self, name.chars()))
-            .is_some();
-        if self.is_plain(name) && !self.is_reserved(name) && !was_reserved {
-            return Cow::Borrowed(name);
-        }
-        let (open, close) = match self {
-            Self::TSql => ('[', "]"),
-            Self::MySql => ('`', "`"),
-            _ => ('"', "\""),
-        };
-        Cow::Owned(format!(
-            "{open}{}{close}",
-            name.replace(close, &close.repeat(2))
-        ))
-    }
-
-    /// Whether the bare word is a keyword that cannot name a column.
-    pub fn is_reserved(self, word: &str) -> bool {
-        let name = Name::fold(self, word.chars());
-        word.is_ascii()
-            && [List::Reserved, List::Keyword]
-                .iter()
-                .any(|&list| self.lists(list, &name).is_some())
-    }
-
-    /// Whether the name reads as one word and survives the engine's case folding.
-    fn is_plain(self, name: &str) -> bool {
-        let folds_up = matches!(self, Self::Oracle | Self::Firebird);
-        let letter = |c: char| match self {
-            Self::Postgres => c.is_alphabetic() && !c.is_uppercase(),
-            _ if folds_up => c.is_ascii_uppercase(),
-            _ => c.is_alphabetic(),
-        };
-        name.starts_with(|c| letter(c) || (c == '_' && !folds_up))
-            && name
-                .chars()
-                .all(|c| letter(c) || c.is_ascii_digit() || matches!(c, '_' | '$'))
-    }
 }
 
 impl fmt::Display for Dialect {

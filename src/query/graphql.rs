@@ -2,8 +2,11 @@
 //!
 //! It reads the head of each definition and matches brackets in the rest, which is the server's to check.
 
+use serde::{Serialize, Serializer};
+
 use super::{Params, Statement, Value, blocked};
 use crate::error::{Error, Result};
+use crate::json;
 
 const MAX_DEPTH: usize = 64;
 
@@ -15,25 +18,26 @@ impl Statement {
             blocked,
             text: String::with_capacity(document.len()),
         };
-        reader.document()?;
-        let mut variables = String::from("{");
-        for (name, (_, value)) in params
-            .names()
-            .filter_map(|name| Some((name, params.get(name)?)))
-        {
-            if variables.len() > 1 {
-                variables.push(',');
-            }
-            variables.extend([&serde_json::Value::from(name).to_string(), ":", value.get()]);
-        }
-        Ok(Self {
-            text: reader.text,
-            values: vec![Value::Text(variables + "}")],
-            schema: None,
-        })
+        reader.read_document()?;
+        let variables = json::to_string(&Variables(params));
+        Ok(Self::new(reader.text, vec![Value::Text(variables)]))
     }
 }
 
+/// The caller's values as the `variables` object of a request, each with its JSON untouched.
+struct Variables<'a>(&'a Params);
+
+impl Serialize for Variables<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self(params) = self;
+        serializer.collect_map(params.names().filter_map(|name| {
+            let (_, value) = params.get(name)?;
+            Some((name, value))
+        }))
+    }
+}
+
+/// Whether `text` is a name in GraphQL's grammar.
 pub fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(is_word_part)
 }
@@ -42,6 +46,7 @@ fn blocks(keyword: &str, name: &str) -> bool {
     crate::pattern::matches(&keyword.to_ascii_lowercase(), &name.to_ascii_lowercase())
 }
 
+/// Takes tokens from the front of a document, and copies them to the text that is sent.
 struct Reader<'a> {
     rest: &'a str,
     blocked: &'a [String],
@@ -50,10 +55,10 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn document(&mut self) -> Result<()> {
+    fn read_document(&mut self) -> Result<()> {
         let mut queries = 0;
         loop {
-            let first = self.token()?;
+            let first = self.next_token()?;
             queries += usize::from(matches!(first, "{" | "query"));
             match first {
                 "" if queries == 1 => return Ok(()),
@@ -67,8 +72,8 @@ impl<'a> Reader<'a> {
                         "the document has several queries. Send one at a time",
                     ));
                 }
-                "{" => self.group(first)?,
-                "query" | "fragment" => self.definition(first)?,
+                "{" => self.skip_group(first)?,
+                "query" | "fragment" => self.read_definition(first)?,
                 "mutation" => {
                     return Err(Error::refused(
                         "a mutation writes. A writable source offers it through execute_procedure",
@@ -86,34 +91,36 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// `query [Name] [(variables)] [directives] {…}` or `fragment Name on Type [directives] {…}`.
-    fn definition(&mut self, keyword: &str) -> Result<()> {
-        let mut token = self.token()?;
+    /// Reads `query [Name] [(variables)] [directives] {…}` or `fragment Name on Type [directives] {…}`.
+    fn read_definition(&mut self, keyword: &str) -> Result<()> {
+        let mut token = self.next_token()?;
         if keyword == "fragment" {
-            if !(is_name(token) && self.token()? == "on" && is_name(self.token()?)) {
-                return Err(malformed("a fragment starts with `fragment Name on Type`"));
+            if !(is_name(token) && self.next_token()? == "on" && is_name(self.next_token()?)) {
+                return Err(refuse_malformed(
+                    "a fragment starts with `fragment Name on Type`",
+                ));
             }
-            token = self.token()?;
+            token = self.next_token()?;
         } else if is_name(token) {
-            token = self.token()?;
+            token = self.next_token()?;
         }
         loop {
             match token {
-                "{" => return self.group(token),
-                "(" => self.group(token)?,
-                "@" if is_name(self.token()?) => {}
+                "{" => return self.skip_group(token),
+                "(" => self.skip_group(token)?,
+                "@" if is_name(self.next_token()?) => {}
                 _ => {
-                    return Err(malformed(&format!(
+                    return Err(refuse_malformed(&format!(
                         "the {keyword} has no {{ where its fields should start"
                     )));
                 }
             }
-            token = self.token()?;
+            token = self.next_token()?;
         }
     }
 
     /// Moves past the bracket that closes `token`.
-    fn group(&mut self, mut token: &'a str) -> Result<()> {
+    fn skip_group(&mut self, mut token: &'a str) -> Result<()> {
         let mut closers = Vec::new();
         loop {
             match token {
@@ -121,20 +128,24 @@ impl<'a> Reader<'a> {
                 "(" => closers.push(")"),
                 "[" => closers.push("]"),
                 "}" | ")" | "]" | "" if closers.pop() != Some(token) => {
-                    return Err(malformed("its brackets do not match"));
+                    return Err(refuse_malformed("its brackets do not match"));
                 }
                 _ => {}
             }
             match closers.len() {
                 0 => return Ok(()),
-                1..=MAX_DEPTH => token = self.token()?,
-                _ => return Err(malformed(&format!("it nests more than {MAX_DEPTH} deep"))),
+                1..=MAX_DEPTH => token = self.next_token()?,
+                _ => {
+                    return Err(refuse_malformed(&format!(
+                        "it nests more than {MAX_DEPTH} deep"
+                    )));
+                }
             }
         }
     }
 
-    /// A word, a string or a punctuation mark. Empty at the end.
-    fn token(&mut self) -> Result<&'a str> {
+    /// Takes a word, a string or a punctuation mark. The token is empty at the end.
+    fn next_token(&mut self) -> Result<&'a str> {
         while let Some(first) = self.rest.chars().next() {
             let length = match first {
                 '#' => self.rest.find(['\n', '\r']).unwrap_or(self.rest.len()),
@@ -145,7 +156,7 @@ impl<'a> Reader<'a> {
                     .unwrap_or(self.rest.len()),
                 _ if " \t\n\r,\u{feff}!$&().:=@[]{}|+-".contains(first) => first.len_utf8(),
                 _ => {
-                    return Err(malformed(&format!(
+                    return Err(refuse_malformed(&format!(
                         "{first:?} cannot stand outside a string in double quotes"
                     )));
                 }
@@ -179,8 +190,12 @@ fn string_length(text: &str) -> Result<usize> {
             [b'\\', b'"', b'"', b'"', ..] if is_block => 4,
             [b'\\', b'"' | b'\\', ..] if !is_block => 2,
             [b'\n' | b'\r', ..] if is_block => 1,
-            [] | [b'\n' | b'\r', ..] => return Err(malformed("a string has no closing quote")),
-            [0..=8 | 11..=31, ..] => return Err(malformed("a string holds a control character")),
+            [] | [b'\n' | b'\r', ..] => {
+                return Err(refuse_malformed("a string has no closing quote"));
+            }
+            [0..=8 | 11..=31, ..] => {
+                return Err(refuse_malformed("a string holds a control character"));
+            }
             _ => 1,
         };
     }
@@ -203,7 +218,7 @@ fn is_word_part(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
-fn malformed(reason: &str) -> Error {
+fn refuse_malformed(reason: &str) -> Error {
     Error::refused(format!("the document is not valid GraphQL: {reason}"))
 }
 

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::Dialect;
 
+/// The language of a source's queries, which decides the guard that reads them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
     Sql(Dialect),

@@ -4,6 +4,7 @@
 
 use serde_json::value::RawValue;
 
+use super::params::read_members;
 use super::{Params, Statement};
 use crate::error::{Error, Result};
 
@@ -42,31 +43,24 @@ impl Statement {
             is_find: query.pipeline.is_none(),
             bound: Vec::new(),
         };
-        guard.collection(&query.collection)?;
-        query
-            .filter
-            .map_or(Ok(()), |filter| guard.value(filter, Place::Conditions, 1))?;
+        guard.check_collection(&query.collection)?;
+        if let Some(filter) = query.filter {
+            guard.check_value(filter, Place::Conditions, 1)?;
+        }
         for part in [query.projection, query.sort, query.pipeline]
             .into_iter()
             .flatten()
         {
-            guard.value(part, Place::Expression, 1)?;
+            guard.check_value(part, Place::Expression, 1)?;
         }
-        query
-            .pipeline
-            .map_or(Ok(()), |pipeline| guard.pipeline(pipeline))?;
+        if let Some(pipeline) = query.pipeline {
+            guard.check_pipeline(pipeline)?;
+        }
         if guard.bound.is_empty() {
-            return Ok(Self {
-                text: text.to_owned(),
-                values: Vec::new(),
-                schema: None,
-            });
+            return Ok(Self::new(text.to_owned(), Vec::new()));
         }
-        Self::mongo(
-            &substituted(text, guard.bound)?,
-            &Params::default(),
-            blocked,
-        )
+        let bound_text = substitute(text, guard.bound)?;
+        Self::mongo(&bound_text, &Params::default(), blocked)
     }
 }
 
@@ -74,39 +68,43 @@ impl<'a> MongoQuery<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
         let json: &RawValue =
             serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
-                mistaken(&format!(
+                refuse_with_format(&format!(
                     "this source takes JSON, not SQL or shell syntax ({error})"
                 ))
             })?;
         let mut query = Self::default();
         let mut given = Vec::new();
-        for (key, value) in Self::members(object("the query", json)?)? {
+        for (key, value) in Self::members(require_object("the query", json)?)? {
             match key.as_str() {
                 _ if given.contains(&key) => {
-                    return Err(mistaken(&format!("{key} is given twice")));
+                    return Err(refuse_with_format(&format!("{key} is given twice")));
                 }
                 "collection" => {
                     query.collection = serde_json::from_str(value.get()).unwrap_or_default()
                 }
                 "projection" | "sort" | "skip" | "limit" | "pipeline" if value.get() == "null" => {}
-                "filter" => query.filter = Some(object(&key, value)?),
-                "projection" => query.projection = Some(object(&key, value)?),
-                "sort" => query.sort = Some(object(&key, value)?),
-                "skip" => query.skip = Some(count(&key, value)?),
-                "limit" => query.limit = Some(count(&key, value)?),
+                "filter" => query.filter = Some(require_object(&key, value)?),
+                "projection" => query.projection = Some(require_object(&key, value)?),
+                "sort" => query.sort = Some(require_object(&key, value)?),
+                "skip" => query.skip = Some(parse_count(&key, value)?),
+                "limit" => query.limit = Some(parse_count(&key, value)?),
                 "pipeline" => query.pipeline = Some(value),
-                _ => return Err(mistaken(&format!("{key:.40} is not a part of a read"))),
+                _ => {
+                    return Err(refuse_with_format(&format!(
+                        "{key:.40} is not a part of a read"
+                    )));
+                }
             }
             given.push(key);
         }
         if query.collection.is_empty() {
-            return Err(mistaken(
+            return Err(refuse_with_format(
                 "collection must be the name of a collection; list_tables shows them",
             ));
         }
         let finds = query.filter.or(query.projection).or(query.sort).is_some();
         if query.pipeline.is_some() && (finds || query.skip.or(query.limit).is_some()) {
-            return Err(mistaken(
+            return Err(refuse_with_format(
                 "a pipeline stands alone; use its stages $match, $project, $sort and $skip",
             ));
         }
@@ -115,17 +113,24 @@ impl<'a> MongoQuery<'a> {
 
     /// The members of an object in their order, or the elements of an array under empty keys.
     pub fn members(json: &RawValue) -> Result<Vec<(String, &RawValue)>> {
-        super::members(json)
-            .map_err(|error| Error::invalid(error.message.replacen("params", "the query", 1)))
+        read_members(json)
+            .map_err(|error| Error::invalid(format!("the query cannot be read: {error}")))
     }
 }
 
+/// One pass over the JSON of a query, which judges each key and collects the parameters.
 struct Guard<'a> {
     params: &'a Params,
     blocked: &'a [String],
     is_find: bool,
-    /// Each placeholder, as a slice of the query, with its value.
-    bound: Vec<(&'a str, &'a RawValue)>,
+    bound: Vec<Binding<'a>>,
+}
+
+/// One use of a parameter.
+struct Binding<'a> {
+    /// The `":name"`, as a slice of the query, so that its address gives its offset.
+    placeholder: &'a str,
+    value: &'a RawValue,
 }
 
 /// Where a value stands, which decides what a parameter may be there.
@@ -152,8 +157,8 @@ impl Place {
 }
 
 impl<'a> Guard<'a> {
-    fn value(&mut self, json: &'a RawValue, place: Place, depth: usize) -> Result<()> {
-        if let Some(text) = string(json) {
+    fn check_value(&mut self, json: &'a RawValue, place: Place, depth: usize) -> Result<()> {
+        if let Some(text) = decode_string(json) {
             if let Some((_, value)) = text
                 .strip_prefix(':')
                 .and_then(|name| self.params.get(name))
@@ -164,11 +169,14 @@ impl<'a> Guard<'a> {
                          Give a plain value or a list of them, or write it in the query"
                     )));
                 }
-                self.bound.push((json.get(), value));
+                self.bound.push(Binding {
+                    placeholder: json.get(),
+                    value,
+                });
             }
             // In an expression this names a field.
             return if text.starts_with('$') {
-                self.name(&text)
+                self.check_name(&text)
             } else {
                 Ok(())
             };
@@ -181,15 +189,14 @@ impl<'a> Guard<'a> {
                 "the query nests more than {MAX_DEPTH} deep. Flatten it"
             )));
         }
-        MongoQuery::members(json)?
-            .into_iter()
-            .try_for_each(|(key, value)| {
-                self.key(&key)?;
-                self.value(value, place.inside(&key), depth + 1)
-            })
+        for (key, value) in MongoQuery::members(json)? {
+            self.check_key(&key)?;
+            self.check_value(value, place.inside(&key), depth + 1)?;
+        }
+        Ok(())
     }
 
-    fn key(&self, key: &str) -> Result<()> {
+    fn check_key(&self, key: &str) -> Result<()> {
         let reason = match key.trim().to_lowercase().as_str() {
             "$where" | "$function" | "$accumulator" | "$eval" | "$code" | "mapreduce" => {
                 "runs JavaScript on the server. Use query or aggregation operators"
@@ -206,7 +213,7 @@ impl<'a> Guard<'a> {
             }
             // BSON ends a key there, so the server would read another key than the guard did.
             name if name.contains('\0') => "holds a NUL, which no field name can",
-            _ => return self.name(key),
+            _ => return self.check_name(key),
         };
         Err(Error::refused(format!(
             "{:.40} {reason}",
@@ -214,74 +221,81 @@ impl<'a> Guard<'a> {
         )))
     }
 
-    /// [`Self::value`] has bounded the depth.
-    fn pipeline(&self, json: &RawValue) -> Result<()> {
+    /// [`Self::check_value`] has bounded the depth.
+    fn check_pipeline(&self, json: &RawValue) -> Result<()> {
         if !json.get().starts_with('[') {
-            return Err(mistaken("a pipeline must be an array of stages"));
+            return Err(refuse_with_format("a pipeline must be an array of stages"));
         }
         for (_, stage) in MongoQuery::members(json)? {
-            match MongoQuery::members(object("a stage", stage)?)?.as_slice() {
-                [(name, body)] => self.stage(name, body)?,
-                _ => return Err(mistaken("each stage must be an object with one key")),
+            match MongoQuery::members(require_object("a stage", stage)?)?.as_slice() {
+                [(name, body)] => self.check_stage(name, body)?,
+                _ => {
+                    return Err(refuse_with_format(
+                        "each stage must be an object with one key",
+                    ));
+                }
             }
         }
         Ok(())
     }
 
-    fn stage(&self, name: &str, body: &RawValue) -> Result<()> {
+    fn check_stage(&self, name: &str, body: &RawValue) -> Result<()> {
         if !READING_STAGES.split(' ').any(|stage| stage == name) {
             return Err(Error::refused(format!(
                 "{name:.40} is not among the reading stages: {READING_STAGES}"
             )));
         }
-        if let ("$unionWith", Some(collection)) = (name, string(body)) {
-            return self.collection(&collection);
+        if let ("$unionWith", Some(collection)) = (name, decode_string(body)) {
+            return self.check_collection(&collection);
         }
         if !matches!(name, "$facet" | "$lookup" | "$graphLookup" | "$unionWith") {
             return Ok(());
         }
-        for (key, value) in MongoQuery::members(object(name, body)?)? {
-            match (key.as_str(), string(value)) {
-                (key, _) if name == "$facet" || key == "pipeline" => self.pipeline(value)?,
-                ("from" | "coll", Some(collection)) => self.collection(&collection)?,
+        for (key, value) in MongoQuery::members(require_object(name, body)?)? {
+            match (key.as_str(), decode_string(value)) {
+                (key, _) if name == "$facet" || key == "pipeline" => self.check_pipeline(value)?,
+                ("from" | "coll", Some(collection)) => self.check_collection(&collection)?,
                 ("from" | "coll" | "db", _) => {
                     return Err(Error::refused(format!(
                         "{name} can read only this source's database. Give a collection's name alone"
                     )));
                 }
-                (_, Some(field)) => self.name(&field)?,
+                (_, Some(field)) => self.check_name(&field)?,
                 (_, None) => {}
             }
         }
         Ok(())
     }
 
-    fn collection(&self, name: &str) -> Result<()> {
+    fn check_collection(&self, name: &str) -> Result<()> {
         if name.starts_with("system.") || name.contains(['$', '\0']) {
             return Err(Error::refused(
                 "the server's own collections hold accounts, keys and other sessions' queries. \
                  Use one that list_tables shows",
             ));
         }
-        self.name(name)
+        self.check_name(name)
     }
 
     /// Refuses a blocked keyword that is the whole of a dotted name or some parts of it.
-    fn name(&self, name: &str) -> Result<()> {
+    fn check_name(&self, name: &str) -> Result<()> {
         let dotted =
             |name: &str| format!(".{}.", name.trim().trim_start_matches('$').to_lowercase());
-        match self.blocked.iter().find(|keyword| {
+        let blocks_name = |keyword: &str| {
             crate::pattern::matches(&format!("*{}*", dotted(keyword)), &dotted(name))
-        }) {
+        };
+        match self.blocked.iter().find(|keyword| blocks_name(keyword)) {
             Some(keyword) => Err(super::blocked::refusal(keyword)),
             None => Ok(()),
         }
     }
 }
 
+/// Whether the server would read this parameter as data at `place`, and not as an operator or a field.
 fn stays_a_value(json: &RawValue, place: Place, depth: usize) -> bool {
     if !json.get().starts_with(['{', '[']) {
-        return place == Place::Operand || !string(json).is_some_and(|text| text.starts_with('$'));
+        return place == Place::Operand
+            || !decode_string(json).is_some_and(|text| text.starts_with('$'));
     }
     let Ok(members) = MongoQuery::members(json) else {
         return false;
@@ -297,18 +311,17 @@ fn stays_a_value(json: &RawValue, place: Place, depth: usize) -> bool {
             .all(|(key, inner)| is_field(key) && stays_a_value(inner, place, depth + 1))
 }
 
-fn substituted(text: &str, mut bound: Vec<(&str, &RawValue)>) -> Result<String> {
-    if bound.iter().fold(0, |sum: usize, (_, value)| {
-        sum.saturating_add(value.get().len())
-    }) > MAX_BOUND_BYTES
-    {
+fn substitute(text: &str, mut bound: Vec<Binding>) -> Result<String> {
+    let lengths = bound.iter().map(|binding| binding.value.get().len());
+    if lengths.fold(0, usize::saturating_add) > MAX_BOUND_BYTES {
         return Err(Error::invalid(format!(
             "the parameters add over {MAX_BOUND_BYTES} bytes. Send fewer"
         )));
     }
-    bound.sort_unstable_by_key(|(placeholder, _)| placeholder.as_ptr());
-    let (mut out, mut copied) = (String::new(), 0);
-    for (placeholder, value) in bound {
+    bound.sort_unstable_by_key(|binding| binding.placeholder.as_ptr());
+    let mut out = String::new();
+    let mut copied = 0;
+    for Binding { placeholder, value } in bound {
         let start = placeholder.as_ptr().addr() - text.as_ptr().addr();
         out.extend([&text[copied..start], value.get()]);
         copied = start + placeholder.len();
@@ -316,25 +329,27 @@ fn substituted(text: &str, mut bound: Vec<(&str, &RawValue)>) -> Result<String> 
     Ok(out + &text[copied..])
 }
 
-fn string(json: &RawValue) -> Option<String> {
-    json.get()
-        .starts_with('"')
-        .then(|| serde_json::from_str(json.get()).ok())?
+fn decode_string(json: &RawValue) -> Option<String> {
+    if !json.get().starts_with('"') {
+        return None;
+    }
+    serde_json::from_str(json.get()).ok()
 }
 
-fn object<'a>(what: &str, json: &'a RawValue) -> Result<&'a RawValue> {
+fn require_object<'a>(what: &str, json: &'a RawValue) -> Result<&'a RawValue> {
     if json.get().starts_with('{') {
         Ok(json)
     } else {
-        Err(mistaken(&format!("{what} must be an object")))
+        Err(refuse_with_format(&format!("{what} must be an object")))
     }
 }
 
-fn count(what: &str, json: &RawValue) -> Result<i64> {
+fn parse_count(what: &str, json: &RawValue) -> Result<i64> {
     let count = json.get().parse().ok().filter(|count| *count >= 0);
-    count.ok_or_else(|| mistaken(&format!("{what} must be a whole number, 0 or more")))
+    count.ok_or_else(|| refuse_with_format(&format!("{what} must be a whole number, 0 or more")))
 }
 
-fn mistaken(problem: &str) -> Error {
+/// Refuses a query of the wrong shape, and shows the right one.
+fn refuse_with_format(problem: &str) -> Error {
     Error::refused(format!("{problem}. {FORMAT}"))
 }

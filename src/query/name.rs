@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use super::Dialect::{self, MySql, Oracle, TSql};
 use super::lexer::{Kind, Token};
 
-/// Lower-case ASCII on the stack. It errs towards equality, which is the safe side for a list of refusals.
+/// A name folded to lower-case ASCII, on the stack. It errs towards equality, which is the safe side for a list of
+/// refusals.
 #[derive(Clone, Copy)]
 pub struct Name {
     bytes: [u8; Self::CAPACITY],
@@ -21,6 +22,7 @@ impl Name {
     const CAPACITY: usize = 64;
     /// Stands for an accented letter, which a collation may equate with a plain one.
     const ANY_LETTER: u8 = 0;
+    /// Stands for any other character outside ASCII, and equals no letter.
     const OTHER: u8 = b'~';
 
     /// The name that a word, a quoted name or a plainly quoted string spells.
@@ -42,13 +44,13 @@ impl Name {
         let collates = matches!(dialect, TSql | MySql | Oracle);
         let folded = chars.filter_map(|c| match c {
             '\u{1}'..='\u{7f}' => Some(c as u8),
-            '\u{ff01}'..='\u{ff5e}' if collates => Some((u32::from(c) - 0xfee0) as u8),
+            '\u{ff01}'..='\u{ff5e}' if collates => Some(narrow_full_width(c)),
             '\u{aa}'..='\u{24f}' | '\u{1e00}'..='\u{1eff}' | '\u{2100}'..='\u{214f}'
                 if collates =>
             {
                 Some(Self::ANY_LETTER)
             }
-            // Its collations give many characters no weight at all.
+            // SQL Server's collations give many characters no weight at all.
             _ if dialect == TSql => None,
             _ => Some(Self::OTHER),
         });
@@ -90,15 +92,15 @@ pub fn spelling(token: Token<'_>) -> Cow<'_, str> {
     }
 }
 
-/// A name in capitals, as a collation that ignores accents and width sees it.
-pub fn unaccented(capitals: impl Iterator<Item = char>) -> String {
+/// Writes a name in capitals as a collation that ignores accents and width sees it.
+pub fn strip_accents(capitals: impl Iterator<Item = char>) -> String {
     /// The plain letter for each character from U+00C0 on, or a dot where it has none.
     const LATIN: &str = "\
     AAAAAA.CEEEEIIIIDNOOOOO.OUUUUY..AAAAAA.CEEEEIIIIDNOOOOO.OUUUUY.YAAAAAACCCCCCCCDDDDEEEEEEEEEEGGGGGGGG\
     HHHHIIIIIIIIII..JJKK.LLLLLLLLLLNNNNNN...OOOOOO..RRRRRRSSSSSSSSTTTTTTUUUUUUUUUUUUWWYYYZZZZZZS........\
     ........................OO.............UU............................AAIIOOUUUUUUUUUU.AAAA....GGKKOO\
     OO..J...GG..NNAA....AAAAEEEEIIIIOOOORRRRUUUUSSTT..HH......AAEEOOOOOOOOYY";
-    /// The same from U+1E00 on.
+    /// The plain letter for each character from U+1E00 on.
     const MORE_LATIN: &str = "\
     AABBBBBBCCDDDDDDDDDDEEEEEEEEEEFFGGHHHHHHHHHHIIIIKKKKKKLLLLLLLLMMMMMMNNNNNNNNOOOOOOOOPPPPRRRRRRRRSSSS\
     SSSSSSTTTTTTTTUUUUUUUUUUVVVVWWWWWWWWWWXXXXYYZZZZZZHTWY......AAAAAAAAAAAAAAAAAAAAAAAAEEEEEEEEEEEEEEEE\
@@ -122,11 +124,17 @@ pub fn unaccented(capitals: impl Iterator<Item = char>) -> String {
             'ﬁ' => plain += "FI",
             'ﬂ' => plain += "FL",
             '\u{300}'..='\u{36f}' => {}
-            '\u{ff01}'..='\u{ff5e}' => plain.push(char::from((u32::from(c) - 0xfee0) as u8)),
+            '\u{ff01}'..='\u{ff5e}' => plain.push(char::from(narrow_full_width(c))),
             _ => plain.push(letter.map_or(c, char::from)),
         }
     }
     plain
+}
+
+/// Gives the ASCII character for one of the full-width forms, U+FF01 to U+FF5E.
+fn narrow_full_width(c: char) -> u8 {
+    const DISTANCE_FROM_ASCII: u32 = 0xfee0;
+    (u32::from(c) - DISTANCE_FROM_ASCII) as u8
 }
 
 /// The characters of PostgreSQL's `U&"d\0061t\+000061" [UESCAPE '!']`.
@@ -142,7 +150,10 @@ fn unescape(text: &str) -> impl Iterator<Item = char> {
             return Some(c);
         }
         let digits = match rest.as_str().chars().next()? {
-            '+' => rest.next().map(|_| 6)?,
+            '+' => {
+                rest.next();
+                6
+            }
             next if next == escape => return rest.next(),
             _ => 4,
         };

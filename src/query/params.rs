@@ -1,6 +1,7 @@
 //! The caller's values: JSON in, with every digit kept.
 
 use std::cell::Cell;
+use std::cmp::Ordering;
 use std::fmt;
 
 use serde::Deserializer;
@@ -15,10 +16,17 @@ pub const MAX_VALUES: usize = 32_766;
 /// The caller's values, by name. They stay JSON until their place in the statement says how to bind them.
 #[derive(Clone, Default)]
 pub struct Params {
-    /// Sorted by lower-case name.
-    entries: Vec<(String, Box<RawValue>)>,
+    /// Sorted by [`Entry::compare`].
+    entries: Vec<Entry>,
     /// For each entry, whether it has been looked up.
     is_used: Vec<Cell<bool>>,
+}
+
+/// One of the caller's values, under its name without a mark.
+#[derive(Clone)]
+struct Entry {
+    name: String,
+    json: Box<RawValue>,
 }
 
 /// A value to bind.
@@ -71,54 +79,54 @@ impl Params {
     pub fn from_members(members: Vec<(String, &RawValue)>) -> Result<Self> {
         let mut entries: Vec<_> = members
             .into_iter()
-            .map(|(key, value)| {
-                (
-                    key.trim_start_matches([':', '@', '$']).to_owned(),
-                    value.to_owned(),
-                )
+            .map(|(key, json)| Entry {
+                name: key.trim_start_matches([':', '@', '$']).to_owned(),
+                json: json.to_owned(),
             })
             .collect();
-        entries.sort_unstable_by(|a, b| folded(&a.0).cmp(folded(&b.0)).then_with(|| a.0.cmp(&b.0)));
-        match entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            Some(pair) => Err(Error::invalid(format!(
+        entries.sort_unstable_by(|one, other| one.compare(&other.name));
+        if let Some([repeated, _]) = entries
+            .array_windows()
+            .find(|[one, next]| one.name == next.name)
+        {
+            return Err(Error::invalid(format!(
                 "params gives {:.64} twice. Give it once",
-                pair[0].0
-            ))),
-            None => Ok(Self {
-                is_used: vec![Cell::new(false); entries.len()],
-                entries,
-            }),
+                repeated.name
+            )));
         }
+        Ok(Self {
+            is_used: vec![Cell::new(false); entries.len()],
+            entries,
+        })
     }
 
     /// The value with this name, or else one that differs only in letter case, and a number that identifies it.
     pub fn get(&self, name: &str) -> Option<(usize, &RawValue)> {
         let index = self.position(name)?;
         self.is_used[index].set(true);
-        Some((index, &self.entries[index].1))
+        Some((index, &self.entries[index].json))
     }
 
     fn position(&self, name: &str) -> Option<usize> {
-        let by_letters = |key: &str| folded(key).cmp(folded(name));
-        let exact = self
-            .entries
-            .binary_search_by(|(key, _)| by_letters(key).then_with(|| key.as_str().cmp(name)));
-        exact
-            .or_else(|_| self.entries.binary_search_by(|(key, _)| by_letters(key)))
-            .ok()
+        let exact = self.entries.binary_search_by(|entry| entry.compare(name));
+        let in_any_case = |_| {
+            self.entries
+                .binary_search_by(|entry| entry.compare_ignoring_case(name))
+        };
+        exact.or_else(in_any_case).ok()
     }
 
-    /// As [`Self::get`], for the one value if there is just one.
+    /// Looks up the one value, if there is just one.
     pub fn only(&self) -> Option<(usize, &RawValue)> {
-        self.names()
-            .next()
-            .filter(|_| self.entries.len() == 1)
-            .and_then(|name| self.get(name))
+        match &self.entries[..] {
+            [entry] => self.get(&entry.name),
+            _ => None,
+        }
     }
 
     /// Once `sql` is bound, the warning for a value whose only placeholder stands inside quotes, as in `':name'`.
     pub fn misquoted(&self, sql: &str) -> Option<String> {
-        if !self.is_used.iter().any(|is_used| !is_used.get()) {
+        if self.is_used.iter().all(Cell::get) {
             return None;
         }
         let after_marks = sql.split(':').skip(1).chain(sql.split("%(").skip(1));
@@ -137,12 +145,8 @@ impl Params {
 
     /// About how much memory these take.
     pub fn footprint(&self) -> usize {
-        size_of_val(&*self.entries)
-            + self
-                .entries
-                .iter()
-                .map(|(name, json)| name.len() + json.get().len())
-                .sum::<usize>()
+        let text_bytes = |entry: &Entry| entry.name.len() + entry.json.get().len();
+        size_of_val(&*self.entries) + self.entries.iter().map(text_bytes).sum::<usize>()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -150,7 +154,19 @@ impl Params {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.entries.iter().map(|(name, _)| name.as_str())
+        self.entries.iter().map(|entry| entry.name.as_str())
+    }
+}
+
+impl Entry {
+    /// Orders by the lower-case name first, so that one sorted list serves both kinds of search.
+    fn compare(&self, name: &str) -> Ordering {
+        self.compare_ignoring_case(name)
+            .then_with(|| self.name.as_str().cmp(name))
+    }
+
+    fn compare_ignoring_case(&self, name: &str) -> Ordering {
+        fold_case(&self.name).cmp(fold_case(name))
     }
 }
 
@@ -168,7 +184,7 @@ impl Value {
         Ok(match text.as_bytes().first() {
             Some(b'n') => Self::Null,
             Some(b't' | b'f') => Self::Bool(text == "true"),
-            Some(b'"') => Self::Text(serde_json::from_str(text).map_err(unreadable)?),
+            Some(b'"') => Self::Text(serde_json::from_str(text).map_err(unreadable_error)?),
             Some(b'[' | b'{') => Self::Text(text.to_owned()),
             _ => text
                 .parse()
@@ -179,20 +195,23 @@ impl Value {
 
 /// The members of an object, or the elements of an array under empty keys.
 pub fn members(json: &RawValue) -> Result<Vec<(String, &RawValue)>> {
-    serde_json::Deserializer::from_str(json.get())
-        .deserialize_any(Members)
-        .map_err(unreadable)
+    read_members(json).map_err(unreadable_error)
 }
 
-fn folded(name: &str) -> impl Iterator<Item = u8> {
+/// Reads what [`members`] does, and leaves the wording of a failure to the caller.
+pub(super) fn read_members(json: &RawValue) -> serde_json::Result<Vec<(String, &RawValue)>> {
+    serde_json::Deserializer::from_str(json.get()).deserialize_any(Members)
+}
+
+fn fold_case(name: &str) -> impl Iterator<Item = u8> {
     name.bytes().map(|byte| byte.to_ascii_lowercase())
 }
 
-fn unreadable(error: serde_json::Error) -> Error {
+fn unreadable_error(error: serde_json::Error) -> Error {
     Error::invalid(format!("params cannot be read: {error}"))
 }
 
-/// Stops at the limit, where a derived reader would collect everything first.
+/// Reads an object or an array and stops at [`MAX_VALUES`], where a derived reader would collect everything first.
 struct Members;
 
 impl Members {

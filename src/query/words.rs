@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use super::Dialect;
 use super::name::Name;
 
+/// One section of a dialect's word file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum List {
     /// Reserved words that no read contains.
@@ -20,6 +21,7 @@ pub enum List {
     Function,
     /// Families of functions or packages that are refused unless listed in `Reading`.
     Family,
+    /// The members of those families that only read.
     Reading,
     /// Refused tables and views.
     Relation,
@@ -32,11 +34,12 @@ pub enum List {
 }
 
 impl Dialect {
-    /// The reason given for the name, if the list has it.
+    /// Looks an unqualified name up in a list, and gives the reason that its section states.
     pub(super) fn lists(self, list: List, name: &Name) -> Option<&'static str> {
         self.lists_qualified(list, &Name::NONE, name)
     }
 
+    /// Looks `qualifier.name` up in a list. An entry without a qualifier matches under any.
     pub(super) fn lists_qualified(
         self,
         list: List,
@@ -44,7 +47,8 @@ impl Dialect {
         name: &Name,
     ) -> Option<&'static str> {
         static LISTS: [OnceLock<Lists>; 6] = [const { OnceLock::new() }; 6];
-        LISTS[self as usize].get_or_init(|| parse(self.word_file()))[list as usize]
+        let lists = LISTS[self as usize].get_or_init(|| parse(self.word_file()));
+        lists[list as usize]
             .iter()
             .find(|entry| {
                 name.matches(entry.word)
@@ -67,7 +71,7 @@ impl Dialect {
     }
 }
 
-/// In the order of [`List`].
+/// The titles of the sections, in the order of [`List`].
 const SECTIONS: [&str; 10] = [
     "keyword",
     "reserved",
@@ -81,8 +85,10 @@ const SECTIONS: [&str; 10] = [
     "pragma with argument",
 ];
 
+/// A dialect's entries, indexed by [`List`].
 type Lists = [Vec<Entry>; SECTIONS.len()];
 
+/// One listed word, with the reason from its section's title line.
 struct Entry {
     qualifier: Option<&'static str>,
     word: &'static str,
@@ -91,7 +97,8 @@ struct Entry {
 
 fn parse(file: &'static str) -> Lists {
     let mut lists = Lists::default();
-    let (mut section, mut reason) = (0, "");
+    let mut section = 0;
+    let mut reason = "";
     for line in file.lines().filter(|line| !line.starts_with('#')) {
         if let Some(header) = line
             .strip_prefix('[')
@@ -105,21 +112,17 @@ fn parse(file: &'static str) -> Lists {
                 .expect("a built-in word file names its lists");
             continue;
         }
-        lists[section].extend(
-            line.split_whitespace()
-                .map(|word| match word.split_once('.') {
-                    Some((qualifier, word)) => Entry {
-                        qualifier: Some(qualifier),
-                        word,
-                        reason,
-                    },
-                    None => Entry {
-                        qualifier: None,
-                        word,
-                        reason,
-                    },
-                }),
-        );
+        for written in line.split_whitespace() {
+            let (qualifier, word) = match written.split_once('.') {
+                Some((qualifier, word)) => (Some(qualifier), word),
+                None => (None, written),
+            };
+            lists[section].push(Entry {
+                qualifier,
+                word,
+                reason,
+            });
+        }
     }
     lists
 }

@@ -51,8 +51,7 @@ pub fn rewrite(dialect: Dialect, sql: &str) -> Result<String> {
             };
             lists.close(&inner)?;
         } else {
-            let negates =
-                token.is("not") && lexer.clone().next_code().is_some_and(|next| next.is("in"));
+            let negates = token.is("not") && lexer.peek_code().is("in");
             let group = &mut lists.group;
             if negates || (token.is("in") && !previous.is("not")) {
                 group.operator = start;
@@ -61,11 +60,9 @@ pub fn rewrite(dialect: Dialect, sql: &str) -> Result<String> {
                 group.row_width = None;
                 group.members += usize::from(token.is(","));
                 group.is_query |= token.is_any(&["select", "values"]);
-                group.operand = if token.is_any(BEFORE_CONDITION) {
-                    end
-                } else {
-                    group.operand
-                };
+                if token.is_any(BEFORE_CONDITION) {
+                    group.operand = end;
+                }
             }
         }
         previous = token;
@@ -73,6 +70,7 @@ pub fn rewrite(dialect: Dialect, sql: &str) -> Result<String> {
     Ok(lists.text)
 }
 
+/// The text written so far, and the innermost group that is open in it.
 struct Lists {
     dialect: Dialect,
     text: String,
@@ -112,7 +110,9 @@ impl Lists {
         let is_long = inner.members > MAX_MEMBERS && !inner.is_query;
         let condition = match (self.dialect, row_width) {
             (TSql | Firebird, Some(_)) if inner.is_query => {
-                return Err(self.unfit("cannot compare a row with a subquery. Use EXISTS"));
+                return Err(
+                    self.unsupported_error("cannot compare a row with a subquery. Use EXISTS")
+                );
             }
             (TSql | Firebird, Some(_)) => self.compare_rows(inner)?,
             (Oracle | Firebird, None) if is_long => self.split_list(inner)?,
@@ -123,19 +123,14 @@ impl Lists {
             _ => return Ok(()),
         };
         self.text.truncate(self.group.operand);
-        self.text.extend([
-            if self.group.is_negated {
-                " NOT ("
-            } else {
-                " ("
-            },
-            &condition,
-            ")",
-        ]);
+        if self.group.is_negated {
+            self.text += " NOT";
+        }
+        self.text.extend([" (", &condition, ")"]);
         Ok(())
     }
 
-    /// `IN (NULL)` would not do, since `NOT IN (NULL)` matches nothing either.
+    /// Writes a list that matches nothing. `IN (NULL)` would not do, since `NOT IN (NULL)` matches nothing either.
     fn fill_empty_list(&mut self, width: usize) {
         self.text.pop();
         let nulls = format!("SELECT NULL{}", ", NULL".repeat(width - 1));
@@ -157,25 +152,30 @@ impl Lists {
         self.text.push(')');
     }
 
-    /// `(a, b) IN ((1, 2), (3, 4))` as `a=1 AND b=2 OR a=3 AND b=4`, which treats nulls in the same way.
+    /// Writes `(a, b) IN ((1, 2), (3, 4))` as `a=1 AND b=2 OR a=3 AND b=4`, which treats nulls in the same way.
     fn compare_rows(&self, list: &Group) -> Result<String> {
-        let left = self.members(self.left_side()?);
+        let left = self.split_members(self.left_side()?);
         let mut condition = String::new();
-        for row in self.members(list.start..self.text.len()) {
-            let values = self.members(row);
+        for row in self.split_members(list.start..self.text.len()) {
+            let values = self.split_members(row);
             if values.len() != left.len() {
                 return Err(Error::invalid(format!(
                     "each member of this IN list must be a row of {} values. In params, give an array of arrays",
                     left.len()
                 )));
             }
-            let mut joint = if condition.is_empty() { "" } else { " OR " };
+            let mut connective = if condition.is_empty() { "" } else { " OR " };
             for (column, value) in left.iter().zip(values) {
                 self.append(
                     &mut condition,
-                    [joint, &self.text[column.clone()], "=", &self.text[value]],
+                    [
+                        connective,
+                        &self.text[column.clone()],
+                        "=",
+                        &self.text[value],
+                    ],
                 )?;
-                joint = " AND ";
+                connective = " AND ";
             }
         }
         Ok(if condition.is_empty() {
@@ -185,17 +185,15 @@ impl Lists {
         })
     }
 
-    /// `a IN (1, …, 1001)` as `a IN (1, …, 1000) OR a IN (1001)`.
+    /// Writes `a IN (1, …, 1001)` as `a IN (1, …, 1000) OR a IN (1001)`.
     fn split_list(&self, list: &Group) -> Result<String> {
         let left = &self.text[self.left_side()?];
         let mut condition = String::new();
-        for part in self
-            .members(list.start..self.text.len())
-            .chunks(MAX_MEMBERS)
-        {
-            let joint = if condition.is_empty() { "" } else { " OR " };
+        let members = self.split_members(list.start..self.text.len());
+        for part in members.chunks(MAX_MEMBERS) {
+            let connective = if condition.is_empty() { "" } else { " OR " };
             let members = &self.text[part[0].start..part[part.len() - 1].end];
-            self.append(&mut condition, [joint, left, " IN (", members])?;
+            self.append(&mut condition, [connective, left, " IN (", members])?;
             condition.push(')');
         }
         Ok(condition)
@@ -206,7 +204,7 @@ impl Lists {
         let place = self.group.operand..self.group.operator;
         let mut tokens = Lexer::new(self.dialect, self.text.get(place.clone()).unwrap_or("?"));
         if tokens.any(|it| it.is("?") || it.kind == Kind::Positional || it.text.starts_with(':')) {
-            return Err(self.unfit(
+            return Err(self.unsupported_error(
                 "cannot take this IN list with a parameter on its left. Write that value out",
             ));
         }
@@ -214,7 +212,7 @@ impl Lists {
     }
 
     /// What stands between the commas of the parenthesis at `place`, which has no members if it is anything else.
-    fn members(&self, place: Range<usize>) -> Vec<Range<usize>> {
+    fn split_members(&self, place: Range<usize>) -> Vec<Range<usize>> {
         let mut lexer = Lexer::at(self.dialect, &self.text[..place.end], place.start);
         let mut members = Vec::new();
         let mut depth = 0;
@@ -236,13 +234,14 @@ impl Lists {
     fn append(&self, condition: &mut String, parts: [&str; 4]) -> Result<()> {
         condition.extend(parts);
         if self.text.len() + condition.len() > MAX_TEXT_BYTES {
-            return Err(self
-                .unfit("needs over 4 MiB of text for this IN list. Split it over several calls"));
+            return Err(self.unsupported_error(
+                "needs over 4 MiB of text for this IN list. Split it over several calls",
+            ));
         }
         Ok(())
     }
 
-    fn unfit(&self, complaint: &str) -> Error {
+    fn unsupported_error(&self, complaint: &str) -> Error {
         Error::invalid(format!("{} {complaint}", self.dialect))
     }
 }

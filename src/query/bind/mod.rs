@@ -5,6 +5,7 @@
 mod lists;
 mod mysql;
 mod spacing;
+mod values;
 mod variables;
 
 use std::iter::repeat_n;
@@ -13,16 +14,11 @@ use serde_json::value::RawValue;
 
 use super::Dialect::{self, Firebird, MySql, Oracle, Postgres, Sqlite, TSql};
 use super::lexer::{Kind, Lexer, Token};
-use super::params::{MAX_VALUES, Params, Value, members};
+use super::params::{Params, Value};
 use crate::error::{Error, Result};
 
-/// SQL Server takes 2,100 parameters, two of which carry the statement.
-const MAX_TSQL_VALUES: usize = 2098;
-/// Some engines need a copy of a value for each use, so a small request could ask for a great deal.
-const MAX_BOUND_BYTES: usize = 4 << 20;
-/// PostgreSQL's own limit.
-const MAX_DIMENSIONS: usize = 6;
-
+/// Gives the text to send, and the values of its placeholders.
+///
 /// `sql` has passed the guard, so it is readable, its parentheses balance and any `;` is outside the statement.
 /// Without `params`, placeholders stay as they are.
 pub fn bind(dialect: Dialect, sql: &str, params: Option<&Params>) -> Result<(String, Vec<Value>)> {
@@ -39,8 +35,8 @@ pub fn bind(dialect: Dialect, sql: &str, params: Option<&Params>) -> Result<(Str
         has_list: false,
         is_declaring: false,
         variables: Vec::new(),
-        count: 0,
-        bytes: 0,
+        value_count: 0,
+        value_bytes: 0,
     };
     // The latest token, comments included.
     let mut before = Token::NONE;
@@ -87,6 +83,7 @@ pub fn bind(dialect: Dialect, sql: &str, params: Option<&Params>) -> Result<(Str
     Ok((text, binder.values))
 }
 
+/// Copies a statement token by token, and collects the values of the placeholders that it writes.
 struct Binder<'a> {
     dialect: Dialect,
     params: &'a Params,
@@ -95,7 +92,7 @@ struct Binder<'a> {
     text: String,
     values: Vec<Value>,
     /// What each parameter became before, for each [`Form`], where the engine can use a value twice.
-    written: Vec<[Option<Box<str>>; 4]>,
+    written: Vec<[Option<Box<str>>; Form::COUNT]>,
     /// The open parentheses and brackets.
     groups: Vec<Group>,
     has_list: bool,
@@ -104,10 +101,11 @@ struct Binder<'a> {
     /// The names that T-SQL has declared, without their `@`.
     variables: Vec<&'a str>,
     /// Values so far, those inside lists too.
-    count: usize,
-    bytes: usize,
+    value_count: usize,
+    value_bytes: usize,
 }
 
+/// What an open parenthesis or bracket holds, which decides what an array or a colon means inside it.
 enum Group {
     /// `IN (...)`. `comma` is the offset in the text of its latest comma, once it has a member.
     List {
@@ -118,6 +116,7 @@ enum Group {
     Other,
 }
 
+/// One way to bind a value. A parameter may be used in several within one statement.
 #[derive(Clone, Copy)]
 enum Form {
     Scalar,
@@ -127,6 +126,10 @@ enum Form {
     List,
     /// Before `IS NULL` on PostgreSQL, which infers no type there and would fail the name's other uses too.
     Tested,
+}
+
+impl Form {
+    const COUNT: usize = Self::Tested as usize + 1;
 }
 
 impl<'a> Binder<'a> {
@@ -214,18 +217,12 @@ impl<'a> Binder<'a> {
         } else {
             self.params.get(&token.text[1..])
         };
-        let (index, json) = value.ok_or_else(|| self.missing(token))?;
+        let (index, json) = value.ok_or_else(|| self.missing_value_error(token))?;
         if self.previous.kind != Kind::Symbol && self.previous.end() == token.start {
             self.text.push(' ');
         }
         let start = self.text.len();
-        if self.dialect == Postgres
-            && self
-                .lexer
-                .clone()
-                .next_code()
-                .is_some_and(|next| next.is("is"))
-        {
+        if self.dialect == Postgres && self.lexer.peek_code().is("is") {
             self.write_value(index, json, Form::Tested)?;
             self.note_member();
         } else if !json.get().starts_with('[') {
@@ -248,21 +245,15 @@ impl<'a> Binder<'a> {
             self.note_member();
         }
         let width = self.text.len().saturating_sub(start);
-        self.text.extend(repeat_n(
-            ' ',
-            token.text.chars().count().saturating_sub(width),
-        ));
+        let padding = token.text.chars().count().saturating_sub(width);
+        self.text.extend(repeat_n(' ', padding));
         Ok(())
     }
 
     fn is_list_member(&self) -> bool {
         matches!(self.groups.last(), Some(Group::List { .. }))
-            && (self.previous.is("(") || self.previous.is(","))
-            && self
-                .lexer
-                .clone()
-                .next_code()
-                .is_some_and(|next| next.is(")") || next.is(","))
+            && self.previous.is_any(&["(", ","])
+            && self.lexer.peek_code().is_any(&[")", ","])
     }
 
     /// How an array is bound outside `IN (...)`.
@@ -287,13 +278,15 @@ impl<'a> Binder<'a> {
     }
 
     fn write_members(&mut self, index: usize, array: &RawValue) -> Result<()> {
-        if !array.get()[1..].trim_start().starts_with(']') {
+        let is_empty = array.get()[1..].trim_start().starts_with(']');
+        if !is_empty {
             self.write_value(index, array, Form::Spread)?;
             self.note_member();
         } else if let Some(Group::List {
             comma: Some(comma), ..
         }) = self.groups.last()
         {
+            // The comma before an empty array would be left without a member.
             self.text.replace_range(*comma..=*comma, " ");
         }
         Ok(())
@@ -315,107 +308,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// Using one placeholder twice lets the engine see that `GROUP BY f(:x)` repeats the select list.
-    fn write_value(&mut self, index: usize, json: &RawValue, form: Form) -> Result<()> {
-        if self.written.len() <= index {
-            self.written.resize_with(index + 1, Default::default);
-        }
-        let start = self.text.len();
-        if let Some(before) = &self.written[index][form as usize] {
-            self.text.push_str(before);
-            return self.spend(0, self.text.len() - start);
-        }
-        self.spend(0, json.get().len())?;
-        match form {
-            Form::Scalar | Form::Tested => self.write_scalar(json)?,
-            Form::Spread => self.write_elements(json, true)?,
-            Form::List => {
-                let list = self.list(json, 1)?;
-                self.write_placeholder(list);
-            }
-        }
-        if matches!(self.dialect, Sqlite | Postgres | TSql) {
-            self.written[index][form as usize] = Some(self.text[start..].into());
-        }
-        Ok(())
-    }
-
-    /// An array inside the outer one is a row, for `(a, b) IN (:pairs)`.
-    fn write_elements(&mut self, array: &RawValue, is_outer: bool) -> Result<()> {
-        for (position, (_, element)) in members(array)?.into_iter().enumerate() {
-            if position > 0 {
-                self.text.push(',');
-            }
-            if is_outer && element.get().starts_with('[') {
-                self.text.push('(');
-                self.write_elements(element, false)?;
-                self.text.push(')');
-            } else {
-                self.write_scalar(element)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn list(&mut self, json: &RawValue, dimension: usize) -> Result<Value> {
-        self.spend(1, 0)?;
-        if !json.get().starts_with('[') {
-            return Value::scalar(json);
-        }
-        if dimension > MAX_DIMENSIONS {
-            return Err(Error::invalid(format!(
-                "an array in params nests more than {MAX_DIMENSIONS} deep. To pass it as JSON, write :name::jsonb"
-            )));
-        }
-        let elements = members(json)?
-            .into_iter()
-            .map(|(_, element)| self.list(element, dimension + 1));
-        elements.collect::<Result<_>>().map(Value::List)
-    }
-
-    fn write_scalar(&mut self, json: &RawValue) -> Result<()> {
-        self.spend(1, 0)?;
-        self.write_placeholder(Value::scalar(json)?);
-        Ok(())
-    }
-
-    fn write_placeholder(&mut self, value: Value) {
-        if let (MySql, Value::Number(digits)) = (self.dialect, &value)
-            && let Some(decimal) = mysql::decimal_type(digits)
-        {
-            self.text.push_str(&format!("CAST(? AS {decimal})"));
-            return self.values.push(value);
-        }
-        self.values.push(value);
-        let mark = match self.dialect {
-            MySql | Firebird => return self.text.push('?'),
-            Sqlite => "?",
-            Postgres => "$",
-            TSql => "@P",
-            Oracle => ":",
-        };
-        self.text.push_str(mark);
-        self.text.push_str(&self.values.len().to_string());
-    }
-
-    fn spend(&mut self, values: usize, bytes: usize) -> Result<()> {
-        self.count += values;
-        self.bytes += bytes;
-        let max_values = if self.dialect == TSql {
-            MAX_TSQL_VALUES
-        } else {
-            MAX_VALUES
-        };
-        if self.count <= max_values && self.bytes <= MAX_BOUND_BYTES {
-            return Ok(());
-        }
-        Err(Error::invalid(format!(
-            "the query binds more than {max_values} values or {} MiB. Split them over several calls",
-            MAX_BOUND_BYTES >> 20
-        )))
-    }
-
-    fn missing(&self, token: Token) -> Error {
+    fn missing_value_error(&self, token: Token) -> Error {
         const SHOWN: usize = 12;
         let given: Vec<_> = self
             .params

@@ -4,11 +4,11 @@ use super::Binder;
 use crate::error::{Error, Result};
 use crate::query::lexer::Token;
 
-/// Each `@name` is compared with every one.
+/// Bounds the time taken, since each `@name` is compared with every variable.
 const MAX_VARIABLES: usize = 256;
 
 impl<'a> Binder<'a> {
-    /// Only the one that ends a DECLARE stays, since a WITH needs it.
+    /// Only the `;` that ends a DECLARE stays, since a WITH needs it.
     pub(super) fn write_semicolon(&mut self) {
         self.text.push(if self.is_declaring { ';' } else { ' ' });
         self.is_declaring = false;
@@ -33,18 +33,19 @@ impl<'a> Binder<'a> {
             .any(|variable| variable.eq_ignore_ascii_case(name)))
     }
 
-    /// A variable would otherwise quietly take the place of the caller's value.
+    /// Refuses a variable that would quietly take the place of the caller's value of the same name.
     pub(super) fn check_variables(&self) -> Result<()> {
         let is_used = |index: usize| {
             self.written
                 .get(index)
                 .is_some_and(|forms| forms.iter().any(Option::is_some))
         };
-        match self.variables.iter().find(|name| {
+        let hides_value = |name: &str| {
             self.params
                 .get(name)
                 .is_some_and(|(index, _)| !is_used(index))
-        }) {
+        };
+        match self.variables.iter().find(|name| hides_value(name)) {
             Some(name) => Err(Error::invalid(format!(
                 "@{name:.64} is declared and also given in params. Remove its DECLARE, or end that with = :{name:.64}"
             ))),

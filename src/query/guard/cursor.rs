@@ -6,7 +6,7 @@ use crate::query::lexer::{Flaw, Kind, Lexer, Token};
 use crate::query::name::Name;
 use crate::query::words::List;
 
-/// Moving it refuses unreadable text and anything after the statement's `;`.
+/// Four neighbouring tokens of a statement. Moving on refuses unreadable text and anything after the statement's `;`.
 pub struct Cursor<'a> {
     pub dialect: Dialect,
     /// The token before `previous`.
@@ -32,7 +32,7 @@ pub struct Item<'a> {
 impl<'a> Cursor<'a> {
     /// Starts on the statement's first token.
     pub fn open(dialect: Dialect, sql: &'a str) -> Result<Self> {
-        let (none, lexer) = (Item::end(0), Lexer::new(dialect, sql));
+        let none = Item::end(0);
         let mut cursor = Self {
             dialect,
             earlier: none,
@@ -41,7 +41,7 @@ impl<'a> Cursor<'a> {
             next: none,
             passes_semicolons: false,
             sql,
-            lexer,
+            lexer: Lexer::new(dialect, sql),
         };
         cursor.shift()?;
         while cursor.next.is(";") {
@@ -76,7 +76,9 @@ impl<'a> Cursor<'a> {
     /// The token `distance` places on, where 1 is `next`.
     pub fn ahead(&self, distance: usize) -> Item<'a> {
         let mut lexer = self.lexer.clone();
-        (1..distance).fold(self.next, |before, _| self.item(lexer.next_code(), &before))
+        (1..distance).fold(self.next, |before, _| {
+            self.make_item(lexer.next_code(), &before)
+        })
     }
 
     /// The tokens from the current one to the end of the statement.
@@ -139,18 +141,20 @@ impl<'a> Cursor<'a> {
                         ..
                     },
                 ) => {
-                    return Err(self.refuse_token(token, complaint(flaw)));
+                    return Err(self.refuse_token(token, describe_flaw(flaw)));
                 }
                 token => break token,
             }
         };
-        let next = self.item(token, &self.next);
-        (self.earlier, self.previous, self.now, self.next) =
-            (self.previous, self.now, self.next, next);
+        let next = self.make_item(token, &self.next);
+        self.earlier = self.previous;
+        self.previous = self.now;
+        self.now = self.next;
+        self.next = next;
         Ok(())
     }
 
-    fn item(&self, token: Option<Token<'a>>, before: &Item) -> Item<'a> {
+    fn make_item(&self, token: Option<Token<'a>>, before: &Item) -> Item<'a> {
         let Some(token) = token else {
             return Item::end(self.sql.len());
         };
@@ -226,7 +230,7 @@ impl Item<'_> {
     }
 }
 
-fn complaint(flaw: Flaw) -> &'static str {
+fn describe_flaw(flaw: Flaw) -> &'static str {
     match flaw {
         Flaw::OpenString => {
             "opens a string that never ends. Close it, and double any quote inside it"

@@ -1,28 +1,31 @@
 //! The guard: passes one statement that only reads, or says what one writes, and refuses whatever it does not
 //! understand.
 //!
-//! This file tells the kinds of statement apart. `walk` follows the shape of a query, `names` judges what it calls
-//! and reads, `tsql` and `place` find the statements that need no `;` before them, and `write` tells DML from DDL.
+//! This file tells the kinds of statement apart, and `walk` follows the rest of one. The walk reads tokens through
+//! `cursor` and keeps its state in `frame` (parentheses), `position` (whether T-SQL is complete) and `write`
+//! (DML and DDL).
 
 mod cursor;
-mod names;
-mod place;
-mod tsql;
+mod frame;
+mod position;
+mod pragma;
 mod walk;
 mod write;
 
 use self::cursor::Cursor;
+pub use self::pragma::is_reading_pragma;
 use self::walk::Walk;
 pub use self::write::Effects;
 use self::write::Writing;
 use super::Dialect::{self, MySql, Postgres, Sqlite};
-use super::name::{Name, spelling};
+use super::name::spelling;
 use super::secrets::postgres::is_secret_setting;
-use super::words::List;
+
 use crate::error::Result;
 
+/// Passes `sql` if it is one statement that only reads.
 pub fn check(dialect: Dialect, sql: &str) -> Result<()> {
-    statement(dialect, sql, None).map(drop)
+    check_statement(dialect, sql, None).map(drop)
 }
 
 /// What one statement would change. It is a read exactly when [`check`] passes it.
@@ -30,7 +33,7 @@ pub fn effects(dialect: Dialect, sql: &str) -> Result<Effects> {
     let Err(not_a_read) = check(dialect, sql) else {
         return Ok(Effects::default());
     };
-    let effects = statement(dialect, sql, Some(Writing::default()))?;
+    let effects = check_statement(dialect, sql, Some(Writing::default()))?;
     if effects.is_read() {
         Err(not_a_read)
     } else {
@@ -38,25 +41,18 @@ pub fn effects(dialect: Dialect, sql: &str) -> Result<Effects> {
     }
 }
 
-/// Whether SQLite's `PRAGMA name`, or `PRAGMA name(argument)`, only reads.
-pub fn is_reading_pragma(name: &str, has_argument: bool) -> bool {
-    let name = Name::fold(Sqlite, name.chars());
-    Sqlite.lists(List::PragmaWithArgument, &name).is_some()
-        || (!has_argument && Sqlite.lists(List::Pragma, &name).is_some())
-}
-
-fn statement(dialect: Dialect, sql: &str, writing: Option<Writing>) -> Result<Effects> {
+fn check_statement(dialect: Dialect, sql: &str, writing: Option<Writing>) -> Result<Effects> {
     let mut cursor = Cursor::open(dialect, sql)?;
     let explained = skip_explain(&mut cursor)?;
     match (cursor.now.keyword(), dialect) {
-        ("pragma", Sqlite) => pragma(cursor)?,
-        ("show", Postgres | MySql) if !explained => show(cursor)?,
+        ("pragma", Sqlite) => pragma::check(cursor)?,
+        ("show", Postgres | MySql) if !explained => check_show(cursor)?,
         ("checksum", MySql) if !explained && cursor.next.is_any(&["table", "tables"]) => {
-            Walk::clauses(cursor)?
+            Walk::check_clauses(cursor)?
         }
         (_, MySql) if explained && names_a_table(&cursor) => cursor.skip_rest()?,
         _ => {
-            let effects = Walk::statement(cursor, writing)?;
+            let effects = Walk::check_statement(cursor, writing)?;
             return Ok(Effects {
                 hides_rows: effects.hides_rows || (explained && effects.changes_rows),
                 ..effects
@@ -100,7 +96,7 @@ fn skip_explain(cursor: &mut Cursor) -> Result<bool> {
     }
 }
 
-/// MySQL's `DESCRIBE [schema.]table [column]`.
+/// Whether the rest is the `[schema.]table [column]` of MySQL's DESCRIBE.
 fn names_a_table(cursor: &Cursor) -> bool {
     let column = if cursor.next.is(".") { 3 } else { 1 };
     cursor.now.token.is_name()
@@ -108,45 +104,25 @@ fn names_a_table(cursor: &Cursor) -> bool {
         && cursor.ahead(column + 1).is_end()
 }
 
-fn pragma(mut cursor: Cursor) -> Result<()> {
-    cursor.advance()?;
-    if cursor.next.is(".") {
-        cursor.advance()?;
-        cursor.advance()?;
-    }
-    let name = cursor.now.name.as_str();
-    if is_reading_pragma(name, !cursor.next.is_end()) {
-        cursor.skip_rest()
-    } else if is_reading_pragma(name, false) {
-        Err(cursor.refuse(
-            "is a pragma that changes a setting when given a value. Leave the value out to read it",
-        ))
-    } else {
-        Err(cursor.refuse(
-            "is not a pragma known to only read. Use one such as table_info, index_list or foreign_key_list",
-        ))
-    }
-}
-
-fn show(mut cursor: Cursor) -> Result<()> {
+fn check_show(mut cursor: Cursor) -> Result<()> {
     cursor.advance()?;
     let creates = cursor.now.is("create");
     if creates {
         cursor.advance()?;
     }
-    let secret = match cursor.now.name.as_str() {
+    let is_secret_subject = match cursor.now.name.as_str() {
         "user" | "server" => creates,
         "grants" | "binlog" | "relaylog" => cursor.dialect == MySql,
         _ => false,
     };
-    let secret =
-        secret || (cursor.dialect == Postgres && is_secret_setting(&setting_name(&cursor)));
-    if secret {
+    if is_secret_subject
+        || (cursor.dialect == Postgres && is_secret_setting(&setting_name(&cursor)))
+    {
         return Err(
             cursor.refuse("makes SHOW print credentials. Ask the database's administrator instead")
         );
     }
-    Walk::clauses(cursor)
+    Walk::check_clauses(cursor)
 }
 
 /// The lower-case name after PostgreSQL's SHOW, which may have dots in it.

@@ -1,12 +1,9 @@
-//! What the walk does differently for a statement that may write: it notes DML and DDL where a read would refuse
-//! them. Whatever reaches outside the database stays refused, and so does every other kind of statement.
+//! What a statement that may write has done so far: its verb, its effects, and the clauses that it has had.
 
 use super::cursor::{Cursor, Item};
-use super::walk::Walk;
+
 use crate::error::Result;
-use crate::query::Dialect::{self, Firebird, MySql, Oracle, Postgres, TSql};
-use crate::query::lexer::Kind;
-use crate::query::words::List;
+use crate::query::Dialect::TSql;
 
 const DML: &[&str] = &["insert", "update", "delete", "merge", "replace", "upsert"];
 const DDL: &[&str] = &[
@@ -17,7 +14,7 @@ const QUALIFIERS: &[&str] = &[
     "or", "replace", "alter", "public", "shared", "and", "compile", "resolve",
 ];
 /// Kinds of object that are part of the server, or that lead to its files, its code or another server.
-const OUTSIDE: &[&str] = &[
+const OUTSIDE_OBJECTS: &[&str] = &[
     "assembly",
     "credential",
     "directory",
@@ -60,7 +57,7 @@ pub struct Writing {
     /// The word that makes the statement DML or DDL. Empty for a query, whatever its CTEs do.
     pub verb: &'static str,
     /// T-SQL: the statement has had its one SET, SELECT or VALUES, or its list of permissions.
-    has_clause: bool,
+    pub has_clause: bool,
     /// T-SQL: the rest of the batch is the body of a routine, which is stored and not run.
     is_body: bool,
 }
@@ -72,7 +69,7 @@ impl Effects {
 }
 
 impl Writing {
-    /// Takes note if `word`, which stands where a statement can start, starts DML or DDL.
+    /// Takes note if the current token, which stands where a statement can start, starts DML or DDL.
     pub fn start(&mut self, cursor: &Cursor, is_outermost: bool) -> Result<bool> {
         let among = |verbs: &[&'static str]| verbs.iter().copied().find(|verb| cursor.now.is(verb));
         let verb = if let Some(verb) = among(DML) {
@@ -93,7 +90,7 @@ impl Writing {
         Ok(true)
     }
 
-    /// A column's default only names the sequence.
+    /// Notes a step of a sequence. In DDL there is none, since a column's default only names the sequence.
     pub fn step_sequence(&mut self) {
         self.effects.changes_rows |= !self.is_ddl();
         self.effects.steps_sequence |= !self.is_ddl();
@@ -119,7 +116,7 @@ impl Writing {
         self.is_body
     }
 
-    fn is_ddl(&self) -> bool {
+    pub fn is_ddl(&self) -> bool {
         DDL.contains(&self.verb)
     }
 
@@ -130,8 +127,9 @@ impl Writing {
         let distance = (1..=QUALIFIERS.len())
             .find(|&at| !cursor.ahead(at).is_any(QUALIFIERS))
             .unwrap_or(1);
-        let (kind, after) = (cursor.ahead(distance), cursor.ahead(distance + 1));
-        if kind.is_any(OUTSIDE) || (kind.is("database") && after.is("link")) {
+        let kind = cursor.ahead(distance);
+        let after = cursor.ahead(distance + 1);
+        if kind.is_any(OUTSIDE_OBJECTS) || (kind.is("database") && after.is("link")) {
             let complaint = "belongs to the server or reaches outside the database, so no setting permits it. \
                              Use the engine's own client";
             return Err(cursor.refuse_token(kind.token, complaint));
@@ -143,7 +141,7 @@ impl Writing {
     }
 
     /// T-SQL: whether a word that can start a statement is a part of this one.
-    fn continues(&mut self, cursor: &Cursor, is_nested: bool) -> bool {
+    pub fn continues(&mut self, cursor: &Cursor, is_nested: bool) -> bool {
         let Cursor {
             earlier,
             previous,
@@ -180,89 +178,5 @@ impl Writing {
             ("database", "grant" | "revoke") => next.is("::"),
             _ => false,
         }
-    }
-}
-
-impl Walk<'_> {
-    /// Takes note if the innermost frame ends without the WHERE that it needs.
-    pub fn end_frame(&mut self) {
-        if let Some(writing) = &mut self.writing {
-            writing.effects.lacks_where |= self.frame.awaits_where;
-        }
-    }
-
-    /// Says whether the current token is in order as a part of a write. If not, it is judged as in a read.
-    pub fn is_part_of_write(&mut self) -> Result<bool> {
-        let locks_rows = self.locks_rows();
-        let Self {
-            writing: Some(writing),
-            cursor,
-            outer,
-            ..
-        } = self
-        else {
-            return Ok(false);
-        };
-        let Cursor {
-            dialect,
-            previous,
-            now,
-            next,
-            ..
-        } = &*cursor;
-        if writing.is_ddl() && leads_outside(*dialect, now, next) {
-            return Err(cursor.refuse("reaches a file or another server, so no setting permits it"));
-        }
-        let ends_clause = match writing.verb {
-            "insert" => now.is("values") && outer.is_empty(),
-            "grant" | "revoke" => now.is_any(&["on", "to", "from"]),
-            _ => false,
-        };
-        writing.has_clause |= ends_clause;
-        let is_keyword = now.is_word() && dialect.lists(List::Keyword, &now.name).is_some();
-        Ok(match (now.keyword(), dialect) {
-            // A CTE can lock rows for the write that follows it. If none does, the statement is refused as a read.
-            _ if locks_rows => *dialect == Postgres || !writing.effects.is_read(),
-            ("next", TSql | MySql | Firebird) if next.is("value") && cursor.ahead(2).is("for") => {
-                writing.step_sequence();
-                true
-            }
-            ("into", MySql)
-                if next.is_any(&["outfile", "dumpfile"]) || next.token.kind == Kind::Variable =>
-            {
-                false
-            }
-            ("into", Postgres) if previous.is_any(&["insert", "merge"]) => true,
-            ("into", Postgres | TSql) if writing.verb.is_empty() || *dialect == Postgres => {
-                writing.effects.changes_schema = true;
-                true
-            }
-            // Only `OUTPUT ... INTO` may follow the SELECT of an INSERT, and it comes first.
-            ("into", TSql) if writing.verb == "insert" => !writing.has_clause,
-            ("into", _) => !writing.verb.is_empty(),
-            (_, TSql) => is_keyword && writing.continues(cursor, !outer.is_empty()),
-            // The other engines need a `;` before a second statement.
-            _ => is_keyword && !writing.verb.is_empty(),
-        })
-    }
-}
-
-/// The clauses that give an ordinary table, routine or database a file, a library or a remote server.
-fn leads_outside(dialect: Dialect, now: &Item, next: &Item) -> bool {
-    let takes_text = next.token.kind == Kind::String;
-    match (now.keyword(), dialect) {
-        ("language", Postgres) => {
-            matches!(
-                next.name.as_str(),
-                "c" | "internal" | "plperlu" | "plpython3u" | "pltclu"
-            )
-        }
-        ("location", Postgres) | ("soname", MySql) | ("file", TSql | Firebird) => {
-            takes_text || next.is("=")
-        }
-        ("directory" | "connection", MySql) | ("filename", TSql) => takes_text || next.is("="),
-        ("datafile", MySql | Oracle) => takes_text,
-        ("external", Firebird | TSql) => true,
-        _ => false,
     }
 }

@@ -16,6 +16,7 @@ pub struct Lexer<'a> {
     at: usize,
 }
 
+/// One word, value, symbol or comment, with its place in the SQL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token<'a> {
     pub kind: Kind,
@@ -25,6 +26,7 @@ pub struct Token<'a> {
     pub start: usize,
 }
 
+/// What a token is, as far as its own text tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// A keyword or a bare name.
@@ -45,6 +47,7 @@ pub enum Kind {
     Unreadable(Flaw),
 }
 
+/// Why text cannot be split into tokens with certainty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
     OpenString,
@@ -64,6 +67,16 @@ pub enum Flaw {
     Character,
     /// Engines written in C stop reading at a NUL.
     Nul,
+}
+
+/// The last three tokens that a reader has passed.
+#[derive(Clone, Copy)]
+pub struct Recent<'a> {
+    pub previous: Token<'a>,
+    /// The token before `previous`.
+    pub earlier: Token<'a>,
+    /// The token before `earlier`.
+    pub earliest: Token<'a>,
 }
 
 /// The kind and byte length of the token at the start of some text.
@@ -89,6 +102,11 @@ impl<'a> Lexer<'a> {
     pub fn next_code(&mut self) -> Option<Token<'a>> {
         self.find(|token| token.kind != Kind::Comment)
     }
+
+    /// Looks at the next token that is not a comment, without moving. At the end it gives [`Token::NONE`].
+    pub fn peek_code(&self) -> Token<'a> {
+        self.clone().next_code().unwrap_or(Token::NONE)
+    }
 }
 
 impl<'a> Iterator for Lexer<'a> {
@@ -98,11 +116,11 @@ impl<'a> Iterator for Lexer<'a> {
         let rest = self.sql[self.at..].trim_start_matches(|c| is_space(self.dialect, c));
         let first = rest.chars().next()?;
         let (kind, length) = scan(self.dialect, first, rest)
-            .and_then(|found| {
-                if rest.as_bytes()[..found.1].contains(&0) {
+            .and_then(|(kind, length)| {
+                if rest.as_bytes()[..length].contains(&0) {
                     Err(Flaw::Nul)
                 } else {
-                    Ok(found)
+                    Ok((kind, length))
                 }
             })
             .unwrap_or_else(|flaw| (Kind::Unreadable(flaw), rest.len()));
@@ -143,18 +161,32 @@ impl Token<'_> {
     }
 }
 
+impl<'a> Recent<'a> {
+    pub const NONE: Self = Self {
+        previous: Token::NONE,
+        earlier: Token::NONE,
+        earliest: Token::NONE,
+    };
+
+    pub fn push(&mut self, token: Token<'a>) {
+        self.earliest = self.earlier;
+        self.earlier = self.previous;
+        self.previous = token;
+    }
+}
+
 fn scan(dialect: Dialect, first: char, rest: &str) -> Scan {
-    if let Some(length) = quoted::comment(dialect, rest)? {
+    if let Some(length) = quoted::comment_length(dialect, rest)? {
         return Ok((Kind::Comment, length));
     }
     let after = &rest[first.len_utf8()..];
-    let digits = || 1 + span(after, |c| c.is_ascii_digit());
+    let digits = || 1 + run_length(after, |c| c.is_ascii_digit());
     let before_digit = after.starts_with(|c: char| c.is_ascii_digit());
     let before_word = after.starts_with(|c| starts_word(dialect, c));
     let parameter = || Ok((Kind::Parameter, 1 + word_length(dialect, after)));
     match (first, dialect) {
         ('\'' | '"', _) | ('`', Sqlite | MySql) | ('[', Sqlite | TSql) => {
-            quoted::plain(dialect, rest)
+            quoted::scan_plain(dialect, rest)
         }
         ('0'..='9', _) => number::scan(dialect, rest),
         ('.', _) if before_digit => number::scan(dialect, rest),
@@ -168,12 +200,12 @@ fn scan(dialect: Dialect, first: char, rest: &str) -> Scan {
         ('?', Sqlite) => Ok((Kind::Positional, digits())),
         ('?', TSql | MySql | Firebird) => Ok((Kind::Positional, 1)),
         ('$', Postgres) if before_digit => Ok((Kind::Positional, digits())),
-        ('$', Postgres) => quoted::dollar(rest),
+        ('$', Postgres) => quoted::scan_dollar(rest),
         ('@', TSql) if after.starts_with('@') => Ok((Kind::Variable, word_length(dialect, rest))),
         ('@', TSql) => parameter(),
         ('@', MySql) => Ok((
             Kind::Variable,
-            1 + span(after, |c| c == '.' || continues_word(dialect, c)),
+            1 + run_length(after, |c| c == '.' || continues_word(dialect, c)),
         )),
         // `\N` is NULL, and a keyword may follow it with no space.
         ('\\', MySql) if after.starts_with('N') => Ok((Kind::Word, 2)),
@@ -181,7 +213,7 @@ fn scan(dialect: Dialect, first: char, rest: &str) -> Scan {
         ('[', MySql) => Err(Flaw::Character),
         _ if starts_word(dialect, first) => {
             let length = word_length(dialect, rest);
-            quoted::prefixed(dialect, rest, length).unwrap_or(Ok((Kind::Word, length)))
+            quoted::scan_prefixed(dialect, rest, length).unwrap_or(Ok((Kind::Word, length)))
         }
         // Oracle takes full-width punctuation for the ASCII kind.
         ('\u{ff01}'..='\u{ff5e}', Oracle) => Err(Flaw::Character),
@@ -221,10 +253,10 @@ fn continues_word(dialect: Dialect, c: char) -> bool {
 }
 
 fn word_length(dialect: Dialect, text: &str) -> usize {
-    span(text, |c| continues_word(dialect, c))
+    run_length(text, |c| continues_word(dialect, c))
 }
 
 /// The byte length of the leading run of characters that pass the test.
-fn span(text: &str, test: impl Fn(char) -> bool) -> usize {
+fn run_length(text: &str, test: impl Fn(char) -> bool) -> usize {
     text.find(|c| !test(c)).unwrap_or(text.len())
 }

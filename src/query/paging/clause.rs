@@ -7,12 +7,14 @@ use crate::query::Dialect::TSql;
 use crate::query::Value;
 use crate::query::lexer::{Kind, Lexer, Token};
 
+pub const SET_OPERATORS: &[&str] = &["union", "except", "intersect"];
 /// The most that T-SQL can count.
 pub const ALL_ROWS: u64 = i64::MAX as u64;
 
+/// A paging clause in any of its spellings: skip so many rows, then give so many.
 #[derive(Clone)]
 pub struct Page {
-    /// With the white space before it.
+    /// Where the clause is, with the white space before it.
     pub place: Range<usize>,
     pub skip: u64,
     pub count: u64,
@@ -32,25 +34,25 @@ pub struct Tokens<'a> {
 
 impl<'a> Tokens<'a> {
     pub fn new(sql: &'a str, at: usize, values: &'a [Value]) -> Self {
-        let (none, lexer) = (Token::NONE, Lexer::at(TSql, sql, at));
         let mut tokens = Self {
-            earlier: none,
-            previous: none,
-            now: none,
-            lexer,
+            earlier: Token::NONE,
+            previous: Token::NONE,
+            now: Token::NONE,
+            lexer: Lexer::at(TSql, sql, at),
             values,
         };
         tokens.take();
         tokens
     }
 
-    pub fn at_end(&self) -> bool {
+    pub fn is_at_end(&self) -> bool {
         self.now.text.is_empty()
     }
 
     pub fn take(&mut self) -> Token<'a> {
-        let next = self.lexer.next_code().unwrap_or(Token::NONE);
-        (self.earlier, self.previous, self.now) = (self.previous, self.now, next);
+        self.earlier = self.previous;
+        self.previous = self.now;
+        self.now = self.lexer.next_code().unwrap_or(Token::NONE);
         self.previous
     }
 
@@ -64,11 +66,13 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn peek(&self) -> Token<'a> {
-        self.lexer.clone().next_code().unwrap_or(Token::NONE)
+        self.lexer.peek_code()
     }
 
+    /// Whether a paging clause starts here.
+    ///
     /// No name is ever followed by a value. A sign or a parenthesis is in doubt, except after a sort key.
-    pub fn at_paging(&self, is_ordered: bool) -> bool {
+    pub fn is_at_paging(&self, is_ordered: bool) -> bool {
         if self.now.is("fetch") {
             return self.peek().is_any(&["first", "next"]);
         }
@@ -90,29 +94,33 @@ impl<'a> Tokens<'a> {
         };
         let mut ahead = self.clone();
         ahead.take();
-        follows_value && (is_ordered || (self.now.is("limit") && ahead.count().is_some()))
+        follows_value && (is_ordered || (self.now.is("limit") && ahead.take_count().is_some()))
     }
 
-    pub fn page(&mut self) -> Result<Page> {
+    pub fn take_page(&mut self) -> Result<Page> {
         let start = self.previous.end();
-        let (mut skip, mut count, mut is_standard) = (None, None, false);
+        let mut skip = None;
+        let mut count = None;
+        let mut is_standard = false;
         loop {
             if count.is_none() && self.skip(&["limit"]) {
                 is_standard = false;
                 count = Some(if self.skip(&["all", "null"]) {
                     ALL_ROWS
                 } else {
-                    self.required_count()?
+                    self.require_count()?
                 });
                 if skip.is_none() && self.skip(&[","]) {
-                    skip = count.replace(self.required_count()?);
+                    // In `LIMIT m, n` the first number is the offset.
+                    skip = count;
+                    count = Some(self.require_count()?);
                 }
             } else if skip.is_none() && self.skip(&["offset"]) {
-                skip = Some(self.required_count()?);
+                skip = Some(self.require_count()?);
                 is_standard = self.skip(&["row", "rows"]) && count.is_none();
             } else if count.is_none() && self.skip(&["fetch"]) && self.skip(&["first", "next"]) {
                 let has_count = !self.now.is_any(&["row", "rows"]);
-                count = Some(if has_count { self.required_count()? } else { 1 });
+                count = Some(if has_count { self.require_count()? } else { 1 });
                 is_standard &= has_count;
                 if !(self.skip(&["row", "rows"]) && self.skip(&["only"])) {
                     return Err(Error::invalid(
@@ -120,36 +128,34 @@ impl<'a> Tokens<'a> {
                          For a share or for ties, write SELECT TOP n PERCENT or SELECT TOP n WITH TIES",
                     ));
                 }
-            } else if self.at_end() || self.now.is_any(&[")", "for", "option"]) {
-                let place = start..self.previous.end();
-                let (skip, count) = (skip.unwrap_or(0), count.unwrap_or(ALL_ROWS));
+            } else if self.is_at_end() || self.now.is_any(&[")", "for", "option"]) {
                 return Ok(Page {
-                    place,
-                    skip,
-                    count,
+                    place: start..self.previous.end(),
+                    skip: skip.unwrap_or(0),
+                    count: count.unwrap_or(ALL_ROWS),
                     is_standard,
                 });
-            } else if self.now.is_any(super::SET_OPERATORS) {
+            } else if self.now.is_any(SET_OPERATORS) {
                 return Err(Error::invalid(
                     "LIMIT or OFFSET stands before a UNION, EXCEPT or INTERSECT. Put its SELECT in parentheses",
                 ));
             } else {
-                return Err(unreadable());
+                return Err(unreadable_error());
             }
         }
     }
 
-    /// A whole number, written or bound, with or without parentheses.
-    pub fn count(&mut self) -> Option<u64> {
+    /// Takes a whole number, written or bound, with or without parentheses.
+    pub fn take_count(&mut self) -> Option<u64> {
         let is_enclosed = self.skip(&["("]);
         let token = self.take();
         let count = match token.kind {
-            Kind::Number => whole(token.text),
+            Kind::Number => parse_whole(token.text),
             Kind::Parameter => {
                 let number: usize = token.text.strip_prefix("@P")?.parse().ok()?;
                 match self.values.get(number.checked_sub(1)?)? {
                     Value::Integer(count) => u64::try_from(*count).ok(),
-                    Value::Number(text) | Value::Text(text) => whole(text.trim()),
+                    Value::Number(text) | Value::Text(text) => parse_whole(text.trim()),
                     _ => None,
                 }
             }
@@ -158,19 +164,19 @@ impl<'a> Tokens<'a> {
         count.filter(|_| !is_enclosed || self.skip(&[")"]))
     }
 
-    fn required_count(&mut self) -> Result<u64> {
-        self.count().ok_or_else(unreadable)
+    fn require_count(&mut self) -> Result<u64> {
+        self.take_count().ok_or_else(unreadable_error)
     }
 }
 
-pub fn unreadable() -> Error {
+pub fn unreadable_error() -> Error {
     Error::invalid(
         "this LIMIT or OFFSET cannot be written for SQL Server. \
          End the query with LIMIT n or LIMIT n OFFSET m, each a whole number from 0 or a parameter that holds one",
     )
 }
 
-fn whole(text: &str) -> Option<u64> {
+fn parse_whole(text: &str) -> Option<u64> {
     let digits = text.strip_suffix(".0").unwrap_or(text);
     let is_whole = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
     is_whole.then(|| digits.parse().unwrap_or(ALL_ROWS).min(ALL_ROWS))

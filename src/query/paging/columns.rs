@@ -2,18 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use super::SET_OPERATORS;
-use super::clause::Tokens;
+use super::clause::{SET_OPERATORS, Tokens};
 use crate::error::{Error, Result};
 use crate::query::Dialect::TSql;
-use crate::query::lexer::{Kind, Lexer, Token};
+use crate::query::lexer::{Kind, Lexer, Recent, Token};
 use crate::query::name::spelling;
 
 /// SQL Server's own limit on a select list.
 const MAX_COLUMNS: usize = 4096;
-/// Each key is compared with every column.
+/// Bounds the time taken, since each key is compared with every column.
 const MAX_KEYS: usize = 32;
+/// A column has at most the parts of `database.schema.table.column`.
+const MAX_PATH_PARTS: usize = 4;
 
+/// A query's select list, and the sort keys that must be added to it.
 pub struct Columns<'a> {
     columns: Vec<Column<'a>>,
     /// The offset just past the list.
@@ -25,6 +27,7 @@ pub struct Columns<'a> {
     pub hidden: Vec<&'a str>,
 }
 
+/// One member of a select list, with the name that it has in the result, if any.
 struct Column<'a> {
     expression: &'a str,
     name: Option<String>,
@@ -44,8 +47,8 @@ impl Column<'_> {
 struct Item<'a> {
     first: Token<'a>,
     second: Token<'a>,
-    /// The last three tokens, the very last one first.
-    last: [Token<'a>; 3],
+    /// The last three tokens, of which `previous` is the very last.
+    tail: Recent<'a>,
 }
 
 impl<'a> Columns<'a> {
@@ -59,10 +62,10 @@ impl<'a> Columns<'a> {
                 tokens.take();
             }
         }
-        let items = items(&mut tokens, MAX_COLUMNS, "columns")?;
-        let columns: Vec<_> = items.iter().map(|item| item.column(sql)).collect();
+        let items = take_items(&mut tokens, MAX_COLUMNS, "columns")?;
+        let columns: Vec<_> = items.iter().map(|item| item.to_column(sql)).collect();
         let names = columns.iter().filter_map(|column| column.name.as_deref());
-        let has_star = items.iter().any(|item| item.last[0].is("*"));
+        let has_star = items.iter().any(|item| item.tail.previous.is("*"));
         let is_renamed = !has_star
             && names.map(str::to_lowercase).collect::<BTreeSet<_>>().len() < columns.len();
         Ok(Self {
@@ -77,8 +80,13 @@ impl<'a> Columns<'a> {
     /// The ORDER BY keys at `start`, as a query around this one spells them. `may_hide` allows unlisted keys.
     pub fn sort_keys(&mut self, sql: &'a str, start: usize, may_hide: bool) -> Result<String> {
         let mut keys = Vec::new();
-        for item in items(&mut Tokens::new(sql, start, &[]), MAX_KEYS, "sort keys")? {
-            let end = item.last[usize::from(item.last[0].is_any(&["asc", "desc"]))].end();
+        for item in take_items(&mut Tokens::new(sql, start, &[]), MAX_KEYS, "sort keys")? {
+            let has_direction = item.tail.previous.is_any(&["asc", "desc"]);
+            let end = if has_direction {
+                item.tail.earlier.end()
+            } else {
+                item.tail.previous.end()
+            };
             let key = sql.get(item.first.start..end).unwrap_or_default();
             let name = match self.position(key) {
                 _ if self.has_star && key.len() == item.first.text.len() => key.to_owned(),
@@ -94,7 +102,7 @@ impl<'a> Columns<'a> {
                     )));
                 }
             };
-            keys.push(if item.last[0].is("desc") {
+            keys.push(if item.tail.previous.is("desc") {
                 name + " DESC"
             } else {
                 name
@@ -108,15 +116,14 @@ impl<'a> Columns<'a> {
         if self.has_star {
             return "*".into();
         }
-        let columns =
-            self.columns
-                .iter()
-                .enumerate()
-                .map(|(index, column)| match column.written_name() {
-                    Some(name) if self.is_renamed => format!("{} AS {name}", numbered(index)),
-                    _ => self.inner_name(index),
-                });
-        columns.collect::<Vec<_>>().join(", ")
+        let mut list = Vec::new();
+        for (index, column) in self.columns.iter().enumerate() {
+            list.push(match column.written_name() {
+                Some(name) if self.is_renamed => format!("{} AS {name}", numbered_name(index)),
+                _ => self.inner_name(index),
+            });
+        }
+        list.join(", ")
     }
 
     /// What follows this query's `)` to make it a derived table.
@@ -125,7 +132,7 @@ impl<'a> Columns<'a> {
             return "AS rowgate_rows".into();
         }
         let names: Vec<_> = (0..self.columns.len() + self.hidden.len())
-            .map(numbered)
+            .map(numbered_name)
             .collect();
         format!("AS rowgate_rows ({})", names.join(", "))
     }
@@ -133,14 +140,14 @@ impl<'a> Columns<'a> {
     /// The hidden keys, to be added to the select list.
     pub fn hidden_list(&self) -> String {
         let keys = self.hidden.iter().zip(self.columns.len()..);
-        keys.map(|(key, index)| format!(", {key} AS {} ", numbered(index)))
+        keys.map(|(key, index)| format!(", {key} AS {} ", numbered_name(index)))
             .collect()
     }
 
     fn inner_name(&self, index: usize) -> String {
         match self.columns.get(index).and_then(Column::written_name) {
             Some(name) if !self.is_renamed => name,
-            _ => numbered(index),
+            _ => numbered_name(index),
         }
     }
 
@@ -152,36 +159,45 @@ impl<'a> Columns<'a> {
                 .filter(|&index| index < self.columns.len());
         }
         let find = |test: &dyn Fn(&Column) -> bool| self.columns.iter().position(test);
-        let path = path(key);
+        let path = split_path(key);
         let by_name = || {
             let [name] = path.as_deref()? else {
                 return None;
             };
             find(&|column| column.name.as_ref() == Some(name)).or_else(|| {
-                find(&|column| column.name.as_ref().is_some_and(|own| same_name(own, name)))
+                find(&|column| {
+                    column
+                        .name
+                        .as_ref()
+                        .is_some_and(|own| is_same_name(own, name))
+                })
             })
         };
         // `t.a` and `a` are one column, or else the server finds `a` ambiguous.
         let by_path = || {
             let wanted = path.as_deref()?;
             find(&|column| {
-                self::path(column.expression).is_some_and(|own| {
+                split_path(column.expression).is_some_and(|own| {
                     own.iter()
                         .rev()
                         .zip(wanted.iter().rev())
-                        .all(|(own, wanted)| same_name(own, wanted))
+                        .all(|(own, wanted)| is_same_name(own, wanted))
                 })
             })
         };
         by_name()
             .or_else(by_path)
-            .or_else(|| find(&|column| same_tokens(column.expression, key)))
+            .or_else(|| find(&|column| has_same_tokens(column.expression, key)))
     }
 }
 
 impl<'a> Item<'a> {
-    fn column(&self, sql: &'a str) -> Column<'a> {
-        let [last, before, earlier] = self.last;
+    fn to_column(&self, sql: &'a str) -> Column<'a> {
+        let Recent {
+            previous: last,
+            earlier: before,
+            earliest: earlier,
+        } = self.tail;
         let text = |start: usize, end: usize| sql.get(start..end).unwrap_or_default();
         let named = |expression, label: Token| {
             let name = spelling(label).into_owned();
@@ -200,20 +216,15 @@ impl<'a> Item<'a> {
         if self.second.is("=") && is_label(self.first) {
             named(text(self.second.end(), last.end()), self.first)
         } else if is_label(last) && !takes_operand {
-            named(
-                text(
-                    self.first.start,
-                    if before.is("as") {
-                        earlier.end()
-                    } else {
-                        before.end()
-                    },
-                ),
-                last,
-            )
+            let expression_end = if before.is("as") {
+                earlier.end()
+            } else {
+                before.end()
+            };
+            named(text(self.first.start, expression_end), last)
         } else {
             let expression = text(self.first.start, last.end());
-            match path(expression) {
+            match split_path(expression) {
                 Some(_) => named(expression, last),
                 None => Column {
                     expression,
@@ -225,17 +236,17 @@ impl<'a> Item<'a> {
     }
 }
 
-fn items<'a>(tokens: &mut Tokens<'a>, most: usize, what: &str) -> Result<Vec<Item<'a>>> {
+fn take_items<'a>(tokens: &mut Tokens<'a>, most: usize, what: &str) -> Result<Vec<Item<'a>>> {
     let mut items = Vec::new();
     loop {
         let mut item = Item {
             first: tokens.now,
             second: tokens.peek(),
-            last: [Token::NONE; 3],
+            tail: Recent::NONE,
         };
         while !ends_item(tokens) {
             take_group(tokens);
-            item.last = [tokens.previous, item.last[0], item.last[1]];
+            item.tail.push(tokens.previous);
         }
         items.push(item);
         if !tokens.skip(&[","]) {
@@ -250,7 +261,7 @@ fn items<'a>(tokens: &mut Tokens<'a>, most: usize, what: &str) -> Result<Vec<Ite
 }
 
 fn ends_item(tokens: &Tokens) -> bool {
-    tokens.at_end()
+    tokens.is_at_end()
         || tokens
             .now
             .is_any(&[",", ")", "where", "having", "order", "for"])
@@ -258,13 +269,13 @@ fn ends_item(tokens: &Tokens) -> bool {
         || (tokens.now.is("from")
             && !(tokens.previous.is("distinct") && tokens.earlier.is_any(&["is", "not"])))
         || (tokens.now.is("group") && !tokens.previous.is("within"))
-        || tokens.at_paging(false)
+        || tokens.is_at_paging(false)
 }
 
 /// Takes one token, or all of a parenthesis.
 fn take_group(tokens: &mut Tokens) {
     let mut depth = usize::from(tokens.take().is("("));
-    while depth > 0 && !tokens.at_end() {
+    while depth > 0 && !tokens.is_at_end() {
         let token = tokens.take();
         depth = depth + usize::from(token.is("(")) - usize::from(token.is(")"));
     }
@@ -278,17 +289,14 @@ fn is_label(token: Token) -> bool {
 }
 
 /// The parts of `schema.table.column`, if the expression is no more than that.
-fn path(expression: &str) -> Option<Vec<String>> {
-    let (mut lexer, mut parts) = (Lexer::new(TSql, expression), Vec::new());
-    while parts.len() < 4 {
-        parts.push(
-            spelling(
-                lexer
-                    .next_code()
-                    .filter(|part| part.is_name() && is_label(*part))?,
-            )
-            .into_owned(),
-        );
+fn split_path(expression: &str) -> Option<Vec<String>> {
+    let mut lexer = Lexer::new(TSql, expression);
+    let mut parts = Vec::new();
+    while parts.len() < MAX_PATH_PARTS {
+        let part = lexer
+            .next_code()
+            .filter(|part| part.is_name() && is_label(*part))?;
+        parts.push(spelling(part).into_owned());
         match lexer.next_code() {
             None => return Some(parts),
             Some(dot) if dot.is(".") => {}
@@ -298,14 +306,15 @@ fn path(expression: &str) -> Option<Vec<String>> {
     None
 }
 
-fn same_name(one: &str, other: &str) -> bool {
+fn is_same_name(one: &str, other: &str) -> bool {
     one.chars()
         .flat_map(char::to_lowercase)
         .eq(other.chars().flat_map(char::to_lowercase))
 }
 
-fn same_tokens(one: &str, other: &str) -> bool {
-    let (mut one, mut other) = (Lexer::new(TSql, one), Lexer::new(TSql, other));
+fn has_same_tokens(one: &str, other: &str) -> bool {
+    let mut one = Lexer::new(TSql, one);
+    let mut other = Lexer::new(TSql, other);
     loop {
         match (one.next_code(), other.next_code()) {
             (None, None) => return true,
@@ -315,6 +324,6 @@ fn same_tokens(one: &str, other: &str) -> bool {
     }
 }
 
-fn numbered(index: usize) -> String {
+fn numbered_name(index: usize) -> String {
     format!("rowgate_{}", index + 1)
 }

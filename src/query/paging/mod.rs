@@ -10,7 +10,7 @@ mod write;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use self::clause::{Page, Tokens};
+use self::clause::{Page, SET_OPERATORS, Tokens};
 use super::Value;
 use super::lexer::{Kind, Token};
 use crate::error::{Error, Result};
@@ -18,7 +18,6 @@ use crate::error::{Error, Result};
 /// The major versions that brought `TOP (expression)` and ROW_NUMBER, and OFFSET ... FETCH.
 const SQL_SERVER_2005: u32 = 9;
 const SQL_SERVER_2012: u32 = 11;
-const SET_OPERATORS: &[&str] = &["union", "except", "intersect"];
 
 /// `sql` has passed the guard and been bound to `values`.
 pub fn translate<'a>(sql: &'a str, values: &[Value], major_version: u32) -> Result<Cow<'a, str>> {
@@ -30,13 +29,14 @@ pub fn translate<'a>(sql: &'a str, values: &[Value], major_version: u32) -> Resu
         outer: Vec::new(),
         edits: Vec::new(),
     };
-    while !pager.tokens.at_end() {
+    while !pager.tokens.is_at_end() {
         pager.step()?;
     }
-    pager.finish_query(false)?;
-    Ok(edited(sql, pager.edits))
+    pager.finish_query()?;
+    Ok(apply_edits(sql, pager.edits))
 }
 
+/// One pass over a statement, which collects the edits that its paging clauses need.
 struct Pager<'a> {
     sql: &'a str,
     major_version: u32,
@@ -48,7 +48,10 @@ struct Pager<'a> {
 }
 
 /// A range of the SQL and what takes its place.
-type Edit = (Range<usize>, String);
+struct Edit {
+    place: Range<usize>,
+    text: String,
+}
 
 /// Byte offsets into what one pair of parentheses holds. Most hold no query, and leave this empty.
 #[derive(Default)]
@@ -63,7 +66,8 @@ struct Query {
     verb_end: Option<usize>,
     is_distinct: bool,
     is_compound: bool,
-    follows_set_operator: bool,
+    /// The query is one side of a UNION or the like, in parentheses.
+    is_operand: bool,
     top: Option<Top>,
     order: Option<Order>,
     /// Where the rows are complete: before the paging clause, FOR XML, FOR JSON or OPTION.
@@ -73,6 +77,7 @@ struct Query {
     page: Option<Page>,
 }
 
+/// A TOP that the query already has.
 #[derive(Clone, Copy)]
 enum Top {
     /// A plain count, and the index of the edit that writes it.
@@ -83,14 +88,18 @@ enum Top {
     Other,
 }
 
+/// Where a query's ORDER BY is.
 #[derive(Clone, Copy)]
 struct Order {
-    /// Before ORDER BY, and after it.
+    /// The offset before ORDER BY.
     start: usize,
+    /// The offset after it.
     keys: usize,
+    /// How many edits there were before the keys.
     edits_before: usize,
 }
 
+/// The kind of FOR XML, FOR JSON or FOR BROWSE that ends a query.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Format {
     /// Names its elements after the tables in FROM.
@@ -101,7 +110,7 @@ enum Format {
 impl Pager<'_> {
     fn step(&mut self) -> Result<()> {
         let is_native_fetch = self.query.has_native_offset && self.tokens.now.is("fetch");
-        if !is_native_fetch && self.tokens.at_paging(self.query.order.is_some()) {
+        if !is_native_fetch && self.tokens.is_at_paging(self.query.order.is_some()) {
             return self.read_page();
         }
         let Tokens {
@@ -116,19 +125,16 @@ impl Pager<'_> {
             if previous.text.is_empty() || previous.is_any(&["(", ")", ";"]) {
                 query.start.get_or_insert(token.start);
             }
-            let follows_set_operator = (if previous.is("all") {
+            let operator = if previous.is("all") {
                 earlier
             } else {
                 previous
-            })
-            .is_any(SET_OPERATORS);
-            self.outer.push(std::mem::replace(
-                query,
-                Query {
-                    follows_set_operator,
-                    ..Query::default()
-                },
-            ));
+            };
+            let inner = Query {
+                is_operand: operator.is_any(SET_OPERATORS),
+                ..Query::default()
+            };
+            self.outer.push(std::mem::replace(query, inner));
         } else if token.is("select") {
             self.read_select(token)?;
         } else if token.is_any(&["update", "delete"])
@@ -140,7 +146,8 @@ impl Pager<'_> {
             query.has_into |= query.has_select;
         } else if token.is_any(SET_OPERATORS) {
             query.is_compound = true;
-            (query.order, query.end) = (None, None);
+            query.order = None;
+            query.end = None;
         } else if token.is("order") && self.tokens.skip(&["by"]) {
             let keys = self.tokens.previous.end();
             query.order = Some(Order {
@@ -171,9 +178,10 @@ impl Pager<'_> {
             return Ok(());
         }
         self.query.top = Some(Top::Other);
-        let (first, mut ahead) = (self.tokens.now, self.tokens.clone());
+        let first = self.tokens.now;
+        let mut ahead = self.tokens.clone();
         let is_old = self.major_version < SQL_SERVER_2005;
-        let Some(count) = ahead.count() else {
+        let Some(count) = ahead.take_count() else {
             if is_old && first.is("(") {
                 return Err(Error::invalid(
                     "SQL Server 2000 has no TOP (expression). Write a plain number",
@@ -194,7 +202,7 @@ impl Pager<'_> {
                 edit: self.edits.len(),
             });
         }
-        self.edits.push((place, text));
+        self.edits.push(Edit { place, text });
         self.tokens = ahead;
         Ok(())
     }
@@ -204,10 +212,10 @@ impl Pager<'_> {
         let may_be_native =
             self.major_version >= SQL_SERVER_2012 && is_ordered && self.tokens.now.is("offset");
         let mut ahead = self.tokens.clone();
-        match ahead.page() {
+        match ahead.take_page() {
             Ok(page) if !(may_be_native && page.is_standard) => {
                 if self.query.has_native_offset || self.query.page.is_some() {
-                    return Err(clause::unreadable());
+                    return Err(clause::unreadable_error());
                 }
                 self.query.end.get_or_insert(page.place.start);
                 self.query.page = Some(page);
@@ -224,8 +232,8 @@ impl Pager<'_> {
 
     fn close(&mut self) -> Result<()> {
         self.tokens.take();
-        let is_operand = self.query.follows_set_operator || self.tokens.now.is_any(SET_OPERATORS);
-        self.finish_query(is_operand)?;
+        self.query.is_operand |= self.tokens.now.is_any(SET_OPERATORS);
+        self.finish_query()?;
         let inner = std::mem::replace(&mut self.query, self.outer.pop().unwrap_or_default());
         if self.query.start.is_some() && self.query.verb_end.is_none() {
             self.query.list = self.query.list.or(inner.list);
@@ -234,15 +242,16 @@ impl Pager<'_> {
     }
 }
 
-fn edited(sql: &str, mut edits: Vec<Edit>) -> Cow<'_, str> {
-    edits.retain(|(place, text)| sql[place.clone()] != *text);
+fn apply_edits(sql: &str, mut edits: Vec<Edit>) -> Cow<'_, str> {
+    edits.retain(|edit| sql[edit.place.clone()] != edit.text);
     if edits.is_empty() {
         return sql.into();
     }
     // Stable, so that insertions at one place keep their order.
-    edits.sort_by_key(|(place, _)| (place.start, place.end));
-    let (mut out, mut copied) = (String::with_capacity(sql.len() + 64), 0);
-    for (place, text) in &edits {
+    edits.sort_by_key(|edit| (edit.place.start, edit.place.end));
+    let mut out = String::with_capacity(sql.len() + 64);
+    let mut copied = 0;
+    for Edit { place, text } in &edits {
         out += sql.get(copied..place.start).unwrap_or_default();
         out += text;
         copied = copied.max(place.end);

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use crate::query::lexer::{Kind, Token};
+use crate::query::lexer::{Kind, Recent, Token};
 use crate::query::name::spelling;
 
 const BEFORE_TABLE: [&str; 7] = [
@@ -22,17 +22,18 @@ const AFTER_TABLES: [&str; 8] = [
 ];
 const FUNCTIONS_WITH_FROM: [&str; 4] = ["extract", "substring", "trim", "overlay"];
 
+/// The clause that each open parenthesis is in, and the CTEs that have been named so far.
 pub struct Clauses<'a> {
-    /// The last three tokens, the latest first.
-    pub seen: [Token<'a>; 3],
+    pub seen: Recent<'a>,
     /// Whether the next token can start a table, or a join in parentheses.
     awaits_table: bool,
     level: Level,
     outer_levels: Vec<Level>,
-    /// Those of the levels that have closed.
+    /// The CTEs of the levels that have closed.
     ctes: Vec<Cte>,
 }
 
+/// A CTE that has a catalog's name.
 pub struct Cte {
     pub name: String,
     /// The part of the statement in which the name means this CTE.
@@ -50,11 +51,12 @@ struct Level {
     ctes: Vec<Cte>,
 }
 
+/// The part of a query that a [`Level`] has reached.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Clause {
     #[default]
     Start,
-    /// As in `extract(year FROM day)`.
+    /// The arguments of a function in which FROM starts no tables, as in `extract(year FROM day)`.
     Arguments,
     With,
     Tables,
@@ -64,7 +66,7 @@ enum Clause {
 impl<'a> Clauses<'a> {
     pub fn new() -> Self {
         Self {
-            seen: [Token::NONE; 3],
+            seen: Recent::NONE,
             awaits_table: false,
             level: Level::default(),
             outer_levels: Vec::new(),
@@ -76,14 +78,14 @@ impl<'a> Clauses<'a> {
     pub fn can_be_table(&self, next: Token) -> bool {
         // Parentheses hold a lone table only after ONLY. After USING, they list the columns of a join.
         let is_listed =
-            self.seen[0].is("(") && !self.seen[1].is("only") && next.is_any(&[",", ")"]);
+            self.seen.previous.is("(") && !self.seen.earlier.is("only") && next.is_any(&[",", ")"]);
         self.awaits_table && !is_listed && !next.is_any(&["from", "="])
     }
 
     /// Whether a name that comes now, with `next` after it, is given to a CTE.
     pub fn names_cte(&self, next: Token) -> bool {
         self.level.clause == Clause::With
-            && self.seen[0].is_any(&["with", "recursive", ","])
+            && self.seen.previous.is_any(&["with", "recursive", ","])
             && next.is_any(&["as", "("])
     }
 
@@ -101,11 +103,21 @@ impl<'a> Clauses<'a> {
         self.ctes
     }
 
-    /// Moves past a token, or past a dotted name, of which `token` is then the last part.
-    pub fn pass(&mut self, mut token: Token<'a>, is_dotted: bool) {
-        let [previous, earlier, _] = self.seen;
+    /// Moves past a dotted name, given its last part. Even a reserved word is a name there.
+    pub fn advance_past_path(&mut self, mut last: Token<'a>) {
+        if last.kind == Kind::Word {
+            last.kind = Kind::QuotedName;
+        }
+        self.advance(last);
+    }
+
+    /// Moves past one token.
+    pub fn advance(&mut self, mut token: Token<'a>) {
+        let Recent {
+            previous, earlier, ..
+        } = self.seen;
         // After a dot, even a reserved word is a name.
-        if token.kind == Kind::Word && (is_dotted || previous.is(".")) {
+        if token.kind == Kind::Word && previous.is(".") {
             token.kind = Kind::QuotedName;
         }
         let clause = self.level.clause;
@@ -130,7 +142,7 @@ impl<'a> Clauses<'a> {
             || token.is_any(&BEFORE_TABLE)
             || (token.is(",") && clause == Clause::Tables)
             || (token.is("(") && self.awaits_table);
-        self.seen = [token, previous, earlier];
+        self.seen.push(token);
     }
 
     fn open(&mut self, previous: Token) {

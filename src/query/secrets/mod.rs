@@ -5,32 +5,26 @@
 //! refused by the guard.
 
 mod clauses;
+mod mention;
 pub mod mysql;
 pub mod postgres;
 
 use std::ops::Range;
 
 use self::clauses::{Clauses, Cte, stored_name};
+use self::mention::Mention;
 use super::Dialect::{self, MySql, Postgres};
-use super::lexer::{Lexer, Token};
+use super::lexer::{Lexer, Recent, Token};
 use super::name::Name;
 
-/// `sql` has passed the guard.
+/// Rewrites `sql`, which has passed the guard, so that it cannot read a stored credential.
 pub fn hide(dialect: Dialect, sql: String) -> String {
     match dialect {
-        Postgres => postgres::show_all(&sql)
+        Postgres => postgres::replace_show_all(&sql)
             .unwrap_or_else(|| replace_catalogs(dialect, sql, postgres::subquery)),
-        MySql => mysql::show_variables(replace_catalogs(dialect, sql, mysql::subquery)),
+        MySql => mysql::filter_show_variables(replace_catalogs(dialect, sql, mysql::subquery)),
         _ => sql,
     }
-}
-
-/// A name in the query that may be a catalog's.
-pub struct Mention<'a> {
-    schema: Option<Name>,
-    name: Name,
-    /// As written, with its schema.
-    path: &'a str,
 }
 
 /// A part of the query, and what takes its place.
@@ -41,12 +35,20 @@ struct Edit<'a> {
     table: Option<Table<'a>>,
 }
 
+/// How the query names a catalog that it reads.
 struct Table<'a> {
     name: Token<'a>,
     has_schema: bool,
     has_alias: bool,
-    /// As in `TABLE name`.
+    /// The query is only `TABLE name`.
     is_whole_query: bool,
+}
+
+/// The last three parts of a dotted name. A part that is missing is [`Token::NONE`].
+struct Path<'a> {
+    outer: Token<'a>,
+    qualifier: Token<'a>,
+    last: Token<'a>,
 }
 
 fn replace_catalogs(
@@ -60,23 +62,28 @@ fn replace_catalogs(
     // Until its first parenthesis, a SHOW or a DESCRIBE names a table without reading it.
     let mut describes = false;
     while let Some(first) = lexer.next_code() {
-        describes |= clauses.seen[0].text.is_empty() && first.is_any(&["show", "describe", "desc"]);
+        describes |=
+            clauses.seen.previous.text.is_empty() && first.is_any(&["show", "describe", "desc"]);
         describes &= !first.is_any(&["(", "select"]);
         if describes || !is_name(first) {
-            clauses.pass(first, false);
+            clauses.advance(first);
             continue;
         }
-        let [last, qualifier, outer] = read_path(first, &mut lexer);
+        let Path {
+            outer,
+            qualifier,
+            last,
+        } = read_path(first, &mut lexer);
         let is_dotted = last != first;
-        let stand_in = |schema: Token, name: Token| {
+        let find_replacement = |schema: Token, name: Token| {
             subquery(&Mention {
                 schema: is_name(schema).then(|| Name::of(dialect, schema)),
                 name: Name::of(dialect, name),
                 path: &sql[first.start..name.end()],
             })
         };
-        if let Some(text) = stand_in(qualifier, last) {
-            let next = peek(&lexer);
+        if let Some(text) = find_replacement(qualifier, last) {
+            let next = lexer.peek_code();
             // MySQL's catalogs count only with their schema, which leaves no doubt.
             if dialect == MySql || clauses.can_be_table(next) {
                 edits.push(replace_table(
@@ -95,7 +102,7 @@ fn replace_catalogs(
                     table: None,
                 });
             }
-        } else if is_name(outer) && stand_in(outer, qualifier).is_some() {
+        } else if is_name(outer) && find_replacement(outer, qualifier).is_some() {
             // In `schema.catalog.column`, the catalog is now a subquery, which has no schema.
             edits.push(Edit {
                 span: first.start..qualifier.start,
@@ -103,12 +110,16 @@ fn replace_catalogs(
                 table: None,
             });
         }
-        clauses.pass(last, is_dotted);
+        if is_dotted {
+            clauses.advance_past_path(last);
+        } else {
+            clauses.advance(last);
+        }
     }
     if edits.is_empty() {
         return sql;
     }
-    apply(&sql, edits, &clauses.into_ctes())
+    apply_edits(&sql, edits, &clauses.into_ctes())
 }
 
 /// Takes in what only a table can have around it: `TABLE`, `ONLY`, `ONLY (…)` and a final `*`.
@@ -116,25 +127,29 @@ fn replace_table<'a>(
     dialect: Dialect,
     first: Token,
     name: Token<'a>,
-    seen: [Token; 3],
+    seen: Recent,
     mut ahead: Lexer,
     text: String,
 ) -> Edit<'a> {
     let mut span = first.start..name.end();
-    let is_enclosed = seen[0].is("(") && seen[1].is("only") && peek(&ahead).is(")");
-    if is_enclosed || (dialect == Postgres && peek(&ahead).is("*")) {
+    let is_enclosed = seen.previous.is("(") && seen.earlier.is("only") && ahead.peek_code().is(")");
+    if is_enclosed || (dialect == Postgres && ahead.peek_code().is("*")) {
         span.end = ahead.next_code().map_or(span.end, |token| token.end());
     }
-    let mut before = &seen[usize::from(is_enclosed)..];
-    if before[0].is("only") {
-        span.start = before[0].start;
-        before = &before[1..];
+    let (mut before, further_before) = if is_enclosed {
+        (seen.earlier, seen.earliest)
+    } else {
+        (seen.previous, seen.earlier)
+    };
+    if before.is("only") {
+        span.start = before.start;
+        before = further_before;
     }
-    let is_whole_query = before[0].is("table");
+    let is_whole_query = before.is("table");
     if is_whole_query {
-        span.start = before[0].start;
+        span.start = before.start;
     }
-    let next = peek(&ahead);
+    let next = ahead.peek_code();
     let has_alias = next.is("as") || (is_name(next) && !dialect.is_reserved(next.text));
     let table = Table {
         name,
@@ -149,7 +164,7 @@ fn replace_table<'a>(
     }
 }
 
-fn apply(sql: &str, edits: Vec<Edit>, ctes: &[Cte]) -> String {
+fn apply_edits(sql: &str, edits: Vec<Edit>, ctes: &[Cte]) -> String {
     let mut result = String::new();
     let mut copied = 0;
     for Edit { span, text, table } in edits {
@@ -182,9 +197,13 @@ fn cte_name(name: Token) -> String {
     format!(" \"{} (CTE)\"", stored_name(name).replace('"', ""))
 }
 
-/// Moves past a dotted name. Returns its last three parts, the last one first.
-fn read_path<'a>(first: Token<'a>, lexer: &mut Lexer<'a>) -> [Token<'a>; 3] {
-    let mut parts = [first, Token::NONE, Token::NONE];
+/// Moves past the dotted name that starts with `first`.
+fn read_path<'a>(first: Token<'a>, lexer: &mut Lexer<'a>) -> Path<'a> {
+    let mut path = Path {
+        outer: Token::NONE,
+        qualifier: Token::NONE,
+        last: first,
+    };
     loop {
         let mut ahead = lexer.clone();
         let part = ahead
@@ -192,9 +211,13 @@ fn read_path<'a>(first: Token<'a>, lexer: &mut Lexer<'a>) -> [Token<'a>; 3] {
             .filter(|dot| dot.is("."))
             .and_then(|_| ahead.next_code());
         let Some(part) = part.filter(|part| is_name(*part) || part.is("*")) else {
-            return parts;
+            return path;
         };
-        parts = [part, parts[0], parts[1]];
+        path = Path {
+            outer: path.qualifier,
+            qualifier: path.last,
+            last: part,
+        };
         *lexer = ahead;
     }
 }
@@ -202,8 +225,4 @@ fn read_path<'a>(first: Token<'a>, lexer: &mut Lexer<'a>) -> [Token<'a>; 3] {
 /// Only MySQL has strings in double quotes, and they are names under ANSI_QUOTES.
 fn is_name(token: Token) -> bool {
     token.is_name() || token.text.starts_with('"')
-}
-
-fn peek<'a>(lexer: &Lexer<'a>) -> Token<'a> {
-    lexer.clone().next_code().unwrap_or(Token::NONE)
 }

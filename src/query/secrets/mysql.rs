@@ -1,6 +1,6 @@
 //! The variables and statement texts of MySQL and MariaDB that hold a password in plain text.
 
-use super::Mention;
+use super::mention::Mention;
 use crate::query::Dialect::MySql;
 use crate::query::lexer::{Lexer, Token};
 
@@ -32,7 +32,7 @@ pub(super) fn subquery(mention: &Mention) -> Option<String> {
     }
     let is_among = |tables: &[&str]| tables.iter().any(|table| mention.name.matches(table));
     let condition = if is_among(&LISTS_OF_VARIABLES) {
-        is_harmless()
+        harmless_variable_condition()
     } else if is_among(&LISTS_OF_STATEMENTS) {
         format!("sql_text IS NULL OR LOWER(sql_text) NOT REGEXP '{GIVES_PASSWORD}'")
     } else {
@@ -45,8 +45,8 @@ pub(super) fn subquery(mention: &Mention) -> Option<String> {
     ))
 }
 
-/// Adds the same condition to `SHOW [GLOBAL] VARIABLES [LIKE … | WHERE …]`.
-pub(super) fn show_variables(sql: String) -> String {
+/// Leaves the secret variables out of `SHOW [GLOBAL] VARIABLES [LIKE … | WHERE …]`.
+pub(super) fn filter_show_variables(sql: String) -> String {
     let mut lexer = Lexer::new(MySql, &sql);
     let mut next = || lexer.next_code().unwrap_or(Token::NONE);
     if !next().is("show") {
@@ -68,11 +68,11 @@ pub(super) fn show_variables(sql: String) -> String {
     format!(
         "{} WHERE IF({}, ({condition}), 0)",
         &sql[..subject.end()],
-        is_harmless()
+        harmless_variable_condition()
     )
 }
 
-fn is_harmless() -> String {
+fn harmless_variable_condition() -> String {
     format!(
         "LOWER(Variable_name) NOT IN ('{}')",
         SECRET_VARIABLES.join("', '")

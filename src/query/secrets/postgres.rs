@@ -1,6 +1,6 @@
 //! The settings, statistics, options and query texts of PostgreSQL that can hold a credential.
 
-use super::Mention;
+use super::mention::Mention;
 use crate::query::Dialect::Postgres;
 use crate::query::lexer::Lexer;
 use crate::query::name::Name;
@@ -9,7 +9,7 @@ use crate::query::name::Name;
 const SECRET_WORDS: &str = "pass|pwd|secret|token|key|conn|cred|dsn|url";
 /// Of the server's own settings, those with these endings hold a connection string or a shell command.
 const SECRET_ENDINGS: &str = "conninfo|_command";
-const SETTING: &str = r#""setting":"(hidden)","reset_val":"(hidden)","boot_val":null"#;
+const HIDDEN_SETTING: &str = r#""setting":"(hidden)","reset_val":"(hidden)","boot_val":null"#;
 
 /// Whether the setting with this lower-case name can hold a secret.
 pub fn is_secret_setting(name: &str) -> bool {
@@ -22,7 +22,7 @@ pub fn is_secret_setting(name: &str) -> bool {
 }
 
 /// What stands in for `SHOW ALL`, if that is what `sql` is.
-pub(super) fn show_all(sql: &str) -> Option<String> {
+pub(super) fn replace_show_all(sql: &str) -> Option<String> {
     let mut lexer = Lexer::new(Postgres, sql);
     let shows_all = lexer.next_code()?.is("show")
         && Name::of(Postgres, lexer.next_code()?).matches("all")
@@ -31,7 +31,7 @@ pub(super) fn show_all(sql: &str) -> Option<String> {
         format!(
             "SELECT name, CASE WHEN {} THEN '(hidden)' ELSE pg_catalog.current_setting(name) END AS setting, \
              short_desc AS description FROM pg_catalog.pg_settings",
-            secret_setting("name")
+            secret_setting_condition("name")
         )
     })
 }
@@ -52,12 +52,22 @@ pub(super) fn subquery(mention: &Mention) -> Option<String> {
                 "SELECT * FROM {path} WHERE schemaname <> 'pg_catalog' OFFSET 0"
             ));
         }
-        "pg_settings" => return Some(overwritten(path, &secret_setting("s.name"), SETTING)),
+        "pg_settings" => {
+            return Some(overwrite_columns(
+                path,
+                &secret_setting_condition("s.name"),
+                HIDDEN_SETTING,
+            ));
+        }
         "pg_stat_activity" | "pg_stat_statements" => {
             // The brackets keep this query from matching its own text.
             let sets_password =
                 r"s.query ~* $$passwor[d]\s*(e?'|\$\D|u&)|'[^']*passwor[d]=|://[^/\s]*:\S*@$$";
-            return Some(overwritten(path, sets_password, r#""query":"(hidden)""#));
+            return Some(overwrite_columns(
+                path,
+                sets_password,
+                r#""query":"(hidden)""#,
+            ));
         }
         "pg_foreign_data_wrapper" => "fdwoptions",
         "pg_foreign_server" => "srvoptions",
@@ -68,15 +78,15 @@ pub(super) fn subquery(mention: &Mention) -> Option<String> {
         _ => return None,
     };
     let condition = format!("s.{list}::text ~* '{SECRET_WORDS}|program=|://'");
-    Some(overwritten(
+    Some(overwrite_columns(
         path,
         &condition,
         &format!(r#""{list}":"{{(hidden)}}""#),
     ))
 }
 
-/// All of a catalog's columns, whatever the version, with the JSON `members` in the rows that meet the condition.
-fn overwritten(path: &str, condition: &str, members: &str) -> String {
+/// Selects all of a catalog's columns, whatever the version, with the JSON `members` in the rows that meet the condition.
+fn overwrite_columns(path: &str, condition: &str, members: &str) -> String {
     format!(
         "SELECT r.* FROM {path} s, pg_catalog.jsonb_populate_record(s, \
          CASE WHEN {condition} THEN '{{{members}}}' ELSE '{{}}' END::jsonb) r"
@@ -84,6 +94,6 @@ fn overwritten(path: &str, condition: &str, members: &str) -> String {
 }
 
 /// [`is_secret_setting`] in SQL.
-fn secret_setting(column: &str) -> String {
+fn secret_setting_condition(column: &str) -> String {
     format!("{column} ~* '^[^.]*({SECRET_ENDINGS})$|[.].*({SECRET_WORDS})'")
 }

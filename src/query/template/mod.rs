@@ -4,22 +4,22 @@
 //! place asks for. The outcome is then lexed again, and must give exactly the tokens that were meant.
 
 mod place;
+mod placeholder;
 mod value;
 
 use std::ops::Range;
 
 use self::place::{Context, Place};
+use self::placeholder::{FILLER, Placeholder};
 pub use self::value::{Input, InputType};
 use super::Dialect::{self, Firebird, MySql, Oracle, Postgres, TSql};
-use super::lexer::{Kind, Lexer, Token};
+use super::lexer::{Kind, Lexer};
 use crate::error::{Error, Result};
 
-/// Repeated, it makes a word that is no keyword and no prefix of a literal.
-const FILLER: &str = "z";
-const MAX_PLACEHOLDERS: usize = 1000;
 /// A long value in many places could otherwise fill the memory.
 const MAX_FILLED_BYTES: usize = 4 << 20;
 
+/// A custom tool's query, split into tokens, with what may stand at each placeholder.
 pub struct Template<'a> {
     dialect: Dialect,
     sql: &'a str,
@@ -31,13 +31,8 @@ pub struct Template<'a> {
 struct Piece {
     kind: Kind,
     span: Range<usize>,
-    holes: Vec<Hole>,
+    placeholders: Vec<Placeholder>,
     place: Place,
-}
-
-struct Hole {
-    span: Range<usize>,
-    input: usize,
 }
 
 /// What an input's places ask of it.
@@ -58,38 +53,41 @@ struct Filled {
 
 impl<'a> Template<'a> {
     pub fn parse(dialect: Dialect, sql: &'a str, inputs: &'a [Input]) -> Result<Self> {
-        let marks = marks(sql)?;
+        let spans = placeholder::find_all(sql)?;
         // A word of the same length stands in for each placeholder, so that offsets hold in both texts.
-        let mut masked = sql.to_owned();
-        for mark in &marks {
-            masked.replace_range(mark.clone(), &FILLER.repeat(mark.len()));
+        let mut plain_sql = sql.to_owned();
+        for span in &spans {
+            plain_sql.replace_range(span.clone(), &FILLER.repeat(span.len()));
         }
-        let (mut marks, mut lexer) = (marks.into_iter().peekable(), Lexer::new(dialect, &masked));
-        let (mut context, mut pieces) = (Context::new(dialect), Vec::new());
+        let mut spans = spans.into_iter().peekable();
+        let mut lexer = Lexer::new(dialect, &plain_sql);
+        let mut context = Context::new(dialect);
+        let mut pieces = Vec::new();
         while let Some(token) = lexer.next() {
-            let spans: Vec<_> =
-                std::iter::from_fn(|| marks.next_if(|mark| mark.start < token.end())).collect();
-            let span = token.start..token.end();
             let mut piece = Piece {
                 kind: token.kind,
-                span,
-                holes: Vec::new(),
+                span: token.start..token.end(),
+                placeholders: Vec::new(),
                 place: Place::Fixed,
             };
-            // The guard has the words for unreadable text.
-            if !matches!(token.kind, Kind::Comment | Kind::Unreadable(_)) {
-                piece.holes = spans
-                    .into_iter()
-                    .map(|span| Hole::new(sql, span, inputs))
-                    .collect::<Result<_>>()?;
-                let next = lexer.clone().next_code().unwrap_or(Token::NONE);
-                if let Some(Hole { input, .. }) = piece.holes.first() {
-                    let Input { name, kind, .. } = &inputs[*input];
+            // Unreadable text is left for the guard to refuse, with its own message.
+            let is_code = !matches!(token.kind, Kind::Comment | Kind::Unreadable(_));
+            while let Some(span) = spans.next_if(|span| span.start < token.end()) {
+                if is_code {
+                    piece
+                        .placeholders
+                        .push(Placeholder::new(sql, span, inputs)?);
+                }
+            }
+            if is_code {
+                let next = lexer.peek_code();
+                if let Some(first) = piece.placeholders.first() {
+                    let Input { name, kind, .. } = &inputs[first.input];
                     piece.place = context
-                        .place(token, next, &piece.holes, *kind)
+                        .find_place(token, next, &piece.placeholders, *kind)
                         .map_err(|problem| Error::invalid(format!("{{{{{name}}}}} {problem}")))?;
                 }
-                context.pass(token, next, !piece.holes.is_empty());
+                context.advance(token, next, &piece.placeholders);
             }
             pieces.push(piece);
         }
@@ -103,11 +101,13 @@ impl<'a> Template<'a> {
 
     pub fn usage(&self, input: usize) -> Usage {
         let mut usage = Usage::default();
-        for piece in self
-            .pieces
-            .iter()
-            .filter(|piece| piece.holes.iter().any(|hole| hole.input == input))
-        {
+        let has_input = |piece: &&Piece| {
+            piece
+                .placeholders
+                .iter()
+                .any(|placeholder| placeholder.input == input)
+        };
+        for piece in self.pieces.iter().filter(has_input) {
             usage.is_used = true;
             usage.is_direction |= piece.place == Place::Direction;
             usage.narrowed = match piece.place {
@@ -129,9 +129,9 @@ impl<'a> Template<'a> {
             .zip(given)
             .map(|(input, given)| input.check(*given));
         let values = values.collect::<Result<Vec<_>>>()?;
-        let holes = self.pieces.iter().flat_map(|piece| &piece.holes);
-        let bytes = holes.fold(0, |sum: usize, hole| {
-            sum.saturating_add(values[hole.input].len())
+        let placeholders = self.pieces.iter().flat_map(|piece| &piece.placeholders);
+        let bytes = placeholders.fold(0, |sum: usize, placeholder| {
+            sum.saturating_add(values[placeholder.input].len())
         });
         if bytes > MAX_FILLED_BYTES {
             let most = MAX_FILLED_BYTES >> 20;
@@ -139,7 +139,8 @@ impl<'a> Template<'a> {
                 "the values make a query of more than {most} MiB. Shorten them"
             )));
         }
-        let (mut filled, mut copied) = (Filled::default(), 0);
+        let mut filled = Filled::default();
+        let mut copied = 0;
         for piece in &self.pieces {
             filled.text += &self.sql[copied..piece.span.start];
             self.write(piece, &values, &mut filled)?;
@@ -156,69 +157,85 @@ impl<'a> Template<'a> {
     }
 
     fn write(&self, piece: &Piece, values: &[String], out: &mut Filled) -> Result<()> {
-        let Some(hole) = piece.holes.first() else {
+        let Some(placeholder) = piece.placeholders.first() else {
             out.push(piece.kind, &self.sql[piece.span.clone()]);
             return Ok(());
         };
-        let (input, value) = (&self.inputs[hole.input], &values[hole.input]);
-        let joined = |span, own: &dyn Fn(&str) -> String, given: &dyn Fn(&str) -> String| {
-            let Range {
-                start: mut copied,
-                end,
-            } = span;
-            let mut text = String::new();
-            for hole in &piece.holes {
-                text.extend([
-                    own(&self.sql[copied..hole.span.start]),
-                    given(&values[hole.input]),
-                ]);
-                copied = hole.span.end;
-            }
-            text + &own(&self.sql[copied..end])
-        };
-        let name = || {
-            for hole in &piece.holes {
-                self.inputs[hole.input].convert(InputType::Identifier, &values[hole.input])?;
-            }
-            Ok(joined(piece.span.clone(), &str::to_owned, &|value| {
-                value.trim().to_owned()
-            }))
-        };
+        let input = &self.inputs[placeholder.input];
+        let value = &values[placeholder.input];
         match &piece.place {
             Place::Fixed | Place::Value => self.write_value(input.kind, value, out),
-            Place::Count => match input.convert(InputType::Integer, value)? {
-                count if count.starts_with('-') => return Err(input.invalid("must be 0 or more")),
-                count => out.push(Kind::Number, &count),
-            },
-            Place::Direction => match input
-                .convert(InputType::Identifier, value)?
-                .to_ascii_uppercase()
-            {
-                word if word == "ASC" || word == "DESC" => out.push(Kind::Word, &word),
-                _ => return Err(input.invalid("must be ASC or DESC")),
-            },
-            Place::Name { is_sort_key } => self.write_name(&name()?, *is_sort_key, out),
-            Place::QuotedName => out.push(Kind::QuotedName, &name()?),
+            Place::Count => {
+                let count = input.convert(InputType::Integer, value)?;
+                if count.starts_with('-') {
+                    return Err(input.invalid("must be 0 or more"));
+                }
+                out.push(Kind::Number, &count);
+            }
+            Place::Direction => {
+                let word = input
+                    .convert(InputType::Identifier, value)?
+                    .to_ascii_uppercase();
+                if word != "ASC" && word != "DESC" {
+                    return Err(input.invalid("must be ASC or DESC"));
+                }
+                out.push(Kind::Word, &word);
+            }
+            Place::Name { is_sort_key } => {
+                let name = self.fill_name(piece, values)?;
+                if *is_sort_key && name.bytes().all(|byte| byte.is_ascii_digit()) {
+                    out.push(Kind::Number, &name);
+                } else {
+                    self.write_name(&name, out);
+                }
+            }
+            Place::QuotedName => out.push(Kind::QuotedName, &self.fill_name(piece, values)?),
             Place::Literal {
                 quote,
                 has_backslashes,
             } => {
-                let escape = |value: &str| escaped(value, *quote, *has_backslashes);
-                out.push(
-                    Kind::String,
-                    &joined(piece.span.clone(), &str::to_owned, &escape),
-                );
+                let literal = self.substitute(piece, piece.span.clone(), &|input| {
+                    escape(&values[input], *quote, *has_backslashes)
+                });
+                out.push(Kind::String, &literal);
             }
-            // It has no escapes, so it becomes a plain literal, which can hold any value.
+            // A raw literal has no escapes, so it becomes a plain one, which can hold any value.
             Place::RawLiteral { body, prefix } => {
-                let escape = |text: &str| escaped(text, '\'', false);
+                let body = self.substitute(piece, body.clone(), &|input| values[input].clone());
                 out.push(
                     Kind::String,
-                    &format!("{prefix}'{}'", joined(body.clone(), &escape, &escape)),
+                    &format!("{prefix}'{}'", body.replace('\'', "''")),
                 );
             }
         }
         Ok(())
+    }
+
+    /// Fills the placeholders in a name, each of which must be given an identifier.
+    fn fill_name(&self, piece: &Piece, values: &[String]) -> Result<String> {
+        for placeholder in &piece.placeholders {
+            self.inputs[placeholder.input]
+                .convert(InputType::Identifier, &values[placeholder.input])?;
+        }
+        let trim_value = |input: usize| values[input].trim().to_owned();
+        Ok(self.substitute(piece, piece.span.clone(), &trim_value))
+    }
+
+    /// Copies `span` of the template, with the text for its input in place of each of the piece's placeholders.
+    fn substitute(
+        &self,
+        piece: &Piece,
+        span: Range<usize>,
+        text_for_input: &dyn Fn(usize) -> String,
+    ) -> String {
+        let mut text = String::new();
+        let mut copied = span.start;
+        for placeholder in &piece.placeholders {
+            text += &self.sql[copied..placeholder.span.start];
+            text += &text_for_input(placeholder.input);
+            copied = placeholder.span.end;
+        }
+        text + &self.sql[copied..span.end]
     }
 
     fn write_value(&self, kind: InputType, value: &str, out: &mut Filled) {
@@ -239,19 +256,15 @@ impl<'a> Template<'a> {
                 } else {
                     ""
                 };
-                out.push(
-                    Kind::String,
-                    &format!("{prefix}'{}'", escaped(value, '\'', self.dialect == MySql)),
-                );
+                let has_backslashes = self.dialect == MySql;
+                let body = escape(value, '\'', has_backslashes);
+                out.push(Kind::String, &format!("{prefix}'{body}'"));
             }
         }
     }
 
     /// A reserved word is quoted, in the letter case that the engine gives a bare name.
-    fn write_name(&self, name: &str, is_sort_key: bool, out: &mut Filled) {
-        if is_sort_key && name.bytes().all(|byte| byte.is_ascii_digit()) {
-            return out.push(Kind::Number, name);
-        }
+    fn write_name(&self, name: &str, out: &mut Filled) {
         let folded = match self.dialect {
             Postgres => name.to_ascii_lowercase(),
             Oracle | Firebird => name.to_ascii_uppercase(),
@@ -264,18 +277,6 @@ impl<'a> Template<'a> {
     }
 }
 
-impl Hole {
-    fn new(sql: &str, span: Range<usize>, inputs: &[Input]) -> Result<Self> {
-        let name = sql[span.start + 2..span.end - 2].trim();
-        match inputs.iter().position(|input| input.name == name) {
-            Some(input) => Ok(Self { span, input }),
-            None => Err(Error::invalid(format!(
-                "{{{{{name}}}}} is not declared. Add it to parameters"
-            ))),
-        }
-    }
-}
-
 impl Filled {
     fn push(&mut self, kind: Kind, token: &str) {
         self.tokens
@@ -284,27 +285,7 @@ impl Filled {
     }
 }
 
-/// Where the placeholders are. Other braces, as in the array `'{{1,2},{3,4}}'`, are text.
-fn marks(sql: &str) -> Result<Vec<Range<usize>>> {
-    let mut marks = Vec::new();
-    for (start, _) in sql.match_indices('{') {
-        let Some(rest) = sql[start..].strip_prefix("{{") else {
-            continue;
-        };
-        let (name, after) = rest.split_at(rest.find(['{', '}']).unwrap_or(0));
-        if after.starts_with("}}") && Input::is_name(name.trim_matches(' ')) {
-            marks.push(start..start + name.len() + 4);
-        }
-    }
-    if marks.len() > MAX_PLACEHOLDERS {
-        return Err(Error::invalid(format!(
-            "has more than {MAX_PLACEHOLDERS} placeholders. Split the tool"
-        )));
-    }
-    Ok(marks)
-}
-
-fn escaped(text: &str, quote: char, has_backslashes: bool) -> String {
+fn escape(text: &str, quote: char, has_backslashes: bool) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
         if c == quote || (c == '\\' && has_backslashes) {

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{FILLER, Hole, InputType};
+use super::placeholder::{FILLER, Placeholder};
+use super::value::InputType;
 use crate::query::Dialect::{self, Firebird, MySql, Postgres, TSql};
 use crate::query::lexer::{Kind, Lexer, Token};
 
@@ -38,6 +39,7 @@ const AFTER_ORDER: &[&str] = &[
     "groups",
 ];
 
+/// What a token with a placeholder stands for, which decides how a value is checked and written there.
 #[derive(PartialEq, Eq)]
 pub enum Place {
     /// A token without a placeholder.
@@ -53,6 +55,7 @@ pub enum Place {
         is_sort_key: bool,
     },
     QuotedName,
+    /// Inside a string in ordinary quotes.
     Literal {
         quote: char,
         has_backslashes: bool,
@@ -64,6 +67,7 @@ pub enum Place {
     },
 }
 
+/// What the tokens so far say about the next one.
 pub struct Context<'a> {
     dialect: Dialect,
     earlier: Token<'a>,
@@ -73,6 +77,7 @@ pub struct Context<'a> {
     outer: Vec<Level>,
 }
 
+/// The statement, or one pair of parentheses in it.
 #[derive(Clone, Copy, Default)]
 struct Level {
     has_select: bool,
@@ -81,12 +86,14 @@ struct Level {
     counting: Counting,
 }
 
+/// Whether the next operand is a row count, and how far that count goes.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Counting {
     #[default]
     No,
     /// After TOP, where the select list follows the count directly.
     OneOperand,
+    /// After LIMIT or the like, where the count may be a calculation.
     Arithmetic,
 }
 
@@ -101,24 +108,23 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// `kind` is the type of the first hole. The error continues a sentence that starts with the placeholder.
-    pub fn place(
+    /// `kind` is the type of the first placeholder. The error continues a sentence that starts with the placeholder.
+    pub fn find_place(
         &self,
         token: Token,
         next: Token,
-        holes: &[Hole],
+        placeholders: &[Placeholder],
         kind: InputType,
     ) -> Result<Place, &'static str> {
-        let fills =
-            |quotes| matches!(holes, [hole] if hole.span.len() + quotes == token.text.len());
+        let fills_token = |quotes: &str| matches!(placeholders, [only] if only.span.len() + quotes.len() == token.text.len());
         let counts = self.level.counting != Counting::No;
         Ok(match token.kind {
-            Kind::String if counts && fills(2) => Place::Count,
-            Kind::String => self.literal(token, holes)?,
+            Kind::String if counts && fills_token("''") => Place::Count,
+            Kind::String => self.find_literal_place(token, placeholders)?,
             Kind::QuotedName if !token.text.starts_with(['u', 'U']) => Place::QuotedName,
-            Kind::Word if !fills(0) => Place::Name { is_sort_key: false },
+            Kind::Word if !fills_token("") => Place::Name { is_sort_key: false },
             Kind::Word if counts => Place::Count,
-            Kind::Word => self.bare(next, kind),
+            Kind::Word => self.find_bare_place(next, kind),
             _ => {
                 return Err(
                     "is part of a parameter, a variable or a U& name. Put a space before it",
@@ -128,9 +134,9 @@ impl<'a> Context<'a> {
     }
 
     /// Moves past a token that is not a comment.
-    pub fn pass(&mut self, token: Token<'a>, next: Token, is_hole: bool) {
+    pub fn advance(&mut self, token: Token<'a>, next: Token, placeholders: &[Placeholder]) {
         let counting = self.level.counting;
-        let is_operand = is_hole || token.kind == Kind::Number;
+        let is_operand = !placeholders.is_empty() || token.kind == Kind::Number;
         let goes_on = counting == Counting::Arithmetic
             && (is_operand || token.is_any(&["(", "+", "-", "*", "/", "%", ",", "to"]));
         if !goes_on {
@@ -142,13 +148,11 @@ impl<'a> Context<'a> {
             } else {
                 Counting::Arithmetic
             };
-            self.outer.push(std::mem::replace(
-                &mut self.level,
-                Level {
-                    counting,
-                    ..Level::default()
-                },
-            ));
+            let inner = Level {
+                counting,
+                ..Level::default()
+            };
+            self.outer.push(std::mem::replace(&mut self.level, inner));
         } else if token.is(")") {
             self.level = self.outer.pop().unwrap_or_default();
         } else if token.is("select") {
@@ -161,7 +165,8 @@ impl<'a> Context<'a> {
         } else if (token.is_any(AFTER_ORDER) || token.is("having")) && self.follows_value() {
             self.level.in_keys = false;
         }
-        (self.earlier, self.previous) = (self.previous, token);
+        self.earlier = self.previous;
+        self.previous = token;
     }
 
     fn opens_count(&self, token: Token, next: Token) -> Counting {
@@ -183,7 +188,7 @@ impl<'a> Context<'a> {
     }
 
     /// CoreMCP pastes a string as it is, so templates use one for a name. As a literal it would quietly sort nothing.
-    fn bare(&self, next: Token, kind: InputType) -> Place {
+    fn find_bare_place(&self, next: Token, kind: InputType) -> Place {
         let Self {
             earlier,
             previous,
@@ -199,14 +204,11 @@ impl<'a> Context<'a> {
         let is_sort_key = in_key && previous.is_any(&["by", ","]);
         let is_table = previous.is("join")
             || (previous.is("from") && level.has_select && !earlier.is("distinct"));
+        let needs_name = is_sort_key || is_table || previous.is(".") || next.is_any(&[".", "("]);
         match kind {
             InputType::Integer | InputType::Number | InputType::Date => Place::Value,
             _ if in_key && self.follows_value() && !earlier.is("interval") => Place::Direction,
-            InputType::String
-                if !(is_sort_key || is_table || previous.is(".") || next.is_any(&[".", "("])) =>
-            {
-                Place::Value
-            }
+            InputType::String if !needs_name => Place::Value,
             _ => Place::Name { is_sort_key },
         }
     }
@@ -216,23 +218,27 @@ impl<'a> Context<'a> {
         match previous.kind {
             Kind::Symbol => previous.is_any(&[")", "]"]),
             Kind::Word => {
-                previous.is_any(&["end", "null", "asc", "desc"])
-                    || self.earlier.is_any(&["by", ",", "."])
-                        && previous.is_any(&["date", "time", "timestamp", "zone"])
-                    || !(previous.is_any(OPERATOR_WORDS) || self.dialect.is_reserved(previous.text))
+                let is_column = self.earlier.is_any(&["by", ",", "."])
+                    && previous.is_any(&["date", "time", "timestamp", "zone"]);
+                let is_keyword =
+                    previous.is_any(OPERATOR_WORDS) || self.dialect.is_reserved(previous.text);
+                previous.is_any(&["end", "null", "asc", "desc"]) || is_column || !is_keyword
             }
             _ => true,
         }
     }
 
-    fn literal(&self, token: Token, holes: &[Hole]) -> Result<Place, &'static str> {
+    fn find_literal_place(
+        &self,
+        token: Token,
+        placeholders: &[Placeholder],
+    ) -> Result<Place, &'static str> {
         let text = token.text;
         let raw = |opening: usize, closing: usize, prefix| {
             let body = token.start + opening..token.end() - closing;
-            if holes
-                .iter()
-                .all(|hole| body.start <= hole.span.start && hole.span.end <= body.end)
-            {
+            if placeholders.iter().all(|placeholder| {
+                body.start <= placeholder.span.start && placeholder.span.end <= body.end
+            }) {
                 return Ok(Place::RawLiteral { body, prefix });
             }
             Err("is part of a literal's delimiter. Move it inside")
@@ -242,10 +248,8 @@ impl<'a> Context<'a> {
         }
         let (prefix, quoted) = text.split_at(text.find(['\'', '"']).unwrap_or(0));
         let mut chars = quoted.chars();
-        let (quote, delimiter) = (
-            chars.next().unwrap_or('\''),
-            chars.next().map_or(0, char::len_utf8),
-        );
+        let quote = chars.next().unwrap_or('\'');
+        let delimiter = chars.next().map_or(0, char::len_utf8);
         let has_backslashes = match &*prefix.to_ascii_lowercase() {
             "" | "n" => self.dialect == MySql,
             "e" => self.dialect == Postgres,
@@ -253,13 +257,13 @@ impl<'a> Context<'a> {
             "nq" => return raw(3 + delimiter, delimiter + 1, "N"),
             _ => return Err("is inside an X'', B'' or U&'' literal. Use a plain one"),
         };
-        // Closing the literal at the hole must give one whole literal.
-        let is_inside = |hole: &Hole| {
-            let closed = format!("{}{quote}", &text[..hole.span.start - token.start]);
+        // Closing the literal at the placeholder must give one whole literal.
+        let is_inside = |placeholder: &Placeholder| {
+            let closed = format!("{}{quote}", &text[..placeholder.span.start - token.start]);
             let first = Lexer::new(self.dialect, &closed).next();
             first.is_some_and(|first| first.kind == Kind::String && first.text == closed)
         };
-        if holes.iter().all(is_inside) {
+        if placeholders.iter().all(is_inside) {
             return Ok(Place::Literal {
                 quote,
                 has_backslashes,

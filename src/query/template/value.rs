@@ -1,5 +1,7 @@
 //! A custom tool's parameters, and the values that each type takes.
 
+use chrono::NaiveDate;
+
 use crate::error::{Error, Result};
 
 const MAX_NAME_CHARS: usize = 64;
@@ -8,6 +10,7 @@ const MAX_IDENTIFIER_BYTES: usize = 128;
 /// Up to here a float holds every integer.
 const MAX_EXACT_FLOAT: f64 = (1_u64 << 53) as f64;
 
+/// One parameter that a custom tool declares.
 #[derive(Clone, Debug)]
 pub struct Input {
     pub name: String,
@@ -17,6 +20,7 @@ pub struct Input {
     pub default: Option<String>,
 }
 
+/// The declared type of an [`Input`], which decides what text it takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InputType {
     String,
@@ -57,8 +61,14 @@ impl Input {
                 (!text.contains('\0')).then(|| text.into()),
                 "must hold no NUL character",
             ),
-            InputType::Integer => (integer(trimmed), "must be a whole number that fits 64 bits"),
-            InputType::Number => (number(trimmed), "must be a finite number, such as 12.5"),
+            InputType::Integer => (
+                normalize_integer(trimmed),
+                "must be a whole number that fits 64 bits",
+            ),
+            InputType::Number => (
+                normalize_number(trimmed),
+                "must be a finite number, such as 12.5",
+            ),
             InputType::Date => (
                 is_date(trimmed).then(|| trimmed.into()),
                 "must be a real date, as YYYY-MM-DD",
@@ -76,25 +86,25 @@ impl Input {
     }
 }
 
-/// Some clients write every JSON number as a float.
-fn integer(text: &str) -> Option<String> {
-    let whole = text
-        .split_once('.')
-        .filter(|(_, zeros)| zeros.bytes().all(|byte| byte == b'0'));
-    let scaled = || {
-        let float: f64 = text.parse().ok().filter(|_| text.contains(['e', 'E']))?;
-        (float.fract() == 0.0 && float.abs() < MAX_EXACT_FLOAT).then_some(float as i64)
+/// Takes `7.0` and `1e3` too, since some clients write every JSON number as a float.
+fn normalize_integer(text: &str) -> Option<String> {
+    let digits = match text.split_once('.') {
+        Some((whole, fraction)) if fraction.bytes().all(|byte| byte == b'0') => whole,
+        _ => text,
     };
-    whole
-        .map_or(text, |(digits, _)| digits)
-        .parse()
-        .ok()
-        .or_else(scaled)
-        .map(|integer: i64| integer.to_string())
+    let integer = digits.parse().ok().or_else(|| parse_with_exponent(text))?;
+    Some(integer.to_string())
+}
+
+/// Reads a text such as `1e3`, if it is exactly an integer.
+fn parse_with_exponent(text: &str) -> Option<i64> {
+    let float: f64 = text.parse().ok()?;
+    let is_exact = float.fract() == 0.0 && float.abs() < MAX_EXACT_FLOAT;
+    (is_exact && text.contains(['e', 'E'])).then_some(float as i64)
 }
 
 /// A plain decimal keeps every digit.
-fn number(text: &str) -> Option<String> {
+fn normalize_number(text: &str) -> Option<String> {
     let float = text.parse().ok().filter(|float: &f64| float.is_finite())?;
     let digits = text.strip_prefix('-').unwrap_or(text);
     let is_padded = matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..]);
@@ -106,25 +116,21 @@ fn number(text: &str) -> Option<String> {
     })
 }
 
+/// Takes only `YYYY-MM-DD` with every digit, from the year 1 on, which all engines read alike.
 fn is_date(text: &str) -> bool {
     let mut parts = text.splitn(3, '-');
-    let mut part = |length| {
-        parts
+    let mut take_number = |length| -> Option<u16> {
+        let digits = parts
             .next()
-            .filter(|part| part.len() == length && is_digits(part))?
-            .parse()
-            .ok()
+            .filter(|part| part.len() == length && is_digits(part))?;
+        digits.parse().ok()
     };
-    let (Some(year @ 1_u32..), Some(month @ 1..=12), Some(day)) = (part(4), part(2), part(2))
+    let (Some(year @ 1..), Some(month), Some(day)) =
+        (take_number(4), take_number(2), take_number(2))
     else {
         return false;
     };
-    let days = match month {
-        2 => 28 + u32::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)),
-        4 | 6 | 9 | 11 => 30,
-        _ => 31,
-    };
-    (1..=days).contains(&day)
+    NaiveDate::from_ymd_opt(year.into(), month.into(), day.into()).is_some()
 }
 
 fn is_identifier(text: &str) -> bool {

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::misjudged;
 use crate::query::Dialect;
 
+/// One line of a file of guard cases.
 #[derive(Deserialize)]
 struct Case {
     dialect: String,

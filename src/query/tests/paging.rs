@@ -140,7 +140,8 @@ fn any_mix_of_clauses_is_written_or_refused() {
         ORDER BY a|DESC|LIMIT 1|LIMIT :n|OFFSET 2|ROWS|FOR XML|OPTION|AS|=|-- c\n"
             .split('|')
             .collect();
-    let (mut rng, mut written) = (fastrand::Rng::with_seed(0x5eed), 0);
+    let mut rng = fastrand::Rng::with_seed(0x5eed);
+    let mut written = 0;
     for _ in 0..20_000 {
         let tail: Vec<_> = (0..rng.usize(1..8))
             .map(|_| pieces[rng.usize(..pieces.len())])

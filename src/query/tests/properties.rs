@@ -1,4 +1,4 @@
-//! Seeded, so a failure repeats.
+//! Properties of the lexer and the guard on random text. The generator is seeded, so a failure repeats.
 
 use fastrand::Rng;
 
@@ -87,7 +87,8 @@ fn letter_case_spacing_and_comments_change_no_verdict() {
     let mut rng = Rng::with_seed(0x5eed);
     for (dialect, sql, allowed) in verdicts() {
         for _ in 0..20 {
-            let (mut changed, mut at) = (String::new(), 0);
+            let mut changed = String::new();
+            let mut at = 0;
             for token in Lexer::new(dialect, &sql) {
                 if token.start > at {
                     changed.push_str(

@@ -194,7 +194,8 @@ fn a_bad_value_or_place_is_refused() {
 
 /// Reads a literal back by the engine's rules, apart from the lexer: its value, and the text after it.
 fn read_literal(text: &str, has_backslashes: bool) -> (String, &str) {
-    let (mut chars, mut value) = (text.split_once('\'').unwrap().1.chars(), String::new());
+    let mut chars = text.split_once('\'').unwrap().1.chars();
+    let mut value = String::new();
     loop {
         match chars.next().unwrap() {
             '\\' if has_backslashes => value.extend(chars.next().filter(|&c| c == '\\')),

@@ -19,7 +19,8 @@ fn verdict(dialect: Dialect, sql: &str) -> String {
 
 #[test]
 fn a_statement_is_classified_as_a_whole() {
-    let (mut dialect, mut wrong) = (Sqlite, Vec::new());
+    let mut dialect = Sqlite;
+    let mut wrong = Vec::new();
     for line in WRITES.lines().filter(|line| !line.is_empty()) {
         let (expected, sql) = line.split_once(' ').unwrap();
         if expected == "#" {

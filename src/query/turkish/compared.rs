@@ -22,7 +22,7 @@ const SEARCHING: &str = "charindex patindex nullif contains containstable freete
 /// The catalog keeps names as they were written.
 const CATALOGS: &str = "sys information_schema sysobjects syscolumns";
 
-pub fn literals(sql: &str) -> impl Iterator<Item = Token<'_>> {
+pub fn find_literals(sql: &str) -> impl Iterator<Item = Token<'_>> {
     let mut reader = Reader {
         sql,
         reads_json: Lexer::new(TSql, sql).any(|token| token.is("openjson")),
@@ -41,13 +41,14 @@ pub fn literals(sql: &str) -> impl Iterator<Item = Token<'_>> {
         indirect,
         ..
     } = reader;
-    for (start, name) in indirect {
-        marks[start] |= compared.contains(&name.to_lowercase());
+    for Indirect { start, known_as } in indirect {
+        marks[start] |= compared.contains(&known_as.to_lowercase());
     }
     Lexer::new(TSql, sql)
         .filter(move |token| is_folded && token.kind == Kind::String && marks[token.start])
 }
 
+/// One pass over a query, which marks the literals that it compares.
 struct Reader<'a> {
     sql: &'a str,
     /// The column `[key]` of OPENJSON holds names, in which letter case counts.
@@ -62,15 +63,23 @@ struct Reader<'a> {
     compared: BTreeSet<String>,
     /// The variable that is being declared, if any.
     variable: &'a str,
-    /// Literals that count as compared if this text is: a variable's value, and a label that a subquery selects.
-    indirect: Vec<(usize, &'a str)>,
+    indirect: Vec<Indirect<'a>>,
+}
+
+/// A literal that counts as compared if some other text is: a variable's value, or a label that a subquery selects.
+struct Indirect<'a> {
+    /// The offset of the literal.
+    start: usize,
+    /// The variable's name, or the label.
+    known_as: &'a str,
 }
 
 /// A parenthesis, a CASE or the statement itself.
 #[derive(Clone, Copy, Default)]
 struct Group {
-    /// How many tokens were waiting when it opened, and when its current term began.
+    /// How many tokens were waiting when it opened.
     base: usize,
+    /// How many tokens were waiting when its current term began.
     term: usize,
     /// How many indirect literals there were when it opened.
     indirect_base: usize,
@@ -85,10 +94,13 @@ struct Group {
     is_rendered: bool,
 }
 
+/// What a group does with the literals inside it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Role {
+    /// Its result is made of their text, so the term around it decides.
     #[default]
     Passing,
+    /// It looks for them in data.
     Searching,
     /// Its literals are instructions to a function.
     Opaque,
@@ -109,11 +121,7 @@ impl<'a> Reader<'a> {
             {
                 return false;
             }
-            self.step(
-                previous,
-                token,
-                lexer.clone().next_code().unwrap_or(Token::NONE),
-            );
+            self.step(previous, token, lexer.peek_code());
             previous = token;
         }
         self.end_term();
@@ -162,10 +170,15 @@ impl<'a> Reader<'a> {
                 self.variable = token.text;
             }
         } else if !self.variable.is_empty() {
-            self.indirect.push((token.start, self.variable));
+            self.indirect.push(Indirect {
+                start: token.start,
+                known_as: self.variable,
+            });
         } else if self.group.is_in_subquery && !previous.is("as") {
-            self.indirect
-                .push((token.start, token.text.trim_start_matches(['n', 'N'])));
+            self.indirect.push(Indirect {
+                start: token.start,
+                known_as: token.text.trim_start_matches(['n', 'N']),
+            });
         }
         self.waiting.push(token.start);
     }

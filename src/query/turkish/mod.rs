@@ -8,7 +8,7 @@ use std::borrow::Cow;
 pub fn fold_turkish(sql: &str) -> String {
     let mut folded = String::with_capacity(sql.len());
     let mut copied = 0;
-    for literal in compared::literals(sql) {
+    for literal in compared::find_literals(sql) {
         folded += &sql[copied..literal.start];
         folded.extend(literal.text.chars().map(fold));
         copied = literal.end();
@@ -24,8 +24,8 @@ pub fn repair_turkish(text: &str) -> Cow<'_, str> {
     text.chars().map(repair).collect()
 }
 
-/// One character for one, so that a position in the server's error still fits.
-pub(super) fn capital(c: char) -> char {
+/// Gives one capital for one character, so that a position in the server's error still fits.
+pub(super) fn to_capital(c: char) -> char {
     let mut capitals = c.to_uppercase();
     match (capitals.next(), capitals.next()) {
         (Some('İ'), _) => 'I',
@@ -35,7 +35,7 @@ pub(super) fn capital(c: char) -> char {
 }
 
 fn fold(c: char) -> char {
-    match capital(c) {
+    match to_capital(c) {
         'Î' => 'I',
         'Ş' => 'S',
         'Ğ' => 'G',

@@ -1,10 +1,17 @@
 //! Follows the shape of a query: its parentheses, its WITH lists and its FROM clauses.
 //!
 //! Knowing where a statement can start is what lets a column be called `update` while a writing CTE is refused.
+//! On the way, `names` judges what the query calls and reads, `tsql` finds the statements that need no `;` before
+//! them, and `write` takes the parts of DML and DDL.
 
+mod names;
+mod tsql;
+mod write;
+
+use self::names::FieldCalls;
+use self::tsql::Batch;
 use super::cursor::{Cursor, Item};
-use super::names::FieldCalls;
-use super::tsql::Batch;
+use super::frame::{Clause, Expect, Frame, Role};
 use super::write::{Effects, Writing};
 use crate::error::{Error, Result};
 use crate::query::Dialect::{Firebird, MySql, Oracle, Postgres, TSql};
@@ -13,83 +20,34 @@ use crate::query::words::List;
 /// Engines give up at about this depth too.
 const MAX_DEPTH: usize = 1000;
 
+/// One pass over the tokens of a statement, which stops at the first reason to refuse it.
 pub struct Walk<'a> {
-    pub cursor: Cursor<'a>,
+    cursor: Cursor<'a>,
     /// The innermost open parenthesis, or the statement itself.
-    pub frame: Frame,
-    pub outer: Vec<Frame>,
+    frame: Frame,
+    /// The frames around `frame`, the outermost first.
+    outer: Vec<Frame>,
     /// The role of the parenthesis that closed last.
-    pub closed: Role,
-    pub field_calls: FieldCalls,
-    pub batch: Batch,
+    closed: Role,
+    field_calls: FieldCalls,
+    batch: Batch,
     /// `None` where only a read may pass.
-    pub writing: Option<Writing>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Frame {
-    pub expect: Expect,
-    pub clause: Clause,
-    pub role: Role,
-    /// It holds an UPDATE or DELETE whose WHERE has not come yet.
-    pub awaits_where: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Expect {
-    Query,
-    CteName,
-    /// A column list, or AS.
-    CteAs,
-    CteBody,
-    /// Another CTE, SEARCH, CYCLE or the main query.
-    AfterCte,
-    /// The columns of SEARCH or CYCLE.
-    CteColumns,
-    /// The values of a CYCLE mark.
-    CteMark,
-    /// The one token that ends a part of SEARCH or CYCLE.
-    CteLast,
-    /// The clauses and expressions of a query that has begun.
-    Anything,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Clause {
-    /// No SELECT has been seen, so a FROM belongs to something like `extract(x FROM y)`.
-    None,
-    From,
-    /// A join condition, after which the FROM list may go on.
-    On,
-    Other,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    Plain,
-    /// The arguments of a function in which FOR gives a length.
-    Substring,
-    /// PostgreSQL's `OPERATOR(...)`.
-    Operator,
-    /// T-SQL's `TOP (...)`.
-    Top,
-    /// Where T-SQL could read table hints.
-    Hints,
+    writing: Option<Writing>,
 }
 
 impl<'a> Walk<'a> {
     /// Checks the rest of the statement as a query or, given `writing`, as DML or DDL too.
-    pub fn statement(cursor: Cursor<'a>, writing: Option<Writing>) -> Result<Effects> {
+    pub fn check_statement(cursor: Cursor<'a>, writing: Option<Writing>) -> Result<Effects> {
         Self::run(cursor, Expect::Query, writing)
     }
 
     /// Checks the rest of a statement that is known to read, but may hold expressions.
-    pub fn clauses(cursor: Cursor<'a>) -> Result<()> {
+    pub fn check_clauses(cursor: Cursor<'a>) -> Result<()> {
         Self::run(cursor, Expect::Anything, None).map(drop)
     }
 
     /// Whether the current token is where a FROM clause names its next table.
-    pub fn at_table(&self) -> bool {
+    fn is_at_table(&self) -> bool {
         self.frame.clause == Clause::From
             && self
                 .cursor
@@ -117,7 +75,7 @@ impl<'a> Walk<'a> {
             if walk.cursor.dialect == TSql {
                 walk.batch
                     .position
-                    .pass(&walk.cursor, walk.closed, walk.outer.is_empty());
+                    .advance(&walk.cursor, walk.closed, walk.outer.is_empty());
             }
             walk.cursor.advance()?;
         }
@@ -130,7 +88,7 @@ impl<'a> Walk<'a> {
             return Err(walk.refuse_statement());
         }
         walk.end_frame();
-        walk.field_calls.verdict(walk.writing.is_some())?;
+        walk.check_field_calls()?;
         Ok(walk.writing.unwrap_or_default().effects)
     }
 
@@ -270,7 +228,7 @@ impl<'a> Walk<'a> {
                 "is nested more than {MAX_DEPTH} deep. Flatten the query"
             )));
         }
-        let joins = self.at_table();
+        let joins = self.is_at_table();
         let role = match self.cursor.previous.keyword() {
             "with" | "hint" => Role::Hints,
             _ if self.frame.clause == Clause::From && !joins && self.cursor.dialect == TSql => {
@@ -348,7 +306,7 @@ impl<'a> Walk<'a> {
         Err(cursor.refuse(complaint))
     }
 
-    pub fn locks_rows(&self) -> bool {
+    fn locks_rows(&self) -> bool {
         let Cursor {
             dialect, now, next, ..
         } = &self.cursor;

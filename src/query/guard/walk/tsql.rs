@@ -1,11 +1,12 @@
 //! What only T-SQL allows: statements with nothing between them, variables, table hints and linked servers.
 
-use super::cursor::Cursor;
-use super::place::{Place, Position};
-use super::walk::{Clause, Expect, Role, Walk};
-use super::write::Writing;
+use super::Walk;
 use crate::error::Result;
 use crate::query::Dialect::TSql;
+use crate::query::guard::cursor::Cursor;
+use crate::query::guard::frame::{Clause, Expect, Role};
+use crate::query::guard::position::{Place, Position};
+use crate::query::guard::write::Writing;
 use crate::query::lexer::{Kind, Token};
 use crate::query::words::List;
 
@@ -14,6 +15,10 @@ const UNRESERVED_STATEMENTS: &[&str] = &[
     "disk", "dump", "get", "go", "load", "move", "receive", "rename", "send", "throw",
 ];
 
+/// A name with this many dots is `server.database.schema.table`.
+const DOTS_WITH_SERVER: usize = 3;
+
+/// What the walk keeps only for T-SQL.
 #[derive(Default)]
 pub struct Batch {
     pub position: Position,
@@ -127,7 +132,8 @@ impl Walk<'_> {
         }
         let is_xml_method = now.is("nodes") && next.is("(");
         let names_table = self.frame.clause == Clause::From || self.writing.is_some();
-        if self.batch.dots >= 3 && now.token.is_name() && names_table && !is_xml_method {
+        let has_server_part = self.batch.dots >= DOTS_WITH_SERVER;
+        if has_server_part && now.token.is_name() && names_table && !is_xml_method {
             return Err(self
                 .cursor
                 .refuse("is on a linked server. Query that server as a source of its own"));
@@ -143,15 +149,15 @@ impl Walk<'_> {
             .writing
             .as_ref()
             .is_some_and(|writing| !writing.verb.is_empty());
-        match (is_hint && !may_lock)
-            .then(|| TSql.lists(List::Modifier, &now.name))
-            .flatten()
+        if is_hint
+            && !may_lock
+            && let Some(reason) = TSql.lists(List::Modifier, &now.name)
         {
-            Some(reason) => Err(self
+            return Err(self
                 .cursor
-                .refuse(&format!("is a hint that {reason}. Remove the hint"))),
-            None => Ok(()),
+                .refuse(&format!("is a hint that {reason}. Remove the hint")));
         }
+        Ok(())
     }
 
     fn continues_write(&mut self) -> bool {

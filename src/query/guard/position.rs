@@ -4,7 +4,7 @@
 //! gets round it.
 
 use super::cursor::Cursor;
-use super::walk::Role;
+use super::frame::Role;
 use crate::query::Dialect::TSql;
 use crate::query::lexer::Kind;
 
@@ -27,6 +27,7 @@ const OPERATORS: &[&str] = &[
     "(", ",", ".", "::", "+", "-", "/", "%", "&", "|", "^", "~", "=", "<", ">", "!",
 ];
 
+/// Whether the statement could end after the latest token.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Place {
     /// Something must follow.
@@ -37,6 +38,7 @@ pub enum Place {
     Complete,
 }
 
+/// How far a T-SQL statement has come.
 #[derive(Default)]
 pub struct Position {
     pub place: Place,
@@ -48,7 +50,7 @@ pub struct Position {
 
 impl Position {
     /// Moves past the current token. `closed` is the role of the parenthesis that closed last.
-    pub fn pass(&mut self, cursor: &Cursor, closed: Role, is_outermost: bool) {
+    pub fn advance(&mut self, cursor: &Cursor, closed: Role, is_outermost: bool) {
         let Cursor { now, next, .. } = cursor;
         self.is_ordered |= is_outermost && now.is("order");
         self.is_formatted |= is_outermost && now.is("for") && next.is_any(&["xml", "json"]);

@@ -1,10 +1,11 @@
 //! Judges the functions that a query calls and the tables that it reads.
 
-use super::cursor::Cursor;
-use super::is_reading_pragma;
-use super::walk::{Clause, Role, Walk};
+use super::Walk;
 use crate::error::{Error, Result};
 use crate::query::Dialect::{Firebird, MySql, Oracle, Postgres, Sqlite};
+use crate::query::guard::cursor::Cursor;
+use crate::query::guard::frame::{Clause, Role};
+use crate::query::guard::pragma::reads_without_argument;
 use crate::query::lexer::Kind;
 use crate::query::name::Name;
 use crate::query::secrets::mysql::SECRET_VARIABLES;
@@ -19,16 +20,17 @@ pub struct FieldCalls {
     function_in_from: bool,
 }
 
-impl FieldCalls {
-    /// A write has other places for a function than FROM.
-    pub fn verdict(self, is_write: bool) -> Result<()> {
-        self.suspect
-            .filter(|_| self.function_in_from || is_write)
-            .map_or(Ok(()), Err)
-    }
-}
-
 impl Walk<'_> {
+    /// Gives the verdict on [`FieldCalls`] at the end. A write has other places for a function than FROM.
+    pub fn check_field_calls(&mut self) -> Result<()> {
+        let may_be_call = self.field_calls.function_in_from || self.writing.is_some();
+        match self.field_calls.suspect.take() {
+            Some(refusal) if may_be_call => Err(refusal),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses the current token if it names a listed table, function or variable.
     pub fn check_name(&mut self) -> Result<()> {
         if self.cursor.dialect == MySql && self.names_secret_variable() {
             return Err(self
@@ -74,7 +76,7 @@ impl Walk<'_> {
             }
         }
         if next.is("(")
-            && let Some(reason) = self.refused_call(&qualifier)
+            && let Some(reason) = self.reason_to_refuse_call(&qualifier)
         {
             return Err(self.cursor.refuse(&format!("{reason}. Remove the call")));
         }
@@ -100,15 +102,10 @@ impl Walk<'_> {
         };
         let awaits_name = previous.is(".") || before.text.ends_with(['@', '.']);
         let name = match now.token.kind {
-            Kind::Variable if now.token.text.starts_with("@@") || before.text == "@" => Name::fold(
-                MySql,
-                now.token
-                    .text
-                    .rsplit(['@', '.'])
-                    .next()
-                    .unwrap_or_default()
-                    .chars(),
-            ),
+            Kind::Variable if now.token.text.starts_with("@@") || before.text == "@" => {
+                let last_part = now.token.text.rsplit(['@', '.']).next();
+                Name::fold(MySql, last_part.unwrap_or_default().chars())
+            }
             _ if before.kind != Kind::Variable || !awaits_name => return false,
             Kind::String if now.token.text.contains('\\') => return true,
             _ => now.name,
@@ -129,7 +126,7 @@ impl Walk<'_> {
             (Kind::String, Sqlite) => {
                 next.is("(")
                     || previous.is_any(&["in", "."])
-                    || (self.at_table() && self.frame.role == Role::Plain)
+                    || (self.is_at_table() && self.frame.role == Role::Plain)
             }
             // A name under ANSI_QUOTES.
             (Kind::String, MySql) => now.token.text.starts_with('"'),
@@ -156,9 +153,10 @@ impl Walk<'_> {
         previous.is("as") || (*dialect == Postgres && in_from && follows_table())
     }
 
-    fn refused_call(&self, qualifier: &Name) -> Option<&'static str> {
+    fn reason_to_refuse_call(&self, qualifier: &Name) -> Option<&'static str> {
         let cursor = &self.cursor;
-        let (dialect, name) = (cursor.dialect, &cursor.now.name);
+        let dialect = cursor.dialect;
+        let name = &cursor.now.name;
         match (name.as_str(), dialect) {
             ("last_insert_id", MySql) if cursor.ahead(2).is(")") => None,
             // With two arguments the second is a query.
@@ -175,14 +173,14 @@ impl Walk<'_> {
             (table, Sqlite)
                 if table
                     .strip_prefix("pragma_")
-                    .is_some_and(|name| is_reading_pragma(name, false)) =>
+                    .is_some_and(reads_without_argument) =>
             {
                 None
             }
             (_, Oracle) => dialect.lists(List::Function, name),
             _ => dialect
                 .lists_qualified(List::Function, qualifier, name)
-                .or_else(|| self.unlisted_in_family()),
+                .or_else(|| self.reason_to_refuse_family()),
         }
     }
 
@@ -204,22 +202,23 @@ impl Walk<'_> {
             return false;
         };
         let has_cast = self.cursor.ahead(3).is("::") && self.cursor.ahead(4).is("text");
-        name.chars()
-            .all(|c| c.is_alphanumeric() || matches!(c, '_' | '.'))
-            && self
-                .cursor
-                .ahead(if has_cast { 5 } else { 3 })
-                .is_any(&[")", ","])
+        let after_literal = self.cursor.ahead(if has_cast { 5 } else { 3 });
+        let is_plain = name
+            .chars()
+            .all(|c| c.is_alphanumeric() || matches!(c, '_' | '.'));
+        is_plain
+            && after_literal.is_any(&[")", ","])
             && !is_secret_setting(&name.to_ascii_lowercase())
     }
 
-    fn unlisted_in_family(&self) -> Option<&'static str> {
+    fn reason_to_refuse_family(&self) -> Option<&'static str> {
         let Cursor { dialect, now, .. } = &self.cursor;
         dialect
             .lists(List::Family, &now.name)
             .filter(|_| dialect.lists(List::Reading, &now.name).is_none())
     }
 
+    /// Looks for PostgreSQL's calls in field notation, which [`FieldCalls`] explains.
     fn check_field(&mut self, qualifier: &Name) -> Result<()> {
         let Cursor {
             earlier,
@@ -252,7 +251,8 @@ impl Walk<'_> {
         let could_be_new = now.name.matches("pg_*")
             && (after_value || !(in_from || qualifier.matches("pg_catalog")));
         let reason = Postgres.lists(List::Function, &now.name);
-        let Some(reason) = reason.or_else(|| self.unlisted_in_family().filter(|_| could_be_new))
+        let Some(reason) =
+            reason.or_else(|| self.reason_to_refuse_family().filter(|_| could_be_new))
         else {
             return Ok(());
         };
@@ -283,18 +283,17 @@ impl Walk<'_> {
         if now.is("external") && next.is("modify") {
             return Err(cursor.refuse("points a table at other files. Remove the clause"));
         }
-        match Oracle
-            .lists(List::Family, &now.name)
-            .filter(|_| next.is("."))
+        if next.is(".")
+            && let Some(reason) = Oracle.lists(List::Family, &now.name)
         {
-            Some(reason)
-                if Oracle
-                    .lists_qualified(List::Reading, &now.name, &cursor.ahead(2).name)
-                    .is_none() =>
+            let member = cursor.ahead(2).name;
+            if Oracle
+                .lists_qualified(List::Reading, &now.name, &member)
+                .is_none()
             {
-                Err(cursor.refuse(&format!("starts a call that {reason}. Remove the call")))
+                return Err(cursor.refuse(&format!("starts a call that {reason}. Remove the call")));
             }
-            _ => Ok(()),
         }
+        Ok(())
     }
 }
