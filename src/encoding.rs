@@ -13,7 +13,9 @@ const CP850: &str = "ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜø£�
 /// An encoding in which ASCII is itself, so that SQL's own words and quotes need no converting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
+    /// One of the WHATWG encodings.
     Web(&'static encoding_rs::Encoding),
+    /// A DOS code page, with its characters for the bytes from 128 on.
     Dos {
         name: &'static str,
         upper_half: &'static str,
@@ -44,7 +46,7 @@ impl Encoding {
         known.is_ascii_compatible().then_some(Self::Web(known))
     }
 
-    /// Takes Windows' number for it.
+    /// Takes a code page by the number that Windows gives it.
     pub fn for_code_page(number: u16) -> Option<Self> {
         let label = match number {
             437 => {
@@ -120,12 +122,12 @@ impl Encoding {
                 (!had_errors).then_some(bytes)
             }
             Self::Dos { upper_half, .. } => {
-                let byte = |letter: char| match letter.is_ascii() {
-                    true => Some(letter as u8),
-                    false => upper_half
-                        .chars()
-                        .position(|it| it == letter)
-                        .map(|at| at as u8 + 128),
+                let byte = |letter: char| {
+                    if letter.is_ascii() {
+                        return Some(letter as u8);
+                    }
+                    let position = upper_half.chars().position(|known| known == letter)?;
+                    Some(128 + position as u8)
                 };
                 text.chars().map(byte).collect()
             }

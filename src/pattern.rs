@@ -1,5 +1,6 @@
 //! Name patterns, in which `*` stands for any run of characters.
 
+/// Whether `pattern` matches the whole of `name`, in the same letter case.
 pub fn matches(pattern: &str, name: &str) -> bool {
     let Some((first, others)) = pattern.split_once('*') else {
         return pattern == name;
@@ -8,13 +9,17 @@ pub fn matches(pattern: &str, name: &str) -> bool {
     let between = name
         .strip_prefix(first)
         .and_then(|rest| rest.strip_suffix(last));
-    between
-        .and_then(|text| {
-            middle
-                .split('*')
-                .try_fold(text, |text, part| Some(text.split_once(part)?.1))
-        })
-        .is_some()
+    let Some(mut rest) = between else {
+        return false;
+    };
+    // The first place that fits a part leaves the most for the others, so no other place need be tried.
+    for part in middle.split('*') {
+        let Some((_, after)) = rest.split_once(part) else {
+            return false;
+        };
+        rest = after;
+    }
+    true
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@ pub(super) struct Document<'a> {
     max_bytes: usize,
 }
 
+/// What [`Document::rewrite`] changes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pass {
     /// Drops white space, and masks strings and numbers.
@@ -28,6 +29,7 @@ pub(super) enum Pass {
     EscapedStrings,
 }
 
+/// What [`Document::rewrite`] did, and found on the way.
 #[derive(Default)]
 pub(super) struct Rewritten {
     pub masked: bool,
@@ -36,7 +38,7 @@ pub(super) struct Rewritten {
 }
 
 impl<'a> Document<'a> {
-    /// `None` if what is within reach is not JSON.
+    /// Checks the syntax of the part within [`Self::reach`], and gives `None` if that is not JSON.
     pub fn new(text: &'a str, max_bytes: usize) -> Option<Self> {
         let (text, partial) = clip(text, Self::reach(max_bytes));
         // Half a number would count as a syntax error, not as an early end.
@@ -58,17 +60,18 @@ impl<'a> Document<'a> {
     /// The most source bytes that are read. From the last token on, that is enough for `max_bytes` and the
     /// masker's lookahead even if every character is a six-byte escape.
     pub fn reach(max_bytes: usize) -> usize {
-        Self::last_token(max_bytes)
-            .saturating_add(max_bytes.saturating_add(2 * LOOKAHEAD).saturating_mul(6))
+        let longest_string = max_bytes.saturating_add(2 * LOOKAHEAD).saturating_mul(6);
+        Self::last_token_offset(max_bytes).saturating_add(longest_string)
     }
 
     /// Replaces the contents of `out` with at most `max_bytes` of the document.
     pub fn rewrite(&self, pass: Pass, masker: Option<&Masker>, out: &mut String) -> Rewritten {
         out.clear();
         let mut result = Rewritten::default();
-        let (mut at, mut depth) = (0, 0);
+        let mut at = 0;
+        let mut depth = 0;
         while at < self.text.len() && !result.cut {
-            if at > Self::last_token(self.max_bytes) {
+            if at > Self::last_token_offset(self.max_bytes) {
                 result.cut = true;
                 break;
             }
@@ -97,6 +100,7 @@ impl<'a> Document<'a> {
                 Some(masked) => {
                     push_json_string(out, &masked);
                     if result.cut {
+                        // The string was cut short, so it has no closing quote.
                         out.pop();
                     }
                     result.masked = true;
@@ -111,8 +115,8 @@ impl<'a> Document<'a> {
         result
     }
 
-    /// Leaves room for a document that is mostly indentation.
-    fn last_token(max_bytes: usize) -> usize {
+    /// The offset past which no token is begun. It leaves room for a document that is mostly indentation.
+    fn last_token_offset(max_bytes: usize) -> usize {
         max_bytes.saturating_mul(4).saturating_add(LOOKAHEAD)
     }
 }

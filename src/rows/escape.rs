@@ -10,13 +10,15 @@ pub fn push_json_string(out: &mut String, text: &str) {
 
 /// Appends `text` as the inside of a JSON string.
 pub(super) fn push_escaped(out: &mut String, text: &str) {
-    let (clean, rest) = text.split_at(clean_prefix(text.as_bytes()));
+    let (clean, rest) = text.split_at(clean_prefix_length(text.as_bytes()));
     out.push_str(clean);
     if !rest.is_empty() {
         push_in_blocks(out, rest);
     }
 }
 
+/// Writes one byte in hex. Every byte of a binary cell passes here, and `data_encoding` takes about four times as long
+/// in a build that is optimised for size.
 pub(super) fn hex_digits(byte: u8) -> [u8; 2] {
     const DIGITS: &[u8; 16] = b"0123456789abcdef";
     [
@@ -29,12 +31,23 @@ pub(super) fn hex_digits(byte: u8) -> [u8; 2] {
 const BLOCK: usize = 160;
 const BUFFER: usize = 1024;
 
-/// For each byte: how many backslashes go before it (0 or 1), and the byte to write.
-static ESCAPES: [(u8, u8); 256] = {
-    let mut table = [(0, 0); 256];
+/// How one byte is written inside a JSON string.
+#[derive(Clone, Copy)]
+struct Escape {
+    /// Either 0 or 1, as a number so that it can be added without a branch.
+    backslashes: u8,
+    written: u8,
+}
+
+/// The [`Escape`] of each byte.
+static ESCAPES: [Escape; 256] = {
+    let mut table = [Escape {
+        backslashes: 0,
+        written: 0,
+    }; 256];
     let mut byte = 0;
     while byte < 256 {
-        table[byte] = match byte as u8 {
+        let (backslashes, written) = match byte as u8 {
             b'\n' => (1, b'n'),
             b'\r' => (1, b'r'),
             b'\t' => (1, b't'),
@@ -44,13 +57,17 @@ static ESCAPES: [(u8, u8); 256] = {
             special @ (b'"' | b'\\') => (1, special),
             plain => (0, plain),
         };
+        table[byte] = Escape {
+            backslashes,
+            written,
+        };
         byte += 1;
     }
     table
 };
 
 /// Counts the leading bytes that need no escape, eight at a time.
-fn clean_prefix(bytes: &[u8]) -> usize {
+fn clean_prefix_length(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 255;
     let mut clean = 0;
     for word in bytes.as_chunks::<8>().0 {
@@ -64,7 +81,7 @@ fn clean_prefix(bytes: &[u8]) -> usize {
         }
         clean += 8;
     }
-    while clean < bytes.len() && ESCAPES[usize::from(bytes[clean])].0 == 0 {
+    while clean < bytes.len() && ESCAPES[usize::from(bytes[clean])].backslashes == 0 {
         clean += 1;
     }
     clean
@@ -77,7 +94,10 @@ fn push_in_blocks(out: &mut String, mut text: &str) {
         let (block, rest) = text.split_at(text.floor_char_boundary(BLOCK));
         let mut len = 0;
         for &byte in block.as_bytes() {
-            let (backslashes, written) = ESCAPES[usize::from(byte)];
+            let Escape {
+                backslashes,
+                written,
+            } = ESCAPES[usize::from(byte)];
             // The remainder never wraps. It spares a bounds check.
             buffer[len % BUFFER] = b'\\';
             len += usize::from(backslashes);
@@ -91,7 +111,7 @@ fn push_in_blocks(out: &mut String, mut text: &str) {
         }
         // Only ASCII was changed, in a block of whole characters, so this is always UTF-8.
         out.push_str(str::from_utf8(&buffer[..len]).unwrap_or_default());
-        let (clean, rest) = rest.split_at(clean_prefix(rest.as_bytes()));
+        let (clean, rest) = rest.split_at(clean_prefix_length(rest.as_bytes()));
         out.push_str(clean);
         text = rest;
     }

@@ -12,19 +12,16 @@ pub fn find(rows: &str) -> Option<&str> {
     if rows.is_ascii() {
         return None;
     }
-    rows.split('"')
-        .map(|value| clip(value, SAMPLE_BYTES))
-        .find(is_misread)
-        .map(|(sample, _)| sample)
+    rows.split('"').find_map(|value| {
+        let (sample, is_cut) = clip(value, SAMPLE_BYTES);
+        is_misread(sample, is_cut).then_some(sample)
+    })
 }
 
-fn is_misread(&(sample, is_cut): &(&str, bool)) -> bool {
+fn is_misread(sample: &str, is_cut: bool) -> bool {
     // The first byte of a UTF-8 sequence shows as a letter from `Â` to `ô`, and the next as no ASCII either.
-    if !sample
-        .as_bytes()
-        .windows(3)
-        .any(|bytes| bytes[0] == 0xc3 && !bytes[2].is_ascii())
-    {
+    let starts_sequence = |bytes: &[u8]| matches!(bytes, [0xc3, _, 0x80..=0xff]);
+    if !sample.as_bytes().windows(3).any(starts_sequence) {
         return false;
     }
     let Some(bytes) = sample.chars().map(stored_byte).collect::<Option<Vec<u8>>>() else {
@@ -47,12 +44,15 @@ fn is_misread(&(sample, is_cut): &(&str, bool)) -> bool {
 
 /// Latin-1 shows the bytes from 128 to 159 as control characters, and Windows-1252 as letters and signs.
 fn stored_byte(letter: char) -> Option<u8> {
-    u8::try_from(letter).ok().or_else(|| {
-        match *WINDOWS_1252.encode(letter.encode_utf8(&mut [0; 4])).0 {
-            [byte] => Some(byte),
-            _ => None,
-        }
-    })
+    if let Ok(byte) = u8::try_from(letter) {
+        return Some(byte);
+    }
+    let mut buffer = [0; 4];
+    let (bytes, ..) = WINDOWS_1252.encode(letter.encode_utf8(&mut buffer));
+    match *bytes {
+        [byte] => Some(byte),
+        _ => None,
+    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::{Draft, numbers};
+use super::draft::Draft;
+use super::numbers;
 
 const EMAIL: &str = "***@***.***";
 const IBAN: &str = "********************";
@@ -15,8 +16,8 @@ const IBAN_LENGTHS: Range<usize> = 15..35;
 const LONGEST_HEX_IBAN: usize = 23;
 
 pub(super) fn mask(draft: &mut Draft<'_>) {
-    let hints = hints(&draft.text);
-    // The first two may hold digits that would pass for a number of their own.
+    let hints = find_hints(&draft.text);
+    // An address or an IBAN goes first, since it may hold digits that would pass for a number of their own.
     for (hint, find) in [
         (HAS_AT_SIGN, find_email as Find),
         (HAS_IBAN | HAS_DIGITS, find_iban),
@@ -24,17 +25,17 @@ pub(super) fn mask(draft: &mut Draft<'_>) {
     ] {
         if hints & hint != 0 {
             draft.replace_all(&mut |text, from, replacement| {
-                let (found, stand_in) = find(text, from)?;
-                *replacement = Cow::Borrowed(stand_in);
+                let (found, mask) = find(text, from)?;
+                *replacement = Cow::Borrowed(mask);
                 Some(found)
             });
         }
     }
 }
 
-/// A backslash counts, since in JSON an escape can stand for any character.
+/// Whether any pattern could match. A backslash counts, since in JSON an escape can stand for any character.
 pub(super) fn may_match(text: &str) -> bool {
-    hints(text) != 0
+    find_hints(text) != 0
 }
 
 /// Gives the first match at or after an offset, and its replacement.
@@ -66,14 +67,19 @@ static POSITIONS: [u32; 256] = {
             b'X' => byte.is_ascii_alphanumeric() || in_gap,
             itself => byte == itself,
         };
-        table[byte as usize] |= (fits as u32) << position | if in_gap { IN_GAP } else { 0 };
+        if fits {
+            table[byte as usize] |= 1 << position;
+        }
+        if in_gap {
+            table[byte as usize] |= IN_GAP;
+        }
         index += 1;
     }
     table
 };
 
 /// Looks for all the shapes at once (the shift-and algorithm), and counts each run of digits.
-fn hints(text: &str) -> u32 {
+fn find_hints(text: &str) -> u32 {
     let mut state = 0;
     let mut seen = 0;
     let mut digits = 0;
@@ -92,7 +98,12 @@ fn hints(text: &str) -> u32 {
         }
     }
     let has_digits = most_digits.max(digits) >= numbers::LEAST_DIGITS;
-    seen & (HAS_AT_SIGN | HAS_BACKSLASH | HAS_IBAN) | if has_digits { HAS_DIGITS } else { 0 }
+    let shapes = seen & (HAS_AT_SIGN | HAS_BACKSLASH | HAS_IBAN);
+    if has_digits {
+        shapes | HAS_DIGITS
+    } else {
+        shapes
+    }
 }
 
 /// Whether the whole text is a date and a time, which is what many columns hold.
@@ -109,7 +120,10 @@ fn find_iban(text: &str, from: usize) -> Option<(Range<usize>, &'static str)> {
                 | [b'A'..=b'Z' | b'a'..=b'z', b'A'..=b'Z' | b'a'..=b'z', b'0'..=b'9', b'0'..=b'9', ..]
         );
         let starts_word = start == 0 || !bytes[start - 1].is_ascii_alphanumeric();
-        let length = (starts_word && has_country).then(|| iban_length(&text[start..]))??;
+        if !starts_word || !has_country {
+            return None;
+        }
+        let length = iban_length(&text[start..])?;
         Some((start..start + length, IBAN))
     })
 }
@@ -161,43 +175,57 @@ fn has_iban_check_digits(characters: &[u8]) -> bool {
         .iter()
         .chain(head)
         .filter_map(|&byte| char::from(byte).to_digit(36));
-    has_number
-        && values.fold(0, |rest, value| {
-            (rest * if value < 10 { 10 } else { 100 } + value) % 97
-        }) == 1
+    let append = |remainder: u32, value: u32| {
+        // A letter counts as the two digits from 10 to 35.
+        let shift = if value < 10 { 10 } else { 100 };
+        (remainder * shift + value) % 97
+    };
+    has_number && values.fold(0, append) == 1
 }
 
 /// Works outwards from each `@`. Neither side can pass another, so no byte is read more than a few times.
 fn find_email(text: &str, from: usize) -> Option<(Range<usize>, &'static str)> {
-    memchr::memchr_iter(b'@', &text.as_bytes()[from..]).find_map(|at| {
-        let at = from + at;
-        // Where words have no spaces between them, an address in other letters ends where the script changes.
-        let is_unspaced = [
-            text[..at].chars().next_back(),
-            text[at + 1..].chars().next(),
-        ]
-        .map(|beside| beside.is_some_and(is_written_without_spaces));
-        let belongs = |c: char, side: usize| {
-            is_in_name(c) && (is_unspaced[side] || !is_written_without_spaces(c))
-        };
-        let in_local_part =
-            |c: char| belongs(c, 0) || matches!(c, '_' | '.' | '%' | '+' | '-' | '\'');
-        let in_domain = |c: char| belongs(c, 1) || matches!(c, '.' | '-');
-        let local = &text[from + text[from..at].trim_end_matches(in_local_part).len()..at];
-        let local = local.trim_start_matches(['.', '%', '+', '-', '\'']);
-        let rest = &text[at + 1..];
-        let domain = &rest[..rest.len() - rest.trim_start_matches(in_domain).len()];
-        let length = domain.rmatch_indices('.').find_map(|(dot, _)| {
-            let last_label = domain[dot + 1..].split('.').next()?.trim_end_matches('-');
-            let letters = last_label
-                .chars()
-                .take(2)
-                .filter(|c| !c.is_numeric() && is_in_name(*c))
-                .count();
-            (dot > 0 && letters == 2).then_some(dot + 1 + last_label.len())
-        })?;
-        (!local.is_empty()).then_some((at - local.len()..at + 1 + length, EMAIL))
+    memchr::memchr_iter(b'@', &text.as_bytes()[from..]).find_map(|offset| {
+        let at = from + offset;
+        let end = at + 1 + domain_length(&text[at + 1..])?;
+        let start = at - local_part_length(&text[from..at])?;
+        Some((start..end, EMAIL))
     })
+}
+
+/// The bytes at the end of `before` that can stand before an address's `@`.
+fn local_part_length(before: &str) -> Option<usize> {
+    let is_letter = letter_test(before.chars().next_back());
+    let is_in_local_part =
+        |c: char| is_letter(c) || matches!(c, '_' | '.' | '%' | '+' | '-' | '\'');
+    let start = before.trim_end_matches(is_in_local_part).len();
+    let local_part = before[start..].trim_start_matches(['.', '%', '+', '-', '\'']);
+    (!local_part.is_empty()).then_some(local_part.len())
+}
+
+/// The bytes of the longest domain at the start of `after` whose last label starts with two letters.
+fn domain_length(after: &str) -> Option<usize> {
+    let is_letter = letter_test(after.chars().next());
+    let is_in_domain = |c: char| is_letter(c) || matches!(c, '.' | '-');
+    let end = after.find(|c| !is_in_domain(c)).unwrap_or(after.len());
+    let domain = &after[..end];
+    domain.rmatch_indices('.').find_map(|(dot, _)| {
+        let last_label = domain[dot + 1..].split('.').next()?.trim_end_matches('-');
+        let letters = last_label
+            .chars()
+            .take(2)
+            .filter(|c| !c.is_numeric() && is_in_name(*c))
+            .count();
+        (dot > 0 && letters == 2).then_some(dot + 1 + last_label.len())
+    })
+}
+
+/// Gives the test for the letters and digits on one side of an `@`, from the character next to it.
+///
+/// Where words have no spaces between them, an address in other letters ends where the script changes.
+fn letter_test(beside_at_sign: Option<char>) -> impl Fn(char) -> bool {
+    let is_unspaced = beside_at_sign.is_some_and(is_written_without_spaces);
+    move |c| is_in_name(c) && (is_unspaced || !is_written_without_spaces(c))
 }
 
 /// Thai, Lao, Japanese and Chinese, and Korean, whose particles follow a word directly.

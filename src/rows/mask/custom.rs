@@ -2,13 +2,14 @@
 
 use regex_lite::Regex;
 
-use super::Draft;
+use super::draft::Draft;
 use crate::config::PiiPattern;
 use crate::error::{Error, Result};
 
+/// One entry of `pii_patterns`, compiled for text and for numbers.
 pub(super) struct Pattern {
     anywhere: Regex,
-    /// The same pattern, held to the whole text.
+    /// The pattern anchored at both ends, since a number is masked only whole.
     whole: Regex,
     replacement: String,
 }

@@ -4,13 +4,14 @@ mod built_in;
 #[cfg(test)]
 mod built_in_tests;
 mod custom;
+mod draft;
 mod numbers;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
-use std::ops::Range;
 
+use self::draft::Draft;
 use super::clip;
 use super::document::{Document, Pass};
 use crate::config::PiiPattern;
@@ -19,13 +20,14 @@ use crate::error::Result;
 /// How far past a cut the patterns look, so that a match across the cut is still found.
 pub(super) const LOOKAHEAD: usize = 1024;
 
+/// Replaces whatever the built-in patterns match, or else the operator's own.
 pub struct Masker {
     /// `None` stands for the built-in patterns.
     custom: Option<Vec<custom::Pattern>>,
 }
 
 impl Masker {
-    /// `None` stands for the built-in patterns.
+    /// Compiles the operator's patterns. With `None`, the built-in ones apply.
     pub fn new(patterns: Option<&[PiiPattern]>) -> Result<Self> {
         let custom = patterns.map(|patterns| patterns.iter().map(custom::Pattern::new).collect());
         Ok(Self {
@@ -47,7 +49,8 @@ impl Masker {
         self.mask_plain(text, max_bytes)
     }
 
-    /// Like [`Self::mask`], but blind to JSON. The result is borrowed exactly when nothing matched.
+    /// Masks and cuts as [`Self::mask`] does, but reads no JSON escapes.
+    /// The result is borrowed exactly when nothing matched.
     pub(super) fn mask_plain<'a>(&self, text: &'a str, max_bytes: usize) -> (Cow<'a, str>, bool) {
         let (window, partial) = clip(text, max_bytes.saturating_add(LOOKAHEAD));
         let trusted = if partial {
@@ -87,12 +90,12 @@ impl Masker {
         Document::reach(Self::with_lookahead(max_bytes))
     }
 
-    /// Enough for the lookahead, and for one more character to show that the text goes on.
+    /// Adds enough for the lookahead, and for one more character to show that the text goes on.
     fn with_lookahead(max_bytes: usize) -> usize {
-        max_bytes.saturating_add(LOOKAHEAD + 4)
+        max_bytes.saturating_add(LOOKAHEAD + char::MAX.len_utf8())
     }
 
-    /// `None` leaves the text to [`Self::mask_plain`].
+    /// Masks a text that holds a JSON document. `None` leaves the text to [`Self::mask_plain`].
     fn mask_json_text<'a>(&self, text: &'a str, max_bytes: usize) -> Option<(Cow<'a, str>, bool)> {
         let mut out = String::new();
         if self.custom.is_none() {
@@ -100,7 +103,8 @@ impl Masker {
                 Document::new(text, max_bytes)?.rewrite(Pass::InPlace, Some(self), &mut out);
             return Some((Cow::Owned(out), result.cut));
         }
-        if !clip(text, Self::reach(max_bytes)).0.contains('\\') {
+        let (within_reach, _) = clip(text, Self::reach(max_bytes));
+        if !within_reach.contains('\\') {
             return None;
         }
         // An operator's pattern may span a key and its value, so it has to see the raw text as well.
@@ -108,42 +112,5 @@ impl Masker {
         let result = document.rewrite(Pass::EscapedStrings, Some(self), &mut out);
         let (masked, cut) = self.mask_plain(&out, max_bytes);
         Some((Cow::Owned(masked.into_owned()), cut || result.cut))
-    }
-}
-
-/// A text on its way through the patterns.
-struct Draft<'a> {
-    text: Cow<'a, str>,
-    /// Only this much may be shown. What follows is there to be looked at, and may end in half a match.
-    trusted: usize,
-}
-
-/// Finds the first match at or after an offset, which is never empty, and sets its replacement.
-type Find<'f> = dyn FnMut(&str, usize, &mut Cow<'static, str>) -> Option<Range<usize>> + 'f;
-
-impl Draft<'_> {
-    fn replace_all(&mut self, find: &mut Find<'_>) {
-        let mut out = String::new();
-        let mut replacement = Cow::Borrowed("");
-        let mut copied = 0;
-        let mut trusted = self.trusted;
-        while let Some(found) = find(&self.text, copied, &mut replacement) {
-            if copied == 0 {
-                out.reserve(self.text.len() + replacement.len());
-            }
-            out.push_str(&self.text[copied..found.start]);
-            out.push_str(&replacement);
-            copied = found.end;
-            if found.start < self.trusted {
-                trusted = out.len() + self.trusted.saturating_sub(found.end);
-            }
-        }
-        if copied > 0 {
-            out.push_str(&self.text[copied..]);
-            *self = Self {
-                text: Cow::Owned(out),
-                trusted,
-            };
-        }
     }
 }

@@ -5,10 +5,11 @@
 
 use std::ops::Range;
 
-/// A social security number is the shortest.
+/// The digits of a social security number, which is the shortest kind.
 pub(super) const LEAST_DIGITS: usize = 9;
+const TURKISH_ID_DIGITS: usize = 11;
 const MOST_DIGITS: usize = 19;
-/// Between two groups, as in `0532 - 111`.
+/// The most characters between two groups, as in `0532 - 111`.
 const MOST_GAPS: usize = 3;
 
 const CARD: &str = "****-****-****-****";
@@ -29,16 +30,16 @@ pub(super) fn find(text: &str, from: usize) -> Option<(Range<usize>, &'static st
         }
         // A search that does not begin the text begins where a number ended, as in `0532…/0533…`.
         let is_next_in_list = from > 0 && start == from + 1;
-        let (end, replacement) = longest_at(text, start, is_next_in_list)?;
+        let (end, replacement) = find_longest_at(text, start, is_next_in_list)?;
         let is_harmless = is_second_fraction(&bytes[..start]) || is_inside_uuid(bytes, start..end);
         (!is_harmless).then_some((start..end, replacement))
     })
 }
 
-/// For a value of a numeric type. A phone number is left alone: it would take every ten-digit counter and Unix time.
+/// Masks a value of a numeric type. A phone number is left alone: it would take every ten-digit counter and Unix time.
 pub(super) fn mask_whole(digits: &str) -> Option<&'static str> {
     let digits = digits.as_bytes();
-    if digits.len() < 11 || !digits.iter().all(u8::is_ascii_digit) {
+    if digits.len() < TURKISH_ID_DIGITS || !digits.iter().all(u8::is_ascii_digit) {
         return None;
     }
     if is_turkish_id(digits) {
@@ -68,7 +69,11 @@ struct Number {
 }
 
 /// Reads group after group, and gives the end and the replacement of the most that make a personal number.
-fn longest_at(text: &str, start: usize, is_next_in_list: bool) -> Option<(usize, &'static str)> {
+fn find_longest_at(
+    text: &str,
+    start: usize,
+    is_next_in_list: bool,
+) -> Option<(usize, &'static str)> {
     let bytes = text.as_bytes();
     let mut number = Number {
         has_plus: bytes[start] == b'+',
@@ -224,7 +229,7 @@ fn has_luhn_digit(digits: &[u8]) -> bool {
 
 /// The tenth digit checks the nine before it, and the eleventh all ten.
 fn is_turkish_id(digits: &[u8]) -> bool {
-    if digits.len() != 11 || digits[0] == b'0' {
+    if digits.len() != TURKISH_ID_DIGITS || digits[0] == b'0' {
         return false;
     }
     let digit = |place: usize| u32::from(digits[place] - b'0');
