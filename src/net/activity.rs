@@ -8,12 +8,15 @@ use std::time::Instant;
 
 use smol::io::{AsyncRead, AsyncWrite};
 
+/// The time of a peer's last sign of life, shared with the stream that notes it.
 #[derive(Clone)]
 pub struct Activity(Arc<Mutex<Instant>>);
 
+/// A stream that notes each sign of life in an [`Activity`].
 pub struct Watched<S> {
     stream: S,
     activity: Activity,
+    /// The last write found the buffer full.
     was_blocked: bool,
 }
 
@@ -30,14 +33,12 @@ impl Activity {
 impl<S> Watched<S> {
     pub fn new(stream: S) -> (Self, Activity) {
         let activity = Activity(Arc::new(Mutex::new(Instant::now())));
-        (
-            Self {
-                stream,
-                activity: activity.clone(),
-                was_blocked: false,
-            },
-            activity,
-        )
+        let watched = Self {
+            stream,
+            activity: activity.clone(),
+            was_blocked: false,
+        };
+        (watched, activity)
     }
 }
 

@@ -1,13 +1,45 @@
 //! Reads the few fields of an X.509 certificate (RFC 5280) that webpki keeps to itself or will not read.
+//!
+//! Nothing here has a say in whether a public authority vouches for a server.
 
-use std::fmt;
 use std::time::Duration;
 
+use chrono::{NaiveDate, NaiveTime};
 use futures_rustls::rustls::pki_types::{SignatureVerificationAlgorithm, UnixTime, alg_id};
 use ring::digest;
 
-use crate::calendar;
+use super::der::{BIT_STRING, INTEGER, OCTET_STRING, OID, Reader, SEQUENCE, UTC_TIME, Value};
 
+const VERSION_TAG: u8 = 0xa0;
+const EXTENSIONS_TAG: u8 = 0xa3;
+const DNS_NAME_TAG: u8 = 0x82;
+const IP_ADDRESS_TAG: u8 = 0x87;
+/// The `keyCertSign` bit, in the first byte of a key usage.
+const KEY_CERT_SIGN: u8 = 0x04;
+const MIN_RSA_KEY_BYTES: usize = 2048 / 8;
+
+/// Object identifiers, as DER writes them.
+mod oid {
+    pub const COMMON_NAME: &[u8] = &[0x55, 4, 3];
+    pub const KEY_USAGE: &[u8] = &[0x55, 0x1d, 15];
+    pub const SUBJECT_ALT_NAME: &[u8] = &[0x55, 0x1d, 17];
+    pub const BASIC_CONSTRAINTS: &[u8] = &[0x55, 0x1d, 19];
+    pub const NAME_CONSTRAINTS: &[u8] = &[0x55, 0x1d, 30];
+    pub const EXTENDED_KEY_USAGE: &[u8] = &[0x55, 0x1d, 37];
+    pub const SERVER_AUTH: &[u8] = &[0x2b, 6, 1, 5, 5, 7, 3, 1];
+
+    pub const RSA_MD5: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x01\x04";
+    pub const RSA_SHA1: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x01\x05";
+    pub const RSA_SHA256: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x01\x0b";
+    pub const RSA_SHA384: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x01\x0c";
+    pub const RSA_SHA512: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x01\x0d";
+    pub const ECDSA_SHA1: &[u8] = b"\x2a\x86\x48\xce\x3d\x04\x01";
+    pub const ECDSA_SHA256: &[u8] = b"\x2a\x86\x48\xce\x3d\x04\x03\x02";
+    pub const ECDSA_SHA384: &[u8] = b"\x2a\x86\x48\xce\x3d\x04\x03\x03";
+    pub const ECDSA_SHA512: &[u8] = b"\x2a\x86\x48\xce\x3d\x04\x03\x04";
+}
+
+/// A certificate's fields, borrowed from its DER. Parsing verifies none of them.
 pub struct Certificate<'a> {
     pub der: &'a [u8],
     pub is_version_1: bool,
@@ -18,6 +50,7 @@ pub struct Certificate<'a> {
     /// The whole SubjectPublicKeyInfo.
     pub key_info: &'a [u8],
     pub extensions: Extensions<'a>,
+    /// The bytes that `signature` covers.
     signed: &'a [u8],
     signature_algorithm: &'a [u8],
     signature: &'a [u8],
@@ -25,91 +58,89 @@ pub struct Certificate<'a> {
     key: &'a [u8],
 }
 
+/// What a certificate's extensions say. X.509 v1 has none, and gets the default.
 #[derive(Default)]
 pub struct Extensions<'a> {
     pub dns_names: Vec<&'a [u8]>,
+    /// IP addresses, of 4 or 16 bytes each.
     pub addresses: Vec<&'a [u8]>,
     pub is_authority: bool,
     /// How many more authorities may stand between this one and a server.
     pub path_length: Option<usize>,
-    /// Its key usage leaves out signing certificates.
+    /// The key usage leaves out signing certificates.
     pub cannot_sign: bool,
-    /// It has name constraints, an unknown critical extension, or purposes that leave out TLS servers.
+    /// There are name constraints, an unknown critical extension, or purposes that leave out TLS servers.
     pub is_restricted: bool,
 }
 
-/// A moment, shown in UTC to the minute.
-pub struct Date(u64);
-
-const BOOLEAN: u8 = 0x01;
-const INTEGER: u8 = 0x02;
-const BITS: u8 = 0x03;
-const OCTETS: u8 = 0x04;
-const OID: u8 = 0x06;
-const UTC_TIME: u8 = 0x17;
-const SEQUENCE: u8 = 0x30;
-const DAY: u64 = 86_400;
-
 impl<'a> Certificate<'a> {
     pub fn parse(der: &'a [u8]) -> Option<Self> {
-        let mut outer = Der(der).enter(SEQUENCE)?;
-        let signed = outer.whole(SEQUENCE)?;
-        let mut body = Der(signed).enter(SEQUENCE)?;
-        let is_version_1 = body.value(0xa0).is_none();
-        body.value(INTEGER)?;
-        let signature_algorithm = body.value(SEQUENCE)?;
-        let issuer = body.value(SEQUENCE)?;
+        let mut outer = Reader(der).enter(SEQUENCE)?;
+        let signed = outer.read_whole(SEQUENCE)?;
+        let _repeated_algorithm = outer.read(SEQUENCE)?;
+        let signature = outer.read_bytes_of_bit_string()?;
+
+        let mut body = Reader(signed).enter(SEQUENCE)?;
+        let is_version_1 = body.read(VERSION_TAG).is_none();
+        let _serial_number = body.read(INTEGER)?;
+        let signature_algorithm = body.read(SEQUENCE)?;
+        let issuer = body.read(SEQUENCE)?;
         let mut validity = body.enter(SEQUENCE)?;
-        let subject = body.value(SEQUENCE)?;
-        let key_info = body.whole(SEQUENCE)?;
-        let mut key = Der(key_info).enter(SEQUENCE)?;
-        let extensions = match body.find(|(tag, _)| *tag == 0xa3) {
-            Some((_, list)) => Extensions::parse(Der(list).enter(SEQUENCE)?)?,
+        let not_before = parse_time(validity.next()?)?;
+        let not_after = parse_time(validity.next()?)?;
+        let subject = body.read(SEQUENCE)?;
+        let key_info = body.read_whole(SEQUENCE)?;
+        let extensions = match body.find(|value| value.tag == EXTENSIONS_TAG) {
+            Some(list) => Extensions::parse(Reader(list.content).enter(SEQUENCE)?)?,
             None => Extensions::default(),
         };
-        outer.value(SEQUENCE)?;
+
+        let mut key_fields = Reader(key_info).enter(SEQUENCE)?;
+        let key_algorithm = key_fields.read(SEQUENCE)?;
+        let key = key_fields.read_bytes_of_bit_string()?;
         Some(Self {
             der,
             is_version_1,
             issuer,
             subject,
-            not_before: time(validity.next()?)?,
-            not_after: time(validity.next()?)?,
+            not_before,
+            not_after,
             key_info,
             extensions,
             signed,
             signature_algorithm,
-            signature: outer.value(BITS)?.strip_prefix(&[0])?,
-            key_algorithm: key.value(SEQUENCE)?,
-            key: key.value(BITS)?.strip_prefix(&[0])?,
+            signature,
+            key_algorithm,
+            key,
         })
     }
 
     pub fn common_name(&self) -> Option<&'a [u8]> {
-        Der(self.subject)
-            .flat_map(|(_, set)| Der(set))
-            .find_map(|(_, attribute)| {
-                let mut attribute = Der(attribute);
-                (attribute.value(OID)? == [0x55, 4, 3]).then_some(attribute.next()?.1)
-            })
+        let mut attributes = Reader(self.subject).flat_map(|set| Reader(set.content));
+        attributes.find_map(|attribute| {
+            let mut fields = Reader(attribute.content);
+            let kind = fields.read(OID)?;
+            let text = fields.next()?.content;
+            (kind == oid::COMMON_NAME).then_some(text)
+        })
     }
 
     /// Whether this certificate's key made `signature`, by `algorithm`.
-    pub fn verifies(
+    pub fn has_signed(
         &self,
         algorithm: &dyn SignatureVerificationAlgorithm,
-        text: &[u8],
+        message: &[u8],
         signature: &[u8],
     ) -> bool {
         *algorithm.public_key_alg_id() == *self.key_algorithm
             && algorithm
-                .verify_signature(self.key, text, signature)
+                .verify_signature(self.key, message, signature)
                 .is_ok()
     }
 
-    /// Under 2,048 bits.
+    /// Whether the key is RSA of under 2,048 bits, which ring will not check.
     pub fn has_short_rsa_key(&self) -> bool {
-        *self.key_algorithm == *alg_id::RSA_ENCRYPTION && self.key.len() < 2048 / 8
+        *self.key_algorithm == *alg_id::RSA_ENCRYPTION && self.key.len() < MIN_RSA_KEY_BYTES
     }
 
     /// Version 1 cannot say that it is an authority, so there a self-issued certificate counts as one.
@@ -119,7 +150,8 @@ impl<'a> Certificate<'a> {
         is_authority && !self.extensions.cannot_sign
     }
 
-    pub fn issued(
+    /// Whether `child` names this certificate as its issuer, and bears its signature.
+    pub fn has_issued(
         &self,
         child: &Certificate<'_>,
         algorithms: &[&dyn SignatureVerificationAlgorithm],
@@ -127,19 +159,17 @@ impl<'a> Certificate<'a> {
         self.subject == child.issuer
             && algorithms.iter().any(|algorithm| {
                 *algorithm.signature_alg_id() == *child.signature_algorithm
-                    && self.verifies(*algorithm, child.signed, child.signature)
+                    && self.has_signed(*algorithm, child.signed, child.signature)
             })
     }
 
     /// The certificate's hash by its own signature's function, with SHA-256 in place of MD5 and SHA-1.
     pub fn end_point_hash(&self) -> Option<Vec<u8>> {
-        let oid = Der(self.signature_algorithm).value(OID)?;
-        let rsa = oid.strip_prefix(b"\x2a\x86\x48\x86\xf7\x0d\x01\x01");
-        let ecdsa = oid.strip_prefix(b"\x2a\x86\x48\xce\x3d\x04");
-        let function = match (rsa, ecdsa) {
-            (Some([4 | 5 | 11]), _) | (_, Some([1] | [3, 2])) => &digest::SHA256,
-            (Some([12]), _) | (_, Some([3, 3])) => &digest::SHA384,
-            (Some([13]), _) | (_, Some([3, 4])) => &digest::SHA512,
+        let function = match Reader(self.signature_algorithm).read(OID)? {
+            oid::RSA_MD5 | oid::RSA_SHA1 | oid::ECDSA_SHA1 => &digest::SHA256,
+            oid::RSA_SHA256 | oid::ECDSA_SHA256 => &digest::SHA256,
+            oid::RSA_SHA384 | oid::ECDSA_SHA384 => &digest::SHA384,
+            oid::RSA_SHA512 | oid::ECDSA_SHA512 => &digest::SHA512,
             _ => return None,
         };
         Some(digest::digest(function, self.der).as_ref().to_vec())
@@ -147,37 +177,42 @@ impl<'a> Certificate<'a> {
 }
 
 impl<'a> Extensions<'a> {
-    fn parse(list: Der<'a>) -> Option<Self> {
-        const SERVER_AUTH: &[u8] = &[0x2b, 6, 1, 5, 5, 7, 3, 1];
+    fn parse(list: Reader<'a>) -> Option<Self> {
         let mut found = Self::default();
-        for (_, extension) in list {
-            let mut extension = Der(extension);
-            let oid = extension.value(OID)?;
-            let is_critical = extension.flag();
-            let mut value = extension.enter(OCTETS)?;
-            match oid {
-                [0x55, 0x1d, 15] => found.cannot_sign = value.value(BITS)?.get(1)? & 0x04 == 0,
-                [0x55, 0x1d, 17] => {
-                    for (tag, name) in value.enter(SEQUENCE)? {
-                        match tag {
-                            0x82 => found.dns_names.push(name),
-                            0x87 => found.addresses.push(name),
+        for extension in list {
+            let mut fields = Reader(extension.content);
+            let kind = fields.read(OID)?;
+            let is_critical = fields.read_flag();
+            let mut value = fields.enter(OCTET_STRING)?;
+            match kind {
+                oid::KEY_USAGE => {
+                    let [_unused_bits, usage, ..] = value.read(BIT_STRING)? else {
+                        return None;
+                    };
+                    found.cannot_sign = usage & KEY_CERT_SIGN == 0;
+                }
+                oid::SUBJECT_ALT_NAME => {
+                    for name in value.enter(SEQUENCE)? {
+                        match name.tag {
+                            DNS_NAME_TAG => found.dns_names.push(name.content),
+                            IP_ADDRESS_TAG => found.addresses.push(name.content),
                             _ => {}
                         }
                     }
                 }
-                [0x55, 0x1d, 19] => {
+                oid::BASIC_CONSTRAINTS => {
                     let mut constraints = value.enter(SEQUENCE)?;
-                    found.is_authority = constraints.flag();
-                    found.path_length = constraints
-                        .value(INTEGER)
-                        .and_then(|n| Some((*n.last()?).into()));
+                    found.is_authority = constraints.read_flag();
+                    // The low byte alone can only make the limit stricter.
+                    let low_byte = constraints.read(INTEGER).and_then(<[u8]>::last);
+                    found.path_length = low_byte.copied().map(usize::from);
                 }
-                [0x55, 0x1d, 30] => found.is_restricted = true,
-                [0x55, 0x1d, 37] => {
-                    found.is_restricted |= !value
-                        .enter(SEQUENCE)?
-                        .any(|(_, purpose)| purpose == SERVER_AUTH);
+                oid::NAME_CONSTRAINTS => found.is_restricted = true,
+                oid::EXTENDED_KEY_USAGE => {
+                    let mut purposes = value.enter(SEQUENCE)?;
+                    let is_for_servers =
+                        purposes.any(|purpose| purpose.content == oid::SERVER_AUTH);
+                    found.is_restricted |= !is_for_servers;
                 }
                 _ => found.is_restricted |= is_critical,
             }
@@ -186,131 +221,60 @@ impl<'a> Extensions<'a> {
     }
 }
 
-impl Date {
-    pub fn of(time: UnixTime) -> Self {
-        Self(time.as_secs())
-    }
-}
-
-impl fmt::Display for Date {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let calendar::Date { year, month, day } = calendar::Date::from_days((self.0 / DAY) as i64);
-        let minutes = self.0 % DAY / 60;
-        write!(
-            f,
-            "{year}-{month:02}-{day:02} {:02}:{:02} UTC",
-            minutes / 60,
-            minutes % 60
-        )
-    }
-}
-
-/// `YYMMDDHHMMSSZ` or `YYYYMMDDHHMMSSZ`. A time before 1970 counts as 1970.
-fn time((tag, text): (u8, &[u8])) -> Option<UnixTime> {
-    let digits: u64 = str::from_utf8(text).ok()?.strip_suffix('Z')?.parse().ok()?;
-    let field = |place: u32| digits / 100_u64.pow(place) % 100;
-    let year = match (tag, field(5)) {
+/// Reads `YYMMDDHHMMSSZ` or `YYYYMMDDHHMMSSZ`. A time before 1970 counts as 1970.
+fn parse_time(value: Value<'_>) -> Option<UnixTime> {
+    let text = str::from_utf8(value.content).ok()?;
+    let mut digits: u64 = text.strip_suffix('Z')?.parse().ok()?;
+    let mut take_last_two = || {
+        let field = digits % 100;
+        digits /= 100;
+        field
+    };
+    let second = take_last_two();
+    let minute = take_last_two();
+    let hour = take_last_two();
+    let day = take_last_two();
+    let month = take_last_two();
+    let year = match (value.tag, take_last_two()) {
         (UTC_TIME, year @ ..50) => 2000 + year,
         (UTC_TIME, year) => 1900 + year,
-        (_, year) => field(6) * 100 + year,
+        (_, year) => take_last_two() * 100 + year,
     };
-    let seconds = match (year, field(4), field(3)) {
-        (..1970, ..) => 0,
-        (_, month @ 1..=12, day @ 1..=31) => {
-            let date = calendar::Date {
-                year: year as i64,
-                month: month as i64,
-                day: day as i64,
-            };
-            date.to_days() as u64 * DAY + field(2) * 3600 + field(1) * 60 + field(0)
-        }
-        _ => return None,
-    };
+    if year < 1970 {
+        return Some(UnixTime::since_unix_epoch(Duration::ZERO));
+    }
+    if !(1..=31).contains(&day) {
+        return None;
+    }
+    // Counted from the first of the month, so that 29 February of a common year is read as 1 March.
+    let first_day = NaiveDate::from_ymd_opt(year as i32, month as u32, 1)?;
+    let month_start = first_day.and_time(NaiveTime::MIN).and_utc().timestamp();
+    let hours = (day - 1) * 24 + hour;
+    let seconds = u64::try_from(month_start).ok()? + hours * 3600 + minute * 60 + second;
     Some(UnixTime::since_unix_epoch(Duration::from_secs(seconds)))
-}
-
-/// A run of DER values, each a tag and its content.
-#[derive(Clone, Copy)]
-struct Der<'a>(&'a [u8]);
-
-impl<'a> Der<'a> {
-    /// The content of the next value if it has this tag. Otherwise nothing is consumed.
-    fn value(&mut self, tag: u8) -> Option<&'a [u8]> {
-        if *self.0.first()? == tag {
-            Some(self.next()?.1)
-        } else {
-            None
-        }
-    }
-
-    fn enter(&mut self, tag: u8) -> Option<Self> {
-        self.value(tag).map(Der)
-    }
-
-    /// Like `value`, with the tag and length kept.
-    fn whole(&mut self, tag: u8) -> Option<&'a [u8]> {
-        let before = self.0;
-        self.value(tag)?;
-        before.get(..before.len() - self.0.len())
-    }
-
-    /// A boolean that is false when left out.
-    fn flag(&mut self) -> bool {
-        self.value(BOOLEAN).is_some_and(|value| value != [0])
-    }
-}
-
-impl<'a> Iterator for Der<'a> {
-    type Item = (u8, &'a [u8]);
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let (tag, length, rest) = match self.0 {
-            [tag, length @ ..=0x7f, rest @ ..] | [tag, 0x81, length, rest @ ..] => {
-                (tag, u16::from(*length), rest)
-            }
-            [tag, 0x82, high, low, rest @ ..] => (tag, u16::from_be_bytes([*high, *low]), rest),
-            _ => return None,
-        };
-        let (content, rest) = rest.split_at_checked(length.into())?;
-        self.0 = rest;
-        Some((*tag, content))
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const GENERALIZED_TIME: u8 = 0x18;
+
     #[test]
-    fn reads_and_shows_times() {
-        for (tag, text, seconds, shown) in [
-            (UTC_TIME, "700101000000Z", 0, "1970-01-01 00:00 UTC"),
-            (UTC_TIME, "500101000000Z", 0, "1970-01-01 00:00 UTC"),
-            (
-                UTC_TIME,
-                "000229120000Z",
-                951_825_600,
-                "2000-02-29 12:00 UTC",
-            ),
-            (
-                UTC_TIME,
-                "241231235959Z",
-                1_735_689_599,
-                "2024-12-31 23:59 UTC",
-            ),
-            (
-                0x18,
-                "21000301000000Z",
-                4_107_542_400,
-                "2100-03-01 00:00 UTC",
-            ),
+    fn reads_times() {
+        for (tag, text, seconds) in [
+            (UTC_TIME, "700101000000Z", Some(0)),
+            (UTC_TIME, "500101000000Z", Some(0)),
+            (UTC_TIME, "000229120000Z", Some(951_825_600)),
+            (UTC_TIME, "241231235959Z", Some(1_735_689_599)),
+            (UTC_TIME, "241301000000Z", None),
+            (UTC_TIME, "241200000000Z", None),
+            (GENERALIZED_TIME, "21000301000000Z", Some(4_107_542_400)),
+            (GENERALIZED_TIME, "21000229000000Z", Some(4_107_542_400)),
         ] {
-            let time = time((tag, text.as_bytes())).unwrap();
-            assert_eq!(
-                (time.as_secs(), Date::of(time).to_string().as_str()),
-                (seconds, shown)
-            );
+            let content = text.as_bytes();
+            let time = parse_time(Value { tag, content });
+            assert_eq!(time.map(|time| time.as_secs()), seconds, "{text}");
         }
-        assert!(time((UTC_TIME, b"241301000000Z")).is_none());
     }
 }

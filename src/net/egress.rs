@@ -10,17 +10,19 @@ use std::time::Instant;
 
 use smol::future;
 
-use super::tcp;
+use super::deadline::share;
+use super::lookup::look_up;
 use crate::config::{AllowedHost, AllowedHosts};
 use crate::error::{Error, Result, Step};
 
 thread_local! {
-    /// Set only while confined work is being polled.
+    /// Set only while work with an allow list is being polled.
     static ALLOWED: RefCell<Option<AllowedHosts>> = const { RefCell::new(None) };
 }
 
-/// Runs `work` so that [`tcp::resolve`] gives it only allowed addresses. `None` allows all.
+/// Runs `work` so that [`resolve`](super::tcp::resolve) gives it only allowed addresses. `None` allows all.
 pub async fn with_allow_list<T>(hosts: Option<AllowedHosts>, work: impl Future<Output = T>) -> T {
+    /// Puts the outer list back after a poll, even one that panics.
     struct Restore(Option<AllowedHosts>);
     impl Drop for Restore {
         fn drop(&mut self) {
@@ -35,8 +37,8 @@ pub async fn with_allow_list<T>(hosts: Option<AllowedHosts>, work: impl Future<O
     .await
 }
 
-/// Those of `host`'s addresses that the running work may connect to: at least one.
-pub(super) async fn allowed(
+/// Keeps those of `host`'s addresses that the running work may connect to: at least one.
+pub(super) async fn keep_allowed(
     host: &str,
     mut addresses: Vec<SocketAddr>,
     deadline: Instant,
@@ -48,29 +50,24 @@ pub(super) async fn allowed(
     for entry in entries.iter() {
         match entry {
             AllowedHost::Network(network) => {
-                permitted.extend(
-                    addresses
-                        .iter()
-                        .map(SocketAddr::ip)
-                        .filter(|&address| network.contains(address)),
-                );
+                let candidates = addresses.iter().map(SocketAddr::ip);
+                permitted.extend(candidates.filter(|&address| network.contains(address)));
             }
             // Not looked up twice, since a name with many addresses need not give the same ones again.
             AllowedHost::Name(name) if name.eq_ignore_ascii_case(host) => return Ok(addresses),
             AllowedHost::Name(_) => {}
         }
     }
+    // Failing that, `host` may be another name or an address of an allowed name.
     for entry in entries.iter() {
-        if let (AllowedHost::Name(name), true) = (entry, permitted.is_empty()) {
-            let named = tcp::look_up(name, 0, tcp::share(deadline, 2))
+        if permitted.is_empty()
+            && let AllowedHost::Name(name) = entry
+        {
+            let named = look_up(name, 0, share(deadline, 2))
                 .await
                 .unwrap_or_default();
-            permitted.extend(
-                addresses
-                    .iter()
-                    .map(SocketAddr::ip)
-                    .filter(|&ip| named.iter().any(|own| own.ip() == ip)),
-            );
+            let is_named = |ip: &IpAddr| named.iter().any(|address| address.ip() == *ip);
+            permitted.extend(addresses.iter().map(SocketAddr::ip).filter(is_named));
         }
     }
     addresses.retain(|address| permitted.contains(&address.ip()));

@@ -4,6 +4,9 @@
 pub mod activity;
 #[cfg(feature = "tls")]
 pub mod certificate;
+mod deadline;
+#[cfg(feature = "tls")]
+mod der;
 pub mod egress;
 mod lookup;
 #[cfg(feature = "relay")]
@@ -11,14 +14,13 @@ pub mod proxy;
 pub mod tcp;
 #[cfg(feature = "tls")]
 pub mod tls;
-#[cfg(feature = "tls")]
-mod verify;
 
 use smol::io::{AsyncRead, AsyncWrite};
 
 /// Any byte stream. Boxing it keeps a single copy of the TLS code in the binary.
 pub type Stream = Box<dyn Duplex>;
 
+/// What a [`Stream`] can do: be read and written, from any thread.
 pub trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}

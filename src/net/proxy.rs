@@ -1,6 +1,6 @@
 //! A tunnel through an HTTP proxy, by CONNECT.
 
-use std::env;
+use std::{env, io};
 
 use smol::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -9,10 +9,11 @@ use crate::config::dsn::Url;
 use crate::config::{Network, Secret};
 use crate::error::{Error, Result, Step};
 
-const LONGEST_ANSWER: usize = 16 << 10;
-/// curl's, which is whose variables these are.
+const MAX_ANSWER_BYTES: usize = 16 << 10;
+/// curl's default, since the proxy variables follow curl.
 const DEFAULT_PORT: u16 = 1080;
 
+/// An HTTP proxy's address and login.
 pub struct Proxy {
     pub host: String,
     pub port: u16,
@@ -21,19 +22,15 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// `[http://][USER:PASSWORD@]HOST[:PORT]`
+    /// Reads `[http://][USER:PASSWORD@]HOST[:PORT]`
     pub fn parse(text: &str) -> Result<Self> {
         let wrong = || {
             let form = "http://[USER:PASSWORD@]HOST:PORT, with / ? and % in a password written as %2F, %3F and %25";
             Error::connect(Step::Config, format!("the proxy must look like {form}"))
         };
-        let (text, has_scheme) = (text.trim(), text.contains("://"));
-        let url = Url::parse(&if has_scheme {
-            text.into()
-        } else {
-            format!("http://{text}")
-        })
-        .map_err(|_| wrong())?;
+        let text = text.trim();
+        let scheme = if text.contains("://") { "" } else { "http://" };
+        let url = Url::parse(&format!("{scheme}{text}")).map_err(|_| wrong())?;
         let ([host], "http") = (url.hosts.as_slice(), &*url.scheme) else {
             return Err(wrong());
         };
@@ -49,20 +46,21 @@ impl Proxy {
 
     /// The proxy that the usual variables name for this destination.
     pub fn from_environment(host: &str, port: u16, is_tls: bool) -> Result<Option<Self>> {
-        let proxy = variable("HTTPS_PROXY");
+        let proxy = read_variable("HTTPS_PROXY");
         let proxy = if is_tls {
             proxy
         } else {
-            variable("HTTP_PROXY").or(proxy)
+            read_variable("HTTP_PROXY").or(proxy)
         };
-        let is_exempt = variable("NO_PROXY").is_some_and(|list| exempts(&list, host, port));
+        let is_exempt = read_variable("NO_PROXY").is_some_and(|list| exempts(&list, host, port));
         proxy
             .filter(|_| !is_exempt)
             .map(|proxy| Self::parse(&proxy))
             .transpose()
     }
 
-    /// The proxy resolves `host`, since a box behind one often cannot. The caller bounds the wait.
+    /// Turns `stream` into a tunnel to `host`. The proxy resolves the name, since a box behind one often cannot.
+    /// The caller bounds the wait.
     pub async fn tunnel(&self, stream: &mut Stream, host: &str, port: u16) -> Result<()> {
         let failed = |reason: &str| {
             Error::connect(Step::Proxy, format!("{}:{} {reason}", self.host, self.port))
@@ -74,26 +72,14 @@ impl Proxy {
         };
         let mut request = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n");
         if let Some(login) = &self.login {
-            request += &format!(
-                "Proxy-Authorization: Basic {}\r\n",
-                data_encoding::BASE64.encode(login.reveal().as_bytes())
-            );
+            let encoded = data_encoding::BASE64.encode(login.reveal().as_bytes());
+            request += &format!("Proxy-Authorization: Basic {encoded}\r\n");
         }
-        let sent = stream.write_all((request + "\r\n").as_bytes()).await;
-        sent.map_err(|error| failed(&format!("broke off: {error}")))?;
+        request += "\r\n";
+        let answer = exchange(stream, &request)
+            .await
+            .map_err(|error| failed(&format!("broke off: {error}")))?;
 
-        // Byte by byte, because what follows the blank line belongs to the tunnel.
-        let (mut answer, mut byte) = (Vec::new(), [0]);
-        while !answer.ends_with(b"\n\r\n")
-            && !answer.ends_with(b"\n\n")
-            && answer.len() < LONGEST_ANSWER
-        {
-            stream
-                .read_exact(&mut byte)
-                .await
-                .map_err(|error| failed(&format!("broke off: {error}")))?;
-            answer.push(byte[0]);
-        }
         let mut headers = [httparse::EMPTY_HEADER; 64];
         let mut response = httparse::Response::new(&mut headers);
         let is_whole = response
@@ -115,32 +101,48 @@ impl Proxy {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
+/// Sends `request`, and reads the answer up to the blank line that ends its headers.
+async fn exchange(stream: &mut Stream, request: &str) -> io::Result<Vec<u8>> {
+    stream.write_all(request.as_bytes()).await?;
+    let is_whole = |answer: &[u8]| answer.ends_with(b"\n\r\n") || answer.ends_with(b"\n\n");
+    let mut answer = Vec::new();
+    // Byte by byte, because what follows the blank line belongs to the tunnel.
+    while !is_whole(&answer) && answer.len() < MAX_ANSWER_BYTES {
+        let mut byte = [0];
+        stream.read_exact(&mut byte).await?;
+        answer.extend(byte);
+    }
+    Ok(answer)
+}
+
+/// Reads a variable by its name in upper case, or else in lower case.
+fn read_variable(name: &str) -> Option<String> {
     [name.to_owned(), name.to_lowercase()]
         .iter()
         .filter_map(|name| env::var(name).ok())
         .find(|value| !value.is_empty())
 }
 
-/// `list` holds `*`, names that cover their subdomains, addresses and networks. A name may have a port.
+/// Whether a `NO_PROXY` list covers this destination.
 fn exempts(list: &str, host: &str, port: u16) -> bool {
     let host = host.to_ascii_lowercase();
-    list.to_ascii_lowercase()
-        .split([',', ' '])
-        .filter(|entry| !entry.is_empty())
-        .any(|entry| {
-            if let Some(network) = Network::parse(entry) {
-                return host.parse().is_ok_and(|address| network.contains(address));
-            }
-            let name = entry
-                .strip_suffix(&format!(":{port}"))
-                .unwrap_or(entry)
-                .trim_start_matches(['*', '.']);
-            let name = name.trim_matches(['[', ']']);
-            entry == "*"
-                || host == name
-                || (!name.is_empty() && host.ends_with(&format!(".{name}")))
-        })
+    let list = list.to_ascii_lowercase();
+    let mut entries = list.split([',', ' ']).filter(|entry| !entry.is_empty());
+    entries.any(|entry| covers(entry, &host, port))
+}
+
+/// An entry is `*`, an address, a network, or a name that covers its subdomains. A name may have a port.
+fn covers(entry: &str, host: &str, port: u16) -> bool {
+    if entry == "*" {
+        return true;
+    }
+    if let Some(network) = Network::parse(entry) {
+        return host.parse().is_ok_and(|address| network.contains(address));
+    }
+    let name = entry.strip_suffix(&format!(":{port}")).unwrap_or(entry);
+    let name = name.trim_start_matches(['*', '.']).trim_matches(['[', ']']);
+    let is_subdomain = !name.is_empty() && host.ends_with(&format!(".{name}"));
+    host == name || is_subdomain
 }
 
 #[cfg(test)]

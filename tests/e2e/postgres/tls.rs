@@ -11,6 +11,7 @@ pub fn register(suite: &mut Suite) {
         &[NEEDS, &[OPENSSL]].concat(),
         tests![
             verifies_the_certificates_people_make,
+            public_authorities_get_no_lenient_rules,
             refuses_forged_chains_and_bad_dates,
             a_pinned_certificate_vouches_for_no_other,
             each_mode_meets_each_server_policy,
@@ -152,6 +153,55 @@ fn verifies_the_certificates_people_make() {
                 "{chain:?} with {parameters}: {outcome}"
             );
         }
+    }
+}
+
+/// One file is given in two ways: as the CA file, and as part of the public authorities.
+fn public_authorities_get_no_lenient_rules() {
+    let pki = Pki::from_openssl();
+    let mut server = pki.server().start();
+    let host = "db.plant.test";
+    let elsewhere = "subjectAltName=DNS:other.test,IP:192.0.2.1";
+    let marked = format!("{AUTHORITY}\nsubjectAltName=DNS:{host}");
+    pki.issue("version_1", host, "root", "", EC, "");
+    pki.issue("marked", host, "root", &marked, EC, "");
+    pki.issue("self_marked", host, "self_marked", &marked, EC, "");
+    pki.issue(
+        "common_name",
+        host,
+        "root",
+        "basicConstraints=CA:FALSE",
+        EC,
+        "",
+    );
+    pki.issue("elsewhere", host, "root", elsewhere, EC, "");
+    pki.issue("expired", host, "root", LEAF, EC, "-days 0");
+    // That one expires as this second ends.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+
+    let accepted = "is-encrypted";
+    let no_name = "is for [], not for db.plant.test";
+    let other_names = r#"is for ["other.test", "192.0.2.1"], not for db.plant.test"#;
+    let expired = "this device's clock says";
+    for (certificate, file, as_ca_file, as_public) in [
+        ("first", "root.crt", accepted, accepted),
+        ("version_1", "root.crt", accepted, UNTRUSTED),
+        ("marked", "root.crt", accepted, UNTRUSTED),
+        ("self_marked", "self_marked.crt", accepted, UNTRUSTED),
+        ("first", "first.crt", accepted, UNTRUSTED),
+        ("common_name", "root.crt", accepted, no_name),
+        ("elsewhere", "root.crt", other_names, other_names),
+        ("expired", "root.crt", expired, expired),
+    ] {
+        pki.install(&mut server, &[certificate]);
+        let parameters = format!("sslmode=verify-full sslrootcert={file}");
+        assert_contains(&pki.connect(&server, &parameters), as_ca_file);
+
+        let public = format!("{} sslmode=verify-full sslrootcert=system", dsn(&server));
+        let outcome = query(&public, "SELECT 'is-encrypted'")
+            .env("SSL_CERT_FILE", pki.0.file(file))
+            .run();
+        assert_contains(&(outcome.stdout + &outcome.stderr), as_public);
     }
 }
 

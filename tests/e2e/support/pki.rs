@@ -47,7 +47,7 @@ impl Pki {
     }
 
     /// Makes a certificate with `openssl`, for tests of the odd ones that people make with it.
-    /// Without extensions the certificate is X.509 v1, where `openssl` still makes those.
+    /// Without extensions the certificate is X.509 v1, unless a newer `openssl` is given `-days 0`.
     pub fn issue(
         &self,
         name: &str,
@@ -61,6 +61,16 @@ impl Pki {
             "req -new -nodes {key} -subj /CN={common_name} -keyout {name}.key -out request"
         ));
         self.0.write("extensions", extensions);
+        if extensions.is_empty() && flags != "-days 0" && needs_flag_for_version_1() {
+            let signer = if issuer == name {
+                format!("-key {name}.key")
+            } else {
+                format!("-CA {issuer}.crt -CAkey {issuer}.key")
+            };
+            return self.openssl(&format!(
+                "req -x509v1 -config extensions -in request -days 2 {signer} {flags} -out {name}.crt"
+            ));
+        }
         let extensions = if extensions.is_empty() {
             ""
         } else {
@@ -107,6 +117,15 @@ pub fn write_self_signed(folder: &Scratch, hosts: &[&str], is_ca: IsCa) {
         certificate.self_signed(&key).unwrap().der(),
         &key,
     );
+}
+
+/// Newer versions of `openssl` make X.509 v1 only through `req -x509v1`.
+fn needs_flag_for_version_1() -> bool {
+    let help = Command::new("openssl")
+        .args(["req", "-help"])
+        .output()
+        .unwrap();
+    String::from_utf8_lossy(&[help.stdout, help.stderr].concat()).contains("-x509v1")
 }
 
 fn describe(common_name: &str, hosts: &[&str]) -> CertificateParams {
