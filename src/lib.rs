@@ -6,6 +6,7 @@
 #![cfg_attr(not(all(unix, feature = "full")), allow(dead_code, unused_imports))]
 
 mod calendar;
+mod catalog;
 mod cli;
 mod compat;
 mod config;

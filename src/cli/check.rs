@@ -9,6 +9,7 @@ use super::terminal::{self, escape};
 use super::{Failure, Outcome, logger, with_gateway};
 use crate::config::Config;
 use crate::error::{Kind, Result, Step};
+use crate::gateway::{Access, Call, Caller};
 use crate::runtime;
 use crate::source::Health;
 #[cfg(feature = "relay")]
@@ -61,10 +62,12 @@ impl Check {
                     writeln!(out, "sources: {}\nrelay: {relay}", names.len())
                 });
             }
+            let caller = Caller::new(gateway.clone(), None);
             let inspections = names.iter().map(async |name| {
-                let call = gateway.begin("check");
-                let health = call.gateway().inspect(name).await;
-                report(name, &call.end(health).await, remedy)
+                let health = Call::audit(&caller, "check", async |call| {
+                    Access::inspect(call, name).await
+                });
+                report(name, &health.await, suggest_remedy)
             });
             let (sources, relay) = future::zip(
                 runtime::join_all(inspections),
@@ -91,7 +94,7 @@ impl Check {
     }
 }
 
-/// Says whether the relay failed.
+/// Tries the relay if there is one, and says whether it failed.
 async fn check_relay(config: &Config) -> Result<bool, Failure> {
     if config.relay.server.is_none() {
         return Ok(false);
@@ -113,7 +116,7 @@ async fn check_relay(config: &Config) -> Result<bool, Failure> {
     )
 }
 
-/// Says whether it was a failure.
+/// Prints what was found, and says whether it was a failure.
 fn report(
     name: &str,
     health: &Result<Health>,
@@ -140,8 +143,8 @@ fn report(
     Ok(health.is_err())
 }
 
-/// Where to look, beyond what the driver's own message says.
-fn remedy(kind: Kind) -> Option<&'static str> {
+/// Says where to look, beyond what the driver's own message says.
+fn suggest_remedy(kind: Kind) -> Option<&'static str> {
     Some(match kind {
         Kind::Connect(Step::Config) => {
             "this source's DSN and the files and variables that it refers to"

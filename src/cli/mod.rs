@@ -25,6 +25,7 @@ mod unattended;
 mod version;
 
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use argh::FromArgs;
 use async_signal::{Signal, Signals};
@@ -163,7 +164,10 @@ fn run() -> Outcome {
 }
 
 /// Runs `work` on a new gateway, then closes it. `None` means that SIGINT or SIGTERM came first.
-fn with_gateway(config: Config, work: impl AsyncFnOnce(&Gateway) -> Outcome) -> Option<Outcome> {
+fn with_gateway(
+    config: Config,
+    work: impl AsyncFnOnce(&Rc<Gateway>) -> Outcome,
+) -> Option<Outcome> {
     let outcome = with_signals(config, async |gateway, signalled| {
         let stopped = async {
             signalled.await;
@@ -177,7 +181,7 @@ fn with_gateway(config: Config, work: impl AsyncFnOnce(&Gateway) -> Outcome) -> 
 /// The same for work that ends by itself, once the future it is given says that a signal came.
 pub fn with_signals<T>(
     config: Config,
-    work: impl AsyncFnOnce(&Gateway, BoxedLocal<()>) -> Result<T, Failure>,
+    work: impl AsyncFnOnce(&Rc<Gateway>, BoxedLocal<()>) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
     let mut signals = signals(os::STOP_SIGNALS)?;
     let gateway = Gateway::new(config, "cli").map_err(Failure::config)?;

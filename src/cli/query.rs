@@ -7,9 +7,8 @@ use argh::FromArgs;
 
 use super::{Failure, Outcome, logger, table, terminal, with_gateway};
 use crate::config::{Config, is_source_name};
-use crate::gateway;
-use crate::query::Params;
-use crate::rows::Layout;
+use crate::gateway::{self, Access, Call, Caller};
+use crate::json;
 
 /// Run one query, under the same guard, limits and masking as an agent's.
 #[derive(FromArgs)]
@@ -35,27 +34,27 @@ pub struct Query {
 
 impl Query {
     pub fn run(self) -> Outcome {
-        let config = self.config_with_one_source()?;
+        let config = self.load_with_one_source()?;
+        let name = config.sources[0].name.clone();
         with_gateway(config, async |gateway| {
-            let params = Params::default();
+            let caller = Caller::new(gateway.clone(), None);
             let query = gateway::Query {
                 sql: &self.sql,
-                params,
-                layout: Layout::Arrays,
                 ..Default::default()
             };
-            let call = gateway.begin("query");
-            let result = call.gateway().query(query).await;
-            let result = call
-                .end(result)
+            let outcome = Call::audit(&caller, "query", async |call| {
+                Access::open(call, Some(&name))?.read(query).await
+            });
+            let table = outcome
                 .await
                 .map_err(|error| Failure::Failed(error.to_string()))?;
-            let (result, as_json) = (result.into_compact(), self.json);
+            let result = table.into_result();
+            let as_json = self.json;
             // On another thread, so that a signal is still heard while the pipe is full.
             smol::unblock(move || {
                 terminal::print(|out| {
                     if as_json {
-                        writeln!(out, "{result}")
+                        writeln!(out, "{}", json::to_string(&result.compact()))
                     } else {
                         table::write(out, &result)
                     }
@@ -67,8 +66,9 @@ impl Query {
     }
 
     /// A bare word is a file's name if there is such a file, unless the config given with `-c` has that source.
-    fn config_with_one_source(&self) -> Result<Config, Failure> {
-        let (file, source) = (self.config.as_deref(), &self.source);
+    fn load_with_one_source(&self) -> Result<Config, Failure> {
+        let file = self.config.as_deref();
+        let source = &self.source;
         let is_dsn = !is_source_name(source);
         let is_file = Path::new(source).is_file();
         let as_dsn = if is_dsn || is_file {

@@ -2,18 +2,17 @@
 
 use std::io::{self, Write};
 
-use serde::Deserialize;
 use serde_json::value::RawValue;
 use unicode_width::UnicodeWidthStr;
 
 use super::terminal::escape;
+use crate::rows::ResultSet;
 
 /// A wider value pushes the rest of its own row aside, instead of padding every other row to match.
 const MAX_COLUMN_WIDTH: usize = 120;
 
-/// `json` is a result in the compact form.
-pub fn write(out: &mut dyn Write, json: &str) -> io::Result<()> {
-    let result: Compact<'_> = serde_json::from_str(json)?;
+/// The rows of `result` are arrays.
+pub fn write(out: &mut dyn Write, result: &ResultSet) -> io::Result<()> {
     let header: Vec<_> = result.columns.iter().map(|name| escape(name)).collect();
     let mut columns: Vec<_> = header
         .iter()
@@ -23,8 +22,8 @@ pub fn write(out: &mut dyn Write, json: &str) -> io::Result<()> {
         })
         .collect();
     // Each row is decoded once to measure it and once to print it, so that only one is held at a time.
-    for row in &result.rows {
-        for (column, cell) in columns.iter_mut().zip(cells(row)?) {
+    for row in result.each_row() {
+        for (column, cell) in columns.iter_mut().zip(decode_cells(row)?) {
             column.width = column.width.max(cell.width().min(MAX_COLUMN_WIDTH));
             column.numeric &= cell == "NULL" || is_number(&cell);
         }
@@ -36,42 +35,34 @@ pub fn write(out: &mut dyn Write, json: &str) -> io::Result<()> {
         .map(|column| "-".repeat(column.width))
         .collect();
     writeln!(out, "{}", rules.join("-+-"))?;
-    for row in &result.rows {
-        write_row(out, &columns, &cells(row)?)?;
+    for row in result.each_row() {
+        write_row(out, &columns, &decode_cells(row)?)?;
     }
-    let count = result.rows.len();
+    let count = result.row_count();
     writeln!(out, "({count} {})", if count == 1 { "row" } else { "rows" })?;
-    if let Some(note) = result.note {
-        writeln!(out, "note: {}", escape(&note))?;
+    if let Some(note) = &result.note {
+        writeln!(out, "note: {}", escape(note))?;
     }
-    if let Some(masked) = result.masked {
+    let masked = result.remarks.masked;
+    if masked > 0 {
         writeln!(out, "masked values: {masked}")?;
     }
     result
+        .remarks
         .warnings
         .iter()
         .try_for_each(|warning| writeln!(out, "warning: {}", escape(warning)))
 }
 
-#[derive(Deserialize)]
-struct Compact<'a> {
-    columns: Vec<String>,
-    #[serde(borrow)]
-    rows: Vec<&'a RawValue>,
-    note: Option<String>,
-    masked: Option<usize>,
-    #[serde(default)]
-    warnings: Vec<String>,
-}
-
+/// How one column is laid out.
 struct Column {
     width: usize,
     numeric: bool,
 }
 
 /// Only strings are decoded, so numbers keep their digits.
-fn cells(row: &RawValue) -> io::Result<Vec<String>> {
-    let cells: Vec<&RawValue> = serde_json::from_str(row.get())?;
+fn decode_cells(row: &str) -> io::Result<Vec<String>> {
+    let cells: Vec<&RawValue> = serde_json::from_str(row)?;
     let show = |cell: &RawValue| match cell.get() {
         "null" => "NULL".into(),
         json if json.starts_with('"') => escape(
@@ -105,13 +96,21 @@ fn write_row(out: &mut dyn Write, columns: &[Column], cells: &[String]) -> io::R
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::Limits;
+    use crate::rows::{Cell, Layout, Sink};
 
     #[test]
     fn digits_and_embedded_json_are_untouched() {
-        let json =
-            r#"{"columns":["n","j"],"rows":[[1.10,{"a":12345678901234567890.10}],[1e400,[null]]]}"#;
+        let mut sink = Sink::new(&Limits::default(), None, Layout::Arrays);
+        sink.set_columns(["n", "j"]).unwrap();
+        for cells in [
+            ["1.10", r#"{"a":12345678901234567890.10}"#],
+            ["1e400", "[null]"],
+        ] {
+            let _ = sink.push(|row| cells.iter().for_each(|json| row.cell(Cell::Json(json))));
+        }
         let mut out = Vec::new();
-        write(&mut out, json).unwrap();
+        write(&mut out, &sink.finish().into_result()).unwrap();
         let lines: Vec<_> = str::from_utf8(&out).unwrap().lines().skip(2).collect();
         assert_eq!(
             lines,

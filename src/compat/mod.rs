@@ -2,6 +2,5 @@
 //!
 //! This code may use any other module. The others name it only at the few seams that `tests/e2e/layers.rs` lists.
 
-#[cfg(feature = "sqlite")]
 pub mod aliases;
 pub mod coremcp;

@@ -2,8 +2,9 @@
 
 use serde_json::value::RawValue;
 
+use crate::compat::coremcp::schema::take_spelled_out;
 use crate::config::Config;
-use crate::gateway::{CurrentGateway, Gateway, take_spelled_out};
+use crate::gateway::{Caller, CurrentGateway, Gateway};
 use crate::mcp::{Frame, LineFramer, Session};
 use crate::runtime;
 use crate::transport::outbox::Outbox;
@@ -13,8 +14,10 @@ use crate::transport::relay::agent::{Agent, Conversation};
 const MAX_REQUEST_BYTES: usize = 1024;
 
 pub fn codec(input: &[u8]) -> bool {
-    let (gateway, session) = (gateway(), Session::default());
-    let (mut framer, mut frames) = (LineFramer::new(MAX_REQUEST_BYTES), Vec::<Frame>::new());
+    let caller = Caller::new(build_gateway(), None);
+    let session = Session::default();
+    let mut framer = LineFramer::new(MAX_REQUEST_BYTES);
+    let mut frames = Vec::<Frame>::new();
     for mut piece in input.chunks(61) {
         while !piece.is_empty() {
             let (taken, frame) = framer.feed(piece);
@@ -26,18 +29,19 @@ pub fn codec(input: &[u8]) -> bool {
     runtime::block_on(async {
         let mut has_result = false;
         for frame in frames {
-            if let Some(reply) = session.handle(&gateway, &frame).await {
+            if let Some(reply) = session.handle(&caller, &frame).await {
+                let reply = reply.json;
                 assert!(is_json(&reply) && !reply.contains('\n'), "{reply}");
                 has_result |= reply.contains(r#""result":"#);
             }
         }
-        gateway.close().await;
+        caller.gateway().close().await;
         has_result
     })
 }
 
 pub fn relay(input: &[u8]) -> bool {
-    let agent = Agent::new(CurrentGateway::new(gateway()), None);
+    let agent = Agent::new(CurrentGateway::new(build_gateway()), None);
     let (outbox, replies) = Outbox::new(&agent.gateway());
     runtime::block_on(async {
         let conversation = Conversation::new(&agent, outbox);
@@ -60,7 +64,7 @@ pub(super) fn is_json(text: &str) -> bool {
     serde_json::from_str::<&RawValue>(text).is_ok()
 }
 
-fn gateway() -> Gateway {
+fn build_gateway() -> std::rc::Rc<Gateway> {
     let config = Config::load(None, &["db=dummy://default".into()]).expect("a valid DSN");
     Gateway::new(
         Config {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::messages::is_json;
 use crate::config::Config;
-use crate::gateway::{Gateway, Query};
+use crate::gateway::{Access, Call, Caller, Gateway, Query};
 use crate::net::certificate::Certificate;
 use crate::runtime;
 
@@ -76,15 +76,18 @@ fn query(dsn: &str, script: &[u8]) -> bool {
     config.sources[0].limits.query_timeout = Duration::from_secs(600);
     let gateway = Gateway::new(config, "fuzz").expect("a valid config");
     runtime::block_on(async {
-        let outcome = gateway
-            .query(Query {
-                sql: "SELECT * FROM samples",
-                ..Query::default()
-            })
-            .await;
+        let caller = Caller::new(gateway.clone(), None);
+        let query = Query {
+            sql: "SELECT * FROM samples",
+            ..Query::default()
+        };
+        let outcome = Call::audit(&caller, "query", async |call| {
+            Access::open(call, None)?.read(query).await
+        })
+        .await;
         gateway.close().await;
         outcome
-            .map(|table| table.into_compact())
+            .map(|table| crate::json::to_string(&table.into_result().compact()))
             .inspect(|text| assert!(is_json(text), "{text}"))
             .is_ok()
     })

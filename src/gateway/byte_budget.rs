@@ -1,6 +1,6 @@
 //! A count of bytes held, with a limit past which others wait or are refused.
 //!
-//! A gauge can be one client's share of another, the whole. A client may fill its share, or half of what the other
+//! A budget can be one client's share of another, the whole. A client may fill its share, or half of what the other
 //! clients leave of the whole if that is less, so there is always room for a newcomer.
 //!
 //! A single request may be larger than a share, and may grow after it was let in. A share therefore counts against
@@ -14,19 +14,20 @@ use event_listener::Event;
 
 use crate::runtime;
 
+/// A limit on the bytes that some calls or answers hold, and the count of them.
 pub struct ByteBudget {
     used: Cell<usize>,
     limit: usize,
-    /// When it last reached the limit.
+    /// When the count last reached the limit.
     filled: Cell<Instant>,
     released: Event,
     /// What this is a share of.
     whole: Option<Rc<ByteBudget>>,
 }
 
-/// Bytes that count against a gauge until this is dropped.
+/// Bytes that count against a budget until this is dropped.
 pub struct Reservation {
-    gauge: Rc<ByteBudget>,
+    budget: Rc<ByteBudget>,
     bytes: usize,
 }
 
@@ -35,6 +36,7 @@ pub struct Reservation {
 pub enum Full {
     /// Its own client holds too much.
     Share,
+    /// All clients together hold too much.
     Whole,
 }
 
@@ -43,19 +45,19 @@ impl ByteBudget {
         Self::within(None, limit)
     }
 
-    /// One client's share of this gauge.
+    /// One client's share of this budget.
     pub fn share(self: &Rc<Self>, limit: usize) -> Rc<Self> {
         Self::within(Some(self.clone()), limit)
     }
 
-    /// Always succeeds, so the count can pass the limit by what was already under way.
-    pub fn hold(self: &Rc<Self>, bytes: usize) -> Reservation {
-        let mut held = Reservation {
-            gauge: self.clone(),
+    /// Counts more bytes. This always succeeds, so the count can pass the limit by what was already under way.
+    pub fn reserve(self: &Rc<Self>, bytes: usize) -> Reservation {
+        let mut reservation = Reservation {
+            budget: self.clone(),
             bytes: 0,
         };
-        held.grow(bytes);
-        held
+        reservation.grow(bytes);
+        reservation
     }
 
     pub fn is_full(&self) -> bool {
@@ -68,7 +70,7 @@ impl ByteBudget {
         }
     }
 
-    /// As [`Self::room`], but gives false once the gauge has been full for `patience`.
+    /// As [`Self::room`], but gives false once the budget has been full for `patience`.
     pub async fn room_within(&self, patience: Duration) -> bool {
         !self.is_full()
             || runtime::until(self.filled.get() + patience, self.room())
@@ -111,26 +113,26 @@ impl ByteBudget {
 
 impl Reservation {
     pub fn grow(&mut self, bytes: usize) {
-        self.gauge.exchange(0, bytes);
+        self.budget.exchange(0, bytes);
         self.bytes += bytes;
     }
 
     /// Whether the request that holds these bytes may stay. A client's only request may be of any size.
     pub fn check_room(&self) -> Result<(), Full> {
-        let gauge = &self.gauge;
-        let other_requests = gauge.used.get() - self.bytes;
-        let Some(whole) = &gauge.whole else {
-            return if other_requests < gauge.limit {
+        let budget = &self.budget;
+        let other_requests = budget.used.get() - self.bytes;
+        let Some(whole) = &budget.whole else {
+            return if other_requests < budget.limit {
                 Ok(())
             } else {
                 Err(Full::Whole)
             };
         };
-        let other_clients = whole.used.get() - gauge.counted();
+        let other_clients = whole.used.get() - budget.counted();
         let left = whole.limit.saturating_sub(other_clients);
         if left == 0 {
             Err(Full::Whole)
-        } else if other_requests > 0 && gauge.used.get() >= gauge.limit.min(left / 2) {
+        } else if other_requests > 0 && budget.used.get() >= budget.limit.min(left / 2) {
             Err(Full::Share)
         } else {
             Ok(())
@@ -140,7 +142,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.gauge.exchange(self.bytes, 0);
+        self.budget.exchange(self.bytes, 0);
     }
 }
 
@@ -152,12 +154,12 @@ mod tests {
     fn what_passes_a_share_shuts_out_its_own_client_alone() {
         let whole = ByteBudget::new(200);
         let [greedy, other, third] = [(); 3].map(|()| whole.share(100));
-        let mut large = greedy.hold(10);
+        let mut large = greedy.reserve(10);
         large.grow(5000);
-        assert_eq!(greedy.hold(1).check_room(), Err(Full::Share));
-        let second_large = other.hold(150);
+        assert_eq!(greedy.reserve(1).check_room(), Err(Full::Share));
+        let second_large = other.reserve(150);
         assert_eq!(second_large.check_room(), Ok(()));
-        assert_eq!(third.hold(1).check_room(), Err(Full::Whole));
+        assert_eq!(third.reserve(1).check_room(), Err(Full::Whole));
         drop((large, second_large));
         assert_eq!(whole.used.get(), 0);
     }
@@ -167,7 +169,7 @@ mod tests {
         let whole = ByteBudget::new(200);
         let fill = |()| {
             let share = whole.share(100);
-            let requests = std::iter::repeat_with(|| share.hold(1));
+            let requests = std::iter::repeat_with(|| share.reserve(1));
             requests
                 .take_while(|request| request.check_room().is_ok())
                 .collect::<Vec<_>>()

@@ -1,4 +1,4 @@
-//! Finished results, so masked ones, kept for their source's `cache_ttl`. The oldest go first. It sets no timer.
+//! Keeps finished, masked results for their source's `cache_ttl`. The oldest go first, and no timer is set.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -12,6 +12,7 @@ use crate::rows::Table;
 /// What an entry costs beyond its key and its result.
 const ENTRY_OVERHEAD: usize = 320;
 
+/// The cached results of all sources.
 #[derive(Default)]
 pub struct Cache {
     /// Goes up whenever what was read so far may no longer hold.
@@ -19,6 +20,7 @@ pub struct Cache {
     store: RefCell<Store>,
 }
 
+/// The entries of one epoch.
 #[derive(Default)]
 struct Store {
     epoch: usize,
@@ -28,6 +30,7 @@ struct Store {
     bytes: usize,
 }
 
+/// One result. Its age counts from when the database was asked.
 struct Entry {
     table: Table,
     serial: u64,
@@ -46,7 +49,7 @@ pub struct Miss {
 pub struct Invalidation(Arc<AtomicUsize>);
 
 impl Cache {
-    /// A result and its age.
+    /// Gives a result and its age, if there is one younger than `ttl`.
     pub fn get(&self, key: String, ttl: Duration) -> Result<(Table, Duration), Miss> {
         let store = self.current();
         match store
@@ -64,10 +67,8 @@ impl Cache {
     }
 
     pub fn put(&self, Miss { key, epoch, asked }: Miss, table: &Table, max_bytes: usize) {
-        let (mut store, bytes) = (
-            self.current(),
-            key.len() + table.footprint() + ENTRY_OVERHEAD,
-        );
+        let mut store = self.current();
+        let bytes = key.len() + table.footprint() + ENTRY_OVERHEAD;
         if epoch != store.epoch || bytes > max_bytes {
             return;
         }
@@ -94,8 +95,8 @@ impl Cache {
         store.bytes += bytes;
     }
 
-    /// Of every source, since two of them may be one database.
-    pub fn invalidation(&self) -> Invalidation {
+    /// Empties the cache for all sources, since two of them may be one database.
+    pub fn invalidate(&self) -> Invalidation {
         self.epoch.fetch_add(1, SeqCst);
         drop(self.current());
         Invalidation(self.epoch.clone())
@@ -106,7 +107,8 @@ impl Cache {
     }
 
     fn current(&self) -> std::cell::RefMut<'_, Store> {
-        let (mut store, epoch) = (self.store.borrow_mut(), self.epoch.load(SeqCst));
+        let mut store = self.store.borrow_mut();
+        let epoch = self.epoch.load(SeqCst);
         if store.epoch != epoch {
             *store = Store {
                 epoch,

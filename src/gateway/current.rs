@@ -5,46 +5,50 @@ use std::rc::Rc;
 
 use event_listener::{Event, EventListener};
 
-use super::Gateway;
+use super::service::Gateway;
 use crate::config::Config;
 use crate::error::Result;
 
 /// Gives a gateway the sources that its config, and whatever else has a say, call for.
 pub type Arrange = Box<dyn Fn(&Gateway) -> Result<Gateway>>;
 
+/// Points at the gateway that new messages go to.
 pub struct CurrentGateway {
-    gateway: RefCell<Gateway>,
+    gateway: RefCell<Rc<Gateway>>,
     arrange: RefCell<Arrange>,
     reloaded: Event,
 }
 
 impl CurrentGateway {
-    pub fn new(gateway: Gateway) -> Rc<Self> {
-        let arrange: Arrange =
-            Box::new(|gateway| Ok(gateway.with_sources(gateway.config().sources.clone())));
+    pub fn new(gateway: Rc<Gateway>) -> Rc<Self> {
+        let as_configured: Arrange = Box::new(|gateway| {
+            let config = gateway.config();
+            Ok(gateway.with_sources(config.sources.clone(), config.defaults.clone()))
+        });
         Rc::new(Self {
             gateway: gateway.into(),
-            arrange: arrange.into(),
+            arrange: as_configured.into(),
             reloaded: Event::new(),
         })
     }
 
-    pub fn get(&self) -> Gateway {
+    pub fn get(&self) -> Rc<Gateway> {
         self.gateway.borrow().clone()
     }
 
     /// Applies `arrange` now and after each reload. If it fails, nothing changes.
     pub fn rearrange(&self, arrange: Arrange) -> Result<()> {
-        self.gateway.replace(arrange(&self.get())?);
+        self.gateway.replace(Rc::new(arrange(&self.get())?));
         drop(self.arrange.replace(arrange));
         Ok(())
     }
 
-    /// If it fails, nothing changes.
+    /// Puts a new config in force, and empties the cache. If it fails, nothing changes.
     pub fn reload(&self, config: Config) -> Result<()> {
-        let gateway = self.arrange.borrow()(&self.get().with_config(config)?)?;
-        drop(gateway.shared.process.cache.invalidation());
-        self.gateway.replace(gateway);
+        let reconfigured = self.get().with_config(config)?;
+        let gateway = self.arrange.borrow()(&reconfigured)?;
+        drop(gateway.process.cache.invalidate());
+        self.gateway.replace(Rc::new(gateway));
         self.reloaded.notify(usize::MAX);
         Ok(())
     }

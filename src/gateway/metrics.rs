@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::Gateway;
 use crate::error::Kind;
 
 /// The upper bounds of the latency buckets.
 pub const LATENCY_MS: [u64; 10] = [1, 5, 10, 50, 100, 500, 1000, 5000, 10_000, 30_000];
 
+/// How a call ended, as the figures and the audit log tell it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     Ok,
@@ -22,6 +22,7 @@ pub enum Outcome {
     Cancelled,
 }
 
+/// The counters of the process.
 pub struct Metrics {
     started: Instant,
     counts: RefCell<Figures>,
@@ -56,6 +57,7 @@ pub struct Figures {
     pub sources: Vec<SourceFigures>,
 }
 
+/// What the figures say of one source.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SourceFigures {
@@ -64,36 +66,19 @@ pub struct SourceFigures {
     pub up: Option<bool>,
 }
 
-impl Gateway {
-    pub fn metrics(&self) -> &Metrics {
-        &self.shared.process.metrics
-    }
-
-    /// Of the whole process, but naming only this view's sources.
-    pub fn figures(&self) -> Figures {
-        let process = &self.shared.process;
-        let sources = self.sources.iter();
-        Figures {
-            uptime_seconds: process.metrics.started.elapsed().as_secs(),
-            memory_bytes: resident_bytes(),
-            cache_bytes: process.cache.bytes() as u64,
-            audit_lost: process.audit.lost() as u64,
-            sources: sources
-                .map(|it| SourceFigures {
-                    name: it.config().name.clone(),
-                    up: it.is_up.get(),
-                })
-                .collect(),
-            ..process.metrics.counts.borrow().clone()
-        }
-    }
-}
-
 impl Metrics {
     pub(super) fn new() -> Self {
         Self {
             started: Instant::now(),
             counts: RefCell::default(),
+        }
+    }
+
+    /// The counts so far. Those that other parts keep, such as the cache's size, are left at zero.
+    pub(super) fn counts(&self) -> Figures {
+        Figures {
+            uptime_seconds: self.started.elapsed().as_secs(),
+            ..self.counts.borrow().clone()
         }
     }
 
@@ -151,8 +136,8 @@ impl From<Kind> for Outcome {
     }
 }
 
-/// Only Linux says.
-fn resident_bytes() -> Option<u64> {
+/// Reads how much memory this process holds. Only Linux says.
+pub(super) fn read_resident_bytes() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let kib: u64 = status
         .split_once("VmRSS:")?

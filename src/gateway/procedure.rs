@@ -1,188 +1,116 @@
 //! A call to a routine: found in the catalog, permitted by the source, and given only arguments that it has.
 
-use std::ops::ControlFlow;
 use std::time::Instant;
 
 use async_trait::async_trait;
 use serde_json::value::RawValue;
 
-use super::Gateway;
+use super::access::Access;
 use super::cache::Invalidation;
-use super::catalog::Finder;
-use super::nearest::{fold, shortened};
-use crate::config::{Limits, SourceConfig};
+use super::policy::Policy;
+use crate::catalog::{RoutineFinder, cut_name, fold, parameter_key};
+use crate::config::Limits;
 use crate::error::{Error, Kind, Result};
-use crate::pattern;
 use crate::query::{Dialect, Language, Params};
 use crate::rows::{Layout, Sink, Table};
 use crate::source::schema::{Mode, Parameter, Routine};
-use crate::source::{Call, Connection, Job, Source};
+use crate::source::{Call as RoutineCall, Connection, Job};
 
 /// The least part of `max_result_bytes` that OUT parameters get. Beyond it they get a quarter.
 const LEAST_OUTPUT_BYTES: usize = 480;
-/// For the text that joins OUT parameters to the rows.
+/// Room for the text that joins OUT parameters to the rows.
 const JOINING_BYTES: usize = 64;
 
-pub struct Procedure<'a> {
-    pub source: Option<&'a str>,
-    pub name: &'a str,
-    pub params: Params,
-    pub layout: Layout,
+/// Runs one routine into two sinks.
+struct Execute {
+    call: RoutineCall,
+    rows: Sink,
+    outputs: Sink,
+    _invalidation: Option<Invalidation>,
 }
 
-impl Gateway {
-    pub async fn call(&self, procedure: Procedure<'_>) -> Result<Table> {
-        self.note_statement(None, procedure.name);
-        let source = self.find(procedure.source)?;
-        if !takes_calls(source) {
-            return Err(closed(source.config()));
-        }
-        let deadline = self.deadline(source);
-        let _queued = self.hold_growth(procedure.params.footprint());
-        let mut finder = self
-            .run(
-                source,
-                Finder::<Routine>::new(procedure.name, self.style(source)?),
-                deadline,
-            )
-            .await?;
+impl Access<'_> {
+    /// Runs the routine that `name` and `params` pick, and commits what it did.
+    pub async fn run_routine(&self, name: &str, params: &Params, layout: Layout) -> Result<Table> {
+        self.call.note_statement(None, name);
+        self.policy.check_calls()?;
+        let _queued = self.reserve_growth(params.footprint());
+        let finder = self.scan(RoutineFinder::new(name, self.style()?)).await?;
         let call = finder
-            .take("Procedure", "Use list_procedures with search to find it.")
-            .and_then(|(_, overloads)| checked(source, overloads, &procedure.params))
-            .map_err(|error| self.mask_and_cut(source, error))?;
+            .into_overloads()
+            .and_then(|overloads| choose_overload(&self.policy, overloads, params))
+            .map_err(|error| self.policy.mask_and_cut(error))?;
+        self.call.note_routine(&call.routine.name);
 
-        self.note_routine(&call.routine.name);
-        let limits = source.config().limits;
-        // Any T-SQL procedure can give a return code.
-        let has_outputs = source.driver()?.engine.language == Language::Sql(Dialect::TSql)
-            || call
-                .routine
-                .parameters
-                .iter()
-                .any(|parameter| parameter.mode != Mode::In);
-        let output_bytes = LEAST_OUTPUT_BYTES.max(limits.max_result_bytes / 4);
-        let row_bytes = limits.max_result_bytes
-            - if has_outputs {
-                output_bytes + JOINING_BYTES
-            } else {
-                0
-            };
-        let sink = |max_result_bytes, layout| {
-            self.sink(
-                source,
-                &Limits {
-                    max_result_bytes,
-                    ..limits
-                },
-                None,
-                layout,
-            )
+        let (rows, outputs) = self.build_sinks(&call.routine, layout)?;
+        let may_write = !call.routine.only_reads;
+        let invalidation = match may_write {
+            true => Some(self.call.announce_write(self.deadline).await?),
+            false => None,
         };
-        let only_reads = call.routine.only_reads;
         let job = Execute {
             call,
-            rows: sink(row_bytes, procedure.layout),
-            outputs: sink(output_bytes, Layout::Objects),
-            _invalidation: if only_reads {
-                None
-            } else {
-                Some(self.announce_write(deadline).await?)
-            },
+            rows,
+            outputs,
+            _invalidation: invalidation,
         };
-        match self.run(source, job, deadline).await {
-            Ok(done) => {
-                let table = self
-                    .warned(done.rows.finish(), None, procedure.layout)
-                    .with_outputs(done.outputs.finish());
-                self.note_rows(table.rows().len() as u64);
-                Ok(table)
+        let done = self.run(job).await.map_err(|mut error| {
+            if may_write && matches!(error.kind, Kind::Timeout | Kind::Disconnected) {
+                error.message += "\nWhether the procedure took effect is unknown: check before calling it again.";
             }
-            Err(mut error) => {
-                if matches!(error.kind, Kind::Timeout | Kind::Disconnected) && !only_reads {
-                    error.message += "\nWhether the procedure took effect is unknown: check before calling it again.";
-                }
-                Err(error)
-            }
-        }
+            error
+        })?;
+        let mut table = done.rows.finish();
+        self.add_warnings(&mut table);
+        self.call.note_rows(table.row_count() as u64);
+        Ok(table.with_outputs(done.outputs.finish()))
     }
 
-    /// Whether any source could run a procedure.
-    pub fn offers_calls(&self) -> bool {
-        self.open_sources().any(|source| takes_calls(source))
-    }
-}
-
-/// Whether the source's settings let this routine run.
-pub fn permit(config: &SourceConfig, routine: &Routine) -> Result<()> {
-    if !config.opens_procedures() && !routine.only_reads {
-        return Err(closed(config));
-    }
-    let name = &routine.name;
-    // A bare pattern must not reach a namesake in another schema.
-    let qualified = name
-        .schema
-        .as_ref()
-        .map(|schema| fold(&format!("{schema}.{}", name.name)));
-    let spellings = [
-        qualified,
-        (name.visible || name.schema.is_none()).then(|| fold(&name.name)),
-    ];
-    let fits = |pattern: &String| {
-        spellings
-            .iter()
-            .flatten()
-            .any(|name| pattern::matches(&fold(pattern), name))
-    };
-    if config
-        .procedures
-        .as_ref()
-        .is_some_and(|patterns| !patterns.iter().any(fits))
-    {
-        return Err(Error::refused(format!(
-            "{} is not among this source's `procedures`",
-            shortened(&name.name)
-        )));
-    }
-    Ok(())
-}
-
-/// What a caller names a parameter by: its name without any mark, or else its position.
-pub fn parameter_key(position: usize, parameter: &Parameter) -> String {
-    match parameter.name.trim_start_matches(['@', '$', ':']) {
-        "" => (position + 1).to_string(),
-        name => name.to_owned(),
+    /// Builds the sinks for a routine's rows and for its OUT parameters, which share `max_result_bytes`.
+    fn build_sinks(&self, routine: &Routine, layout: Layout) -> Result<(Sink, Sink)> {
+        // Any T-SQL procedure can give a return code.
+        let has_outputs = self.policy.language()? == Language::Sql(Dialect::TSql)
+            || routine.parameters.iter().any(|it| it.mode != Mode::In);
+        let output_bytes = LEAST_OUTPUT_BYTES.max(self.limits.max_result_bytes / 4);
+        let set_aside = if has_outputs {
+            output_bytes + JOINING_BYTES
+        } else {
+            0
+        };
+        let build = |max_result_bytes, layout| {
+            let limits = Limits {
+                max_result_bytes,
+                ..self.limits
+            };
+            self.policy.build_sink(&limits, None, layout)
+        };
+        let rows = build(self.limits.max_result_bytes - set_aside, layout);
+        Ok((rows, build(output_bytes, Layout::Objects)))
     }
 }
 
-/// An API has operations that only read. A database cannot say that of a routine.
-fn takes_calls(source: &Source) -> bool {
-    source.config().opens_procedures()
-        || source.driver().is_ok_and(|driver| {
-            !matches!(driver.engine.language, Language::Sql(_) | Language::Mongo)
-        })
-}
-
-fn closed(config: &SourceConfig) -> Error {
-    let reason = match config.readonly {
-        true => "is read-only; a procedure that may write needs readonly = false",
-        false => "opens no procedure; one that may write must be among this source's `procedures`",
-    };
-    Error::refused(format!("Source '{}' {reason}", config.name))
-}
-
-fn checked(source: &Source, overloads: Vec<Routine>, params: &Params) -> Result<Call> {
+/// Picks the one overload that the policy permits and that fits `params` best.
+fn choose_overload(
+    policy: &Policy<'_>,
+    overloads: Vec<Routine>,
+    params: &Params,
+) -> Result<RoutineCall> {
     // SQL Server's catalog does not record defaults, so there the engine says what is missing.
-    let knows_defaults = source.driver()?.engine.language != Language::Sql(Dialect::TSql);
-    let (mut calls, mut failure) = (Vec::new(), None);
+    let knows_defaults = policy.language()? != Language::Sql(Dialect::TSql);
+    let rules = policy.routine_rules();
+    let mut calls = Vec::new();
+    let mut failure = None;
     for routine in overloads {
-        match permit(source.config(), &routine).and_then(|()| bind(routine, params, knows_defaults))
+        match rules
+            .check(&routine)
+            .and_then(|()| bind(routine, params, knows_defaults))
         {
             Ok(call) => calls.push(call),
             Err(error) => failure = failure.or(Some(error)),
         }
     }
-    let best = calls.iter().map(closeness).max();
-    calls.retain(|call| Some(closeness(call)) == best);
+    let best = calls.iter().map(count_agreeing_types).max();
+    calls.retain(|call| Some(count_agreeing_types(call)) == best);
     match (calls.pop(), failure) {
         (Some(call), _) if calls.is_empty() => Ok(call),
         (None, Some(error)) => Err(error),
@@ -192,12 +120,12 @@ fn checked(source: &Source, overloads: Vec<Routine>, params: &Params) -> Result<
     }
 }
 
-fn bind(routine: Routine, params: &Params, knows_defaults: bool) -> Result<Call> {
+fn bind(routine: Routine, params: &Params, knows_defaults: bool) -> Result<RoutineCall> {
     let keys: Vec<String> = routine
         .parameters
         .iter()
         .enumerate()
-        .map(|(at, each)| parameter_key(at, each))
+        .map(|(position, parameter)| parameter_key(parameter, position))
         .collect();
     let found: Vec<Option<(usize, &RawValue)>> = keys.iter().map(|key| params.get(key)).collect();
     let is_used = |index| found.iter().flatten().any(|(used, _)| *used == index);
@@ -214,7 +142,7 @@ fn bind(routine: Routine, params: &Params, knows_defaults: bool) -> Result<Call>
         return Err(Error::invalid(format!(
             "{} has no parameter {}. {known}",
             routine.name.name,
-            shortened(unknown)
+            cut_name(unknown)
         )));
     }
     for ((parameter, key), value) in routine.parameters.iter().zip(&keys).zip(&found) {
@@ -223,7 +151,7 @@ fn bind(routine: Routine, params: &Params, knows_defaults: bool) -> Result<Call>
             return Err(Error::invalid(format!("missing required parameter: {key}")));
         }
     }
-    Ok(Call {
+    Ok(RoutineCall {
         arguments: found
             .iter()
             .map(|value| value.map(|(_, json)| json.to_owned()))
@@ -232,8 +160,8 @@ fn bind(routine: Routine, params: &Params, knows_defaults: bool) -> Result<Call>
     })
 }
 
-/// How many arguments are text for a text parameter, or something else for another type.
-fn closeness(call: &Call) -> usize {
+/// Counts the arguments that are text for a text parameter, or something else for another type.
+fn count_agreeing_types(call: &RoutineCall) -> usize {
     let agrees = |(parameter, json): &(&Parameter, Option<&RawValue>)| {
         let takes_text = ["char", "text"]
             .iter()
@@ -241,24 +169,6 @@ fn closeness(call: &Call) -> usize {
         json.is_some_and(|json| json.get().starts_with('"') == takes_text)
     };
     call.parameters().filter(agrees).count()
-}
-
-#[async_trait(?Send)]
-impl Job for Finder<Routine> {
-    async fn run(&mut self, connection: &mut dyn Connection, deadline: Instant) -> Result<()> {
-        let mut visit = |routine: Routine| {
-            self.consider(routine.name.clone(), routine);
-            ControlFlow::Continue(())
-        };
-        connection.routines(&mut visit, deadline).await
-    }
-}
-
-struct Execute {
-    call: Call,
-    rows: Sink,
-    outputs: Sink,
-    _invalidation: Option<Invalidation>,
 }
 
 #[async_trait(?Send)]

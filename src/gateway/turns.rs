@@ -25,6 +25,7 @@ const QUICK_CONNECT: Duration = Duration::from_millis(100);
 /// The calls that may wait for a connection without a turn. Each holds about 200 KiB.
 const MOST_CONNECTING: usize = 16;
 
+/// The turns of all calls, and the calls that wait for one.
 pub struct Turns {
     slots: Rc<FairSemaphore>,
     running: RefCell<Vec<Weak<Turn>>>,
@@ -58,14 +59,13 @@ impl Turns {
     pub async fn take(self: &Rc<Self>, source: &Source, client: Option<&str>) -> Rc<Turn> {
         let own = async { Some(self.slots.acquire(client).await) };
         let borrowed = async {
-            let place = Rc::new(source.id);
+            let waiter = Rc::new(source.id);
             self.waiting
                 .borrow_mut()
-                .retain(|place| place.strong_count() > 0);
-            self.waiting.borrow_mut().push(Rc::downgrade(&place));
+                .retain(|waiter| waiter.strong_count() > 0);
+            self.waiting.borrow_mut().push(Rc::downgrade(&waiter));
             while !self.has_loan_for(source) {
-                runtime::until_lazily(Instant::now() + STALLED / 4, self.loan_returned.listen())
-                    .await;
+                runtime::until(Instant::now() + STALLED / 4, self.loan_returned.listen()).await;
             }
             None
         };

@@ -6,18 +6,24 @@ use super::remote::may_write;
 use super::scope::Scoped;
 use crate::config::dialect_of;
 use crate::error::Result;
-use crate::gateway::Gateway;
-use crate::mcp::{self, Answer, Arguments};
+use crate::gateway::{Call, Flag};
+use crate::mcp::tools::{Answer, Arguments};
+use crate::mcp::{self};
 use crate::query::Language;
+
+pub fn is_standard(tool: &str) -> bool {
+    mcp::tools::find(tool)
+        .is_some_and(|tool| matches!(tool.family, mcp::tools::Family::Standard { .. }))
+}
 
 /// Not a custom tool, whose arguments are values whatever their names.
 pub fn has_known_arguments(tool: &str) -> bool {
-    mcp::is_built_in(tool) || tool == "db_execute_query"
+    is_standard(tool) || tool == "db_execute_query"
 }
 
 /// `to` is where it goes, if that is known: the agent, and its name for the source.
-pub fn note_statement(gateway: &Gateway, to: Option<(&Scoped, &str)>, arguments: &Arguments<'_>) {
-    if !gateway.is_audited() {
+pub fn note_statement(call: &Call<'_>, to: Option<(&Scoped, &str)>, arguments: &Arguments<'_>) {
+    if !call.is_audited() {
         return;
     }
     if let Some(statement) = arguments
@@ -29,33 +35,33 @@ pub fn note_statement(gateway: &Gateway, to: Option<(&Scoped, &str)>, arguments:
         let source =
             to.and_then(|(agent, name)| agent.sources().find(|source| source.name == name));
         let dialect = source.and_then(|source| dialect_of(&source.engine));
-        gateway.note_statement(dialect.map(Language::Sql), &statement);
+        call.note_statement(dialect.map(Language::Sql), &statement);
     }
 }
 
 /// Puts what may write on the disk before it is sent, or refuses it.
 pub async fn announce(
-    gateway: &Gateway,
+    call: &Call<'_>,
     tool: &str,
     arguments: &Arguments<'_>,
     deadline: Instant,
 ) -> Result<()> {
     if tool == "execute_write" && arguments.flag("dry_run").unwrap_or(false) {
-        gateway.note_flag("dry_run");
+        call.note_flag(Flag::DryRun);
     }
     if may_write(tool) {
-        gateway.announce_write(deadline).await?;
+        call.announce_write(deadline).await?;
     }
     Ok(())
 }
 
 /// Finds the count without parsing the rows.
-pub fn note_rows(gateway: &Gateway, answer: &Answer) {
-    let text = answer.text();
+pub fn note_rows(call: &Call<'_>, answer: &Answer) {
+    let text = &answer.text;
     let count = text
         .strip_prefix(r#"{"rows_affected":"#)
         .or_else(|| Some(text.rsplit_once(r#","row_count":"#)?.1));
     if let Some(rows) = count.and_then(|rest| rest.split([',', '}']).next()?.parse().ok()) {
-        gateway.note_rows(rows);
+        call.note_rows(rows);
     }
 }

@@ -7,9 +7,10 @@ use super::agent::Agent;
 use super::merge::{AgentOutcome, Merge};
 use super::roster::Roster;
 use super::scope::Scoped;
+use crate::catalog::fold;
 use crate::error::{Error, Result};
-use crate::gateway::{Gateway, fold};
-use crate::mcp::echoed;
+use crate::gateway::Caller;
+use crate::mcp::cut_echo;
 use crate::pattern;
 
 pub struct Target {
@@ -37,7 +38,7 @@ enum Found {
 /// The agents to ask, the first one last. Those that cannot be asked go straight into `merge`.
 pub fn choose(
     roster: &Roster,
-    gateway: &Gateway,
+    caller: &Caller,
     source: &str,
     agents: &str,
     merge: &mut Merge,
@@ -45,7 +46,7 @@ pub fn choose(
     let everyone: Vec<_> = roster
         .all()
         .into_iter()
-        .map(|it| (Scoped::new(gateway, &it), it))
+        .map(|it| (Scoped::new(caller, &it), it))
         .collect();
     let visible: Vec<_> = everyone
         .iter()
@@ -53,9 +54,9 @@ pub fn choose(
         .map(|(_, it)| &*it.id)
         .collect();
     let wanted = Wanted::new(agents, &visible)?;
-    let rights = gateway
-        .caller_rights()
-        .map_or(&[][..], |caller| &caller.sources);
+    let rights = caller
+        .identity()
+        .map_or(&[][..], |identity| &identity.sources);
     let folded_rights: Vec<_> = rights.iter().map(|pattern| fold(pattern)).collect();
     let mut chosen = Vec::new();
     let mut is_known = false;
@@ -86,7 +87,7 @@ pub fn choose(
     if !is_known {
         return Err(Error::invalid(format!(
             "Source not found: no matching agent has {}. Give the part of a name after AGENT/ in list_sources",
-            echoed(source)
+            cut_echo(source)
         )));
     }
     chosen.reverse();
@@ -118,7 +119,7 @@ impl Wanted {
                 // Passing over a misspelt id would leave an answer that looks whole.
                 return Err(Error::invalid(format!(
                     "no agent matches {}. Use list_sources",
-                    echoed(word)
+                    cut_echo(word)
                 )));
             }
         }
@@ -137,7 +138,7 @@ fn find(scoped: &Scoped, source: &str) -> Found {
     let Some(catalog) = scoped.agent.catalog() else {
         // It has never listed its sources, so it may have this one in any spelling.
         let may_have = scoped
-            .caller
+            .identity
             .sources
             .iter()
             .any(|it| pattern::matches(&fold(it), &folded));
@@ -149,7 +150,7 @@ fn find(scoped: &Scoped, source: &str) -> Found {
     };
     let mut alike: Vec<_> = catalog
         .iter()
-        .filter(|it| fold(&it.name) == folded && scoped.caller.may_use(&it.name))
+        .filter(|it| fold(&it.name) == folded && scoped.identity.may_use(&it.name))
         .collect();
     if alike.iter().any(|it| it.name == source) {
         alike.retain(|it| it.name == source);

@@ -12,8 +12,9 @@ use super::remote;
 use crate::config::Limits;
 use crate::error::{Error, Kind, Result};
 use crate::fair_semaphore::FairSemaphore;
-use crate::gateway::Gateway;
-use crate::mcp::{Answer, Arguments, Object, quoted};
+use crate::gateway::{Call, Caller, Flag};
+use crate::mcp::tools::{Answer, Arguments};
+use crate::rows::quote;
 use crate::runtime;
 
 const ARGUMENTS: &[&str] = &["source_name", "query", "params", "agents", "limit"];
@@ -36,13 +37,13 @@ struct Job {
     deadline: Instant,
 }
 
-pub async fn query_fleet(hub: &Hub, gateway: &Gateway, arguments: Object<'_>) -> Result<Answer> {
-    let deadline = Instant::now() + gateway.config().limits.query_timeout;
-    let arguments = Arguments(arguments);
+pub async fn query_fleet(hub: &Hub, call: &Call<'_>, arguments: &Arguments<'_>) -> Result<Answer> {
+    let caller = call.caller();
+    let deadline = Instant::now() + caller.config().limits.query_timeout;
     let source = arguments.required_text("source_name")?;
     let sql = arguments.query()?;
-    gateway.note_source(&source);
-    gateway.note_statement(None, &sql);
+    call.note_source(&source);
+    call.note_statement(None, &sql);
     let wanted = arguments
         .text("agents")?
         .filter(|text| !text.trim().is_empty())
@@ -52,7 +53,7 @@ pub async fn query_fleet(hub: &Hub, gateway: &Gateway, arguments: Object<'_>) ->
         .get("params")
         .map(|json| format!(r#","params":{json}"#))
         .unwrap_or_default();
-    let members = format!(r#""query":{}{params}"#, quoted(&sql));
+    let members = format!(r#""query":{}{params}"#, quote(&sql));
     if members.len() > LONGEST_QUERY {
         return Err(Error::invalid(format!(
             "query and params may take {LONGEST_QUERY} bytes together"
@@ -63,12 +64,12 @@ pub async fn query_fleet(hub: &Hub, gateway: &Gateway, arguments: Object<'_>) ->
             "agents may take {LONGEST_PATTERNS} bytes. Use * for many ids"
         )));
     }
-    let limits = gateway.config().limits;
+    let limits = caller.config().limits;
     let max_row_limit = limits
         .max_row_limit
         .min(arguments.count("limit", 1)?.unwrap_or(usize::MAX));
 
-    let turns = hub.turns.of(gateway);
+    let turns = hub.turns.of(caller);
     let late = || {
         Error::new(
             Kind::Timeout,
@@ -82,11 +83,11 @@ pub async fn query_fleet(hub: &Hub, gateway: &Gateway, arguments: Object<'_>) ->
         max_row_limit,
         ..limits
     });
-    if let Some(warning) = arguments.ignored(ARGUMENTS) {
+    if let Some(warning) = arguments.warn_of_unknown(ARGUMENTS) {
         merge.warn(&warning);
     }
-    let waiting = choice::choose(&hub.roster, gateway, &source, wanted.trim(), &mut merge)?;
-    let workers = waiting.len().min(gateway.config().hub.fleet_concurrency);
+    let waiting = choice::choose(&hub.roster, caller, &source, wanted.trim(), &mut merge)?;
+    let workers = waiting.len().min(caller.config().hub.fleet_concurrency);
     let (waiting, merge) = (RefCell::new(waiting), RefCell::new(merge));
     let job = Rc::new(Job {
         waiting,
@@ -104,12 +105,12 @@ pub async fn query_fleet(hub: &Hub, gateway: &Gateway, arguments: Object<'_>) ->
     }
 
     let merged = job.merge.replace(Merge::new(&limits)).finish();
-    gateway.note_rows(merged.rows as u64);
+    call.note_rows(merged.rows as u64);
     if !merged.is_whole {
-        gateway.note_flag("partial");
+        call.note_flag(Flag::Partial);
     }
     if merged.answered > 0 {
-        return Ok(merged.json.into());
+        return Ok(Answer::text(merged.json));
     }
     let cause = job
         .first_error
@@ -134,7 +135,7 @@ impl Job {
             let limit = self.merge.borrow().rows_wanted();
             let arguments = format!(
                 r#"{{"source_name":{},{},"limit":{limit}}}"#,
-                quoted(&source),
+                quote(&source),
                 self.arguments
             );
             let outcome = match Instant::now() < self.deadline {
@@ -146,7 +147,7 @@ impl Job {
             };
             let (id, mut merge) = (&to.agent.id, self.merge.borrow_mut());
             match outcome {
-                Ok(answer) => merge.add(id, answer.text()),
+                Ok(answer) => merge.add(id, &answer.text),
                 Err(error) => {
                     let fate = if error.kind == Kind::Timeout {
                         AgentOutcome::TimedOut
@@ -166,12 +167,12 @@ impl Job {
 }
 
 impl Turns {
-    fn of(&self, gateway: &Gateway) -> Rc<FairSemaphore> {
+    fn of(&self, caller: &Caller) -> Rc<FairSemaphore> {
         let mut turns = self.0.borrow_mut();
         turns.retain(|_, turns| Rc::strong_count(turns) > 1);
-        let new = || FairSemaphore::new(gateway.config().max_concurrent_calls);
+        let new = || FairSemaphore::new(caller.config().max_concurrent_calls);
         turns
-            .entry(gateway.caller().unwrap_or_default().into())
+            .entry(caller.name().unwrap_or_default().into())
             .or_insert_with(new)
             .clone()
     }

@@ -192,7 +192,7 @@ impl Link {
             .filter(|call| call.client.as_deref() == client)
             .count();
         let share = self.share_of(client);
-        if share.hold(0).check_room().is_err()
+        if share.reserve(0).check_room().is_err()
             || calls.len() >= MOST_CALLS
             || own >= MOST_CALLS_EACH
         {
@@ -238,7 +238,7 @@ impl Link {
     }
 
     fn send(&self, frame: Vec<u8>, counted_in: &Rc<ByteBudget>) {
-        let held = counted_in.hold(frame.len() + MESSAGE_OVERHEAD);
+        let held = counted_in.reserve(frame.len() + MESSAGE_OVERHEAD);
         let _ = self.outbox.try_send((frame, held));
     }
 

@@ -11,9 +11,10 @@ use smol::io::{AsyncReadExt, Cursor};
 use super::frames::{self, Reader, Received};
 use super::link::{self, Socket};
 use super::roster::Roster;
-use crate::mcp::{echoed, quoted};
+use crate::mcp::cut_echo;
 use crate::net::Stream;
 use crate::net::activity::Watched;
+use crate::rows::quote;
 use crate::runtime;
 use crate::transport::http::{Exchange, Request, Response, header_text, text};
 use crate::transport::relay::AGENT_HEADER;
@@ -95,7 +96,7 @@ async fn log_in(roster: Rc<Roster>, routed_as: Option<String>, stream: Stream, e
             } else {
                 log::Level::Debug
             };
-            let known = roster.is_known(&id).then(|| quoted(echoed(&id)));
+            let known = roster.is_known(&id).then(|| quote(cut_echo(&id)));
             log::log!(
                 level,
                 "a login as {} was refused",

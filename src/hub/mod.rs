@@ -64,17 +64,17 @@ impl Site for Hub {
             _ => {}
         }
         let client = exchange.client(&request)?;
-        let gateway = &client.gateway;
+        let caller = &client.caller;
         // One that the client may not use looks like one that is not there.
         let agent = |id| {
             self.roster
-                .find(gateway, id)
+                .find(caller, id)
                 .ok_or_else(|| text(404, "no such agent"))
         };
         match route[..] {
             ["mcp"] => {
                 exchange
-                    .mcp(&client, request, &Fleet { hub: self, gateway })
+                    .mcp(&client, request, &Fleet { hub: self, caller })
                     .await
             }
             ["agents", id, "mcp"] => {
@@ -84,7 +84,7 @@ impl Site for Hub {
                         request,
                         &AgentProxy {
                             agent: agent(id)?,
-                            gateway,
+                            caller,
                         },
                     )
                     .await
@@ -96,9 +96,9 @@ impl Site for Hub {
                 status::agent_metrics(&agent).await
             }
             ["status.json"] => {
-                only_get(&request).and_then(|()| status::json(&self.roster, gateway, uri.query()))
+                only_get(&request).and_then(|()| status::json(&self.roster, caller, uri.query()))
             }
-            ["metrics"] => only_get(&request).map(|()| status::hub_metrics(&self.roster, gateway)),
+            ["metrics"] => only_get(&request).map(|()| status::hub_metrics(&self.roster, caller)),
             _ => Err(text(
                 404,
                 "the routes are /, /status.json, /mcp, /metrics, /agents/ID/mcp and /agents/ID/metrics",

@@ -5,29 +5,31 @@ use async_trait::async_trait;
 use super::audit;
 use super::remote::{self, Remote, Reply};
 use super::scope::Scoped;
-use crate::error::Result;
-use crate::gateway::{Gateway, Outcome};
-use crate::mcp::{self, Arguments, Fault, Object, Request, Revision, Service};
+use crate::error::{Error, Result};
+use crate::gateway::{Call, Caller};
+use crate::json;
+use crate::mcp::tools::Arguments;
+use crate::mcp::{self, Fault, Object, Request, Revision, Service};
 
 pub struct AgentProxy<'a> {
     pub agent: Scoped,
-    pub gateway: &'a Gateway,
+    pub caller: &'a Caller,
 }
 
 #[async_trait(?Send)]
 impl Service for AgentProxy<'_> {
-    fn gateway(&self) -> &Gateway {
-        self.gateway
+    fn caller(&self) -> &Caller {
+        self.caller
     }
 
-    async fn answer(&self, revision: Revision, request: &Request<'_>) -> Result<String, Fault> {
-        let (method, params) = (&*request.method, &request.params.to_json(None));
+    async fn answer(&self, revision: Revision, request: &Request<'_>) -> Result<mcp::Reply, Fault> {
+        let (method, params) = (&*request.method, &json::to_string(&request.params));
         let tool = request
             .params
             .string("name")
             .filter(|_| method == "tools/call");
         let (deadline, may_write) = (
-            remote::deadline(self.gateway),
+            remote::deadline(self.caller),
             tool.as_deref().is_some_and(remote::may_write),
         );
         let remote = Remote {
@@ -45,10 +47,15 @@ impl Service for AgentProxy<'_> {
             _ => remote.send().await,
         };
         match outcome {
-            Ok(reply) => reply.map(|result| mcp::result_reply(request.id, result.get())),
-            Err(error) if method == "tools/call" => {
-                Ok(mcp::tool_error(self.gateway, revision, request, error))
-            }
+            Ok(reply) => reply.map(|result| mcp::Reply::result(request.id, &result)),
+            Err(error) if method == "tools/call" => Ok(mcp::reply_for_tool(
+                mcp::Responder {
+                    id: request.id,
+                    revision,
+                    config: self.caller.config(),
+                },
+                Err(error),
+            )),
             Err(error) => Err(Fault::internal(&error)),
         }
     }
@@ -62,47 +69,39 @@ impl AgentProxy<'_> {
         remote: &Remote<'_>,
     ) -> Result<Reply> {
         let name = tool.unwrap_or(&request.method);
-        let call = self.gateway.begin(name);
-        let (gateway, agent) = (call.gateway(), &self.agent.agent);
-        let arguments = request
-            .params
-            .get("arguments")
-            .filter(|_| audit::has_known_arguments(name));
-        let arguments = Arguments(arguments.and_then(Object::new).unwrap_or_default());
-        let source = arguments
-            .0
-            .string("source_name")
-            .or(arguments.0.string("database_alias"));
-        gateway.note_source(
-            &source
-                .as_ref()
-                .map_or(agent.id.clone(), |source| format!("{}/{source}", agent.id)),
-        );
-        audit::note_statement(
-            gateway,
-            source.as_deref().map(|source| (&self.agent, source)),
-            &arguments,
-        );
-        let sent = async {
+        let agent = &self.agent.agent;
+        let mut reply = None;
+        let outcome = Call::audit(self.caller, name, async |call| {
+            let arguments = request
+                .params
+                .get("arguments")
+                .filter(|_| audit::has_known_arguments(name));
+            let arguments = Arguments(arguments.and_then(Object::new).unwrap_or_default());
+            let source = arguments
+                .0
+                .string("source_name")
+                .or(arguments.0.string("database_alias"));
+            call.note_source(
+                &source
+                    .as_ref()
+                    .map_or(agent.id.clone(), |source| format!("{}/{source}", agent.id)),
+            );
+            audit::note_statement(
+                call,
+                source.as_deref().map(|source| (&self.agent, source)),
+                &arguments,
+            );
             remote::refuse_unknown_offset(agent, name, &arguments)?;
-            audit::announce(gateway, name, &arguments, remote.deadline).await?;
-            remote.send().await
-        };
-        let sent = sent.await;
-        let outcome = match &sent {
-            Ok(Ok(result)) if tool.is_some() => match remote::answer_in(result) {
-                Ok(answer) => {
-                    audit::note_rows(gateway, &answer);
-                    Outcome::Ok
-                }
-                Err(error) => error.kind.into(),
-            },
-            Ok(Ok(_)) => Outcome::Ok,
-            Ok(Err(_)) => Outcome::Invalid,
-            Err(error) => error.kind.into(),
-        };
-        agent.count(outcome == Outcome::Ok);
-        call.end_as(outcome).await;
-        sent
+            audit::announce(call, name, &arguments, remote.deadline).await?;
+            match reply.insert(remote.send().await?) {
+                Ok(result) if tool.is_some() => audit::note_rows(call, &remote::answer_in(result)?),
+                Ok(_) => {}
+                Err(fault) => return Err(Error::invalid(&fault.message)),
+            }
+            Ok(())
+        })
+        .await;
+        agent.count(outcome.is_ok());
+        reply.ok_or_else(|| outcome.err().unwrap_or_else(remote::unreadable))
     }
 }

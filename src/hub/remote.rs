@@ -10,8 +10,10 @@ use super::agent::{Agent, cut};
 use super::link::{Pending, Unsent};
 use super::scope::Scoped;
 use crate::error::{Error, Kind, Result};
-use crate::gateway::{Figures, Gateway};
-use crate::mcp::{Answer, Arguments, Fault, Object, Revision, quoted};
+use crate::gateway::{Caller, Figures};
+use crate::mcp::tools::{Answer, Arguments};
+use crate::mcp::{Fault, Object, Revision};
+use crate::rows::quote;
 use crate::runtime;
 use crate::transport::relay::envelope;
 
@@ -37,8 +39,8 @@ pub struct Remote<'a> {
 /// A JSON-RPC reply.
 pub type Reply = std::result::Result<Box<RawValue>, Fault>;
 
-pub fn deadline(gateway: &Gateway) -> Instant {
-    let timeout = gateway.config().limits.query_timeout;
+pub fn deadline(caller: &Caller) -> Instant {
+    let timeout = caller.config().limits.query_timeout;
     Instant::now() + timeout + LONGEST_LEAD.min(timeout / 10)
 }
 
@@ -52,7 +54,7 @@ impl Remote<'_> {
             params,
             ..
         } = self;
-        let (client, method, revision) = (client(to), quoted(method), revision.name());
+        let (client, method, revision) = (client(to), quote(method), revision.name());
         let mut pending = start(&to.agent, Some(to), |id| {
             let request =
                 format!(r#"{{"jsonrpc":"2.0","id":{id},"method":{method},"params":{params}}}"#);
@@ -66,7 +68,7 @@ impl Remote<'_> {
             pending.id()
         ));
         match self.reply(pending).await {
-            Ok(Err(fault)) if fault.message() == envelope::BUSY => Err(busy(&to.agent)),
+            Ok(Err(fault)) if fault.message == envelope::BUSY => Err(busy(&to.agent)),
             // It was sent, so without a readable answer nobody here knows what became of it.
             Err(error) if self.may_write => Err(Error {
                 message: error.message + DOUBT,
@@ -80,7 +82,7 @@ impl Remote<'_> {
     pub async fn result(&self) -> Result<Box<RawValue>> {
         self.send()
             .await?
-            .map_err(|fault| Error::engine(cut(fault.message(), ERROR_BYTES)))
+            .map_err(|fault| Error::engine(cut(&fault.message, ERROR_BYTES)))
     }
 
     async fn reply(&self, pending: Pending) -> Result<Reply> {
@@ -124,7 +126,7 @@ pub async fn call_tool(
     arguments: &str,
     deadline: Instant,
 ) -> Result<Answer> {
-    let params = &format!(r#"{{"name":{},"arguments":{arguments}}}"#, quoted(name));
+    let params = &format!(r#"{{"name":{},"arguments":{arguments}}}"#, quote(name));
     let (revision, may_write) = (Revision::Nov2025, may_write(name));
     let remote = Remote {
         to,
@@ -154,7 +156,10 @@ pub fn answer_in(result: &RawValue) -> Result<Answer> {
         .get("isError")
         .is_none_or(|flag| flag.get() != "true")
     {
-        return Ok(Answer::noted(text, texts.next()));
+        return Ok(Answer {
+            note: texts.next(),
+            ..Answer::text(text)
+        });
     }
     let text = cut(&text, ERROR_BYTES);
     // The `db_*` tools put their own words first.
@@ -215,15 +220,15 @@ pub fn refresh_health(agent: &Rc<Agent>) {
     }
 }
 
-fn client(Scoped { caller, .. }: &Scoped) -> String {
-    let sources: Vec<_> = caller
+fn client(Scoped { identity, .. }: &Scoped) -> String {
+    let sources: Vec<_> = identity
         .sources
         .iter()
-        .map(|pattern| quoted(pattern))
+        .map(|pattern| quote(pattern))
         .collect();
     format!(
         r#""client":{{"name":{},"sources":[{}]}}"#,
-        quoted(&caller.name),
+        quote(&identity.name),
         sources.join(",")
     )
 }
@@ -235,7 +240,7 @@ fn start(
 ) -> Result<Pending> {
     let sent = agent
         .ready_link()?
-        .call(scope.map(|scope| &*scope.caller.name), message);
+        .call(scope.map(|scope| &*scope.identity.name), message);
     sent.map_err(|unsent| match unsent {
         Unsent::Busy => busy(agent),
         Unsent::TooLong(limit) => Error::invalid(format!(

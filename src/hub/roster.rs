@@ -11,7 +11,7 @@ use smol::Timer;
 use super::agent::Agent;
 use super::scope::Scoped;
 use crate::config::TokenHash;
-use crate::gateway::{CurrentGateway, Gateway};
+use crate::gateway::{Caller, CurrentGateway};
 
 const CLOSE_WAIT: Duration = Duration::from_secs(1);
 
@@ -44,15 +44,15 @@ impl Roster {
         self.agents().contains_key(id)
     }
 
-    pub fn find(&self, gateway: &Gateway, id: &str) -> Option<Scoped> {
-        Scoped::new(gateway, self.agents().get(id)?)
+    pub fn find(&self, caller: &Caller, id: &str) -> Option<Scoped> {
+        Scoped::new(caller, self.agents().get(id)?)
     }
 
-    /// Those that the gateway's client may use.
-    pub fn visible<'a>(&self, gateway: &'a Gateway) -> impl Iterator<Item = Scoped> + use<'a> {
+    /// Those that the caller may use.
+    pub fn visible<'a>(&self, caller: &'a Caller) -> impl Iterator<Item = Scoped> + use<'a> {
         self.all()
             .into_iter()
-            .filter_map(|agent| Scoped::new(gateway, &agent))
+            .filter_map(|agent| Scoped::new(caller, &agent))
     }
 
     /// Those that a client may not use too, so none of their names may reach one.

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::agent::{Agent, Source};
-use crate::gateway::{Caller, Gateway};
+use crate::gateway::{Caller, Identity};
 
 /// What agents call a client of a hub that has no `[[clients]]`, without a token and with the hub's own.
 const ANYONE: &str = "anonymous";
@@ -14,25 +14,25 @@ const OWNER: &str = "owner";
 pub struct Scoped {
     pub agent: Rc<Agent>,
     /// Its patterns are of the agent's own source names.
-    pub caller: Rc<Caller>,
+    pub identity: Rc<Identity>,
 }
 
 impl Scoped {
     /// `None` if the client has no business with this agent.
-    pub fn new(gateway: &Gateway, agent: &Rc<Agent>) -> Option<Self> {
-        let caller = match gateway.caller_rights() {
+    pub fn new(caller: &Caller, agent: &Rc<Agent>) -> Option<Self> {
+        let identity = match caller.identity() {
             None => {
-                let name = if gateway.config().http.allow_anonymous {
+                let name = if caller.config().http.allow_anonymous {
                     ANYONE
                 } else {
                     OWNER
                 };
-                Caller {
+                Identity {
                     name: name.into(),
                     sources: vec!["*".into()],
                 }
             }
-            Some(Caller { name, sources }) => {
+            Some(Identity { name, sources }) => {
                 let prefix = format!("{}/", agent.id);
                 let mut rests: Vec<_> = sources
                     .iter()
@@ -40,33 +40,36 @@ impl Scoped {
                     .collect();
                 rests.sort_unstable();
                 rests.dedup();
-                Caller {
+                Identity {
                     name: name.clone(),
                     sources: rests.into_iter().map(String::from).collect(),
                 }
             }
         };
         let is_visible = match agent.catalog() {
-            _ if caller.sources.iter().any(|pattern| pattern == "*") => true,
-            Some(catalog) => catalog.iter().any(|source| caller.may_use(&source.name)),
+            _ if identity.sources.iter().any(|pattern| pattern == "*") => true,
+            Some(catalog) => catalog.iter().any(|source| identity.may_use(&source.name)),
             // What still holds a slash, as `*-eu/*` does at `plant-us`, was meant for other agents.
-            None => caller.sources.iter().any(|pattern| !pattern.contains('/')),
+            None => identity
+                .sources
+                .iter()
+                .any(|pattern| !pattern.contains('/')),
         };
         is_visible.then(|| Self {
             agent: agent.clone(),
-            caller: Rc::new(caller),
+            identity: Rc::new(identity),
         })
     }
 
     /// Those that take queries, as the agent last listed them.
     pub fn sources(&self) -> impl Iterator<Item = Rc<Source>> + use<> {
-        let (catalog, caller) = (
+        let (catalog, identity) = (
             self.agent.catalog().unwrap_or_default(),
-            self.caller.clone(),
+            self.identity.clone(),
         );
         (0..catalog.len())
             .map(move |at| catalog[at].clone())
-            .filter(move |it| it.queries && caller.may_use(&it.name))
+            .filter(move |it| it.queries && identity.may_use(&it.name))
     }
 }
 

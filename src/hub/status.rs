@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::remote;
 use super::roster::Roster;
 use super::scope::Scoped;
-use crate::gateway::Gateway;
+use crate::gateway::Caller;
 use crate::transport::http::{Exposition, Response, response};
 
 const PAGE: &str = include_str!("status.html");
@@ -56,7 +56,7 @@ pub fn page(has_token: bool) -> Response {
 }
 
 /// `query` may hold `filter` (words), `offset` and `limit`. Agents that are not online come first.
-pub fn json(roster: &Roster, gateway: &Gateway, query: Option<&str>) -> Result<Response, Response> {
+pub fn json(roster: &Roster, caller: &Caller, query: Option<&str>) -> Result<Response, Response> {
     let parameter = |key: &str| {
         let value = query?
             .split('&')
@@ -77,7 +77,7 @@ pub fn json(roster: &Roster, gateway: &Gateway, query: Option<&str>) -> Result<R
     );
     let filter = parameter("filter").unwrap_or_default();
     let words: Vec<_> = filter.split_whitespace().take(16).collect();
-    let mut agents: Vec<_> = roster.visible(gateway).collect();
+    let mut agents: Vec<_> = roster.visible(caller).collect();
     let (total, online) = (
         agents.len(),
         agents.iter().filter(|it| it.agent.is_online()).count(),
@@ -104,10 +104,10 @@ pub fn json(roster: &Roster, gateway: &Gateway, query: Option<&str>) -> Result<R
 }
 
 /// The hub's own figures, and what it knows of each agent without asking.
-pub fn hub_metrics(roster: &Roster, gateway: &Gateway) -> Response {
+pub fn hub_metrics(roster: &Roster, caller: &Caller) -> Response {
     let (mut out, agents) = (
-        Exposition::of(&gateway.figures()),
-        roster.visible(gateway).collect::<Vec<_>>(),
+        Exposition::of(&caller.figures()),
+        roster.visible(caller).collect::<Vec<_>>(),
     );
     let mut family = |name, help, value: fn(&super::agent::Agent) -> Option<u64>| {
         out.family(name, help);

@@ -1,25 +1,35 @@
-//! The Model Context Protocol: codec, revisions, tools, prompt and resources. No I/O.
+//! The Model Context Protocol: codec, revisions, sessions, tools, prompt and resources. No I/O.
 
-mod answer;
-mod arguments;
 mod codec;
-mod custom_tools;
 mod frame;
 mod host;
+mod local;
 mod methods;
+mod object;
 #[cfg(feature = "http")]
 pub mod post;
+mod reply;
+mod results;
 mod revision;
 mod session;
-mod tools;
-mod write;
+pub mod tools;
 
-pub use answer::Answer;
-pub use arguments::Arguments;
-pub use codec::{Fault, Object, Request, bare_refusal, echoed, quoted, refusal, result_reply};
+pub use codec::cut_echo;
+#[cfg(feature = "relay")]
+pub use codec::refuse;
 pub use frame::{Frame, LineFramer};
-pub use host::{Host, Service};
-pub use methods::{answer, schema_uri, tool_error};
+pub use host::Advice;
+#[cfg(feature = "http")]
+pub use host::Service;
+pub use object::Object;
+pub use reply::{Reply, Summary};
 pub use revision::Revision;
 pub use session::Session;
-pub use tools::{Declaration, fleet_tools, is_built_in};
+#[cfg(feature = "hub")]
+pub use {
+    codec::Request,
+    host::{Host, SourceName},
+    methods::{answer, reply_for_tool, schema_uri},
+    reply::Fault,
+    results::Responder,
+};

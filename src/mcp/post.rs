@@ -4,12 +4,12 @@ use std::borrow::Cow;
 
 use async_trait::async_trait;
 
-use super::codec::{self, Fault, HEADER_MISMATCH, INVALID_REQUEST, Incoming, Message};
-use super::codec::{PARSE_ERROR, Request, UNKNOWN_METHOD};
+use super::codec::{self, Incoming, Message, Request};
 use super::host::Service;
+use super::reply::{Fault, HEADER_MISMATCH, INVALID_REQUEST, PARSE_ERROR, Reply, UNKNOWN_METHOD};
 use super::revision::Revision;
 use super::session::Session;
-use crate::gateway::{ByteBudget, Gateway};
+use crate::gateway::{ByteBudget, Caller};
 
 /// `MCP-Protocol-Version`, `Mcp-Method` and `Mcp-Name`, trimmed.
 pub struct Headers<'a> {
@@ -24,7 +24,8 @@ pub struct Post<'a> {
     revision: Revision,
 }
 
-pub struct Reply {
+/// What goes back over HTTP.
+pub struct Posted {
     pub status: u16,
     pub body: String,
 }
@@ -35,24 +36,34 @@ struct Paced<'a> {
     unsent: &'a ByteBudget,
 }
 
+impl Posted {
+    /// The refusal of a message that was not read.
+    pub fn refusal(status: u16, reason: &str) -> Self {
+        Self {
+            status,
+            body: Fault::new(INVALID_REQUEST, reason).reply(None).json,
+        }
+    }
+}
+
 impl<'a> Post<'a> {
-    pub fn new(headers: &Headers<'_>, body: &'a [u8]) -> Result<Self, Reply> {
+    pub fn new(headers: &Headers<'_>, body: &'a [u8]) -> Result<Self, Posted> {
         let incoming = codec::decode(body);
         let named = headers
             .version
             .map_or(Some(Revision::Mar2025), Revision::named);
-        let refused = |fault: Fault, id| Reply {
+        let refuse = |fault: Fault, id| Posted {
             status: 400,
-            body: fault.reply(id),
+            body: fault.reply(id).json,
         };
         let revision = match (&incoming, named) {
             (Incoming::Single(Message::Request(request)), _) => {
                 revision_of(request, headers, named)
-                    .map_err(|fault| refused(fault, Some(request.id)))?
+                    .map_err(|fault| refuse(fault, Some(request.id)))?
             }
             (_, Some(revision)) => revision,
             (_, None) => {
-                return Err(refused(
+                return Err(refuse(
                     Revision::unsupported(headers.version.unwrap_or_default()),
                     None,
                 ));
@@ -79,15 +90,17 @@ impl<'a> Post<'a> {
         )
     }
 
-    /// For a message that belongs to no earlier session.
+    /// Starts a session for a message that belongs to no earlier session.
     pub fn new_session(&self) -> Session {
         Session::speaking(self.revision)
     }
 
-    pub fn refusal(&self, status: u16, reason: &str) -> Reply {
-        Reply {
+    pub fn refuse(&self, status: u16, reason: &str) -> Posted {
+        Posted {
             status,
-            body: Fault::new(INVALID_REQUEST, reason).reply(self.incoming.id()),
+            body: Fault::new(INVALID_REQUEST, reason)
+                .reply(self.incoming.id())
+                .json,
         }
     }
 
@@ -96,33 +109,36 @@ impl<'a> Post<'a> {
         session: &Session,
         service: &dyn Service,
         unsent: &ByteBudget,
-    ) -> Reply {
+    ) -> Posted {
         let is_modern = self.is_modern();
-        let Some(body) = session
+        let Some(reply) = session
             .answer(&Paced { service, unsent }, self.incoming)
             .await
         else {
-            return Reply {
+            return Posted {
                 status: 202,
                 body: String::new(),
             };
         };
-        let status = match codec::error_code(&body) {
+        let status = match reply.fault_code {
             Some(PARSE_ERROR | INVALID_REQUEST) => 400,
             Some(UNKNOWN_METHOD) if is_modern => 404,
             _ => 200,
         };
-        Reply { status, body }
+        Posted {
+            status,
+            body: reply.json,
+        }
     }
 }
 
 #[async_trait(?Send)]
 impl Service for Paced<'_> {
-    fn gateway(&self) -> &Gateway {
-        self.service.gateway()
+    fn caller(&self) -> &Caller {
+        self.service.caller()
     }
 
-    async fn answer(&self, revision: Revision, request: &Request<'_>) -> Result<String, Fault> {
+    async fn answer(&self, revision: Revision, request: &Request<'_>) -> Result<Reply, Fault> {
         self.unsent.room().await;
         self.service.answer(revision, request).await
     }
@@ -158,7 +174,7 @@ fn revision_of(
         mismatch("MCP-Protocol-Version")
     } else if headers.method != Some(&request.method) {
         mismatch("Mcp-Method")
-    } else if subject.is_some() && headers.name.and_then(decoded) != subject {
+    } else if subject.is_some() && headers.name.and_then(decode_name) != subject {
         mismatch("Mcp-Name")
     } else if declared == Revision::Modern.name() {
         Ok(Revision::Modern)
@@ -167,7 +183,7 @@ fn revision_of(
     }
 }
 
-fn decoded(name: &str) -> Option<Cow<'_, str>> {
+fn decode_name(name: &str) -> Option<Cow<'_, str>> {
     match name
         .strip_prefix("=?base64?")
         .and_then(|rest| rest.strip_suffix("?="))

@@ -2,11 +2,16 @@
 
 use std::borrow::Cow;
 
-use super::codec::{Fault, INVALID_PARAMS, Object, Request, UNSUPPORTED_VERSION, echoed, quoted};
+use serde::Serialize;
+
+use super::codec::{Request, cut_echo};
+use super::object::Object;
+use super::reply::{Fault, INVALID_PARAMS, UNSUPPORTED_VERSION};
 
 const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
 
+/// A revision of MCP. Later ones compare as greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Revision {
     Nov2024,
@@ -15,6 +20,13 @@ pub enum Revision {
     Nov2025,
     /// No handshake: each request describes itself.
     Modern,
+}
+
+/// The `data` of the fault for an unsupported version.
+#[derive(Serialize)]
+struct Versions<'a> {
+    supported: [&'static str; 1],
+    requested: &'a str,
 }
 
 impl Revision {
@@ -78,8 +90,10 @@ impl Revision {
     }
 
     pub fn unsupported(version: &str) -> Fault {
-        let (supported, requested) = (Self::Modern.name(), quoted(echoed(version)));
-        let data = format!(r#"{{"supported":["{supported}"],"requested":{requested}}}"#);
-        Fault::new(UNSUPPORTED_VERSION, "unsupported protocol version").with_data(data)
+        let data = Versions {
+            supported: [Self::Modern.name()],
+            requested: cut_echo(version),
+        };
+        Fault::new(UNSUPPORTED_VERSION, "unsupported protocol version").with_data(&data)
     }
 }

@@ -6,35 +6,39 @@ use std::rc::Rc;
 use event_listener::Event;
 use smol::future;
 
-use super::codec::{
-    self, Fault, INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, Id, Incoming, Message, Request,
-};
+use super::codec::{self, Incoming, Message, Request};
 use super::frame::Frame;
 use super::host::Service;
+use super::reply::{Fault, INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, Id, Reply};
 use super::revision::Revision;
-use crate::gateway::Gateway;
+use crate::gateway::Caller;
 use crate::runtime;
 
 /// What each message of a batch counts in the queue. Its reply waits for the slowest of the others,
 /// where the limit on unsent answers cannot see it. One full batch still leaves room for a ping.
 const BATCHED_BYTES: usize = 24 << 10;
 
+/// One peer's handshake, and its requests that are under way.
 #[derive(Default)]
 pub struct Session {
     negotiated: Cell<Option<Revision>>,
     running: RefCell<Vec<Rc<Running>>>,
 }
 
+/// A request that can still be cancelled.
 struct Running {
     id: String,
     cancelled: Event,
 }
 
 /// Takes a request off the list however its future ends.
-struct Registration<'a>(&'a Session, Rc<Running>);
+struct Registration<'a> {
+    session: &'a Session,
+    running: Rc<Running>,
+}
 
 impl Session {
-    /// For a peer whose handshake may have gone over an earlier connection.
+    /// A session for a peer whose handshake may have gone over an earlier connection.
     pub fn resumed() -> Self {
         Self::speaking(Revision::Nov2025)
     }
@@ -46,7 +50,7 @@ impl Session {
         }
     }
 
-    /// For a relay that keeps the handshakes itself. It holds for the next message.
+    /// Sets the revision of the next message, for a relay that keeps the handshakes itself.
     pub fn assume(&self, revision: Revision) {
         self.negotiated.set(Some(revision.min(Revision::Nov2025)));
     }
@@ -60,16 +64,19 @@ impl Session {
     /// Gives the reply, if one is due. Dropping the future cancels the work.
     ///
     /// A handshake or a cancellation takes effect at the first poll, so poll in the order of arrival.
-    pub async fn handle(&self, gateway: &Gateway, frame: &Frame) -> Option<String> {
+    pub async fn handle(&self, caller: &Caller, frame: &Frame) -> Option<Reply> {
         match frame {
             Frame::TooLong { id } => {
-                let limit = gateway.config().max_request_bytes;
+                let limit = caller.config().max_request_bytes;
                 let message = format!(
                     "the message is longer than max_request_bytes ({limit}) and was skipped"
                 );
-                Some(Fault::new(INVALID_REQUEST, message).reply(id.as_deref().and_then(Id::new)))
+                let id = id
+                    .as_deref()
+                    .and_then(|json| serde_json::from_str(json).ok());
+                Some(Fault::new(INVALID_REQUEST, message).reply(id.and_then(Id::new)))
             }
-            Frame::Message(bytes) => self.answer(gateway, codec::decode(bytes)).await,
+            Frame::Message(bytes) => self.answer(caller, codec::decode(bytes)).await,
         }
     }
 
@@ -77,42 +84,44 @@ impl Session {
         &self,
         service: &dyn Service,
         incoming: Incoming<'_>,
-    ) -> Option<String> {
+    ) -> Option<Reply> {
         match incoming {
-            Incoming::Single(message) => self.message(service, message).await,
-            Incoming::Batch(messages) => self.batch(service, messages).await,
+            Incoming::Single(message) => self.answer_message(service, message).await,
+            Incoming::Batch(messages) => self.answer_batch(service, messages).await,
         }
     }
 
-    async fn batch(&self, service: &dyn Service, messages: Vec<Message<'_>>) -> Option<String> {
+    async fn answer_batch(
+        &self,
+        service: &dyn Service,
+        messages: Vec<Message<'_>>,
+    ) -> Option<Reply> {
         if self.negotiated.get() != Some(Revision::Mar2025) {
             return Some(
                 Fault::new(INVALID_REQUEST, "only revision 2025-03-26 has batches").reply(None),
             );
         }
         let _queued = service
-            .gateway()
+            .caller()
+            .backlog()
             .queued()
-            .hold(messages.len() * BATCHED_BYTES);
+            .reserve(messages.len() * BATCHED_BYTES);
         let replies = runtime::join_all(messages.into_iter().map(|message| match message {
             Message::Request(request) if request.method == "initialize" => {
                 let fault = Fault::new(INVALID_REQUEST, "initialize cannot be part of a batch");
-                self.message(service, Message::Invalid(Some(request.id), fault))
+                self.answer_message(service, Message::Invalid(Some(request.id), fault))
             }
-            message => self.message(service, message),
+            message => self.answer_message(service, message),
         }));
-        let mut array = String::new();
-        for reply in replies.await.into_iter().flatten() {
-            array.extend([if array.is_empty() { "[" } else { "," }, &reply]);
-        }
-        (!array.is_empty()).then(|| array + "]")
+        let replies: Vec<Reply> = replies.await.into_iter().flatten().collect();
+        (!replies.is_empty()).then(|| Reply::batch(&replies))
     }
 
-    async fn message(&self, service: &dyn Service, message: Message<'_>) -> Option<String> {
+    async fn answer_message(&self, service: &dyn Service, message: Message<'_>) -> Option<Reply> {
         match message {
-            Message::Request(request) => self.request(service, &request).await,
+            Message::Request(request) => self.answer_request(service, &request).await,
             Message::Notification { method, params } if method == "notifications/cancelled" => {
-                let id = Id::new(params.get("requestId")?.get())?.key();
+                let id = Id::new(params.get("requestId")?)?.key();
                 for running in self
                     .running
                     .borrow()
@@ -128,15 +137,18 @@ impl Session {
         }
     }
 
-    async fn request(&self, service: &dyn Service, request: &Request<'_>) -> Option<String> {
+    async fn answer_request(&self, service: &dyn Service, request: &Request<'_>) -> Option<Reply> {
         let running = Rc::new(Running {
             id: request.id.key(),
             cancelled: Event::new(),
         });
         self.running.borrow_mut().push(running.clone());
-        let registration = Registration(self, running);
+        let registration = Registration {
+            session: self,
+            running,
+        };
         let cancelled = async {
-            registration.1.cancelled.listen().await;
+            registration.running.cancelled.listen().await;
             None
         };
         let answer = async {
@@ -171,10 +183,10 @@ impl Session {
 
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
-        let mut running = self.0.running.borrow_mut();
+        let mut running = self.session.running.borrow_mut();
         if let Some(place) = running
             .iter()
-            .position(|running| Rc::ptr_eq(running, &self.1))
+            .position(|running| Rc::ptr_eq(running, &self.running))
         {
             running.swap_remove(place);
         }

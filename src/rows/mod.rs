@@ -1,9 +1,11 @@
 //! Cells, and the sink that masks, cuts and encodes them. No I/O.
 
+mod column_type;
 mod document;
 mod escape;
 mod mask;
 mod misread;
+mod result;
 mod row;
 mod sink;
 mod table;
@@ -11,12 +13,13 @@ mod table;
 mod tests;
 mod warnings;
 
+pub use column_type::ColumnType;
 pub use escape::push_json_string;
 pub use mask::Masker;
+pub use result::{Compact, Remarks, ResultSet};
 pub use row::Row;
 pub use sink::Sink;
 pub use table::Table;
-pub use warnings::Warnings;
 
 use crate::encoding::Encoding;
 
@@ -34,7 +37,7 @@ pub enum Cell<'a> {
     Temporal(&'a str),
     /// Text that should be UTF-8. Bytes that are not become U+FFFD, and draw a warning.
     Text(&'a [u8]),
-    /// The same, in any encoding.
+    /// Text in any encoding, which is decoded under the same rule.
     Encoded(&'a [u8], Encoding),
     Binary(&'a [u8]),
     /// A document that the engine vouches for as JSON.
@@ -44,13 +47,32 @@ pub enum Cell<'a> {
 /// How a row is written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Layout {
-    /// Rows are fitted to [`Table::into_compact`].
+    /// Each row is an array, and the rows are fitted to a [`Compact`] answer.
     #[default]
     Arrays,
-    /// Rows are fitted to [`Table::into_objects`].
+    /// Each row is an object, and the bare array of rows is fitted together with its note.
     Objects,
-    /// The same, with a space for the `T` of a timestamp, as Python prints one.
+    /// Like `Objects`, with a space for the `T` of a timestamp, as Python prints one.
     SpacedObjects,
+}
+
+/// Writes `text` as a JSON string. It uses the row encoder's escaping, which is made for text dense with quotes.
+pub fn quote(text: &str) -> String {
+    let mut json = String::new();
+    push_json_string(&mut json, text);
+    json
+}
+
+/// Masks `text` if there is a masker, and ends it with an ellipsis if it is longer than `max_bytes`.
+pub fn shorten(text: &str, max_bytes: usize, masker: Option<&Masker>) -> String {
+    let (kept, is_cut) = match masker {
+        Some(masker) => masker.mask(text, max_bytes),
+        None => {
+            let (kept, is_cut) = clip(text, max_bytes);
+            (kept.into(), is_cut)
+        }
+    };
+    kept.into_owned() + if is_cut { "…" } else { "" }
 }
 
 /// At most `max_bytes` of `text`, ending on a character boundary, and whether that is less than all of it.

@@ -2,7 +2,7 @@
 
 use super::document::{Document, Pass};
 use super::escape::{hex_digits, push_escaped};
-use super::{Cell, Layout, Masker, clip, push_json_string};
+use super::{Cell, ColumnType, Layout, Masker, clip, push_json_string};
 use crate::encoding::Encoding;
 
 /// Beyond this size a JavaScript client would round an integer.
@@ -48,11 +48,14 @@ pub(super) struct Format<'a> {
     pub give_up_at: usize,
 }
 
+/// What the encoder knows of one column of the result.
 pub(super) struct Column {
     pub name: String,
     /// `"name":` where rows are objects, and otherwise empty.
     pub key: String,
     pub unmasked: bool,
+    /// The type of the values so far.
+    pub value_type: std::cell::Cell<ColumnType>,
 }
 
 /// The array that is the current cell, if `depth` is not 0.
@@ -103,7 +106,7 @@ impl Row<'_> {
     pub fn cell(&mut self, cell: Cell<'_>) {
         if self.array.depth > 0 {
             self.element(cell);
-        } else if self.begin_cell() {
+        } else if self.begin_cell(ColumnType::of(cell)) {
             self.written.cut |= self.value(cell, self.format.cell_bytes);
         }
     }
@@ -118,16 +121,18 @@ impl Row<'_> {
 
     /// Adds an array, whose elements `fill` supplies. Arrays nest.
     pub fn array(&mut self, fill: impl FnOnce(&mut Row<'_>)) {
-        if self.array.depth == 0 && !self.begin_cell() {
+        if self.array.depth == 0 && !self.begin_cell(ColumnType::Array) {
             return;
         }
-        let (start, elements) = (self.out.len(), self.array.elements);
+        let start = self.out.len();
+        let elements = self.array.elements;
         self.open_array();
         fill(self);
         self.close_array(start, elements);
     }
 
-    fn begin_cell(&mut self) -> bool {
+    /// Writes what comes before a value. Gives false if the row is already too long to be kept.
+    fn begin_cell(&mut self, value_type: ColumnType) -> bool {
         if self.out.len() > self.format.give_up_at {
             return false;
         }
@@ -137,6 +142,9 @@ impl Row<'_> {
         self.is_masked = false;
         self.masker = self.format.masker;
         if let Some(column) = self.format.columns.get(self.cells) {
+            column
+                .value_type
+                .update(|earlier| earlier.merge(value_type));
             if !column.key.is_empty() {
                 self.out.push_str(&column.key);
             }

@@ -16,10 +16,9 @@ const MARK_BYTES: usize = 28;
 /// As much of a column's name as a warning quotes.
 const SHOWN_NAME_BYTES: usize = 64;
 
-/// Holds `max_result_bytes` of text, and for a moment one cell more.
+/// The only place where a driver can put rows. It holds `max_result_bytes` of text, and for a moment one cell more.
 pub struct Sink {
     table: Table,
-    layout: Layout,
     max_rows: usize,
     /// The cap that `max_rows` stands for.
     row_cap: Stop,
@@ -45,8 +44,7 @@ impl Sink {
             _ => (limits.max_row_limit, Stop::RowLimit),
         };
         Self {
-            table: Table::new(limits),
-            layout,
+            table: Table::new(limits, layout),
             max_rows,
             row_cap,
             offset: 0,
@@ -60,7 +58,8 @@ impl Sink {
         }
     }
 
-    pub fn masked(mut self, masker: Arc<Masker>, unmasked_columns: &[String]) -> Self {
+    /// Masks every value, but for those of `unmasked_columns`.
+    pub fn with_masker(mut self, masker: Arc<Masker>, unmasked_columns: &[String]) -> Self {
         self.masker = Some(masker);
         self.unmasked_columns = unmasked_columns
             .iter()
@@ -80,7 +79,7 @@ impl Sink {
         Self { offset, ..self }
     }
 
-    /// For a result that may be answered from the cache later.
+    /// Keeps room for `cache_age_ms`, in a result that may be answered from the cache later.
     pub fn with_room_for_age(mut self, is_cacheable: bool) -> Self {
         self.table.is_cacheable = is_cacheable;
         self
@@ -105,13 +104,13 @@ impl Sink {
 
     /// Adds a reason why the answer may be wrong. It is masked, since a server's warning can quote a value.
     pub fn warn(&mut self, text: &str) {
-        let text = self.masked_warning(text);
+        let text = self.mask_warning(text);
         self.table.warnings.add(&text);
     }
 
-    /// The same, where the server left something out of the answer, which is therefore truncated.
+    /// Adds a warning that the server left something out of the answer, which is therefore truncated.
     pub fn warn_of_loss(&mut self, text: &str) {
-        let text = self.masked_warning(text);
+        let text = self.mask_warning(text);
         self.table.warnings.add_first(&text);
         self.table.has_server_loss = true;
     }
@@ -121,7 +120,7 @@ impl Sink {
         self.table.cut_advice = Some(advice);
     }
 
-    /// The same for the advice on rows that were left out.
+    /// Replaces the note's advice on rows that were left out.
     pub fn advise_on_paging(&mut self, advice: &'static str) {
         self.table.paging_advice = advice;
     }
@@ -159,17 +158,15 @@ impl Sink {
 
     pub fn finish(mut self) -> Table {
         self.warn_of_misread_text();
+        let types = self.columns.iter().map(|column| column.value_type.get());
+        self.table.column_types = types.collect();
         // Settles which rows stay, so that their count is final.
-        self.table.fit(self.layout);
+        self.table.fit();
         self.table
     }
 
-    fn masked_warning(&self, text: &str) -> String {
-        let Some(masker) = &self.masker else {
-            return text.to_owned();
-        };
-        let (masked, cut) = masker.mask(text, WARNING_BYTES);
-        masked.into_owned() + if cut { "…" } else { "" }
+    fn mask_warning(&self, text: &str) -> String {
+        super::shorten(text, WARNING_BYTES, self.masker.as_deref())
     }
 
     fn warn_of_undecodable_text(&mut self, written: Written) {
@@ -187,7 +184,12 @@ impl Sink {
     }
 
     fn warn_of_misread_text(&mut self) {
-        let Some(text) = misread::find(&self.table.text) else {
+        let texts = self.table.columns.iter().chain([&self.table.text]);
+        let Some(text) = texts
+            .filter_map(|text| misread::find(text))
+            .map(String::from)
+            .next()
+        else {
             return;
         };
         self.warn(&format!(
@@ -197,15 +199,15 @@ impl Sink {
     }
 
     fn name_columns(&mut self, names: &[&str]) -> Result<()> {
-        self.table.write_head(names)?;
-        let keys = match self.layout {
+        self.table.set_columns(names)?;
+        let keys = match self.table.layout {
             Layout::Arrays => vec![String::new(); names.len()],
             Layout::Objects | Layout::SpacedObjects => {
                 // Whoever reads the head looks each row's values up by it.
-                let distinct = distinct_names(names);
+                let distinct = make_names_distinct(names);
                 self.table
-                    .write_head(&distinct.iter().map(String::as_str).collect::<Vec<_>>())?;
-                distinct.iter().map(|name| key(name)).collect()
+                    .set_columns(&distinct.iter().map(String::as_str).collect::<Vec<_>>())?;
+                distinct.iter().map(|name| write_key(name)).collect()
             }
         };
         let unmasked = |name| {
@@ -218,6 +220,7 @@ impl Sink {
                 name: clip(name, SHOWN_NAME_BYTES).0.to_owned(),
                 key,
                 unmasked: unmasked(name),
+                value_type: Default::default(),
             })
             .collect();
         Ok(())
@@ -232,10 +235,10 @@ impl Sink {
         let format = Format {
             columns: &self.columns,
             masker: self.masker.as_deref(),
-            layout: self.layout,
+            layout: table.layout,
             cell_bytes: table.max_cell_bytes.min(table.max_result_bytes),
             mark_bytes: 0,
-            give_up_at: table.max_text_len(self.layout),
+            give_up_at: table.max_text_len(),
         };
         let start = table.text.len();
         if !is_first {
@@ -245,9 +248,9 @@ impl Sink {
         let fits = table.text.len() <= format.give_up_at;
         if is_first {
             // Whether a note will need room is not known yet, and by then the row's cells are gone.
-            let room = table.first_row_room(self.layout);
+            let room = table.first_row_room();
             if table.text.len() - start > room {
-                table.short_first_row = shorten(format, room, &mut self.scratch, fill);
+                table.short_first_row = shorten_row(format, room, &mut self.scratch, fill);
             }
         }
         if fits {
@@ -264,7 +267,7 @@ impl Sink {
 }
 
 /// Writes a row in `room` bytes by lowering the cell cap no further than needed, so only its longest values lose.
-fn shorten(
+fn shorten_row(
     mut format: Format<'_>,
     room: usize,
     scratch: &mut String,
@@ -289,7 +292,7 @@ fn shorten(
 }
 
 /// A repeated name becomes `name_2`, `name_3`, …, passing over names in use.
-fn distinct_names(names: &[&str]) -> Vec<String> {
+fn make_names_distinct(names: &[&str]) -> Vec<String> {
     let mut last_suffix: HashMap<&str, usize> = names.iter().map(|&name| (name, 0)).collect();
     let mut keys = Vec::with_capacity(names.len());
     for &name in names {
@@ -308,8 +311,8 @@ fn distinct_names(names: &[&str]) -> Vec<String> {
     keys
 }
 
-/// `"name":`
-fn key(name: &str) -> String {
+/// Writes `"name":`, which comes before each value of a row that is an object.
+fn write_key(name: &str) -> String {
     let mut key = String::new();
     push_json_string(&mut key, name);
     key + ":"

@@ -1,13 +1,17 @@
-//! A result as text, and the last step of fitting it and its note into `max_result_bytes`.
+//! A result on its way from the sink to the caller, and how it is fitted into `max_result_bytes` with its note.
 
 use std::time::Duration;
 
+use super::result::{Compact, Remarks, ResultSet, join_notes};
 use super::row::Written;
-use super::{Layout, Warnings, push_json_string};
+use super::warnings::{self, Warnings};
+use super::{ColumnType, Layout, clip};
 use crate::config::Limits;
 use crate::error::{Error, Result};
+use crate::json::{self, Encoded};
 
-const EMPTY_HEAD: &str = r#"{"columns":[],"rows":["#;
+/// What a [`Compact`] answer has before its array of rows, apart from the names of the columns.
+const HEAD_BYTES: usize = r#"{"columns":[],"rows":"#.len();
 const NO_ROW_FITS: &str = "No row fits max_result_bytes. Select fewer columns.";
 const SERVER_LOSS: &str = "The server left something out: see warnings.";
 /// Holds the longest note and the fields around it, but for `warnings` and `masked`.
@@ -19,12 +23,16 @@ const LEAST_WARNINGS_ROOM: usize = 64;
 /// Holds the age of a cached result, in either layout.
 const AGE_ROOM: usize = 40;
 
-/// A finished result.
+/// The rows that a sink has kept. Warnings may still be added, and rows then give way to them.
 #[derive(Clone)]
 pub struct Table {
-    /// `{"columns":[…],"rows":[` and the rows so far.
+    pub(super) layout: Layout,
+    pub(super) columns: Vec<String>,
+    pub(super) column_types: Vec<ColumnType>,
+    /// What a [`Compact`] answer with these columns has before its array of rows.
+    head_bytes: usize,
+    /// The JSON array of the rows so far, without its closing bracket.
     pub(super) text: String,
-    head_len: usize,
     pub(super) row_ends: Vec<usize>,
     /// Why rows were left out, if any were.
     pub(super) stop: Option<Stop>,
@@ -44,13 +52,15 @@ pub struct Table {
     /// What to do about a cut value, where SQL's advice does not apply.
     pub(super) cut_advice: Option<&'static str>,
     pub(super) paging_advice: &'static str,
-    /// A routine's OUT parameters as a JSON object, and whether any was cut.
-    outputs: Option<(String, bool)>,
+    /// A routine's OUT parameters, as a JSON object.
+    outputs: Option<String>,
+    has_cut_outputs: bool,
     /// Whether room is kept for an age, so that a result has the same rows from the cache as it had fresh.
     pub(super) is_cacheable: bool,
     age: Option<Duration>,
 }
 
+/// The limit that ended the rows.
 #[derive(Clone, Copy)]
 pub(super) enum Stop {
     CallerLimit,
@@ -58,6 +68,7 @@ pub(super) enum Stop {
     ResultBytes,
 }
 
+/// The limit that cut a value.
 #[derive(Clone, Copy)]
 enum Cut {
     CellBytes,
@@ -65,35 +76,31 @@ enum Cut {
 }
 
 impl Table {
-    /// `{"columns":…,"rows":…,"row_count":…,"truncated":…,"note":…}`, within `max_result_bytes`.
-    pub fn into_compact(mut self) -> String {
-        let note = self.closing_note(Layout::Arrays);
-        self.text
-            .push_str(&compact_tail(self.row_ends.len(), note.as_deref()));
-        self.text.pop();
-        if let Some((outputs, _)) = &self.outputs {
-            self.text.extend([r#","outputs":"#, outputs]);
-        }
-        let members = self.closing_members();
-        self.text + &members + "}"
-    }
-
-    /// The bare array of rows, and the note if something was left out. Together within `max_result_bytes`.
-    pub fn into_objects(mut self) -> (String, Option<String>) {
-        let note = self.closing_note(Layout::Objects);
-        let note = joined(
-            self.outputs
-                .take()
-                .map(|(outputs, _)| format!("OUT parameters: {outputs}")),
+    /// Settles which rows stay, and words the note.
+    pub fn into_result(mut self) -> ResultSet {
+        let outputs_note = self
+            .has_cut_outputs
+            .then(|| "OUT parameters were cut to fit.".into());
+        let note = join_notes([self.fit(), outputs_note]);
+        let is_row_capped = matches!(self.stop, Some(Stop::CallerLimit | Stop::RowLimit));
+        let remarks = Remarks {
+            cache_age_ms: self.age.map(|age| age.as_millis() as u64),
+            ..self.remarks()
+        };
+        ResultSet {
+            is_only_row_capped: is_row_capped && self.first_cut.is_none() && !self.has_server_loss,
+            columns: self.columns,
+            column_types: self.column_types,
+            rows: self.text + "]",
+            row_ends: self.row_ends,
             note,
-        );
-        self.text.drain(..self.head_len - 1);
-        self.text.push(']');
-        (self.text, note)
+            outputs: self.outputs,
+            remarks,
+        }
     }
 
-    /// Marks it as coming from the cache.
-    pub fn aged(self, age: Duration) -> Self {
+    /// Marks the result as coming from the cache.
+    pub fn with_age(self, age: Duration) -> Self {
         Self {
             age: Some(age),
             ..self
@@ -101,30 +108,13 @@ impl Table {
     }
 
     /// Adds a warning of rowgate's own, which is not masked. Rows give way to it if they must.
-    pub fn warn(&mut self, text: &str, layout: Layout) {
+    pub fn warn(&mut self, text: &str) {
         self.warnings.add(text);
-        self.fit(layout);
+        self.fit();
     }
 
-    /// Those of `warnings`, `masked` and `cache_age_ms` that have something to say, each after a comma.
-    pub fn closing_members(&self) -> String {
-        let age = self
-            .age
-            .map(|age| format!(r#","cache_age_ms":{}"#, age.as_millis()));
-        self.doubts() + &age.unwrap_or_default()
-    }
-
-    /// [`Self::into_objects`], for a reader that has no other place for the closing members than the note.
-    pub fn into_noted_objects(self) -> (String, Option<String>) {
-        let age = self
-            .age
-            .map(|age| format!("From the cache, {} ms old.", age.as_millis()));
-        let doubts = self
-            .doubts()
-            .strip_prefix(',')
-            .map(|members| format!("{{{members}}}"));
-        let (rows, note) = self.into_objects();
-        (rows, joined(joined(note, age), doubts))
+    pub fn row_count(&self) -> usize {
+        self.row_ends.len()
     }
 
     /// The bytes that a clone holds.
@@ -133,34 +123,13 @@ impl Table {
             .short_first_row
             .as_ref()
             .map_or(0, |(row, _)| row.len());
+        let columns = self.head_bytes + size_of_val(&*self.columns);
         let lists = size_of_val(&*self.row_ends) + size_of_val(&*self.masked);
-        self.text.len() + short_row + lists + self.doubts().len()
+        self.text.len() + short_row + columns + lists + self.remarks_bytes()
     }
 
-    /// The column names, as a JSON array.
-    pub fn columns_json(&self) -> &str {
-        &self.text[r#"{"columns":"#.len()..self.head_len - r#","rows":["#.len()]
-    }
-
-    /// The JSON text of each row.
-    pub fn rows(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.row_ends.iter().enumerate().map(|(index, &end)| {
-            let start = index
-                .checked_sub(1)
-                .map_or(self.head_len, |before| self.row_ends[before] + 1);
-            &self.text[start..end]
-        })
-    }
-
-    /// Whether rows were left out for their number, and nothing for its size.
-    pub fn is_only_row_capped(&self) -> bool {
-        matches!(self.stop, Some(Stop::CallerLimit | Stop::RowLimit))
-            && self.first_cut.is_none()
-            && !self.has_server_loss
-    }
-
-    /// For a caller who cannot follow the driver's advice. The note was fitted to that, so this must be no longer.
-    pub fn advising(self, on_cut: &'static str, on_paging: &'static str) -> Self {
+    /// Replaces advice that the caller cannot follow. The rows were fitted to the old advice, so give none longer.
+    pub fn with_advice(self, on_cut: &'static str, on_paging: &'static str) -> Self {
         Self {
             cut_advice: Some(on_cut),
             paging_advice: on_paging,
@@ -173,40 +142,47 @@ impl Table {
         self.has_server_loss |= outputs.has_server_loss;
         self.masked_outputs = outputs.masked_values();
         self.warnings.add_all(&outputs.warnings);
-        let (array, note) = outputs.into_objects();
-        let object = Some(&array[1..array.len() - 1]).filter(|object| !object.is_empty());
-        if object.is_some() || note.is_some() {
-            self.outputs = Some((object.unwrap_or("{}").to_owned(), note.is_some()));
-        }
+        let outputs = outputs.into_result();
+        self.has_cut_outputs = outputs.note.is_some();
+        let object = outputs.each_row().next();
+        self.outputs = object
+            .or(self.has_cut_outputs.then_some("{}"))
+            .map(String::from);
         self
     }
 
-    /// The members `warnings` and `masked`.
-    fn doubts(&self) -> String {
-        let mut members = self.warnings.member(self.warnings_room);
-        let masked = self.masked_values();
-        if masked > 0 {
-            members += &format!(r#","masked":{masked}"#);
+    /// The remarks that rows must leave room for. The age has a room of its own.
+    fn remarks(&self) -> Remarks {
+        Remarks {
+            warnings: self.warnings.fit(self.warnings_room),
+            masked: self.masked_values(),
+            cache_age_ms: None,
         }
-        members
+    }
+
+    /// What the remarks take in either layout. In a note they have braces, and a space before them.
+    fn remarks_bytes(&self) -> usize {
+        let remarks = self.remarks();
+        if remarks.is_empty() {
+            0
+        } else {
+            json::to_string(&remarks).len() + 1
+        }
     }
 
     fn masked_values(&self) -> usize {
         self.masked_outputs + self.masked.iter().map(|&(_, values)| values).sum::<usize>()
     }
 
-    fn closing_note(&mut self, layout: Layout) -> Option<String> {
-        let outputs_cut = matches!(self.outputs, Some((_, true)));
-        joined(
-            self.fit(layout),
-            outputs_cut.then(|| "OUT parameters were cut to fit.".into()),
-        )
-    }
-
-    pub(super) fn new(limits: &Limits) -> Self {
+    pub(super) fn new(limits: &Limits, layout: Layout) -> Self {
+        let mut text = String::with_capacity(512);
+        text.push('[');
         Self {
-            text: EMPTY_HEAD.to_owned(),
-            head_len: EMPTY_HEAD.len(),
+            layout,
+            columns: Vec::new(),
+            column_types: Vec::new(),
+            head_bytes: HEAD_BYTES,
+            text,
             row_ends: Vec::new(),
             stop: None,
             first_cut: None,
@@ -221,20 +197,22 @@ impl Table {
             cut_advice: None,
             paging_advice: "Filter, aggregate, or page with ORDER BY and OFFSET.",
             outputs: None,
+            has_cut_outputs: false,
             is_cacheable: false,
             age: None,
         }
     }
 
     pub(super) fn clear(&mut self) {
-        EMPTY_HEAD.clone_into(&mut self.text);
-        self.head_len = EMPTY_HEAD.len();
+        self.columns.clear();
+        self.head_bytes = HEAD_BYTES;
         self.warnings = Warnings::default();
         self.has_server_loss = false;
         self.forget_rows();
     }
 
     fn forget_rows(&mut self) {
+        self.text.truncate("[".len());
         self.row_ends.clear();
         self.masked.clear();
         self.stop = None;
@@ -243,48 +221,40 @@ impl Table {
     }
 
     /// Starts the result afresh with these column names.
-    pub(super) fn write_head(&mut self, names: &[&str]) -> Result<()> {
-        let mut head = String::with_capacity(512);
-        head.push_str(r#"{"columns":["#);
-        for (index, name) in names.iter().enumerate() {
-            if index > 0 {
-                head.push(',');
-            }
-            push_json_string(&mut head, super::clip(name, self.max_result_bytes).0);
-            if head.len() > self.max_result_bytes {
-                break;
-            }
-        }
-        head.push_str(r#"],"rows":["#);
-        let room = self.max_text_len(Layout::Arrays).saturating_sub(head.len());
-        if room < compact_tail(0, Some(NO_ROW_FITS)).len() {
+    pub(super) fn set_columns(&mut self, names: &[&str]) -> Result<()> {
+        let name_bytes = |name: &&str| json::string_len(clip(name, self.max_result_bytes).0);
+        let commas = names.len().saturating_sub(1);
+        let head_bytes = HEAD_BYTES + names.iter().map(name_bytes).sum::<usize>() + commas;
+        if head_bytes + "[".len() + tail_bytes(0, Some(NO_ROW_FITS)) > self.max_answer_bytes() {
             return Err(Error::invalid(format!(
                 "the column names alone fill max_result_bytes ({}): select fewer columns, or give them short \
                  names with AS",
                 self.max_result_bytes
             )));
         }
-        self.head_len = head.len();
-        self.text = head;
+        self.columns = names.iter().map(|&name| name.to_owned()).collect();
+        self.head_bytes = head_bytes;
         self.forget_rows();
         Ok(())
     }
 
+    fn max_answer_bytes(&self) -> usize {
+        let age_room = if self.is_cacheable { AGE_ROOM } else { 0 };
+        self.max_result_bytes.saturating_sub(age_room)
+    }
+
     /// The length of `text` past which the answer cannot fit, whatever ends it.
-    pub(super) fn max_text_len(&self, layout: Layout) -> usize {
-        let max_bytes =
-            self.max_result_bytes
-                .saturating_sub(if self.is_cacheable { AGE_ROOM } else { 0 });
-        match layout {
-            Layout::Arrays => max_bytes,
-            Layout::Objects | Layout::SpacedObjects => max_bytes.saturating_add(self.head_len - 1),
+    pub(super) fn max_text_len(&self) -> usize {
+        match self.layout {
+            Layout::Arrays => self.max_answer_bytes().saturating_sub(self.head_bytes),
+            Layout::Objects | Layout::SpacedObjects => self.max_answer_bytes(),
         }
     }
 
     /// The length of a first row that fits beside any note, and leaves a little for warnings.
-    pub(super) fn first_row_room(&self, layout: Layout) -> usize {
-        self.max_text_len(layout)
-            .saturating_sub(self.head_len + TAIL_ROOM + self.warnings_room / 4)
+    pub(super) fn first_row_room(&self) -> usize {
+        self.max_text_len()
+            .saturating_sub("[".len() + TAIL_ROOM + self.warnings_room / 4)
     }
 
     pub(super) fn end_row(&mut self, written: Written) {
@@ -307,7 +277,7 @@ impl Table {
         let Some((row, written)) = self.short_first_row.take() else {
             return false;
         };
-        self.text.truncate(self.head_len);
+        self.text.truncate("[".len());
         self.text.push_str(&row);
         self.row_ends.clear();
         self.masked.clear();
@@ -318,11 +288,11 @@ impl Table {
 
     /// Takes a little from the warnings, unless that would leave them less than `least` bytes.
     fn shorten_warnings(&mut self, least: usize) -> bool {
-        let shorter = self
-            .warnings
-            .member(self.warnings_room)
-            .len()
-            .checked_sub(16);
+        let shown = self.warnings.fit(self.warnings_room);
+        if shown.is_empty() {
+            return false;
+        }
+        let shorter = (warnings::KEY_BYTES + json::to_string(&shown).len()).checked_sub(16);
         let Some(room) = shorter.filter(|&room| room >= least) else {
             return false;
         };
@@ -331,24 +301,10 @@ impl Table {
     }
 
     /// Gives up rows from the end until the rest fits with its note, which it returns.
-    pub(super) fn fit(&mut self, layout: Layout) -> Option<String> {
+    pub(super) fn fit(&mut self) -> Option<String> {
         loop {
             let note = self.note();
-            // Braces and a space set the members apart in a second block of text.
-            let doubts = Some(self.doubts().len())
-                .filter(|&len| len > 0)
-                .map_or(0, |len| len + 2);
-            let room = self
-                .max_text_len(layout)
-                .saturating_sub(self.text.len() + doubts);
-            let fits = room >= TAIL_ROOM
-                || room
-                    >= match layout {
-                        Layout::Arrays => compact_tail(self.row_ends.len(), note.as_deref()).len(),
-                        Layout::Objects | Layout::SpacedObjects => {
-                            1 + note.as_ref().map_or(0, String::len)
-                        }
-                    };
+            let fits = self.has_room_for(note.as_deref());
             match self.row_ends.len() {
                 _ if fits => return note,
                 0 if self.shorten_warnings(0) => {}
@@ -358,20 +314,28 @@ impl Table {
                     self.row_ends.pop();
                     self.masked.pop_if(|(row, _)| *row == self.row_ends.len());
                     self.text
-                        .truncate(self.row_ends.last().copied().unwrap_or(self.head_len));
+                        .truncate(self.row_ends.last().copied().unwrap_or("[".len()));
                     self.stop = Some(Stop::ResultBytes);
                 }
             }
         }
     }
 
+    fn has_room_for(&self, note: Option<&str>) -> bool {
+        let used = self.text.len() + self.remarks_bytes();
+        let room = self.max_text_len().saturating_sub(used);
+        match self.layout {
+            _ if room >= TAIL_ROOM => true,
+            Layout::Arrays => room >= tail_bytes(self.row_count(), note),
+            Layout::Objects | Layout::SpacedObjects => room >= "]".len() + note.map_or(0, str::len),
+        }
+    }
+
     /// What was left out, if anything was, and how to get it.
-    pub fn note(&self) -> Option<String> {
-        let (rows, max_result, max_cell) = (
-            self.row_ends.len(),
-            self.max_result_bytes,
-            self.max_cell_bytes,
-        );
+    fn note(&self) -> Option<String> {
+        let rows = self.row_count();
+        let max_result = self.max_result_bytes;
+        let max_cell = self.max_cell_bytes;
         let advice = self.paging_advice;
         let stop = self.stop.map(|stop| match stop {
             Stop::CallerLimit => {
@@ -402,26 +366,20 @@ impl Table {
                     )
                 }
             });
-        joined(stop, cut).or_else(|| self.has_server_loss.then(|| SERVER_LOSS.into()))
+        join_notes([stop, cut]).or_else(|| self.has_server_loss.then(|| SERVER_LOSS.into()))
     }
 }
 
-fn joined(first: Option<String>, second: Option<String>) -> Option<String> {
-    match (first, second) {
-        (Some(first), Some(second)) => Some(format!("{first} {second}")),
-        (first, second) => first.or(second),
-    }
-}
-
-fn compact_tail(row_count: usize, note: Option<&str>) -> String {
-    let mut tail = format!(
-        r#"],"row_count":{row_count},"truncated":{}"#,
-        note.is_some()
-    );
-    if let Some(note) = note {
-        tail.push_str(r#","note":"#);
-        push_json_string(&mut tail, note);
-    }
-    tail.push('}');
-    tail
+/// What a [`Compact`] answer has after its last row, apart from its remarks.
+fn tail_bytes(row_count: usize, note: Option<&str>) -> usize {
+    let without_rows = Compact {
+        columns: &[],
+        rows: Encoded("[]"),
+        row_count,
+        truncated: note.is_some(),
+        note,
+        outputs: None,
+        remarks: &Remarks::default(),
+    };
+    json::to_string(&without_rows).len() - HEAD_BYTES - "[".len()
 }

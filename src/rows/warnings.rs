@@ -1,14 +1,17 @@
 //! The reasons why an answer may be wrong, kept within a number of bytes.
 
-use super::{clip, push_json_string};
+use super::clip;
+use crate::json;
 
 /// No more are shown, however short they are.
 pub const MAX_WARNINGS: usize = 5;
 /// A longer warning is cut.
 pub const WARNING_BYTES: usize = 400;
-const MEMBER: &str = r#","warnings":[]"#;
-const MORE: &str = r#","More follow.""#;
+/// What the member `warnings` takes besides its list: a comma, its key and a colon.
+pub const KEY_BYTES: usize = r#","warnings":"#.len();
+const MORE: &str = "More follow.";
 
+/// The distinct warnings of one result, the most important first.
 #[derive(Clone, Default)]
 pub struct Warnings {
     texts: Vec<String>,
@@ -16,7 +19,7 @@ pub struct Warnings {
 }
 
 impl Warnings {
-    /// A repeat is dropped.
+    /// Adds a warning, unless it repeats an earlier one.
     pub fn add(&mut self, text: &str) {
         let text = match clip(text, WARNING_BYTES) {
             (start, true) => format!("{start}…"),
@@ -44,42 +47,32 @@ impl Warnings {
         self.has_more |= others.has_more;
     }
 
-    /// `,"warnings":[…]` in at most `max_bytes`, or nothing. The first is cut to fit, and others are left out.
-    pub fn member(&self, max_bytes: usize) -> String {
+    /// The texts to show in a member of at most `max_bytes`. The first is cut to fit, and others are left out.
+    pub fn fit(&self, max_bytes: usize) -> Vec<String> {
         let Some((first, others)) = self.texts.split_first() else {
-            return String::new();
+            return Vec::new();
         };
-        let room = max_bytes.saturating_sub(MEMBER.len() + MORE.len());
-        if room < r#""…""#.len() {
-            return String::new();
+        let item_bytes = |text: &str| json::string_len(text) + ",".len();
+        let mut room = max_bytes.saturating_sub(KEY_BYTES + "[]".len() + item_bytes(MORE));
+        if room < json::string_len("…") {
+            return Vec::new();
         }
-        let mut list = quoted(first);
-        let mut kept = first.as_str();
-        while list.len() > room && !kept.is_empty() {
-            kept = clip(
-                kept,
-                kept.len().saturating_sub((list.len() - room).div_ceil(6)),
-            )
-            .0;
-            list = quoted(&format!("{kept}…"));
-        }
+        let first = json::cut_to_fit(first, room).into_owned();
+        room -= json::string_len(&first);
+        let mut shown = vec![first];
         let mut has_more = self.has_more;
-        for other in others.iter().map(|other| quoted(other)) {
-            if list.len() + 1 + other.len() <= room {
-                list.extend([",", &other]);
-            } else {
-                has_more = true;
+        for other in others {
+            match room.checked_sub(item_bytes(other)) {
+                Some(left) => {
+                    room = left;
+                    shown.push(other.clone());
+                }
+                None => has_more = true,
             }
         }
-        format!(
-            r#","warnings":[{list}{}]"#,
-            if has_more { MORE } else { "" }
-        )
+        if has_more {
+            shown.push(MORE.into());
+        }
+        shown
     }
-}
-
-fn quoted(text: &str) -> String {
-    let mut json = String::new();
-    push_json_string(&mut json, text);
-    json
 }

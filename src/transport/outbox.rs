@@ -33,7 +33,7 @@ impl Outbox {
         (
             Self {
                 replies,
-                unsent: gateway.unsent().clone(),
+                unsent: gateway.backlog().unsent().clone(),
             },
             receiver,
         )
@@ -69,7 +69,7 @@ impl Outbox {
 
     fn push(&self, text: String, queued: Option<Reservation>) {
         let _ = self.replies.try_send(Reply {
-            _held: (self.unsent.hold(text.len() + REPLY_OVERHEAD), queued),
+            _held: (self.unsent.reserve(text.len() + REPLY_OVERHEAD), queued),
             text,
         });
     }

@@ -10,7 +10,7 @@ use smol::{Unblock, future};
 use socket2::SockRef;
 
 use super::outbox::{CALL_OVERHEAD, Outbox, Reply};
-use crate::gateway::CurrentGateway;
+use crate::gateway::{Caller, CurrentGateway};
 use crate::mcp::{Frame, LineFramer, Session};
 
 const READ_BYTES: usize = 16 << 10;
@@ -54,17 +54,17 @@ async fn read(
             0
         };
         let session = session.clone();
-        let gateway = current.get();
-        let queued = gateway.queued().hold(bytes + CALL_OVERHEAD);
+        let caller = Caller::new(current.get(), None);
+        let queued = caller.backlog().queued().reserve(bytes + CALL_OVERHEAD);
         outbox.answer(queued, async move {
-            Some(session.handle(&gateway, &frame).await? + "\n")
+            Some(session.handle(&caller, &frame).await?.json + "\n")
         });
     };
     // Not `fill_buf`: at the end of input it reads twice, and panics if the second read has to wait.
     let mut buffer = vec![0; READ_BYTES];
     let mut unread = 0..0;
     let mut framer = LineFramer::new(0);
-    let queued = current.get().queued().clone();
+    let queued = current.get().backlog().queued().clone();
     loop {
         queued.room().await;
         outbox.room().await;

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::support::{Suite, tests};
 
 /// Each may use only those after it.
-const LAYERS: &str = "fuzz cli hub transport mcp gateway source rows net config engine query pattern fair_semaphore runtime os calendar json encoding error";
+const LAYERS: &str = "fuzz cli hub transport mcp gateway catalog source rows net config engine query pattern fair_semaphore runtime os calendar json encoding error";
 
 pub fn register(suite: &mut Suite) {
     suite.add(&[], tests![imports_point_one_way]);

@@ -7,10 +7,12 @@ use serde_json::value::RawValue;
 
 use super::sync::Meanings;
 use crate::error::{Error, Kind, Result};
-use crate::gateway::{Gateway, Query};
-use crate::mcp::{Object, echoed, quoted};
+use crate::gateway::{Access, Call, Caller, Query};
+use crate::json;
+use crate::mcp::{Object, cut_echo};
 use crate::query::Params;
 use crate::rows::Layout;
+use crate::rows::quote;
 use crate::runtime;
 use crate::transport::relay::envelope;
 
@@ -18,7 +20,7 @@ use crate::transport::relay::envelope;
 const STATUS_TIME: Duration = Duration::from_secs(5);
 
 pub struct Context<'a> {
-    pub gateway: &'a Gateway,
+    pub caller: &'a Caller,
     pub meanings: &'a Meanings,
     pub id: &'a str,
 }
@@ -51,26 +53,28 @@ async fn run(context: &Context<'_>, payload: Option<&RawValue>) -> Result<String
     let (kind, source, sql) = (text("command_type")?, text("source")?, text("query")?);
     // A relay asks this on a timer, and it touches no database.
     if kind == "health_check" {
-        let (sources, now) = (context.gateway.sources().count(), envelope::now());
-        let figures = serde_json::to_string(&context.gateway.figures()).unwrap_or_default();
+        let (sources, now) = (context.caller.sources().count(), envelope::now());
+        let figures = serde_json::to_string(&context.caller.figures()).unwrap_or_default();
         let data = format!(
             r#"{{"sources":{sources},"status":"healthy","timestamp":{now},"metrics":{figures}}}"#
         );
         return Ok(envelope::open_response(context.id) + &data);
     }
-    let call = context.gateway.begin(&kind);
-    if !source.is_empty() || !sql.is_empty() {
-        call.gateway().note_request(Some(&source), Some(&sql));
-    }
-    let context = Context {
-        gateway: call.gateway(),
-        ..*context
+    let caller = match &*kind {
+        "list_sources" => &context.caller.clone().with_timeout(Some(STATUS_TIME)),
+        _ => context.caller,
     };
-    let outcome = perform(&context, &kind, &source, &sql, command.get("params")).await;
-    call.end(outcome).await
+    Call::audit(caller, &kind, async |call| {
+        if !source.is_empty() || !sql.is_empty() {
+            call.note_request(Some(&source), Some(&sql));
+        }
+        perform(call, context, &kind, &source, &sql, command.get("params")).await
+    })
+    .await
 }
 
 async fn perform(
+    call: &Call<'_>,
     context: &Context<'_>,
     kind: &str,
     source: &str,
@@ -87,16 +91,16 @@ async fn perform(
             let params = params
                 .map_err(|error| invalid(&error.message))?
                 .unwrap_or_default();
-            run_sql(context, known(context, source)?, sql, params).await
+            run_sql(context, open(call, source)?, sql, params).await
         }
         "get_schema" if source.is_empty() => Err(Error::invalid(
             "source name is required for schema retrieval",
         )),
-        "get_schema" => get_schema(context, known(context, source)?).await,
-        "list_sources" => Ok(list_sources(context).await),
+        "get_schema" => get_schema(context, open(call, source)?).await,
+        "list_sources" => Ok(list_sources(call, context).await),
         other => Err(Error::invalid(format!(
             "unknown command type: {}",
-            echoed(other)
+            cut_echo(other)
         ))),
     }
 }
@@ -105,44 +109,59 @@ fn invalid(detail: &str) -> Error {
     Error::invalid(format!("Invalid command payload: {detail}"))
 }
 
-fn known<'a>(context: &Context<'_>, name: &'a str) -> Result<&'a str> {
-    let is_known = context.gateway.sources().any(|source| source.name == name);
-    is_known
-        .then_some(name)
-        .ok_or_else(|| Error::invalid(format!("source not found: {}", echoed(name))))
+fn open<'a>(call: &'a Call<'a>, name: &str) -> Result<Access<'a>> {
+    if !call
+        .caller()
+        .sources()
+        .any(|policy| policy.config().name == name)
+    {
+        return Err(Error::invalid(format!(
+            "source not found: {}",
+            cut_echo(name)
+        )));
+    }
+    Access::open(call, Some(name))
 }
 
-async fn run_sql(context: &Context<'_>, source: &str, sql: &str, params: Params) -> Result<String> {
+async fn run_sql(
+    context: &Context<'_>,
+    access: Access<'_>,
+    sql: &str,
+    params: Params,
+) -> Result<String> {
     let started = Instant::now();
-    let gateway = context
-        .gateway
-        .with_result_bytes(context.gateway.config().relay.max_result_bytes);
-    let table = gateway
-        .query(Query {
-            source: Some(source),
-            sql,
-            params,
-            layout: Layout::Objects,
-            ..Query::default()
-        })
-        .await?;
-    let (columns, age) = (table.columns_json().to_owned(), table.closing_members());
-    let (rows, note) = table.into_objects();
+    let access = access.with_max_result_bytes(context.caller.config().relay.max_result_bytes);
+    let source = &access.config().name;
+    let query = Query {
+        sql,
+        params,
+        layout: Layout::Objects,
+        ..Query::default()
+    };
+    let result = access.read(query).await?.into_result();
+    let columns = json::to_string(&result.columns);
+    let age = match json::to_string(&result.remarks).trim_matches(['{', '}']) {
+        "" => String::new(),
+        members => format!(",{members}"),
+    };
+    let rows = result.rows().0;
+    let note = &result.note;
     let mut out = envelope::open_response(context.id);
     let _ = write!(
         out,
         r#"{{"data":{{"Columns":{columns},"Rows":{rows}}}{age}"#
     );
     if let Some(note) = note {
-        let _ = write!(out, r#","truncated":true,"note":{}"#, quoted(&note));
+        let _ = write!(out, r#","truncated":true,"note":{}"#, quote(&note));
     }
     Ok(closed(out, "execution_time", started, source))
 }
 
-async fn get_schema(context: &Context<'_>, source: &str) -> Result<String> {
+async fn get_schema(context: &Context<'_>, access: Access<'_>) -> Result<String> {
     let started = Instant::now();
+    let source = &*access.config().name;
     let opening = envelope::open_response(context.id) + r#"{"schema":"#;
-    let mut out = context.gateway.export_tables(source, opening).await?;
+    let mut out = super::schema::export_tables(&access, opening).await?;
     if let Some(meanings) = context.meanings.get(source) {
         out.extend([r#","semantic_context":"#, meanings.get()]);
     }
@@ -152,7 +171,7 @@ async fn get_schema(context: &Context<'_>, source: &str) -> Result<String> {
 fn closed(mut data: String, time_key: &str, started: Instant, source: &str) -> String {
     let (time, source, now) = (
         started.elapsed().as_millis(),
-        quoted(source),
+        quote(source),
         envelope::now(),
     );
     let _ = write!(
@@ -162,22 +181,22 @@ fn closed(mut data: String, time_key: &str, started: Instant, source: &str) -> S
     data
 }
 
-async fn list_sources(context: &Context<'_>) -> String {
-    let gateway = context.gateway.with_timeout(Some(STATUS_TIME));
-    let entries = runtime::join_all(gateway.sources().map(async |source| {
-        let status = match gateway.inspect(source.name).await {
+async fn list_sources(call: &Call<'_>, context: &Context<'_>) -> String {
+    let entries = runtime::join_all(call.caller().sources().map(async |policy| {
+        let source = policy.config();
+        let status = match Access::inspect(call, &source.name).await {
             Ok(_) => r#""connected""#.into(),
             Err(error) if error.kind == Kind::Timeout => r#""busy""#.into(),
             Err(error) => format!(
                 r#""disconnected","error":{}"#,
-                quoted(echoed(&error.to_string()))
+                quote(cut_echo(&error.to_string()))
             ),
         };
-        format!(r#"{{"name":{},"status":{status}}}"#, quoted(source.name))
+        format!(r#"{{"name":{},"status":{status}}}"#, quote(&source.name))
     }))
     .await;
     // The call is about no single source.
-    gateway.note_source("");
+    call.forget_source();
     format!(
         r#"{}{{"count":{},"sources":[{}]}}"#,
         envelope::open_response(context.id),

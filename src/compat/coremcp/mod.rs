@@ -3,6 +3,8 @@
 #[cfg(feature = "relay")]
 pub mod commands;
 #[cfg(feature = "relay")]
+pub mod schema;
+#[cfg(feature = "relay")]
 pub mod sync;
 #[cfg(feature = "yaml")]
 pub mod yaml;

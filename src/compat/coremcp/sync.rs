@@ -6,8 +6,9 @@ use serde_json::value::RawValue;
 
 use crate::config::{Config, Secret, SecretSource, SourceConfig};
 use crate::error::Error;
-use crate::gateway::{CurrentGateway, Gateway};
-use crate::mcp::{Object, echoed, quoted};
+use crate::gateway::{Caller, CurrentGateway, Gateway};
+use crate::mcp::{Object, cut_echo};
+use crate::rows::quote;
 use crate::transport::relay::envelope::{fields, list};
 
 const MOST_SOURCES: usize = 256;
@@ -38,7 +39,11 @@ pub fn apply(current: &CurrentGateway, payload: Option<&RawValue>) -> Result<Mea
         .map_err(|error| error.message)?;
     let meaning =
         |source: &SourceConfig| Some((source.name.clone(), meanings.get(&source.name)?.to_owned()));
-    Ok(current.get().source_configs().filter_map(meaning).collect())
+    Ok(Caller::new(current.get(), None)
+        .sources()
+        .map(|policy| policy.config())
+        .filter_map(meaning)
+        .collect())
 }
 
 /// Sources that `current` already has keep their connections.
@@ -68,7 +73,7 @@ fn arranged(current: &Gateway, payload: &RawValue) -> Result<Gateway, String> {
                     let name = entry.string("name").unwrap_or_default();
                     log::warn!(
                         "the relay's source {} was left out: {problem}",
-                        quoted(echoed(&name))
+                        quote(cut_echo(&name))
                     );
                 }
             }
@@ -85,9 +90,7 @@ fn arranged(current: &Gateway, payload: &RawValue) -> Result<Gateway, String> {
         );
     }
     sources.iter_mut().for_each(|source| policy.tighten(source));
-    #[cfg(feature = "sqlite")]
-    current.set_alias_defaults(policy.tightened(&config.defaults));
-    Ok(current.with_sources(sources))
+    Ok(current.with_sources(sources, policy.tightened(&config.defaults)))
 }
 
 fn admit(config: &Config, policy: &Policy, entry: &Object<'_>) -> Result<SourceConfig, String> {
@@ -160,7 +163,6 @@ impl Policy {
         })
     }
 
-    #[cfg(feature = "sqlite")]
     fn tightened(&self, defaults: &crate::config::Defaults) -> crate::config::Defaults {
         let mut sample = defaults.source(String::new(), "");
         self.tighten(&mut sample);

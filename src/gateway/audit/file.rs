@@ -11,8 +11,15 @@ use crate::os;
 /// Each further try follows a rotation, by this process or another.
 const MOST_TRIES: usize = 16;
 
-/// Writes all of `line` or none of it. A `durable` one has reached the disk when this returns.
-pub fn append(log: &AuditConfig, line: &str, durable: bool) -> io::Result<()> {
+/// Whether a line has to be on the disk before it counts as written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    Buffered,
+    Synced,
+}
+
+/// Writes all of `line` or none of it.
+pub fn append(log: &AuditConfig, line: &str, durability: Durability) -> io::Result<()> {
     for _ in 0..MOST_TRIES {
         let mut file = open(&log.path)?;
         file.lock()?;
@@ -34,7 +41,7 @@ pub fn append(log: &AuditConfig, line: &str, durable: bool) -> io::Result<()> {
             format!("\n{line}")
         };
         if length > 0 && length + text.len() as u64 > log.max_bytes as u64 {
-            // Beside the file itself, since a link may be there to spare the flash.
+            // Old files go beside the file itself, since a link may be there to spare the flash.
             rotate(&fs::canonicalize(&log.path)?, log.keep)?;
             continue;
         }
@@ -43,7 +50,7 @@ pub fn append(log: &AuditConfig, line: &str, durable: bool) -> io::Result<()> {
             let _ = file.set_len(length);
         }
         return written.and_then(|()| {
-            if durable && opened.is_file() {
+            if durability == Durability::Synced && opened.is_file() {
                 sync(&file, log)
             } else {
                 Ok(())

@@ -15,9 +15,9 @@ use serde_json::value::RawValue;
 use warnings::Warnings;
 
 use super::agent::cut;
+use crate::catalog::fold;
 use crate::config::Limits;
-use crate::gateway::fold;
-use crate::mcp::quoted;
+use crate::rows::quote;
 
 /// Results with yet other columns than this many kinds are not kept.
 const MOST_SHAPES: usize = 8;
@@ -152,7 +152,7 @@ impl Merge {
             };
             let row = format!(
                 "[{}{}{cells}",
-                quoted(agent),
+                quote(agent),
                 if table.columns.is_empty() { "" } else { "," }
             );
             if part.rows.len() == self.row_share || part.bytes + row.len() >= self.byte_share {
@@ -303,7 +303,7 @@ impl Merge {
     fn shape(&mut self, columns: &[String]) -> Option<Rc<str>> {
         let text = columns
             .iter()
-            .map(|name| quoted(name))
+            .map(|name| quote(name))
             .collect::<Vec<_>>()
             .join(",");
         if text.len() > self.max_bytes.saturating_sub(TAIL_BYTES) / 2 {
@@ -396,16 +396,16 @@ impl Merge {
         let mut lists = ["failed", "timed_out", "offline", "cut", "without_source"]
             .map(|key| (key, Vec::new()));
         for (agent, fate) in &self.fates {
-            let agent = quoted(agent);
+            let agent = quote(agent);
             let (list, item) = match fate {
                 AgentOutcome::Whole(_) => continue,
                 AgentOutcome::Failed(error) => (
                     0,
-                    format!(r#"{{"agent":{agent},"error":{}}}"#, quoted(error)),
+                    format!(r#"{{"agent":{agent},"error":{}}}"#, quote(error)),
                 ),
                 AgentOutcome::TimedOut => (1, agent),
                 AgentOutcome::Offline(seen) => {
-                    let seen = seen.as_deref().map_or("null".into(), quoted);
+                    let seen = seen.as_deref().map_or("null".into(), quote);
                     (2, format!(r#"{{"agent":{agent},"last_seen":{seen}}}"#))
                 }
                 AgentOutcome::Cut(_) => (3, agent),

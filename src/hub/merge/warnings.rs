@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::hub::agent::cut;
-use crate::mcp::quoted;
+use crate::rows::quote;
 
 /// Different texts that are kept. One agent can fill only a part of them.
 const MOST_TEXTS: usize = 64;
@@ -103,6 +103,6 @@ fn quoted_within(text: &str, room: usize) -> Option<String> {
         .map(|bytes| cut(text, bytes) + "…");
     std::iter::once(text.to_owned())
         .chain(shortened)
-        .map(|text| quoted(&text))
+        .map(|text| quote(&text))
         .find(|item| item.len() < room)
 }

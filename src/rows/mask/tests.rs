@@ -35,7 +35,7 @@ fn custom(patterns: &[(&str, &str)]) -> crate::error::Result<Masker> {
 
 fn encode(masker: Masker, max_cell_bytes: usize, cell: Cell<'_>) -> String {
     let sink = Sink::new(&limits(48_000, max_cell_bytes), None, Layout::Arrays)
-        .masked(Arc::new(masker), &[]);
+        .with_masker(Arc::new(masker), &[]);
     one_row(sink, |row| row.cell(cell)).0
 }
 
@@ -170,8 +170,8 @@ fn custom_patterns_replace_the_built_in_ones() {
 #[test]
 fn unmasked_columns_match_in_any_case_and_arrays_are_masked() {
     let unmasked = ["ALICI_İLETİŞİM".to_owned()];
-    let mut sink =
-        Sink::new(&limits(1024, 100), None, Layout::Arrays).masked(Arc::new(built_in()), &unmasked);
+    let mut sink = Sink::new(&limits(1024, 100), None, Layout::Arrays)
+        .with_masker(Arc::new(built_in()), &unmasked);
     sink.set_columns(["alıcı_iletişim", "others"]).unwrap();
     let (row, _) = one_row(sink, |row| {
         row.array(|array| array.cell(Cell::Text(b"a@b.cc")));

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{limits, mix, sink};
+use super::{compact, limits, mix, sink};
 use crate::rows::{Cell, Layout, Sink};
 
 const NO_CAP: usize = usize::MAX;
@@ -22,9 +22,9 @@ fn answer(mut sink: Sink, layout: Layout, rows: &[Vec<String>]) -> Answer {
         })
     });
     let table = sink.finish();
-    let row_count = table.rows().len();
+    let row_count = table.row_count();
     let answer = if layout == Layout::Objects {
-        let (text, note) = table.into_objects();
+        let (text, note) = table.into_result().into_rows_and_note();
         let bytes = text.len() + note.as_ref().map_or(0, String::len);
         Answer {
             rows: serde_json::from_str(&text).unwrap(),
@@ -32,7 +32,7 @@ fn answer(mut sink: Sink, layout: Layout, rows: &[Vec<String>]) -> Answer {
             bytes,
         }
     } else {
-        let text = table.into_compact();
+        let text = compact(table);
         let result: Value = serde_json::from_str(&text).unwrap();
         let note = result["note"].as_str().map(str::to_owned);
         assert_eq!(result["truncated"], note.is_some());
@@ -169,11 +169,8 @@ fn column_names_leave_room_for_an_answer_or_are_an_error() {
 #[test]
 fn a_sink_moves_to_a_worker_and_back() {
     let sink = sink(1024, 100, Layout::Arrays, &["a", "a"]);
-    let text = std::thread::spawn(|| sink)
-        .join()
-        .unwrap()
-        .finish()
-        .into_compact();
+    let sink = std::thread::spawn(|| sink).join().unwrap();
+    let text = compact(sink.finish());
     assert_eq!(
         text,
         r#"{"columns":["a","a"],"rows":[],"row_count":0,"truncated":false}"#

@@ -1,10 +1,11 @@
 mod caps;
+mod column_types;
 mod values;
 mod warnings;
 
 use std::time::Duration;
 
-use super::{Layout, Row, Sink};
+use super::{Layout, Row, Sink, Table};
 use crate::config::Limits;
 
 /// A sink with its columns set, and a row cap of 100.
@@ -33,8 +34,14 @@ pub(super) fn limits(max_result_bytes: usize, max_cell_bytes: usize) -> Limits {
 /// The text of one row without its brackets, and whether the result has a note.
 pub(super) fn one_row(mut sink: Sink, fill: impl FnMut(&mut Row<'_>)) -> (String, bool) {
     assert!(sink.push(fill).is_continue());
-    let (rows, note) = sink.finish().into_objects();
-    (rows[2..rows.len() - 2].to_owned(), note.is_some())
+    let result = sink.finish().into_result();
+    let row = result.each_row().next().unwrap();
+    (row[1..row.len() - 1].to_owned(), result.note.is_some())
+}
+
+/// The text of a result in the default shape.
+pub(super) fn compact(table: Table) -> String {
+    crate::json::to_string(&table.into_result().compact())
 }
 
 /// Up to `most` of `pieces`, joined.

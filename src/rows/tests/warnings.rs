@@ -6,8 +6,8 @@ use super::{limits, mix, sink};
 use crate::encoding::Encoding;
 use crate::rows::{Cell, Layout, Masker, Sink};
 
-fn compact(sink: Sink) -> Value {
-    serde_json::from_str(&sink.finish().into_compact()).unwrap()
+fn parse_compact(sink: Sink) -> Value {
+    serde_json::from_str(&super::compact(sink.finish())).unwrap()
 }
 
 #[test]
@@ -20,8 +20,8 @@ fn warnings_and_rows_share_the_byte_cap() {
             Layout::Objects
         };
         let cap = random.usize(1024..3000);
-        let mut sink =
-            sink(cap, 16_384, layout, &["v"]).masked(Arc::new(Masker::new(None).unwrap()), &[]);
+        let mut sink = sink(cap, 16_384, layout, &["v"])
+            .with_masker(Arc::new(Masker::new(None).unwrap()), &[]);
         let value = mix(
             &mut random,
             &["x", "\"", " a@b.cc "],
@@ -38,11 +38,11 @@ fn warnings_and_rows_share_the_byte_cap() {
             ));
         }
         let table = sink.finish();
-        assert!(table.rows().len() > 0);
+        assert!(table.row_count() > 0);
         let text = match layout {
-            Layout::Arrays => table.into_compact(),
+            Layout::Arrays => super::compact(table),
             _ => {
-                let (rows, note) = table.into_noted_objects();
+                let (rows, note) = table.into_result().into_rows_and_note();
                 rows + &note.unwrap()
             }
         };
@@ -60,7 +60,7 @@ fn a_loss_comes_first_and_repeats_are_dropped() {
         .into_iter()
         .for_each(|text| sink.warn(text));
     sink.warn_of_loss("cut");
-    let result = compact(sink);
+    let result = parse_compact(sink);
     assert_eq!(
         result["warnings"],
         json!(["cut", "a", "b", "c", "d", "More follow."])
@@ -71,7 +71,7 @@ fn a_loss_comes_first_and_repeats_are_dropped() {
 #[test]
 fn masking_counts_only_the_values_that_are_shown_and_covers_warnings() {
     let mut sink = Sink::new(&limits(1024, 100), None, Layout::Arrays)
-        .masked(Arc::new(Masker::new(None).unwrap()), &[]);
+        .with_masker(Arc::new(Masker::new(None).unwrap()), &[]);
     sink.set_columns(["twice", "json", "plain"]).unwrap();
     let cells = [
         Cell::Text(b"a@b.cc c@d.ee"),
@@ -83,7 +83,7 @@ fn masking_counts_only_the_values_that_are_shown_and_covers_warnings() {
         .is_continue()
     {}
     sink.warn("Truncated value: 'ann@example.test'");
-    let result = compact(sink);
+    let result = parse_compact(sink);
     assert_eq!(result["masked"], 2 * result["row_count"].as_u64().unwrap());
     assert_eq!(
         result["warnings"],
@@ -103,7 +103,7 @@ fn only_bytes_that_were_really_replaced_draw_a_warning() {
     ] {
         let mut sink = sink(1024, 101, Layout::Arrays, &["name"]);
         assert!(sink.push(|row| row.cell(cell)).is_continue());
-        let warning = compact(sink)["warnings"][0].to_string();
+        let warning = parse_compact(sink)["warnings"][0].to_string();
         assert_eq!(
             warning.contains("'name'") && warning.contains("`encoding`"),
             is_warned,

@@ -11,7 +11,7 @@ use hyper::http::uri::{Authority, Uri};
 use super::endpoint::Sessions;
 use super::{Exchange, Request, Response, response};
 use crate::config::{Admission, HttpConfig, TokenHash};
-use crate::gateway::{Backlog, Caller, Gateway};
+use crate::gateway::{Backlog, Caller, Identity};
 use crate::net::tcp::is_loopback;
 
 pub struct Access {
@@ -23,8 +23,7 @@ pub struct Access {
 pub struct Clients(RefCell<HashMap<Option<TokenHash>, Rc<Account>>>);
 
 pub struct Client {
-    /// Holds only this client's sources.
-    pub gateway: Gateway,
+    pub caller: Caller,
     pub(super) account: Rc<Account>,
 }
 
@@ -87,7 +86,7 @@ impl Access {
 impl Exchange<'_> {
     /// The client that the request's token belongs to.
     pub fn client(&self, request: &Request) -> Result<Client, Response> {
-        let (token, gateway) = self.identify(request)?;
+        let (token, identity) = self.identify(request)?;
         self.peer.recognize();
         let clients = &self.gateway.config().clients;
         let mut accounts = self.server.clients.0.borrow_mut();
@@ -96,7 +95,7 @@ impl Exchange<'_> {
         }
         let account = accounts.entry(token).or_insert_with(|| {
             Rc::new(Account {
-                backlog: Backlog::of_client(&self.gateway),
+                backlog: self.gateway.backlog().share_for_client(),
                 sessions: Sessions::default(),
             })
         });
@@ -104,16 +103,19 @@ impl Exchange<'_> {
         let backlog = if clients.len() > 1 {
             account.backlog.clone()
         } else {
-            Backlog::within_peer(&gateway)
+            self.gateway.backlog().share_within_peer()
         };
         Ok(Client {
-            gateway: gateway.with_backlog(backlog),
+            caller: Caller::new(self.gateway.clone(), identity).with_backlog(backlog),
             account: account.clone(),
         })
     }
 
-    /// Gives the token that lets the request in, if it needs one, and the sources that this opens.
-    fn identify(&self, request: &Request) -> Result<(Option<TokenHash>, Gateway), Response> {
+    /// Gives the token that lets the request in, if it needs one, and the client that it names.
+    fn identify(
+        &self,
+        request: &Request,
+    ) -> Result<(Option<TokenHash>, Option<Identity>), Response> {
         let config = self.gateway.config();
         let token = bearer(request).map(TokenHash::of);
         match config.http.admission {
@@ -121,10 +123,8 @@ impl Exchange<'_> {
                 403,
                 "a request through a proxy needs a token; add [[clients]]",
             )),
-            Admission::Anyone => Ok((None, self.gateway.clone())),
-            Admission::Owner(own) if own.is_some() && own == token => {
-                Ok((token, self.gateway.clone()))
-            }
+            Admission::Anyone => Ok((None, None)),
+            Admission::Owner(own) if own.is_some() && own == token => Ok((token, None)),
             Admission::Owner(_) => Err(unauthorized(
                 "the token from the file that rowgate's log names",
             )),
@@ -134,11 +134,11 @@ impl Exchange<'_> {
                     .iter()
                     .find(|client| Some(client.token) == token);
                 let client = client.ok_or_else(|| unauthorized("a token from [[clients]]"))?;
-                let caller = Caller {
+                let identity = Identity {
                     name: client.name.clone(),
                     sources: client.sources.clone(),
                 };
-                Ok((token, self.gateway.for_caller(&caller)))
+                Ok((token, Some(identity)))
             }
         }
     }

@@ -11,8 +11,8 @@ use hyper::{Method, header};
 use super::access::header_text;
 use super::{Client, Exchange, Request, Response, response};
 use crate::gateway::{Full, Reservation};
-use crate::mcp::post::{Headers, Post, Reply};
-use crate::mcp::{self, Service, Session};
+use crate::mcp::post::{Headers, Post, Posted};
+use crate::mcp::{Service, Session};
 use crate::net::tls;
 use crate::transport::outbox::CALL_OVERHEAD;
 
@@ -59,7 +59,7 @@ impl Exchange<'_> {
         if !media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("application/json")) {
             return Err(refusal(415, "send Content-Type: application/json"));
         }
-        let mut queued = client.gateway.queued().hold(0);
+        let mut queued = client.caller.backlog().queued().reserve(0);
         let body = self.body(&mut request, &mut queued).await?;
         let headers = Headers {
             version: header_text(&request, "mcp-protocol-version"),
@@ -70,7 +70,7 @@ impl Exchange<'_> {
         if !post.is_notification() {
             queued.grow(CALL_OVERHEAD);
             check_room(&queued)
-                .map_err(|(status, reason)| self.overloaded(post.refusal(status, reason)))?;
+                .map_err(|(status, reason)| self.overloaded(post.refuse(status, reason)))?;
         }
         let (sessions, is_handshake) = (&client.account.sessions, post.is_handshake());
         let session = match header_text(&request, SESSION_HEADER)
@@ -78,14 +78,14 @@ impl Exchange<'_> {
         {
             Some(id) => sessions
                 .find(id)
-                .ok_or_else(|| posted(post.refusal(404, GONE)))?,
+                .ok_or_else(|| posted(post.refuse(404, GONE)))?,
             None => Rc::new(post.new_session()),
         };
         self.peer.begin_call();
-        let unsent = client.gateway.unsent();
+        let unsent = client.caller.backlog().unsent();
         let reply = post.answer(&session, service, unsent).await;
         self.peer
-            .hold_until_sent([unsent.hold(reply.body.len()), queued]);
+            .hold_until_sent([unsent.reserve(reply.body.len()), queued]);
         let mut response = posted(reply);
         if is_handshake && let Some(id) = sessions.open(session).and_then(|id| id.try_into().ok()) {
             response.headers_mut().insert(SESSION_HEADER, id);
@@ -120,16 +120,13 @@ impl Exchange<'_> {
             if let Err((status, reason)) = check_room(queued)
                 && body.len() > NOTIFICATION_BYTES
             {
-                return Err(self.overloaded(Reply {
-                    status,
-                    body: mcp::bare_refusal(reason),
-                }));
+                return Err(self.overloaded(Posted::refusal(status, reason)));
             }
         }
         Ok(body)
     }
 
-    fn overloaded(&self, reply: Reply) -> Response {
+    fn overloaded(&self, reply: Posted) -> Response {
         self.gateway
             .metrics()
             .count(|figures| figures.overloads += 1);
@@ -172,10 +169,10 @@ fn check_room(queued: &Reservation) -> Result<(), (u16, &'static str)> {
     })
 }
 
-fn posted(Reply { status, body }: Reply) -> Response {
+fn posted(Posted { status, body }: Posted) -> Response {
     response::json(status, body)
 }
 
 fn refusal(status: u16, reason: &str) -> Response {
-    response::json(status, mcp::bare_refusal(reason))
+    posted(Posted::refusal(status, reason))
 }

@@ -66,7 +66,7 @@ pub struct Plain {
 
 /// One request's view of the server.
 pub struct Exchange<'a> {
-    pub gateway: Gateway,
+    pub gateway: Rc<Gateway>,
     server: &'a Server,
     peer: &'a Rc<Peer>,
 }
@@ -300,10 +300,10 @@ impl Site for Plain {
         match request.uri().path() {
             "/mcp" | "/mcp/" if self.offers_mcp => {
                 let client = exchange.client(&request)?;
-                exchange.mcp(&client, request, &client.gateway).await
+                exchange.mcp(&client, request, &client.caller).await
             }
             "/metrics" => {
-                let figures = exchange.client(&request)?.gateway.with_aliases().figures();
+                let figures = exchange.client(&request)?.caller.figures();
                 only_get(&request)?;
                 Ok(Exposition::of(&figures).into_response())
             }

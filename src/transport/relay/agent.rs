@@ -10,7 +10,7 @@ use super::envelope::{self, BUSY, Envelope};
 use crate::compat::coremcp::commands::{self, Context};
 use crate::compat::coremcp::sync::{self, Meanings};
 use crate::config::ResultFormat;
-use crate::gateway::{Backlog, Caller, CurrentGateway, Gateway, Reservation};
+use crate::gateway::{Backlog, Caller, CurrentGateway, Gateway, Identity, Reservation};
 use crate::mcp::{self, Frame, Revision, Session};
 use crate::transport::outbox::{CALL_OVERHEAD, Outbox};
 
@@ -60,7 +60,7 @@ impl Agent {
         }
     }
 
-    pub fn gateway(&self) -> Gateway {
+    pub fn gateway(&self) -> Rc<Gateway> {
         self.current.get()
     }
 }
@@ -88,7 +88,7 @@ impl<'a> Conversation<'a> {
     /// Tells a relay that watches the sources of any change in them.
     pub fn report_catalog(&self) {
         if let Some(sent) = &mut *self.catalog.borrow_mut() {
-            let catalog = envelope::catalog(&self.agent.gateway().with_aliases());
+            let catalog = envelope::catalog(&Caller::new(self.agent.gateway(), None));
             if catalog != *sent {
                 self.outbox
                     .send([&envelope::open("catalog"), &*catalog, "}"].concat());
@@ -135,21 +135,22 @@ impl<'a> Conversation<'a> {
     }
 
     fn command(&self, envelope: &Envelope<'_>) {
-        let (client, gateway, queued) = self.enqueue(envelope);
+        let (client, caller, queued) = self.enqueue(envelope);
         if queued.check_room().is_err() {
-            gateway.metrics().count(|figures| figures.overloads += 1);
+            caller
+                .gateway()
+                .metrics()
+                .count(|figures| figures.overloads += 1);
             return self.outbox.send(envelope::error(&envelope.id, BUSY));
         }
         let meanings = self.agent.meanings.borrow().clone();
-        let gateway = gateway
-            .with_aliases()
-            .with_timeout(self.agent.command_timeout);
+        let caller = caller.with_timeout(self.agent.command_timeout);
         let id = envelope.id.to_string();
         let payload = envelope.payload.map(RawValue::to_owned);
         self.outbox.answer(queued, async move {
             let _client = client;
             let context = Context {
-                gateway: &gateway,
+                caller: &caller,
                 meanings: &meanings,
                 id: &id,
             };
@@ -159,14 +160,17 @@ impl<'a> Conversation<'a> {
 
     fn mcp(&self, envelope: &Envelope<'_>, too_long: Option<&str>) {
         let request = envelope.payload.map_or("null", RawValue::get).as_bytes();
-        let (client, gateway, queued) = self.enqueue(envelope);
+        let (client, caller, queued) = self.enqueue(envelope);
         let refusal = too_long.or(queued.check_room().is_err().then_some(BUSY));
         // A notification still gets through a full queue: it may be the cancellation that empties it.
-        if let Some(reply) = refusal.and_then(|reason| mcp::refusal(request, reason)) {
+        if let Some(reply) = refusal.and_then(|reason| mcp::refuse(request, reason)) {
             if too_long.is_none() {
-                gateway.metrics().count(|figures| figures.overloads += 1);
+                caller
+                    .gateway()
+                    .metrics()
+                    .count(|figures| figures.overloads += 1);
             }
-            return self.outbox.send(envelope::mcp(&reply, &envelope.id));
+            return self.outbox.send(envelope::mcp(&reply.json, &envelope.id));
         } else if too_long.is_some() {
             return;
         }
@@ -177,25 +181,28 @@ impl<'a> Conversation<'a> {
         let frame = Frame::Message(request.to_vec());
         self.outbox.answer(queued, async move {
             Some(envelope::mcp(
-                &client.session.handle(&gateway, &frame).await?,
+                &client.session.handle(&caller, &frame).await?.json,
                 &id,
             ))
         });
     }
 
     /// Gives the message's client, that client's view of the gateway, and the message's place in the queue.
-    fn enqueue(&self, envelope: &Envelope<'_>) -> (Rc<Client>, Gateway, Reservation) {
-        let mut gateway = narrowed(&self.agent.gateway(), envelope.client);
-        let client = self.client(&gateway);
+    fn enqueue(&self, envelope: &Envelope<'_>) -> (Rc<Client>, Caller, Reservation) {
+        let mut caller = narrowed(self.agent.gateway(), envelope.client);
+        let client = self.client(&caller);
         if let Some(backlog) = &client.backlog {
-            gateway = gateway.with_backlog(backlog.clone());
+            caller = caller.with_backlog(backlog.clone());
         }
-        let queued = gateway.queued().hold(envelope.held_bytes() + CALL_OVERHEAD);
-        (client, gateway, queued)
+        let queued = caller
+            .backlog()
+            .queued()
+            .reserve(envelope.held_bytes() + CALL_OVERHEAD);
+        (client, caller, queued)
     }
 
-    fn client(&self, gateway: &Gateway) -> Rc<Client> {
-        let name = gateway.caller();
+    fn client(&self, caller: &Caller) -> Rc<Client> {
+        let name = caller.name();
         let mut clients = self.clients.borrow_mut();
         if let Some(client) = clients.iter().find(|client| client.name.as_deref() == name) {
             return client.clone();
@@ -206,7 +213,7 @@ impl<'a> Conversation<'a> {
         let client = Rc::new(Client {
             name: name.map(String::from),
             session: Session::resumed(),
-            backlog: name.map(|_| Backlog::within_peer(gateway)),
+            backlog: name.map(|_| caller.backlog().share_within_peer()),
         });
         clients.push(client.clone());
         client
@@ -214,9 +221,9 @@ impl<'a> Conversation<'a> {
 }
 
 /// A `client` that cannot be read is given no source at all.
-fn narrowed(gateway: &Gateway, client: Option<&RawValue>) -> Gateway {
+fn narrowed(gateway: Rc<Gateway>, client: Option<&RawValue>) -> Caller {
     let Some(client) = client else {
-        return gateway.clone();
+        return Caller::new(gateway, None);
     };
     let fields = envelope::fields(client).unwrap_or_default();
     let name = fields.string("name").unwrap_or_default();
@@ -224,18 +231,16 @@ fn narrowed(gateway: &Gateway, client: Option<&RawValue>) -> Gateway {
         .get("sources")
         .and_then(|list| envelope::list(list, MOST_PATTERNS));
     // Not cut to fit, since two names could then become one.
-    let caller = match sources.filter(|_| name.len() <= LONGEST_CLIENT_NAME) {
-        Some(sources) => Caller {
+    let identity = match sources.filter(|_| name.len() <= LONGEST_CLIENT_NAME) {
+        Some(sources) => Identity {
             name: name.into_owned(),
             sources,
         },
-        None => Caller {
+        None => Identity {
             name: String::new(),
             sources: Vec::new(),
         },
     };
     // A relay that names its clients reads results itself, so it always gets the one format.
-    gateway
-        .for_caller(&caller)
-        .with_result_format(ResultFormat::Compact)
+    Caller::new(gateway, Some(identity)).with_result_format(ResultFormat::Compact)
 }

@@ -9,8 +9,9 @@ use serde_json::value::RawValue;
 
 use super::identity;
 use crate::config::Secret;
-use crate::gateway::{Gateway, SourceOffer};
-use crate::mcp::{Object, quoted};
+use crate::gateway::{Caller, Offer};
+use crate::mcp::Object;
+use crate::rows::quote;
 
 /// Fields are found in any letter case, and one that is missing or of the wrong type is empty.
 pub struct Envelope<'a> {
@@ -88,9 +89,9 @@ pub fn now() -> u64 {
 
 pub fn auth(token: &Secret, agent_id: &str) -> String {
     let (token, agent_id, hostname) = (
-        quoted(token.reveal()),
-        quoted(agent_id),
-        quoted(&identity::hostname()),
+        quote(token.reveal()),
+        quote(agent_id),
+        quote(&identity::hostname()),
     );
     let version = env!("CARGO_PKG_VERSION");
     format!(
@@ -108,26 +109,26 @@ pub fn heartbeat(sources: usize) -> String {
 }
 
 /// The payload of a `catalog` message.
-pub fn catalog(gateway: &Gateway) -> String {
-    let sources = gateway.each_source().map(|(source, view)| {
-        let SourceOffer {
+pub fn catalog(caller: &Caller) -> String {
+    let sources = caller.all_sources().map(|view| {
+        let source = view.config();
+        let Offer {
             queries,
             calls,
             writes,
         } = view.offer();
         let (name, engine) = (
-            quoted(&source.name),
+            quote(&source.name),
             source.engine_name().unwrap_or("unknown"),
         );
-        let description = quoted(
-            &source.description[..source.description.floor_char_boundary(DESCRIPTION_BYTES)],
-        );
+        let description =
+            quote(&source.description[..source.description.floor_char_boundary(DESCRIPTION_BYTES)]);
         let tools = format!(r#""queries":{queries},"calls":{calls},"writes":{writes}"#);
         format!(r#"{{"name":{name},"engine":"{engine}","description":{description},{tools}}}"#)
     });
     let (sources, limit) = (
         sources.collect::<Vec<_>>().join(","),
-        gateway.config().max_request_bytes,
+        caller.config().max_request_bytes,
     );
     format!(r#"{{"sources":[{sources}],"max_request_bytes":{limit},"query_offset":true}}"#)
 }
@@ -141,7 +142,7 @@ pub fn open_response(command_id: &str) -> String {
     format!(
         r#"{}{{"command_id":{},"success":true,"data":"#,
         open("response"),
-        quoted(command_id)
+        quote(command_id)
     )
 }
 
@@ -149,8 +150,8 @@ pub fn error(command_id: &str, message: &str) -> String {
     format!(
         r#"{}{{"command_id":{},"success":false,"error":{}}}}}"#,
         open("error"),
-        quoted(command_id),
-        quoted(message)
+        quote(command_id),
+        quote(message)
     )
 }
 
@@ -159,7 +160,7 @@ pub fn mcp(reply: &str, reply_to: &str) -> String {
         &open("mcp"),
         reply,
         r#","reply_to":"#,
-        &quoted(reply_to),
+        &quote(reply_to),
         "}",
     ]
     .concat()

@@ -18,9 +18,9 @@ use smol::{Timer, channel};
 use super::agent::{Agent, Conversation};
 use super::dial::{Connection, Relay};
 use super::envelope;
+use crate::compat::coremcp::schema::take_spelled_out;
 use crate::config::Secret;
 use crate::error::{Error, Kind, Result, Step};
-use crate::gateway::take_spelled_out;
 use crate::net::Stream;
 use crate::net::activity::Activity;
 use crate::runtime;
@@ -140,7 +140,9 @@ impl Link {
                     let _ = ping.try_send(());
                 }
                 outbox.send(envelope::heartbeat(
-                    agent.gateway().with_aliases().sources().count(),
+                    crate::gateway::Caller::new(agent.gateway(), None)
+                        .sources()
+                        .count(),
                 ));
                 conversation.report_catalog();
             }

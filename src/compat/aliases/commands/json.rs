@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::iter;
 
-pub fn indented(json: &str) -> String {
+pub fn indent(json: &str) -> String {
     let mut out = String::new();
     let (mut depth, mut in_string) = (0, false);
     let new_line =

@@ -8,10 +8,11 @@ use argh::FromArgs;
 use super::{json, report};
 use crate::cli::{Failure, Outcome, logger, with_signals};
 use crate::compat::aliases::store::Store;
-use crate::compat::aliases::tools;
+use crate::compat::aliases::tools::{self, Copies};
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::gateway::Gateway;
+use crate::gateway::{Call, Caller};
+use crate::mcp::tools::Answer;
 use crate::rows::Layout;
 
 // A script has no context window to protect, and expects every row up to its limit.
@@ -84,13 +85,14 @@ impl ExecuteQuery {
             oracle_schema: self.oracle_schema.as_deref(),
             limit: self.limit,
             layout: Layout::SpacedObjects,
+            copies: Copies::One,
         };
-        print(call(
+        print(run_tool(
             self.config.as_deref(),
             "execute-query",
-            async |gateway| {
-                gateway.note_request(Some(&self.database_alias), Some(&self.query));
-                tools::execute_query(gateway, request).await
+            async |call| {
+                call.note_request(Some(&self.database_alias), Some(&self.query));
+                tools::execute_query(call, request).await
             },
         )?)
     }
@@ -98,12 +100,12 @@ impl ExecuteQuery {
 
 impl ListCollections {
     pub fn run(self) -> Outcome {
-        print(call(
+        print(run_tool(
             self.config.as_deref(),
             "list-collections",
-            async |gateway| {
-                gateway.note_source(&self.database_alias);
-                tools::list_collections(gateway, &self.database_alias).await
+            async |call| {
+                call.note_source(&self.database_alias);
+                tools::list_collections(call, &self.database_alias, Copies::One).await
             },
         )?)
     }
@@ -111,30 +113,27 @@ impl ListCollections {
 
 impl SecurityStatus {
     pub fn run(self) -> Outcome {
-        print(Ok(tools::security_status(None)))
+        print(Ok(Answer::json(&tools::Status::of_variables())))
     }
 }
 
 /// Runs one tool on the store's aliases.
-pub(super) fn call(
+pub(super) fn run_tool(
     file: Option<&Path>,
     name: &str,
-    tool: impl AsyncFnOnce(&Gateway) -> Result<String>,
-) -> Result<Result<String>, Failure> {
+    tool: impl AsyncFnOnce(&Call<'_>) -> Result<Answer>,
+) -> Result<Result<Answer>, Failure> {
     let mut config =
         logger::configure(|| Config::load_for_aliases(file)).map_err(Failure::config)?;
     let limits = &mut config.defaults.limits;
-    (limits.max_result_bytes, limits.max_cell_bytes) = (RESULT_BYTES, limits.max_row_bytes);
+    limits.max_result_bytes = RESULT_BYTES;
+    limits.max_cell_bytes = limits.max_row_bytes;
     with_signals(config, async |gateway, signalled| {
         let work = async {
             // The gateway only warns of a store that it cannot read.
             Store::locate()?.list()?;
-            let call = gateway
-                .with_aliases()
-                .with_timeout(Some(TIMEOUT))
-                .begin(name);
-            let outcome = tool(call.gateway()).await;
-            call.end(outcome).await
+            let caller = Caller::new(gateway.clone(), None).with_timeout(Some(TIMEOUT));
+            Call::audit(&caller, name, async |call| tool(call).await).await
         };
         let stopped = async {
             signalled.await;
@@ -144,6 +143,6 @@ pub(super) fn call(
     })
 }
 
-fn print(result: Result<String>) -> Outcome {
-    report(result.map(|text| json::indented(&text)))
+fn print(result: Result<Answer>) -> Outcome {
+    report(result.map(|answer| json::indent(&answer.text)))
 }

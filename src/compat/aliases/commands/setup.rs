@@ -7,7 +7,7 @@ use argh::FromArgs;
 use super::{prompt, query, report, say};
 use crate::cli::{Failure, Outcome};
 use crate::compat::aliases::store::{DbType, NewAlias, Store};
-use crate::compat::aliases::tools;
+use crate::compat::aliases::tools::{self, Copies};
 use crate::rows::Layout;
 
 /// Add an alias by answering questions, and test it.
@@ -125,9 +125,9 @@ fn summary(new: &NewAlias) -> String {
 
 fn test(new: &NewAlias) -> Outcome {
     let alias = &new.alias;
-    let outcome = query::call(None, "setup", async |gateway| {
+    let outcome = query::run_tool(None, "setup", async |call| {
         let query = match &*new.db_type {
-            "mongo" => return tools::list_collections(gateway, alias).await,
+            "mongo" => return tools::list_collections(call, alias, Copies::One).await,
             "oracle" => "SELECT 1 FROM DUAL",
             "firebird" => "SELECT 1 FROM RDB$DATABASE",
             _ => "SELECT 1",
@@ -140,8 +140,9 @@ fn test(new: &NewAlias) -> Outcome {
             oracle_schema: None,
             limit: 1,
             layout: Layout::Objects,
+            copies: Copies::One,
         };
-        tools::execute_query(gateway, request).await
+        tools::execute_query(call, request).await
     })?;
     match outcome {
         Ok(_) => say("Connection OK."),

@@ -1,0 +1,222 @@
+//! The schema as text for a prompt or a resource: one line per table, view or routine.
+
+use std::fmt::Write;
+use std::ops::ControlFlow;
+
+use super::stream::{Reader, Selection};
+use super::style::{Style, mode_name, relation_kind, routine_kind};
+use crate::config::SourceConfig;
+use crate::error::Error;
+use crate::rows::shorten;
+use crate::runtime;
+use crate::source::schema::{Depth, Relation, RelationKind, Routine};
+
+/// What stands before a source's name.
+pub const HEADING: &str = "## Source: ";
+const INTRO: &str = "Schemas of the databases you can read with query_database. Names are spelled as SQL needs them.\n";
+const CUT: &str = "(More is left out. Use list_tables with search or offset, describe_table, list_views and list_procedures.)\n";
+const MORE_SOURCES: &str = "\n(More sources are left out. Use list_sources.)\n";
+/// A smaller share would hold a heading and nothing else.
+const LEAST_SHARE: usize = 800;
+/// Each source's outline is held whole until the shares are known.
+const MOST_SOURCES: usize = 32;
+
+/// One source's schema, in whole lines.
+pub struct Outline {
+    text: String,
+    is_cut: bool,
+}
+
+/// Reads a catalog into an [`Outline`]: first its tables and views, then in a second scan its routines.
+pub struct Outliner {
+    style: Style,
+    outline: Outline,
+    reads_routines: bool,
+}
+
+/// Joins the outlines of `count` sources, or of as many of the first as fit.
+///
+/// They share the byte cap, and what a small one leaves goes to the larger. `read` is given a source's number, and
+/// the most bytes that are worth reading.
+pub async fn join(
+    max_bytes: usize,
+    count: usize,
+    read: impl AsyncFn(usize, usize) -> Outline,
+) -> String {
+    let mut room = max_bytes - INTRO.len() - MORE_SOURCES.len();
+    let shown = count.min((room / LEAST_SHARE).clamp(1, MOST_SOURCES));
+    let outlines = runtime::join_all((0..shown).map(|source| read(source, room))).await;
+
+    let mut texts = vec![String::new(); outlines.len()];
+    let mut waiting: Vec<_> = outlines.into_iter().enumerate().collect();
+    while let Some(smallest) = (0..waiting.len()).min_by_key(|&at| waiting[at].1.text.len()) {
+        let share = room / waiting.len();
+        let (source, outline) = waiting.swap_remove(smallest);
+        texts[source] = format!("\n{}", outline.fit(share - 1));
+        room -= texts[source].len();
+    }
+    let more = if shown < count { MORE_SOURCES } else { "" };
+    format!("{INTRO}{}{more}", texts.concat())
+}
+
+/// The first line of a source's outline.
+pub fn heading(source: &SourceConfig) -> String {
+    let engine = source.engine_name().unwrap_or("unknown");
+    let access = if source.readonly { ", read-only" } else { "" };
+    let mut heading = format!("{HEADING}{} ({engine}{access})", source.name);
+    if !source.description.is_empty() {
+        let description = shorten(&source.description, LEAST_SHARE / 4, None);
+        let _ = write!(heading, " -- {description}");
+    }
+    to_one_line(&heading) + "\n"
+}
+
+impl Outline {
+    /// The outline of a source whose schema could not be read.
+    pub fn unavailable(heading: &str, cause: &Error) -> Self {
+        let cause = shorten(&cause.to_string(), LEAST_SHARE / 2, None);
+        format!("{heading}Not available: {cause}\n").into()
+    }
+
+    /// Drops whole lines from the end until the text and its closing advice fit.
+    pub fn fit(mut self, max_bytes: usize) -> String {
+        if self.is_cut || self.text.len() > max_bytes {
+            let kept = &self.text[..self.text.floor_char_boundary(max_bytes - CUT.len())];
+            self.text
+                .truncate(kept.rfind('\n').map_or(0, |end| end + 1));
+            self.text += CUT;
+        }
+        self.text
+    }
+}
+
+impl From<String> for Outline {
+    fn from(text: String) -> Self {
+        Self {
+            text,
+            is_cut: false,
+        }
+    }
+}
+
+impl Outliner {
+    pub fn new(source: &SourceConfig, style: Style) -> Self {
+        Self {
+            style,
+            outline: heading(source).into(),
+            reads_routines: false,
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.outline.is_cut
+    }
+
+    pub fn move_to_routines(self) -> Self {
+        Self {
+            reads_routines: true,
+            ..self
+        }
+    }
+
+    pub fn finish(self) -> Outline {
+        self.outline
+    }
+
+    fn add(&mut self, mut line: String, comment: Option<&str>) -> ControlFlow<()> {
+        if let Some(comment) = self.style.show_briefly(comment) {
+            let _ = write!(line, " -- {comment}");
+        }
+        // One very wide table must not crowd out the others.
+        let line = to_one_line(&shorten(&line, self.style.max_bytes / 4, None));
+        self.outline.is_cut = self.outline.text.len() + line.len() >= self.style.max_bytes;
+        if self.outline.is_cut {
+            return ControlFlow::Break(());
+        }
+        self.outline.text.extend([line.as_str(), "\n"]);
+        ControlFlow::Continue(())
+    }
+}
+
+impl Reader for Outliner {
+    fn selection(&self) -> Selection {
+        if self.reads_routines {
+            Selection::Routines
+        } else {
+            Selection::all_relations(Depth::Keys)
+        }
+    }
+
+    fn read_relation(&mut self, relation: Relation) -> ControlFlow<()> {
+        self.add(
+            declare_relation(&relation, &self.style),
+            relation.comment.as_deref(),
+        )
+    }
+
+    fn read_routine(&mut self, routine: Routine, _may_run: bool) -> ControlFlow<()> {
+        self.add(
+            declare_routine(&routine, &self.style),
+            routine.comment.as_deref(),
+        )
+    }
+}
+
+/// Keeps a name or a comment from starting a line of its own.
+fn to_one_line(text: &str) -> String {
+    text.replace(
+        |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'),
+        " ",
+    )
+}
+
+fn declare_relation(relation: &Relation, style: &Style) -> String {
+    let list = |names: &[String]| style.quote_all(names).join(", ");
+    let mut parts = Vec::new();
+    for column in &relation.columns {
+        let mut part = format!("{} {}", style.quote(&column.name), column.data_type);
+        part.truncate(part.trim_end().len());
+        if !column.nullable && relation.kind == RelationKind::Table {
+            part += " NOT NULL";
+        }
+        if let Some(comment) = style.show_briefly(column.comment.as_deref()) {
+            let _ = write!(part, " /* {comment} */");
+        }
+        parts.push(part);
+    }
+    if !relation.primary_key.is_empty() {
+        parts.push(format!("PRIMARY KEY ({})", list(&relation.primary_key)));
+    }
+    for key in &relation.foreign_keys {
+        let target = style.spell(&key.target);
+        parts.push(format!(
+            "({}) -> {target}({})",
+            list(&key.columns),
+            list(&key.target_columns)
+        ));
+    }
+    let name = style.spell(&relation.name);
+    format!(
+        "{} {name}({})",
+        relation_kind(relation.kind),
+        parts.join(", ")
+    )
+}
+
+fn declare_routine(routine: &Routine, style: &Style) -> String {
+    let parameters: Vec<_> = routine
+        .parameters
+        .iter()
+        .map(|it| format!("{} {} {}", mode_name(it.mode), it.name, it.data_type))
+        .collect();
+    let name = style.spell(&routine.name);
+    let mut line = format!(
+        "{} {name}({})",
+        routine_kind(routine),
+        parameters.join(", ")
+    );
+    if let Some(returns) = style.show_briefly(routine.returns.as_deref()) {
+        let _ = write!(line, " returns {returns}");
+    }
+    line
+}

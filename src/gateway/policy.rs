@@ -1,0 +1,309 @@
+//! The one policy: what a caller may do at a source, and what it may see of the outcome. No I/O.
+//!
+//! Every read, write, routine and catalog scan is judged here, and nowhere else.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::transaction::CommitRule;
+use crate::catalog::{Style, cut_name, fold};
+use crate::compat;
+use crate::config::{Limits, SourceConfig};
+use crate::error::{Error, Result};
+use crate::pattern;
+use crate::query::{self, Dialect, Language, Params, Statement, Write};
+use crate::rows::{self, Layout, Masker, Sink};
+use crate::source::Source;
+use crate::source::schema::Routine;
+
+/// Clients cut an error near 11,000 characters.
+const ERROR_BYTES: usize = 8000;
+
+/// The rules for one caller at one source. It tells of the source, but gives no way to it.
+#[derive(Clone, Copy)]
+pub struct Policy<'a> {
+    pub(super) source: &'a Rc<Source>,
+    masker: Option<&'a Arc<Masker>>,
+}
+
+/// A statement as a caller sent it, and how the caller wants its rows.
+#[derive(Default)]
+pub struct Query<'a> {
+    pub sql: &'a str,
+    pub params: Params,
+    pub limit: Option<usize>,
+    /// The number of rows to pass over.
+    pub offset: usize,
+    pub layout: Layout,
+    /// On Oracle, the schema that is current for this statement.
+    pub schema: Option<&'a str>,
+    pub lower_case_names: bool,
+    pub rewrite: Option<Rewrite<'a>>,
+}
+
+/// Turns another style of placeholder into `:name`, before any check sees the text.
+pub type Rewrite<'a> = &'a dyn Fn(Dialect, &str, &Params) -> Result<String>;
+
+/// How a caller asks to write. Each mode has its own settings that permit it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WriteMode {
+    /// The statement needs a filter, and is rolled back if it changes more than `max_affected_rows`.
+    Bounded,
+    /// Like `Bounded`, but it is always rolled back.
+    DryRun,
+    /// The statement is committed whatever it changes. Only an alias can permit that.
+    Unbounded,
+}
+
+/// Which of the built-in tools a source, or any of several, takes.
+#[derive(Clone, Copy, Default)]
+pub struct Offer {
+    pub queries: bool,
+    pub calls: bool,
+    pub writes: bool,
+}
+
+/// The part of a policy that judges routines. It can move to a connection's thread with a scan.
+pub(super) struct RoutineRules {
+    /// Why no routine that may write can run, if none can.
+    closed: Option<Error>,
+    /// The folded patterns of `procedures`, if the source has that key.
+    patterns: Option<Vec<String>>,
+}
+
+impl<'a> Policy<'a> {
+    pub(super) fn new(source: &'a Rc<Source>, masker: &'a Arc<Masker>) -> Self {
+        Self {
+            source,
+            masker: source.config().enable_pii_masking.then_some(masker),
+        }
+    }
+
+    pub fn config(&self) -> &'a SourceConfig {
+        self.source.config()
+    }
+
+    /// The engine as a list shows it. It is unknown while the file that holds the DSN is missing.
+    pub fn engine_name(&self) -> &'static str {
+        self.config().engine_name().unwrap_or("unknown")
+    }
+
+    /// Fails if the engine is unknown, or this build has no driver for it.
+    pub fn language(&self) -> Result<Language> {
+        Ok(self.source.driver()?.engine.language)
+    }
+
+    pub fn offer(&self) -> Offer {
+        let config = self.config();
+        if !config.allow_queries {
+            return Offer::default();
+        }
+        let language = self.language().ok();
+        let is_sql = matches!(language, Some(Language::Sql(_)));
+        // An API has operations that only read. A database cannot say that of a routine.
+        let is_api = matches!(language, Some(Language::GraphQl | Language::None));
+        Offer {
+            queries: true,
+            calls: config.opens_procedures() || is_api,
+            // Only a config file can set `allow_writes`, so neither an alias nor a relay's source has it.
+            writes: config.allow_writes && !config.readonly && is_sql,
+        }
+    }
+
+    /// Passes a statement that only reads.
+    pub(super) fn check_read(&self, query: &Query<'_>) -> Result<Statement> {
+        let config = self.config();
+        match self.language()? {
+            Language::Sql(dialect) => {
+                let mut sql = self.refuse_blocked_words(dialect, query)?;
+                if dialect == Dialect::TSql && config.normalize_turkish {
+                    sql = query::fold_turkish(&sql).into();
+                }
+                Statement::read(dialect, &sql, &query.params)?.in_schema(query.schema)
+            }
+            #[cfg(feature = "mongodb")]
+            Language::Mongo => Statement::mongo(query.sql, &query.params, &config.blocked_keywords),
+            #[cfg(feature = "graphql")]
+            Language::GraphQl => {
+                Statement::graphql(query.sql, &query.params, &config.blocked_keywords)
+            }
+            _ => Err(Error::invalid(
+                "this source takes no SQL; see list_procedures",
+            )),
+        }
+    }
+
+    /// Whether a statement would write. Only SQL can.
+    pub(super) fn is_write(&self, query: &Query<'_>) -> Result<bool> {
+        let Language::Sql(dialect) = self.language()? else {
+            return Ok(false);
+        };
+        let sql = self.refuse_blocked_words(dialect, query)?;
+        Ok(!query::effects(dialect, &sql)?.is_read())
+    }
+
+    /// Passes a write that the source's settings permit, and says when it may be committed.
+    pub(super) fn check_write(
+        &self,
+        query: &Query<'_>,
+        mode: WriteMode,
+    ) -> Result<(Write, CommitRule)> {
+        let config = self.config();
+        let dialect = self.check_write_mode(mode)?;
+        let sql = self.refuse_blocked_words(dialect, query)?;
+        let effects = query::effects(dialect, &sql)?;
+        if effects.is_read() {
+            return Err(Error::invalid(
+                "this statement only reads. Send it to query_database",
+            ));
+        }
+        let bind = || Write::new(dialect, &sql, &query.params)?.in_schema(query.schema);
+        if mode == WriteMode::Unbounded {
+            compat::aliases::check_write(config, effects)?;
+            return Ok((bind()?, CommitRule::default()));
+        }
+        if effects.changes_schema && !config.allow_ddl {
+            return Err(Error::refused(
+                "DDL, TRUNCATE and grants need allow_ddl = true in this source's config",
+            ));
+        }
+        let rule = CommitRule {
+            max_rows: effects
+                .changes_rows
+                .then_some(config.max_affected_rows as u64),
+            allow_cascades: config.allow_cascades,
+            is_dry_run: mode == WriteMode::DryRun,
+        };
+        Ok((bind()?.guarded(rule.is_dry_run)?, rule))
+    }
+
+    /// Refuses at once if no routine of this source could run, which spares a scan of its catalog.
+    pub(super) fn check_calls(&self) -> Result<()> {
+        if self.offer().calls {
+            Ok(())
+        } else {
+            Err(self.refuse_routines())
+        }
+    }
+
+    pub(super) fn routine_rules(&self) -> RoutineRules {
+        let config = self.config();
+        let fold_all =
+            |patterns: &Vec<String>| patterns.iter().map(|pattern| fold(pattern)).collect();
+        RoutineRules {
+            closed: (!config.opens_procedures()).then(|| self.refuse_routines()),
+            patterns: config.procedures.as_ref().map(fold_all),
+        }
+    }
+
+    /// Builds the sink that masks and cuts this source's rows. `limit` is the caller's own row limit.
+    pub(super) fn build_sink(&self, limits: &Limits, limit: Option<usize>, layout: Layout) -> Sink {
+        let sink = Sink::new(limits, limit, layout);
+        match self.masker {
+            Some(masker) => sink.with_masker(masker.clone(), &self.config().unmasked_columns),
+            None => sink,
+        }
+    }
+
+    /// Builds the style that masks and cuts this source's catalog.
+    pub(super) fn build_style(&self, limits: &Limits) -> Result<Style> {
+        Ok(Style {
+            language: self.language()?,
+            masker: self.masker.cloned(),
+            max_bytes: limits.max_result_bytes,
+        })
+    }
+
+    /// An engine's message can quote a value, so it is masked and cut like one.
+    pub(super) fn mask_and_cut(&self, error: Error) -> Error {
+        // Half the cap leaves room for a prefix and for advice.
+        let max_bytes = ERROR_BYTES.min(self.config().limits.max_result_bytes / 2);
+        let masker = self.masker.map(Arc::as_ref);
+        Error {
+            message: rows::shorten(&error.message, max_bytes, masker),
+            ..error
+        }
+    }
+
+    /// Gives the dialect, unless the source takes no write in this mode whatever the statement is.
+    fn check_write_mode(&self, mode: WriteMode) -> Result<Dialect> {
+        let config = self.config();
+        let reason = match self.language()? {
+            Language::Sql(dialect) if mode == WriteMode::Unbounded || self.offer().writes => {
+                return Ok(dialect);
+            }
+            _ if config.alias.is_some() => {
+                "it is an alias, and only db_execute_query writes to those"
+            }
+            Language::Sql(_) => "that needs readonly = false and allow_writes = true in its config",
+            _ => "it is no SQL database",
+        };
+        Err(Error::refused(format!(
+            "'{}' does not take execute_write: {reason}",
+            config.name
+        )))
+    }
+
+    /// Gives the query's text for the guard, unless it has one of the source's blocked words.
+    fn refuse_blocked_words<'q>(
+        &self,
+        dialect: Dialect,
+        query: &Query<'q>,
+    ) -> Result<Cow<'q, str>> {
+        let sql = match query.rewrite {
+            Some(rewrite) => Cow::Owned(rewrite(dialect, query.sql, &query.params)?),
+            None => Cow::Borrowed(query.sql),
+        };
+        query::refuse_blocked(dialect, &sql, &self.config().blocked_keywords)?;
+        Ok(sql)
+    }
+
+    fn refuse_routines(&self) -> Error {
+        let reason = if self.config().readonly {
+            "is read-only; a procedure that may write needs readonly = false"
+        } else {
+            "opens no procedure; one that may write must be among this source's `procedures`"
+        };
+        Error::refused(format!("Source '{}' {reason}", self.config().name))
+    }
+}
+
+impl Offer {
+    /// The tools that either of the two takes.
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            queries: self.queries || other.queries,
+            calls: self.calls || other.calls,
+            writes: self.writes || other.writes,
+        }
+    }
+}
+
+impl RoutineRules {
+    /// Passes a routine that the source's settings let run.
+    pub fn check(&self, routine: &Routine) -> Result<()> {
+        if let Some(refusal) = self.closed.as_ref().filter(|_| !routine.only_reads) {
+            return Err(refusal.clone());
+        }
+        let Some(patterns) = &self.patterns else {
+            return Ok(());
+        };
+        let name = &routine.name;
+        let qualified = name
+            .schema
+            .as_ref()
+            .map(|schema| fold(&format!("{schema}.{}", name.name)));
+        // A bare pattern must not reach a namesake in another schema.
+        let bare = (name.visible || name.schema.is_none()).then(|| fold(&name.name));
+        let is_listed =
+            |spelling: &String| patterns.iter().any(|it| pattern::matches(it, spelling));
+        if qualified.iter().chain(&bare).any(is_listed) {
+            return Ok(());
+        }
+        Err(Error::refused(format!(
+            "{} is not among this source's `procedures`",
+            cut_name(&name.name)
+        )))
+    }
+}
