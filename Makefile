@@ -40,11 +40,11 @@ lint:
 
 demo:
 	cargo build --locked
-	@sh docs/demo.sh $(TARGET_DIR)/debug/rowgate
+	@sh tests/demo/demo.sh $(TARGET_DIR)/debug/rowgate
 
 fleet-demo:
 	cargo build --locked --features hub
-	@sh docs/fleet-demo.sh $(TARGET_DIR)/debug/rowgate
+	@sh tests/demo/fleet-demo.sh $(TARGET_DIR)/debug/rowgate
 
 # Fails on a crash, a hang, a wrong answer or a leak. It needs PostgreSQL, and user namespaces for its small disks.
 CALLS ?= 500000
@@ -79,20 +79,20 @@ hub-bench:
 # A whole release. TARGET and FEATURES pick archives; BOARD=NAME packs for one device in boards/, with an overlay.
 dist:
 ifdef BOARD
-	@cross/dist.sh --board "$(BOARD)"
+	@cross/packaging/dist.sh --board "$(BOARD)"
 else ifeq ($(origin TARGET) $(origin FEATURES),file file)
 	$(MAKE) dist FEATURES=default
 	$(MAKE) dist FEATURES=full TARGET="$(TARGET) $(DESKTOPS)"
 	$(MAKE) packages
 else
-	@for target in $(TARGET); do cross/dist.sh $$target "$(FEATURES)" || exit; done
+	@for target in $(TARGET); do cross/packaging/dist.sh $$target "$(FEATURES)" || exit; done
 endif
 
 # The crate, and what is made from the `full` archives in dist/.
 packages:
 	cargo package --quiet --locked --no-verify
 	mkdir -p $(DIST) && cp $(TARGET_DIR)/package/rowgate-$$(. cross/toolchain.sh && package_version).crate $(DIST)/
-	@cross/packages.sh
+	@cross/packaging/packages.sh
 
 # Installs from dist/ by each route, and runs a query. ROUTES="wheel image" picks some.
 install-test:
@@ -101,8 +101,8 @@ install-test:
 # Installs or upgrades over ssh. SSH="ssh -p 2222" connects, TARBALL skips the build, OPTIONS go to the installer.
 flash:
 	@[ -n "$(HOST)" ] && [ -n "$(BOARD)$(TARBALL)" ] || { echo "usage: make flash BOARD=NAME HOST=user@box" >&2; exit 2; }
-	@tarball="$(TARBALL)" && { [ -n "$$tarball" ] || tarball=$$(cross/dist.sh --board "$(BOARD)"); } && \
-	cross/flash.sh "$(HOST)" "$$tarball" $(OPTIONS)
+	@tarball="$(TARBALL)" && { [ -n "$$tarball" ] || tarball=$$(cross/packaging/dist.sh --board "$(BOARD)"); } && \
+	boards/installer/flash.sh "$(HOST)" "$$tarball" $(OPTIONS)
 
 size:
 	@cross/size.sh default $(DRIVERS)
@@ -114,4 +114,4 @@ cross-test:
 # Boots an emulated armv7 box with 64 MB, flashes it over ssh, and tries the service and its rollback there.
 # STEPS="memory logger" runs only those steps, after the install.
 boot-test:
-	tarball=$$(cross/dist.sh --board generic-armv7) && cargo test --locked --features full --test boot -- "$$tarball" $(STEPS)
+	tarball=$$(cross/packaging/dist.sh --board generic-armv7) && cargo test --locked --features full --test boot -- "$$tarball" $(STEPS)

@@ -30,7 +30,7 @@ value() {
 case $1 in
   profile) printf '%s\n' "$profile" ;;
   config)
-    sed "s|/etc/rowgate|$(value CONFIG_DIR)|g" "$root/cross/rowgate.example.toml" |
+    sed "s|/etc/rowgate|$(value CONFIG_DIR)|g" "$root/cross/packaging/rowgate.example.toml" |
       while IFS= read -r line; do
         printf '%s\n' "$line"
         [ "$line" = "[security]" ] || continue

@@ -21,7 +21,7 @@ if [ -n "$runner" ]; then
   set -- "$@" --skip relay_link::soak --skip relay_link::upkeep
 fi
 
-tarball=$(cross/dist.sh "$target" "$features")
+tarball=$(cross/packaging/dist.sh "$target" "$features")
 unpacked=$(mktemp -d)
 trap 'rm -rf "$unpacked"' EXIT
 # Some tests run the binary as another user.

@@ -77,7 +77,7 @@ try_image() {
       cp "$(command -v "qemu-$processor-static")" "$root/qemu"
       start="/qemu $start"
     fi
-    install -D -m 644 "$checkout/cross/rowgate.example.toml" "$root/etc/rowgate/rowgate.toml"
+    install -D -m 644 "$checkout/cross/packaging/rowgate.example.toml" "$root/etc/rowgate/rowgate.toml"
     # shellcheck disable=SC2086 # a command and its arguments
     answers env -i "$(command -v chroot)" --userspec="$user" "$root" $start
   done

@@ -240,7 +240,7 @@ fn only_so_many_agents_are_asked_at_once() {
 }
 
 fn the_demo_runs() {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/fleet-demo.sh");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/demo/fleet-demo.sh");
     let output = host(Command::new("sh").arg(script).args(Rowgate::words())).success();
     let result: Value = output.lines().nth(1).unwrap().parse().unwrap();
     assert_eq!(

@@ -67,7 +67,7 @@ fn release() -> &'static str {
         let _ = fs::remove_dir_all(&folder);
         let files = Scratch::new();
         let script = |name: &str| {
-            let mut command = Command::new(format!("{ROOT}/cross/{name}"));
+            let mut command = Command::new(format!("{ROOT}/cross/packaging/{name}"));
             command.env("ROWGATE_DIST", &folder);
             command
         };

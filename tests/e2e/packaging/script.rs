@@ -38,7 +38,7 @@ impl Site {
                 .arg(release())
                 .arg(files.path()),
         );
-        let mut packages = Command::new(format!("{ROOT}/cross/packages.sh"));
+        let mut packages = Command::new(format!("{ROOT}/cross/packaging/packages.sh"));
         output_of(
             packages
                 .env("ROWGATE_DIST", files.path())
@@ -158,14 +158,14 @@ fn a_failure_leaves_the_old_binary() {
 }
 
 fn mistakes_are_named() {
-    let script = format!("{ROOT}/cross/get.sh");
+    let script = format!("{ROOT}/cross/packaging/get.sh");
     assert_contains(
         &tool("sh", &[&script]).run().failure(1),
         "no release address",
     );
     assert_contains(&tool("sh", &[&script, "--dir"]).run().failure(2), "usage:");
-    let packages =
-        tool("sh", &[&format!("{ROOT}/cross/packages.sh")]).env("ROWGATE_DIST", release());
+    let packages = tool("sh", &[&format!("{ROOT}/cross/packaging/packages.sh")])
+        .env("ROWGATE_DIST", release());
     let refused = packages
         .env("ROWGATE_RELEASE_URL", "http://127.0.0.1/a b")
         .run()

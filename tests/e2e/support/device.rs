@@ -111,8 +111,8 @@ impl Device {
 pub fn write_kit(kit: &Path, binary: &[u8]) {
     fs::create_dir_all(kit).unwrap();
     fs::write(kit.join("rowgate"), binary).unwrap();
-    let script = r#"cp -R "$0/cross/install.sh" "$0/cross/rowgate.example.toml" "$0/boards/services" .
-        sha256sum rowgate >rowgate.sha256
+    let script = r#""$0/boards/installer/kit.sh" .
+        cp "$0/cross/packaging/rowgate.example.toml" .
         printf 'TARGET=%s-unknown-linux-musl\r\nBIN_DIR=/usr/bin\r\n' "$(uname -m)" >board.conf
         chmod -R a-x,a+rX ."#;
     host(

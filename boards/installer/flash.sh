@@ -1,9 +1,10 @@
 #!/bin/sh
-# Installs or upgrades rowgate on a box, over ssh alone. usage: cross/flash.sh HOST TARBALL [INSTALLER_OPTION...]
+# Installs or upgrades rowgate on a box, over ssh alone. This script runs on the developer's machine.
+# usage: boards/installer/flash.sh HOST TARBALL [INSTALLER_OPTION...]
 # $SSH is the command to connect with.
 set -eu
 # shellcheck source=cross/toolchain.sh
-. "$(dirname "$0")/toolchain.sh"
+. "$(dirname "$0")/../../cross/toolchain.sh"
 [ $# -ge 2 ] || fail "usage: make flash BOARD=NAME HOST=user@box"
 host=$1 tarball=$2
 shift 2

@@ -12,7 +12,7 @@ mkdir -p "$dist"
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
-# pack_zip FOLDER ARCHIVE: as `pack`, for all that is in FOLDER. Zip holds no time before 1980.
+# pack_zip FOLDER ARCHIVE: a reproducible zip file of all that is in FOLDER. Zip holds no time before 1980.
 pack_zip() {
   need zip "apt install zip"
   zip_time=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || echo 315532800)}

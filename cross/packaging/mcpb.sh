@@ -1,12 +1,13 @@
 #!/bin/sh
-# Repacks the `full` archives of these targets as one MCP bundle, and prints its path. usage: cross/mcpb.sh TARGET...
+# Repacks the `full` archives of these targets as one MCP bundle, and prints its path.
+# usage: cross/packaging/mcpb.sh TARGET...
 set -eu
-cd "$(dirname "$0")/.."
-. cross/packing.sh
-[ $# -gt 0 ] || fail "usage: cross/mcpb.sh TARGET..."
+cd "$(dirname "$0")/../.."
+. cross/packaging/packing.sh
+[ $# -gt 0 ] || fail "usage: cross/packaging/mcpb.sh TARGET..."
 
 bundle=$stage/bundle
-install -D -m 644 -t "$bundle" LICENSE cross/mcpb/rowgate.toml cross/mcpb/start.sh
+install -D -m 644 -t "$bundle" LICENSE cross/packaging/mcpb/rowgate.toml cross/packaging/mcpb/start.sh
 for target; do
   # Each folder is named as `uname -sm` names its system.
   case $target in
@@ -24,6 +25,6 @@ for target; do
 done
 [ -f "$stage/platforms" ] || fail "a bundle is for desktops, and none of these is one: $*"
 
-fill cross/mcpb/manifest.json -e "s|\"@PLATFORMS@\"|$(sort -u "$stage/platforms" | paste -sd,)|" >"$bundle/manifest.json"
+fill cross/packaging/mcpb/manifest.json -e "s|\"@PLATFORMS@\"|$(sort -u "$stage/platforms" | paste -sd,)|" >"$bundle/manifest.json"
 pack_zip "$bundle" "$dist/rowgate-$version.mcpb"
 echo "$dist/rowgate-$version.mcpb"

@@ -1,9 +1,9 @@
 #!/bin/sh
-# Repacks one target's `full` archive as a Python wheel, and prints its path. usage: cross/wheel.sh TARGET
+# Repacks one target's `full` archive as a Python wheel, and prints its path. usage: cross/packaging/wheel.sh TARGET
 set -eu
-cd "$(dirname "$0")/.."
-. cross/packing.sh
-target=${1:?usage: cross/wheel.sh TARGET}
+cd "$(dirname "$0")/../.."
+. cross/packaging/packing.sh
+target=${1:?usage: cross/packaging/wheel.sh TARGET}
 
 # A static binary runs beside either C library.
 case $target in

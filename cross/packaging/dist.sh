@@ -1,12 +1,12 @@
 #!/bin/sh
 # Builds one release archive into dist/, or $ROWGATE_DIST, prints its path, and brings SHA256SUMS up to date.
-# usage: cross/dist.sh TARGET [FEATURES]
-#        cross/dist.sh --board BOARD       also writes the board's root file system overlay
+# usage: cross/packaging/dist.sh TARGET [FEATURES]
+#        cross/packaging/dist.sh --board BOARD       also writes the board's root file system overlay
 # ROWGATE_BINARY names a binary to pack in place of building one.
 set -eu
-cd "$(dirname "$0")/.."
-. cross/packing.sh
-usage="usage: cross/dist.sh TARGET [FEATURES], or cross/dist.sh --board BOARD"
+cd "$(dirname "$0")/../.."
+. cross/packaging/packing.sh
+usage="usage: cross/packaging/dist.sh TARGET [FEATURES], or cross/packaging/dist.sh --board BOARD"
 
 value() {
   printf '%s\n' "$profile" | sed -n "s/^$1=//p"
@@ -25,8 +25,7 @@ overlay() {
 }
 
 add_box_installer() {
-  (cd "$folder" && sha256sum rowgate >rowgate.sha256)
-  cp -R boards/services cross/install.sh "$folder/"
+  boards/installer/kit.sh "$folder"
   printf '%s\n' "$profile" >"$folder/board.conf"
   [ -z "$board" ] || cross/board.sh config "$board" >"$folder/rowgate.example.toml"
 }
@@ -49,8 +48,10 @@ binary=${ROWGATE_BINARY:-$(cross/build.sh "$target" "$features")}
 
 folder=$stage/$name
 mkdir "$folder"
-cp -R README.md LICENSE docs cross/rowgate.example.toml "$folder/"
-cross/licences.sh "$target" "$features" >"$folder/THIRD-PARTY-LICENSES.txt"
+cp -R README.md LICENSE docs cross/packaging/rowgate.example.toml "$folder/"
+# An archive has no Makefile, so the demos go beside its manual.
+cp tests/demo/*.sh "$folder/docs/"
+cross/packaging/licences.sh "$target" "$features" >"$folder/THIRD-PARTY-LICENSES.txt"
 case $target in
   *-windows-*)
     archive=$dist/$name.zip

@@ -259,9 +259,9 @@ if [ -z "$ROOT" ] && [ "$(id -u)" != 0 ]; then
   exec sudo sh "$KIT/install.sh" "$@"
 fi
 [ -d "$KIT/services/installer" ] || fail "services/ is missing beside install.sh: unpack the whole tarball"
-# shellcheck source=boards/services/installer/box.sh
+# shellcheck source=boards/installer/box.sh
 . "$KIT/services/installer/box.sh"
-# shellcheck source=boards/services/installer/files.sh
+# shellcheck source=boards/installer/files.sh
 . "$KIT/services/installer/files.sh"
 [ "$action" != recover ] || chosen_init=$(value "$KIT/board.conf" INIT)
 read_profile

@@ -1,7 +1,8 @@
 #!/bin/sh
-# Prints the licences of everything linked into one release binary. usage: cross/licences.sh TARGET FEATURES
+# Prints the licences of everything linked into one release binary.
+# usage: cross/packaging/licences.sh TARGET FEATURES
 set -eu
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 . cross/toolchain.sh
 use_pinned_zig
 export LC_ALL=C
@@ -10,8 +11,9 @@ heading() {
   printf '\n================================================================\n%s\n\n' "$1"
 }
 
-# texts FOLDER: its licence files. Most crates carry the same Apache text, which is printed once.
-texts() {
+# print_licences FOLDER CRATE: the licence files in that folder.
+# Most crates carry the same Apache text, which is printed once.
+print_licences() {
   find "$1" -maxdepth 2 -type f \( -iname 'licen[cs]e*' -o -iname 'copying*' -o -iname 'copyright*' \
     -o -iname 'notice*' -o -iname 'unlicense*' -o -ipath '*/licenses/*' \) ! -name '*.rs' | sort |
     while read -r file; do
@@ -49,7 +51,7 @@ case $crates in *libsqlite3-sys*) heading "SQLite: in the public domain" ;; esac
 echo "$crates" | grep -v '^rowgate ' | sort -u | while read -r name version licence; do
   heading "$name $version: $licence"
   for folder in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$name-${version#v}"; do
-    texts "$folder" "$name $version"
+    print_licences "$folder" "$name $version"
     break
   done
 done
