@@ -1,4 +1,4 @@
-# Started by hand on a branch, this tests it, tags the next version and starts itself again on that tag.
+# Started by hand on a branch, this checks it, tags the next version and starts itself again on that tag.
 # Only the second run builds, so that the attestation names the very commit that was built.
 name: release
 
@@ -14,20 +14,14 @@ env:
   GH_REPO: ${{ github.repository }}
 
 jobs:
-  test:
+  checks:
     if: github.ref_type == 'branch'
-    runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    uses: ./.github/workflows/checks.yml
     permissions:
       contents: read
-    steps:
-      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
-        with:
-          persist-credentials: false
-      - run: . cross/toolchain.sh && use_pinned_rust && make test
 
   tag:
-    needs: test
+    needs: checks
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:
