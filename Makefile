@@ -11,6 +11,9 @@ SCRIPTS = $(shell git ls-files | xargs awk '/^.!\/.*[\/ ](ba)?sh$$/ || FILENAME 
 TARGET ?= armv7-unknown-linux-musleabihf aarch64-unknown-linux-musl x86_64-unknown-linux-musl
 DESKTOPS = x86_64-pc-windows-gnu aarch64-apple-darwin x86_64-apple-darwin
 FEATURES ?= default
+# $(call static,FEATURES) builds the static binary for this machine as a release does, and prints its path.
+# Benchmarks and soaks measure that binary, since it is the one that ships.
+static = cross/build.sh $(shell uname -m)-unknown-linux-musl $(1)
 DRIVERS = $(shell sed -n 's/.*cfg(feature = "\(.*\)").*/\1/p' src/source/registry.rs)
 
 .PHONY: build test link-soak soak fuzz lint demo fleet-demo bench hub-bench dist packages install-test flash size cross-test boot-test
@@ -26,7 +29,9 @@ test:
 
 # Cuts the relay link 1,000 times. ROWGATE_TEST_BIN names another binary to try.
 link-soak:
-	ROWGATE_LINK_CUTS=1000 ROWGATE_REQUIRE_ALL=1 cargo test --locked --features full --test e2e relay_link::soak -- --nocapture
+	binary=$${ROWGATE_TEST_BIN:-$$($(call static,default))} && \
+	ROWGATE_TEST_BIN="$$binary" ROWGATE_LINK_CUTS=1000 ROWGATE_REQUIRE_ALL=1 \
+	cargo test --locked --features full --test e2e relay_link::soak -- --nocapture
 
 lint:
 	cargo fmt --check
@@ -49,8 +54,8 @@ fleet-demo:
 # Fails on a crash, a hang, a wrong answer or a leak. It needs PostgreSQL, and user namespaces for its small disks.
 CALLS ?= 500000
 soak:
-	cargo build --release --locked --features hub
-	ROWGATE_TEST_BIN=$(TARGET_DIR)/release/rowgate cargo test --locked --features full --test soak -- $(CALLS)
+	binary=$$($(call static,full)) && \
+	ROWGATE_TEST_BIN="$$binary" cargo test --locked --features full --test soak -- $(CALLS)
 
 # TARGETS="guard dsn" picks some of tests/fuzz/seeds, and FUZZ_SECONDS is the time for each.
 fuzz:
@@ -58,23 +63,22 @@ fuzz:
 
 # OTHERS="old=/path/to/rowgate ..." adds more builds to the comparison over stdio.
 # PARTS picks some parts, LOAD_SECONDS shortens each run of wrk, and READINGS sets the rows of the logger's file.
-PARTS ?= speed memory growth readings http
+PARTS ?= speed aggregate schema memory growth readings http
 bench:
 	tests/bench/install-peers.sh
 ifneq ($(filter-out http,$(PARTS)),)
-	$(MAKE) build
-	static=$$(cross/build.sh $$(uname -m)-unknown-linux-musl) && for part in $(filter-out http,$(PARTS)); do \
-	cargo test --locked --test bench -- $$part rowgate=$(TARGET_DIR)/release/rowgate static="$$static" $(OTHERS) || exit; done
+	binary=$$($(call static,default)) && for part in $(filter-out http,$(PARTS)); do \
+	cargo test --locked --features full --test bench -- $$part rowgate="$$binary" $(OTHERS) || exit; done
 endif
 ifneq ($(filter http,$(PARTS)),)
-	cargo build --release --locked --features hub
-	cargo test --locked --features hub --test bench -- http rowgate=$(TARGET_DIR)/release/rowgate
+	binary=$$($(call static,full)) && \
+	cargo test --locked --features full --test bench -- http rowgate="$$binary"
 endif
 
 AGENTS ?= 5000
 hub-bench:
-	cargo build --release --locked --features hub
-	cargo test --locked --features hub --test hub_bench -- $(TARGET_DIR)/release/rowgate $(AGENTS)
+	binary=$$($(call static,full)) && \
+	cargo test --locked --features full --test hub_bench -- "$$binary" $(AGENTS)
 
 # A whole release. TARGET and FEATURES pick archives; BOARD=NAME packs for one device in boards/, with an overlay.
 dist:

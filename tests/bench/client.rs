@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::median;
 use crate::support::{Footprint, Scratch, signal};
+use crate::turns::median;
 
+/// A server on the other end of two pipes. Dropping it kills the server.
 pub struct Client {
     child: Child,
     output: BufReader<ChildStdout>,

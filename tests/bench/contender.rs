@@ -12,6 +12,10 @@ use crate::support::http::Token;
 use crate::support::postgres::{PASSWORD, USER};
 use crate::support::{Scratch, program};
 
+/// Over HTTP every server gets this many connections to PostgreSQL. It is MCP Toolbox's default on up to four cores.
+pub const POOL_SIZE: u32 = 4;
+
+/// A server under measurement.
 #[derive(Clone)]
 pub enum Contender {
     /// `limits` are lines for `[security]`, and `more_sources` are sections for the sources beside `db`.
@@ -26,6 +30,8 @@ pub enum Contender {
 }
 
 impl Contender {
+    pub const PEERS: [Self; 2] = [Self::Toolbox, Self::Dbhub];
+
     pub fn rowgate(argument: &str) -> Self {
         let (name, path) = argument.split_once('=').expect("an argument is NAME=PATH");
         let binary = fs::canonicalize(path).unwrap_or_else(|error| panic!("{path}: {error}"));
@@ -37,7 +43,7 @@ impl Contender {
         }
     }
 
-    /// The same server with one more line of `[security]`, which only rowgate has.
+    /// A copy with one more line of `[security]`, which only rowgate has.
     pub fn with_limit(&self, line: &str) -> Self {
         let mut copy = self.clone();
         if let Self::Rowgate { limits, .. } = &mut copy {
@@ -46,7 +52,7 @@ impl Contender {
         copy
     }
 
-    /// The same rowgate with more sources, each a name and a DSN.
+    /// A copy of a rowgate with more sources, each a name and a DSN.
     pub fn with_sources(&self, sources: &[(String, String)]) -> Self {
         let mut copy = self.clone();
         let Self::Rowgate { more_sources, .. } = &mut copy else {
@@ -56,6 +62,10 @@ impl Contender {
             *more_sources += &format!("[[sources]]\nname = '{name}'\ndsn = '{dsn}'\n");
         }
         copy
+    }
+
+    pub fn names(all: &[Self]) -> Vec<&str> {
+        all.iter().map(Self::name).collect()
     }
 
     pub fn name(&self) -> &str {
@@ -77,12 +87,8 @@ impl Contender {
                 more_sources,
                 ..
             } => {
-                command = rowgate(
-                    binary,
-                    database,
-                    &home,
-                    &format!("[security]\n{limits}{more_sources}"),
-                );
+                let config = format!("[security]\n{limits}{more_sources}{}", source(database));
+                command = rowgate(binary, &home, &config);
             }
             Self::Toolbox => {
                 command = toolbox(database, &home);
@@ -120,10 +126,16 @@ impl Contender {
         token: &Token,
     ) -> Command {
         let (mut command, flags) = match self {
-            Self::Rowgate { binary, .. } => (
-                rowgate(binary, database, home, &token.client("wrk", &["*"])),
-                &["-t", "http", "--listen"][..],
-            ),
+            Self::Rowgate { binary, .. } => {
+                let mut config = token.client("wrk", &["*"]) + &source(database);
+                if matches!(database, Database::Postgres(_)) {
+                    config += &format!("max_connections = {POOL_SIZE}\n");
+                }
+                (
+                    rowgate(binary, home, &config),
+                    &["-t", "http", "--listen"][..],
+                )
+            }
             Self::Toolbox => (toolbox(database, home), &["--port"][..]),
             Self::Dbhub => unreachable!("DBHub is measured over stdio alone"),
         };
@@ -191,11 +203,11 @@ fn tool(path: &str) -> PathBuf {
     PathBuf::from(env::var_os("ROWGATE_TOOLS").expect("run `make bench`")).join(path)
 }
 
-fn rowgate(binary: &Path, database: &Database, home: &Scratch, sections: &str) -> Command {
-    let config = format!(
-        "{sections}[[sources]]\nname = 'db'\ndsn = '{}'\n",
-        database.dsn()
-    );
+fn source(database: &Database) -> String {
+    format!("[[sources]]\nname = 'db'\ndsn = '{}'\n", database.dsn())
+}
+
+fn rowgate(binary: &Path, home: &Scratch, config: &str) -> Command {
     let mut command = Command::new(binary);
     command.args(["serve", "-c", &home.write("rowgate.toml", config)]);
     command
@@ -226,6 +238,7 @@ fn toolbox_config(database: &Database) -> Value {
             json!({
                 "kind": "postgres", "host": "127.0.0.1", "port": db.port.to_string(),
                 "database": db.name, "user": USER, "password": PASSWORD,
+                "queryParams": {"pool_max_conns": POOL_SIZE.to_string()},
             }),
             "postgres-execute-sql",
         ),

@@ -8,6 +8,7 @@ pub const ROWS: u64 = 20_000;
 pub const COLUMNS: [&str; 5] = ["id", "tag", "measured", "taken_at", "remark"];
 pub const ERP_TABLES: u64 = 5000;
 
+/// A SQLite file by its path, or a database on the throwaway server.
 pub enum Database {
     Sqlite(String),
     Postgres(postgres::Database),
@@ -86,10 +87,17 @@ pub fn select(first: u64, count: u64) -> String {
 }
 
 /// One row in ten holds an e-mail address, for masking to find.
-pub fn row(id: u64, is_masked: bool) -> Value {
-    let remark = match (id % 10, is_masked) {
-        (0, false) => format!("checked by operator{id}@example.com"),
-        (0, true) => "checked by ***@***.***".into(),
+pub fn row(id: u64) -> Value {
+    row_with_address(id, &format!("operator{id}@example.com"))
+}
+
+pub fn masked_row(id: u64) -> Value {
+    row_with_address(id, "***@***.***")
+}
+
+fn row_with_address(id: u64, address: &str) -> Value {
+    let remark = match id % 10 {
+        0 => format!("checked by {address}"),
         _ => format!("batch {} within tolerance", id / 50),
     };
     let taken_at = format!(
@@ -110,7 +118,7 @@ pub fn row(id: u64, is_masked: bool) -> Value {
 /// The time is text because the three servers spell a timestamp in three ways.
 fn readings() -> String {
     let tuple = |id| {
-        row(id, false)
+        row(id)
             .to_string()
             .replace('"', "'")
             .replace('[', "(")

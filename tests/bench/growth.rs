@@ -6,10 +6,11 @@ use serde_json::json;
 
 use crate::contender::Contender;
 use crate::data::{self, Database};
+use crate::report::{mebibytes, print_head, print_row};
 use crate::support::{
     Answer, Footprint, LEGACY, Mcp, Scratch, assert_contains, free_port, rowgate_from,
 };
-use crate::{mebibytes, median, print_head, print_row, verdict};
+use crate::turns::median;
 
 const REPEATS: usize = 7;
 /// Ten times, and a margin for noise and for the processor's caches.
@@ -34,6 +35,13 @@ const SHAPES: [[&str; 3]; 14] = [
     ["SELECT 1", " + :v", ""],
 ];
 
+/// What a job takes at one size.
+#[derive(Clone, Copy)]
+struct Cost {
+    median_seconds: f64,
+    peak_mib: f64,
+}
+
 pub fn measure(build: &Contender, files: &Scratch, database: &Database) {
     print_head(
         "Ten times the job",
@@ -47,18 +55,6 @@ pub fn measure(build: &Contender, files: &Scratch, database: &Database) {
     );
     let source = |name: &str, dsn: &str| format!("[[sources]]\nname = '{name}'\ndsn = '{dsn}'\n");
     let one = |_| LIMITS.to_owned() + &source("db", &database.dsn());
-    let show = |label: &str, figures: [(f64, f64); 2]| {
-        let [(time, memory), (more_time, more_memory)] = figures;
-        let growth = (more_time / time).max(more_memory / memory);
-        let cells =
-            [time * 1e3, more_time * 1e3, memory, more_memory].map(|figure| format!("{figure:.1}"));
-        print_row(
-            label,
-            cells
-                .into_iter()
-                .chain([format!("{growth:.1} {}", verdict(growth <= MOST_GROWTH))]),
-        );
-    };
 
     let rows = |mcp: &mut Mcp, rows| {
         assert_eq!(
@@ -66,7 +62,7 @@ pub fn measure(build: &Contender, files: &Scratch, database: &Database) {
             rows
         )
     };
-    show("1,000 rows", grow(build, 1000, one, rows));
+    print_growth("1,000 rows", grow(build, 1000, one, rows));
 
     let erp = |tables| {
         let script = format!("BEGIN; {} COMMIT", data::erp_script(tables as u64));
@@ -78,7 +74,7 @@ pub fn measure(build: &Contender, files: &Scratch, database: &Database) {
             "erp_0499",
         );
     };
-    show("a search of 500 tables", grow(build, 500, erp, search));
+    print_growth("a search of 500 tables", grow(build, 500, erp, search));
 
     let many = |count| {
         (0..count)
@@ -94,7 +90,7 @@ pub fn measure(build: &Contender, files: &Scratch, database: &Database) {
             .ok();
         }
     };
-    show(
+    print_growth(
         "a query on each of 10 sources",
         grow(build, 10, many, ask_each),
     );
@@ -106,7 +102,7 @@ pub fn measure(build: &Contender, files: &Scratch, database: &Database) {
         ids.iter()
             .for_each(|_| drop(Answer::from_result(mcp.receive()["result"].take()).ok()));
     };
-    show("200 calls at once", grow(build, 200, one, at_once));
+    print_growth("200 calls at once", grow(build, 200, one, at_once));
 
     // These lead nowhere, so the time is the codec's, the guard's and the binder's.
     let port = free_port();
@@ -127,21 +123,41 @@ pub fn measure(build: &Contender, files: &Scratch, database: &Database) {
             shapes.push((part, grow(build, 60_000, |_| source("db", &dsn), guard)));
         }
     }
-    let growth = |(_, [small, large]): &(&str, [(f64, f64); 2])| large.0 / small.0;
+    let growth =
+        |(_, [small, large]): &(&str, [Cost; 2])| large.median_seconds / small.median_seconds;
     let (part, worst) = shapes
         .into_iter()
         .max_by(|a, b| growth(a).total_cmp(&growth(b)))
         .unwrap();
-    show(&format!("60 kB of SQL, the worst shape: {part:?}"), worst);
+    print_growth(&format!("60 kB of SQL, the worst shape: {part:?}"), worst);
 }
 
-/// The median seconds and the peak MiB, at `size` and at ten times that, each in a new process.
+fn print_growth(label: &str, [small, large]: [Cost; 2]) {
+    let time_growth = large.median_seconds / small.median_seconds;
+    let growth = time_growth.max(large.peak_mib / small.peak_mib);
+    let shape = if growth <= MOST_GROWTH {
+        "linear"
+    } else {
+        "NOT LINEAR"
+    };
+    let figures = [
+        small.median_seconds * 1e3,
+        large.median_seconds * 1e3,
+        small.peak_mib,
+        large.peak_mib,
+    ];
+    let mut cells = figures.map(|figure| format!("{figure:.1}")).to_vec();
+    cells.push(format!("{growth:.1} {shape}"));
+    print_row(label, cells);
+}
+
+/// The cost at `size` and at ten times that, each in a new process.
 fn grow(
     build: &Contender,
     size: usize,
     config: impl Fn(usize) -> String,
     job: impl Fn(&mut Mcp, usize),
-) -> [(f64, f64); 2] {
+) -> [Cost; 2] {
     let Contender::Rowgate { binary, .. } = build else {
         unreachable!("the peers are not measured here")
     };
@@ -157,6 +173,9 @@ fn grow(
         };
         let (times, peak_kib) =
             Footprint::peak_kib_during(pid, || (0..REPEATS).map(time).collect());
-        (median(times), mebibytes(peak_kib))
+        Cost {
+            median_seconds: median(times),
+            peak_mib: mebibytes(peak_kib),
+        }
     })
 }

@@ -6,15 +6,14 @@ use std::process::Command;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::contender::Contender;
+use crate::contender::{Contender, POOL_SIZE};
 use crate::data::{self, COLUMNS, Database};
+use crate::report::{Budget, mebibytes, print_budget, print_budget_head, print_head, print_row};
 use crate::support::device::host;
 use crate::support::http::Token;
 use crate::support::{Daemon, Footprint, Scratch, free_port, program};
-use crate::{mebibytes, print_head, print_row, verdict};
 
 const CONNECTIONS: u32 = 200;
-const BUDGET_MIB: f64 = 32.0;
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bench/load.lua");
 
 /// What the script prints.
@@ -31,6 +30,12 @@ struct Run {
     peak_mib: f64,
 }
 
+impl Run {
+    fn answers_a_second(&self) -> f64 {
+        self.right / self.micros * 1e6
+    }
+}
+
 pub fn compare(builds: &[Contender], database: &Database) {
     let seconds =
         env::var("LOAD_SECONDS").map_or(60, |text| text.parse().expect("LOAD_SECONDS is a number"));
@@ -39,7 +44,7 @@ pub fn compare(builds: &[Contender], database: &Database) {
         .iter()
         .map(|contender| load(contender, database, seconds))
         .collect();
-    let names: Vec<&str> = all.iter().map(Contender::name).collect();
+    let names = Contender::names(&all);
     print_head(
         &format!(
             "{} over HTTP, {CONNECTIONS} connections, {seconds} s",
@@ -50,7 +55,7 @@ pub fn compare(builds: &[Contender], database: &Database) {
     let row = |label, cell: fn(&Run) -> String| print_row(label, runs.iter().map(cell));
     row("answers, all of them right", |run| run.right.to_string());
     row("answers a second", |run| {
-        format!("{:.0}", run.right / run.micros * 1e6)
+        format!("{:.0}", run.answers_a_second())
     });
     row("median wait, ms", |run| {
         format!("{:.1}", run.median_micros / 1e3)
@@ -58,18 +63,18 @@ pub fn compare(builds: &[Contender], database: &Database) {
     row("99th percentile, ms", |run| {
         format!("{:.1}", run.p99_micros / 1e3)
     });
-    let peaks = runs
-        .iter()
-        .enumerate()
-        .map(|(at, run)| match at < builds.len() {
-            true => format!(
-                "{:.1} {}",
-                run.peak_mib,
-                verdict(run.peak_mib <= BUDGET_MIB)
-            ),
-            false => format!("{:.1}", run.peak_mib),
-        });
-    print_row(&format!("peak memory, MiB (budget {BUDGET_MIB})"), peaks);
+    row("peak memory, MiB", |run| format!("{:.1}", run.peak_mib));
+
+    if matches!(database, Database::Postgres(_)) {
+        let (toolbox, ours) = runs.split_last().unwrap();
+        print_budget_head("PostgreSQL over HTTP", builds);
+        print_budget(
+            &format!("answers a second over MCP Toolbox's, with pools of {POOL_SIZE}"),
+            Budget::Above(1.0),
+            ours.iter()
+                .map(|run| run.answers_a_second() / toolbox.answers_a_second()),
+        );
+    }
 }
 
 fn load(contender: &Contender, database: &Database, seconds: u32) -> Run {
@@ -121,7 +126,7 @@ fn load(contender: &Contender, database: &Database, seconds: u32) -> Run {
 /// A line for the script: the lookup of one row, and that whole row as this server spells it.
 fn case(contender: &Contender, id: u64) -> String {
     let (tool, arguments) = contender.call_for(&data::select(id, 1));
-    let row = data::row(id, false);
+    let row = data::row(id);
     let text = match contender {
         Contender::Rowgate { .. } => format!(r#""rows":[{row}]"#),
         _ => {

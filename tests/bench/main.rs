@@ -1,12 +1,14 @@
 //! `make bench`: rowgate, MCP Toolbox and DBHub take turns on the same databases. docs/performance.md has the method.
 //!
-//! The first argument is the part, `speed`, `memory`, `growth`, `readings` or `http`.
-//! Each other is `NAME=PATH` of a rowgate binary.
+//! The first argument is the part, `speed`, `aggregate`, `schema`, `memory`, `growth`, `readings` or `http`.
+//! Each other is `NAME=PATH` of a rowgate binary. The first of those is the static one, which the budgets are for.
 //! A wrong answer fails the run; a missed budget is only shown.
 
 #[path = "../e2e/support/mod.rs"]
 pub mod support;
 
+mod activity;
+mod aggregate;
 mod client;
 mod contender;
 mod data;
@@ -14,7 +16,10 @@ mod growth;
 mod load;
 mod memory;
 mod readings;
+mod report;
+mod schema;
 mod speed;
+mod turns;
 
 use std::{env, fs, thread};
 
@@ -49,48 +54,30 @@ fn main() {
     }
     let files = Scratch::new();
     let server = postgres::Server::builder().start();
-    let databases = [Database::sqlite(&files), Database::postgres(&server)];
+    let both_engines = || [Database::sqlite(&files), Database::postgres(&server)];
     match &*part {
         "speed" => {
             let floor = client::floor() * 1e6;
             println!(
                 "The client alone takes {floor:.0} µs a call, which every time below includes."
             );
-            databases
-                .iter()
-                .for_each(|database| speed::compare(&builds, database));
+            for database in both_engines() {
+                speed::compare(&builds, &database);
+            }
+        }
+        "aggregate" => aggregate::compare(&builds, &files, &server),
+        "schema" => {
+            for erp in Database::erps(&files, &server) {
+                schema::measure(&builds, &erp);
+            }
         }
         "memory" => memory::measure(&builds, &files, &server),
-        "growth" => growth::measure(&builds[0], &files, &databases[0]),
-        "http" => databases
-            .iter()
-            .for_each(|database| load::compare(&builds, database)),
-        _ => panic!("the parts are speed, memory, growth, readings and http"),
+        "growth" => growth::measure(&builds[0], &files, &Database::sqlite(&files)),
+        "http" => {
+            for database in both_engines() {
+                load::compare(&builds, &database);
+            }
+        }
+        _ => panic!("the parts are speed, aggregate, schema, memory, growth, readings and http"),
     }
-}
-
-fn print_row(label: &str, cells: impl IntoIterator<Item = String>) {
-    println!(
-        "| {label} | {} |",
-        cells.into_iter().collect::<Vec<_>>().join(" | ")
-    );
-}
-
-fn print_head(label: &str, names: &[&str]) {
-    println!();
-    print_row(label, names.iter().map(|name| name.to_string()));
-    println!("|---|{}", "---:|".repeat(names.len()));
-}
-
-fn verdict(is_met: bool) -> &'static str {
-    if is_met { "met" } else { "MISSED" }
-}
-
-fn mebibytes(kib: u64) -> f64 {
-    kib as f64 / 1024.0
-}
-
-fn median(mut samples: Vec<f64>) -> f64 {
-    samples.sort_by(f64::total_cmp);
-    samples[samples.len() / 2]
 }

@@ -3,17 +3,18 @@
 
 use serde_json::json;
 
+use crate::PEAK_BUDGET_MIB;
 use crate::client::Client;
 use crate::contender::Contender;
 use crate::data::{self, Database, ERP_TABLES};
+use crate::report::{mebibytes, print_head, print_row, verdict};
 use crate::support::{Answer, Footprint, Scratch, assert_contains, postgres};
-use crate::{PEAK_BUDGET_MIB, mebibytes, print_head, print_row, verdict};
 
 const COUNTER: &str =
     "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n";
 
 pub fn measure(builds: &[Contender], files: &Scratch, server: &postgres::Server) {
-    let names: Vec<&str> = builds.iter().map(Contender::name).collect();
+    let names = Contender::names(builds);
     print_head(
         &format!("Peak memory, MiB (budget {PEAK_BUDGET_MIB})"),
         &names,

@@ -3,12 +3,13 @@
 use std::time::Duration;
 use std::{env, fs, thread};
 
+use crate::PEAK_BUDGET_MIB;
 use crate::client::Client;
 use crate::contender::Contender;
 use crate::data::Database;
+use crate::report::{mebibytes, print_head, print_row, verdict};
 use crate::support::readings::{self, Ids, Journal, Logger, QUESTIONS, Question};
 use crate::support::{Footprint, Scratch};
-use crate::{PEAK_BUDGET_MIB, mebibytes, print_head, print_row, verdict};
 
 const DEFAULT_ROWS: u64 = 5_000_000;
 /// Just over rowgate's default `query_timeout`, so that rowgate reports its own timeout.
@@ -32,15 +33,15 @@ pub fn compare(builds: &[Contender]) {
 
     let mut failures = beside_the_peers(builds, &file, rows);
     for journal in [Journal::Wal, Journal::Delete] {
-        failures.extend(while_logging(&builds[builds.len() - 1], &file, journal));
+        failures.extend(while_logging(&builds[0], &file, journal));
     }
     assert!(failures.is_empty(), "rowgate failed: {failures:#?}");
 }
 
 /// Asks each question of a new process, and gives rowgate's failures.
 fn beside_the_peers(builds: &[Contender], file: &str, rows: u64) -> Vec<String> {
-    let all = [builds, &[Contender::Toolbox, Contender::Dbhub]].concat();
-    let names: Vec<&str> = all.iter().map(Contender::name).collect();
+    let all = [builds, &Contender::PEERS].concat();
+    let names = Contender::names(&all);
     print_head(
         &format!("{rows} readings: time and peak memory (budget {PEAK_BUDGET_MIB} MiB)"),
         &names,
