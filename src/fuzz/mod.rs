@@ -6,6 +6,7 @@ mod messages;
 mod servers;
 mod texts;
 
+/// Feeds one input to a parser, and says whether the parser could use it.
 type Target = fn(&[u8]) -> bool;
 
 /// Each has its seeds in `tests/fuzz/seeds/NAME`.

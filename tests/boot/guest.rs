@@ -13,6 +13,7 @@ pub const LOGIN: &str = "root@127.0.0.1";
 /// Long enough for an upgrade to be given up, under emulation on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(300);
 
+/// The emulated box, which is reached over ssh.
 pub struct Guest {
     qemu: Daemon,
     power_on: Command,

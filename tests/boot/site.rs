@@ -18,6 +18,7 @@ pub const SOURCES: [&str; 2] = ["sqlite", "postgres"];
 const TABLES: &str = "CREATE TABLE presses (name text); INSERT INTO presses VALUES ('Press 4');
                       CREATE TABLE big (megabytes integer, body text);";
 
+/// The box, with the relay and the database that it can reach.
 pub struct Site {
     pub guest: Guest,
     pub postgres: postgres::Server,
@@ -187,6 +188,7 @@ impl Site {
     }
 }
 
+/// A tarball to flash, and its binary's checksum.
 pub struct Release {
     pub tarball: String,
     pub sha256: String,

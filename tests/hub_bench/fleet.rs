@@ -29,7 +29,7 @@ pub const STALL: &str = "stall";
 /// The agent sends heartbeats as fast as it can, and never dials again.
 pub const FLOOD: &str = "flood";
 
-/// Of a distant site. It is waited for before the upgrade, the login, and each answer.
+/// The round trip to a distant site. It is waited for before the upgrade, the login, and each answer.
 const ROUND_TRIP: Duration = Duration::from_millis(100);
 /// These two are the defaults of `rowgate connect`.
 const RECONNECT_DELAY: Duration = Duration::from_secs(5);
@@ -38,17 +38,20 @@ const HEARTBEAT: Duration = Duration::from_secs(30);
 const RAMP: Duration = Duration::from_millis(3);
 const BEAT: &str = r#"{"type":"heartbeat","payload":{"sources":1}}"#;
 
+/// The simulated agents. Dropping it stops them.
 pub struct Fleet {
     counts: Arc<Counts>,
     _running: Sender<Infallible>,
 }
 
+/// The fleet's links and failed dials, which all of its agents count together.
 #[derive(Default)]
 struct Counts {
     links: AtomicUsize,
     failures: AtomicUsize,
 }
 
+/// One simulated agent, which has no database.
 struct Agent {
     id: String,
     hub: Address,
@@ -57,6 +60,7 @@ struct Agent {
     is_online: bool,
 }
 
+/// A link to the hub, with or without TLS.
 type Socket = WebSocketStream<Box<dyn Stream>>;
 
 pub fn token_of(id: &str) -> String {

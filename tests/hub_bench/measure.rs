@@ -21,6 +21,7 @@ const RUNS: usize = 5;
 /// All that one client may have waiting for one agent.
 const CALLS_EACH: usize = 64;
 
+/// One row of the printed table.
 pub struct Figure {
     pub label: String,
     pub value: f64,

@@ -15,6 +15,7 @@ use crate::wire::{self, Address};
 /// So many agents have an id that starts with `near-`. The others' start with `plant-`.
 const NEAR: usize = 500;
 
+/// The hub with its fleet, and a rowgate that is called directly for comparison.
 pub struct Site {
     pub ids: Vec<String>,
     pub fleet: Fleet,

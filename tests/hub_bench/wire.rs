@@ -18,6 +18,7 @@ use smol::io::{AsyncRead, AsyncWrite};
 use crate::support::http::Request;
 use crate::support::{Answer, PATIENCE};
 
+/// A port on loopback, and the TLS settings if it needs any.
 #[derive(Clone)]
 pub struct Address {
     pub port: u16,
@@ -36,8 +37,10 @@ pub struct Reply {
     pub millis: f64,
 }
 
+/// An asynchronous connection, with or without TLS.
 pub trait Stream: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Stream for T {}
+/// A blocking connection, with or without TLS.
 trait Blocking: Read + Write {}
 impl<T: Read + Write> Blocking for T {}
 

@@ -25,6 +25,7 @@ const OUTAGES: [&str; 8] = [
 
 static NUMBERS: AtomicU64 = AtomicU64::new(0);
 
+/// How many calls are left to make, and how the others ended.
 #[derive(Debug)]
 pub struct Tally {
     left: AtomicU64,
@@ -33,6 +34,7 @@ pub struct Tally {
     pub abandoned: AtomicU64,
 }
 
+/// A tool call, and the answer that it must get.
 pub struct Call {
     pub tool: &'static str,
     pub arguments: Value,
@@ -40,6 +42,7 @@ pub struct Call {
     expected: Option<Expected>,
 }
 
+/// The right answer to a call, when no fault is in its way.
 enum Expected {
     Rows(Value),
     Text(String),

@@ -17,19 +17,24 @@ const BETWEEN_FAULTS: Duration = Duration::from_secs(2);
 const FAULT_TIME: Duration = Duration::from_secs(3);
 const DISK_BYTES: usize = 1 << 20;
 
+/// The processes under test, and a way to call each.
 pub struct Plant {
     pub stdio: Mcp,
     pub http: Door,
     pub hub: Door,
     pub faults: Faults,
-    servers: (Server, Daemon, Hub),
+    http_server: Server,
+    _agent: Daemon,
+    hub_server: Hub,
 }
 
+/// One process under test, by its name in the report.
 pub struct Process {
     pub name: &'static str,
     pub pid: u32,
 }
 
+/// All that the soak can break, and how often it has broken each.
 pub struct Faults {
     pub done: BTreeMap<&'static str, u32>,
     files: Scratch,
@@ -111,13 +116,15 @@ impl Plant {
             http,
             hub: hub_door,
             faults,
-            servers: (server, agent, hub),
+            http_server: server,
+            _agent: agent,
+            hub_server: hub,
         }
     }
 
     pub fn processes(&self) -> [Process; 4] {
         let [stdio, http, agent] = self.faults.pids;
-        let hub = self.servers.2.server.daemon.pid();
+        let hub = self.hub_server.server.daemon.pid();
         [
             ("serve", stdio),
             ("serve -t http", http),
@@ -128,8 +135,7 @@ impl Plant {
     }
 
     pub fn audit_lost(&self) -> f64 {
-        self.servers
-            .0
+        self.http_server
             .metric(Some(&self.http.tokens[0]), "rowgate_audit_lost_total")
     }
 }

@@ -7,17 +7,20 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::Duration;
 
+/// A TCP forwarder whose connections can be cut or black-holed.
 pub struct Valve {
     pub port: u16,
     shared: Arc<Shared>,
 }
 
+/// What a [`Valve`] and its accepting thread share.
 #[derive(Default)]
 struct Shared {
     pipes: Mutex<Vec<Weak<Pipe>>>,
     swallows_new: AtomicBool,
 }
 
+/// One forwarded connection.
 struct Pipe {
     ends: [TcpStream; 2],
     swallows: AtomicBool,

@@ -36,6 +36,7 @@ pub fn register(suite: &mut Suite) {
     original::register(suite);
 }
 
+/// A folder for an alias store of the test's own.
 struct Store(Scratch);
 
 impl Store {

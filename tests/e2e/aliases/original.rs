@@ -82,7 +82,7 @@ impl Pair {
         command.env("SECRET", &self.secret)
     }
 
-    /// The same bytes, among them `expected`.
+    /// Both programs must print the same bytes, among them `expected`.
     #[track_caller]
     fn print_alike(&self, args: &[&str], expected: &str) {
         let [ours, theirs] = [0, 1].map(|side| self.command(side).args(args).run().stdout);

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use crate::support::{Mcp, Scratch};
 
+/// One line of a file of guard cases.
 #[derive(Deserialize)]
 struct Case {
     dialect: String,

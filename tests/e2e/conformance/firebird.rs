@@ -155,6 +155,7 @@ const SAMPLES: &[Sample] = &[
 ];
 const TYPES_SINCE_4: usize = 6;
 
+/// Firebird 3 or 4 under the conformance tests.
 pub struct Firebird<const IS_4: bool> {
     db: Database,
     server: Option<Server>,

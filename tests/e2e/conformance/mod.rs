@@ -240,7 +240,7 @@ fn parameters<F: Fixture>() {
     }
 }
 
-/// In lower case and without quotes, since engines fold names differently.
+/// A schema tool's answer in lower case and without quotes, since engines fold names differently.
 fn catalog(mcp: &mut Mcp, tool: &str, arguments: Value) -> Value {
     serde_json::from_str(
         &mcp.call(tool, arguments)

@@ -21,6 +21,7 @@ values = [None, True, -7, Int64(2**53 + 1), Int64(-2**63), 0.1, 1e300, float('-i
     {'day': datetime(2024, 1, 2), 'of': ObjectId(), 'text': '2024-01-02'}]
 db.sample.insert_many({'_id': n, 'v': v} for n, v in enumerate(values))"#;
 
+/// MongoDB under the conformance tests.
 pub struct Mongo {
     db: Database,
     server: Option<Server>,
@@ -39,7 +40,7 @@ impl Fixture for Mongo {
     const ENDLESS: &str = mongo_flood!("");
     const SLOW: &str = mongo_flood!(r#",{"$count":"n"}"#);
     const LONG_TEXT: &str = r#"{"collection":"line"}"#;
-    /// As near as MongoDB's own limit of 16 MB allows.
+    /// A value as large as MongoDB's own limit of 16 MB allows.
     const HUGE_VALUE: &str = r#"{"collection":"line","pipeline":[{"$set":{"all":{"$map":{"input":{"$range":[0,3000]},"in":"$text"}}}}]}"#;
     const BY_NAME: &str = r#"{"collection":"item","filter":{"name":":name"}}"#;
     const HIDDEN_WRITE: &str = "";

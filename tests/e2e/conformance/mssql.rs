@@ -13,6 +13,7 @@ const NO_EXPRESSIONS: &str =
 const NO_STORAGE: &str =
     "the stand-in stores nothing; mssql::queries shows that each read is rolled back";
 
+/// The scripted SQL Server under the conformance tests, as a current version or as 2000.
 pub struct SqlServer<const IS_2000: bool>(Option<fixture::Fixture>);
 
 impl<const IS_2000: bool> SqlServer<IS_2000> {

@@ -143,6 +143,7 @@ pub fn register(suite: &mut Suite) {
     add::<MySql<{ Flavor::MySql57 as usize }>>(suite);
 }
 
+/// One flavor of MySQL under the conformance tests.
 struct MySql<const FLAVOR: usize> {
     db: Database,
     server: Option<Server>,

@@ -15,6 +15,7 @@ const SCHEMA: &[&str] = &[
 const CANNOT_STOP: &str =
     "the stand-in reads no interrupt while it works; oracle::wire shows that one is sent";
 
+/// The stand-in for Oracle under the conformance tests.
 pub struct Oracle(Mirror);
 
 impl Fixture for Oracle {

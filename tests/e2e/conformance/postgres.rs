@@ -25,6 +25,7 @@ const JSON: &[&str] = &[
     r#"'"[ERROR] x"'"#,
 ];
 
+/// PostgreSQL under the conformance tests.
 pub struct Postgres {
     db: Database,
     server: Option<Server>,

@@ -9,6 +9,7 @@ const SCHEMA: &str = "
     CREATE VIEW item_names AS SELECT name FROM item;
     INSERT INTO item VALUES (1, NULL, 'bolt'), (2, NULL, 'nut'), (3, NULL, 'pin');";
 
+/// A SQLite file under the conformance tests.
 pub struct Sqlite {
     folder: Scratch,
     path: String,

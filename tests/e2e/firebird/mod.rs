@@ -9,6 +9,7 @@ use crate::support::firebird::Version;
 use crate::support::firewall::OUTER_ADDRESS;
 use crate::support::{Suite, tests};
 
+/// Named tests, each of which runs on the version that it is given.
 type Tests = &'static [(&'static str, fn(Version))];
 
 pub fn register(suite: &mut Suite) {

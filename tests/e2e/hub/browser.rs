@@ -30,6 +30,7 @@ const FLAGS: [&str; 11] = [
     "--disable-sync",
 ];
 
+/// A headless Chromium, driven through its DevTools protocol.
 pub struct Browser {
     process: Process,
     messages: Receiver<Value>,
@@ -50,7 +51,7 @@ impl Browser {
         command
             .arg(format!("--user-data-dir={}", home.file("profile")))
             .env("HOME", home.path());
-        // As root it does not start with its sandbox.
+        // As root, Chromium does not start with its sandbox.
         if home.path().metadata().unwrap().uid() == 0 {
             command.arg("--no-sandbox");
         }
@@ -112,7 +113,7 @@ impl Browser {
         assert_eq!(self.value(expression), expected, "{expression}");
     }
 
-    /// In place of what the field holds.
+    /// Types over what the field holds.
     #[track_caller]
     pub fn type_into(&mut self, selector: &str, text: &str) {
         self.value(&format!(

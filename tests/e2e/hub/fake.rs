@@ -12,6 +12,7 @@ use crate::support::hub::Hub;
 pub const TEXT: u8 = 0x81;
 const CLOSE: u8 = 0x88;
 
+/// An agent's link, on which the test writes every message itself.
 pub struct Fake(BufReader<TcpStream>);
 
 pub fn upgrade() -> Request {
@@ -50,7 +51,7 @@ impl Fake {
         Self::try_open(port, &upgrade()).expect("an upgrade")
     }
 
-    /// With the one source `db`.
+    /// Logs in as an agent with the one source `db`.
     pub fn online(hub: &Hub, id: &str) -> Self {
         let mut fake = Self::open(hub.port);
         fake.log_in(id, &hub.roster.agents[id].text);
@@ -87,7 +88,7 @@ impl Fake {
         messages.find(|message| message["type"] == "mcp").unwrap()
     }
 
-    /// With the members in the order that an agent gives them.
+    /// Answers a call, with the members in the order that an agent gives them.
     pub fn reply(&mut self, call: &Value, member: &str, value: Value) {
         let payload = format!(
             r#"{{"jsonrpc":"2.0","id":{},"{member}":{value}}}"#,

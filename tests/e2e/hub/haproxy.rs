@@ -101,6 +101,7 @@ fn a_standby_takes_the_whole_fleet_and_gives_it_back() {
     assert_whole(&site);
 }
 
+/// Two hubs behind HAProxy, and their agents.
 struct Site {
     _agents: Vec<Daemon>,
     proxy: Daemon,

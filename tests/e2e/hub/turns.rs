@@ -11,6 +11,7 @@ use crate::support::{Daemon, MODERN, Suite, assert_contains, tests, wait_until};
 
 const LARGE_QUERY: &str = "SELECT pg_sleep(500), 'x' IN (:ids)";
 
+/// How the clients reach the box.
 #[derive(Clone, Copy, Debug)]
 enum Route {
     Direct,
@@ -42,7 +43,7 @@ pub fn register(suite: &mut Suite) {
 struct Site {
     greedy: Client,
     other: Client,
-    /// Of a source's name.
+    /// What a source's name starts with on this route.
     prefix: &'static str,
     _processes: Vec<Daemon>,
 }

@@ -15,12 +15,14 @@ pub fn register(suite: &mut Suite) {
     links::register(suite);
 }
 
+/// A Markdown file, cut at its headings.
 struct Page {
     path: PathBuf,
     /// The first has no heading.
     sections: Vec<Section>,
 }
 
+/// A heading and the text up to the next one.
 #[derive(Default)]
 struct Section {
     heading: String,

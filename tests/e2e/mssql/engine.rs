@@ -8,6 +8,7 @@ use serde_json::json;
 use super::serve;
 use crate::support::{Daemon, Mcp, Need, Scratch, Suite, assert_contains, free_port};
 
+/// A named test that takes a DSN.
 type Test = (&'static str, fn(&str));
 
 const EVERYWHERE: &[Test] = &[

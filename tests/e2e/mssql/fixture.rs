@@ -14,8 +14,10 @@ pub const PASSWORD: &str = "tds-Secret-7";
 /// The rows of `SELECT * FROM machines`.
 pub const MACHINES: &str = r#"[[1,"Press"],[2,"Lathe"]]"#;
 
+/// Starts one version of the scripted server, with more arguments.
 pub type Start = fn(&[&str]) -> Fixture;
 
+/// A running copy of the scripted SQL Server in `tests/fixtures/tds`.
 pub struct Fixture {
     daemon: Daemon,
     folder: Scratch,

@@ -296,6 +296,7 @@ fn freetds_reads_the_same_values() {
     freetds.assert_reads(&plain_values(), &dates_and_times());
 }
 
+/// FreeTDS as a second client, to check what the scripted server sends.
 pub struct FreeTds<'a> {
     server: &'a Fixture,
     tds_version: &'a str,

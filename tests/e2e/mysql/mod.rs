@@ -13,6 +13,7 @@ mod writes;
 use crate::support::mysql::Flavor;
 use crate::support::{Answer, Suite};
 
+/// A named test that runs on the flavor that it is given.
 type Test = (&'static str, fn(Flavor));
 
 const TESTS: &[&[Test]] = &[

@@ -34,6 +34,7 @@ pub const VALUES: &[(&str, &str)] = &[
     ),
 ];
 
+/// A named test that takes a DSN.
 type Test = (&'static str, fn(&str));
 
 const EVERYWHERE: &[Test] = &[

@@ -16,6 +16,7 @@ pub fn register(suite: &mut Suite) {
     );
 }
 
+/// A throwaway git repository, in which to ask for the next version.
 struct Repository(Scratch);
 
 impl Repository {

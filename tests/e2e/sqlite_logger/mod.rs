@@ -15,6 +15,7 @@ use crate::support::{Mcp, Scratch, Suite, tests, wait_until};
 /// Their file is too large to be copied into memory.
 const READINGS: u64 = 100_000;
 const PATIENT: &str = "query_timeout = '55s'";
+/// Starts a logger that either keeps its file open or reopens it.
 type Start = fn(&str, Journal) -> Logger;
 
 pub fn register(suite: &mut Suite) {

@@ -13,12 +13,12 @@ pub fn rowgate(args: &[&str]) -> Rowgate {
     rowgate_behind(&[], args)
 }
 
-/// The same through a program that sets a limit or a namespace. `wrapper` starts with its full path.
+/// Runs rowgate through a program that sets a limit or a namespace. `wrapper` starts with its full path.
 pub fn rowgate_behind(wrapper: &[String], args: &[&str]) -> Rowgate {
     rowgate_from(&[wrapper, &Rowgate::words()].concat(), args)
 }
 
-/// The same with `words` in place of the binary under test.
+/// Like [`rowgate`], with `words` in place of the binary under test.
 pub fn rowgate_from(words: &[String], args: &[&str]) -> Rowgate {
     let home = Scratch::new();
     let mut command = Command::new(&words[0]);
@@ -35,6 +35,7 @@ pub fn rowgate_from(words: &[String], args: &[&str]) -> Rowgate {
     }
 }
 
+/// A command that has not started yet, with a home folder of its own.
 pub struct Rowgate {
     pub command: Command,
     pub home: Scratch,

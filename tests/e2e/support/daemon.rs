@@ -34,7 +34,7 @@ impl Daemon {
         Self::start_in(Scratch::new(), command, "TERM", |_| ())
     }
 
-    /// For a server that refuses root (see [`unprivileged`]) and that `signal`, such as `"QUIT"`, stops at once.
+    /// Starts a server that refuses root (see [`unprivileged`]) and that `signal`, such as `"QUIT"`, stops at once.
     pub fn start_unprivileged(command: &Command, folder: &Path, signal: &str) -> Self {
         Self::start_in(Scratch::new(), command, signal, |shell| {
             unprivileged(shell, folder)

@@ -24,6 +24,7 @@ pub const NEEDS: &[Need] = &[
 ];
 pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
+/// A booted box, in mount and process namespaces of its own.
 pub struct Device {
     power: Daemon,
     folder: Scratch,

@@ -25,12 +25,13 @@ const NEEDS_4: &[Need] = &[
     Need::Tool("firebird4/bin/isql-fb", "Firebird 4"),
 ];
 
-/// Of SYSDBA, and of READER, who has no rights until a test grants some.
+/// The password of SYSDBA, and of READER, who has no rights until a test grants some.
 pub const PASSWORD: &str = "pw-41c7e2";
 
 /// One for each version.
 static SHARED: [Mutex<Option<Server>>; 2] = [const { Mutex::new(None) }; 2];
 
+/// The major versions of Firebird that the tests run on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Version {
     Three,
@@ -43,16 +44,19 @@ pub fn database(options: &str, setup: &str) -> Database {
     Version::Three.database(options, setup)
 }
 
+/// A database file on a running server.
 pub struct Database {
     site: Arc<Site>,
     path: String,
 }
 
+/// A Firebird server that the tests started.
 pub struct Server {
     daemon: Option<Daemon>,
     site: Arc<Site>,
 }
 
+/// A server's folder and port, which its databases share.
 struct Site {
     root: Scratch,
     port: u16,

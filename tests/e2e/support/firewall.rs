@@ -29,6 +29,7 @@ pub struct Firewall {
     _listener: Listener,
 }
 
+/// What the test and the forwarding threads share.
 #[derive(Default)]
 struct State {
     accepted: AtomicUsize,
@@ -38,6 +39,7 @@ struct State {
     sent: Mutex<Vec<u8>>,
 }
 
+/// Which way bytes are being forwarded.
 #[derive(PartialEq)]
 enum Direction {
     ToServer,

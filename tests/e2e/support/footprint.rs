@@ -15,6 +15,7 @@ const TIMES: [usize; 4] = [14, 15, 16, 17];
 /// The flag of a child that has not yet started its program.
 const FORKED_WITHOUT_EXEC: u64 = 0x40;
 
+/// One reading of a process and its children, added up.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Footprint {
     /// Memory in use now: the sum of `Pss`, which counts the code that the processes share once.
@@ -28,7 +29,7 @@ pub struct Footprint {
     /// It misses a child that has ended, which [`Self::peak_kib_during`] makes up for.
     /// Like the figure above, it leaves out the kernel's page tables and its cache of files.
     pub peak_kib: u64,
-    /// In clock ticks. It includes children that have ended.
+    /// Processor time in clock ticks. It includes children that have ended.
     pub cpu_ticks: u64,
 }
 

@@ -21,11 +21,12 @@ pub const DEMO: &str = "[[sources]]\nname = 'db'\ndsn = 'demo:'\n";
 /// Who may come in. Several hubs can share one.
 #[derive(Clone)]
 pub struct Roster {
-    /// Of the client `admin`, which may use every source.
+    /// The token of the client `admin`, which may use every source.
     pub admin: Token,
     pub agents: BTreeMap<String, Token>,
 }
 
+/// A running `rowgate hub`, with the tokens that it accepts.
 pub struct Hub {
     pub server: Server,
     pub port: u16,

@@ -12,7 +12,7 @@ pub const NEEDS: &[Need] = &[
     Need::Python("pymongo"),
 ];
 
-/// Of `root`, who may do anything, and of any other account that a test makes.
+/// The password of `root`, who may do anything, and of any other account that a test makes.
 pub const PASSWORD: &str = "pw-41d8be";
 
 /// A pipeline that turns one document into ten thousand million, numbered by `a` and `b`.
@@ -43,6 +43,7 @@ pub fn database(setup: &str) -> Database {
     Database::new(port, setup)
 }
 
+/// A database of one test's own on a running server.
 pub struct Database {
     pub name: String,
     pub port: u16,

@@ -81,6 +81,7 @@ impl Flavor {
     }
 }
 
+/// A database of one test's own on a running server.
 #[derive(Clone)]
 pub struct Database {
     pub name: String,

@@ -8,6 +8,7 @@ use std::{env, fs};
 
 use super::rowgate;
 
+/// Something without which a test is skipped, or fails under `ROWGATE_REQUIRE_ALL`.
 #[derive(Clone, Copy)]
 pub enum Need {
     /// A cargo feature, as `rowgate version` lists it.
@@ -20,7 +21,7 @@ pub enum Need {
     Python(&'static str),
     /// Anything else that `.ci/run install` supplies: whether it is there, and what it is.
     Other(fn() -> bool, &'static str),
-    /// The same for what cannot be installed, such as root or IPv6.
+    /// What cannot be installed, such as root or IPv6: whether it is there, and what it is.
     Machine(fn() -> bool, &'static str),
     /// A variable that names material which may not be in the repository, and what that is.
     Reference(&'static str, &'static str),

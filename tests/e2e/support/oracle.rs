@@ -11,6 +11,7 @@ pub const NEEDS: &[Need] = &[
 pub const USER: &str = "scott";
 pub const PASSWORD: &str = "ora-Secret-5";
 
+/// A stand-in that speaks Oracle's protocol, and keeps its data in PostgreSQL.
 pub struct Mirror {
     daemon: Option<Daemon>,
     arguments: Vec<String>,

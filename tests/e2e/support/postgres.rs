@@ -35,6 +35,7 @@ pub fn database(setup: &str) -> Database {
     admin.sibling(setup)
 }
 
+/// A database of one test's own on a running server.
 #[derive(Clone)]
 pub struct Database {
     pub name: String,
@@ -120,6 +121,7 @@ pub struct Server {
     variables: Vec<(String, String)>,
 }
 
+/// The settings and files of a private server that has not started yet.
 pub struct Builder(Server);
 
 impl Server {

@@ -14,6 +14,7 @@ use super::listener::{Listener, RequestHead, refusal};
 pub const USER: &str = "plant";
 pub const PASSWORD: &str = "px-91d4e2";
 
+/// An HTTP proxy on loopback that counts its tunnels.
 pub struct Proxy {
     pub port: u16,
     tunnels: Arc<AtomicUsize>,

@@ -102,7 +102,7 @@ impl Relay {
         auth
     }
 
-    /// The same, after dropping all but the newest of the links that have arrived.
+    /// Accepts the newest of the links that have arrived, and drops the others.
     #[track_caller]
     pub fn accept_newest(&mut self) -> Value {
         while self.arrivals.len() > 1 {
@@ -124,7 +124,7 @@ impl Relay {
         serde_json::from_str(&self.receive_text()).unwrap()
     }
 
-    /// The same as it was sent, so that no digit passes through a float.
+    /// The next message as it was sent, so that no digit passes through a float.
     #[track_caller]
     pub fn receive_text(&mut self) -> String {
         // Longer than one heartbeat's period, and short enough that two end the wait.

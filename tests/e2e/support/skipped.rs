@@ -10,6 +10,7 @@ pub struct Skipped {
     counts: BTreeMap<(Remedy, String), usize>,
 }
 
+/// What would let a skipped test run.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Remedy {
     Install,

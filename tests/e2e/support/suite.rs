@@ -18,6 +18,7 @@ macro_rules! tests {
 }
 pub use tests;
 
+/// The tests that the modules have registered, and a count of those that were skipped.
 #[derive(Default)]
 pub struct Suite {
     trials: Vec<Trial>,

@@ -22,6 +22,7 @@ pub fn register(suite: &mut Suite) {
     sent::register(suite);
 }
 
+/// What Microsoft's parser makes of one text.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Parsed {

@@ -40,14 +40,15 @@ const SPACES: &[&str] = &[
     "-- x\r",
 ];
 
+/// One generated statement.
 pub struct Case {
     pub sql: String,
-    /// The same without its LIMIT, OFFSET or FETCH, which T-SQL may lack, and without no-break spaces, which
+    /// The statement without its LIMIT, OFFSET or FETCH, which T-SQL may lack, and without no-break spaces, which
     /// the older parsers take for letters.
     pub unpaged: String,
 }
 
-/// The same cases each time, so a failure repeats.
+/// Gives the same cases each time, so a failure repeats.
 pub fn generate(count: usize) -> Vec<Case> {
     let mut rng = Rng::with_seed(0x5eed);
     (0..count).map(|_| case(&mut rng)).collect()

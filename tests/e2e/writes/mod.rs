@@ -22,10 +22,11 @@ const TABLE: &str = "CREATE TABLE part (id int NOT NULL PRIMARY KEY, stock int)"
 /// A DSN without encryption, and whatever keeps its database alive.
 type Started = (String, Box<dyn Any>);
 
+/// How to start one engine for the tests of writes, and where it differs from the others.
 struct Engine {
     name: &'static str,
     needs: &'static [Need],
-    /// With an empty [`TABLE`].
+    /// Starts a database with an empty [`TABLE`].
     start: fn() -> Started,
     is_commit: Option<Trigger>,
     rolls_back_ddl: bool,

@@ -18,7 +18,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// In any revision: after its handshake or, for [`MODERN`], with `_meta` and its headers on each request.
+    /// Does the handshake of this revision. [`MODERN`] has none, and sends `_meta` and its headers on each request.
     #[track_caller]
     pub fn start(port: u16, path: &str, token: Option<&Token>, revision: &str) -> Self {
         let base = Request::post(path, "").token(token);

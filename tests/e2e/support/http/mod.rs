@@ -20,7 +20,7 @@ pub const ANONYMOUS: &str = "[http]\nallow_anonymous = true\n";
 pub const SESSION: &str = "Mcp-Session-Id";
 pub const VERSION: &str = "MCP-Protocol-Version";
 
-/// From `rowgate token`.
+/// A token and its digest, from `rowgate token`.
 #[derive(Clone)]
 pub struct Token {
     pub text: String,

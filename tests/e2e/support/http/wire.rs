@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::Token;
 use crate::support::{Answer, PATIENCE};
 
+/// An HTTP request that is built step by step, and need not be valid.
 #[derive(Clone)]
 pub struct Request {
     method: String,
@@ -16,6 +17,7 @@ pub struct Request {
     body: Vec<u8>,
 }
 
+/// An HTTP response with its whole body.
 #[derive(Debug)]
 pub struct Response {
     pub status: u16,
@@ -23,7 +25,7 @@ pub struct Response {
     pub body: String,
 }
 
-/// To a port on loopback. No read waits longer than [`PATIENCE`].
+/// A connection to a port on loopback. No read waits longer than [`PATIENCE`].
 pub struct Connection(BufReader<TcpStream>);
 
 impl Request {
@@ -41,7 +43,7 @@ impl Request {
         Self::new("GET", path)
     }
 
-    /// With the `Content-Type` and `Accept` of an MCP client.
+    /// A POST with the `Content-Type` and `Accept` of an MCP client.
     pub fn post(path: &str, body: impl ToString) -> Self {
         let request = Self::new("POST", path).header("Content-Type", "application/json");
         request
@@ -56,7 +58,7 @@ impl Request {
         }
     }
 
-    /// In place of any header of this name.
+    /// Sets a header, in place of any other of this name.
     pub fn header(self, name: &str, value: impl ToString) -> Self {
         let mut request = self.without(name);
         request.headers.push((name.into(), value.to_string()));

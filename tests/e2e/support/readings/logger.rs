@@ -16,6 +16,7 @@ use super::{CREATE_TABLE, Ids, insert_sql};
 const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
 const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
 
+/// The logger's `PRAGMA journal_mode`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Journal {
     Wal,
@@ -33,6 +34,7 @@ pub struct Logger {
     thread: JoinHandle<()>,
 }
 
+/// How the logger fared while its file was being read.
 #[derive(Debug, Default)]
 pub struct Report {
     pub commits: u64,
@@ -147,6 +149,7 @@ impl Report {
     }
 }
 
+/// The state of the logger's thread.
 struct Writer {
     file: String,
     journal: Journal,

@@ -66,8 +66,10 @@ const IDS_SEEN: [(&str, &str); 2] = [
     ("(SELECT max(id) FROM r)", "last_id"),
 ];
 
+/// An answer's cells, row by row.
 type Rows = Vec<Vec<Value>>;
 
+/// A query about the readings, and how to work out its answer without a database.
 #[derive(Clone, Copy)]
 pub struct Question {
     pub name: &'static str,

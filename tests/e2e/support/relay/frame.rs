@@ -19,6 +19,7 @@ const MASKED_BIT: u8 = 0x80;
 const TWO_BYTE_LENGTH: u8 = 126;
 const EIGHT_BYTE_LENGTH: u8 = 127;
 
+/// One WebSocket frame from the agent.
 pub struct Frame {
     pub opcode: u8,
     /// Whether this frame ends its message.

@@ -35,6 +35,7 @@ pub struct Link {
     stop: Sender<()>,
 }
 
+/// What the future that serves a link reports to its [`Link`].
 #[derive(Default)]
 struct Status {
     is_write_blocked: AtomicBool,

@@ -11,6 +11,7 @@ use smol::io::AsyncRead;
 #[derive(Clone, Default)]
 pub struct Valve(Arc<Mutex<State>>);
 
+/// What a [`Valve`] and its [`Reader`] share.
 #[derive(Default)]
 struct State {
     is_paused: bool,
@@ -43,6 +44,7 @@ impl Valve {
     }
 }
 
+/// A stream whose reading a [`Valve`] can pause or cut.
 pub struct Reader<R> {
     inner: R,
     valve: Valve,
