@@ -1,10 +1,10 @@
 #!/bin/sh
-# The release recipe. usage: cross/build.sh TARGET [FEATURES]
+# The release recipe. usage: cross/build.sh TARGET [FEATURES [--symbols]]
 # Prints the path of the binary, which is named after its features so that builds do not replace each other.
 set -eu
 cd "$(dirname "$0")/.."
 . cross/toolchain.sh
-target=${1:?usage: cross/build.sh TARGET [FEATURES]}
+target=${1:?usage: cross/build.sh TARGET [FEATURES [--symbols]]}
 features=${2:-default}
 use_toolchain
 
@@ -38,10 +38,23 @@ case $target in
     # process, and a panic's message names its file without the line.
     add_rustflag -Zpanic-in-drop=abort
     add_rustflag -Zlocation-detail=file
-    export TARGET_CFLAGS=-mthumb
+    # The binary is loaded at a fixed address, so position-independent code would only be longer. Without movt,
+    # each address is stored once beside the code that uses it. rustc warns that it does not know that feature.
+    add_rustflag -Crelocation-model=static
+    add_rustflag -Ctarget-feature=+no-movt
+    # Functions that a panic can pass keep their unwind tables. No panic passes C code.
+    add_rustflag -Cforce-unwind-tables=no
+    # C code is Thumb-2 too. Zig takes the instruction set from -mcpu alone, and -mthumb tells the preprocessor.
+    cpu=generic+v7a+vfp3-d32+thumb2-neon+thumb_mode+no_movt
+    export TARGET_CFLAGS="-mcpu=$cpu -mthumb -fno-PIC -fno-unwind-tables -fno-asynchronous-unwind-tables"
     ;;
 esac
 export CARGO_ENCODED_RUSTFLAGS
+name=rowgate-$(echo "$features" | tr -s ' ,' '+')
+if [ "${3-}" = --symbols ]; then
+  name=$name-symbols
+  linking="$linking -C strip=none"
+fi
 
 # RUSTC_BOOTSTRAP unlocks -Zbuild-std. Unwinding stays, so that a driver's panic fails one call.
 # shellcheck disable=SC2046,SC2086 # two flags each
@@ -49,6 +62,6 @@ RUSTC_BOOTSTRAP=1 cargo-zigbuild rustc --locked --release --bin rowgate --target
   $(cargo_features "$features") -Zbuild-std=std,panic_unwind -Zbuild-std-features=optimize_for_size \
   -- $linking >&2
 
-binary=$out/$target/rowgate-$(echo "$features" | tr -s ' ,' '+')$suffix
+binary=$out/$target/$name$suffix
 cp "$out/$target/release/rowgate$suffix" "$binary"
 echo "$binary"
