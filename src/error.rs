@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// The outcome of almost everything here.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure, with a message that names the cause and, where there is one, the remedy.
@@ -13,10 +14,11 @@ pub struct Error {
     pub message: String,
     /// The table that the engine could not find, so that the gateway can suggest others.
     pub unknown_table: Option<String>,
-    /// Shown before everything else.
+    /// Words that a caller has put before the message, such as what it was trying to do.
     pub lead: String,
 }
 
+/// What went wrong, in the terms of what the caller can do about it. Decide by this, and never by the message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     /// Policy forbids the request. Shown with the prefix `refused: `.

@@ -14,7 +14,7 @@ pub fn normalize(given: impl Iterator<Item = OsString>) -> Result<Vec<String>, F
     #[cfg(feature = "sqlite")]
     if given.is_empty() && super::aliases::is_default() {
         return Ok(vec!["run".into()]);
-    } else if let Some(arguments) = super::aliases::flags::spelled_out(&given) {
+    } else if let Some(arguments) = super::aliases::flags::spell_out(&given) {
         return arguments;
     }
     let mut arguments = Vec::new();
@@ -40,7 +40,7 @@ pub fn normalize(given: impl Iterator<Item = OsString>) -> Result<Vec<String>, F
     Ok(arguments)
 }
 
-/// argh quotes the argument that it stumbles on, which may be a DSN or a token.
+/// Words a usage error safely. argh quotes the argument that it stumbles on, which may be a DSN or a token.
 pub fn usage_error(complaint: &str, arguments: &[&str]) -> Failure {
     // A token has no telling shape. It is quoted when it has lost its flag, or when the flag is repeated.
     let may_be_token = |argument: &str| {

@@ -4,17 +4,29 @@ use std::path::PathBuf;
 use std::{env, path};
 
 use argh::FromArgs;
-use serde_json::json;
+use serde::Serialize;
 
 use super::{Failure, Outcome, terminal};
 use crate::config::Config;
+use crate::json::Members;
 
+/// An MCP client, and how its config names a server.
 struct Client {
     name: &'static str,
     file: &'static str,
     /// The key under which it lists its servers.
     list: &'static str,
+    /// Whether an entry needs `"type": "stdio"`.
     names_transport: bool,
+}
+
+/// How a client starts one server.
+#[derive(Serialize)]
+struct ServerEntry {
+    args: Vec<String>,
+    command: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    r#type: Option<&'static str>,
 }
 
 const CLAUDE_DESKTOP_FILE: &str = if cfg!(target_os = "macos") {
@@ -83,14 +95,19 @@ impl ClientConfig {
                 .path;
             arguments.extend([
                 "-c".into(),
-                text_of(path::absolute(found.as_ref().unwrap_or(file)))?,
+                path_to_text(path::absolute(found.as_ref().unwrap_or(file)))?,
             ]);
         }
-        let mut server = json!({"command": text_of(env::current_exe())?, "args": arguments});
-        if client.names_transport {
-            server["type"] = "stdio".into();
-        }
-        terminal::print(|out| writeln!(out, "{:#}", json!({client.list: {"rowgate": server}})))?;
+        let server = ServerEntry {
+            args: arguments,
+            command: path_to_text(env::current_exe())?,
+            r#type: client.names_transport.then_some("stdio"),
+        };
+        let snippet = Members(vec![(client.list, Members(vec![("rowgate", server)]))]);
+        terminal::print(|out| {
+            serde_json::to_writer_pretty(&mut *out, &snippet)?;
+            writeln!(out)
+        })?;
         terminal::print_to_stderr(&format!(
             "Merge this into {}, and restart the client.\n",
             client.file
@@ -110,7 +127,7 @@ impl Client {
     }
 }
 
-fn text_of(path: std::io::Result<PathBuf>) -> Result<String, Failure> {
+fn path_to_text(path: std::io::Result<PathBuf>) -> Result<String, Failure> {
     let path =
         path.map_err(|error| Failure::Failed(format!("cannot find a full path: {error}")))?;
     let unfit = || {

@@ -40,12 +40,12 @@ pub struct Connect {
         short = 'd',
         arg_name = "DELAY",
         default = "Duration::from_secs(5)",
-        from_str_fn(duration)
+        from_str_fn(parse_duration)
     )]
     reconnect_delay: Duration,
 
     /// the deadline of run_sql and get_schema, in place of query_timeout; 0 is 24h
-    #[argh(option, arg_name = "TIME", from_str_fn(duration))]
+    #[argh(option, arg_name = "TIME", from_str_fn(parse_duration))]
     command_timeout: Option<Duration>,
 
     /// serve /healthz and /metrics on this address; without it, no port is opened
@@ -103,7 +103,7 @@ impl Connect {
             let _monitoring = self
                 .listen
                 .is_some()
-                .then(|| monitor(current))
+                .then(|| serve_metrics(current))
                 .transpose()?;
             let _watchdog = service::report_ready();
             relay::serve(current, &options, stopped)
@@ -114,7 +114,7 @@ impl Connect {
 }
 
 #[cfg(feature = "http")]
-fn monitor(
+fn serve_metrics(
     current: &std::rc::Rc<crate::gateway::CurrentGateway>,
 ) -> Result<smol::Task<()>, Failure> {
     let site = crate::transport::http::Plain { offers_mcp: false };
@@ -123,7 +123,7 @@ fn monitor(
     Ok(serving)
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+fn parse_duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text)
         .ok()
         .filter(|duration| *duration <= LONGEST_COMMAND);

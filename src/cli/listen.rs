@@ -35,12 +35,12 @@ pub fn prepare(
         Some(before) => refuse_another_port(before, &config)?,
         None => check_exposure(&config)?,
     }
-    if config.http.allow_anonymous && !address(&config)?.ip().is_loopback() {
+    if config.http.allow_anonymous && !resolve_address(&config)?.ip().is_loopback() {
         return Err(Error::invalid(
             "allow_anonymous in [http] works on loopback only; remove it",
         ));
     }
-    config.http.admission = admission(command, &config, before)?;
+    config.http.admission = choose_admission(command, &config, before)?;
     Ok(config)
 }
 
@@ -49,7 +49,7 @@ pub fn start(
     current: &Rc<CurrentGateway>,
     site: Rc<dyn Site>,
 ) -> Result<(String, Task<()>), Failure> {
-    let address = address(current.get().config()).map_err(Failure::config)?;
+    let address = resolve_address(current.get().config()).map_err(Failure::config)?;
     let failed = |error| Failure::Failed(format!("cannot listen on {address}: {error}"));
     let server = Server::bind(address, current, site).map_err(failed)?;
     Ok((
@@ -69,7 +69,7 @@ fn refuse_another_port(before: &Config, now: &Config) -> Result<()> {
 }
 
 fn check_exposure(config: &Config) -> Result<()> {
-    let address = address(config)?;
+    let address = resolve_address(config)?;
     if address.ip().is_loopback() {
         return Ok(());
     }
@@ -86,7 +86,11 @@ fn check_exposure(config: &Config) -> Result<()> {
     Ok(())
 }
 
-fn admission(command: Command, config: &Config, before: Option<&Config>) -> Result<Admission> {
+fn choose_admission(
+    command: Command,
+    config: &Config,
+    before: Option<&Config>,
+) -> Result<Admission> {
     if !config.clients.is_empty() {
         // As an error, it would fail the very reload that closes an open port.
         if config.http.allow_anonymous {
@@ -127,7 +131,7 @@ fn admission(command: Command, config: &Config, before: Option<&Config>) -> Resu
     }
 }
 
-fn address(config: &Config) -> Result<SocketAddr> {
+fn resolve_address(config: &Config) -> Result<SocketAddr> {
     let text = config.http.listen.as_deref().unwrap_or(DEFAULT_ADDRESS);
     let addresses: Vec<_> = match text.trim_start_matches(':').parse::<u16>() {
         Ok(port) => vec![([127, 0, 0, 1], port).into()],

@@ -4,17 +4,18 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
+use serde::Serialize;
 
 use super::terminal;
 use crate::config::{Config, LogFormat, Logging};
 use crate::error::Result;
+use crate::json;
 use crate::os::stderr_has_room;
-use crate::rows::push_json_string;
 
 const LEVEL_VARIABLE: &str = "ROWGATE_LOG";
 /// Even as JSON, a line then fits the 4,096 bytes that a pipe with any room takes at once.
 const LONGEST_MESSAGE: usize = 2000;
-/// For a reader that is only behind. There is no further wait until it takes a line again.
+/// The wait for a reader that is only behind. There is no further wait until it takes a line again.
 const READER_WAIT: Duration = Duration::from_millis(200);
 
 static OUTPUT: Mutex<Output> = Mutex::new(Output::Write(Logging::DEFAULT.format));
@@ -29,7 +30,7 @@ pub fn install() {
 
 /// Runs `load` and takes on its `[logging]`, which then holds for what `load` itself logged too.
 pub fn configure(load: impl FnOnce() -> Result<Config>) -> Result<Config> {
-    *output() = Output::Hold(Vec::new());
+    *lock_output() = Output::Hold(Vec::new());
     let config = load();
     let logging = config
         .as_ref()
@@ -41,7 +42,8 @@ pub fn configure(load: impl FnOnce() -> Result<Config>) -> Result<Config> {
 pub fn apply(logging: Logging) {
     let level = level_from_variable().unwrap_or(logging.level);
     log::set_max_level(level);
-    if let Output::Hold(records) = std::mem::replace(&mut *output(), Output::Write(logging.format))
+    if let Output::Hold(records) =
+        std::mem::replace(&mut *lock_output(), Output::Write(logging.format))
     {
         for (severity, message) in records.iter().filter(|(severity, _)| *severity <= level) {
             write(logging.format, *severity, message);
@@ -54,12 +56,22 @@ pub fn is_stalled() -> bool {
     *DROPPED.lock().unwrap_or_else(PoisonError::into_inner) > 0 && !stderr_has_room(READER_WAIT)
 }
 
+/// Where records go.
 enum Output {
-    /// While the config is read. Its size bounds the number of records.
+    /// They are held while the config is read, whose size bounds their number.
     Hold(Vec<(Level, String)>),
     Write(LogFormat),
 }
 
+/// A record in the `json` format.
+#[derive(Serialize)]
+struct JsonLine<'a> {
+    time: &'a str,
+    level: &'a str,
+    message: &'a str,
+}
+
+/// What the `log` crate calls.
 struct Logger;
 
 impl Log for Logger {
@@ -73,7 +85,7 @@ impl Log for Logger {
             return;
         }
         let message = record.args().to_string();
-        let format = match &mut *output() {
+        let format = match &mut *lock_output() {
             Output::Hold(records) => return records.push((record.level(), message)),
             Output::Write(format) => *format,
         };
@@ -83,7 +95,7 @@ impl Log for Logger {
     fn flush(&self) {}
 }
 
-fn output() -> MutexGuard<'static, Output> {
+fn lock_output() -> MutexGuard<'static, Output> {
     OUTPUT.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -102,17 +114,17 @@ fn write(format: LogFormat, level: Level, message: &str) {
     let mut dropped = DROPPED.lock().unwrap_or_else(PoisonError::into_inner);
     if *dropped > 0 && stderr_has_room(Duration::ZERO) {
         let notice = format!("{dropped} log lines were dropped, because nothing read them");
-        terminal::print_to_stderr(&line(format, Level::Warn, &notice));
+        terminal::print_to_stderr(&format_line(format, Level::Warn, &notice));
         *dropped = 0;
     }
     if *dropped == 0 && stderr_has_room(READER_WAIT) {
-        terminal::print_to_stderr(&line(format, level, message));
+        terminal::print_to_stderr(&format_line(format, level, message));
     } else {
         *dropped += 1;
     }
 }
 
-fn line(format: LogFormat, level: Level, message: &str) -> String {
+fn format_line(format: LogFormat, level: Level, message: &str) -> String {
     let level = match level {
         Level::Error => "error",
         Level::Warn => "warning",
@@ -129,9 +141,12 @@ fn line(format: LogFormat, level: Level, message: &str) -> String {
             // A box without a clock battery may start before 1970, which cannot be formatted.
             let time =
                 humantime::format_rfc3339_millis(SystemTime::now().max(SystemTime::UNIX_EPOCH));
-            let mut line = format!(r#"{{"time":"{time}","level":"{level}","message":"#);
-            push_json_string(&mut line, &message);
-            line + "}\n"
+            let time = time.to_string();
+            json::to_string(&JsonLine {
+                time: &time,
+                level,
+                message: &message,
+            }) + "\n"
         }
     }
 }

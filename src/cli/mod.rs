@@ -70,6 +70,7 @@ struct Rowgate {
     command: Command,
 }
 
+/// Every command of this build.
 #[derive(FromArgs)]
 #[argh(subcommand)]
 enum Command {
@@ -102,6 +103,7 @@ enum Command {
     Version(version::Version),
 }
 
+/// Why a command did not succeed.
 pub enum Failure {
     /// Exit status 1.
     Failed(String),
@@ -111,6 +113,7 @@ pub enum Failure {
     Usage(String),
 }
 
+/// How a command ended.
 pub type Outcome = Result<(), Failure>;
 
 impl Failure {
@@ -178,12 +181,12 @@ fn with_gateway(
     outcome.transpose()
 }
 
-/// The same for work that ends by itself, once the future it is given says that a signal came.
+/// Runs `work` on a new gateway, then closes it. The work ends by itself once the future it is given says that a signal came.
 pub fn with_signals<T>(
     config: Config,
     work: impl AsyncFnOnce(&Rc<Gateway>, BoxedLocal<()>) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    let mut signals = signals(os::STOP_SIGNALS)?;
+    let mut signals = watch_signals(os::STOP_SIGNALS)?;
     let gateway = Gateway::new(config, "cli").map_err(Failure::config)?;
     runtime::block_on(async {
         let outcome = work(
@@ -196,7 +199,7 @@ pub fn with_signals<T>(
     })
 }
 
-fn signals(kinds: &[Signal]) -> Result<Signals, Failure> {
+fn watch_signals(kinds: &[Signal]) -> Result<Signals, Failure> {
     Signals::new(kinds)
         .map_err(|error| Failure::Failed(format!("cannot watch for signals: {error}")))
 }

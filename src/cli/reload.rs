@@ -30,7 +30,7 @@ pub async fn reload(current: &CurrentGateway, load: Load<'_>) {
         );
     }
     now.metrics().count(|figures| figures.reload_failed = false);
-    // Under the old level, which the file may have lost too.
+    // The losses are logged at the old level, which the file may have lost too.
     warn_of_losses(before.config(), now.config());
     logger::apply(now.config().logging);
     now.warn_of_problems();

@@ -31,7 +31,7 @@ pub struct Serve {
         short = 't',
         arg_name = "NAME",
         default = "Transport::Stdio",
-        from_str_fn(transport)
+        from_str_fn(parse_transport)
     )]
     transport: Transport,
 
@@ -44,6 +44,7 @@ pub struct Serve {
     dsns: Vec<String>,
 }
 
+/// The value of `--transport`.
 enum Transport {
     Stdio,
     Http,
@@ -57,7 +58,7 @@ impl Serve {
             Transport::Stdio if self.listen.is_some() => {
                 Err(Failure::Usage("--listen goes with -t http".into()))
             }
-            Transport::Stdio => over_stdio(&load, &|config| serving(config, "over stdio")),
+            Transport::Stdio => over_stdio(&load, &|config| describe_service(config, "over stdio")),
             #[cfg(feature = "http")]
             Transport::Http => over_http(&|before| {
                 listen::prepare(
@@ -82,7 +83,7 @@ fn over_http(load: Load<'_>) -> Outcome {
             listen::start(current, std::rc::Rc::new(http::Plain { offers_mcp: true }))?;
         log::info!(
             "{}",
-            serving(current.get().config(), &format!("at {url}/mcp"))
+            describe_service(current.get().config(), &format!("at {url}/mcp"))
         );
         let _watchdog = service::report_ready();
         stopped.await;
@@ -104,7 +105,7 @@ pub fn over_stdio(load: Load<'_>, started: &dyn Fn(&Config) -> String) -> Outcom
     })
 }
 
-fn serving(config: &Config, place: &str) -> String {
+fn describe_service(config: &Config, place: &str) -> String {
     let aliases = config.server.use_aliases.then_some("the aliases");
     let names: Vec<_> = config
         .sources
@@ -125,7 +126,7 @@ fn serving(config: &Config, place: &str) -> String {
     format!("serving {names} {place}{origin}")
 }
 
-fn transport(name: &str) -> Result<Transport, String> {
+fn parse_transport(name: &str) -> Result<Transport, String> {
     match &*name.to_ascii_lowercase() {
         "stdio" => Ok(Transport::Stdio),
         "http" => Ok(Transport::Http),

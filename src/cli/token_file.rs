@@ -17,15 +17,15 @@ const REMEDY: &str =
 
 /// Reads the token of this command, after making it if there is none. Gives its file too.
 pub fn read_or_make(config: &Config, command: &str) -> Result<(PathBuf, TokenHash)> {
-    let places = places(config, command);
+    let places = list_places(config, command);
     // A dangling link counts as found, so that it fails instead of giving way to a new token.
     let found = places.iter().find(|path| path.symlink_metadata().is_ok());
     let path = found.map_or_else(|| make_in_first(&places), Ok)?;
     Ok((path.clone(), read(path)?))
 }
 
-/// Best first. Each command has a file of its own, so that a token for a box's metrics opens no hub.
-fn places(config: &Config, command: &str) -> Vec<PathBuf> {
+/// Lists where the file may be, the best place first. Each command has a file of its own, so that a token for a box's metrics opens no hub.
+fn list_places(config: &Config, command: &str) -> Vec<PathBuf> {
     if let Some(path) = &config.http.token_file {
         return vec![path.clone()];
     }

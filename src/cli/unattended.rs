@@ -5,7 +5,7 @@ use std::rc::Rc;
 use smol::future::{self, BoxedLocal};
 use smol::stream::StreamExt;
 
-use super::{Failure, Outcome, logger, reload, signals};
+use super::{Failure, Outcome, logger, reload, watch_signals};
 use crate::config::Config;
 use crate::error::Result;
 use crate::gateway::{CurrentGateway, Gateway};
@@ -20,7 +20,8 @@ pub fn run(
     load: Load<'_>,
     work: impl AsyncFnOnce(&Rc<CurrentGateway>, BoxedLocal<()>) -> Outcome,
 ) -> Outcome {
-    let (mut stops, mut hangups) = (signals(os::STOP_SIGNALS)?, signals(os::RELOAD_SIGNALS)?);
+    let mut stops = watch_signals(os::STOP_SIGNALS)?;
+    let mut hangups = watch_signals(os::RELOAD_SIGNALS)?;
     let config = logger::configure(|| load(None)).map_err(Failure::config)?;
     let current = CurrentGateway::new(Gateway::new(config, transport).map_err(Failure::config)?);
     current.get().warn_of_problems();

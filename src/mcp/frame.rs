@@ -3,16 +3,17 @@
 /// Longer ids are not worth keeping from a message that is being skipped.
 const LONGEST_ID: usize = 256;
 
+/// The bytes of one message, or what is known of one that was too long.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Frame {
     Message(Vec<u8>),
-    /// Skipped without being buffered. The id, if one was seen, lets the refusal reach the right caller.
+    /// The message was skipped without being buffered. The id, if one was seen, lets the refusal reach the right caller.
     TooLong {
         id: Option<String>,
     },
 }
 
-/// One message per line.
+/// Cuts a stream into frames, one for each line.
 pub struct LineFramer {
     pub max_bytes: usize,
     line: Vec<u8>,
@@ -125,7 +126,8 @@ mod tests {
     use super::*;
 
     fn frames(input: &str, max_bytes: usize, chunk: usize) -> Vec<Frame> {
-        let (mut framer, mut frames) = (LineFramer::new(max_bytes), Vec::new());
+        let mut framer = LineFramer::new(max_bytes);
+        let mut frames = Vec::new();
         for mut piece in input.as_bytes().chunks(chunk) {
             while !piece.is_empty() {
                 let (taken, frame) = framer.feed(piece);

@@ -13,33 +13,31 @@ pub const CALL_OVERHEAD: usize = 4 << 10;
 /// What a waiting reply costs beyond its own text.
 const REPLY_OVERHEAD: usize = 128;
 
+/// The sending end of one peer's replies.
 #[derive(Clone)]
 pub struct Outbox {
     replies: Sender<Reply>,
     unsent: Rc<ByteBudget>,
 }
 
-/// Counts against the limits until it is dropped, which is once it has been written.
+/// A reply that counts against the limits until it is dropped, which is once it has been written.
 pub struct Reply {
     pub text: String,
-    _held: (Reservation, Option<Reservation>),
+    _unsent: Reservation,
+    /// The request's bytes, if this answers one.
+    _queued: Option<Reservation>,
 }
 
 impl Outbox {
     /// The receiver ends once every clone and every call is gone. Dropping it cancels the calls.
     pub fn new(gateway: &Gateway) -> (Self, Receiver<Reply>) {
-        // Bounded all the same, because a transport stops reading when there is no room.
+        // The channel is bounded all the same, because a transport stops reading when there is no room.
         let (replies, receiver) = channel::unbounded();
-        (
-            Self {
-                replies,
-                unsent: gateway.backlog().unsent().clone(),
-            },
-            receiver,
-        )
+        let unsent = gateway.backlog().unsent().clone();
+        (Self { replies, unsent }, receiver)
     }
 
-    /// Starts `call` at once, so that messages take effect in the order they came. `queued` is its place in the
+    /// Starts `call` at once, so that messages take effect in the order they came. `queued` holds its bytes in the
     /// queue.
     pub fn answer(
         &self,
@@ -69,7 +67,8 @@ impl Outbox {
 
     fn push(&self, text: String, queued: Option<Reservation>) {
         let _ = self.replies.try_send(Reply {
-            _held: (self.unsent.reserve(text.len() + REPLY_OVERHEAD), queued),
+            _unsent: self.unsent.reserve(text.len() + REPLY_OVERHEAD),
+            _queued: queued,
             text,
         });
     }

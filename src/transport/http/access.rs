@@ -14,7 +14,8 @@ use crate::config::{Admission, HttpConfig, TokenHash};
 use crate::gateway::{Backlog, Caller, Identity};
 use crate::net::tcp::is_loopback;
 
-pub struct Access {
+/// Checks a request's Host and Origin, by rules that depend on the address of the port.
+pub struct HostCheck {
     is_loopback: bool,
 }
 
@@ -22,17 +23,19 @@ pub struct Access {
 #[derive(Default)]
 pub struct Clients(RefCell<HashMap<Option<TokenHash>, Rc<Account>>>);
 
+/// The sender of one request.
 pub struct Client {
     pub caller: Caller,
     pub(super) account: Rc<Account>,
 }
 
+/// What the requests with one token share.
 pub struct Account {
     backlog: Rc<Backlog>,
     pub sessions: Sessions,
 }
 
-impl Access {
+impl HostCheck {
     pub fn new(address: SocketAddr) -> Self {
         Self {
             is_loopback: address.ip().is_loopback(),
@@ -87,7 +90,7 @@ impl Exchange<'_> {
     /// The client that the request's token belongs to.
     pub fn client(&self, request: &Request) -> Result<Client, Response> {
         let (token, identity) = self.identify(request)?;
-        self.peer.recognize();
+        self.peer.authenticate();
         let clients = &self.gateway.config().clients;
         let mut accounts = self.server.clients.0.borrow_mut();
         if !accounts.contains_key(&token) {
@@ -117,7 +120,7 @@ impl Exchange<'_> {
         request: &Request,
     ) -> Result<(Option<TokenHash>, Option<Identity>), Response> {
         let config = self.gateway.config();
-        let token = bearer(request).map(TokenHash::of);
+        let token = read_bearer_token(request).map(TokenHash::of);
         match config.http.admission {
             Admission::Anyone if is_proxied(request) => Err(response::text(
                 403,
@@ -125,7 +128,7 @@ impl Exchange<'_> {
             )),
             Admission::Anyone => Ok((None, None)),
             Admission::Owner(own) if own.is_some() && own == token => Ok((token, None)),
-            Admission::Owner(_) => Err(unauthorized(
+            Admission::Owner(_) => Err(ask_for_token(
                 "the token from the file that rowgate's log names",
             )),
             Admission::Clients => {
@@ -133,7 +136,7 @@ impl Exchange<'_> {
                     .clients
                     .iter()
                     .find(|client| Some(client.token) == token);
-                let client = client.ok_or_else(|| unauthorized("a token from [[clients]]"))?;
+                let client = client.ok_or_else(|| ask_for_token("a token from [[clients]]"))?;
                 let identity = Identity {
                     name: client.name.clone(),
                     sources: client.sources.clone(),
@@ -152,7 +155,7 @@ pub fn header_text(request: &Request, name: impl AsHeaderName) -> Option<&str> {
     )
 }
 
-fn unauthorized(wanted: &str) -> Response {
+fn ask_for_token(wanted: &str) -> Response {
     let mut refusal = response::text(
         401,
         &format!("send {wanted} as Authorization: Bearer TOKEN"),
@@ -161,7 +164,7 @@ fn unauthorized(wanted: &str) -> Response {
     refusal
 }
 
-fn bearer(request: &Request) -> Option<&str> {
+fn read_bearer_token(request: &Request) -> Option<&str> {
     let (scheme, token) = header_text(request, header::AUTHORIZATION)?.split_once(' ')?;
     scheme
         .eq_ignore_ascii_case("bearer")

@@ -17,7 +17,7 @@ use crate::net::tls;
 use crate::transport::outbox::CALL_OVERHEAD;
 
 const SESSION_HEADER: &str = "mcp-session-id";
-/// For each client. Past it, the one that was used least recently ends.
+/// The limit for each client. Past it, the one that was used least recently ends.
 const MOST_SESSIONS: usize = 1024;
 /// A body this short is read even under overload, since it may be a cancellation.
 const NOTIFICATION_BYTES: usize = 1024;
@@ -42,9 +42,9 @@ impl Exchange<'_> {
                     session.cancel_all();
                     Ok(response::json(200, String::new()))
                 }
-                None => Err(refusal(404, GONE)),
+                None => Err(refuse(404, GONE)),
             },
-            _ => Err(response::only("POST")),
+            _ => Err(response::refuse_method("POST")),
         }
     }
 
@@ -57,28 +57,30 @@ impl Exchange<'_> {
         let media_type =
             header_text(&request, header::CONTENT_TYPE).and_then(|text| text.split(';').next());
         if !media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("application/json")) {
-            return Err(refusal(415, "send Content-Type: application/json"));
+            return Err(refuse(415, "send Content-Type: application/json"));
         }
         let mut queued = client.caller.backlog().queued().reserve(0);
-        let body = self.body(&mut request, &mut queued).await?;
+        let body = self.read_body(&mut request, &mut queued).await?;
         let headers = Headers {
             version: header_text(&request, "mcp-protocol-version"),
             method: header_text(&request, "mcp-method"),
             name: header_text(&request, "mcp-name"),
         };
-        let post = Post::new(&headers, &body).map_err(posted)?;
+        let post = Post::new(&headers, &body).map_err(respond)?;
         if !post.is_notification() {
             queued.grow(CALL_OVERHEAD);
-            check_room(&queued)
-                .map_err(|(status, reason)| self.overloaded(post.refuse(status, reason)))?;
+            check_room(&queued).map_err(|(status, reason)| {
+                self.refuse_for_overload(post.refuse(status, reason))
+            })?;
         }
-        let (sessions, is_handshake) = (&client.account.sessions, post.is_handshake());
+        let sessions = &client.account.sessions;
+        let is_handshake = post.is_handshake();
         let session = match header_text(&request, SESSION_HEADER)
             .filter(|_| !post.is_modern() && !is_handshake)
         {
             Some(id) => sessions
                 .find(id)
-                .ok_or_else(|| posted(post.refuse(404, GONE)))?,
+                .ok_or_else(|| respond(post.refuse(404, GONE)))?,
             None => Rc::new(post.new_session()),
         };
         self.peer.begin_call();
@@ -86,21 +88,21 @@ impl Exchange<'_> {
         let reply = post.answer(&session, service, unsent).await;
         self.peer
             .hold_until_sent([unsent.reserve(reply.body.len()), queued]);
-        let mut response = posted(reply);
+        let mut response = respond(reply);
         if is_handshake && let Some(id) = sessions.open(session).and_then(|id| id.try_into().ok()) {
             response.headers_mut().insert(SESSION_HEADER, id);
         }
         Ok(response)
     }
 
-    async fn body(
+    async fn read_body(
         &self,
         request: &mut Request,
         queued: &mut Reservation,
     ) -> Result<Vec<u8>, Response> {
         let limit = self.gateway.config().max_request_bytes;
         let too_long = || {
-            refusal(
+            refuse(
                 413,
                 &format!("the message is longer than max_request_bytes ({limit})"),
             )
@@ -110,7 +112,7 @@ impl Exchange<'_> {
         }
         let mut body = Vec::new();
         while let Some(frame) = request.body_mut().frame().await {
-            let frame = frame.map_err(|_| refusal(400, "the body broke off"))?;
+            let frame = frame.map_err(|_| refuse(400, "the body broke off"))?;
             let piece = frame.data_ref().map_or(&[][..], |data| data);
             if body.len() + piece.len() > limit {
                 return Err(too_long());
@@ -120,24 +122,25 @@ impl Exchange<'_> {
             if let Err((status, reason)) = check_room(queued)
                 && body.len() > NOTIFICATION_BYTES
             {
-                return Err(self.overloaded(Posted::refusal(status, reason)));
+                return Err(self.refuse_for_overload(Posted::refusal(status, reason)));
             }
         }
         Ok(body)
     }
 
-    fn overloaded(&self, reply: Posted) -> Response {
+    fn refuse_for_overload(&self, reply: Posted) -> Response {
         self.gateway
             .metrics()
             .count(|figures| figures.overloads += 1);
-        posted(reply)
+        respond(reply)
     }
 }
 
 impl Sessions {
     /// Without random bytes there is no session, which the protocol allows.
     fn open(&self, session: Rc<Session>) -> Option<String> {
-        let (id, mut sessions) = (tls::random_text().ok()?, self.0.borrow_mut());
+        let id = tls::random_text().ok()?;
+        let mut sessions = self.0.borrow_mut();
         if sessions.len() >= MOST_SESSIONS {
             sessions.pop_front();
         }
@@ -169,10 +172,10 @@ fn check_room(queued: &Reservation) -> Result<(), (u16, &'static str)> {
     })
 }
 
-fn posted(Posted { status, body }: Posted) -> Response {
+fn respond(Posted { status, body }: Posted) -> Response {
     response::json(status, body)
 }
 
-fn refusal(status: u16, reason: &str) -> Response {
-    posted(Posted::refusal(status, reason))
+fn refuse(status: u16, reason: &str) -> Response {
+    respond(Posted::refusal(status, reason))
 }

@@ -12,44 +12,50 @@ use crate::net::Stream;
 
 const MOST_CONNECTIONS: usize = 512;
 /// Connections that have shown no token yet.
-const MOST_STRANGERS: usize = 256;
+const MOST_UNAUTHENTICATED: usize = 256;
 /// Connections that are being told that there is no room. Further ones are just closed.
 const MOST_TURNED_AWAY: usize = 128;
-/// For TLS and the first request's head.
-const STRANGER_TIME: Duration = Duration::from_secs(10);
+/// The time for TLS and the first request's head.
+const UNAUTHENTICATED_TIME: Duration = Duration::from_secs(10);
 /// A peer that has kept the server waiting for this long makes way for a newcomer, so that it locks nobody out.
 const GRACE: Duration = Duration::from_secs(1);
-/// While strangers come and go, newcomers wait their turn in the kernel's backlog. Once no place has come free for
+/// While unauthenticated peers come and go, newcomers wait their turn in the kernel's backlog. Once no permit has come free for
 /// this long, they are refused.
 const STANDSTILL: Duration = Duration::from_millis(500);
 const LOOK_AGAIN: Duration = Duration::from_millis(5);
-/// For a body, for taking a response, and for the next request's head.
+/// The time for a body, for taking a response, and for the next request's head.
 const PEER_TIME: Duration = Duration::from_secs(15);
 
+/// Gives each open connection a permit, and evicts the slowest peer when a newcomer finds none.
 pub struct ConnectionLimiter {
     most_connections: usize,
     /// Refusing a fleet that dials at once would send it into ever longer back-offs, still in step. So a hub's
     /// newcomers wait through a standstill, which [`GRACE`] ends.
     is_for_a_fleet: bool,
-    /// Oldest first.
-    inside: RefCell<Vec<Rc<Peer>>>,
+    /// The peers of the open connections, oldest first.
+    open: RefCell<Vec<Rc<Peer>>>,
+    /// Each connection that is being refused holds a clone.
     turned_away: Rc<()>,
-    /// When a newcomer last found a free place.
+    /// When a newcomer last found a free permit.
     had_room: Cell<Instant>,
 }
 
 /// Ends every connection when it is dropped, which stops their queries.
-pub struct Opening(pub Rc<ConnectionLimiter>);
+pub struct EvictOnDrop(pub Rc<ConnectionLimiter>);
 
-/// A connection's place, given up when this is dropped.
-pub struct Permit(Rc<ConnectionLimiter>, Rc<Peer>);
+/// The right to keep one connection open, until this is dropped.
+pub struct Permit {
+    limiter: Rc<ConnectionLimiter>,
+    peer: Rc<Peer>,
+}
 
 /// Takes over a connection after a `101` response, with what was read past the request.
 pub type Successor = Box<dyn FnOnce(Stream, Vec<u8>) -> future::BoxedLocal<()>>;
 
+/// The other end of one connection, and how long the server will still wait for it.
 pub struct Peer {
-    is_stranger: Cell<bool>,
-    /// It never moves to an earlier time.
+    is_unauthenticated: Cell<bool>,
+    /// The deadline never moves to an earlier time.
     deadline: Cell<Instant>,
     /// When the server began to wait for its next step. On a slow link, a whole login takes longer than [`GRACE`].
     turn_began: Cell<Instant>,
@@ -68,45 +74,46 @@ impl ConnectionLimiter {
         Rc::new(Self {
             most_connections: capacity * MOST_CONNECTIONS,
             is_for_a_fleet: capacity > 1,
-            inside: RefCell::default(),
+            open: RefCell::default(),
             turned_away: Rc::default(),
             had_room: Cell::new(Instant::now()),
         })
     }
 
+    /// Waits for a permit. `None` means that the connection has to be refused.
     pub async fn enter(self: &Rc<Self>) -> Option<Permit> {
         loop {
-            let place = self.try_enter();
-            let is_full = self.inside.borrow().len() >= self.most_connections;
+            let permit = self.try_enter();
+            let is_full = self.open.borrow().len() >= self.most_connections;
             let is_at_standstill =
                 !self.is_for_a_fleet && self.had_room.get().elapsed() > STANDSTILL;
-            if place.is_some() || is_full || is_at_standstill {
-                return place;
+            if permit.is_some() || is_full || is_at_standstill {
+                return permit;
             }
             Timer::after(LOOK_AGAIN).await;
         }
     }
 
     fn try_enter(self: &Rc<Self>) -> Option<Permit> {
-        let mut inside = self.inside.borrow_mut();
-        let strangers = inside.iter().filter(|peer| peer.is_stranger()).count();
-        if inside.len() >= self.most_connections || strangers >= MOST_STRANGERS {
+        let mut open = self.open.borrow_mut();
+        let unauthenticated = open.iter().filter(|peer| peer.is_unauthenticated()).count();
+        let has_too_many_unauthenticated = unauthenticated >= MOST_UNAUTHENTICATED;
+        if open.len() >= self.most_connections || has_too_many_unauthenticated {
             let now = Instant::now();
-            let ranks = inside
+            // Evicting a peer with a token would not lower the number of those without one.
+            let (slowest, _) = open
                 .iter()
-                .zip(0..)
-                .map(|(peer, at)| (peer.is_stranger(), peer.delay(now), at));
-            let slow = ranks.filter(|&(is_stranger, delay, _)| {
-                delay > GRACE && (is_stranger || strangers < MOST_STRANGERS)
-            });
-            let (_, _, slowest) = slow.max()?;
-            inside.remove(slowest).evict();
+                .enumerate()
+                .filter(|(_, peer)| peer.is_unauthenticated() || !has_too_many_unauthenticated)
+                .filter(|(_, peer)| peer.delay(now) > GRACE)
+                .max_by_key(|(_, peer)| (peer.is_unauthenticated(), peer.delay(now)))?;
+            open.remove(slowest).evict();
         } else {
             self.had_room.set(Instant::now());
         }
         let peer = Rc::new(Peer {
-            is_stranger: Cell::new(true),
-            deadline: Cell::new(Instant::now() + STRANGER_TIME),
+            is_unauthenticated: Cell::new(true),
+            deadline: Cell::new(Instant::now() + UNAUTHENTICATED_TIME),
             turn_began: Cell::new(Instant::now()),
             is_in_call: Cell::new(false),
             evicted: Event::new(),
@@ -115,34 +122,37 @@ impl ConnectionLimiter {
             held: RefCell::default(),
             successor: Cell::new(None),
         });
-        inside.push(peer.clone());
-        Some(Permit(self.clone(), peer))
+        open.push(peer.clone());
+        Some(Permit {
+            limiter: self.clone(),
+            peer,
+        })
     }
 
-    /// Keep what this gives for as long as the connection is open.
+    /// Permits a refusal to be sent. Keep what this gives for as long as that connection is open.
     pub fn turn_away(&self) -> Option<Rc<()>> {
         (Rc::strong_count(&self.turned_away) <= MOST_TURNED_AWAY).then(|| self.turned_away.clone())
     }
 }
 
-impl Drop for Opening {
+impl Drop for EvictOnDrop {
     fn drop(&mut self) {
-        self.0.inside.borrow().iter().for_each(|peer| peer.evict());
+        self.0.open.borrow().iter().for_each(|peer| peer.evict());
     }
 }
 
 impl Permit {
     pub fn peer(&self) -> &Rc<Peer> {
-        &self.1
+        &self.peer
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.0
-            .inside
+        self.limiter
+            .open
             .borrow_mut()
-            .retain(|peer| !Rc::ptr_eq(peer, &self.1));
+            .retain(|peer| !Rc::ptr_eq(peer, &self.peer));
     }
 }
 
@@ -169,12 +179,13 @@ impl Peer {
         future::or(evicted, late).await;
     }
 
-    pub fn is_stranger(&self) -> bool {
-        self.is_stranger.get()
+    pub fn is_unauthenticated(&self) -> bool {
+        self.is_unauthenticated.get()
     }
 
-    pub fn recognize(&self) {
-        self.is_stranger.set(false);
+    /// Notes that the peer has shown a valid token.
+    pub fn authenticate(&self) {
+        self.is_unauthenticated.set(false);
         self.expect_more();
     }
 
@@ -192,14 +203,15 @@ impl Peer {
         self.expect_more();
     }
 
-    pub fn flushed(&self) {
+    /// Notes that all of the response has been written.
+    pub fn end_response(&self) {
         if self.is_responding.replace(false) {
             self.held.take();
             self.expect_more();
         }
     }
 
-    /// For how long it has been the peer's turn.
+    /// How long the server has been waiting for the peer.
     fn delay(&self, now: Instant) -> Duration {
         if self.is_in_call.get() && !self.is_responding.get() {
             return Duration::ZERO;
@@ -212,9 +224,10 @@ impl Peer {
         self.evicted.notify(1);
     }
 
+    /// Starts the peer's turn, and gives it time for its next step if it is authenticated.
     pub fn expect_more(&self) {
         self.turn_began.set(Instant::now());
-        if !self.is_stranger() {
+        if !self.is_unauthenticated() {
             self.deadline.set(Instant::now() + PEER_TIME);
         }
     }

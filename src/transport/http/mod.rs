@@ -7,7 +7,7 @@ mod prometheus;
 pub mod response;
 mod socket;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -23,9 +23,9 @@ use smol::io::{AsyncReadExt, AsyncWriteExt};
 use smol::{Async, Timer, future};
 use smol_hyper::rt::FuturesIo;
 
-use access::{Access, Clients};
 pub use access::{Client, header_text};
-use limiter::{ConnectionLimiter, Opening, Peer};
+use access::{Clients, HostCheck};
+use limiter::{ConnectionLimiter, EvictOnDrop, Peer};
 pub use prometheus::Exposition;
 pub use response::{Response, text};
 use socket::Socket;
@@ -36,15 +36,15 @@ use crate::gateway::{CurrentGateway, Gateway};
 use crate::net::{Stream, tls};
 use crate::runtime;
 
-/// The request line and the headers together.
+/// The limit on the request line and the headers together.
 const HEAD_BYTES: usize = 16 << 10;
 /// Room for a fleet that dials at once. The kernel may lower it.
 const BACKLOG: i32 = 4096;
 /// How long what a peer still sends is read before a close, which would otherwise overtake the last response.
 const LINGER: Duration = Duration::from_secs(1);
-/// With one a turn, each newcomer would wait for a request of every open connection.
+/// Connections accepted before the others get a turn. With one a turn, each newcomer would wait for a request of every open connection.
 const ACCEPTS_A_TURN: usize = 64;
-/// After a failure to accept that the spare descriptor did not mend.
+/// The pause after a failure to accept that the spare descriptor did not mend.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// With no descriptor left, connections are refused one at a time. Each has this long while another waits.
 const REFUSAL_TIME: Duration = Duration::from_millis(10);
@@ -71,15 +71,17 @@ pub struct Exchange<'a> {
     peer: &'a Rc<Peer>,
 }
 
+/// One listening port.
 pub struct Server {
     listener: Async<TcpListener>,
     current: Rc<CurrentGateway>,
     site: Rc<dyn Site>,
     limiter: Rc<ConnectionLimiter>,
-    access: Access,
+    host_check: HostCheck,
     clients: Clients,
-    /// With the generation of the config that it was made from.
-    tls: RefCell<(usize, Option<TlsAcceptor>)>,
+    tls: RefCell<Option<TlsAcceptor>>,
+    /// The generation of the config that `tls` was made from.
+    tls_generation: Cell<usize>,
 }
 
 /// Reads the certificate and its key, if there are any.
@@ -106,15 +108,16 @@ impl Server {
             current: current.clone(),
             site,
             limiter: ConnectionLimiter::new(gateway.config().capacity),
-            access: Access::new(address),
+            host_check: HostCheck::new(address),
             clients: Clients::default(),
-            tls: RefCell::new((gateway.generation(), tls)),
+            tls: RefCell::new(tls),
+            tls_generation: Cell::new(gateway.generation()),
         }))
     }
 
-    /// With the port that the system chose, if it was asked to.
+    /// The address as a URL, with the port that the system chose, if it was asked to.
     pub fn url(&self) -> io::Result<String> {
-        let scheme = if self.tls.borrow().1.is_some() {
+        let scheme = if self.tls.borrow().is_some() {
             "https"
         } else {
             "http"
@@ -126,7 +129,7 @@ impl Server {
     }
 
     pub async fn serve(self: Rc<Self>) {
-        let _opening = Opening(self.limiter.clone());
+        let _evict_on_drop = EvictOnDrop(self.limiter.clone());
         // Given up when no other descriptor is left, so that a newcomer can be told so instead of waiting.
         let mut spare = self.spare_descriptor();
         for turn in (1..=ACCEPTS_A_TURN).cycle() {
@@ -183,12 +186,13 @@ impl Server {
     }
 
     async fn admit(self: &Rc<Self>, stream: Async<TcpStream>) {
-        let (server, tls) = (self.clone(), self.current_tls());
-        if let Some(place) = self.limiter.enter().await {
+        let server = self.clone();
+        let tls = self.current_tls();
+        if let Some(permit) = self.limiter.enter().await {
             return runtime::spawn(async move {
                 future::or(
-                    server.converse(stream, tls, place.peer()),
-                    place.peer().expired(),
+                    server.converse(stream, tls, permit.peer()),
+                    permit.peer().expired(),
                 )
                 .await;
             })
@@ -199,24 +203,25 @@ impl Server {
             .metrics()
             .count(|figures| figures.overloads += 1);
         // A handshake only to say no would add to the load.
-        if let Some(place) = self.limiter.turn_away().filter(|_| tls.is_none()) {
+        if let Some(permit) = self.limiter.turn_away().filter(|_| tls.is_none()) {
             runtime::spawn(async move {
                 close(Box::new(stream), OVERLOADED).await;
-                drop(place);
+                drop(permit);
             })
             .detach();
         }
     }
 
     fn current_tls(&self) -> Option<TlsAcceptor> {
-        let (gateway, mut tls) = (self.current.get(), self.tls.borrow_mut());
-        if std::mem::replace(&mut tls.0, gateway.generation()) != gateway.generation() {
+        let gateway = self.current.get();
+        let mut tls = self.tls.borrow_mut();
+        if self.tls_generation.replace(gateway.generation()) != gateway.generation() {
             match acceptor(&gateway.config().http) {
-                Ok(renewed) => tls.1 = renewed,
+                Ok(renewed) => *tls = renewed,
                 Err(error) => log::error!("the old certificate stays in use: {}", error.message),
             }
         }
-        tls.1.clone()
+        tls.clone()
     }
 
     async fn converse(&self, stream: Async<TcpStream>, tls: Option<TlsAcceptor>, peer: &Rc<Peer>) {
@@ -250,7 +255,10 @@ impl Server {
             server: self,
             peer,
         };
-        let mut response = match self.access.check(&exchange.gateway.config().http, &request) {
+        let mut response = match self
+            .host_check
+            .check(&exchange.gateway.config().http, &request)
+        {
             // A probe comes by any name, and learns nothing.
             _ if request.uri().path() == "/healthz" => only_get(&request).map(|()| text(200, "ok")),
             Ok(origin) => {
@@ -258,7 +266,7 @@ impl Server {
                     Method::OPTIONS => Ok(response::preflight()),
                     _ => self.site.route(&exchange, request).await,
                 };
-                Ok(response::shared_with(
+                Ok(response::share_with(
                     origin,
                     routed.unwrap_or_else(|refusal| refusal),
                 ))
@@ -273,7 +281,8 @@ impl Server {
                 .count(|figures| figures.denials += 1);
         }
         // A revoked token loses its connections too.
-        if response.status() == 401 || (peer.is_stranger() && !response.status().is_informational())
+        if response.status() == 401
+            || (peer.is_unauthenticated() && !response.status().is_informational())
         {
             response::set(&mut response, header::CONNECTION, "close");
         }
@@ -283,12 +292,12 @@ impl Server {
 }
 
 impl Exchange<'_> {
-    /// For a route that waits for something with a time limit of its own.
+    /// Lifts the peer's deadline, for a route that waits for something with a time limit of its own.
     pub fn begin_call(&self) {
         self.peer.begin_call();
     }
 
-    /// Give a `101` response too. The connection keeps its place and its deadline until `successor` ends.
+    /// Passes the connection on once the route has given its `101` response. It keeps its permit and its deadline until `successor` ends.
     pub fn hand_over(&self, successor: limiter::Successor) {
         self.peer.successor.set(Some(successor));
     }
@@ -316,7 +325,7 @@ impl Site for Plain {
 pub fn only_get(request: &Request) -> Result<(), Response> {
     matches!(*request.method(), Method::GET | Method::HEAD)
         .then_some(())
-        .ok_or_else(|| response::only("GET, HEAD"))
+        .ok_or_else(|| response::refuse_method("GET, HEAD"))
 }
 
 /// Does the TLS handshake, if the port has TLS.
@@ -331,9 +340,9 @@ async fn secure(stream: Async<TcpStream>, tls: Option<TlsAcceptor>) -> Option<St
     Some(Box::new(secured.ok()?))
 }
 
-async fn close(mut stream: Stream, last_words: &[u8]) {
+async fn close(mut stream: Stream, last_bytes: &[u8]) {
     let goodbye = async {
-        stream.write_all(last_words).await?;
+        stream.write_all(last_bytes).await?;
         stream.close().await?;
         let mut unread = vec![0; 4096];
         while stream.read(&mut unread).await? > 0 {

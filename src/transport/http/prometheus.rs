@@ -5,6 +5,7 @@ use std::fmt::{Display, Write};
 use super::{Response, response};
 use crate::gateway::{Figures, LATENCY_MS};
 
+/// The text of a `/metrics` response, written one family at a time.
 #[derive(Default)]
 pub struct Exposition {
     text: String,

@@ -5,7 +5,7 @@ use hyper::StatusCode;
 use hyper::body::Bytes;
 use hyper::header::{self, HeaderName, HeaderValue};
 
-/// Boxed, since most functions here give one as their error.
+/// A response is boxed, since most functions here give one as their error.
 pub type Response = Box<hyper::Response<Full<Bytes>>>;
 
 pub fn with_body(status: u16, content_type: &'static str, body: impl Into<Bytes>) -> Response {
@@ -33,13 +33,13 @@ pub fn json(status: u16, body: String) -> Response {
     with_body(status, "application/json", body)
 }
 
-pub fn only(methods: &'static str) -> Response {
+pub fn refuse_method(methods: &'static str) -> Response {
     let mut response = text(405, &format!("this route takes {methods}"));
     set(&mut response, header::ALLOW, methods);
     response
 }
 
-/// A browser acts on it only if [`shared_with`] adds its origin.
+/// The answer to a CORS preflight. A browser acts on it only if [`share_with`] adds its origin.
 pub fn preflight() -> Response {
     let mut response = json(204, String::new());
     set(
@@ -55,7 +55,7 @@ pub fn preflight() -> Response {
 }
 
 /// Lets pages from `origin` read the response.
-pub fn shared_with(origin: Option<HeaderValue>, mut response: Response) -> Response {
+pub fn share_with(origin: Option<HeaderValue>, mut response: Response) -> Response {
     if let Some(origin) = origin {
         response
             .headers_mut()

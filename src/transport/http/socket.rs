@@ -10,6 +10,7 @@ use smol::io::{AsyncRead, AsyncWrite};
 use super::limiter::Peer;
 use crate::net::Stream;
 
+/// A stream that tells its peer's record of each flush.
 pub struct Socket {
     stream: Stream,
     peer: Rc<Peer>,
@@ -55,7 +56,7 @@ impl AsyncWrite for Socket {
     /// hyper flushes only once it has handed over all that it holds.
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         ready!(Pin::new(&mut self.stream).poll_flush(cx))?;
-        self.peer.flushed();
+        self.peer.end_response();
         Poll::Ready(Ok(()))
     }
 

@@ -4,33 +4,53 @@ use std::collections::BTreeMap;
 
 use crate::cli::Failure;
 
-/// Each of these flags takes a value.
-const COMMANDS: [(&str, &str); 4] = [
-    (
-        "add-db",
-        "alias type host port user dbname encrypt password password-env password-file uri uri-env uri-file",
-    ),
-    ("remove-db", "alias"),
-    (
-        "execute-query",
-        "database-alias query params collection oracle-schema limit",
-    ),
-    ("list-collections", "database-alias"),
+/// A command whose flags all take a value.
+struct Command {
+    name: &'static str,
+    /// The names of the flags, with spaces between them.
+    flags: &'static str,
+    /// Whether it has `--config` too. No prefix stands for that, so that `--co` still means `--collection`.
+    takes_config: bool,
+}
+
+const COMMANDS: [Command; 4] = [
+    Command {
+        name: "add-db",
+        flags: "alias type host port user dbname encrypt password password-env password-file uri uri-env uri-file",
+        takes_config: false,
+    },
+    Command {
+        name: "remove-db",
+        flags: "alias",
+        takes_config: false,
+    },
+    Command {
+        name: "execute-query",
+        flags: "database-alias query params collection oracle-schema limit",
+        takes_config: true,
+    },
+    Command {
+        name: "list-collections",
+        flags: "database-alias",
+        takes_config: true,
+    },
 ];
 
-/// `None` for any other command. An error quotes no argument, which may be part of a password.
-pub fn spelled_out(arguments: &[String]) -> Option<Result<Vec<String>, Failure>> {
+/// Writes every flag in full, or gives `None` for any other command.
+///
+/// An error quotes no argument, which may be part of a password.
+pub fn spell_out(arguments: &[String]) -> Option<Result<Vec<String>, Failure>> {
     let (command, rest) = arguments.split_first()?;
-    let (_, names) = COMMANDS.iter().find(|(name, _)| name == command)?;
+    let known = COMMANDS.iter().find(|known| known.name == command)?;
     let usage = |problem| Failure::Usage(format!("{problem}\nRun rowgate {command} --help."));
     Some(
-        resolve(names, rest)
+        resolve(known, rest)
             .map(|flags| [vec![command.clone()], flags].concat())
             .map_err(usage),
     )
 }
 
-fn resolve(names: &str, arguments: &[String]) -> Result<Vec<String>, String> {
+fn resolve(command: &Command, arguments: &[String]) -> Result<Vec<String>, String> {
     let mut values = BTreeMap::new();
     let mut arguments = arguments.iter().map(String::as_str).zip(2..);
     while let Some((argument, place)) = arguments.next() {
@@ -44,7 +64,8 @@ fn resolve(names: &str, arguments: &[String]) -> Result<Vec<String>, String> {
             .strip_prefix("--")
             .filter(|prefix| !prefix.is_empty())
             .map(|it| it.replace('_', "-"));
-        let fitting: Vec<_> = names
+        let fitting: Vec<_> = command
+            .flags
             .split(' ')
             .filter(|name| {
                 prefix
@@ -53,10 +74,7 @@ fn resolve(names: &str, arguments: &[String]) -> Result<Vec<String>, String> {
             })
             .collect();
         let name = match fitting[..] {
-            // No prefix stands for it, so that `--co` still means `--collection`.
-            [] if matches!(flag, "-c" | "--config") && names.starts_with("database-alias") => {
-                "config"
-            }
+            [] if matches!(flag, "-c" | "--config") && command.takes_config => "config",
             [] => {
                 return Err(format!(
                     "argument {place} is not a flag of this command; put a value with spaces in quotes"

@@ -5,7 +5,8 @@ use std::iter;
 
 pub fn indent(json: &str) -> String {
     let mut out = String::new();
-    let (mut depth, mut in_string) = (0, false);
+    let mut depth = 0;
+    let mut in_string = false;
     let new_line =
         |out: &mut String, depth| out.extend(iter::once("\n").chain(iter::repeat_n("  ", depth)));
     let mut chars = json.chars().peekable();

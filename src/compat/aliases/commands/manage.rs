@@ -16,7 +16,7 @@ pub struct AddDb {
     #[argh(option)]
     alias: String,
     /// postgres, mysql, oracle, mongo, mssql, firebird or sqlite
-    #[argh(option, long = "type", arg_name = "type", from_str_fn(db_type))]
+    #[argh(option, long = "type", arg_name = "type", from_str_fn(parse_type))]
     db_type: String,
     /// the server; not for mongo or sqlite
     #[argh(option)]
@@ -124,7 +124,7 @@ fn add(mut new: NewAlias) -> Result<String> {
             ("Password", &mut new.password)
         };
         let question = format!("{label} for '{}': ", new.alias);
-        let answer = prompt::interruptible(move || prompt::hidden(&question));
+        let answer = prompt::run_interruptibly(move || prompt::ask_secret(&question));
         let none = || {
             Error::invalid(format!(
                 "No {key} was given. Type it, or use --{key}-env or --{key}-file."
@@ -135,7 +135,7 @@ fn add(mut new: NewAlias) -> Result<String> {
     Store::locate()?.add(new)
 }
 
-fn db_type(name: &str) -> Result<String, String> {
+fn parse_type(name: &str) -> Result<String, String> {
     DbType::named(name)
         .map(|_| name.into())
         .map_err(|error| error.message)

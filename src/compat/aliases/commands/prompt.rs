@@ -17,7 +17,7 @@ const LONGEST_LINE: u64 = 8 << 10;
 const RESTORE_WAIT: Duration = Duration::from_millis(500);
 
 /// Runs the questions on a thread of their own, so that Ctrl-C is heard while one waits.
-pub fn interruptible<T: Send + 'static>(
+pub fn run_interruptibly<T: Send + 'static>(
     questions: impl FnOnce() -> Option<T> + Send + 'static,
 ) -> Option<T> {
     let mut signals = Signals::new([Signal::Int]).ok()?;
@@ -32,13 +32,13 @@ pub fn interruptible<T: Send + 'static>(
     })
 }
 
-pub fn text(label: &str, default: Option<&str>) -> Option<String> {
+pub fn ask(label: &str, default: Option<&str>) -> Option<String> {
     let prompt = default.map_or_else(
         || format!("{label}: "),
         |default| format!("{label} [{default}]: "),
     );
     loop {
-        match (line(&prompt)?.trim(), default) {
+        match (read_line(&prompt)?.trim(), default) {
             ("", None) => say("  (required)").ok()?,
             ("", Some(answer)) | (answer, _) => return Some(answer.into()),
         }
@@ -47,13 +47,13 @@ pub fn text(label: &str, default: Option<&str>) -> Option<String> {
 
 pub fn confirm(question: &str) -> Option<bool> {
     Some(matches!(
-        &*text(&format!("{question} (y/n)"), Some("y"))?.to_lowercase(),
+        &*ask(&format!("{question} (y/n)"), Some("y"))?.to_lowercase(),
         "y" | "yes"
     ))
 }
 
 /// Gives the index of the chosen option.
-pub fn choice(label: &str, options: &[&str]) -> Option<usize> {
+pub fn choose(label: &str, options: &[&str]) -> Option<usize> {
     let menu: Vec<_> = options
         .iter()
         .zip(1..)
@@ -61,24 +61,24 @@ pub fn choice(label: &str, options: &[&str]) -> Option<usize> {
         .collect();
     say(&format!("{label}\n{}", menu.join("\n"))).ok()?;
     loop {
-        match line("> ")?.trim().parse::<usize>() {
+        match read_line("> ")?.trim().parse::<usize>() {
             Ok(number @ 1..) if number <= options.len() => return Some(number - 1),
             _ => say("  (enter a number)").ok()?,
         }
     }
 }
 
-/// A script may pipe the secret in.
-pub fn hidden(prompt: &str) -> Option<Secret> {
+/// Asks without echoing the answer. A script may pipe it in.
+pub fn ask_secret(prompt: &str) -> Option<Secret> {
     if io::stdin().is_terminal() {
         return rpassword::prompt_password(terminal::escape(prompt))
             .ok()
             .map(Secret::new);
     }
-    line("").map(Secret::new)
+    read_line("").map(Secret::new)
 }
 
-fn line(prompt: &str) -> Option<String> {
+fn read_line(prompt: &str) -> Option<String> {
     terminal::print(|out| out.write_all(prompt.as_bytes())).ok()?;
     let mut line = String::new();
     io::stdin()

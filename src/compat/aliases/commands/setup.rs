@@ -18,9 +18,9 @@ pub struct Setup {}
 impl Setup {
     pub fn run(self) -> Outcome {
         say("Add a database connection. Press Ctrl-C to abort.\n")?;
-        let answers = prompt::interruptible(|| {
+        let answers = prompt::run_interruptibly(|| {
             let new = interview()?;
-            say(&summary(&new)).ok()?;
+            say(&summarize(&new)).ok()?;
             Some(prompt::confirm("Save this connection?")?.then_some(new))
         });
         let new = match answers {
@@ -29,7 +29,7 @@ impl Setup {
             Some(Some(new)) => new,
         };
         report(Store::locate().and_then(|store| store.add(new.clone())))?;
-        match prompt::interruptible(|| prompt::confirm("Test the connection now?")) {
+        match prompt::run_interruptibly(|| prompt::confirm("Test the connection now?")) {
             Some(true) => test(&new),
             Some(false) => Ok(()),
             None => say(""),
@@ -38,25 +38,25 @@ impl Setup {
 }
 
 fn interview() -> Option<NewAlias> {
-    let alias = prompt::text("Alias (a short name, such as prod_ro)", None)?;
-    let db_type = &DbType::ALL[prompt::choice("Database type:", &DbType::ALL.map(|it| it.name))?];
+    let alias = prompt::ask("Alias (a short name, such as prod_ro)", None)?;
+    let db_type = &DbType::ALL[prompt::choose("Database type:", &DbType::ALL.map(|it| it.name))?];
     let mut new = NewAlias {
         alias,
         db_type: db_type.name.into(),
         ..NewAlias::default()
     };
     if let Some(usual) = db_type.port {
-        new.host = Some(prompt::text("Host", Some("localhost"))?);
+        new.host = Some(prompt::ask("Host", Some("localhost"))?);
         while new.port.is_none() {
-            match prompt::text("Port", Some(&usual.to_string()))?.parse::<NonZeroU16>() {
+            match prompt::ask("Port", Some(&usual.to_string()))?.parse::<NonZeroU16>() {
                 Ok(port) => new.port = Some(port.get().into()),
                 Err(_) => say("  (enter a number from 1 to 65535)").ok()?,
             }
         }
-        new.user = Some(prompt::text("User", None)?);
+        new.user = Some(prompt::ask("User", None)?);
     }
     let is_file = matches!(db_type.name, "sqlite" | "firebird");
-    new.dbname = Some(prompt::text(
+    new.dbname = Some(prompt::ask(
         if is_file {
             "Database file"
         } else {
@@ -84,22 +84,22 @@ fn interview() -> Option<NewAlias> {
         "From an environment variable",
         "From a file",
     ];
-    match prompt::choice(&format!("Where does the {label} come from?"), &forms)? {
+    match prompt::choose(&format!("Where does the {label} come from?"), &forms)? {
         0 => {
             while literal
                 .as_ref()
                 .is_none_or(|secret| secret.reveal().is_empty())
             {
-                *literal = Some(prompt::hidden(&format!("  {label} (hidden): "))?);
+                *literal = Some(prompt::ask_secret(&format!("  {label} (hidden): "))?);
             }
         }
-        1 => *variable = Some(prompt::text("  Name of the variable", None)?),
-        _ => *file = Some(prompt::text("  Path of the file", None)?),
+        1 => *variable = Some(prompt::ask("  Name of the variable", None)?),
+        _ => *file = Some(prompt::ask("  Path of the file", None)?),
     }
     Some(new)
 }
 
-fn summary(new: &NewAlias) -> String {
+fn summarize(new: &NewAlias) -> String {
     let port = new.port.map(|port| port.to_string());
     let fields = [
         ("host", new.host.as_deref()),
