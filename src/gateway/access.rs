@@ -8,7 +8,7 @@ use super::byte_budget::Reservation;
 use super::call::Call;
 use super::policy::{Policy, Query};
 use super::run::{Cause, Runner};
-use crate::config::{CustomTool, Limits, SourceConfig};
+use crate::config::{Limits, SourceConfig};
 use crate::error::{Error, Result};
 use crate::query::Value;
 use crate::rows::{Sink, Table};
@@ -61,11 +61,6 @@ impl<'a> Access<'a> {
         self
     }
 
-    /// Opens the source of one of the operator's own tools, which need not take other queries.
-    pub(super) fn open_for_tool(call: &'a Call<'a>, tool: &CustomTool) -> Result<Self> {
-        Self::open_any(call, Some(&tool.source))
-    }
-
     /// Runs a job on one of the source's connections. The error is masked and cut.
     pub(super) async fn run<J: Job>(&self, job: J) -> Result<J> {
         let outcome = self.runner().run(job).await;
@@ -104,7 +99,8 @@ impl<'a> Access<'a> {
         }
     }
 
-    fn open_any(call: &'a Call<'a>, source: Option<&str>) -> Result<Self> {
+    /// Opens a source even if it has only custom tools.
+    pub(super) fn open_any(call: &'a Call<'a>, source: Option<&str>) -> Result<Self> {
         call.note_request(source, None);
         let policy = call.caller().find(source)?;
         let mut limits = policy.config().limits;

@@ -26,6 +26,7 @@ pub struct Call<'a> {
     record: Option<Record>,
     /// Warnings about the call itself, such as an ignored argument. They go into its answer, and never into the cache.
     warnings: RefCell<Vec<String>>,
+    is_about_all_sources: Cell<bool>,
     has_ended: bool,
 }
 
@@ -107,12 +108,13 @@ impl<'a> Call<'a> {
                     .caller
                     .all_sources()
                     .any(|policy| policy.config().name == name);
-            line.source = is_name.then(|| name.into());
+            line.source = (is_name && !self.is_about_all_sources.get()).then(|| name.into());
         });
     }
 
-    /// Takes the source out of the line again, for a call that was about all of them.
+    /// Keeps any source out of the line from now on, for a call that is about all of them.
     pub fn forget_source(&self) {
+        self.is_about_all_sources.set(true);
         self.note(|line| line.source = None);
     }
 
@@ -189,6 +191,7 @@ impl<'a> Call<'a> {
             began: Instant::now(),
             record,
             warnings: RefCell::default(),
+            is_about_all_sources: Cell::new(false),
             has_ended: false,
         }
     }

@@ -1,5 +1,6 @@
 //! A gateway as the sender of one message sees it.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use super::policy::{Offer, Policy};
 use super::service::Gateway;
 use super::sources::SourceList;
 use crate::catalog::{Nearest, cut_name};
-use crate::config::{Config, ResultFormat};
+use crate::config::{Config, CustomTool, ResultFormat};
 use crate::error::{Error, Result};
 use crate::pattern;
 use crate::source::Source;
@@ -33,7 +34,8 @@ pub struct Identity {
 pub struct Caller {
     gateway: Rc<Gateway>,
     identity: Option<Rc<Identity>>,
-    sources: SourceList,
+    /// Taken at first use, since a store may have to be read, and a cancellation must not wait for that.
+    sources: OnceCell<SourceList>,
     backlog: Rc<Backlog>,
     timeout: Option<Duration>,
     result_format: ResultFormat,
@@ -48,18 +50,11 @@ impl Identity {
 }
 
 impl Caller {
-    /// Takes the sources as they are now. Without an identity the caller may use them all.
+    /// Without an identity the caller may use every source.
     pub fn new(gateway: Rc<Gateway>, identity: Option<Identity>) -> Self {
-        let mut sources = gateway.all_sources();
-        if let Some(identity) = &identity {
-            let allowed = sources
-                .iter()
-                .filter(|source| identity.may_use(&source.config().name));
-            sources = allowed.cloned().collect();
-        }
         Self {
             identity: identity.map(Rc::new),
-            sources,
+            sources: OnceCell::new(),
             backlog: gateway.backlog().clone(),
             timeout: None,
             result_format: gateway.config().server.result_format,
@@ -111,13 +106,22 @@ impl Caller {
 
     /// What the caller may do at each of its sources, those with only custom tools included.
     pub fn all_sources(&self) -> impl Iterator<Item = Policy<'_>> {
-        self.sources.iter().map(|source| self.policy(source))
+        self.allowed_sources()
+            .iter()
+            .map(|source| self.policy(source))
     }
 
     /// What the caller may do at each source that takes queries. No tool lists the others.
     pub fn sources(&self) -> impl Iterator<Item = Policy<'_>> {
         self.all_sources()
             .filter(|policy| policy.config().allow_queries)
+    }
+
+    /// The operator's own tools, of the sources that the caller may use.
+    pub fn custom_tools(&self) -> impl Iterator<Item = &CustomTool> {
+        let is_reachable =
+            |tool: &&CustomTool| self.all_sources().any(|it| it.config().name == tool.source);
+        self.config().custom_tools.iter().filter(is_reachable)
     }
 
     /// The tools that at least one of the caller's sources takes.
@@ -138,7 +142,7 @@ impl Caller {
     /// The figures of the whole process, which name only this caller's sources. This touches no database.
     pub fn figures(&self) -> Figures {
         let process = &self.gateway.process;
-        let sources = self.sources.iter().map(|source| SourceFigures {
+        let sources = self.allowed_sources().iter().map(|source| SourceFigures {
             name: source.config().name.clone(),
             up: source.is_up.get(),
         });
@@ -180,6 +184,19 @@ impl Caller {
             }
             let advice = nearest.advice(&self.list_some_sources());
             Error::invalid(format!("Source not found: {}. {advice}", cut_name(name)))
+        })
+    }
+
+    fn allowed_sources(&self) -> &SourceList {
+        self.sources.get_or_init(|| {
+            let all = self.gateway.all_sources();
+            let Some(identity) = &self.identity else {
+                return all;
+            };
+            let allowed = all
+                .iter()
+                .filter(|source| identity.may_use(&source.config().name));
+            allowed.cloned().collect()
         })
     }
 

@@ -84,7 +84,10 @@ impl Access<'_> {
             };
             self.policy.build_sink(&limits, None, layout)
         };
-        let rows = build(self.limits.max_result_bytes - set_aside, layout);
+        let rows = build(
+            self.limits.max_result_bytes.saturating_sub(set_aside),
+            layout,
+        );
         Ok((rows, build(output_bytes, Layout::Objects)))
     }
 }

@@ -8,7 +8,6 @@ use super::access::Access;
 use super::call::{Call, Flag};
 use super::policy::Query;
 use super::run::Cause;
-use crate::config::CustomTool;
 use crate::error::{Error, Result};
 use crate::query::{Language, Statement, Template};
 use crate::rows::{Layout, Sink, Table};
@@ -43,11 +42,14 @@ impl<'a> Access<'a> {
     /// Fills a custom tool's template, and reads it as an ordinary query. `given` has an entry for each input.
     pub async fn read_for_tool(
         call: &'a Call<'a>,
-        tool: &CustomTool,
+        name: &str,
         given: &[Option<&str>],
         layout: Layout,
     ) -> Result<Table> {
-        let access = Self::open_for_tool(call, tool)?;
+        // Only a template from the config may reach a source that takes no other queries.
+        let tool = call.caller().custom_tools().find(|tool| tool.name == name);
+        let tool = tool.ok_or_else(|| Error::invalid("there is no such custom tool"))?;
+        let access = Self::open_any(call, Some(&tool.source))?;
         let Language::Sql(dialect) = access.policy.language()? else {
             return Err(Error::invalid(
                 "this tool's source takes no SQL; mend the config",

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use crate::config::{Defaults, SourceConfig};
 use crate::source::Source;
 
+/// Sources that a gateway and its callers share without copying them.
 pub type SourceList = Rc<[Rc<Source>]>;
 
 /// Holds sources outside the config. It is asked for each message, so that a new source needs no restart.

@@ -1,7 +1,6 @@
 //! The one write: policy, then the audit log, then one attempt on the source.
 
 use super::access::Access;
-use super::call::Flag;
 use super::policy::{Query, WriteMode};
 use super::transaction::Transaction;
 use crate::error::{Kind, Result};
@@ -29,9 +28,6 @@ impl Access<'_> {
 
     /// Runs one statement that writes, and commits it if the source's settings for this mode allow.
     pub async fn write(&self, query: Query<'_>, mode: WriteMode) -> Result<Written> {
-        if mode == WriteMode::DryRun {
-            self.call.note_flag(Flag::DryRun);
-        }
         self.call
             .note_statement(self.policy.language().ok(), query.sql);
         let (write, rule) = self

@@ -97,11 +97,10 @@ pub fn reply_for_tool(responder: Responder<'_>, outcome: Result<Answer, Error>) 
         },
         ..Answer::text(error.to_string())
     });
-    let texts: Vec<_> = [&answer.text]
-        .into_iter()
-        .chain(&answer.note)
-        .map(|text| quote(text))
-        .collect();
+    let mut texts = vec![quote(&answer.text)];
+    texts.extend(answer.note.as_deref().map(quote));
+    // Unless it is sent twice, the plain text is freed here, so that a large result is never held three times.
+    let structured = answer.is_structured.then_some(answer.text);
     let content: Vec<_> = texts
         .iter()
         .map(|text| Content::Text {
@@ -111,7 +110,7 @@ pub fn reply_for_tool(responder: Responder<'_>, outcome: Result<Answer, Error>) 
     let reply = responder.reply(Members::ToolResult {
         content: &content,
         is_error: answer.summary.error.is_some(),
-        structured_content: answer.is_structured.then_some(Encoded(&answer.text)),
+        structured_content: structured.as_deref().map(Encoded),
     });
     Reply {
         summary: Some(answer.summary),
@@ -171,9 +170,8 @@ impl<'a> Exchange<'a> {
             ));
         }
         let outlines = Call::audit(self.host.caller(), "prompts/get", async |call| {
-            let text = self.host.outline_all(call).await;
             call.forget_source();
-            Ok(text)
+            Ok(self.host.outline_all(call).await)
         });
         let text = quote(&outlines.await.map_err(|error| Fault::internal(&error))?);
         let content = Content::Text {

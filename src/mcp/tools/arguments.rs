@@ -50,9 +50,14 @@ impl<'a> Arguments<'a> {
 
     /// The argument `query`. A MongoDB query is JSON, so it may come as an object.
     pub fn query(&self) -> Result<Cow<'a, str>> {
-        match self.0.get("query").map(RawValue::get) {
+        self.text_or_object("query")
+    }
+
+    /// A required argument that is a string, or an object as its JSON text.
+    pub(super) fn text_or_object(&self, name: &str) -> Result<Cow<'a, str>> {
+        match self.0.get(name).map(RawValue::get) {
             Some(object) if object.starts_with('{') => Ok(object.into()),
-            _ => self.required_text("query"),
+            _ => self.required_text(name),
         }
     }
 

@@ -8,18 +8,8 @@ use super::declaration::{Declaration, Hints, Literal, Property, ValueType};
 use super::tool::choose_layout;
 use crate::config::CustomTool;
 use crate::error::Result;
-use crate::gateway::{Access, Call, Caller};
+use crate::gateway::{Access, Call};
 use crate::query::{Input, InputType};
-
-/// The custom tools of the sources that the caller may use.
-pub fn list(caller: &Caller) -> impl Iterator<Item = &CustomTool> {
-    let is_reachable = |tool: &&CustomTool| {
-        caller
-            .all_sources()
-            .any(|it| it.config().name == tool.source)
-    };
-    caller.config().custom_tools.iter().filter(is_reachable)
-}
 
 pub fn declare(tool: &CustomTool) -> Declaration<'_> {
     let mut declaration = Declaration::new(&tool.name, &tool.description, Hints::READS);
@@ -42,7 +32,7 @@ pub async fn run(call: &Call<'_>, tool: &CustomTool, arguments: &Arguments<'_>) 
         .collect::<Result<Vec<_>>>()?;
     let given: Vec<_> = texts.iter().map(Option::as_deref).collect();
     let layout = choose_layout(call.caller());
-    let table = Access::read_for_tool(call, tool, &given, layout).await?;
+    let table = Access::read_for_tool(call, &tool.name, &given, layout).await?;
     Ok(Answer::rows(table.into_result(), layout))
 }
 

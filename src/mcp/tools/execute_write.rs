@@ -7,7 +7,7 @@ use super::arguments::Arguments;
 use super::declaration::{Hints, ValueType};
 use super::tool::{Argument, Family, Invocation, PARAMS, SOURCE, SQL, Tool};
 use crate::error::{Error, Result};
-use crate::gateway::{Query, WriteMode};
+use crate::gateway::{Flag, Query, WriteMode};
 use crate::json;
 use crate::rows::{Compact, Remarks};
 
@@ -65,6 +65,9 @@ async fn execute(invocation: &Invocation<'_>) -> Result<Answer> {
     };
     refuse_stray_dry_run(arguments, &query)?;
 
+    if is_dry_run {
+        invocation.call.note_flag(Flag::DryRun);
+    }
     let access = invocation.open_source()?;
     let max_bytes = access.max_result_bytes().saturating_sub(FRAME_BYTES);
     let mode = if is_dry_run {

@@ -72,7 +72,7 @@ pub fn list(caller: &Caller) -> Vec<Declaration<'_>> {
         .filter(is_listed)
         .map(|tool| tool.declare(has_several_sources));
     built_in
-        .chain(custom::list(caller).map(custom::declare))
+        .chain(caller.custom_tools().map(custom::declare))
         .collect()
 }
 
@@ -105,6 +105,6 @@ pub async fn run(name: &str, invocation: &Invocation<'_>) -> Option<Result<Answe
             _ => run(invocation).await,
         });
     }
-    let tool = custom::list(caller).find(|tool| tool.name == name)?;
+    let tool = caller.custom_tools().find(|tool| tool.name == name)?;
     Some(custom::run(invocation.call, tool, &invocation.arguments).await)
 }

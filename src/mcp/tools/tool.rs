@@ -106,9 +106,9 @@ impl Tool {
     /// The text of the argument that has this role, if the tool has one and the call gave it.
     pub fn find_argument<'a>(&self, role: Role, given: &Arguments<'a>) -> Option<Cow<'a, str>> {
         let argument = self.arguments.iter().find(|it| it.role == role)?;
-        match argument.name {
-            "query" => given.query().ok(),
-            name => given.0.string(name),
+        match role {
+            Role::Statement => given.text_or_object(argument.name).ok(),
+            Role::Source | Role::Other => given.0.string(argument.name),
         }
     }
 
