@@ -134,6 +134,18 @@ impl Engine {
         names.any(|own| own.eq_ignore_ascii_case(name))
     }
 
+    /// `None` for an engine that takes no SQL.
+    pub fn dialect(&self) -> Option<Dialect> {
+        match self.language {
+            Language::Sql(dialect) => Some(dialect),
+            Language::GraphQl | Language::Mongo | Language::None => None,
+        }
+    }
+
+    pub fn is_api(&self) -> bool {
+        self.location == Location::Api
+    }
+
     /// The port of a DSN that names none. It is 0 for an engine that is no server.
     pub const fn default_port(&self) -> u16 {
         match self.location {

@@ -1,11 +1,12 @@
 //! Tells whether two sources log in as the same account, as those for two databases on one server often do.
 
+use super::credentials::Credentials;
 use super::dsn::{self, Host, Pairs, Url};
-use super::engine::Form;
-use super::{Credentials, Secret, SourceConfig};
+use super::dsn_form::Form;
+use super::secret::Secret;
+use super::sections::sources::SourceConfig;
+use crate::engine::{self, Engine, Location};
 
-/// Engines whose accounts belong to the server. With the others, any part of the DSN may choose the account.
-const SERVER_WIDE: [&str; 4] = ["postgres", "mysql", "mssql", "firebird"];
 /// A setting with one of these in its name says where to log in, as whom, or with what proof.
 const LOGIN_WORDS: [&str; 12] = [
     "host", "server", "source", "addr", "port", "socket", "user", "uid", "pass", "pwd", "cert",
@@ -15,58 +16,74 @@ const LOGIN_WORDS: [&str; 12] = [
 /// Equal for credentials that one server would judge alike.
 #[derive(Clone, PartialEq, Eq)]
 pub struct AccountKey {
-    engine: &'static str,
+    engine_name: &'static str,
     /// A source that a relay wrote must not make the operator's own sources wait.
     is_trusted: bool,
-    hosts: Vec<Host>,
-    settings: Pairs,
+    login: Login,
     password: Option<Secret>,
 }
 
+/// The parts of a DSN that choose the account.
+#[derive(Clone, PartialEq, Eq)]
+enum Login {
+    /// The DSN without its database and its other options.
+    Parts { hosts: Vec<Host>, settings: Pairs },
+    /// For an engine where any part may choose the account, and for a DSN that cannot be split.
+    WholeDsn(Secret),
+}
+
 impl AccountKey {
-    pub fn new(config: &SourceConfig, engine: &'static str, credentials: &Credentials) -> Self {
-        let parts = SERVER_WIDE
-            .contains(&engine)
-            .then(|| login_parts(engine, credentials.dsn.reveal()));
-        let whole_dsn = || (Vec::new(), vec![(String::new(), credentials.dsn.clone())]);
-        let (hosts, settings) = parts.flatten().unwrap_or_else(whole_dsn);
+    pub fn new(
+        config: &SourceConfig,
+        engine_name: &'static str,
+        credentials: &Credentials,
+    ) -> Self {
+        let dsn = &credentials.dsn;
+        let parts = engine::find(engine_name).and_then(|engine| split_login(engine, dsn.reveal()));
         Self {
-            engine,
+            engine_name,
             is_trusted: config.trusted,
-            hosts,
-            settings,
+            login: parts.unwrap_or_else(|| Login::WholeDsn(dsn.clone())),
             password: credentials.password.clone(),
         }
     }
 }
 
-/// The DSN without its database and its other options. `None` if it cannot be split.
-fn login_parts(engine: &str, dsn: &str) -> Option<(Vec<Host>, Pairs)> {
-    let (hosts, mut settings) = match Form::of(dsn) {
+fn split_login(engine: &Engine, dsn: &str) -> Option<Login> {
+    let Location::Server {
+        has_server_wide_accounts: true,
+        ..
+    } = engine.location
+    else {
+        return None;
+    };
+    let mut hosts = Vec::new();
+    let mut settings = match Form::of(dsn) {
         Form::Url(_) => {
-            let Url {
-                user,
-                password,
-                hosts,
-                path,
-                mut query,
-                ..
-            } = Url::parse(dsn).ok()?;
-            query.extend(user.map(|user| ("user".into(), Secret::new(user))));
-            query.extend(password.map(|password| ("password".into(), password)));
+            let url = Url::parse(dsn).ok()?;
+            hosts = url.hosts;
+            let mut settings = url.query;
+            if let Some(user) = url.user {
+                settings.push(("user".into(), Secret::new(user)));
+            }
+            if let Some(password) = url.password {
+                settings.push(("password".into(), password));
+            }
             // SQL Server's path names an instance, which has accounts of its own.
-            query.extend((engine == "mssql").then(|| ("server".into(), Secret::new(path))));
-            (hosts, query)
+            if *engine == engine::MSSQL {
+                settings.push(("server".into(), Secret::new(url.path)));
+            }
+            settings
         }
-        Form::Libpq => (Vec::new(), dsn::key_values(dsn).ok()?),
-        Form::Ado => (Vec::new(), dsn::ado_settings(dsn)),
+        Form::Libpq => dsn::key_values(dsn).ok()?,
+        Form::Ado => dsn::ado_settings(dsn),
         Form::Sqlite | Form::Unknown => return None,
     };
     settings.retain_mut(|(name, _)| {
         name.make_ascii_lowercase();
         LOGIN_WORDS.iter().any(|word| name.contains(word))
     });
-    Some((hosts, settings))
+    Some(Login::Parts { hosts, settings })
 }
 
 #[cfg(test)]

@@ -2,117 +2,135 @@
 
 use std::path::Path;
 
-use super::SourceConfig;
 use super::dsn::{self, Pairs, Url};
-use super::engine::{self, Form};
-use super::keys::Defaults;
-use super::sources::is_source_name;
+use super::dsn_form::{self, Form};
+use super::sections::security::Defaults;
+use super::sections::sources::{SourceConfig, is_source_name};
+use crate::engine::{self, Engine, Location};
 use crate::error::{Error, Result};
 
 /// The keys that a `key=value` DSN may start with, and so the names that cannot stand before a path.
 const SETTINGS: &str = "host hostaddr port dbname user password passfile service options application_name \
                         connect_timeout sslmode sslrootcert sslcert sslkey server database";
 
+/// One `[NAME=]DSN`.
+struct Argument<'a> {
+    name: Option<&'a str>,
+    dsn: &'a str,
+}
+
 pub fn add_sources(
     sources: &mut Vec<SourceConfig>,
-    arguments: &[String],
+    texts: &[String],
     defaults: &Defaults,
 ) -> Result<()> {
-    let arguments: Vec<_> = arguments
-        .iter()
-        .map(|argument| split_name(argument))
-        .collect::<Result<_>>()?;
-    let is_lone_setting = |dsn: &str| Form::of(dsn) == Form::Libpq && !dsn.contains(' ');
-    if arguments.len() > 1 && arguments.iter().any(|(_, dsn)| is_lone_setting(dsn)) {
+    let mut arguments = Vec::new();
+    for text in texts {
+        arguments.push(Argument::parse(text)?);
+    }
+    if arguments.len() > 1 && arguments.iter().any(Argument::is_lone_setting) {
         return Err(Error::invalid(
             "put a key=value DSN in quotes, as one argument: 'host=db dbname=plant'",
         ));
     }
 
-    for (index, &(name, dsn)) in arguments.iter().enumerate() {
-        let engine = engine::identify(None, dsn).map_err(|problem| {
+    for (index, &Argument { name, dsn }) in arguments.iter().enumerate() {
+        let engine = dsn_form::identify(None, dsn).map_err(|problem| {
             Error::invalid(format!("DSN {} on the command line: {problem}", index + 1))
         })?;
         let exists = |name: &str| sources.iter().any(|source| source.name == name);
+        let is_given = |name: &str| arguments.iter().any(|other| other.name == Some(name));
         let name = match name {
             Some(name) if exists(name) => {
-                return Err(Error::invalid(format!(
-                    "two sources are named {name}; rename one"
-                )));
+                let problem = format!("two sources are named {name}; rename one");
+                return Err(Error::invalid(problem));
             }
             Some(name) => name.to_owned(),
-            None => {
-                let stem = database_name(dsn, engine).filter(|name| is_source_name(name));
-                let stem = stem.as_deref().unwrap_or(engine);
-                let (mut name, mut count) = (stem.to_owned(), 1);
-                while exists(&name) || arguments.iter().any(|(given, _)| *given == Some(&name)) {
-                    count += 1;
-                    name = format!("{stem}-{count}");
-                }
-                name
-            }
+            None => choose_name(dsn, engine, |name| exists(name) || is_given(name)),
         };
         sources.push(defaults.source(name, dsn));
     }
     Ok(())
 }
 
-/// `NAME=` counts only before a URL or a path, so that `host=db dbname=plant` stays whole.
-fn split_name(argument: &str) -> Result<(Option<&str>, &str)> {
-    let Some((name, dsn)) = argument
-        .split_once('=')
-        .filter(|(name, _)| is_source_name(name))
-    else {
-        return Ok((None, argument));
-    };
-    let is_setting = |key: &str| {
-        SETTINGS
-            .split(' ')
-            .any(|setting| setting.eq_ignore_ascii_case(key))
-    };
-    let form = Form::of(dsn);
-    match form {
-        Form::Url(_) if form.engine().is_some() => Ok((Some(name), dsn)),
-        _ if is_setting(name) => Ok((None, argument)),
-        _ if dsn.split_once('=').is_some_and(|(key, _)| is_setting(key)) => Err(Error::invalid(
-            "NAME= goes only before a URL or a path; write the DSN as a URL, or name it in a config file",
-        )),
-        Form::Libpq | Form::Ado => Ok((None, argument)),
-        // Such as `search_path=a,b password=c`, of which no part may become a path.
-        Form::Sqlite | Form::Unknown if dsn.contains('=') && dsn.contains([' ', ';']) => {
-            Ok((None, argument))
+impl<'a> Argument<'a> {
+    /// `NAME=` counts only before a URL or a path, so that `host=db dbname=plant` stays whole.
+    fn parse(text: &'a str) -> Result<Self> {
+        let whole = Self {
+            name: None,
+            dsn: text,
+        };
+        let split = text.split_once('=');
+        let Some((name, dsn)) = split.filter(|(name, _)| is_source_name(name)) else {
+            return Ok(whole);
+        };
+        let named = Self {
+            name: Some(name),
+            dsn,
+        };
+        let starts_with_setting = dsn.split_once('=').is_some_and(|(key, _)| is_setting(key));
+        // No part of `search_path=a,b password=c` may become a path.
+        let has_further_settings = dsn.contains('=') && dsn.contains([' ', ';']);
+        match Form::of(dsn) {
+            Form::Url(scheme) if engine::find(scheme).is_some() => Ok(named),
+            _ if is_setting(name) => Ok(whole),
+            _ if starts_with_setting => Err(Error::invalid(
+                "NAME= goes only before a URL or a path; write the DSN as a URL, or name it in a config file",
+            )),
+            Form::Libpq | Form::Ado => Ok(whole),
+            Form::Sqlite | Form::Unknown if has_further_settings => Ok(whole),
+            Form::Url(_) | Form::Sqlite | Form::Unknown => Ok(named),
         }
-        Form::Url(_) | Form::Sqlite | Form::Unknown => Ok((Some(name), dsn)),
+    }
+
+    /// Whether this looks like one piece of a `key=value` DSN that the shell has split.
+    fn is_lone_setting(&self) -> bool {
+        Form::of(self.dsn) == Form::Libpq && !self.dsn.contains(' ')
     }
 }
 
-fn database_name(dsn: &str, engine: &str) -> Option<String> {
-    let dsn = dsn.trim();
-    let in_settings = |settings: Pairs| {
-        let names_database =
-            |key: &str| ["dbname", "database"].contains(&&*key.to_ascii_lowercase());
-        settings
-            .iter()
-            .rfind(|(key, _)| names_database(key))
-            .map(|(_, name)| name.reveal().to_owned())
-    };
-    match (engine, Form::of(dsn)) {
-        ("sqlite", _) => {
-            let path = dsn
-                .split('?')
-                .next()?
-                .rsplit(':')
-                .find(|part| !part.is_empty())?;
+fn is_setting(key: &str) -> bool {
+    SETTINGS
+        .split(' ')
+        .any(|setting| setting.eq_ignore_ascii_case(key))
+}
+
+/// Names a source after its database or else its engine, with a number if that name is taken.
+fn choose_name(dsn: &str, engine: &Engine, is_taken: impl Fn(&str) -> bool) -> String {
+    let database = find_database_name(dsn.trim(), engine).filter(|name| is_source_name(name));
+    let stem = database.as_deref().unwrap_or(engine.name);
+    let mut name = stem.to_owned();
+    let mut count = 1;
+    while is_taken(&name) {
+        count += 1;
+        name = format!("{stem}-{count}");
+    }
+    name
+}
+
+fn find_database_name(dsn: &str, engine: &Engine) -> Option<String> {
+    match (engine.location, Form::of(dsn)) {
+        (Location::File, _) => {
+            let without_query = dsn.split('?').next()?;
+            let path = without_query.rsplit(':').find(|part| !part.is_empty())?;
             Some(Path::new(path).file_stem()?.to_str()?.to_owned())
         }
-        (_, Form::Libpq) => in_settings(dsn::key_values(dsn).ok()?),
-        (_, Form::Ado) => in_settings(dsn::ado_settings(dsn)),
         // The path of an API may hold a token.
-        ("rest" | "graphql" | "dummy", _) => None,
-        _ => Url::parse(dsn)
-            .ok()
-            .map(|url| in_settings(url.query).unwrap_or(url.path)),
+        (Location::Api | Location::BuiltIn, _) => None,
+        (_, Form::Libpq) => find_database_setting(&dsn::key_values(dsn).ok()?),
+        (_, Form::Ado) => find_database_setting(&dsn::ado_settings(dsn)),
+        _ => {
+            let url = Url::parse(dsn).ok()?;
+            Some(find_database_setting(&url.query).unwrap_or(url.path))
+        }
     }
+}
+
+fn find_database_setting(settings: &Pairs) -> Option<String> {
+    let (_, name) = settings.iter().rfind(|(key, _)| {
+        key.eq_ignore_ascii_case("dbname") || key.eq_ignore_ascii_case("database")
+    })?;
+    Some(name.reveal().to_owned())
 }
 
 #[cfg(test)]

@@ -4,8 +4,9 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::Secret;
-use crate::error::{Error, Result, Step};
+use super::secret::{Secret, unusable_error};
+use crate::engine;
+use crate::error::{Error, Result};
 
 /// `scheme://user:password@host:port,host:port/path?key=value&key=value`, percent-decoded.
 #[derive(Debug, PartialEq, Eq)]
@@ -21,6 +22,7 @@ pub struct Url {
     pub query: Pairs,
 }
 
+/// One server of a URL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host {
     /// An IPv6 address has lost its brackets. Empty when only a port is given.
@@ -38,45 +40,34 @@ impl Url {
     /// A password may hold an unescaped `@`, `:` or `#`; a DSN has no fragment.
     pub fn parse(dsn: &str) -> Result<Self> {
         let (scheme, rest) = split_scheme(dsn.trim())
-            .ok_or_else(|| malformed("it does not start with a scheme and ://"))?;
+            .ok_or_else(|| malformed_error("it does not start with a scheme and ://"))?;
         let scheme = scheme.to_ascii_lowercase();
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
 
         // Reading on would take a piece of the password for the host, and show it in an error.
-        let stray_at = path.contains('@') || raw_pairs(query).any(|(key, _)| key.contains('@'));
-        if stray_at && authority.contains(':') {
-            return Err(malformed(&format!(
+        let has_stray_at =
+            path.contains('@') || split_query(query).any(|(key, _)| key.contains('@'));
+        if has_stray_at && authority.contains(':') {
+            return Err(malformed_error(&format!(
                 "it has an @ after the host; {ESCAPE_ADVICE}"
             )));
         }
 
         let (account, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) = account.split_once(':').unwrap_or((account, ""));
-        // libpq alone keeps a `+` in the query.
-        let plus = if scheme.starts_with("postgres") {
-            "+"
-        } else {
-            " "
+        let user = decode(user)?;
+        let password = decode(password)?;
+        let hosts = match hosts {
+            "" => Vec::new(),
+            _ => hosts.split(',').map(Host::parse).collect::<Result<_>>()?,
         };
-        let decode_query = |text: &str| decode(&text.replace('+', plus));
         Ok(Self {
-            user: Some(decode(user)?).filter(|user| !user.is_empty()),
-            password: Some(decode(password)?)
-                .filter(|password| !password.is_empty())
-                .map(Secret::new),
-            hosts: match hosts {
-                "" => Vec::new(),
-                _ => hosts.split(',').map(Host::parse).collect::<Result<_>>()?,
-            },
+            user: (!user.is_empty()).then_some(user),
+            password: (!password.is_empty()).then(|| Secret::new(password)),
+            hosts,
             path: decode(path)?,
-            query: raw_pairs(query)
-                .map(|(key, value)| {
-                    let value =
-                        value.ok_or_else(|| malformed("a parameter after the ? has no ="))?;
-                    Ok((decode_query(key)?, Secret::new(decode_query(value)?)))
-                })
-                .collect::<Result<_>>()?,
+            query: parse_query(&scheme, query)?,
             scheme,
         })
     }
@@ -89,7 +80,7 @@ impl Host {
                 Some((address, "")) => (address, ""),
                 Some((address, rest)) if rest.starts_with(':') => (address, &rest[1..]),
                 _ => {
-                    return Err(malformed(
+                    return Err(malformed_error(
                         "write an IPv6 address as [ADDRESS] or [ADDRESS]:PORT",
                     ));
                 }
@@ -100,7 +91,7 @@ impl Host {
             Ok(port @ 1..) => Some(port),
             _ if port.is_empty() => None,
             _ => {
-                return Err(malformed(&format!(
+                return Err(malformed_error(&format!(
                     "the port is not a number from 1 to 65535; put an IPv6 address in [ ]; {ESCAPE_ADVICE}"
                 )));
             }
@@ -122,6 +113,10 @@ pub fn split_scheme(dsn: &str) -> Option<(&str, &str)> {
     })
 }
 
+pub fn is_web_scheme(scheme: &str) -> bool {
+    scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https")
+}
+
 /// Splits a libpq string: `host=db port = 5432 password='it\'s'`.
 pub fn key_values(dsn: &str) -> Result<Pairs> {
     let is_space = |c: char| c.is_ascii_whitespace();
@@ -133,17 +128,19 @@ pub fn key_values(dsn: &str) -> Result<Pairs> {
             .map(|(key, value)| (key.trim_ascii_end(), value.trim_ascii_start()))
             .filter(|(key, _)| !key.is_empty() && !key.contains(is_space))
             .ok_or_else(|| {
-                malformed("expected key=value; put a value with spaces in single quotes")
+                malformed_error("expected key=value; put a value with spaces in single quotes")
             })?;
-        let quoted = value.starts_with('\'');
-        let mut chars = value[usize::from(quoted)..].chars();
+        let is_quoted = value.starts_with('\'');
+        let mut chars = value[usize::from(is_quoted)..].chars();
         let mut text = String::new();
         loop {
             match chars.next() {
                 Some('\\') => text.extend(chars.next()),
-                Some('\'') if quoted => break,
-                Some(c) if quoted || !is_space(c) => text.push(c),
-                None if quoted => return Err(malformed("a quoted value has no closing '")),
+                Some('\'') if is_quoted => break,
+                Some(c) if is_quoted || !is_space(c) => text.push(c),
+                None if is_quoted => {
+                    return Err(malformed_error("a quoted value has no closing '"));
+                }
                 _ => break,
             }
         }
@@ -164,12 +161,12 @@ pub fn ado_settings(dsn: &str) -> Pairs {
             Some(quote @ ('"' | '\'')) => quote,
             _ => ';',
         };
-        let quoted = closing != ';';
-        let mut chars = value[usize::from(quoted)..].chars();
+        let is_quoted = closing != ';';
+        let mut chars = value[usize::from(is_quoted)..].chars();
         let mut text = String::new();
         while let Some(c) = chars.next() {
             if c == closing {
-                if !quoted || !chars.as_str().starts_with(closing) {
+                if !is_quoted || !chars.as_str().starts_with(closing) {
                     break;
                 }
                 chars.next();
@@ -179,14 +176,29 @@ pub fn ado_settings(dsn: &str) -> Pairs {
         let key = key.rsplit(';').next().unwrap_or(key).trim();
         pairs.push((
             key.to_owned(),
-            Secret::new(if quoted { &text } else { text.trim_end() }),
+            Secret::new(if is_quoted { &text } else { text.trim_end() }),
         ));
         rest = chars.as_str();
     }
     pairs
 }
 
-fn raw_pairs(query: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+fn parse_query(scheme: &str, query: &str) -> Result<Pairs> {
+    // libpq alone keeps a `+` in the query.
+    let keeps_plus = scheme.starts_with(engine::POSTGRES.name);
+    let plus = if keeps_plus { "+" } else { " " };
+    let mut pairs = Pairs::new();
+    for (key, value) in split_query(query) {
+        let value = value.ok_or_else(|| malformed_error("a parameter after the ? has no ="))?;
+        let key = decode(&key.replace('+', plus))?;
+        let value = decode(&value.replace('+', plus))?;
+        pairs.push((key, Secret::new(value)));
+    }
+    Ok(pairs)
+}
+
+/// Gives each key and its value, still percent-encoded.
+fn split_query(query: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
     query
         .split('&')
         .filter(|pair| !pair.is_empty())
@@ -199,14 +211,14 @@ fn raw_pairs(query: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
 fn decode(text: &str) -> Result<String> {
     match percent_decode_str(text).decode_utf8() {
         Ok(decoded) if !decoded.contains('\0') => Ok(decoded.into_owned()),
-        _ => Err(malformed(
+        _ => Err(malformed_error(
             "a % escape gives a NUL or is not UTF-8; write a literal % as %25",
         )),
     }
 }
 
-fn malformed(reason: &str) -> Error {
-    Error::connect(Step::Config, format!("the DSN is malformed: {reason}"))
+fn malformed_error(reason: &str) -> Error {
+    unusable_error(format!("the DSN is malformed: {reason}"))
 }
 
 #[cfg(test)]

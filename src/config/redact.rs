@@ -5,76 +5,68 @@ use std::cmp::Reverse;
 use percent_encoding::percent_decode;
 
 use super::dsn::{self, Pairs, Url};
-use super::engine::Form;
-use super::{Credentials, Secret};
+use super::dsn_form::Form;
+use super::secret::Secret;
+use crate::engine::{self, Engine};
 
 const MARK: &str = "***REDACTED***";
 
 /// A shorter secret is matched only as a whole word. Marks inside other words would spell it out.
 const SHORTEST_MATCHED_ANYWHERE: usize = 4;
 
-impl Credentials {
-    /// Replaces every secret that these credentials hold, in any spelling, with `***REDACTED***`.
-    pub fn redact(&self, text: &str) -> String {
-        let mut secrets = secrets_in(self.dsn.reveal());
-        if !secrets.is_empty() {
-            secrets.push(self.dsn.clone());
-        }
-        secrets.extend(
-            self.password
-                .clone()
-                .filter(|password| !password.reveal().is_empty()),
-        );
-        secrets.sort_by_key(|secret| Reverse(secret.reveal().len()));
-
-        let mut out = String::with_capacity(text.len());
-        let mut rest = text;
-        while let Some(next) = rest.chars().next() {
-            let after_secret = secrets.iter().map(Secret::reveal).find_map(|secret| {
-                let after = rest
-                    .strip_prefix(secret)
-                    .or_else(|| strip_escaped(rest, secret))?;
-                let in_word = out.ends_with(char::is_alphanumeric)
-                    || after.starts_with(char::is_alphanumeric);
-                (secret.len() >= SHORTEST_MATCHED_ANYWHERE || !in_word).then_some(after)
-            });
-            let (first, after_first) = rest.split_at(next.len_utf8());
-            out.push_str(if after_secret.is_some() { MARK } else { first });
-            rest = after_secret.unwrap_or(after_first);
-        }
-        out
+/// Replaces `password` and every secret in `dsn`, in any spelling, with `***REDACTED***`.
+pub fn redact(dsn: &Secret, password: Option<&Secret>, text: &str) -> String {
+    let mut secrets = find_secrets(dsn.reveal());
+    if !secrets.is_empty() {
+        secrets.push(dsn.clone());
     }
+    if let Some(password) = password.filter(|password| !password.reveal().is_empty()) {
+        secrets.push(password.clone());
+    }
+    // One secret may start with another.
+    secrets.sort_by_key(|secret| Reverse(secret.reveal().len()));
+
+    let mut redacted = String::with_capacity(text.len());
+    let mut rest = text;
+    while let Some(next) = rest.chars().next() {
+        let after_secret = secrets
+            .iter()
+            .find_map(|secret| strip_secret(&redacted, rest, secret.reveal()));
+        if let Some(after) = after_secret {
+            redacted.push_str(MARK);
+            rest = after;
+        } else {
+            redacted.push(next);
+            rest = &rest[next.len_utf8()..];
+        }
+    }
+    redacted
 }
 
-/// The passwords and keys in a DSN. One that cannot be split counts as a secret from end to end.
-pub fn secrets_in(dsn: &str) -> Vec<Secret> {
-    let settings: Option<Pairs> = match Form::of(dsn) {
-        Form::Sqlite => Some(Vec::new()),
-        Form::Url(_) => Url::parse(dsn).ok().map(|url| {
-            url.query
-                .into_iter()
-                .chain(url.password.map(|password| ("password".into(), password)))
-                .collect()
-        }),
+/// Finds the passwords and keys in a DSN. One that cannot be split counts as a secret from end to end.
+pub fn find_secrets(dsn: &str) -> Vec<Secret> {
+    let settings = match Form::of(dsn) {
+        Form::Sqlite => Some(Pairs::new()),
+        Form::Url(_) => Url::parse(dsn).ok().map(list_query_and_password),
         Form::Libpq => dsn::key_values(dsn).ok(),
         Form::Ado => Some(dsn::ado_settings(dsn)),
+        Form::Unknown if dsn.is_empty() => Some(Pairs::new()),
         Form::Unknown => None,
     };
     let Some(settings) = settings else {
-        return Vec::from_iter((!dsn.is_empty()).then(|| Secret::new(dsn)));
+        return vec![Secret::new(dsn)];
     };
     let mut secrets = Vec::new();
     for (key, value) in settings {
-        if key.eq_ignore_ascii_case("specURL") {
-            secrets.extend(secrets_in(value.reveal()));
+        if is_spec_url(&key) {
+            secrets.append(&mut find_secrets(value.reveal()));
         } else if is_secret(&key) && !value.reveal().is_empty() {
             // A server may quote the token of `Bearer TOKEN` alone.
-            let token = value
-                .reveal()
-                .trim()
-                .split_once(' ')
-                .map(|(_, token)| Secret::new(token.trim()));
-            secrets.extend(token.filter(|_| key.to_ascii_lowercase().ends_with("authorization")));
+            if key.to_ascii_lowercase().ends_with("authorization")
+                && let Some((_, token)) = value.reveal().trim().split_once(' ')
+            {
+                secrets.push(Secret::new(token.trim()));
+            }
             secrets.push(value);
         }
     }
@@ -83,45 +75,55 @@ pub fn secrets_in(dsn: &str) -> Vec<Secret> {
 
 /// A wrong separator makes a secret part of a name, as in `/plant&password=x`. Servers quote names in their errors,
 /// cut short or in another letter case, where no search for the secret would find it.
-pub fn refuse_misplaced_secret(dsn: &str, engine: &str) -> Result<(), String> {
-    let mut names = Vec::new();
-    let settings = match Form::of(dsn) {
-        _ if engine == "dummy" => Vec::new(),
-        Form::Url(_) => Url::parse(dsn).map_or_else(
-            |_| Vec::new(),
-            |url| {
-                names.extend(url.hosts.into_iter().map(|host| host.name).chain(url.user));
-                // An API's own path may hold such a pair.
-                names.extend(Some(url.path).filter(|_| !matches!(engine, "rest" | "graphql")));
-                url.query
-            },
-        ),
-        Form::Libpq => dsn::key_values(dsn).unwrap_or_default(),
-        Form::Ado => dsn::ado_settings(dsn),
-        Form::Sqlite | Form::Unknown => vec![(String::new(), Secret::new(dsn))],
-    };
-    let plain = settings
-        .iter()
-        .filter(|(key, _)| !is_secret(key) && !key.eq_ignore_ascii_case("specURL"));
-    let holds_secret = |text: &str| {
-        let mut pairs = text
-            .split(['&', ';', '?', ',', '/', '\\'])
-            .flat_map(|part| part.rsplit('=').skip(1));
-        pairs.any(is_secret)
-    };
-    if names
-        .iter()
-        .map(String::as_str)
-        .chain(plain.map(|(_, value)| value.reveal()))
-        .any(holds_secret)
-    {
-        return Err(
-            "the DSN is malformed: a password or key stands inside another setting. Check the separator \
-                    before it: a URL has ? before its first parameter and & before the others"
-                .into(),
-        );
+pub fn refuse_misplaced_secret(dsn: &str, engine: &Engine) -> Result<(), String> {
+    if *engine == engine::DUMMY || !has_misplaced_secret(dsn, engine) {
+        return Ok(());
     }
-    Ok(())
+    let problem = "the DSN is malformed: a password or key stands inside another setting. Check the separator \
+                   before it: a URL has ? before its first parameter and & before the others";
+    Err(problem.into())
+}
+
+fn has_misplaced_secret(dsn: &str, engine: &Engine) -> bool {
+    match Form::of(dsn) {
+        Form::Url(_) => Url::parse(dsn).is_ok_and(|url| {
+            // An API's own path may hold such a pair.
+            let is_in_path = !engine.is_api() && holds_secret_pair(&url.path);
+            is_in_path
+                || url.hosts.iter().any(|host| holds_secret_pair(&host.name))
+                || url.user.as_deref().is_some_and(holds_secret_pair)
+                || has_secret_in_plain_setting(&url.query)
+        }),
+        Form::Libpq => has_secret_in_plain_setting(&dsn::key_values(dsn).unwrap_or_default()),
+        Form::Ado => has_secret_in_plain_setting(&dsn::ado_settings(dsn)),
+        Form::Sqlite | Form::Unknown => holds_secret_pair(dsn),
+    }
+}
+
+fn has_secret_in_plain_setting(settings: &Pairs) -> bool {
+    settings
+        .iter()
+        .filter(|(key, _)| !is_secret(key) && !is_spec_url(key))
+        .any(|(_, value)| holds_secret_pair(value.reveal()))
+}
+
+/// Whether the name of a secret stands before an `=` anywhere in `text`.
+fn holds_secret_pair(text: &str) -> bool {
+    text.split(['&', ';', '?', ',', '/', '\\'])
+        .any(|part| part.rsplit('=').skip(1).any(is_secret))
+}
+
+fn list_query_and_password(url: Url) -> Pairs {
+    let mut settings = url.query;
+    if let Some(password) = url.password {
+        settings.push(("password".into(), password));
+    }
+    settings
+}
+
+/// That parameter is a URL, which may have secrets of its own.
+fn is_spec_url(key: &str) -> bool {
+    key.eq_ignore_ascii_case("specURL")
 }
 
 fn is_secret(key: &str) -> bool {
@@ -131,6 +133,16 @@ fn is_secret(key: &str) -> bool {
         "password", "passwd", "pwd", "secret", "token", "apikey", "api_key", "header_",
     ];
     matches!(&*key, "pass" | "pw") || (!is_switch && words.iter().any(|word| key.contains(word)))
+}
+
+/// Strips `secret` off the front of `text`, unless it is short and part of a word. `before` precedes `text`.
+fn strip_secret<'a>(before: &str, text: &'a str, secret: &str) -> Option<&'a str> {
+    let after = text
+        .strip_prefix(secret)
+        .or_else(|| strip_escaped(text, secret))?;
+    let is_in_word =
+        before.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric);
+    (secret.len() >= SHORTEST_MATCHED_ANYWHERE || !is_in_word).then_some(after)
 }
 
 /// Strips `secret` off the front of `text`, where any byte may be escaped as in a URL, JSON or SQL.
@@ -160,12 +172,8 @@ mod tests {
     use super::*;
 
     fn redact(dsn: &str, password: Option<&str>, text: &str) -> String {
-        Credentials {
-            dsn: Secret::new(dsn),
-            password: password.map(Secret::new),
-        }
-        .redact(text)
-        .replace(MARK, "#")
+        let password = password.map(Secret::new);
+        super::redact(&Secret::new(dsn), password.as_ref(), text).replace(MARK, "#")
     }
 
     #[test]

@@ -1,53 +1,12 @@
 //! The settings whose loss would expose something, and the two ways of losing one by accident.
 //!
 //! A YAML file may have unknown keys, so a misspelt safeguard would do nothing. And a file that was cut short can
-//! still be valid, so a reload must tell a key that is gone from a key that was turned off.
+//! still be valid, so a reload must tell a key that is gone from a key that was turned off. A row in one of the tables
+//! here gives a key both protections.
 
-use super::section::Section;
-use super::{Config, SecretSource, SourceConfig, TempConfig};
-
-const KEYS: &[&str] = &[
-    "security",
-    "enable_pii_masking",
-    "pii_patterns",
-    "blocked_keywords",
-    "max_row_limit",
-    "max_affected_rows",
-    "procedures",
-    "allow_queries",
-    "allow_writes",
-    "allow_hosts",
-    "allowed_hosts",
-    "ca_file",
-    "tls_cert",
-    "audit",
-    "clients",
-];
-
-/// Limits that protect the database or this machine. A misspelt one is only warned of, as other unknown keys are.
-const LIMIT_KEYS: &[&str] = &[
-    "max_result_bytes",
-    "max_cell_bytes",
-    "max_row_bytes",
-    "query_timeout",
-    "max_connections",
-    "max_concurrent_calls",
-    "max_temp_bytes",
-    "max_temp_bytes_per_day",
-];
-
-const NEW_VALUE: &str = "give its new value";
-const END_LINE: &str = "end the file with a line break";
-const UNBLOCK: &str = r#"keep the list with "" in the place of each word"#;
-
-/// Which safeguards a file spells out, whatever their values.
-#[derive(Clone, Debug, Default)]
-pub struct Stated {
-    /// A source's name or `None`, a key, and the number of its entries.
-    keys: Vec<(Option<String>, &'static str, usize)>,
-    /// YAML has no closing quote, so a last line without its line break may have been cut anywhere.
-    pub ends_within_line: bool,
-}
+use super::root::Config;
+use super::secret::SecretSource;
+use super::sections::sources::SourceConfig;
 
 /// A safeguard that one config has and the next has not.
 pub struct Loss {
@@ -58,101 +17,240 @@ pub struct Loss {
     pub remedy: &'static str,
 }
 
+/// A key of a source or of the whole config that keeps something from agents.
+struct Safeguard<T> {
+    key: &'static str,
+    is_lost: fn(old: &T, new: &T) -> bool,
+    /// How to give it up on purpose.
+    remedy: &'static str,
+}
+
+/// A key that protects the database or this machine. A misspelt one is only warned of, as other unknown keys are.
+struct Limit<T> {
+    key: &'static str,
+    is_raised: fn(old: &T, new: &T) -> bool,
+}
+
+const SET_FALSE: &str = "set it to false";
+const NEW_VALUE: &str = "give its new value";
+const END_LINE: &str = "end the file with a line break";
+const UNBLOCK: &str = r#"keep the list with "" in the place of each word"#;
+
+/// Keys that have no row as a safeguard, and that must not be misspelt either.
+const OTHER_STRICT_KEYS: &[&str] = &[
+    "security",
+    "max_row_limit",
+    "max_affected_rows",
+    "allowed_hosts",
+    "tls_cert",
+    "clients",
+];
+
+const SOURCE_SAFEGUARDS: &[Safeguard<SourceConfig>] = &[
+    Safeguard {
+        key: "enable_pii_masking",
+        is_lost: |old, new| old.enable_pii_masking && !new.enable_pii_masking,
+        remedy: SET_FALSE,
+    },
+    Safeguard {
+        key: "blocked_keywords",
+        is_lost: |old, new| drops_word(&old.blocked_keywords, &new.blocked_keywords),
+        remedy: UNBLOCK,
+    },
+    Safeguard {
+        key: "procedures",
+        is_lost: |old, new| old.procedures.is_some() && opens_all_procedures(new),
+        remedy: r#"set it to ["*"]"#,
+    },
+    Safeguard {
+        key: "allow_writes",
+        is_lost: |old, new| {
+            old.allow_writes && !opens_all_procedures(old) && opens_all_procedures(new)
+        },
+        remedy: SET_FALSE,
+    },
+    Safeguard {
+        key: "allow_queries",
+        is_lost: |old, new| !old.allow_queries && new.allow_queries,
+        remedy: "set it to true",
+    },
+];
+
+const GENERAL_SAFEGUARDS: &[Safeguard<Config>] = &[
+    Safeguard {
+        key: "enable_pii_masking",
+        is_lost: |old, new| old.defaults.enable_pii_masking && !new.defaults.enable_pii_masking,
+        remedy: SET_FALSE,
+    },
+    Safeguard {
+        key: "blocked_keywords",
+        is_lost: |old, new| {
+            drops_word(
+                &old.defaults.blocked_keywords,
+                &new.defaults.blocked_keywords,
+            )
+        },
+        remedy: UNBLOCK,
+    },
+    Safeguard {
+        key: "pii_patterns",
+        is_lost: drops_pattern,
+        remedy: "set the pattern's enabled to false",
+    },
+    Safeguard {
+        key: "audit",
+        is_lost: |old, new| old.audit.is_some() && new.audit.is_none(),
+        remedy: r#"set its path to """#,
+    },
+    Safeguard {
+        key: "allow_hosts",
+        is_lost: |old, new| old.relay.allow_hosts.is_some() && new.relay.allow_hosts.is_none(),
+        remedy: "list the networks to allow",
+    },
+    Safeguard {
+        key: "ca_file",
+        is_lost: |old, new| old.relay.ca_file.is_some() && new.relay.ca_file.is_none(),
+        remedy: r#"set it to """#,
+    },
+];
+
+const SOURCE_LIMITS: &[Limit<SourceConfig>] = &[
+    Limit {
+        key: "max_affected_rows",
+        is_raised: |old, new| new.allow_writes && new.max_affected_rows > old.max_affected_rows,
+    },
+    Limit {
+        key: "max_row_limit",
+        is_raised: |old, new| new.limits.max_row_limit > old.limits.max_row_limit,
+    },
+    Limit {
+        key: "max_result_bytes",
+        is_raised: |old, new| new.limits.max_result_bytes > old.limits.max_result_bytes,
+    },
+    Limit {
+        key: "max_cell_bytes",
+        is_raised: |old, new| new.limits.max_cell_bytes > old.limits.max_cell_bytes,
+    },
+    Limit {
+        key: "max_row_bytes",
+        is_raised: |old, new| new.limits.max_row_bytes > old.limits.max_row_bytes,
+    },
+    Limit {
+        key: "query_timeout",
+        is_raised: |old, new| new.limits.query_timeout > old.limits.query_timeout,
+    },
+    Limit {
+        key: "max_connections",
+        is_raised: |old, new| new.max_connections > old.max_connections,
+    },
+];
+
+const GENERAL_LIMITS: &[Limit<Config>] = &[
+    Limit {
+        key: "max_concurrent_calls",
+        is_raised: |old, new| new.max_concurrent_calls > old.max_concurrent_calls,
+    },
+    Limit {
+        key: "max_temp_bytes",
+        is_raised: |old, new| new.defaults.temp.max_bytes > old.defaults.temp.max_bytes,
+    },
+    Limit {
+        key: "max_temp_bytes_per_day",
+        is_raised: |old, new| temp_bytes_per_day(new) > temp_bytes_per_day(old),
+    },
+];
+
 /// Whether an unknown key is a safeguard in the wrong place, or is spelled nearly like one.
 pub fn resembles_key(key: &str) -> bool {
     let spelling = key.to_lowercase();
-    KEYS.iter()
-        .any(|known| strsim::osa_distance(&spelling, known) <= known.len().div_ceil(6))
+    let is_near = |known: &str| strsim::osa_distance(&spelling, known) <= known.len().div_ceil(6);
+    SOURCE_SAFEGUARDS.iter().any(|row| is_near(row.key))
+        || GENERAL_SAFEGUARDS.iter().any(|row| is_near(row.key))
+        || OTHER_STRICT_KEYS.iter().any(|key| is_near(key))
 }
 
-impl Stated {
-    /// Call this before the section's keys are read, which takes them out.
-    pub fn keys_of(section: &Section<'_>) -> Vec<(&'static str, usize)> {
-        let counted = KEYS
-            .iter()
-            .chain(LIMIT_KEYS)
-            .map(|&key| (key, section.entries_of(key)));
-        counted.filter(|&(_, entries)| entries > 0).collect()
-    }
-
-    pub fn add(&mut self, source: Option<&str>, keys: Vec<(&'static str, usize)>) {
-        self.keys.extend(
-            keys.into_iter()
-                .map(|(key, entries)| (source.map(str::to_owned), key, entries)),
-        );
-    }
-
-    fn entries(&self, source: Option<&str>, key: &str) -> usize {
-        self.keys
-            .iter()
-            .filter(|it| it.0.as_deref() == source && it.1 == key)
-            .map(|it| it.2)
-            .sum()
-    }
-}
-
+/// Lists what `now` gives up: first the safeguards, then the limits that it raises.
 pub fn losses(before: &Config, now: &Config) -> Vec<Loss> {
-    let is_gone =
-        |source, key| before.stated.entries(source, key) > now.stated.entries(source, key);
-    let loss = |source, key: &'static str, remedy| Loss {
-        what: match source {
-            Some(name) => format!("{key} from the source {name}"),
-            None => key.into(),
-        },
-        is_omitted: is_gone(source, key) || is_gone(None, key),
-        remedy,
+    let mut comparison = Comparison {
+        before,
+        now,
+        losses: Vec::new(),
     };
-    let mut losses = Vec::new();
-    let mut raised_limits = Vec::new();
-    let mut compare = |source, checks: &[Check], limits: &[LimitCheck]| {
-        losses.extend(
-            checks
-                .iter()
-                .filter(|check| check.0)
-                .map(|&(_, key, remedy)| loss(source, key, remedy)),
-        );
-        raised_limits.extend(
-            limits
-                .iter()
-                .filter(|limit| limit.0)
-                .map(|&(_, key)| loss(source, key, NEW_VALUE)),
-        );
+    let kept_sources = || {
+        before.sources.iter().filter_map(|old| {
+            let new = now.sources.iter().find(|new| new.name == old.name)?;
+            Some((old, new))
+        })
     };
-    let mut shortened_dsns = Vec::new();
-    for old in &before.sources {
-        let Some(new) = now.sources.iter().find(|new| new.name == old.name) else {
-            continue;
-        };
-        compare(
-            Some(&*old.name),
-            &source_losses(old, new),
-            &source_limits(old, new),
-        );
-        if is_shortened(&old.dsn, &new.dsn) {
-            shortened_dsns.push(format!("the end of the DSN of the source {}", old.name));
+
+    for (old, new) in kept_sources() {
+        for row in SOURCE_SAFEGUARDS
+            .iter()
+            .filter(|row| (row.is_lost)(old, new))
+        {
+            comparison.add(Some(&old.name), row.key, row.remedy);
         }
     }
-    compare(
-        None,
-        &general_losses(before, now),
-        &general_limits(before, now),
-    );
+    for row in GENERAL_SAFEGUARDS
+        .iter()
+        .filter(|row| (row.is_lost)(before, now))
+    {
+        comparison.add(None, row.key, row.remedy);
+    }
 
     // A cut within a line can change any value, such as a DSN whose TLS settings stand at its end. It cannot raise a
     // limit, since it makes a number smaller.
     if now.stated.ends_within_line {
-        for loss in losses.iter_mut().filter(|loss| !loss.is_omitted) {
+        for loss in comparison.losses.iter_mut().filter(|loss| !loss.is_omitted) {
             loss.is_omitted = true;
             loss.remedy = END_LINE;
         }
-        losses.extend(shortened_dsns.into_iter().map(|what| Loss {
-            what,
-            is_omitted: true,
-            remedy: END_LINE,
-        }));
+        for (old, _) in kept_sources().filter(|(old, new)| is_shortened(&old.dsn, &new.dsn)) {
+            comparison.losses.push(Loss {
+                what: format!("the end of the DSN of the source {}", old.name),
+                is_omitted: true,
+                remedy: END_LINE,
+            });
+        }
     }
-    losses.append(&mut raised_limits);
-    losses
+
+    for (old, new) in kept_sources() {
+        for row in SOURCE_LIMITS.iter().filter(|row| (row.is_raised)(old, new)) {
+            comparison.add(Some(&old.name), row.key, NEW_VALUE);
+        }
+    }
+    for row in GENERAL_LIMITS
+        .iter()
+        .filter(|row| (row.is_raised)(before, now))
+    {
+        comparison.add(None, row.key, NEW_VALUE);
+    }
+    comparison.losses
+}
+
+/// Two configs, and the losses found between them so far.
+struct Comparison<'a> {
+    before: &'a Config,
+    now: &'a Config,
+    losses: Vec<Loss>,
+}
+
+impl Comparison<'_> {
+    fn add(&mut self, source: Option<&str>, key: &str, remedy: &'static str) {
+        let is_gone_from =
+            |source| self.before.stated.count(source, key) > self.now.stated.count(source, key);
+        // A source may have inherited the key.
+        let is_omitted = is_gone_from(source) || is_gone_from(None);
+        let what = match source {
+            Some(name) => format!("{key} from the source {name}"),
+            None => key.into(),
+        };
+        self.losses.push(Loss {
+            what,
+            is_omitted,
+            remedy,
+        });
+    }
 }
 
 fn is_shortened(old: &SecretSource, new: &SecretSource) -> bool {
@@ -162,127 +260,21 @@ fn is_shortened(old: &SecretSource, new: &SecretSource) -> bool {
     old != new && old.reveal().starts_with(new.reveal())
 }
 
-/// Whether it is lost, the key that held it, and the remedy.
-type Check = (bool, &'static str, &'static str);
-/// Whether a limit was raised, and its key.
-type LimitCheck = (bool, &'static str);
-
-fn source_losses(old: &SourceConfig, new: &SourceConfig) -> [Check; 5] {
-    let opens_all =
-        |source: &SourceConfig| source.opens_procedures() && source.procedures.is_none();
-    let unblocks = old
-        .blocked_keywords
-        .iter()
-        .any(|word| !new.blocked_keywords.contains(word));
-    [
-        (
-            old.enable_pii_masking && !new.enable_pii_masking,
-            "enable_pii_masking",
-            "set it to false",
-        ),
-        (unblocks, "blocked_keywords", UNBLOCK),
-        (
-            old.procedures.is_some() && opens_all(new),
-            "procedures",
-            r#"set it to ["*"]"#,
-        ),
-        (
-            old.allow_writes && !opens_all(old) && opens_all(new),
-            "allow_writes",
-            "set it to false",
-        ),
-        (
-            !old.allow_queries && new.allow_queries,
-            "allow_queries",
-            "set it to true",
-        ),
-    ]
+fn opens_all_procedures(source: &SourceConfig) -> bool {
+    source.opens_procedures() && source.procedures.is_none()
 }
 
-fn general_losses(before: &Config, now: &Config) -> [Check; 6] {
-    let (old, new) = (&before.defaults, &now.defaults);
-    let unblocks = old
-        .blocked_keywords
-        .iter()
-        .any(|word| !new.blocked_keywords.contains(word));
-    let has_pattern = |text: &str| {
-        now.pii_patterns
-            .iter()
-            .flatten()
-            .any(|it| it.pattern == text)
-    };
-    let drops_pattern = before
-        .pii_patterns
-        .iter()
-        .flatten()
-        .any(|it| !has_pattern(&it.pattern));
-    let drops_hosts = before.relay.allow_hosts.is_some() && now.relay.allow_hosts.is_none();
-    [
-        (
-            old.enable_pii_masking && !new.enable_pii_masking,
-            "enable_pii_masking",
-            "set it to false",
-        ),
-        (unblocks, "blocked_keywords", UNBLOCK),
-        (
-            drops_pattern,
-            "pii_patterns",
-            "set the pattern's enabled to false",
-        ),
-        (
-            before.audit.is_some() && now.audit.is_none(),
-            "audit",
-            r#"set its path to """#,
-        ),
-        (drops_hosts, "allow_hosts", "list the networks to allow"),
-        (
-            before.relay.ca_file.is_some() && now.relay.ca_file.is_none(),
-            "ca_file",
-            r#"set it to """#,
-        ),
-    ]
+fn drops_word(old: &[String], new: &[String]) -> bool {
+    old.iter().any(|word| !new.contains(word))
 }
 
-fn source_limits(old: &SourceConfig, new: &SourceConfig) -> [LimitCheck; 7] {
-    [
-        (
-            new.allow_writes && new.max_affected_rows > old.max_affected_rows,
-            "max_affected_rows",
-        ),
-        (
-            new.limits.max_row_limit > old.limits.max_row_limit,
-            "max_row_limit",
-        ),
-        (
-            new.limits.max_result_bytes > old.limits.max_result_bytes,
-            "max_result_bytes",
-        ),
-        (
-            new.limits.max_cell_bytes > old.limits.max_cell_bytes,
-            "max_cell_bytes",
-        ),
-        (
-            new.limits.max_row_bytes > old.limits.max_row_bytes,
-            "max_row_bytes",
-        ),
-        (
-            new.limits.query_timeout > old.limits.query_timeout,
-            "query_timeout",
-        ),
-        (new.max_connections > old.max_connections, "max_connections"),
-    ]
+fn drops_pattern(old: &Config, new: &Config) -> bool {
+    let old = old.pii_patterns.as_deref().unwrap_or_default();
+    let new = new.pii_patterns.as_deref().unwrap_or_default();
+    let is_kept = |pattern: &str| new.iter().any(|kept| kept.pattern == pattern);
+    old.iter().any(|earlier| !is_kept(&earlier.pattern))
 }
 
-fn general_limits(before: &Config, now: &Config) -> [LimitCheck; 3] {
-    let old = &before.defaults.temp;
-    let new = &now.defaults.temp;
-    let per_day = |temp: &TempConfig| temp.max_bytes_per_day.unwrap_or(u64::MAX);
-    [
-        (
-            now.max_concurrent_calls > before.max_concurrent_calls,
-            "max_concurrent_calls",
-        ),
-        (new.max_bytes > old.max_bytes, "max_temp_bytes"),
-        (per_day(new) > per_day(old), "max_temp_bytes_per_day"),
-    ]
+fn temp_bytes_per_day(config: &Config) -> u64 {
+    config.defaults.temp.max_bytes_per_day.unwrap_or(u64::MAX)
 }

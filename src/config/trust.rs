@@ -3,7 +3,10 @@
 //! Such a source chooses its own server, so whatever it could read here could be sent there.
 
 use super::dsn::{self, Pairs, Url};
-use super::{SecretSource, SourceConfig, engine};
+use super::dsn_form;
+use super::secret::{Secret, SecretSource};
+use super::sections::sources::SourceConfig;
+use crate::engine;
 
 /// A DSN parameter whose name holds one of these points at something on this machine.
 const LOCAL_WORDS: [&str; 9] = [
@@ -22,49 +25,56 @@ pub fn admit(source: &SourceConfig) -> Result<(), String> {
         (SecretSource::Literal(dsn), None | Some(SecretSource::Literal(_))) => dsn.reveal().trim(),
         _ => return Err(refusal("a key that ends in _file or _env")),
     };
-    let settings = match engine::identify(source.engine.as_deref(), dsn)? {
-        "dummy" => return Ok(()),
-        "sqlite" if dsn == "demo:" => return Ok(()),
-        "sqlite" => return Err(refusal("a SQLite file")),
-        _ if dsn::split_scheme(dsn).is_some() => Url::parse(dsn).map(url_settings),
-        "mssql" => Ok(dsn::ado_settings(dsn)),
-        _ => dsn::key_values(dsn),
-    };
-    let settings = settings.map_err(|error| error.message)?;
-    match settings
-        .iter()
-        .find_map(|(key, value)| local_reference(key, value.reveal()))
-    {
-        Some(what) => Err(refusal(what)),
-        None => Ok(()),
+    let engine = dsn_form::identify(source.declared_type.as_deref(), dsn)?;
+    let is_sqlite = *engine == engine::SQLITE;
+    if *engine == engine::DUMMY || (is_sqlite && dsn == "demo:") {
+        return Ok(());
     }
+    if is_sqlite {
+        return Err(refusal("a SQLite file"));
+    }
+    let settings = if dsn::split_scheme(dsn).is_some() {
+        Url::parse(dsn).map(list_hosts_and_query)
+    } else if *engine == engine::MSSQL {
+        Ok(dsn::ado_settings(dsn))
+    } else {
+        dsn::key_values(dsn)
+    };
+    for (key, value) in &settings.map_err(|error| error.message)? {
+        if let Some(what) = describe_local_reference(key, value.reveal()) {
+            return Err(refusal(what));
+        }
+    }
+    Ok(())
 }
 
-fn url_settings(url: Url) -> Pairs {
-    let hosts = url
-        .hosts
-        .into_iter()
-        .map(|host| ("host".to_owned(), super::Secret::new(host.name)));
-    hosts.chain(url.query).collect()
+fn list_hosts_and_query(mut url: Url) -> Pairs {
+    let mut settings = Pairs::new();
+    for host in url.hosts {
+        settings.push(("host".into(), Secret::new(host.name)));
+    }
+    settings.append(&mut url.query);
+    settings
 }
 
-fn local_reference(key: &str, value: &str) -> Option<&'static str> {
+/// Says what on this machine a setting refers to, if anything.
+fn describe_local_reference(key: &str, value: &str) -> Option<&'static str> {
     let key = key.to_lowercase();
     if value.is_empty() || key.starts_with("header_") {
         return None;
     }
-    let is_web =
-        || dsn::split_scheme(value).is_some_and(|(scheme, _)| super::api::is_web_scheme(scheme));
+    let is_web_url = dsn::split_scheme(value).is_some_and(|(scheme, _)| dsn::is_web_scheme(scheme));
     let is_socket = |host: &str| host.trim().starts_with(['/', '@']);
+    let has_local_word = |key: &str| LOCAL_WORDS.iter().any(|word| key.contains(word));
     match &*key.replace(|c: char| !c.is_alphanumeric(), "") {
-        "host" | "hostaddr" | "server" => {
-            value.split(',').any(is_socket).then_some("a Unix socket")
-        }
-        "specurl" => (!is_web()).then_some("a specURL that is not an http or https URL"),
+        "host" | "hostaddr" | "server" if value.split(',').any(is_socket) => Some("a Unix socket"),
+        "specurl" if !is_web_url => Some("a specURL that is not an http or https URL"),
         "sslrootcert" if value == "system" => None,
         key if HARMLESS.contains(&key) => None,
-        key => (key == "service" || LOCAL_WORDS.iter().any(|word| key.contains(word)))
-            .then_some("a DSN parameter that names a certificate, key or other local file"),
+        key if key == "service" || has_local_word(key) => {
+            Some("a DSN parameter that names a certificate, key or other local file")
+        }
+        _ => None,
     }
 }
 
@@ -77,14 +87,9 @@ fn refusal(what: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Secret;
 
     fn admits(dsn: &str) -> bool {
-        admit(&SourceConfig::new(
-            "s",
-            SecretSource::Literal(Secret::new(dsn)),
-        ))
-        .is_ok()
+        admit(&SourceConfig::new("s", SecretSource::literal(dsn))).is_ok()
     }
 
     #[test]

@@ -15,7 +15,8 @@ pub fn register(suite: &mut Suite) {
         &[],
         tests![
             mistakes_name_line_and_key_and_no_secret,
-            unusable_files_name_the_cause
+            unusable_files_name_the_cause,
+            an_unused_parameter_draws_one_warning_while_the_engine_is_unknown,
         ],
     );
     suite.add(
@@ -180,6 +181,13 @@ fn unusable_files_name_the_cause() {
             .failure(2),
         "b.toml: cannot read",
     );
+}
+
+fn an_unused_parameter_draws_one_warning_while_the_engine_is_unknown() {
+    let toml = "[[sources]]\nname = 'a'\ndsn_env = 'UNSET_DSN'\n\
+                [[custom_tools]]\nname = 't'\nquery = 'SELECT 1'\nparameters = [{ name = 'line' }]";
+    let log = rowgate(&["check", "--offline"]).config(toml).run().stderr;
+    assert_eq!(log.matches("the query has no {{line}}").count(), 1, "{log}");
 }
 
 fn the_search_skips_the_working_directory() {

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "relay")]
 pub mod commands;
+pub mod config_file;
 #[cfg(feature = "relay")]
 pub mod schema;
 #[cfg(feature = "relay")]

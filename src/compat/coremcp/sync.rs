@@ -113,7 +113,7 @@ fn admit(config: &Config, policy: &Policy, entry: &Object<'_>) -> Result<SourceC
     let mut source = SourceConfig {
         name,
         dsn: SecretSource::Literal(Secret::new(dsn)),
-        engine: engine
+        declared_type: engine
             .map(|name| name.trim().to_lowercase())
             .filter(|name| !name.is_empty()),
         trusted: false,

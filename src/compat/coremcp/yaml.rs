@@ -4,13 +4,17 @@ use std::path::Path;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
-use crate::config::tree::{self, CURLY_QUOTES, Node, ODD_SPACES, Table, Value, located};
+use crate::config::text::{CURLY_QUOTES, ODD_SPACES, find_advice};
+use crate::config::tree::{Entry, Node, Table, Value, error_at};
 use crate::error::{Error, Result};
 
 const MAX_DEPTH: usize = 32;
 const MAX_KEYS: usize = 256;
 /// The memory that all values may take. A few lines of aliases could otherwise ask for gigabytes.
 const MAX_TREE_BYTES: usize = 4 << 20;
+/// The parser numbers anchors from 1.
+const NO_ANCHOR: usize = 0;
+const MERGE_KEY: &str = "<<";
 
 pub fn parse(path: &Path, text: &str) -> Result<Table> {
     let events = Parser::new_from_str(text);
@@ -24,213 +28,201 @@ pub fn parse(path: &Path, text: &str) -> Result<Table> {
     };
     let mut root = None;
     loop {
-        match reader.next()? {
+        let Node { line, value } = match reader.next_event()? {
             Event::StreamEnd => return Ok(root.unwrap_or_default()),
-            Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {}
-            event => match reader.node(event, 0)? {
-                Node {
-                    value: Value::Null, ..
-                } => {}
-                Node { line, .. } if root.is_some() => {
-                    log::warn!(
-                        "{}",
-                        located(
-                            path,
-                            line,
-                            "",
-                            "only the first document counts; remove the ---"
-                        )
-                    );
-                }
-                Node {
-                    value: Value::Table(table),
-                    ..
-                } => root = Some(table),
-                Node { line, .. } => {
-                    return Err(reader.malformed(line, "expected keys, such as sources:"));
-                }
-            },
+            Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => continue,
+            event => reader.read_node(event, 0)?,
+        };
+        match value {
+            Value::Null => {}
+            _ if root.is_some() => {
+                let problem = "only the first document counts; remove the ---";
+                log::warn!("{}", error_at(path, line, "", problem));
+            }
+            Value::Table(table) => root = Some(table),
+            _ => return Err(reader.syntax_error(line, "expected keys, such as sources:")),
         }
     }
 }
 
+/// Turns the parser's events into values, within the limits on depth and memory.
 struct Reader<'a> {
     path: &'a Path,
     text: &'a str,
     events: Parser<'a, StrInput<'a>>,
-    /// By the number that the parser gave each anchor.
+    /// Each anchor's value, by the number that the parser gave the anchor.
     anchors: Vec<Option<Value>>,
     /// Where the last event began.
     line: usize,
+    /// The memory that the values so far take.
     tree_bytes: usize,
 }
 
 impl<'a> Reader<'a> {
-    fn next(&mut self) -> Result<Event<'a>> {
+    fn next_event(&mut self) -> Result<Event<'a>> {
         match self.events.next_event() {
             Some(Ok((event, span))) => {
                 self.line = span.start.line();
                 Ok(event)
             }
-            Some(Err(error)) => Err(self.malformed(error.marker().line(), error.info())),
+            Some(Err(error)) => Err(self.syntax_error(error.marker().line(), error.info())),
             None => Ok(Event::StreamEnd),
         }
     }
 
     /// Reads the value that `event` begins.
-    fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Node> {
+    fn read_node(&mut self, event: Event<'a>, depth: usize) -> Result<Node> {
         let line = self.line;
-        self.spend(0, depth)?;
+        self.count_node(0, depth)?;
         let (value, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => {
-                self.spend(text.len(), depth)?;
-                (
-                    self.scalar(&text, style == ScalarStyle::Plain && tag.is_none()),
-                    anchor,
-                )
+                self.count_node(text.len(), depth)?;
+                let value = if style == ScalarStyle::Plain && tag.is_none() {
+                    self.read_bare_scalar(&text)
+                } else {
+                    Value::Loose(text.into_owned())
+                };
+                (value, anchor)
             }
-            Event::SequenceStart(anchor, _) => (self.list(depth + 1)?, anchor),
-            Event::MappingStart(anchor, _) => (self.table(depth + 1)?, anchor),
+            Event::SequenceStart(anchor, _) => (self.read_list(depth + 1)?, anchor),
+            Event::MappingStart(anchor, _) => (self.read_table(depth + 1)?, anchor),
             Event::Alias(anchor) => {
-                let value = self.anchors.get(anchor).cloned().flatten();
-                let value = value
-                    .ok_or_else(|| self.error("an alias cannot stand inside its own anchor"))?;
-                self.spend_on_copy(&value, depth)?;
-                (value, 0)
+                let Some(value) = self.anchors.get(anchor).cloned().flatten() else {
+                    return Err(self.error("an alias cannot stand inside its own anchor"));
+                };
+                self.count_copy(&value, depth)?;
+                (value, NO_ANCHOR)
             }
-            _ => return Err(self.malformed(line, "expected a value")),
+            _ => return Err(self.syntax_error(line, "expected a value")),
         };
-        if anchor > 0 {
-            self.spend_on_copy(&value, depth)?;
-            self.anchors
-                .resize(self.anchors.len().max(anchor + 1), None);
+        if anchor != NO_ANCHOR {
+            self.count_copy(&value, depth)?;
+            if self.anchors.len() <= anchor {
+                self.anchors.resize(anchor + 1, None);
+            }
             self.anchors[anchor] = Some(value.clone());
         }
         Ok(Node { line, value })
     }
 
-    fn scalar(&self, text: &str, is_bare: bool) -> Value {
-        if is_bare && matches!(text, "" | "~" | "null" | "Null" | "NULL") {
+    /// Reads a scalar that has neither quotes nor a tag.
+    fn read_bare_scalar(&self, text: &str) -> Value {
+        if matches!(text, "" | "~" | "null" | "Null" | "NULL") {
             return Value::Null;
         }
-        if is_bare && text.starts_with(CURLY_QUOTES) {
-            log::warn!(
-                "{}",
-                self.error("curly quotes count as part of the value; use straight ones")
-            );
+        let warn = |problem: &str| log::warn!("{}", self.error(problem));
+        if text.starts_with(CURLY_QUOTES) {
+            warn("curly quotes count as part of the value; use straight ones");
         }
-        if is_bare && text.contains(":\u{a0}") {
-            log::warn!(
-                "{}",
-                self.error("a no-break space after a colon ends no key; use a plain space")
-            );
-        } else if is_bare && text.trim_matches(ODD_SPACES) != text {
-            log::warn!(
-                "{}",
-                self.error("a no-break or invisible space at either end counts; remove it")
-            );
+        if text.contains(":\u{a0}") {
+            warn("a no-break space after a colon ends no key; use a plain space");
+        } else if text.trim_matches(ODD_SPACES) != text {
+            warn("a no-break or invisible space at either end counts; remove it");
         }
         Value::Loose(text.to_owned())
     }
 
-    fn list(&mut self, depth: usize) -> Result<Value> {
+    fn read_list(&mut self, depth: usize) -> Result<Value> {
         let mut items = Vec::new();
         loop {
-            match self.next()? {
+            let item = match self.next_event()? {
                 Event::SequenceEnd => return Ok(Value::List(items)),
-                event => match self.node(event, depth)? {
-                    Node {
-                        value: Value::Null, ..
-                    } => {}
-                    item => items.push(item),
-                },
+                event => self.read_node(event, depth)?,
+            };
+            if !matches!(item.value, Value::Null) {
+                items.push(item);
             }
         }
     }
 
-    fn table(&mut self, depth: usize) -> Result<Value> {
-        let (mut entries, mut merged) = (Table::new(), Vec::new());
+    fn read_table(&mut self, depth: usize) -> Result<Value> {
+        let mut entries = Table::new();
+        let mut merged = Vec::new();
         loop {
-            let (key, line) = match self.next()? {
+            let entry = match self.next_event()? {
                 Event::MappingEnd => break,
-                event => self.key(event, depth)?,
+                event => self.read_entry(event, depth)?,
             };
-            let event = self.next()?;
-            match self.node(event, depth)?.value {
-                Value::List(items) if key == "<<" => merged.extend(items),
-                value if key == "<<" => merged.push(Node { line, value }),
-                value => {
-                    if let Some(first) = self.insert(&mut entries, key, Node { line, value })? {
-                        let problem = format!("this key is already in line {first}; remove one");
-                        return Err(located(self.path, line, "", &problem));
-                    }
+            if entry.key == MERGE_KEY {
+                match entry.node.value {
+                    Value::List(mut items) => merged.append(&mut items),
+                    _ => merged.push(entry.node),
                 }
+            } else if let Some(first) = find_entry(&entries, &entry.key) {
+                let problem = format!(
+                    "this key is already in line {}; remove one",
+                    first.node.line
+                );
+                return Err(error_at(self.path, entry.node.line, "", &problem));
+            } else {
+                self.push_entry(&mut entries, entry)?;
             }
         }
         // The table's own keys win over merged ones, and earlier merges over later ones.
         for Node { line, value } in merged {
             let Value::Table(inherited) = value else {
-                return Err(located(
-                    self.path,
-                    line,
-                    "<<",
-                    "takes the alias of a section, or a list of them",
-                ));
+                let problem = "takes the alias of a section, or a list of them";
+                return Err(error_at(self.path, line, MERGE_KEY, problem));
             };
-            for (key, node) in inherited {
-                self.insert(&mut entries, key, node)?;
+            for entry in inherited {
+                if find_entry(&entries, &entry.key).is_none() {
+                    self.push_entry(&mut entries, entry)?;
+                }
             }
         }
         Ok(Value::Table(entries))
     }
 
-    fn key(&mut self, event: Event<'a>, depth: usize) -> Result<(String, usize)> {
-        let Node { line, value } = self.node(event, depth)?;
-        match value {
-            Value::Loose(key) if !key.contains(ODD_SPACES) => Ok((key, line)),
-            _ => Err(self.malformed(
-                line,
-                "expected a key; put a value that starts with { in quotes",
-            )),
-        }
+    /// Reads the key that `event` begins, and its value.
+    fn read_entry(&mut self, event: Event<'a>, depth: usize) -> Result<Entry> {
+        let Node { line, value: key } = self.read_node(event, depth)?;
+        let key = match key {
+            Value::Loose(key) if !key.contains(ODD_SPACES) => key,
+            _ => {
+                let problem = "expected a key; put a value that starts with { in quotes";
+                return Err(self.syntax_error(line, problem));
+            }
+        };
+        let event = self.next_event()?;
+        let value = self.read_node(event, depth)?.value;
+        Ok(Entry {
+            key,
+            node: Node { line, value },
+        })
     }
 
-    /// If the key is there already, it stays, and this gives its line.
-    fn insert(&self, entries: &mut Table, key: String, node: Node) -> Result<Option<usize>> {
-        if let Some((_, first)) = entries
-            .iter()
-            .find(|(other, _)| other.eq_ignore_ascii_case(&key))
-        {
-            return Ok(Some(first.line));
-        }
+    fn push_entry(&self, entries: &mut Table, entry: Entry) -> Result<()> {
         if entries.len() == MAX_KEYS {
             return Err(self.error(&format!("a section has more than {MAX_KEYS} keys")));
         }
-        entries.push((key, node));
-        Ok(None)
+        entries.push(entry);
+        Ok(())
     }
 
-    fn spend_on_copy(&mut self, value: &Value, depth: usize) -> Result<()> {
+    /// Counts a copy of `value` against the limits.
+    fn count_copy(&mut self, value: &Value, depth: usize) -> Result<()> {
         match value {
-            Value::Loose(text) => self.spend(text.len(), depth),
+            Value::Loose(text) => self.count_node(text.len(), depth)?,
             Value::List(items) => {
-                self.spend(0, depth)?;
-                items
-                    .iter()
-                    .try_for_each(|item| self.spend_on_copy(&item.value, depth + 1))
+                self.count_node(0, depth)?;
+                for item in items {
+                    self.count_copy(&item.value, depth + 1)?;
+                }
             }
             Value::Table(entries) => {
-                self.spend(0, depth)?;
-                entries.iter().try_for_each(|(key, node)| {
-                    self.spend(key.len(), depth)?;
-                    self.spend_on_copy(&node.value, depth + 1)
-                })
+                self.count_node(0, depth)?;
+                for Entry { key, node } in entries {
+                    self.count_node(key.len(), depth)?;
+                    self.count_copy(&node.value, depth + 1)?;
+                }
             }
-            _ => self.spend(0, depth),
+            _ => self.count_node(0, depth)?,
         }
+        Ok(())
     }
 
-    fn spend(&mut self, text_bytes: usize, depth: usize) -> Result<()> {
+    /// Counts one node and its text against the limits.
+    fn count_node(&mut self, text_bytes: usize, depth: usize) -> Result<()> {
         self.tree_bytes += size_of::<Node>() + text_bytes;
         if depth > MAX_DEPTH {
             return Err(self.error(&format!("values nest more than {MAX_DEPTH} deep")));
@@ -245,33 +237,30 @@ impl<'a> Reader<'a> {
     }
 
     fn error(&self, problem: &str) -> Error {
-        located(self.path, self.line, "", problem)
+        error_at(self.path, self.line, "", problem)
     }
 
-    fn malformed(&self, line: usize, message: &str) -> Error {
+    fn syntax_error(&self, line: usize, message: &str) -> Error {
         // The parser often stumbles a line or two after the cause.
-        let near: Vec<_> = self
-            .text
-            .lines()
-            .skip(line.saturating_sub(3))
-            .take(3)
-            .collect();
-        let advice = match near
-            .iter()
-            .any(|line| line.trim_start_matches(' ').starts_with('\t'))
-        {
-            true => "; indent with spaces, not tabs",
-            false => near
+        let lines_before = line.saturating_sub(3);
+        let near: Vec<_> = self.text.lines().skip(lines_before).take(3).collect();
+        let is_indented_by_tab = |line: &&str| line.trim_start_matches(' ').starts_with('\t');
+        let advice = if near.iter().any(is_indented_by_tab) {
+            "; indent with spaces, not tabs"
+        } else {
+            let nearest = near
                 .iter()
                 .rev()
-                .find_map(|line| tree::advice(message, line))
-                .unwrap_or_default(),
+                .find_map(|line| find_advice(message, line));
+            nearest.unwrap_or_default()
         };
-        located(
-            self.path,
-            line,
-            "",
-            &format!("not valid YAML: {message}{advice}"),
-        )
+        let problem = format!("not valid YAML: {message}{advice}");
+        error_at(self.path, line, "", &problem)
     }
+}
+
+fn find_entry<'a>(entries: &'a Table, key: &str) -> Option<&'a Entry> {
+    entries
+        .iter()
+        .find(|entry| entry.key.eq_ignore_ascii_case(key))
 }

@@ -57,35 +57,32 @@ fn known_keys(header: &str) -> BTreeSet<String> {
     keys.trim().split(", ").map(String::from).collect()
 }
 
+/// The keys in the first column of the tables below `header`.
+fn documented_keys(page: &Page, header: &str) -> BTreeSet<String> {
+    let rows = page.section(&format!("`{header}`")).prose.lines();
+    let first_cells = rows.filter_map(|row| row.strip_prefix('|')?.split('|').next());
+    let code_spans = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));
+    code_spans.map(String::from).collect()
+}
+
 fn the_tables_have_every_key_and_no_other() {
     let page = Page::read("docs/configuration.md");
     let headers = page
         .sections
         .iter()
-        .filter_map(|it| it.heading.strip_prefix('`')?.strip_suffix('`'));
-    let documented = |header: &str| -> BTreeSet<String> {
-        let rows = page.section(&format!("`{header}`")).prose.lines();
-        let first_cells = rows.filter_map(|row| row.strip_prefix('|')?.split('|').next());
-        first_cells
-            .flat_map(|cell| cell.split('`').skip(1).step_by(2))
-            .map(String::from)
-            .collect()
-    };
-    let mut outermost = BTreeSet::new();
+        .filter_map(|section| section.heading.strip_prefix('`')?.strip_suffix('`'));
+    let mut top_level_keys = BTreeSet::new();
     for header in headers {
         let known = known_keys(header);
-        let mut listed = documented(header);
+        let mut documented = documented_keys(&page, header);
         if header == "[[sources]]" {
-            listed.extend(documented("[security]").intersection(&known).cloned());
+            let inherited = documented_keys(&page, "[security]");
+            documented.extend(inherited.intersection(&known).cloned());
         }
-        assert_eq!(listed, known, "{header}");
-        outermost.extend(
-            header
-                .trim_matches(['[', ']'])
-                .split('.')
-                .next()
-                .map(String::from),
-        );
+        assert_eq!(documented, known, "{header}");
+        let path = header.trim_matches(['[', ']']);
+        let top_level_key = path.split('.').next().unwrap();
+        top_level_keys.insert(top_level_key.to_owned());
     }
-    assert_eq!(outermost, known_keys(""));
+    assert_eq!(top_level_keys, known_keys(""));
 }

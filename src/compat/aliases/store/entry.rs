@@ -1,14 +1,18 @@
 //! A new alias, checked and turned into the row that both programs read.
 
+use std::net::Ipv6Addr;
 use std::path::{self, Path};
 
 use serde_json::{Map, Value};
 
+use super::db_type::DbType;
 use crate::config::{Secret, resolve_path};
+use crate::engine;
 use crate::error::{Error, Result};
 
 const LONGEST_ALIAS: usize = 128;
 const LONGEST_FIELD: usize = 4096;
+const ENCRYPT_MODES: [&str; 4] = ["disable", "false", "true", "strict"];
 
 /// The flags of `add-db`. An empty text counts as absent.
 #[derive(Clone, Debug, Default)]
@@ -30,200 +34,153 @@ pub struct NewAlias {
     pub uri_file: Option<String>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub struct DbType {
-    /// As the store spells it.
-    pub name: &'static str,
-    pub engine: &'static str,
-    /// What its secret is called: `password`, `uri`, or nothing for a file.
-    pub secret: Option<&'static str>,
-    /// The port that is usual, for the types that are reached by host, port and user.
-    pub port: Option<u16>,
-}
-
-impl DbType {
-    /// The first four are custom-mcp-database's, in the order of its menu.
-    pub const ALL: [Self; 7] = [
-        Self::server("postgres", 5432),
-        Self::server("mysql", 3306),
-        Self::server("oracle", 1521),
-        Self {
-            name: "mongo",
-            engine: "mongodb",
-            secret: Some("uri"),
-            port: None,
-        },
-        Self::server("mssql", 1433),
-        Self::server("firebird", 3050),
-        Self {
-            name: "sqlite",
-            engine: "sqlite",
-            secret: None,
-            port: None,
-        },
-    ];
-
-    pub fn named(name: &str) -> Result<&'static Self> {
-        Self::ALL
-            .iter()
-            .find(|db_type| db_type.name == name)
-            .ok_or_else(|| {
-                let names = Self::ALL.map(|db_type| db_type.name).join(", ");
-                Error::invalid(format!("Unsupported database type. Use one of {names}."))
-            })
-    }
-
-    /// The key of `params_json` that holds the database's name.
-    pub(super) fn database_key(&self) -> &'static str {
-        if self.name == "mysql" {
-            "database"
-        } else {
-            "dbname"
-        }
-    }
-
-    const fn server(name: &'static str, port: u16) -> Self {
-        Self {
-            name,
-            engine: name,
-            secret: Some("password"),
-            port: Some(port),
-        }
-    }
+/// One of the three ways to give a secret, with the text that was given.
+#[derive(Clone, Copy)]
+pub(super) enum GivenSecret<'a> {
+    Literal(&'a str),
+    Variable(&'a str),
+    File(&'a str),
 }
 
 impl NewAlias {
     /// The secret that this type needs, if none of its three forms is given.
     pub fn missing_secret(&self) -> Option<&'static str> {
-        DbType::named(&self.db_type)
-            .ok()?
-            .secret
-            .filter(|key| self.secret_forms(key).is_empty())
+        let key = DbType::named(&self.db_type).ok()?.secret?;
+        self.list_secrets(key).is_empty().then_some(key)
     }
 
     /// Checks all but the secret, so that nobody types one in vain.
     pub fn check(&self) -> Result<()> {
-        self.address(DbType::named(&self.db_type)?).map(drop)
+        self.build_address(DbType::named(&self.db_type)?).map(drop)
     }
 
-    pub(super) fn params_json(&self) -> Result<Secret> {
+    /// Checks all, and builds the store's `params_json` column.
+    pub(super) fn build_params(&self) -> Result<Secret> {
         let db_type = DbType::named(&self.db_type)?;
-        let mut params = self.address(db_type)?;
+        let mut params = self.build_address(db_type)?;
         if let Some(key) = db_type.secret {
-            let [(suffix, value)] = self.secret_forms(key)[..] else {
-                let count = if self.missing_secret().is_some() {
-                    "one"
-                } else {
-                    "only one"
-                };
-                return Err(Error::invalid(format!(
-                    "Provide {count} of '{key}', '{key}_env', or '{key}_file'."
-                )));
+            let (key, value) = match self.find_secret(key)? {
+                GivenSecret::Literal(secret) => (key.to_owned(), secret),
+                GivenSecret::Variable(name) if name.contains(['=', '$', ' ', ':']) => {
+                    let problem = format!("{key}_env takes the name of a variable, without a $.");
+                    return Err(Error::invalid(problem));
+                }
+                GivenSecret::Variable(name) => (format!("{key}_env"), name),
+                GivenSecret::File(path) => (format!("{key}_file"), path),
             };
-            let key = format!("{key}{suffix}");
-            if suffix == "_env" && value.contains(['=', '$', ' ', ':']) {
-                return Err(Error::invalid(format!(
-                    "{key} takes the name of a variable, without a $."
-                )));
-            }
-            params.insert(key.clone(), checked(&key, value)?.into());
+            check_field(&key, value)?;
+            params.insert(key, value.into());
         }
         Ok(Secret::new(Value::Object(params).to_string()))
     }
 
-    /// Each given form of the secret `key`, with the ending that its key has in the store.
-    pub(super) fn secret_forms(&self, key: &str) -> Vec<(&'static str, &str)> {
+    /// Finds the one form in which the secret `key` is given.
+    pub(super) fn find_secret(&self, key: &str) -> Result<GivenSecret<'_>> {
+        let count = match self.list_secrets(key)[..] {
+            [only] => return Ok(only),
+            [] => "one",
+            _ => "only one",
+        };
+        Err(Error::invalid(format!(
+            "Provide {count} of '{key}', '{key}_env', or '{key}_file'."
+        )))
+    }
+
+    fn list_secrets(&self, key: &str) -> Vec<GivenSecret<'_>> {
         let (literal, variable, file) = match key {
             "uri" => (&self.uri, &self.uri_env, &self.uri_file),
             _ => (&self.password, &self.password_env, &self.password_file),
         };
-        let literal = literal.as_ref().map(Secret::reveal);
-        [
-            ("", literal),
-            ("_env", variable.as_deref()),
-            ("_file", file.as_deref()),
-        ]
-        .into_iter()
-        .filter_map(|(suffix, value)| Some((suffix, value.filter(|value| !value.is_empty())?)))
-        .collect()
+        let forms = [
+            drop_empty(literal.as_ref().map(Secret::reveal)).map(GivenSecret::Literal),
+            drop_empty(variable.as_deref()).map(GivenSecret::Variable),
+            drop_empty(file.as_deref()).map(GivenSecret::File),
+        ];
+        forms.into_iter().flatten().collect()
     }
 
-    fn address(&self, db_type: &DbType) -> Result<Map<String, Value>> {
-        let alias = &self.alias;
-        if alias.trim().is_empty()
-            || alias.chars().count() > LONGEST_ALIAS
-            || alias.contains(char::is_control)
-        {
-            return Err(Error::invalid(format!(
-                "An alias needs 1 to {LONGEST_ALIAS} printable characters."
-            )));
-        }
-        let required = |key: &str, value: &Option<String>| match value.as_deref() {
-            Some(value) if !value.is_empty() => checked(key, value).map(str::to_owned),
-            _ => Err(Error::invalid(format!(
-                "{key} is required for {}.",
-                db_type.name
-            ))),
-        };
+    /// Builds every parameter but the secret.
+    fn build_address(&self, db_type: &DbType) -> Result<Map<String, Value>> {
+        check_alias(&self.alias)?;
         let mut params = Map::new();
-        match (self.encrypt.as_deref(), db_type.name) {
-            (None | Some(""), _) => {}
-            (Some(mode @ ("disable" | "false" | "true" | "strict")), "mssql") => {
-                params.insert("encrypt".into(), mode.into());
+        if let Some(mode) = drop_empty(self.encrypt.as_deref()) {
+            if !db_type.is(&engine::MSSQL) || !ENCRYPT_MODES.contains(&mode) {
+                let problem = "encrypt is for mssql only: disable, false, true or strict.";
+                return Err(Error::invalid(problem));
             }
-            _ => {
-                return Err(Error::invalid(
-                    "encrypt is for mssql only: disable, false, true or strict.",
-                ));
-            }
+            params.insert("encrypt".into(), mode.into());
         }
-        let mut dbname = required("dbname", &self.dbname)?;
+        let mut dbname = require_field(db_type, "dbname", &self.dbname)?;
         if db_type.port.is_some() {
-            let host = required("host", &self.host)?;
-            let port = self
-                .port
-                .filter(|port| (1..=65_535).contains(port))
-                .ok_or_else(|| {
-                    Error::invalid(format!(
-                        "port is required for {}: a number from 1 to 65535.",
-                        db_type.name
-                    ))
-                })?;
-            params.insert("user".into(), required("user", &self.user)?.into());
-            if db_type.name == "oracle" {
-                params.insert(
-                    "dsn".into(),
-                    format!("{}:{port}/{dbname}", bracketed(&host)).into(),
-                );
+            let host = require_field(db_type, "host", &self.host)?;
+            let port = self.require_port(db_type)?;
+            let user = require_field(db_type, "user", &self.user)?;
+            params.insert("user".into(), user.into());
+            if db_type.is(&engine::ORACLE) {
+                let dsn = format!("{}:{port}/{dbname}", bracket_ipv6(host));
+                params.insert("dsn".into(), dsn.into());
                 return Ok(params);
             }
-            params.extend([("host".into(), host.into()), ("port".into(), port.into())]);
-        } else if db_type.name == "sqlite" {
+            params.insert("host".into(), host.into());
+            params.insert("port".into(), port.into());
+        } else if db_type.is(&engine::SQLITE) {
             // A client starts the server in a folder of its own choosing.
-            let path = path::absolute(resolve_path(Path::new(""), &dbname)).ok();
-            dbname = path
-                .and_then(|path| path.into_os_string().into_string().ok())
-                .unwrap_or(dbname);
+            dbname = make_absolute(&dbname).unwrap_or(dbname);
         }
         params.insert(db_type.database_key().into(), dbname.into());
         Ok(params)
     }
+
+    fn require_port(&self, db_type: &DbType) -> Result<i64> {
+        match self.port {
+            Some(port @ 1..=65_535) => Ok(port),
+            _ => Err(Error::invalid(format!(
+                "port is required for {}: a number from 1 to 65535.",
+                db_type.name
+            ))),
+        }
+    }
 }
 
-/// Puts an IPv6 address in brackets.
-pub(super) fn bracketed(host: &str) -> String {
-    if host.parse::<std::net::Ipv6Addr>().is_ok() {
+fn check_alias(alias: &str) -> Result<()> {
+    let is_too_long = alias.chars().count() > LONGEST_ALIAS;
+    if alias.trim().is_empty() || is_too_long || alias.contains(char::is_control) {
+        let problem = format!("An alias needs 1 to {LONGEST_ALIAS} printable characters.");
+        return Err(Error::invalid(problem));
+    }
+    Ok(())
+}
+
+fn require_field(db_type: &DbType, key: &str, value: &Option<String>) -> Result<String> {
+    let Some(value) = drop_empty(value.as_deref()) else {
+        let problem = format!("{key} is required for {}.", db_type.name);
+        return Err(Error::invalid(problem));
+    };
+    check_field(key, value)?;
+    Ok(value.to_owned())
+}
+
+fn check_field(key: &str, value: &str) -> Result<()> {
+    if value.len() > LONGEST_FIELD || value.contains('\0') {
+        let problem = format!("{key} takes up to {LONGEST_FIELD} bytes, and no NUL.");
+        return Err(Error::invalid(problem));
+    }
+    Ok(())
+}
+
+fn drop_empty(text: Option<&str>) -> Option<&str> {
+    text.filter(|text| !text.is_empty())
+}
+
+fn make_absolute(path: &str) -> Option<String> {
+    let path = path::absolute(resolve_path(Path::new(""), path)).ok()?;
+    path.into_os_string().into_string().ok()
+}
+
+fn bracket_ipv6(host: String) -> String {
+    if host.parse::<Ipv6Addr>().is_ok() {
         format!("[{host}]")
     } else {
-        host.into()
+        host
     }
-}
-
-fn checked<'a>(key: &str, value: &'a str) -> Result<&'a str> {
-    if value.len() > LONGEST_FIELD || value.contains('\0') {
-        return Err(Error::invalid(format!(
-            "{key} takes up to {LONGEST_FIELD} bytes, and no NUL."
-        )));
-    }
-    Ok(value)
 }

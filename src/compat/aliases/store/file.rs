@@ -7,24 +7,29 @@ use std::{env, fmt, fs};
 
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
-use super::{Alias, NewAlias};
-use crate::config::{Secret, file};
+use super::entry::NewAlias;
+use super::source::Alias;
+use crate::config::{Secret, resolve_path, user_folder};
 use crate::error::{Error, Result};
 use crate::os;
 
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS connections \
                       (alias TEXT PRIMARY KEY, db_type TEXT NOT NULL, params_json TEXT NOT NULL)";
+/// The place of the store within the user's config folder.
+const USUAL_PATH: &str = "custom-mcp-database/mcp_config.sqlite3";
 const LOCK_WAIT: Duration = Duration::from_secs(10);
 const MOST_ALIASES: usize = 1000;
 /// The coarsest step of a file system's clock. Two writes within it can leave the same time.
 const CLOCK_STEP: Duration = Duration::from_secs(2);
+const OPEN_TO_OTHERS: u32 = 0o077;
 
+/// The place of the aliases. Each operation opens the file anew, since the other program may have changed it.
 pub struct Store {
     path: PathBuf,
     lock_wait: Duration,
 }
 
-/// Equal stamps mean equal contents.
+/// The state of the store's file. Equal stamps mean equal contents.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stamp {
     Absent,
@@ -36,18 +41,15 @@ pub enum Stamp {
 }
 
 impl Store {
-    /// Touches no file.
+    /// Finds where the store is or will be, and touches no file.
     pub fn locate() -> Result<Self> {
-        let named = env::var_os("MCP_DB_CONFIG")
-            .filter(|path| !path.is_empty())
-            .map(|path| {
-                path.to_str().map_or_else(
-                    || PathBuf::from(&path),
-                    |text| file::resolve_path(Path::new(""), text),
-                )
-            });
-        let path = named
-            .or_else(|| Some(file::user_folder()?.join("custom-mcp-database/mcp_config.sqlite3")));
+        let path = match env::var_os("MCP_DB_CONFIG").filter(|path| !path.is_empty()) {
+            Some(named) => Some(match named.to_str() {
+                Some(text) => resolve_path(Path::new(""), text),
+                None => PathBuf::from(named),
+            }),
+            None => user_folder().map(|folder| folder.join(USUAL_PATH)),
+        };
         // SQLite gives a meaning of its own to some relative names, such as `:memory:`.
         let path = path.and_then(|path| path::absolute(path).ok());
         let path = path.ok_or_else(|| {
@@ -59,7 +61,7 @@ impl Store {
         })
     }
 
-    /// In place of the usual wait for another program's lock.
+    /// Changes how long to wait for another program's lock.
     pub fn waiting(self, lock_wait: Duration) -> Self {
         Self { lock_wait, ..self }
     }
@@ -83,14 +85,14 @@ impl Store {
         })
     }
 
-    /// In row order. A store that does not exist is empty, and is not created.
+    /// Lists the aliases in row order. A store that does not exist is empty, and is not created.
     pub fn list(&self) -> Result<Vec<Alias>> {
         let Some(db) = self.open()? else {
             return Ok(Vec::new());
         };
-        let aliases = read(&db).map_err(|error| self.failure(&error))?;
+        let aliases = read(&db).map_err(|error| self.error(&error))?;
         if aliases.len() > MOST_ALIASES {
-            return Err(self.failure(&format!(
+            return Err(self.error(&format!(
                 "it has more than {MOST_ALIASES} aliases; remove some"
             )));
         }
@@ -99,24 +101,28 @@ impl Store {
 
     /// Replaces an alias of the same name, and gives the status line.
     pub fn add(&self, new: NewAlias) -> Result<String> {
-        let params_json = new.params_json()?;
-        self.create().map_err(|error| self.failure(&error))?;
+        let params_json = new.build_params()?;
+        self.create().map_err(|error| self.error(&error))?;
         let mut db = self
             .open()?
-            .ok_or_else(|| self.failure(&"it was removed just now; try again"))?;
+            .ok_or_else(|| self.error(&"it was removed just now; try again"))?;
         self.make_private();
-        if !insert(&mut db, &new, &params_json).map_err(|error| self.failure(&error))? {
-            return Err(self.failure(&format!(
+        let is_added = insert(&mut db, &new, &params_json).map_err(|error| self.error(&error))?;
+        if !is_added {
+            return Err(self.error(&format!(
                 "it is full with {MOST_ALIASES} aliases; remove one"
             )));
         }
         Ok(format!("Database '{}' added successfully.", new.alias))
     }
 
-    /// Gives the status line.
+    /// Removes an alias, and gives the status line.
     pub fn remove(&self, alias: &str) -> Result<String> {
-        let deleted = self.open()?.map_or(Ok(false), |db| delete(&db, alias));
-        if !deleted.map_err(|error| self.failure(&error))? {
+        let is_deleted = match self.open()? {
+            Some(db) => delete(&db, alias).map_err(|error| self.error(&error))?,
+            None => false,
+        };
+        if !is_deleted {
             return Err(Error::invalid(format!(
                 "Database alias '{alias}' not found."
             )));
@@ -124,12 +130,12 @@ impl Store {
         Ok(format!("Database '{alias}' removed successfully."))
     }
 
-    /// Writable even for a reader, because only so can SQLite undo what a killed writer left half done.
+    /// Opens the file for writing even for a reader, because only so can SQLite undo what a killed writer left half done.
     fn open(&self) -> Result<Option<Connection>> {
         match fs::metadata(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            Err(error) => return Err(self.failure(&error)),
-            Ok(file) if !file.is_file() => return Err(self.failure(&"it is not a regular file")),
+            Err(error) => return Err(self.error(&error)),
+            Ok(file) if !file.is_file() => return Err(self.error(&"it is not a regular file")),
             Ok(_) => {}
         }
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
@@ -139,7 +145,7 @@ impl Store {
             db.execute_batch("PRAGMA secure_delete = ON")?;
             Ok(db)
         });
-        db.map(Some).map_err(|error| self.failure(&error))
+        db.map(Some).map_err(|error| self.error(&error))
     }
 
     /// SQLite would create the file with the usual mode. It gives the journal the mode of the file.
@@ -158,7 +164,8 @@ impl Store {
     }
 
     fn make_private(&self) {
-        let is_shared = fs::metadata(&self.path).is_ok_and(|file| os::permits(&file, 0o077));
+        let is_shared =
+            fs::metadata(&self.path).is_ok_and(|file| os::permits(&file, OPEN_TO_OTHERS));
         if is_shared && let Err(error) = os::make_private(&self.path) {
             log::warn!(
                 "cannot keep other users out of {}: {error}",
@@ -167,7 +174,7 @@ impl Store {
         }
     }
 
-    fn failure(&self, cause: &dyn fmt::Display) -> Error {
+    fn error(&self, cause: &dyn fmt::Display) -> Error {
         Error::invalid(format!(
             "Cannot use the alias store {} (MCP_DB_CONFIG): {cause}",
             self.path.display()
@@ -190,15 +197,15 @@ fn read(db: &Connection) -> rusqlite::Result<Vec<Alias>> {
     )?;
     let aliases = statement.query_map([], |row| {
         Ok(Alias {
-            name: row.get(0)?,
-            db_type: row.get(1)?,
-            params_json: Secret::new(row.get::<_, String>(2)?),
+            name: row.get("alias")?,
+            db_type: row.get("db_type")?,
+            params_json: Secret::new(row.get::<_, String>("params_json")?),
         })
     })?;
     aliases.take(MOST_ALIASES + 1).collect()
 }
 
-/// False if the store is full.
+/// Gives false, and adds nothing, if the store is full.
 fn insert(db: &mut Connection, new: &NewAlias, params_json: &Secret) -> rusqlite::Result<bool> {
     // A transaction that starts by reading cannot wait for the write lock later.
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -207,12 +214,8 @@ fn insert(db: &mut Connection, new: &NewAlias, params_json: &Secret) -> rusqlite
         "INSERT OR REPLACE INTO connections (alias, db_type, params_json) VALUES (?, ?, ?)",
         [&new.alias, &new.db_type, params_json.reveal()],
     )?;
-    if transaction
-        .prepare(&format!(
-            "SELECT 1 FROM connections LIMIT 1 OFFSET {MOST_ALIASES}"
-        ))?
-        .exists([])?
-    {
+    let surplus_row = format!("SELECT 1 FROM connections LIMIT 1 OFFSET {MOST_ALIASES}");
+    if transaction.prepare(&surplus_row)?.exists([])? {
         return Ok(false);
     }
     transaction.commit().map(|()| true)

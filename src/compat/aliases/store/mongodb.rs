@@ -1,53 +1,60 @@
 //! A MongoDB alias names its database beside its URI, while the driver takes it from the URI's path.
 
-use super::source::escaped;
+use super::source::escape;
 use crate::config::dsn::split_scheme;
 
 /// Puts `database` in the path. The old path also said where the account lives, which `authSource` then keeps.
-pub fn with_database(uri: &str, database: &str) -> String {
+pub fn set_database(uri: &str, database: &str) -> String {
     let Some((scheme, rest)) = split_scheme(uri) else {
         return uri.into();
     };
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
     let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+    let mut options: Vec<_> = query.split('&').filter(|pair| !pair.is_empty()).collect();
+
     // An unescaped `/` or `?` in the password: the driver's complaint should be about the URI as it was.
-    if path.contains('@')
-        || query
-            .split('&')
-            .any(|pair| pair.split('=').next().is_some_and(|key| key.contains('@')))
-    {
+    let has_at_in_key = |option: &&str| {
+        option
+            .split('=')
+            .next()
+            .is_some_and(|key| key.contains('@'))
+    };
+    if path.contains('@') || options.iter().any(has_at_in_key) {
         return uri.into();
     }
-    let option = |name: &str| {
-        let mut options = query.split('&').filter_map(|pair| pair.split_once('='));
-        options
-            .find(|(key, _)| key.eq_ignore_ascii_case(name))
-            .map(|(_, value)| value.to_ascii_uppercase())
-    };
-    let account_home = match (option("authMechanism").as_deref(), path) {
-        _ if !authority.contains('@') || option("authSource").is_some() => None,
-        (Some("PLAIN"), "") => Some("$external"),
-        (Some(mechanism), _) if mechanism != "PLAIN" && !mechanism.starts_with("SCRAM") => None,
-        (_, "") => Some("admin"),
-        _ => Some(path),
-    };
-    let added = account_home.map(|home| format!("authSource={home}"));
-    let options: Vec<_> = query
-        .split('&')
-        .filter(|pair| !pair.is_empty())
-        .chain(added.as_deref())
-        .collect();
+
+    let has_account = authority.contains('@');
+    let auth_source = find_implied_auth_source(path, &options)
+        .filter(|_| has_account)
+        .map(|name| format!("authSource={name}"));
+    options.extend(auth_source.as_deref());
+    let database = escape(database);
     let mark = if options.is_empty() { "" } else { "?" };
-    format!(
-        "{scheme}://{authority}/{}{mark}{}",
-        escaped(database),
-        options.join("&")
-    )
+    let query = options.join("&");
+    format!("{scheme}://{authority}/{database}{mark}{query}")
+}
+
+/// Finds the database that holds the account, where that follows from the URI's path or from the lack of one.
+fn find_implied_auth_source<'a>(path: &'a str, options: &[&str]) -> Option<&'a str> {
+    let find_option = |name: &str| {
+        let mut pairs = options.iter().filter_map(|option| option.split_once('='));
+        let (_, value) = pairs.find(|(key, _)| key.eq_ignore_ascii_case(name))?;
+        Some(value.to_ascii_uppercase())
+    };
+    if find_option("authSource").is_some() {
+        return None;
+    }
+    let without_path = match find_option("authMechanism").as_deref() {
+        Some("PLAIN") => "$external",
+        Some(mechanism) if !mechanism.starts_with("SCRAM") => return None,
+        _ => "admin",
+    };
+    Some(if path.is_empty() { without_path } else { path })
 }
 
 #[cfg(test)]
 mod tests {
-    use super::with_database;
+    use super::set_database;
 
     #[test]
     fn the_account_stays_where_the_uri_had_it() {
@@ -69,7 +76,7 @@ mod tests {
             ("u:p/q@h", "u:p/q@h"),
         ] {
             assert_eq!(
-                with_database(&format!("mongodb://{uri}"), "ev"),
+                set_database(&format!("mongodb://{uri}"), "ev"),
                 format!("mongodb://{expected}")
             );
         }

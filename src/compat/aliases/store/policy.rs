@@ -3,13 +3,15 @@
 use std::env;
 use std::num::IntErrorKind;
 
-use super::{DbType, NewAlias};
+use super::db_type::DbType;
+use super::entry::{GivenSecret, NewAlias};
 use crate::error::{Error, Result};
 
 const REFERENCES: &str = "MCP_DB_ALLOWED_REFERENCES";
 const DEFAULT_ROWS: usize = 1000;
 const MOST_ROWS: i64 = 1_000_000_000;
 
+/// What the operator allows on aliases, as the variables were when it was read.
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub readonly: bool,
@@ -18,7 +20,8 @@ pub struct Policy {
     pub allow_ddl: bool,
     pub max_rows: usize,
     pub allow_admin_tools: bool,
-    /// Variables and files, separated by commas. A password's has `@HOST` after it, or `@*`.
+    /// The variables and files that a model may name, separated by commas. One that holds a password has
+    /// `@HOST` after it, or `@*`.
     references: String,
 }
 
@@ -29,14 +32,14 @@ impl Policy {
 
     /// Fails unless a model may add this alias. It chooses the host, so it could send any password there.
     pub fn permit_reference(&self, new: &NewAlias) -> Result<()> {
-        new.params_json()?;
+        new.build_params()?;
         let db_type = DbType::named(&new.db_type)?;
-        let reference = match db_type.secret.map(|key| new.secret_forms(key)).as_deref() {
-            Some([("_env" | "_file", reference)]) => *reference,
-            Some(_) => {
-                return Err(Error::refused(
-                    "give a variable or a file, never the secret itself",
-                ));
+        let secret = db_type.secret.map(|key| new.find_secret(key)).transpose()?;
+        let reference = match secret {
+            Some(GivenSecret::Variable(reference) | GivenSecret::File(reference)) => reference,
+            Some(GivenSecret::Literal(_)) => {
+                let remedy = "give a variable or a file, never the secret itself";
+                return Err(Error::refused(remedy));
             }
             None => new.dbname.as_deref().unwrap_or_default(),
         };
@@ -45,13 +48,13 @@ impl Policy {
                 .split(',')
                 .any(|listed| listed.trim() == entry)
         };
-        let entry = match new.host.as_deref().filter(|_| db_type.port.is_some()) {
-            // A socket may admit this process without any password.
-            Some(host)
-                if !host.contains(['/', '@', ',']) && is_listed(&format!("{reference}@*")) =>
-            {
-                return Ok(());
-            }
+        let host = new.host.as_deref().filter(|_| db_type.port.is_some());
+        // `@*` covers no socket, which may admit this process without any password.
+        let is_network_host = host.is_some_and(|host| !host.contains(['/', '@', ',']));
+        if is_network_host && is_listed(&format!("{reference}@*")) {
+            return Ok(());
+        }
+        let entry = match host {
             Some(host) => format!("{reference}@{host}"),
             None if reference.contains('@') => {
                 return Err(Error::refused("this path cannot have an @ in it"));
@@ -72,22 +75,28 @@ impl Policy {
         let is_on = |name: &str| is_one_of(name, ["1", "true", "yes", "on"]);
         // A mistyped value must not lift it.
         let readonly = !is_one_of("MCP_DB_READONLY", ["0", "false", "no", "off"]);
-        let rows = match variable("MCP_DB_MAX_ROWS").trim().parse::<i64>() {
-            Ok(rows) => Some(rows),
-            Err(error) if *error.kind() == IntErrorKind::PosOverflow => Some(MOST_ROWS),
-            Err(error) => (*error.kind() == IntErrorKind::NegOverflow).then_some(1),
-        };
         Self {
             readonly,
             allow_writes: !readonly && is_on("MCP_DB_ALLOW_WRITES"),
             allow_ddl: !readonly && is_on("MCP_DB_ALLOW_DDL"),
-            max_rows: rows
-                .and_then(|rows| rows.clamp(1, MOST_ROWS).try_into().ok())
-                .unwrap_or(DEFAULT_ROWS),
+            max_rows: parse_max_rows(&variable("MCP_DB_MAX_ROWS")),
             allow_admin_tools: is_on("MCP_DB_ALLOW_ADMIN_TOOLS"),
             references: variable(REFERENCES),
         }
     }
+}
+
+/// A number out of range counts as the nearest one within it, and any other text as absent.
+fn parse_max_rows(text: &str) -> usize {
+    let rows = match text.trim().parse::<i64>() {
+        Ok(rows) => rows.clamp(1, MOST_ROWS),
+        Err(error) => match error.kind() {
+            IntErrorKind::PosOverflow => MOST_ROWS,
+            IntErrorKind::NegOverflow => 1,
+            _ => return DEFAULT_ROWS,
+        },
+    };
+    usize::try_from(rows).unwrap_or(DEFAULT_ROWS)
 }
 
 #[cfg(test)]
@@ -124,7 +133,8 @@ mod tests {
                 ..NewAlias::default()
             };
             if reference == "typed" {
-                (new.password, new.password_env) = (Some(Secret::new("ERP_PW")), None);
+                new.password = Some(Secret::new("ERP_PW"));
+                new.password_env = None;
             }
             policy.permit_reference(&new).is_ok()
         };
