@@ -38,7 +38,8 @@ pub fn register(suite: &mut Suite) {
         tests![
             a_long_primary_key_stays_inside_the_byte_cap,
             a_client_that_leaves_stops_its_queries,
-            a_client_that_only_stops_writing_gets_its_answers
+            a_client_that_only_stops_writing_gets_its_answers,
+            a_client_that_stops_writing_and_then_leaves_stops_its_queries
         ],
     );
 }
@@ -179,6 +180,24 @@ fn a_client_that_only_stops_writing_gets_its_answers() {
         .unwrap();
     client.shutdown(Shutdown::Write).unwrap();
     assert_contains(&io::read_to_string(client).unwrap(), "[[7]]");
+}
+
+fn a_client_that_stops_writing_and_then_leaves_stops_its_queries() {
+    let db = postgres::database("");
+    let (mut client, both_ways) = UnixStream::pair().unwrap();
+    let config = format!(
+        "[[sources]]\nname = 'db'\ndsn = '{}'\nquery_timeout = '10m'",
+        db.dsn()
+    );
+    let input = both_ways.try_clone().unwrap();
+    let (mut server, _home) = serve_over(&config, input.into(), both_ways.into());
+    let query = query_line("SELECT pg_sleep(500)");
+    client.write_all(query.as_bytes()).unwrap();
+    client.shutdown(Shutdown::Write).unwrap();
+    wait_until("the query runs", || db.running("pg_sleep") == 1);
+    drop(client);
+    assert_eq!(server.exit_code(), Some(0));
+    wait_until("the query stops", || db.running("pg_sleep") == 0);
 }
 
 fn a_long_primary_key_stays_inside_the_byte_cap() {
