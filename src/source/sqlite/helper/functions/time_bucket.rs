@@ -1,5 +1,6 @@
 //! `time_bucket(width, time)`: the start of the interval that holds a time, as text like that of `datetime()`.
 
+use chrono::{Datelike, NaiveDate};
 use rusqlite::Result;
 use rusqlite::functions::Context;
 use rusqlite::types::{Value, ValueRef};
@@ -7,14 +8,10 @@ use rusqlite::types::{Value, ValueRef};
 use super::timestamp::{self, DAY, HOUR, MILLISECOND, MINUTE, SECOND};
 use super::width::Width;
 use super::{failure, numeric_argument};
-use crate::calendar::Date;
 
 /// Buckets are counted from Monday 3 January 2000, or from that month, as in TimescaleDB and DuckDB.
-const ORIGIN: Date = Date {
-    year: 2000,
-    month: 1,
-    day: 3,
-};
+const ORIGIN: NaiveDate = NaiveDate::from_ymd_opt(2000, 1, 3).unwrap();
+const ORIGIN_TIME: i64 = ORIGIN.to_epoch_days() as i64 * DAY;
 
 pub fn evaluate(call: &mut Context<'_>) -> Result<Value> {
     // SQLite keeps the parsed width for as long as the argument is constant.
@@ -32,43 +29,44 @@ pub fn evaluate(call: &mut Context<'_>) -> Result<Value> {
         ValueRef::Null => return Ok(Value::Null),
         value => timestamp::read(value)?,
     };
-    spell(round_down(time, width), width).map(Value::Text)
+    match round_down(time, width).and_then(|start| spell(start, width)) {
+        Some(text) => Ok(Value::Text(text)),
+        None => Err(failure(
+            "time_bucket() found a bucket that starts outside the years 0 to 9999".to_owned(),
+        )),
+    }
 }
 
-fn round_down(time: i64, width: Width) -> i64 {
+/// Finds the start of the bucket that holds `time`.
+fn round_down(time: i64, width: Width) -> Option<i64> {
     match width {
-        Width::Micros(micros) => time - (time - ORIGIN.to_days() * DAY).rem_euclid(micros),
+        Width::Micros(micros) => Some(time - (time - ORIGIN_TIME).rem_euclid(micros)),
         Width::Months(months) => {
-            let date = Date::from_days(time.div_euclid(DAY));
-            let elapsed = (date.year - ORIGIN.year) * 12 + date.month - 1;
+            let date = timestamp::date_of(time)?;
+            let elapsed = i64::from(date.year() - ORIGIN.year()) * 12 + i64::from(date.month0());
             let start = elapsed - elapsed.rem_euclid(months);
-            let year = ORIGIN.year + start.div_euclid(12);
-            Date {
-                year,
-                month: start.rem_euclid(12) + 1,
-                day: 1,
-            }
-            .to_days()
-                * DAY
+            let year = i64::from(ORIGIN.year()) + start.div_euclid(12);
+            let month = start.rem_euclid(12) + 1;
+            timestamp::find_date(year, month, 1).map(timestamp::start_of_day)
         }
     }
 }
 
+/// Writes a bucket's start, or gives `None` outside the years 0 to 9999.
+///
 /// All buckets of one width have the same length as text, so they sort in the order of time.
-fn spell(start: i64, width: Width) -> Result<String> {
-    let date = Date::from_days(start.div_euclid(DAY));
-    if !(0..=9999).contains(&date.year) {
-        return Err(failure(
-            "time_bucket() found a bucket that starts outside the years 0 to 9999".to_owned(),
-        ));
+fn spell(start: i64, width: Width) -> Option<String> {
+    let date = timestamp::date_of(start)?;
+    if !(0..=9999).contains(&date.year()) {
+        return None;
     }
     let time = start.rem_euclid(DAY);
     // This runs for every row, and `format!` would take longer than all the rest.
     let mut text = String::with_capacity("YYYY-MM-DD HH:MM:SS.ffffff".len());
-    push_digits(&mut text, date.year, 4);
+    push_digits(&mut text, date.year().into(), 4);
     for (separator, field) in [
-        ('-', date.month),
-        ('-', date.day),
+        ('-', date.month().into()),
+        ('-', date.day().into()),
         (' ', time / HOUR),
         (':', time % HOUR / MINUTE),
         (':', time % MINUTE / SECOND),
@@ -85,7 +83,7 @@ fn spell(start: i64, width: Width) -> Result<String> {
             push_digits(&mut text, time % MILLISECOND, 3);
         }
     }
-    Ok(text)
+    Some(text)
 }
 
 fn push_digits(text: &mut String, number: i64, digits: u32) {

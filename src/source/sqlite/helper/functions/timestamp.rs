@@ -3,11 +3,11 @@
 use std::ops::{Range, RangeInclusive};
 use std::time::UNIX_EPOCH;
 
+use chrono::NaiveDate;
 use rusqlite::Result;
 use rusqlite::types::ValueRef;
 
 use super::{describe, failure};
-use crate::calendar::Date;
 
 pub const MILLISECOND: i64 = 1000;
 pub const SECOND: i64 = 1000 * MILLISECOND;
@@ -41,6 +41,26 @@ pub fn read(value: ValueRef<'_>) -> Result<i64> {
     })
 }
 
+/// The midnight that starts a date, in microseconds since 1970.
+pub fn start_of_day(date: NaiveDate) -> i64 {
+    i64::from(date.to_epoch_days()) * DAY
+}
+
+/// The date that a time in microseconds since 1970 lies in.
+pub fn date_of(time: i64) -> Option<NaiveDate> {
+    NaiveDate::from_epoch_days(time.div_euclid(DAY).try_into().ok()?)
+}
+
+/// Gives `None` if the calendar has no such day.
+pub fn find_date(year: i64, month: i64, day: i64) -> Option<NaiveDate> {
+    NaiveDate::from_ymd_opt(
+        year.try_into().ok()?,
+        month.try_into().ok()?,
+        day.try_into().ok()?,
+    )
+}
+
+/// Tries the count as seconds, milliseconds, microseconds and nanoseconds, and then as a Julian day.
 fn from_integer(count: i64) -> Option<i64> {
     if could_be_date_and_hour(count) {
         return None;
@@ -81,23 +101,22 @@ fn could_be_date_and_hour(number: i64) -> bool {
     if !(2_000_000_000..2_100_000_000).contains(&number) {
         return false;
     }
-    let date = Date {
-        year: number / 1_000_000,
-        month: number / 10_000 % 100,
-        day: number / 100 % 100,
-    };
+    let year = number / 1_000_000;
+    let month = number / 10_000 % 100;
+    let day = number / 100 % 100;
+    let hour = number % 100;
     let next_year =
         || UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64 + 366 * DAY / SECOND;
-    number % 100 < 24 && date.exists() && number > next_year()
+    hour < 24 && find_date(year, month, day).is_some() && number > next_year()
 }
 
 /// Reads `YYYY-MM-DD`, then perhaps a time of day after `T` or a space, then perhaps an offset.
 fn from_text(text: &[u8]) -> Option<i64> {
     let mut reader = Reader(text.trim_ascii());
-    let mut time = reader.date()?.to_days() * DAY;
+    let mut time = start_of_day(reader.read_date()?);
     if reader.skip(b"Tt ") {
-        time += reader.time_of_day()?;
-        time -= reader.offset()?;
+        time += reader.read_time_of_day()?;
+        time -= reader.read_offset()?;
     }
     reader.0.is_empty().then_some(time)
 }
@@ -106,24 +125,24 @@ fn from_text(text: &[u8]) -> Option<i64> {
 struct Reader<'text>(&'text [u8]);
 
 impl Reader<'_> {
-    fn date(&mut self) -> Option<Date> {
-        let year = self.number(4, 1..=9999)?;
+    fn read_date(&mut self) -> Option<NaiveDate> {
+        let year = self.read_number(4, 1..=9999)?;
         self.require(b"-/")?;
-        let month = self.number(2, 1..=12)?;
+        let month = self.read_number(2, 1..=12)?;
         self.require(b"-/")?;
-        let day = self.number(2, 1..=31)?;
-        Some(Date { year, month, day }).filter(|date| date.exists())
+        let day = self.read_number(2, 1..=31)?;
+        find_date(year, month, day)
     }
 
-    fn time_of_day(&mut self) -> Option<i64> {
-        let mut time = self.number(2, 0..=24)? * HOUR;
+    fn read_time_of_day(&mut self) -> Option<i64> {
+        let mut time = self.read_number(2, 0..=24)? * HOUR;
         self.require(b":")?;
-        time += self.number(2, 0..=59)? * MINUTE;
+        time += self.read_number(2, 0..=59)? * MINUTE;
         if self.skip(b":") {
             // A leap second stays in its own minute.
-            time += self.number(2, 0..=60)?.min(59) * SECOND;
+            time += self.read_number(2, 0..=60)?.min(59) * SECOND;
             if self.skip(b".,") {
-                time += self.fraction()?;
+                time += self.read_fraction()?;
             }
         }
         // 24:00 is the end of the day.
@@ -131,10 +150,10 @@ impl Reader<'_> {
     }
 
     /// Digits beyond the sixth are dropped, since rounding up could move a time into the next bucket.
-    fn fraction(&mut self) -> Option<i64> {
+    fn read_fraction(&mut self) -> Option<i64> {
         let mut place = SECOND / 10;
-        let mut micros = self.number(1, 0..=9)? * place;
-        while let Some(digit) = self.number(1, 0..=9) {
+        let mut micros = self.read_number(1, 0..=9)? * place;
+        while let Some(digit) = self.read_number(1, 0..=9) {
             place /= 10;
             micros += digit * place;
         }
@@ -142,7 +161,7 @@ impl Reader<'_> {
     }
 
     /// How far the time is ahead of UTC. A time without an offset is taken as it stands.
-    fn offset(&mut self) -> Option<i64> {
+    fn read_offset(&mut self) -> Option<i64> {
         self.skip(b" ");
         if matches!(self.0, b"" | b"Z" | b"z" | b"UTC") {
             self.0 = b"";
@@ -150,15 +169,15 @@ impl Reader<'_> {
         }
         let sign = if self.0.starts_with(b"-") { -1 } else { 1 };
         self.require(b"+-")?;
-        let mut offset = self.number(2, 0..=14)? * HOUR;
+        let mut offset = self.read_number(2, 0..=14)? * HOUR;
         if !self.0.is_empty() {
             self.skip(b":");
-            offset += self.number(2, 0..=59)? * MINUTE;
+            offset += self.read_number(2, 0..=59)? * MINUTE;
         }
         Some(sign * offset)
     }
 
-    fn number(&mut self, length: usize, allowed: RangeInclusive<i64>) -> Option<i64> {
+    fn read_number(&mut self, length: usize, allowed: RangeInclusive<i64>) -> Option<i64> {
         let (digits, rest) = self.0.split_at_checked(length)?;
         let mut number = 0;
         for digit in digits {
