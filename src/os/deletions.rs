@@ -15,11 +15,11 @@ mod platform {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-    /// Never closed, because closing one makes the caller wait for milliseconds.
+    /// The process's inotify queue. It is never closed, because closing one makes the caller wait for milliseconds.
     static QUEUE: LazyLock<Option<OwnedFd>> =
         LazyLock::new(|| inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok());
 
-    /// A process may have one at a time.
+    /// Watches one file name. A process may have one counter at a time, since they would share the queue.
     pub struct DeletionCounter {
         queue: &'static OwnedFd,
         watch: i32,
@@ -31,19 +31,12 @@ mod platform {
             let queue = QUEUE.as_ref()?;
             let name = file.file_name()?.to_owned();
             // The kernel merges equal events in a row. Creations keep the deletions apart.
-            let watch = inotify::add_watch(
-                queue,
-                file.parent()?,
-                WatchFlags::CREATE | WatchFlags::DELETE,
-            );
-            Some(Self {
-                queue,
-                watch: watch.ok()?,
-                name,
-            })
+            let events = WatchFlags::CREATE | WatchFlags::DELETE;
+            let watch = inotify::add_watch(queue, file.parent()?, events).ok()?;
+            Some(Self { queue, watch, name })
         }
 
-        /// Returns early when a file in the folder is made or deleted.
+        /// Sleeps for `longest`, but returns early when a file in the folder is made or deleted.
         pub fn wait(&self, longest: Duration) {
             let longest = Timespec::try_from(longest).unwrap_or_default();
             let _ = poll(
@@ -81,6 +74,7 @@ mod platform {
 
 #[cfg(not(target_os = "linux"))]
 mod platform {
+    /// Cannot be started on this system, so it has no values.
     pub enum DeletionCounter {}
 
     impl DeletionCounter {

@@ -15,10 +15,11 @@ pub fn start_helper(
         // In a group of its own, Ctrl-Z cannot freeze a helper that holds a lock.
         #[cfg(unix)]
         command.process_group(0).arg0(env!("CARGO_PKG_NAME"));
-        connect(command.arg(argument).stderr(Stdio::null()))?;
+        command.arg(argument).stderr(Stdio::null());
+        connect(&mut command)?;
         command.spawn()
     };
-    match start(Command::new(own_program()?)) {
+    match start(Command::new(find_own_program()?)) {
         // Under qemu-user the kernel cannot run our binary. This link, which qemu does not fake, is the emulator.
         #[cfg(target_os = "linux")]
         Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => {
@@ -30,7 +31,7 @@ pub fn start_helper(
     }
 }
 
-fn own_program() -> io::Result<PathBuf> {
+fn find_own_program() -> io::Result<PathBuf> {
     if !cfg!(target_os = "linux") {
         return std::env::current_exe();
     }
@@ -56,13 +57,11 @@ pub fn become_helper(name: &std::ffi::CStr) {
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
         super::system::ignore_signal(signal);
     }
-    let _ = setrlimit(
-        Resource::Core,
-        Rlimit {
-            current: Some(0),
-            maximum: Some(0),
-        },
-    );
+    let no_dump = Rlimit {
+        current: Some(0),
+        maximum: Some(0),
+    };
+    let _ = setrlimit(Resource::Core, no_dump);
     #[cfg(target_os = "linux")]
     // SAFETY: the name ends with a zero, and the kernel copies it.
     unsafe {
@@ -75,7 +74,7 @@ pub fn become_helper(name: &std::ffi::CStr) {
 #[cfg(not(unix))]
 pub fn become_helper(_name: &std::ffi::CStr) {}
 
-/// Changes when the parent has died. Windows does not tell.
+/// The parent's process id, which changes when the parent dies. Windows does not tell.
 pub fn parent_id() -> Option<u32> {
     cfg_select! {
         unix => { Some(std::os::unix::process::parent_id()) }

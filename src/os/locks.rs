@@ -18,7 +18,7 @@ mod platform {
 
     /// Gives false if another process holds some of these bytes exclusively.
     pub fn lock_shared(file: &File, bytes: Range<u32>) -> io::Result<bool> {
-        match control(file, libc::F_SETLK, libc::F_RDLCK.into(), bytes) {
+        match run_lock_command(file, libc::F_SETLK, libc::F_RDLCK.into(), bytes) {
             Err(error)
                 if matches!(
                     error.kind(),
@@ -32,24 +32,29 @@ mod platform {
     }
 
     pub fn unlock(file: &File, bytes: Range<u32>) {
-        let _ = control(file, libc::F_SETLK, libc::F_UNLCK.into(), bytes);
+        let _ = run_lock_command(file, libc::F_SETLK, libc::F_UNLCK.into(), bytes);
     }
 
-    /// By another process.
+    /// Whether another process holds a shared lock on some of these bytes.
     pub fn is_held_shared(file: &File, bytes: Range<u32>) -> bool {
-        control(file, libc::F_GETLK, libc::F_WRLCK.into(), bytes)
+        run_lock_command(file, libc::F_GETLK, libc::F_WRLCK.into(), bytes)
             .is_ok_and(|kind| kind == i64::from(libc::F_RDLCK))
     }
 
-    /// By another process.
+    /// Whether another process holds an exclusive lock on some of these bytes.
     pub fn is_held_exclusively(file: &File, bytes: Range<u32>) -> bool {
-        control(file, libc::F_GETLK, libc::F_RDLCK.into(), bytes)
+        run_lock_command(file, libc::F_GETLK, libc::F_RDLCK.into(), bytes)
             .is_ok_and(|kind| kind == i64::from(libc::F_WRLCK))
     }
 
-    /// Gives the kind of lock that the call has left in its argument.
+    /// Runs one of `fcntl`'s lock commands, and gives the kind of lock that the call has left in its argument.
     #[expect(unsafe_code, reason = "rustix locks whole files only")]
-    fn control(file: &File, command: libc::c_int, kind: i64, bytes: Range<u32>) -> io::Result<i64> {
+    fn run_lock_command(
+        file: &File,
+        command: libc::c_int,
+        kind: i64,
+        bytes: Range<u32>,
+    ) -> io::Result<i64> {
         // SAFETY: `flock` is plain numbers, and zeros count from the start of the file.
         let mut lock: libc::flock = unsafe { std::mem::zeroed() };
         lock.l_type = kind as _;

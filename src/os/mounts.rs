@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-/// False wherever that cannot be told.
+/// Whether the folder's files live in memory. False wherever that cannot be told.
 pub fn is_in_memory(folder: &Path) -> bool {
     let table = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);
@@ -16,7 +16,7 @@ pub fn is_in_memory(folder: &Path) -> bool {
     }
 }
 
-/// As the table spells it, such as `8:1`.
+/// The folder's device as the table spells it, such as `8:1`.
 #[cfg(target_os = "linux")]
 fn device_of(folder: &Path) -> Option<String> {
     let (device, _) = super::identity(&folder.metadata().ok()?);
@@ -32,6 +32,7 @@ fn device_of(_folder: &Path) -> Option<String> {
     None
 }
 
+/// The end of one line of the table.
 struct Mount<'a> {
     file_system: &'a str,
     source: &'a str,
@@ -40,10 +41,12 @@ struct Mount<'a> {
 
 impl<'a> Mount<'a> {
     fn find(table: &'a str, device: &str) -> Option<Self> {
-        let line = table
-            .lines()
-            .find(|line| line.split(' ').nth(2) == Some(device))?;
-        let mut fields = line.split_once(" - ")?.1.split(' ');
+        const DEVICE_FIELD: usize = 2;
+        let is_meant = |line: &&str| line.split(' ').nth(DEVICE_FIELD) == Some(device);
+        let line = table.lines().find(is_meant)?;
+        // A dash ends the optional fields, whose number varies.
+        let (_, after_dash) = line.split_once(" - ")?;
+        let mut fields = after_dash.split(' ');
         Some(Self {
             file_system: fields.next()?,
             source: fields.next()?,

@@ -1,3 +1,5 @@
+//! The Unix side of what differs between systems. `windows.rs` is its counterpart.
+
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io;
 use std::os::fd::AsFd;
@@ -24,17 +26,17 @@ pub fn desktop_config_folder() -> Option<PathBuf> {
     Some(home.join("Library/Application Support"))
 }
 
-/// Differs between two files, whatever their names.
+/// The file's device and inode, which differ between two files whatever their names.
 pub fn identity(file: &Metadata) -> (u64, u64) {
     (file.dev(), file.ino())
 }
 
-/// Since 1970. Unlike the modification time, it cannot be carried over by `cp -p` or rsync.
+/// When the file last changed, as a time since 1970. Unlike the modification time, it cannot be carried over by `cp -p`
+/// or rsync.
 pub fn change_time(file: &Metadata) -> Option<Duration> {
-    Some(Duration::new(
-        file.ctime().try_into().ok()?,
-        file.ctime_nsec().try_into().ok()?,
-    ))
+    let seconds = file.ctime().try_into().ok()?;
+    let nanoseconds = file.ctime_nsec().try_into().ok()?;
+    Some(Duration::new(seconds, nanoseconds))
 }
 
 /// Whether any of these permission bits is set.
@@ -44,7 +46,8 @@ pub fn permits(file: &Metadata, bits: u32) -> bool {
 
 /// Whether no user but this one and root can read or change it.
 pub fn is_private(file: &Metadata) -> bool {
-    !permits(file, 0o077) && [0, rustix::process::geteuid().as_raw()].contains(&file.uid())
+    let is_ours = file.uid() == 0 || file.uid() == rustix::process::geteuid().as_raw();
+    is_ours && !permits(file, 0o077)
 }
 
 /// Options under which a new file is its owner's alone.
@@ -62,7 +65,7 @@ pub fn make_private(path: &Path) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(0o600))
 }
 
-/// Only root is allowed this.
+/// Gives the file to the folder's owner. Only root may do that, so for anyone else nothing happens.
 pub fn give_to_owner_of(folder: &Metadata, file: &File) {
     let _ = fchown(file, Some(folder.uid()), None);
 }
@@ -71,14 +74,13 @@ pub fn connect_local_socket(path: &str) -> io::Result<Socket> {
     UnixStream::connect(path).map(Socket::from)
 }
 
+/// Whether a write to stderr would go through, after waiting up to `wait` for that.
 /// Making stderr non-blocking instead would change it for every process that shares it.
 pub fn stderr_has_room(wait: Duration) -> bool {
     let wait = Timespec::try_from(wait).unwrap_or_default();
-    poll(
-        &mut [PollFd::new(&io::stderr(), PollFlags::OUT)],
-        Some(&wait),
-    )
-    .is_ok_and(|ready| ready > 0)
+    let stderr = io::stderr();
+    let mut watched = [PollFd::new(&stderr, PollFlags::OUT)];
+    poll(&mut watched, Some(&wait)).is_ok_and(|ready| ready > 0)
 }
 
 /// Blocks until the other end of a pipe or a local socket is closed. A half-closed socket does not count.
@@ -90,16 +92,14 @@ pub fn wait_for_hang_up(stream: impl AsFd) {
     }
 }
 
-/// Gives the limit that then holds, if there is one.
+/// Raises the limit on open files to its maximum, and gives the limit that then holds, if there is one.
 pub fn raise_open_file_limit() -> Option<u64> {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: maximum,
-            maximum,
-        },
-    );
+    let raised = Rlimit {
+        current: maximum,
+        maximum,
+    };
+    let _ = setrlimit(Resource::Nofile, raised);
     getrlimit(Resource::Nofile).current
 }
 
@@ -136,7 +136,7 @@ pub fn free_bytes(folder: &Path) -> io::Result<u64> {
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
-/// Best first. `/var/tmp` is on disk more often than `/tmp`.
+/// The folders to try for temporary files, best first. `/var/tmp` is on disk more often than `/tmp`.
 pub fn temp_folders() -> Vec<PathBuf> {
     let named = std::env::var_os("TMPDIR").filter(|folder| !folder.is_empty());
     named

@@ -1,6 +1,7 @@
 //! The one executor that runs all protocol work.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
@@ -70,4 +71,9 @@ pub async fn join_all<F: Future>(work: impl IntoIterator<Item = F>) -> Vec<F::Ou
 /// Gives `None` if `work` panics.
 pub async fn catch_panic<T>(work: impl Future<Output = T>) -> Option<T> {
     AssertUnwindSafe(work).catch_unwind().await.ok()
+}
+
+/// Locks a mutex even if a holder has panicked, since a panic fails one call and the process goes on.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,13 +4,14 @@
 //! rejections in a row and the logins under way are together never more than two, until a day or a reload has passed.
 //! The server counts by account, so all sources that log in as one account share one count.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
 use event_listener::Event;
 
 use crate::config::AccountKey;
 use crate::error::{Error, Kind, Result, Step};
+use crate::runtime::lock;
 
 /// The first rejection may come from a password that is being changed at this moment.
 const FIRST_WAIT: Duration = Duration::from_secs(5);
@@ -30,6 +31,7 @@ pub struct Account {
 /// The right to log in once.
 pub struct Attempt<'a>(&'a Account);
 
+/// An account's count. It is told the time, so that tests need no clock.
 #[derive(Default)]
 struct State {
     last: Outcome,
@@ -38,6 +40,7 @@ struct State {
     generation: usize,
 }
 
+/// What the server made of the last login that it judged.
 #[derive(Default)]
 enum Outcome {
     #[default]
@@ -52,13 +55,10 @@ enum Outcome {
 impl Account {
     /// Finds the account that another source holds, or starts a new count.
     pub fn find(key: AccountKey) -> Arc<Self> {
-        let mut accounts = ACCOUNTS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut accounts = lock(&ACCOUNTS);
         accounts.retain(|account| account.strong_count() > 0);
-        if let Some(known) = accounts
-            .iter()
-            .filter_map(Weak::upgrade)
-            .find(|account| account.key == key)
-        {
+        let mut living = accounts.iter().filter_map(Weak::upgrade);
+        if let Some(known) = living.find(|account| account.key == key) {
             return known;
         }
         let account = Arc::new(Self {
@@ -70,7 +70,7 @@ impl Account {
         account
     }
 
-    /// Waits for other attempts that may yet be rejected. Fails while the account must rest.
+    /// Waits for other attempts that may yet be rejected. Fails while logins are paused.
     pub async fn begin_login(&self) -> Result<Attempt<'_>> {
         loop {
             let ended = self.attempt_ended.listen();
@@ -105,12 +105,12 @@ impl Account {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 
 impl Attempt<'_> {
-    /// Adds what to do to a `failure` that starts the long wait.
+    /// Records how the login ended. A `failure` that starts the long wait gets the remedy added to its message.
     pub fn end(self, failure: Option<&mut Error>) {
         self.0.state().record(failure, Instant::now());
     }
@@ -124,17 +124,19 @@ impl Drop for Attempt<'_> {
 }
 
 impl State {
-    /// False if another attempt must end first.
+    /// Counts a new attempt as under way, or gives false if another must end first.
     fn begin(&mut self, now: Instant) -> Result<bool> {
         let most_at_once = match &self.last {
             Outcome::Rejected { message, next_try } if now < *next_try => {
-                return Err(resting(message, *next_try - now));
+                return Err(explain_pause(message, *next_try - now));
             }
             Outcome::Accepted => 2,
             _ => 1,
         };
         let may_begin = self.under_way < most_at_once;
-        self.under_way += usize::from(may_begin);
+        if may_begin {
+            self.under_way += 1;
+        }
         Ok(may_begin)
     }
 
@@ -161,7 +163,7 @@ impl State {
     }
 }
 
-fn resting(message: &str, left: Duration) -> Error {
+fn explain_pause(message: &str, left: Duration) -> Error {
     let wait = match left.as_secs() + 1 {
         seconds @ ..=3600 => format!("{seconds} s"),
         seconds => format!("{} h", seconds.div_ceil(3600)),

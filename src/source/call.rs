@@ -4,8 +4,9 @@ use serde_json::value::RawValue;
 
 use super::schema::{Parameter, Routine};
 
+/// A routine and the arguments to run it with.
 pub struct Call {
-    /// As the driver's own catalog gave it, so no name in a call comes from the caller.
+    /// Comes from the driver's own catalog, so no name in a call comes from the caller.
     pub routine: Routine,
     /// One per parameter of the routine: its JSON, or `None` if the caller left it out.
     pub arguments: Vec<Option<Box<RawValue>>>,

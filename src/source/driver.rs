@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -15,8 +15,9 @@ use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::query::{Statement, Write};
 use crate::rows::Sink;
+use crate::runtime::lock;
 
-/// A connection to a server, with its buffers, its TLS session and its thread.
+/// The memory of an idle connection to a server, with its buffers, its TLS session and its thread.
 const USUAL_IDLE_BYTES: usize = 200 << 10;
 
 /// On a reused connection, how long the server has for its first answer in a call. A firewall may have dropped
@@ -31,6 +32,7 @@ pub struct Driver {
     pub connect: for<'a> fn(&'a Target<'a>) -> Connecting<'a>,
 }
 
+/// The future of a driver's `connect`.
 pub type Connecting<'a> = Pin<Box<dyn Future<Output = Result<Box<dyn Connection>>> + 'a>>;
 
 /// Everything a driver may use to connect.
@@ -132,6 +134,7 @@ pub trait Connection {
     }
 }
 
+/// How much of a write a rollback has undone.
 #[derive(Clone, Copy)]
 pub enum Rollback {
     Whole,
@@ -139,9 +142,10 @@ pub enum Rollback {
     Partial,
 }
 
+/// What `rowgate check` prints about a source that it could reach.
 #[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Health {
-    /// Such as `PostgreSQL 15.4, TLS 1.3`.
+    /// One line about the server, such as `PostgreSQL 15.4, TLS 1.3`.
     pub summary: String,
     pub warnings: Vec<String>,
 }
@@ -150,11 +154,14 @@ pub struct Health {
 #[derive(Clone, Default)]
 pub struct Interrupt(Arc<Mutex<InterruptState>>);
 
+/// A driver's way to end its work on the server. See [`Interrupt::on_abandon`].
 type StopAction = Box<dyn FnOnce() + Send>;
 
+/// What the clones of an [`Interrupt`] share.
 #[derive(Default)]
 struct InterruptState {
-    fired: bool,
+    has_fired: bool,
+    /// Whether the server has shown that the work ended.
     is_confirmed: bool,
     stop: Option<StopAction>,
 }
@@ -166,8 +173,8 @@ impl Interrupt {
     /// two itself. The connection is never used again afterwards, and keeps its place in the pool until the driver
     /// has returned and closed it. A driver that neither blocks nor has set an action is dropped in mid-call.
     pub fn on_abandon(&self, stop: impl FnOnce() + Send + 'static) {
-        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if state.fired {
+        let mut state = lock(&self.0);
+        if state.has_fired {
             drop(state);
             stop();
         } else {
@@ -177,40 +184,31 @@ impl Interrupt {
 
     /// Says that the server has shown the abandoned work to have ended.
     pub fn confirm_stop(&self) {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .is_confirmed = true;
+        lock(&self.0).is_confirmed = true;
     }
 
     pub(super) fn is_confirmed(&self) -> bool {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .is_confirmed
+        lock(&self.0).is_confirmed
     }
 
     pub(super) fn has_fired(&self) -> bool {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).fired
+        lock(&self.0).has_fired
     }
 
-    /// A confirmation is about one call only.
+    /// Call before each job, since a confirmation is about one call only.
     pub(super) fn forget_confirmation(&self) {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .is_confirmed = false;
+        lock(&self.0).is_confirmed = false;
     }
 
     /// Marks the call as abandoned, and gives the action that is now to be run.
     pub(super) fn fire(&self) -> Option<StopAction> {
-        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        state.fired = true;
+        let mut state = lock(&self.0);
+        state.has_fired = true;
         state.stop.take()
     }
 
     /// Lets go of whatever the action holds, such as a second handle on the socket.
     pub(super) fn clear(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).stop = None;
+        lock(&self.0).stop = None;
     }
 }

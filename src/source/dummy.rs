@@ -43,6 +43,7 @@ const CUSTOMER_ORDERS: Columns = &[
     ["total_spent", "decimal(10,2)", "The sum of those orders"],
 ];
 
+/// A connection to nothing.
 struct Dummy;
 
 fn connect<'a>(_: &'a Target<'a>) -> Connecting<'a> {
@@ -76,14 +77,12 @@ impl Connection for Dummy {
             relation("vw_customer_orders", RelationKind::View, CUSTOMER_ORDERS),
         ];
         let is_wanted = |relation: &Relation| {
-            (if relation.kind == RelationKind::Table {
-                scan.tables
-            } else {
-                scan.views
-            }) && scan
-                .only
-                .as_ref()
-                .is_none_or(|only| only.name == relation.name.name)
+            let is_kind_wanted = match relation.kind {
+                RelationKind::Table => scan.tables,
+                RelationKind::View | RelationKind::MaterializedView => scan.views,
+            };
+            let only = scan.only.as_ref();
+            is_kind_wanted && only.is_none_or(|only| only.name == relation.name.name)
         };
         let _ = all.into_iter().filter(is_wanted).try_for_each(visit);
         Ok(())
@@ -116,12 +115,10 @@ impl Connection for Dummy {
     }
 
     async fn call(&mut self, call: &Call, rows: &mut Sink, _: &mut Sink, _: Instant) -> Result<()> {
+        let name = &call.routine.name.name;
         answer(
             rows,
-            &format!(
-                "Procedure {} executed successfully (dummy)",
-                call.routine.name.name
-            ),
+            &format!("Procedure {name} executed successfully (dummy)"),
         )
     }
 
@@ -150,11 +147,15 @@ fn relation(title: &str, kind: RelationKind, columns: Columns) -> Relation {
         comment: Some(comment.into()),
         ..Column::default()
     };
+    let primary_key = match kind {
+        RelationKind::Table => vec!["id".into()],
+        RelationKind::View | RelationKind::MaterializedView => Vec::new(),
+    };
     Relation {
         name: Name::bare(title),
         kind,
         columns: columns.iter().map(column).collect(),
-        primary_key: Vec::from_iter((kind == RelationKind::Table).then(|| "id".into())),
+        primary_key,
         ..Relation::default()
     }
 }

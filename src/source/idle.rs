@@ -16,7 +16,7 @@ use crate::runtime;
 /// How long an idle connection may take to say goodbye before it is cut.
 pub const CLOSE_GRACE: Duration = Duration::from_secs(1);
 
-/// About 20 connections to servers, or five and a SQLite helper.
+/// The memory of all idle connections: about 20 connections to servers, or five and a SQLite helper.
 const LIMIT_BYTES: usize = 4600 << 10;
 const LONGEST_WAIT_OVER_LIMIT: Duration = Duration::from_secs(1);
 
@@ -25,14 +25,22 @@ thread_local! {
     static IDLE: &'static RefCell<Idle> = Box::leak(Box::default());
 }
 
+/// The process's idle connections, and the one timer that closes them.
 #[derive(Default)]
 struct Idle {
     /// The one that has waited longest comes first.
     entries: VecDeque<Entry>,
-    /// When the connections are next looked at. With none idle, no timer is set.
-    alarm: Option<(Instant, Task<()>)>,
+    /// With no connection idle, no further alarm is set.
+    alarm: Option<Alarm>,
 }
 
+/// When the connections are next looked at. Dropping it cancels that.
+struct Alarm {
+    due: Instant,
+    _task: Task<()>,
+}
+
+/// One idle connection.
 struct Entry {
     source_id: usize,
     worker: Worker,
@@ -40,6 +48,7 @@ struct Entry {
     timeout: Duration,
 }
 
+/// Keeps a connection for the next call to its source, for `timeout` at most.
 pub fn keep(source_id: usize, worker: Worker, timeout: Duration) {
     with_idle(|idle| {
         idle.entries.push_back(Entry {
@@ -52,7 +61,7 @@ pub fn keep(source_id: usize, worker: Worker, timeout: Duration) {
     });
 }
 
-/// The source's connection that was used last.
+/// Takes the source's connection that was used last.
 pub fn take(source_id: usize) -> Option<Worker> {
     with_idle(|idle| {
         let position = idle
@@ -67,7 +76,7 @@ pub fn take_all(source_id: usize) -> Vec<Worker> {
     std::iter::from_fn(|| take(source_id)).collect()
 }
 
-/// Call before opening a connection.
+/// Closes the oldest connections until the rest are within the limit. Call it before opening another.
 pub fn make_room() {
     with_idle(|idle| {
         while idle.is_over_limit() {
@@ -82,11 +91,8 @@ pub fn close(worker: Worker) {
 
 impl Idle {
     fn is_over_limit(&self) -> bool {
-        self.entries
-            .iter()
-            .map(|entry| entry.worker.idle_bytes())
-            .sum::<usize>()
-            > LIMIT_BYTES
+        let sizes = self.entries.iter().map(|entry| entry.worker.idle_bytes());
+        sizes.sum::<usize>() > LIMIT_BYTES
     }
 
     /// The position of the connection that closes next, and when it does.
@@ -109,30 +115,26 @@ impl Idle {
         }
     }
 
-    /// An alarm that is too early stays, since setting a timer wakes the reactor's thread.
+    /// Makes sure that an alarm rings by the time a connection is due. An earlier one stays, and sets the next when it
+    /// rings.
     fn set_alarm(&mut self) {
         let Some((_, due)) = self.next_to_close() else {
             return;
         };
-        if self
-            .alarm
-            .as_ref()
-            .is_some_and(|(set_for, _)| *set_for <= due)
-        {
+        if self.alarm.as_ref().is_some_and(|alarm| alarm.due <= due) {
             return;
         }
         let task = runtime::spawn(async move {
             Timer::at(due).await;
             with_idle(Self::close_overdue);
         });
-        self.alarm = Some((due, task));
+        self.alarm = Some(Alarm { due, _task: task });
     }
 
     fn close_overdue(&mut self) {
         self.alarm = None;
-        while let Some((position, _)) = self
-            .next_to_close()
-            .filter(|&(_, due)| due <= Instant::now())
+        while let Some((position, due)) = self.next_to_close()
+            && due <= Instant::now()
         {
             self.close_at(position);
         }

@@ -23,14 +23,15 @@ use crate::runtime;
 /// kept, and leaves no half-made session on the server.
 const LOGIN_GRACE: Duration = Duration::from_secs(1);
 
+/// One configured database, with the limit on its connections.
 pub struct Source {
-    /// No other source of this process has had it, so it stands for these very settings.
+    /// Unique in this process, across reloads too, so it stands for these very settings.
     pub id: usize,
     /// Whether the last attempt reached the database.
     pub is_up: Cell<Option<bool>>,
     endpoint: Arc<Endpoint>,
     driver: OnceCell<&'static Driver>,
-    /// One for each call that uses a connection or is being stopped.
+    /// One slot for each call that uses a connection or is being stopped.
     slots: Rc<FairSemaphore>,
     /// One permit for each session, idle and closing ones too, so the server never has more than `max_connections`.
     sessions: Arc<Semaphore>,
@@ -45,6 +46,7 @@ pub struct Lease {
     activity: Activity,
 }
 
+/// What a lease's worker is doing, which decides what dropping the lease does to it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Activity {
     Idle,
@@ -54,9 +56,9 @@ enum Activity {
 
 impl Source {
     pub fn new(config: SourceConfig) -> Self {
-        static MADE: AtomicUsize = AtomicUsize::new(0);
+        static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
         Self {
-            id: MADE.fetch_add(1, Ordering::Relaxed),
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             is_up: Cell::new(None),
             slots: FairSemaphore::new(config.max_connections),
             sessions: Arc::new(Semaphore::new(config.max_connections)),
@@ -66,8 +68,8 @@ impl Source {
         }
     }
 
-    /// The same database under other settings. The two share the wait after a failed login, and `max_connections`
-    /// unless that has changed.
+    /// Makes the source for the same database under other settings. The two share the wait after a failed login, and
+    /// `max_connections` unless that has changed.
     pub fn successor(&self, config: SourceConfig) -> Self {
         let mut successor = Self::new(config);
         successor.endpoint.keep_account_of(&self.endpoint);
@@ -89,7 +91,7 @@ impl Source {
         &self.endpoint.config
     }
 
-    /// Found on first use, because the DSN may sit in a file that is not there at the start.
+    /// Finds the driver on first use, because the DSN may sit in a file that is not there at the start.
     pub fn driver(&self) -> Result<&'static Driver> {
         if let Some(driver) = self.driver.get() {
             return Ok(driver);
@@ -121,12 +123,8 @@ impl Source {
         for _ in 0..self.config().max_connections {
             slots.push(self.slots.acquire(None).await);
         }
-        runtime::join_all(
-            idle::take_all(self.id)
-                .into_iter()
-                .map(|worker| worker.stop(idle::CLOSE_GRACE)),
-        )
-        .await;
+        let workers = idle::take_all(self.id).into_iter();
+        runtime::join_all(workers.map(|worker| worker.stop(idle::CLOSE_GRACE))).await;
     }
 
     fn keep(&self, worker: Worker) {
@@ -155,22 +153,20 @@ impl Lease {
     /// Opens a connection, in place of a reused one that proved stale. `generation` counts the config's reloads.
     pub async fn connect(&mut self, generation: usize, deadline: Instant) -> Result<()> {
         let source = &self.source;
-        source
-            .endpoint
-            .generation
-            .store(generation, Ordering::Relaxed);
+        source.endpoint.set_generation(generation);
         if self.worker.is_none() {
             let driver = source.driver()?;
             idle::make_room();
             let permit = source.sessions.acquire_arc().await;
             self.worker = Some(Worker::spawn(source.endpoint.clone(), driver, permit)?);
         }
-        self.order(Activity::Connecting, &mut None, deadline).await
+        self.send_order(Activity::Connecting, &mut None, deadline)
+            .await
     }
 
     /// Runs the job, which is back in its place afterwards. With no live connection the error is `Stale`.
     pub async fn run(&mut self, job: &mut Option<Box<dyn Job>>, deadline: Instant) -> Result<()> {
-        self.order(Activity::Running, job, deadline).await
+        self.send_order(Activity::Running, job, deadline).await
     }
 
     /// Stops the job, and says whether the server confirmed that within `wait`.
@@ -182,7 +178,7 @@ impl Lease {
         interrupt.is_some_and(|interrupt| interrupt.is_confirmed())
     }
 
-    async fn order(
+    async fn send_order(
         &mut self,
         activity: Activity,
         job: &mut Option<Box<dyn Job>>,
@@ -212,7 +208,8 @@ impl Lease {
             } else {
                 worker.stop(Duration::ZERO).await;
             }
-            drop((slot, stopping));
+            drop(slot);
+            drop(stopping);
         })
         .detach();
         Some(ended)

@@ -1,6 +1,7 @@
 //! The drivers of this build.
 
 use super::driver::Driver;
+use crate::engine::MYSQL;
 use crate::error::{Error, Result, Step};
 
 static DRIVERS: &[&Driver] = &[
@@ -15,8 +16,7 @@ static DRIVERS: &[&Driver] = &[
     &super::firebird::DRIVER,
     #[cfg(feature = "mongodb")]
     &super::mongodb::DRIVER,
-    #[cfg(feature = "mysql")]
-    #[cfg(unix)]
+    #[cfg(all(unix, feature = "mysql"))]
     &super::mysql::DRIVER,
     #[cfg(feature = "oracle")]
     &super::oracle::DRIVER,
@@ -26,20 +26,16 @@ static DRIVERS: &[&Driver] = &[
     &super::graphql::DRIVER,
 ];
 
+/// Finds the driver of the engine with this name, or says how to get a build that has it.
 pub fn find(engine: &str) -> Result<&'static Driver> {
-    DRIVERS
-        .iter()
-        .copied()
-        .find(|driver| driver.engine.name == engine)
-        .ok_or_else(|| {
-            let remedy = if cfg!(windows) && engine == "mysql" {
-                "there is none for Windows, so run the Linux build under WSL".into()
-            } else {
-                format!("use a build that has the cargo feature `{engine}`")
-            };
-            Error::connect(
-                Step::Config,
-                format!("this rowgate has no {engine} driver; {remedy}"),
-            )
-        })
+    if let Some(driver) = DRIVERS.iter().find(|driver| driver.engine.name == engine) {
+        return Ok(driver);
+    }
+    let remedy = if cfg!(windows) && engine == MYSQL.name {
+        "there is none for Windows, so run the Linux build under WSL".into()
+    } else {
+        format!("use a build that has the cargo feature `{engine}`")
+    };
+    let message = format!("this rowgate has no {engine} driver; {remedy}");
+    Err(Error::connect(Step::Config, message))
 }

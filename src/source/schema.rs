@@ -12,7 +12,7 @@ pub struct Scan {
     pub depth: Depth,
 }
 
-/// Each depth includes those before it. A driver may give more than was asked.
+/// How much a scan says of each relation. Each depth includes those before it. A driver may give more than was asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Depth {
     /// `name` and `kind`.
@@ -23,6 +23,7 @@ pub enum Depth {
     Full,
 }
 
+/// The name of a table, view or routine.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Name {
     /// `None` on an engine without schemas.
@@ -32,6 +33,7 @@ pub struct Name {
     pub visible: bool,
 }
 
+/// Whether a relation stores its rows or derives them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RelationKind {
     #[default]
@@ -40,6 +42,7 @@ pub enum RelationKind {
     MaterializedView,
 }
 
+/// A table or a view. Which fields are filled depends on the [`Depth`] of the scan.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Relation {
     pub name: Name,
@@ -55,6 +58,7 @@ pub struct Relation {
     pub indexes: Vec<Index>,
 }
 
+/// One column of a relation, with its type and default in the engine's own spelling.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
@@ -65,6 +69,7 @@ pub struct Column {
     pub enum_labels: Vec<String>,
 }
 
+/// A reference to another table. `columns` and `target_columns` pair up by position.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ForeignKey {
     pub constraint: Option<String>,
@@ -73,6 +78,7 @@ pub struct ForeignKey {
     pub target_columns: Vec<String>,
 }
 
+/// One of a table's indexes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Index {
     pub name: String,
@@ -93,6 +99,7 @@ pub struct Routine {
     pub returns: Option<String>,
 }
 
+/// One parameter of a routine.
 #[derive(Clone, Debug, Default)]
 pub struct Parameter {
     /// Empty for a parameter that has only a position.
@@ -102,6 +109,7 @@ pub struct Parameter {
     pub has_default: bool,
 }
 
+/// Which way a parameter's value travels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
     #[default]
@@ -111,7 +119,7 @@ pub enum Mode {
 }
 
 impl Name {
-    /// On an engine without schemas.
+    /// Makes a name for an engine without schemas.
     pub fn bare(name: impl Into<String>) -> Self {
         Self {
             schema: None,

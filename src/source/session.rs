@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use async_trait::async_trait;
@@ -11,7 +11,7 @@ use super::account::Account;
 use super::driver::{Connection, Driver, Interrupt, Target};
 use crate::config::{AccountKey, Credentials, SourceConfig};
 use crate::error::{Error, Kind, Result, Step};
-use crate::runtime;
+use crate::runtime::{self, lock};
 
 /// The work of one call. It moves to the connection and comes back holding its result.
 #[async_trait(?Send)]
@@ -23,11 +23,12 @@ pub trait Job: Any + Send {
 pub struct Endpoint {
     pub config: SourceConfig,
     /// The number of reloads that the last call to ask for a connection had seen.
-    pub generation: AtomicUsize,
-    /// That of the last login. Holding it keeps its rejections counted while no session is open.
+    generation: AtomicUsize,
+    /// The account of the last login. Holding it keeps its rejections counted while no session is open.
     account: Mutex<Option<Arc<Account>>>,
 }
 
+/// Owns one connection at a time, on its worker's task or thread.
 pub struct Session {
     endpoint: Arc<Endpoint>,
     driver: &'static Driver,
@@ -35,6 +36,7 @@ pub struct Session {
     open: Option<Open>,
 }
 
+/// A connection, and what it logged in with.
 struct Open {
     connection: Box<dyn Connection>,
     credentials: Credentials,
@@ -51,11 +53,11 @@ impl Endpoint {
     }
 
     pub fn keep_account_of(&self, earlier: &Self) {
-        *self.account() = earlier.account().clone();
+        *lock(&self.account) = lock(&earlier.account).clone();
     }
 
-    fn account(&self) -> MutexGuard<'_, Option<Arc<Account>>> {
-        self.account.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn set_generation(&self, generation: usize) {
+        self.generation.store(generation, Ordering::Relaxed);
     }
 }
 
@@ -71,24 +73,17 @@ impl Session {
 
     /// Runs the job, or without one connects. No secret is left in the error.
     pub async fn run(&mut self, job: Option<&mut dyn Job>, deadline: Instant) -> Result<()> {
-        let outcome = runtime::catch_panic(async {
+        let work = async {
             match job {
                 Some(job) => self.perform(job, deadline).await,
                 None => self.connect(deadline).await,
             }
-        })
-        .await
-        .unwrap_or_else(|| {
-            Err(Error::new(
-                Kind::Internal,
-                format!("the {} driver failed on this call", self.driver.engine.name),
-            ))
+        };
+        let outcome = runtime::catch_panic(work).await.unwrap_or_else(|| {
+            let message = format!("the {} driver failed on this call", self.driver.engine.name);
+            Err(Error::new(Kind::Internal, message))
         });
-        if let Err(Error {
-            kind: Kind::Stale | Kind::Disconnected | Kind::Internal | Kind::Connect(_),
-            ..
-        }) = outcome
-        {
+        if outcome.as_ref().is_err_and(ends_connection) {
             self.disconnect();
         }
         outcome
@@ -120,32 +115,25 @@ impl Session {
             account,
         } = self.open.as_mut().ok_or_else(no_connection)?;
         let outcome = job.run(connection.as_mut(), deadline).await;
-        if matches!(
-            outcome,
-            Err(Error {
-                kind: Kind::Connect(Step::Login),
-                ..
-            })
-        ) {
+        if let Err(error) = &outcome
+            && error.kind == Kind::Connect(Step::Login)
+        {
             account.note_rejected_call();
         }
-        outcome.map_err(|error| redacted(error, credentials))
+        outcome.map_err(|error| redact(error, credentials))
     }
 
     async fn connect(&mut self, deadline: Instant) -> Result<()> {
         let config = &self.endpoint.config;
-        let credentials = config.credentials(self.driver.engine.name)?;
-        let account = Account::find(AccountKey::new(
-            config,
-            self.driver.engine.name,
-            &credentials,
-        ));
-        *self.endpoint.account() = Some(account.clone());
+        let engine = self.driver.engine.name;
+        let credentials = config.credentials(engine)?;
+        let account = Account::find(AccountKey::new(config, engine, &credentials));
+        *lock(&self.endpoint.account) = Some(account.clone());
         account.note_generation(self.endpoint.generation.load(Ordering::Relaxed));
         let attempt = account
             .begin_login()
             .await
-            .map_err(|error| redacted(error, &credentials))?;
+            .map_err(|error| redact(error, &credentials))?;
         if self.interrupt.has_fired() {
             return Err(abandoned());
         }
@@ -158,7 +146,7 @@ impl Session {
         };
         let mut outcome = (self.driver.connect)(&target)
             .await
-            .map_err(|error| redacted(error, &credentials));
+            .map_err(|error| redact(error, &credentials));
         attempt.end(outcome.as_mut().err());
         self.open = Some(Open {
             connection: outcome?,
@@ -181,16 +169,24 @@ impl Drop for Session {
     }
 }
 
+/// Whether a connection that gave this error is unfit for another job.
+fn ends_connection(error: &Error) -> bool {
+    matches!(
+        error.kind,
+        Kind::Stale | Kind::Disconnected | Kind::Internal | Kind::Connect(_)
+    )
+}
+
 pub fn no_connection() -> Error {
     Error::new(Kind::Stale, "the connection has closed")
 }
 
-/// Nothing was sent, so nothing is left running.
+/// The error for a call that was given up before it began. Nothing was sent, so nothing is left running.
 fn abandoned() -> Error {
     Error::new(Kind::Timeout, "the call was abandoned")
 }
 
-fn redacted(error: Error, credentials: &Credentials) -> Error {
+fn redact(error: Error, credentials: &Credentials) -> Error {
     Error {
         message: credentials.redact(&error.message),
         ..error

@@ -22,20 +22,31 @@ const LONGEST_STOP: Duration = Duration::from_secs(60);
 /// What a session holds even with no connection: its task or the pages that its thread has touched.
 const SESSION_BYTES: usize = 32 << 10;
 
-/// A job to run, or with `None` the order to connect.
-type Order = Option<Box<dyn Job>>;
-
+/// The executor's handle on one session. Dropping it ends the session.
 pub struct Worker {
-    jobs: Sender<(Order, Instant)>,
+    orders: Sender<Order>,
     /// Closes when the session ends.
-    outcomes: Receiver<(Order, Result<()>)>,
+    reports: Receiver<Report>,
     interrupt: Interrupt,
-    /// The connection's, as of its last job.
+    /// The connection's memory, as of its last job.
     idle_bytes: Arc<AtomicUsize>,
-    /// `None` for a thread.
+    /// `None` if the session runs on a thread.
     task: Option<Task<()>>,
     /// This session's share of `max_connections`.
     _permit: SemaphoreGuardArc,
+}
+
+/// What a session is to do next.
+struct Order {
+    /// `None` is the order to connect.
+    job: Option<Box<dyn Job>>,
+    deadline: Instant,
+}
+
+/// How an [`Order`] ended. It brings the job back, with its result inside.
+struct Report {
+    job: Option<Box<dyn Job>>,
+    outcome: Result<()>,
 }
 
 impl Worker {
@@ -44,8 +55,8 @@ impl Worker {
         driver: &'static Driver,
         permit: SemaphoreGuardArc,
     ) -> Result<Self> {
-        let (jobs, inbox) = channel::bounded::<(Order, Instant)>(1);
-        let (outbox, outcomes) = channel::bounded(1);
+        let (orders, inbox) = channel::bounded(1);
+        let (outbox, reports) = channel::bounded(1);
         let interrupt = Interrupt::default();
         let session_interrupt = interrupt.clone();
         let idle_bytes = Arc::new(AtomicUsize::new(0));
@@ -54,18 +65,18 @@ impl Worker {
         let serve = move || {
             egress::with_allow_list(hosts, async move {
                 let mut session = Session::new(endpoint, driver, session_interrupt);
-                while let Ok((mut job, deadline)) = inbox.recv().await {
+                while let Ok(Order { mut job, deadline }) = inbox.recv().await {
                     let has_job = job.is_some();
                     let outcome = session.run(job.as_deref_mut(), deadline).await;
                     session_idle_bytes.store(session.idle_bytes(), Ordering::Relaxed);
-                    if outbox.try_send((job, outcome)).is_err() {
+                    if outbox.try_send(Report { job, outcome }).is_err() {
                         break;
                     }
                     if has_job {
                         session.reset().await;
                     }
                 }
-                // The connection has closed before `outcomes` does, which frees its slot.
+                // The connection has closed before `reports` does, which frees its slot.
                 drop(session);
                 drop(outbox);
             })
@@ -83,8 +94,8 @@ impl Worker {
             Some(runtime::spawn(serve()))
         };
         Ok(Self {
-            jobs,
-            outcomes,
+            orders,
+            reports,
             interrupt,
             idle_bytes,
             task,
@@ -92,20 +103,24 @@ impl Worker {
         })
     }
 
+    /// Runs the job and puts it back, or with `None` connects.
+    ///
     /// If this future is dropped, the worker is good only for [`Self::finishes_within`] and [`Self::stop`].
-    pub async fn run(&self, order: &mut Order, deadline: Instant) -> Result<()> {
+    pub async fn run(&self, job: &mut Option<Box<dyn Job>>, deadline: Instant) -> Result<()> {
         let ended = || Error::new(Kind::Internal, "the connection's thread has ended");
-        self.jobs
-            .try_send((order.take(), deadline))
-            .map_err(|_| ended())?;
-        let (returned, outcome) = self.outcomes.recv().await.map_err(|_| ended())?;
-        *order = returned;
-        outcome
+        let order = Order {
+            job: job.take(),
+            deadline,
+        };
+        self.orders.try_send(order).map_err(|_| ended())?;
+        let report = self.reports.recv().await.map_err(|_| ended())?;
+        *job = report.job;
+        report.outcome
     }
 
     /// Waits for the order whose caller has left. If it ends in time, the worker can take another.
     pub async fn finishes_within(&self, wait: Duration) -> bool {
-        runtime::until(Instant::now() + wait, self.outcomes.recv())
+        runtime::until(Instant::now() + wait, self.reports.recv())
             .await
             .is_some()
     }
@@ -119,20 +134,20 @@ impl Worker {
     }
 
     pub fn is_alive(&self) -> bool {
-        !self.jobs.is_closed()
+        !self.orders.is_closed()
     }
 
     /// Lets the session close its connection within `grace`, interrupts it otherwise, and waits for its end.
     pub async fn stop(self, grace: Duration) {
-        self.jobs.close();
+        self.orders.close();
         if !grace.is_zero()
-            && runtime::until(Instant::now() + grace, self.ended())
+            && runtime::until(Instant::now() + grace, self.wait_for_end())
                 .await
                 .is_some()
         {
             return;
         }
-        // At once, so that a job which has not begun never does.
+        // The interrupt fires at once, so that a job which has not begun never does.
         let action = self.interrupt.fire();
         // A task that cannot be told is dropped instead.
         if action.is_none() && self.task.is_some() {
@@ -142,7 +157,7 @@ impl Worker {
             if let Some(action) = action {
                 smol::unblock(action).await;
             }
-            self.ended().await;
+            self.wait_for_end().await;
         };
         if runtime::until(Instant::now() + LONGEST_STOP, stopping)
             .await
@@ -152,8 +167,8 @@ impl Worker {
         }
     }
 
-    async fn ended(&self) {
-        while let Ok((_, outcome)) = self.outcomes.recv().await {
+    async fn wait_for_end(&self) {
+        while let Ok(Report { outcome, .. }) = self.reports.recv().await {
             // A driver reports a timeout only when the server has stopped the query.
             if outcome.is_err_and(|error| error.kind == Kind::Timeout) {
                 self.interrupt.confirm_stop();

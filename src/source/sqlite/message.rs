@@ -17,6 +17,7 @@ use crate::source::schema::{Relation, Scan};
 
 pub const LENGTH_BYTES: usize = 4;
 
+/// One request to the helper.
 #[derive(Serialize, Deserialize)]
 pub struct Call<'a> {
     pub settings: Settings,
@@ -25,6 +26,7 @@ pub struct Call<'a> {
     pub work: Work<'a>,
 }
 
+/// The part of a source's config that the helper needs. It comes with every call.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
     /// `None` for the demo database.
@@ -36,6 +38,7 @@ pub struct Settings {
     pub max_schema_bytes: usize,
 }
 
+/// What a call asks for.
 #[derive(Serialize, Deserialize)]
 pub enum Work<'a> {
     Read(#[serde(borrow)] Query<'a>),
@@ -44,26 +47,33 @@ pub enum Work<'a> {
         may_spill: bool,
     },
     /// Leaves its transaction open for `Commit` or `RollBack`.
-    Write {
-        query: Query<'a>,
-        changes_schema: bool,
-        is_guarded: bool,
-    },
+    Write(WriteRequest<'a>),
     Commit,
     RollBack,
     /// Undoes what a helper that ended during a write has left in the file.
     Recover,
 }
 
+/// A statement with its values, and how much of its result the answer can show.
 #[derive(Serialize, Deserialize)]
 pub struct Query<'a> {
     pub sql: &'a str,
     pub values: Cow<'a, [Value]>,
     pub rows_wanted: usize,
-    /// Of each text or blob.
+    /// How much of each text or blob to send.
     pub bytes_wanted: usize,
 }
 
+/// A write, and what the guard has learnt about it.
+#[derive(Serialize, Deserialize)]
+pub struct WriteRequest<'a> {
+    #[serde(borrow)]
+    pub query: Query<'a>,
+    pub changes_schema: bool,
+    pub is_guarded: bool,
+}
+
+/// One message from the helper: a part of the answer, a question, or the end of the call.
 #[derive(Serialize, Deserialize)]
 pub enum Reply<'a> {
     Columns(#[serde(borrow)] Vec<&'a str>),
@@ -72,9 +82,9 @@ pub enum Reply<'a> {
     Warning(&'a str),
     /// The file changed under the query, so its columns and rows so far do not count.
     StartsAgain,
-    /// Waits for a `bool`.
+    /// Asks whether to go on. rowgate answers with a `bool`.
     WantsMore,
-    /// Waits for a `Result<()>`.
+    /// Asks for temporary space. rowgate answers with a `Result<()>`.
     NeedsSpace(SpaceRequest),
     Done {
         outcome: Result<Outcome>,
@@ -83,6 +93,7 @@ pub enum Reply<'a> {
     },
 }
 
+/// One value of a row, in one of SQLite's five storage classes.
 #[derive(Serialize, Deserialize)]
 pub enum Field<'a> {
     Null,
@@ -95,11 +106,13 @@ pub enum Field<'a> {
 /// As much of a value as the answer can show.
 #[derive(Serialize, Deserialize)]
 pub struct Bytes<'a> {
-    #[serde(serialize_with = "as_one_block")]
+    #[serde(serialize_with = "serialize_as_block")]
     pub start: &'a [u8],
+    /// The length of the whole value.
     pub size: usize,
 }
 
+/// Asks whether temporary files may grow. All figures are bytes.
 #[derive(Serialize, Deserialize)]
 pub struct SpaceRequest {
     /// The size of the query's temporary files now.
@@ -110,10 +123,11 @@ pub struct SpaceRequest {
     pub later_growth: u64,
     /// What overwriting them has cost the disk since the last request.
     pub rewritten: u64,
-    /// Of their disk.
+    /// The free space of their disk.
     pub free: u64,
 }
 
+/// What a call gives beside its rows. A write fills the counts, and an inspection fills `health`.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Outcome {
     pub rows_affected: u64,
@@ -121,6 +135,7 @@ pub struct Outcome {
     pub health: Health,
 }
 
+/// Appends a message to the buffer, with its length before it.
 pub fn append(buffer: &mut Vec<u8>, message: &impl Serialize) -> io::Result<()> {
     let start = buffer.len();
     buffer.extend([0; LENGTH_BYTES]);
@@ -144,6 +159,6 @@ fn malformed() -> io::Error {
 }
 
 /// serde would otherwise write a slice byte by byte.
-fn as_one_block<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+fn serialize_as_block<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_bytes(bytes)
 }

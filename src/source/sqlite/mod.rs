@@ -11,7 +11,6 @@ mod process;
 mod temp_space;
 
 use std::ops::ControlFlow;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use async_trait::async_trait;
@@ -19,7 +18,7 @@ pub use helper::run as run_helper;
 pub use process::HELPER_COMMAND;
 use smol::future;
 
-use self::message::{Call, Field, Outcome, Query, Reply, Settings, Work};
+use self::message::{Call, Field, Outcome, Query, Reply, Settings, Work, WriteRequest};
 use self::process::Helper;
 use self::temp_space::Claim;
 use super::driver::{Connection, Driver, Health, Interrupt, Rollback, Target, Visit};
@@ -42,17 +41,18 @@ pub static DRIVER: Driver = Driver {
 /// The resident memory of a helper that has no database open.
 const IDLE_HELPER_BYTES: usize = 3 << 20;
 
+/// A connection as the pool sees it. The helper holds SQLite's own.
 struct Sqlite {
     /// `None` before the first call, and after a helper has ended.
     helper: Option<Helper>,
     interrupt: Interrupt,
     settings: Settings,
     temp: TempConfig,
-    /// Of the last call. A commit has none of its own.
+    /// The deadline of the last call. A commit has none of its own.
     deadline: Instant,
     kept_schema_bytes: usize,
     encoding: Encoding,
-    /// Of the last write.
+    /// The rows that the last write's triggers and cascades changed.
     indirect_rows: u64,
 }
 
@@ -70,12 +70,13 @@ impl Sqlite {
         let dsn = target.credentials.dsn.reveal().trim();
         let is_demo = dsn.eq_ignore_ascii_case("demo:");
         let encoding = config.encoding.unwrap_or(Encoding::UTF_8);
+        let file = if is_demo {
+            None
+        } else {
+            Some(path::resolve(dsn, &config.base_dir)?.into())
+        };
         let settings = Settings {
-            file: if is_demo {
-                None
-            } else {
-                Some(path::resolve(dsn, &config.base_dir)?.into())
-            },
+            file,
             temp_folder: config.temp.folder.clone().map(Into::into),
             encoding: encoding.name().to_owned(),
             max_row_bytes: config.limits.max_row_bytes,
@@ -93,7 +94,7 @@ impl Sqlite {
         })
     }
 
-    /// For work that cannot start again once its answer has begun.
+    /// Runs work that cannot start again once its answer has begun, so that being displaced fails it.
     async fn call(&mut self, work: Work<'_>, receiver: Receiver<'_, '_>) -> Result<Outcome> {
         self.call_unless_displaced(work, receiver)
             .await
@@ -110,27 +111,29 @@ impl Sqlite {
         work: Work<'_>,
         receiver: Receiver<'_, '_>,
     ) -> Option<Result<Outcome>> {
-        let claim = Claim::new(matches!(work, Work::Read(_)));
+        let claim = match work {
+            Work::Read(_) => Claim::restartable(),
+            _ => Claim::one_shot(),
+        };
+        let exchanged = async { Some(self.exchange(work, receiver, &claim).await) };
         let displaced = async {
-            claim.displaced().await;
+            claim.wait_until_displaced().await;
             None
         };
-        match future::or(
-            async { Some(self.converse(work, receiver, &claim).await) },
-            displaced,
-        )
-        .await
-        {
+        match future::or(exchanged, displaced).await {
             Some(Ok(answer)) => Some(answer),
-            broken => {
-                let failure = self.helper.take()?.end().await;
-                broken.map(|_| Err(failure))
+            Some(Err(_broken_pipe)) => Some(Err(self.helper.take()?.end().await)),
+            None => {
+                self.helper.take()?.end().await;
+                None
             }
         }
     }
 
+    /// Sends one call, starting a helper if need be, and handles its replies up to the last.
+    ///
     /// The outer error means that the helper is no longer there to talk to.
-    async fn converse(
+    async fn exchange(
         &mut self,
         work: Work<'_>,
         mut receiver: Receiver<'_, '_>,
@@ -145,16 +148,15 @@ impl Sqlite {
         };
         let helper = self.helper.insert(helper);
         let time_left = self.deadline.saturating_duration_since(Instant::now());
-        if matches!(work, Work::Write { .. }) {
+        if matches!(work, Work::Write(_)) {
             helper.recover_if_ended(&self.settings);
         }
-        helper
-            .send(&Call {
-                settings: self.settings.clone(),
-                time_left,
-                work,
-            })
-            .await?;
+        let call = Call {
+            settings: self.settings.clone(),
+            time_left,
+            work,
+        };
+        helper.send(&call).await?;
 
         // `Break` once the receiver has had enough, or has turned the answer down.
         let mut flow = ControlFlow::Continue(());
@@ -163,7 +165,8 @@ impl Sqlite {
             match helper.receive().await? {
                 Reply::WantsMore => helper.send(&flow.is_continue()).await?,
                 Reply::NeedsSpace(request) => {
-                    helper.send(&claim.grow(&request, &self.temp).await).await?
+                    let verdict = claim.grow(&request, &self.temp).await;
+                    helper.send(&verdict).await?;
                 }
                 Reply::Done {
                     outcome,
@@ -199,25 +202,23 @@ impl Connection for Sqlite {
     ) -> Result<()> {
         self.deadline = deadline;
         loop {
-            let work = Work::Read(query(statement.text(), statement.values(), sink));
-            if let Some(outcome) = self
-                .call_unless_displaced(work, Receiver::Rows(sink, self.encoding))
-                .await
-            {
+            let work = Work::Read(build_query(statement.text(), statement.values(), sink));
+            let receiver = Receiver::Rows(sink, self.encoding);
+            if let Some(outcome) = self.call_unless_displaced(work, receiver).await {
                 return outcome.map(drop);
             }
             sink.clear();
-            temp_space::all_free().await;
+            temp_space::wait_until_all_free().await;
         }
     }
 
     async fn write(&mut self, write: &Write, sink: &mut Sink, deadline: Instant) -> Result<u64> {
         self.deadline = deadline;
-        let work = Work::Write {
-            query: query(write.text(), write.values(), sink),
+        let work = Work::Write(WriteRequest {
+            query: build_query(write.text(), write.values(), sink),
             changes_schema: write.effects().changes_schema,
             is_guarded: write.is_guarded(),
-        };
+        });
         let outcome = self.call(work, Receiver::Rows(sink, self.encoding)).await?;
         self.indirect_rows = outcome.indirect_rows;
         Ok(outcome.rows_affected)
@@ -276,7 +277,7 @@ impl Connection for Sqlite {
 }
 
 impl Drop for Sqlite {
-    /// The interrupt's action holds the interrupt itself, so neither would be freed.
+    /// Clears the interrupt. Its action holds the interrupt itself, so neither would be freed.
     fn drop(&mut self) {
         self.interrupt.clear();
     }
@@ -286,7 +287,8 @@ impl Receiver<'_, '_> {
     fn take(&mut self, part: Reply<'_>) -> Result<ControlFlow<()>> {
         Ok(match (self, part) {
             (Self::Rows(sink, _), Reply::Columns(names)) => {
-                ControlFlow::Continue(sink.set_columns(names)?)
+                sink.set_columns(names)?;
+                ControlFlow::Continue(())
             }
             (Self::Rows(sink, _), Reply::Warning(text)) => {
                 sink.warn(text);
@@ -309,7 +311,7 @@ impl Receiver<'_, '_> {
     }
 }
 
-fn query<'a>(sql: &'a str, values: &'a [Value], sink: &Sink) -> Query<'a> {
+fn build_query<'a>(sql: &'a str, values: &'a [Value], sink: &Sink) -> Query<'a> {
     Query {
         sql,
         values: values.into(),
@@ -331,8 +333,4 @@ fn push_field(row: &mut Row<'_>, field: &Field<'_>, encoding: Encoding) {
     } else {
         row.cell(cell)
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

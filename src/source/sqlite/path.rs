@@ -3,22 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use crate::config::resolve_path;
+use crate::engine::SQLITE;
 use crate::error::{Error, Result, Step};
 
 /// Turns `PATH`, `sqlite:PATH`, `sqlite://PATH` or `file:PATH` into an absolute path.
 pub fn resolve(dsn: &str, base_dir: &Path) -> Result<PathBuf> {
-    let is_scheme = |scheme: &str| {
-        ["sqlite", "sqlite3", "file"]
-            .iter()
-            .any(|s| s.eq_ignore_ascii_case(scheme))
-    };
     let path = match dsn.split_once(':') {
-        // Options written for another program, such as `?mode=ro`, have no say here.
-        Some((scheme, rest)) if is_scheme(scheme) => {
-            let rest = rest.strip_prefix("//").unwrap_or(rest);
-            rest.rsplit_once('?')
-                .filter(|(_, options)| options.contains('='))
-                .map_or(rest, |(path, _)| path)
+        Some((scheme, rest)) if SQLITE.is_called(scheme) => {
+            strip_options(rest.strip_prefix("//").unwrap_or(rest))
         }
         _ => dsn,
     };
@@ -31,4 +23,12 @@ pub fn resolve(dsn: &str, base_dir: &Path) -> Result<PathBuf> {
     let path = resolve_path(base_dir, path);
     std::path::absolute(&path)
         .map_err(|error| Error::connect(Step::Config, format!("{}: {error}", path.display())))
+}
+
+/// Options written for another program, such as `?mode=ro`, have no say here.
+fn strip_options(text: &str) -> &str {
+    match text.rsplit_once('?') {
+        Some((path, options)) if options.contains('=') => path,
+        _ => text,
+    }
 }

@@ -9,10 +9,10 @@ use serde::Serialize;
 use smol::future;
 use smol::io::{AsyncRead, AsyncReadExt};
 
-use super::locked;
 use super::message::{self, Call, LENGTH_BYTES, Reply, Settings, Work};
 use crate::error::{Error, Kind, Result, Step};
 use crate::os;
+use crate::runtime::lock;
 use crate::source::driver::Interrupt;
 
 /// The one argument that makes this program a helper.
@@ -78,17 +78,18 @@ impl Helper {
             .is_ok_and(|mut child| matches!(child.try_wait(), Ok(None)))
     }
 
-    /// Call before a write. A write that is cut off can leave a journal, which no reader can undo or read past.
+    /// Call this before a write, to have it undone should the helper end. A write that is cut off can leave a journal,
+    /// which no reader can undo or read past.
     pub fn recover_if_ended(&self, settings: &Settings) {
-        *locked(&self.process.recovery) = Some(settings.clone());
+        *lock(&self.process.recovery) = Some(settings.clone());
     }
 
     pub fn needs_recovery(&self) -> bool {
-        locked(&self.process.recovery).is_some()
+        lock(&self.process.recovery).is_some()
     }
 
     pub fn forget_recovery(&self) {
-        *locked(&self.process.recovery) = None;
+        *lock(&self.process.recovery) = None;
     }
 
     pub async fn send(&self, value: &impl Serialize) -> io::Result<()> {
@@ -120,7 +121,7 @@ impl Helper {
     /// Ends a helper that has stopped answering or is in the way, and says what its caller should be told.
     pub async fn end(self) -> Error {
         let process = Arc::clone(&self.process);
-        explain(smol::unblock(move || process.end()).await)
+        explain_exit(smol::unblock(move || process.end()).await)
     }
 
     async fn read_more(&mut self) -> io::Result<()> {
@@ -159,17 +160,17 @@ impl Drop for Helper {
 impl Process {
     /// Blocks until the process is gone, and with it its locks and temporary files.
     fn kill(&self) -> io::Result<ExitStatus> {
-        let mut child = locked(&self.child);
+        let mut child = lock(&self.child);
         let _ = child.kill();
         child.wait()
     }
 
-    /// Also undoes a write that was cut off.
+    /// Kills the process, and undoes a write that was cut off.
     fn end(&self) -> io::Result<ExitStatus> {
         let status = self.kill();
         // Stays locked meanwhile, so that a second caller waits for the recovery too.
-        let _child = locked(&self.child);
-        let recovery = locked(&self.recovery).take();
+        let _child = lock(&self.child);
+        let recovery = lock(&self.recovery).take();
         if let Some(Err(error)) = recovery.map(recover) {
             log::warn!(
                 "cannot undo a SQLite write that was cut off; the file's next writer will: {error}"
@@ -191,19 +192,18 @@ fn spawn(output: PipeWriter) -> io::Result<(Child, PipeWriter)> {
     Ok((child, calls))
 }
 
+/// Has a new helper undo a write, and waits for that.
 fn recover(settings: Settings) -> io::Result<ExitStatus> {
-    let mut call = Vec::new();
-    message::append(
-        &mut call,
-        &Call {
-            settings,
-            time_left: RECOVERY_TIME,
-            work: Work::Recover,
-        },
-    )?;
+    let call = Call {
+        settings,
+        time_left: RECOVERY_TIME,
+        work: Work::Recover,
+    };
+    let mut bytes = Vec::new();
+    message::append(&mut bytes, &call)?;
     let (_replies, output) = io::pipe()?;
     let (mut child, mut calls) = spawn(output)?;
-    let sent = calls.write_all(&call);
+    let sent = calls.write_all(&bytes);
     // A helper exits when its calls have ended.
     drop(calls);
     sent.and(child.wait())
@@ -221,7 +221,7 @@ fn make_async(pipe: PipeReader) -> io::Result<Box<dyn AsyncRead + Unpin>> {
     Ok(Box::new(smol::Unblock::with_capacity(READ_BYTES, pipe)))
 }
 
-fn explain(status: io::Result<ExitStatus>) -> Error {
+fn explain_exit(status: io::Result<ExitStatus>) -> Error {
     let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
     Error::new(
         Kind::Internal,

@@ -18,7 +18,7 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 const NARROW_IT: &str =
     "Narrow the rows with WHERE, select fewer columns, or sort and group by an indexed column";
 
-/// A claim has been displaced, or has given its space back.
+/// Rings when a claim has been displaced, or has given its space back.
 static CHANGED: Event = Event::new();
 
 thread_local! {
@@ -29,6 +29,7 @@ thread_local! {
 /// One call's part of the space, given back when this is dropped.
 pub struct Claim(Rc<Share>);
 
+/// The state of a [`Claim`], which other claims look at and displace.
 #[derive(Default)]
 struct Share {
     bytes: Cell<u64>,
@@ -45,12 +46,17 @@ struct Day {
 }
 
 impl Claim {
-    /// A call that cannot start again, such as a write, is displaced only by another of its kind.
-    pub fn new(can_start_again: bool) -> Self {
+    /// Makes the claim of a read, which can give up its files and run again.
+    pub fn restartable() -> Self {
         Self(Rc::new(Share {
-            can_start_again,
+            can_start_again: true,
             ..Share::default()
         }))
+    }
+
+    /// Makes the claim of a call that cannot start again, such as a write. Only another of its kind displaces it.
+    pub fn one_shot() -> Self {
+        Self(Rc::default())
     }
 
     /// Waits while a larger claim gives its space back. If this is the largest, it is displaced and never returns.
@@ -59,36 +65,27 @@ impl Claim {
         if !self.0.is_holder.replace(true) {
             HOLDERS.with_borrow_mut(|holders| holders.push(Rc::downgrade(&self.0)));
         }
-        // This has reached the disk already, whatever the answer is.
-        TODAY.set(TODAY.get().with(request.rewritten, Instant::now()));
+        // Rewrites have reached the disk already, whatever the answer is.
+        TODAY.set(TODAY.get().add(request.rewritten, Instant::now()));
         // Our own files are part of what would be free without us.
         let half_of_disk = request.free.saturating_add(total_bytes()) / 2;
-        refuse_if_too_large(
-            request.held + request.growth + request.later_growth,
-            half_of_disk,
-            config,
-        )?;
+        let final_bytes = request.held + request.growth + request.later_growth;
+        refuse_if_too_large(final_bytes, half_of_disk, config)?;
 
         let room = half_of_disk.min(config.max_bytes);
         while total_bytes() + request.growth > room {
             let changed = CHANGED.listen();
-            if let Some(largest) = holders()
-                .into_iter()
-                .max_by_key(|share| (share.can_start_again, share.bytes.get()))
-                && !largest.is_displaced.replace(true)
-            {
-                CHANGED.notify(usize::MAX);
-            }
+            displace_largest();
             changed.await;
         }
-        let today = TODAY.get().with(request.growth, Instant::now());
+        let today = TODAY.get().add(request.growth, Instant::now());
         today.refuse_if_over(request.later_growth, config.max_bytes_per_day)?;
         TODAY.set(today);
         self.0.bytes.set(request.held + request.growth);
         Ok(())
     }
 
-    pub async fn displaced(&self) {
+    pub async fn wait_until_displaced(&self) {
         wait_until(|| self.0.is_displaced.get()).await;
     }
 }
@@ -103,13 +100,13 @@ impl Drop for Claim {
     }
 }
 
-pub async fn all_free() {
+pub async fn wait_until_all_free() {
     wait_until(|| holders().is_empty()).await;
 }
 
 impl Day {
-    /// The count with `bytes` more in it.
-    fn with(self, bytes: u64, now: Instant) -> Self {
+    /// Gives the count with `bytes` more in it, which starts afresh once the day is over.
+    fn add(self, bytes: u64, now: Instant) -> Self {
         if now.saturating_duration_since(self.began) < DAY {
             Self {
                 written: self.written + bytes,
@@ -159,6 +156,17 @@ fn refuse_if_too_large(bytes: u64, half_of_disk: u64, config: &TempConfig) -> Re
     Err(Error::engine(format!("{problem}. {NARROW_IT}")))
 }
 
+/// Prefers a claim that can start again, whatever its size.
+fn displace_largest() {
+    let rank = |share: &Rc<Share>| (share.can_start_again, share.bytes.get());
+    if let Some(largest) = holders().into_iter().max_by_key(rank)
+        && !largest.is_displaced.get()
+    {
+        largest.is_displaced.set(true);
+        CHANGED.notify(usize::MAX);
+    }
+}
+
 fn holders() -> Vec<Rc<Share>> {
     HOLDERS.with_borrow(|holders| holders.iter().filter_map(Weak::upgrade).collect())
 }
@@ -196,21 +204,21 @@ mod tests {
             max_bytes: 100,
             ..TempConfig::default()
         };
-        let large = Claim::new(true);
-        let small = Claim::new(true);
+        let large = Claim::restartable();
+        let small = Claim::restartable();
         block_on(large.grow(&request(0, 95), &config)).unwrap();
         let ten = request(0, 10);
         let mut waiting = Box::pin(small.grow(&ten, &config));
         assert!(block_on(poll_once(&mut waiting)).is_none());
-        assert!(block_on(poll_once(large.displaced())).is_some());
-        assert!(block_on(poll_once(small.displaced())).is_none());
+        assert!(block_on(poll_once(large.wait_until_displaced())).is_some());
+        assert!(block_on(poll_once(small.wait_until_displaced())).is_none());
         drop(large);
         assert!(block_on(waiting).is_ok());
     }
 
     #[test]
     fn half_of_the_disk_stays_free() {
-        let claim = Claim::new(true);
+        let claim = Claim::restartable();
         let grow = |held, free| {
             block_on(claim.grow(
                 &SpaceRequest {
@@ -230,12 +238,12 @@ mod tests {
             max_bytes: 100,
             ..TempConfig::default()
         };
-        let write = Claim::new(false);
-        let read = Claim::new(true);
+        let write = Claim::one_shot();
+        let read = Claim::restartable();
         block_on(write.grow(&request(0, 95), &config)).unwrap();
         assert!(block_on(poll_once(read.grow(&request(0, 10), &config))).is_none());
-        assert!(block_on(poll_once(read.displaced())).is_some());
-        assert!(block_on(poll_once(write.displaced())).is_none());
+        assert!(block_on(poll_once(read.wait_until_displaced())).is_some());
+        assert!(block_on(poll_once(write.wait_until_displaced())).is_none());
     }
 
     #[test]
@@ -244,7 +252,7 @@ mod tests {
             max_bytes_per_day: Some(100),
             ..TempConfig::default()
         };
-        let claim = Claim::new(true);
+        let claim = Claim::restartable();
         let grow = |growth, rewritten| {
             block_on(claim.grow(
                 &SpaceRequest {
@@ -258,7 +266,7 @@ mod tests {
         assert!(grow(20, 30).unwrap_err().message.contains("within 24 h"));
         assert!(grow(11, 0).is_err());
         assert!(grow(10, 0).is_ok());
-        assert_eq!(TODAY.get().with(5, Instant::now() + DAY / 2).written, 105);
-        assert_eq!(TODAY.get().with(5, Instant::now() + DAY).written, 5);
+        assert_eq!(TODAY.get().add(5, Instant::now() + DAY / 2).written, 105);
+        assert_eq!(TODAY.get().add(5, Instant::now() + DAY).written, 5);
     }
 }

@@ -3,40 +3,33 @@
 //! A hint puts each spelling that it recommends in backticks, and a test runs every one. In them `t` and `u` are
 //! times, `x` and `y` are any values, and `s` is text.
 
+use super::wording::Fault;
 use crate::query::{Dialect, Lexer, TokenKind};
 
-/// One sentence that follows SQLite's own message, if there is a known remedy.
-pub fn for_message(engine_message: &str, sql: &str) -> Option<String> {
-    let message = engine_message.lines().next()?;
-    let known = MESSAGES
-        .iter()
-        .find(|(start, _)| starts_with_ignoring_case(message, start));
-    if let Some((_, hint)) = known {
-        return Some((*hint).to_owned());
-    }
-    let spelling = find_spelling(&Blame::read(message)?, sql)?;
-    Some(format!("in SQLite, write {spelling}"))
+/// Finds one sentence to follow SQLite's own message, if there is a known remedy.
+pub fn find(fault: Fault<'_>, sql: &str) -> Option<String> {
+    let is = str::eq_ignore_ascii_case;
+    let hint = match fault {
+        Fault::UnknownCollation => COLLATION,
+        Fault::NoPlan => NO_PLAN,
+        Fault::UnknownModule(name) if is_old_full_text(name) => FULL_TEXT,
+        Fault::WrongArgumentCount(name) if is(name, "trunc") => TRUNC,
+        Fault::WrongArgumentCount(name) if is(name, "time_bucket") => TIME_BUCKET,
+        _ => {
+            let spelling = find_spelling(&Blame::new(fault)?, sql)?;
+            return Some(format!("in SQLite, write {spelling}"));
+        }
+    };
+    Some(hint.to_owned())
 }
 
-/// How a message starts, and its hint.
-const MESSAGES: &[(&str, &str)] = &[
-    ("no such collation sequence", COLLATION),
-    (
-        "no query solution",
-        "an index may use a collation that only the file's own program has, so leave out any INDEXED BY; a \
-         WITHOUT ROWID table with such a collation cannot be read until that program copies it to a plain table",
-    ),
-    ("no such module: fts3", FULL_TEXT),
-    ("no such module: fts4", FULL_TEXT),
-    (
-        "wrong number of arguments to function trunc(",
-        "write `trunc(x * 100) / 100.0`, or `time_bucket('1 day', t)` for a time",
-    ),
-    (
-        "wrong number of arguments to function time_bucket(",
-        "it takes no origin or zone, so shift the time, as in `time_bucket('1 day', datetime(t, '+3 hours'))`",
-    ),
-];
+const NO_PLAN: &str = "an index may use a collation that only the file's own program has, so leave out any INDEXED \
+    BY; a WITHOUT ROWID table with such a collation cannot be read until that program copies it to a plain table";
+
+const TRUNC: &str = "write `trunc(x * 100) / 100.0`, or `time_bucket('1 day', t)` for a time";
+
+const TIME_BUCKET: &str = "it takes no origin or zone, so shift the time, as in \
+    `time_bucket('1 day', datetime(t, '+3 hours'))`";
 
 const COLLATION: &str = "this SQLite has only the collations BINARY, NOCASE and RTRIM, so read the table rather \
     than a view, write `s COLLATE NOCASE` wherever the column is compared, sorted, grouped or selected in a \
@@ -198,20 +191,18 @@ struct Blame<'a> {
 }
 
 impl<'a> Blame<'a> {
-    fn read(message: &'a str) -> Option<Self> {
-        let kinds = [
-            ("no such function: ", "", 1),
+    fn new(fault: Fault<'a>) -> Option<Self> {
+        let (token, reach) = match fault {
+            Fault::UnknownFunction(token) => (token, 1),
             // `dateadd(day`
-            ("no such column: ", "", 3),
+            Fault::UnknownColumn(token) => (token, 3),
             // `position('a' IN s`
-            ("no such table: ", "", 5),
+            Fault::UnknownTable(token) => (token, 5),
             // `TOP (5) * FROM`
-            ("near \"", "\": syntax error", 6),
-        ];
-        kinds.into_iter().find_map(|(before, after, reach)| {
-            let token = message.strip_prefix(before)?.strip_suffix(after)?;
-            Some(Self { token, reach })
-        })
+            Fault::SyntaxNear(token) => (token, 6),
+            _ => return None,
+        };
+        Some(Self { token, reach })
     }
 }
 
@@ -238,11 +229,10 @@ fn find_spelling(blame: &Blame<'_>, sql: &str) -> Option<&'static str> {
                 .take(reach)
                 .any(|start| matches(pattern, start.clone()))
         };
-        if let Some((_, spelling)) = SPELLINGS
-            .iter()
-            .find(|(patterns, _)| patterns.split(',').any(fits))
-        {
-            return Some(spelling);
+        for (patterns, spelling) in SPELLINGS {
+            if patterns.split(',').any(fits) {
+                return Some(spelling);
+            }
         }
     }
 }
@@ -259,9 +249,10 @@ fn matches(pattern: &str, mut lexer: Lexer<'_>) -> bool {
     words_match && (!pattern.ends_with('(') || lexer.next_code().is_some_and(|token| token.is("(")))
 }
 
-fn starts_with_ignoring_case(text: &str, start: &str) -> bool {
-    text.get(..start.len())
-        .is_some_and(|head| head.eq_ignore_ascii_case(start))
+/// Whether the module is FTS3, FTS4 or one of their helpers, such as `fts4aux`.
+fn is_old_full_text(module: &str) -> bool {
+    let module = module.to_ascii_lowercase();
+    module.starts_with("fts3") || module.starts_with("fts4")
 }
 
 #[cfg(test)]
@@ -337,6 +328,10 @@ mod tests {
         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3) SELECT i FROM n => 1, 2, 3
         SELECT 1 => 1";
 
+    fn advise(message: &str, sql: &str) -> Option<String> {
+        find(Fault::parse(message)?, sql)
+    }
+
     fn as_statement(spelling: &str) -> String {
         match spelling.split(' ').next() {
             Some("SELECT" | "WITH") => spelling.to_owned(),
@@ -352,7 +347,8 @@ mod tests {
     #[test]
     fn every_recommended_spelling_works() {
         let db = database(TABLES);
-        for (_, hint) in MESSAGES.iter().chain(SPELLINGS) {
+        let fixed = [COLLATION, NO_PLAN, FULL_TEXT, TRUNC, TIME_BUCKET];
+        for hint in SPELLINGS.iter().map(|(_, hint)| hint).chain(&fixed) {
             for spelling in hint.split('`').skip(1).step_by(2) {
                 let start = format!("{spelling} => ");
                 let expected = RESULTS
@@ -378,7 +374,7 @@ mod tests {
             for call in patterns.split(',').filter(|pattern| pattern.ends_with('(')) {
                 let sql = format!("SELECT {}x) FROM tbl", call.to_uppercase());
                 assert_eq!(
-                    for_message(&error(&db, &sql), &sql),
+                    advise(&error(&db, &sql), &sql),
                     Some(format!("in SQLite, write {spelling}"))
                 );
             }
@@ -396,7 +392,7 @@ mod tests {
             "SELECT len(nonesuch(s)) FROM tbl",
             "SELECT 'ş",
         ] {
-            assert_eq!(for_message(&error(&db, sql), sql), None, "{sql}");
+            assert_eq!(advise(&error(&db, sql), sql), None, "{sql}");
         }
     }
 }

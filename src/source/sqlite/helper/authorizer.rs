@@ -2,14 +2,15 @@
 
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 
-use super::stored;
+use super::analysis;
 use crate::query::is_reading_pragma;
 
-/// They reach outside the database, in the builds of SQLite that have them.
+/// These functions reach outside the database, in the builds of SQLite that have them.
 const DENIED_FUNCTIONS: [&str; 2] = ["load_extension", "fts3_tokenizer"];
 
 const RTREE_SUFFIXES: [&str; 3] = ["_node", "_rowid", "_parent"];
 
+/// Lets a statement read, and do nothing else.
 pub fn authorize(context: AuthContext<'_>) -> Authorization {
     let allowed = match context.action {
         AuthAction::Select | AuthAction::Recursive => true,
@@ -17,7 +18,7 @@ pub fn authorize(context: AuthContext<'_>) -> Authorization {
             table_name,
             column_name,
         } => {
-            stored::note_read(table_name, column_name);
+            analysis::note_read(table_name, column_name);
             true
         }
         AuthAction::Function { function_name } => !DENIED_FUNCTIONS

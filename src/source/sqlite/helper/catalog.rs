@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, Result, Row, Statement};
 
 use super::database::Database;
-use super::text::index_term;
 use super::{encoding, errors, parent};
 use crate::error::Error;
+use crate::query::{Dialect, Lexer};
 use crate::source::driver::Visit;
 use crate::source::schema::{Column, Depth, ForeignKey, Index, Name, Relation, RelationKind, Scan};
 use crate::source::sqlite::message::{Reply, Settings};
@@ -52,11 +52,12 @@ const ESTIMATES: &str = "SELECT tbl, max(CAST(stat AS INTEGER)) FROM sqlite_stat
 #[derive(Default)]
 pub struct Listing {
     count: usize,
-    /// Of their names and columns, to tell that a later attempt meets the same ones.
+    /// A hash of their names and columns, to tell that a later attempt meets the same ones.
     digest: DefaultHasher,
 }
 
 impl Listing {
+    /// Offers the relations that no earlier attempt of this call has sent.
     pub fn send(
         &mut self,
         database: &Database,
@@ -84,17 +85,16 @@ impl Listing {
                 "the database's tables changed while they were being read; try again",
             )),
             Err(_) if met.is_same_as(self) && parent::has_enough() => Ok(()),
-            Err(error) => Err(errors::of_call(&error, "", settings.max_row_bytes)),
+            Err(error) => Err(errors::explain_call(&error, "", settings.max_row_bytes)),
         }
     }
 
     fn add(&mut self, relation: &Relation) {
         self.count += 1;
         relation.name.name.hash(&mut self.digest);
-        relation
-            .columns
-            .iter()
-            .for_each(|column| column.name.hash(&mut self.digest));
+        for column in &relation.columns {
+            column.name.hash(&mut self.digest);
+        }
     }
 
     fn is_same_as(&self, other: &Self) -> bool {
@@ -114,18 +114,19 @@ pub fn scan(db: &Connection, scan: &Scan, visit: Visit<'_, Relation>) -> Result<
         .map_or(ValueRef::Null, ValueRef::Text);
     let mut rows = relations.query((scan.tables, scan.views, only, stored_name))?;
     while let Some(row) = rows.next()? {
-        let kind = if row.get(1)? {
+        let [name, is_view] = read_cells(row);
+        let kind = if is_true(is_view) {
             RelationKind::View
         } else {
             RelationKind::Table
         };
         let mut relation = Relation {
-            name: Name::bare(text(row, 0)),
+            name: Name::bare(to_text(name)),
             kind,
             ..Relation::default()
         };
         if let Some(details) = &mut details {
-            match details.fill(&mut relation, row.get_ref(0)?, scan.depth) {
+            match details.fill(&mut relation, name, scan.depth) {
                 Err(error) if is_own_fault(&error) => {
                     relation.comment =
                         Some(format!("cannot be read: {}", errors::describe(&error)));
@@ -140,6 +141,7 @@ pub fn scan(db: &Connection, scan: &Scan, visit: Visit<'_, Relation>) -> Result<
     Ok(())
 }
 
+/// The statements that describe one relation, prepared once for a whole scan.
 struct Details<'db> {
     columns: Statement<'db>,
     foreign_keys: Statement<'db>,
@@ -156,11 +158,10 @@ impl<'db> Details<'db> {
             let mut statement = db.prepare(ESTIMATES)?;
             let mut rows = statement.query([only])?;
             while let Some(row) = rows.next()? {
-                if let Some(count) = row
-                    .get::<_, Option<i64>>(1)?
-                    .and_then(|count| count.try_into().ok())
+                if let [table, ValueRef::Integer(count)] = read_cells(row)
+                    && let Ok(count) = count.try_into()
                 {
-                    estimates.insert(text(row, 0), count);
+                    estimates.insert(to_text(table), count);
                 }
             }
         }
@@ -173,34 +174,47 @@ impl<'db> Details<'db> {
         })
     }
 
-    /// `table` is the name as it is stored.
+    /// Fills in all but the name and kind. `table` is the name as it is stored.
     fn fill(&mut self, relation: &mut Relation, table: ValueRef<'_>, depth: Depth) -> Result<()> {
-        (relation.columns, relation.primary_key) = self.columns_and_key(table)?;
+        let (columns, primary_key) = self.read_columns_and_key(table)?;
+        relation.columns = columns;
+        relation.primary_key = primary_key;
         if relation.kind == RelationKind::Table {
             relation.row_estimate = self.estimates.get(&relation.name.name).copied();
-            relation.foreign_keys = self.foreign_keys(table)?;
+            relation.foreign_keys = self.read_foreign_keys(table)?;
             if depth == Depth::Full {
-                relation.indexes = self.indexes(table)?;
+                relation.indexes = self.read_indexes(table)?;
             }
         }
         Ok(())
     }
 
-    fn columns_and_key(&mut self, table: ValueRef<'_>) -> Result<(Vec<Column>, Vec<String>)> {
-        let (mut columns, mut key) = (Vec::new(), Vec::new());
+    fn read_columns_and_key(&mut self, table: ValueRef<'_>) -> Result<(Vec<Column>, Vec<String>)> {
+        let mut columns = Vec::new();
+        // The position in `columns` of each part of the primary key.
+        let mut key = Vec::new();
         let mut rows = self.columns.query([table])?;
         while let Some(row) = rows.next()? {
-            let place_in_key: usize = row.get::<_, u16>(4)?.into();
+            let [
+                name,
+                data_type,
+                is_not_null,
+                default,
+                place_in_key,
+                is_generated,
+            ] = read_cells(row);
+            // Places count from 1, and 0 is no part of the key.
+            let place_in_key = to_count(place_in_key);
             if place_in_key > 0 {
                 key.resize(key.len().max(place_in_key), 0);
                 key[place_in_key - 1] = columns.len();
             }
             columns.push(Column {
-                name: text(row, 0),
-                data_type: text(row, 1),
-                nullable: !row.get(2)?,
-                default: optional_text(row, 3),
-                comment: row.get::<_, bool>(5)?.then(|| "generated".to_owned()),
+                name: to_text(name),
+                data_type: to_text(data_type),
+                nullable: !is_true(is_not_null),
+                default: to_optional_text(default),
+                comment: is_true(is_generated).then(|| "generated".to_owned()),
                 ..Column::default()
             });
         }
@@ -217,52 +231,54 @@ impl<'db> Details<'db> {
         Ok((columns, key))
     }
 
-    fn foreign_keys(&mut self, table: ValueRef<'_>) -> Result<Vec<ForeignKey>> {
+    fn read_foreign_keys(&mut self, table: ValueRef<'_>) -> Result<Vec<ForeignKey>> {
         let mut keys: Vec<ForeignKey> = Vec::new();
         let mut rows = self.foreign_keys.query([table])?;
         while let Some(row) = rows.next()? {
-            if row.get::<_, i64>(0)? == 0 {
+            let [place_in_key, target, column, target_column] = read_cells(row);
+            if to_count(place_in_key) == 0 {
                 keys.push(ForeignKey {
-                    target: Name::bare(text(row, 1)),
+                    target: Name::bare(to_text(target)),
                     ..ForeignKey::default()
                 });
             }
             if let Some(key) = keys.last_mut() {
-                key.columns.push(text(row, 2));
-                key.target_columns.extend(optional_text(row, 3));
+                key.columns.push(to_text(column));
+                key.target_columns.extend(to_optional_text(target_column));
             }
         }
         drop(rows);
         // `REFERENCES parent` without columns means the parent's primary key.
         for key in keys.iter_mut().filter(|key| key.target_columns.is_empty()) {
-            key.target_columns = self
-                .columns_and_key(ValueRef::Text(key.target.name.as_bytes()))?
-                .1;
+            let parent = ValueRef::Text(key.target.name.as_bytes());
+            let (_, primary_key) = self.read_columns_and_key(parent)?;
+            key.target_columns = primary_key;
         }
         Ok(keys)
     }
 
-    fn indexes(&mut self, table: ValueRef<'_>) -> Result<Vec<Index>> {
+    fn read_indexes(&mut self, table: ValueRef<'_>) -> Result<Vec<Index>> {
         let mut indexes: Vec<Index> = Vec::new();
         let mut rows = self.indexes.query([table])?;
         while let Some(row) = rows.next()? {
-            if row.get::<_, i64>(2)? == 0 {
+            let [name, is_unique, place_in_index, column] = read_cells(row);
+            if to_count(place_in_index) == 0 {
                 indexes.push(Index {
-                    name: text(row, 0),
+                    name: to_text(name),
                     columns: Vec::new(),
-                    unique: row.get(1)?,
+                    unique: is_true(is_unique),
                 });
             }
             let Some(index) = indexes.last_mut() else {
                 continue;
             };
-            let column = match optional_text(row, 3) {
+            let column = match to_optional_text(column) {
                 Some(column) => column,
                 None => {
                     let sql = self
                         .index_sql
-                        .query_row([&index.name], |row| Ok(text(row, 0)))?;
-                    index_term(&sql, index.columns.len())
+                        .query_row([&index.name], |row| row.get_ref(0).map(to_text))?;
+                    find_index_term(&sql, index.columns.len())
                         .unwrap_or("(expression)")
                         .to_owned()
                 }
@@ -283,14 +299,53 @@ fn is_own_fault(error: &rusqlite::Error) -> bool {
     )
 }
 
-fn text(row: &Row<'_>, index: usize) -> String {
-    optional_text(row, index).unwrap_or_default()
+/// Finds one term of a `CREATE INDEX` statement, which is the only record of an indexed expression.
+fn find_index_term(sql: &str, position: usize) -> Option<&str> {
+    let mut lexer = Lexer::new(Dialect::Sqlite, sql);
+    lexer.find(|token| token.is("("))?;
+    let mut depth = 0;
+    let mut term = 0;
+    let mut span: Option<Range<usize>> = None;
+    loop {
+        let token = lexer.next_code()?;
+        if depth == 0 && (token.is(",") || token.is(")")) {
+            if term == position {
+                return sql.get(span?);
+            }
+            term += 1;
+            span = None;
+        } else {
+            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+            let start = span.map_or(token.start, |span| span.start);
+            span = Some(start..token.end());
+        }
+    }
+}
+
+/// Gives a row's values as an array, so that a pattern can name them in the order of the statement.
+fn read_cells<'row, const N: usize>(row: &'row Row<'_>) -> [ValueRef<'row>; N] {
+    std::array::from_fn(|index| row.get_ref(index).unwrap_or(ValueRef::Null))
+}
+
+fn is_true(value: ValueRef<'_>) -> bool {
+    to_count(value) != 0
+}
+
+fn to_count(value: ValueRef<'_>) -> usize {
+    match value {
+        ValueRef::Integer(integer) => integer.try_into().unwrap_or_default(),
+        _ => 0,
+    }
+}
+
+fn to_text(value: ValueRef<'_>) -> String {
+    to_optional_text(value).unwrap_or_default()
 }
 
 /// SQLite stores whatever bytes a program gave it, valid UTF-8 or not.
-fn optional_text(row: &Row<'_>, index: usize) -> Option<String> {
-    match row.get_ref(index) {
-        Ok(ValueRef::Text(bytes)) => Some(encoding::decode_name(bytes).into_owned()),
+fn to_optional_text(value: ValueRef<'_>) -> Option<String> {
+    match value {
+        ValueRef::Text(bytes) => Some(encoding::decode_name(bytes).into_owned()),
         _ => None,
     }
 }

@@ -7,7 +7,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::view::{self, Trouble};
+use super::view::{self, Access, ViewError};
 use super::{authorizer, deadline, encoding, errors, functions, heap, parent};
 use crate::source::sqlite::message::Settings;
 
@@ -19,6 +19,7 @@ const CHECK_PERIOD: Duration = Duration::from_millis(1);
 /// A schema of this size takes long enough to load that it is kept between calls, where the file allows that.
 const LARGE_SCHEMA: usize = 1 << 20;
 
+/// The connection that reads, with its schema loaded.
 pub struct Database {
     pub db: Connection,
     /// `None` for the demo database. It comes after `db`, so that SQLite closes the file before the view does.
@@ -28,12 +29,12 @@ pub struct Database {
 }
 
 impl Database {
-    /// Begins a call, which [`view::finish`] ends.
-    pub fn open(settings: &Settings, copies_first: bool) -> Result<Self, Trouble> {
+    /// Opens the database and begins a call, which [`view::finish`] ends.
+    pub fn open(settings: &Settings, access: Access) -> Result<Self, ViewError> {
         let path = settings.file.as_ref().map(PathBuf::from);
         let view = path
             .as_deref()
-            .map(|path| view::open(path, copies_first))
+            .map(|path| view::open(path, access))
             .transpose()?;
         let error = match connect(path.as_deref(), settings) {
             Ok((db, schema_bytes)) => {
@@ -47,14 +48,13 @@ impl Database {
             Err(error) => error,
         };
         view::finish()?;
-        let failure = errors::of_open(
-            path.as_deref().unwrap_or(Path::new("demo:")),
-            &error,
-            settings,
-        );
+        let name = path.as_deref().unwrap_or(Path::new("demo:"));
+        let failure = errors::explain_open(name, &error, settings);
         Err(match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Trouble::Unready(failure),
-            _ => Trouble::Failed(failure),
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                ViewError::Unready(failure)
+            }
+            _ => ViewError::Failed(failure),
         })
     }
 
@@ -64,18 +64,16 @@ impl Database {
     }
 
     pub fn has_no_tables(&self) -> bool {
-        self.db.query_row(
-            "SELECT NOT EXISTS (SELECT 1 FROM sqlite_schema)",
-            [],
-            |row| row.get(0),
-        ) == Ok(true)
+        let sql = "SELECT NOT EXISTS (SELECT 1 FROM sqlite_schema)";
+        self.db.query_row(sql, [], |row| row.get(0)) == Ok(true)
     }
 
     pub fn is_wal(&self) -> bool {
         self.view.as_ref().is_some_and(view::Open::is_wal)
     }
 
-    /// An open file cannot be renamed on Windows, and a deleted one keeps its space.
+    /// Whether to stay open between calls. An open file cannot be renamed on Windows, and a deleted one keeps its
+    /// space.
     pub fn is_worth_keeping(&self) -> bool {
         self.view.is_none() || (!self.is_wal() && self.schema_bytes >= LARGE_SCHEMA)
     }
@@ -96,15 +94,15 @@ fn connect(path: Option<&Path>, settings: &Settings) -> rusqlite::Result<(Connec
         Some(path) => open_file(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?,
         None => demo()?,
     };
-    watch(&mut db, view::look)?;
-    confine(&db, settings.max_row_bytes)?;
+    stop_when_due(&mut db, view::check)?;
+    configure(&db, settings.max_row_bytes)?;
     let schema_bytes = load_schema(&db, settings)?;
-    watch(&mut db, || view::look() && !parent::seems_to_have_enough())?;
+    stop_when_due(&mut db, || view::check() && !parent::seems_to_have_enough())?;
     restrict(&mut db)?;
     Ok((db, schema_bytes))
 }
 
-/// Never creates the file.
+/// Opens a file that exists, and never creates one.
 pub fn open_file(path: &Path, access: OpenFlags) -> rusqlite::Result<Connection> {
     Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)
 }
@@ -115,24 +113,24 @@ pub fn demo() -> rusqlite::Result<Connection> {
     Ok(db)
 }
 
-/// Stops the connection's work at the deadline and as soon as it is of no more use.
-pub fn watch(db: &mut Connection, is_of_use: fn() -> bool) -> rusqlite::Result<()> {
+/// Stops the connection's work at the deadline and as soon as it is no longer wanted.
+pub fn stop_when_due(db: &mut Connection, is_still_wanted: fn() -> bool) -> rusqlite::Result<()> {
     let mut last_check = Instant::now();
     let must_stop = move || {
         if last_check.elapsed() < CHECK_PERIOD {
             return false;
         }
         last_check = Instant::now();
-        deadline::has_passed() || !is_of_use()
+        deadline::has_passed() || !is_still_wanted()
     };
     db.progress_handler(STEPS_PER_CHECK, Some(must_stop))
 }
 
 /// Gives a connection its functions, and keeps it to its one database and within its memory.
-pub fn confine(db: &Connection, max_row_bytes: usize) -> rusqlite::Result<()> {
+pub fn configure(db: &Connection, max_row_bytes: usize) -> rusqlite::Result<()> {
     functions::register(db)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
-    // Old views write their strings in double quotes. `read` keeps a caller's own text from doing so.
+    // Old views write their strings in double quotes. `analysis` keeps a caller's own text from doing so.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, true)?;
     db.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
     let length = i32::try_from(max_row_bytes.max(MIN_LENGTH_LIMIT)).unwrap_or(i32::MAX);
@@ -140,17 +138,12 @@ pub fn confine(db: &Connection, max_row_bytes: usize) -> rusqlite::Result<()> {
     db.execute_batch("PRAGMA temp_store = FILE; PRAGMA cell_size_check = ON")
 }
 
-/// Call [`heap::allow_schema`] first. Gives the memory that the schema takes.
+/// Loads the schema, and gives the memory that it takes. Call [`heap::allow_schema`] first.
 pub fn load_schema(db: &Connection, settings: &Settings) -> rusqlite::Result<usize> {
     // This pragma loads the schema.
     db.execute_batch(&format!("PRAGMA cache_size = -{}", heap::CACHE_KIB))?;
-    if !encoding::is_utf8()
-        && db.query_row(
-            "SELECT encoding <> 'UTF-8' FROM pragma_encoding",
-            [],
-            |row| row.get(0),
-        )?
-    {
+    let is_utf16 = "SELECT encoding <> 'UTF-8' FROM pragma_encoding";
+    if !encoding::is_utf8() && db.query_row(is_utf16, [], |row| row.get(0))? {
         let reason =
             "its text is UTF-16, which SQLite converts by itself; leave the key `encoding` out";
         return Err(rusqlite::Error::UserFunctionError(reason.into()));

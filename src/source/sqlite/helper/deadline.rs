@@ -1,9 +1,10 @@
-//! The time that the current call has left. rowgate ends a helper that overruns it; stopping first gives a better error.
+//! The time that the current call has left. rowgate ends a helper that overruns it; stopping first gives a better
+//! error.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::locked;
+use crate::runtime::lock;
 
 /// A wait for a lock ends this long before the deadline, so that the caller learns the cause.
 const LOCK_MARGIN: Duration = Duration::from_millis(100);
@@ -13,21 +14,22 @@ const OVERRUN: Duration = Duration::from_millis(800);
 static DEADLINE: Mutex<Option<Instant>> = Mutex::new(None);
 
 pub fn set(time_left: Duration) {
-    *locked(&DEADLINE) = Some(Instant::now() + time_left);
+    *lock(&DEADLINE) = Some(Instant::now() + time_left);
 }
 
 pub fn has_passed() -> bool {
-    is_before(Instant::now())
+    is_due_by(Instant::now())
 }
 
+/// Whether there is still time to wait for a lock.
 pub fn allows_waiting() -> bool {
-    !is_before(Instant::now() + LOCK_MARGIN)
+    !is_due_by(Instant::now() + LOCK_MARGIN)
 }
 
 pub fn is_long_past() -> bool {
-    locked(&DEADLINE).is_some_and(|deadline| deadline.elapsed() > OVERRUN)
+    lock(&DEADLINE).is_some_and(|deadline| deadline.elapsed() > OVERRUN)
 }
 
-fn is_before(time: Instant) -> bool {
-    locked(&DEADLINE).is_some_and(|deadline| deadline <= time)
+fn is_due_by(time: Instant) -> bool {
+    lock(&DEADLINE).is_some_and(|deadline| deadline <= time)
 }

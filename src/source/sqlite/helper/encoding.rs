@@ -25,13 +25,13 @@ pub fn is_utf8() -> bool {
     current() == Encoding::UTF_8
 }
 
-/// For the schema's own text, which the tool that made the tables has often written in UTF-8.
+/// Decodes the schema's own text. UTF-8 is tried first, since the tool that made the tables has often used it.
 pub fn decode_name(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| current().decode(bytes).0, Cow::Borrowed)
 }
 
 /// Writes each string that is not ASCII as its stored bytes. `None` if there is no such string.
-pub fn with_stored_strings(sql: &str) -> Result<Option<String>> {
+pub fn encode_strings(sql: &str) -> Result<Option<String>> {
     if is_utf8() {
         return Ok(None);
     }

@@ -5,56 +5,40 @@ use std::path::Path;
 use rusqlite::{ErrorCode, ffi};
 
 use super::heap::{self, MIB};
+use super::wording::Fault;
 use super::{advice, spill};
 use crate::error::{Error, Kind, Step};
 use crate::query::{Dialect, Lexer};
 use crate::source::sqlite::message::Settings;
 
-/// The authorizer lets every column be read, but rusqlite denies one whose name it cannot decode.
-const COLUMN_DENIED: &str = "access to ";
-
-pub fn of_call(error: &rusqlite::Error, sql: &str, max_row_bytes: usize) -> Error {
-    let is_io_failure = matches!(
-        error.sqlite_error_code(),
-        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure)
-    );
-    if let Some(failure) = spill::last_failure().filter(|_| is_io_failure) {
+/// Turns a failure of `sql` into the error that its caller sees.
+pub fn explain_call(error: &rusqlite::Error, sql: &str, max_row_bytes: usize) -> Error {
+    let code = error.sqlite_error_code();
+    if matches!(code, Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure))
+        && let Some(failure) = spill::last_failure()
+    {
         return failure;
     }
-    match error.sqlite_error_code() {
+    match code {
         Some(ErrorCode::TooBig) => too_long(max_row_bytes),
         Some(ErrorCode::OutOfMemory) => out_of_memory(),
-        // SQLite keeps the values that it has seen in a B-tree, which is slow on disk. It sorts for a GROUP BY.
-        Some(ErrorCode::OperationInterrupted) if spill::has_churned() && has_distinct(sql) => {
-            Error::engine(
-                "the query passed query_timeout and was stopped, as DISTINCT is slow over so many values\nHint: GROUP BY \
-             is much faster; for count(DISTINCT x) write SELECT count(x) FROM (SELECT x FROM t GROUP BY x)",
-            )
+        Some(ErrorCode::OperationInterrupted)
+            if spill::has_rewritten_much() && has_distinct(sql) =>
+        {
+            slow_distinct()
         }
         Some(ErrorCode::OperationInterrupted) => timed_out(),
         Some(ErrorCode::AuthorizationForStatementDenied)
-            if !error.to_string().starts_with(COLUMN_DENIED) =>
+            if !is_column_denied(&error.to_string()) =>
         {
             not_a_read()
         }
-        _ => {
-            let mut message = describe(error);
-            if let Some(hint) = advice::for_message(&message, sql) {
-                message += &format!("\nHint: {hint}");
-            }
-            let unknown_table = message
-                .lines()
-                .next()
-                .and_then(|line| line.strip_prefix("no such table: "));
-            Error {
-                unknown_table: unknown_table.map(String::from),
-                ..Error::engine(message)
-            }
-        }
+        _ => add_advice(describe(error), sql),
     }
 }
 
-pub fn of_open(path: &Path, error: &rusqlite::Error, settings: &Settings) -> Error {
+/// Turns a failure to open the file or load its schema into the error that the caller sees.
+pub fn explain_open(path: &Path, error: &rusqlite::Error, settings: &Settings) -> Error {
     let reason = match error.sqlite_error_code() {
         Some(ErrorCode::OperationInterrupted) => {
             "its schema did not load within query_timeout".to_owned()
@@ -77,12 +61,12 @@ pub fn locked_out(path: &Path) -> Error {
     Error::engine(format!(
         "database is locked: another program held its write lock until query_timeout; try again, or \
          switch the file to WAL mode, where readers do not wait for writers: {}",
-        switch_to_wal(path)
+        wal_switch_command(path)
     ))
 }
 
-/// A line for a shell.
-pub fn switch_to_wal(path: &Path) -> String {
+/// The shell command that switches this file to WAL mode.
+pub fn wal_switch_command(path: &Path) -> String {
     let quoted = path.display().to_string().replace('\'', r"'\''");
     format!(
         "sqlite3 '{quoted}' 'PRAGMA journal_mode=WAL'  # if it is locked, stop the writer for a moment"
@@ -121,17 +105,16 @@ pub fn describe(error: &rusqlite::Error) -> String {
         rusqlite::Error::SqlInputError {
             msg, sql, offset, ..
         } => {
-            match usize::try_from(*offset)
-                .ok()
-                .and_then(|offset| sql.get(..offset))
-            {
+            let offset = usize::try_from(*offset).ok();
+            match offset.and_then(|offset| sql.get(..offset)) {
                 Some(before) => {
                     format!("{msg}\nPosition: character {}", before.chars().count() + 1)
                 }
                 None => msg.clone(),
             }
         }
-        rusqlite::Error::SqliteFailure(failure, Some(message)) => match hint(failure, message) {
+        rusqlite::Error::SqliteFailure(failure, Some(message)) => match find_hint(failure, message)
+        {
             Some(hint) => format!("{message}\nHint: {hint}"),
             None => message.clone(),
         },
@@ -139,17 +122,45 @@ pub fn describe(error: &rusqlite::Error) -> String {
     }
 }
 
+/// Keeps SQLite's own message, and adds a hint if one is known.
+fn add_advice(mut message: String, sql: &str) -> Error {
+    let fault = Fault::parse(&message);
+    let unknown_table = match fault {
+        Some(Fault::UnknownTable(name)) => Some(name.to_owned()),
+        _ => None,
+    };
+    if let Some(hint) = fault.and_then(|fault| advice::find(fault, sql)) {
+        message += &format!("\nHint: {hint}");
+    }
+    Error {
+        unknown_table,
+        ..Error::engine(message)
+    }
+}
+
+/// For DISTINCT, SQLite keeps the values that it has seen in a B-tree, which is slow on disk. It sorts for a GROUP BY.
+fn slow_distinct() -> Error {
+    Error::engine(
+        "the query passed query_timeout and was stopped, as DISTINCT is slow over so many values\nHint: GROUP BY \
+         is much faster; for count(DISTINCT x) write SELECT count(x) FROM (SELECT x FROM t GROUP BY x)",
+    )
+}
+
+fn is_column_denied(message: &str) -> bool {
+    Fault::parse(message) == Some(Fault::ColumnDenied)
+}
+
 fn has_distinct(sql: &str) -> bool {
     Lexer::new(Dialect::Sqlite, sql).any(|token| token.is("distinct"))
 }
 
-fn hint(failure: &ffi::Error, message: &str) -> Option<&'static str> {
+fn find_hint(failure: &ffi::Error, message: &str) -> Option<&'static str> {
     Some(match failure.code {
         ErrorCode::NotADatabase => "this is some other kind of file, or an encrypted database",
         ErrorCode::DatabaseCorrupt => {
             "the file is damaged or half copied; restore it, or copy it with VACUUM INTO"
         }
-        _ if message.starts_with(COLUMN_DENIED) => {
+        _ if is_column_denied(message) => {
             "the name of a table or column is not valid UTF-8; name only the other columns"
         }
         _ => return None,

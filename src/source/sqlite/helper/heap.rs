@@ -8,9 +8,9 @@ use std::sync::Mutex;
 
 use rusqlite::ffi;
 
-use super::locked;
+use crate::runtime::lock;
 
-/// For the file's pages, and again for each sort, which spills when it has this much.
+/// The cache for the file's pages. There is as much again for each sort, which spills when it has this much.
 pub const CACHE_KIB: i64 = 1024;
 
 pub const MIB: i64 = 1 << 20;
@@ -31,7 +31,7 @@ static BUDGET: Mutex<Budget> = Mutex::new(Budget {
     lent: 0,
 });
 
-/// In bytes as SQLite counts them.
+/// How the heap is shared out, in bytes as SQLite counts them.
 struct Budget {
     stage: Stage,
     schema: i64,
@@ -40,6 +40,7 @@ struct Budget {
     lent: i64,
 }
 
+/// What the helper is doing, which decides the limits in force.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     /// In any process but a helper, such as that of the unit tests.
@@ -48,38 +49,38 @@ enum Stage {
     Querying,
 }
 
-/// Call before SQLite's first use.
+/// Switches the limit on. Call it before SQLite's first use.
 #[expect(unsafe_code, reason = "rusqlite does not wrap sqlite3_config")]
 pub fn prepare() {
     // SAFETY: this option takes one int, and no other thread uses SQLite yet.
     unsafe { ffi::sqlite3_config(ffi::SQLITE_CONFIG_PMASZ, MIN_SORT_PAGES) };
-    locked(&BUDGET).stage = Stage::Querying;
+    lock(&BUDGET).stage = Stage::Querying;
 }
 
 /// Makes way for a schema that takes up to `max_schema_bytes` of real memory, and for nothing else.
 pub fn allow_schema(max_schema_bytes: usize) {
-    let mut budget = locked(&BUDGET);
+    let mut budget = lock(&BUDGET);
     budget.stage = Stage::LoadingSchema;
-    budget.schema = counted(bytes(max_schema_bytes)) + CONNECTION_BYTES;
+    budget.schema = to_counted(to_signed(max_schema_bytes)) + CONNECTION_BYTES;
     budget.apply();
 }
 
 /// Gives queries their room beside the schema that has just been loaded, and says how much real memory that takes.
 pub fn settle_schema(max_row_bytes: usize, page_bytes: i64) -> usize {
     // The longest value must fit, with one copy made from it.
-    let room = MIN_ROOM.max(2 * bytes(max_row_bytes));
-    let mut budget = locked(&BUDGET);
+    let room = MIN_ROOM.max(2 * to_signed(max_row_bytes));
+    let mut budget = lock(&BUDGET);
     let schema = used() - budget.lent;
     budget.stage = Stage::Querying;
     budget.schema = schema;
-    budget.query = (room - real(schema)).max(room / 2) + MERGE_PAGES * page_bytes;
+    budget.query = (room - to_real(schema)).max(room / 2) + MERGE_PAGES * page_bytes;
     budget.apply();
-    usize::try_from(real(schema)).unwrap_or_default()
+    usize::try_from(to_real(schema)).unwrap_or_default()
 }
 
 /// How much memory a query has.
 pub fn room() -> i64 {
-    locked(&BUDGET).query
+    lock(&BUDGET).query
 }
 
 /// Memory for a temporary file. It comes from SQLite's heap, so that the same pages serve SQLite again afterwards.
@@ -94,10 +95,12 @@ impl Block {
     /// A little under 16 KiB, which musl would round up by a quarter.
     pub const BYTES: usize = 16_000;
 
-    /// Gives `None` unless that leaves SQLite most of the query's room, and more than it is using.
+    /// Takes a block from the heap. Gives `None` unless that leaves SQLite most of the query's room, and more than it
+    /// is using.
     pub fn borrow(is_urgent: bool) -> Option<Self> {
-        let mut budget = locked(&BUDGET);
-        let share = budget.query * 3 / 8 + if is_urgent { MIB / 2 } else { 0 };
+        let mut budget = lock(&BUDGET);
+        let extra = if is_urgent { MIB / 2 } else { 0 };
+        let share = budget.query * 3 / 8 + extra;
         let is_too_much = budget.lent >= share || used() + MIB > budget.schema + budget.query;
         if is_too_much && budget.stage != Stage::Unlimited {
             return None;
@@ -105,7 +108,7 @@ impl Block {
         // SAFETY: it takes only a size, and what it returns is that long if it is not null.
         let memory = NonNull::new(unsafe { ffi::sqlite3_malloc(Self::BYTES as i32) })?.cast();
         unsafe { memory.write_bytes(0, 1) };
-        budget.lent += bytes(Self::BYTES);
+        budget.lent += to_signed(Self::BYTES);
         Some(Self(memory))
     }
 
@@ -115,7 +118,7 @@ impl Block {
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as above.
+        // SAFETY: the memory is initialised, and this block's alone.
         unsafe { self.0.as_mut() }
     }
 }
@@ -123,7 +126,7 @@ impl Block {
 #[expect(unsafe_code, reason = "memory from sqlite3_malloc")]
 impl Drop for Block {
     fn drop(&mut self) {
-        locked(&BUDGET).lent -= bytes(Self::BYTES);
+        lock(&BUDGET).lent -= to_signed(Self::BYTES);
         // SAFETY: it came from `sqlite3_malloc`.
         unsafe { ffi::sqlite3_free(self.0.as_ptr().cast()) };
     }
@@ -155,16 +158,17 @@ impl Budget {
     }
 }
 
-/// A schema is made of small blocks, whose headers and rounding SQLite does not count.
-fn real(counted: i64) -> i64 {
+/// Turns SQLite's count into real memory. A schema is made of small blocks, whose headers and rounding SQLite does not
+/// count.
+fn to_real(counted: i64) -> i64 {
     counted * 8 / 5
 }
 
-fn counted(real: i64) -> i64 {
+fn to_counted(real: i64) -> i64 {
     real * 5 / 8
 }
 
-fn bytes(amount: usize) -> i64 {
+fn to_signed(amount: usize) -> i64 {
     u32::try_from(amount).unwrap_or(u32::MAX).into()
 }
 

@@ -7,7 +7,7 @@ use crate::source::Health;
 /// From here on, a second connection costs enough memory to mention.
 const COSTLY_SCHEMA: usize = 4 << 20;
 
-pub fn health(database: &Database, may_spill: bool) -> Health {
+pub fn check_health(database: &Database, may_spill: bool) -> Health {
     let mut warnings = Vec::new();
     let storage = match &database.path {
         None => "in memory",
@@ -16,7 +16,7 @@ pub fn health(database: &Database, may_spill: bool) -> Health {
             warnings.push(format!(
                 "the file is not in WAL mode, so a program that writes to it needs a busy timeout, and long queries \
                  may fail while it writes; if one does, run once: {}",
-                errors::switch_to_wal(path)
+                errors::wal_switch_command(path)
             ));
             "journal mode delete"
         }

@@ -7,31 +7,27 @@
 //! where SQLite's callbacks find them.
 
 mod advice;
+mod analysis;
 mod attempts;
 mod authorizer;
+mod bind;
 mod catalog;
 mod database;
 mod deadline;
-mod doubts;
 mod encoding;
 mod errors;
 mod functions;
 mod heap;
 mod inspect;
-mod names;
-mod origin;
 mod paging;
 mod parent;
-mod printed;
 mod read;
 mod spill;
-mod stored;
-mod terms;
 #[cfg(test)]
 mod tests;
-mod text;
 mod vfs;
 mod view;
+mod wording;
 mod write;
 
 use std::sync::Mutex;
@@ -41,10 +37,10 @@ use std::{panic, process};
 
 use self::database::Database;
 use self::write::OpenWrite;
-use super::locked;
 use super::message::{self, Call, Outcome, Work};
 use crate::error::Result;
 use crate::os;
+use crate::runtime::lock;
 
 /// Twice what SQLite's deepest expression needs. A statement that needs more ends this process alone.
 const STACK_BYTES: usize = 2 << 20;
@@ -52,20 +48,22 @@ const WATCH_PERIOD: Duration = Duration::from_millis(40);
 /// Calls that come in a row keep the file open.
 const REST_AFTER: Duration = Duration::from_millis(120);
 
-/// Locked for the length of a call.
+/// The serving thread holds this lock for the length of a call.
 static STATE: Mutex<State> = Mutex::new(State {
     database: None,
     write: None,
     last_call: None,
 });
 
+/// What the helper keeps from one call to the next.
 struct State {
     database: Option<Database>,
     write: Option<OpenWrite>,
-    /// When it ended. `None` once the helper is at rest.
+    /// When the last call ended. `None` once the helper is at rest.
     last_call: Option<Instant>,
 }
 
+/// The helper's `main`.
 pub fn run() -> ! {
     os::become_helper(c"rowgate-sqlite");
     let parent_id = os::parent_id();
@@ -74,7 +72,8 @@ pub fn run() -> ! {
         .stack_size(STACK_BYTES)
         .spawn(move || {
             let outcome = panic::catch_unwind(|| serve(&watcher));
-            process::exit(i32::from(!matches!(outcome, Ok(Ok(())))));
+            let has_succeeded = matches!(outcome, Ok(Ok(())));
+            process::exit(if has_succeeded { 0 } else { 1 });
         });
     if server.is_ok() {
         watch(parent_id);
@@ -87,28 +86,23 @@ fn serve(watcher: &Thread) -> std::io::Result<()> {
     vfs::register();
     while let Some(bytes) = parent::next_call()? {
         let call: Call<'_> = message::parse(&bytes)?;
-        let mut state = locked(&STATE);
+        let mut state = lock(&STATE);
         watcher.unpark();
         deadline::set(call.time_left);
         encoding::set(&call.settings.encoding);
         spill::begin_call(call.settings.temp_folder.as_deref());
         let outcome = state.answer(&call);
-        parent::finish(
-            outcome,
-            state
-                .database
-                .as_ref()
-                .map_or(0, Database::kept_schema_bytes),
-        );
+        let database = state.database.as_ref();
+        parent::finish(outcome, database.map_or(0, Database::kept_schema_bytes));
         heap::give_back();
         state.last_call = Some(Instant::now());
     }
     // Closing an open write rolls it back.
-    locked(&STATE).write = None;
+    lock(&STATE).write = None;
     Ok(())
 }
 
-/// Returns when the process should end.
+/// The watcher's loop. Returns when the process should end.
 fn watch(parent_id: Option<u32>) {
     while os::parent_id() == parent_id {
         thread::sleep(WATCH_PERIOD);
@@ -116,7 +110,7 @@ fn watch(parent_id: Option<u32>) {
             if deadline::is_long_past() {
                 return;
             }
-            view::look();
+            view::check();
             continue;
         };
         if state.rest_if_due() {
@@ -143,17 +137,13 @@ impl State {
             }
             Work::Inspect { may_spill } => {
                 attempts::run(&mut self.database, settings, &mut |database| {
-                    outcome.health = inspect::health(database, *may_spill);
+                    outcome.health = inspect::check_health(database, *may_spill);
                     Ok(())
                 })?
             }
-            Work::Write {
-                query,
-                changes_schema,
-                is_guarded,
-            } => {
+            Work::Write(request) => {
                 let write = OpenWrite::begin(&mut self.database, settings)?;
-                outcome.rows_affected = write.run(query, *changes_schema, *is_guarded, settings)?;
+                outcome.rows_affected = write.run(request, settings)?;
                 outcome.indirect_rows = write.all_changes().saturating_sub(outcome.rows_affected);
                 self.write = Some(write);
             }
@@ -180,11 +170,10 @@ impl State {
             return false;
         }
         self.last_call = None;
-        if self
-            .database
-            .take_if(|database| !database.is_worth_keeping())
-            .is_some()
+        if let Some(database) = &self.database
+            && !database.is_worth_keeping()
         {
+            self.database = None;
             heap::give_back();
         }
         true

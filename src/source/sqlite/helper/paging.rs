@@ -8,17 +8,17 @@ use std::ops::Range;
 
 use rusqlite::Connection;
 
-use super::read::bind_used;
+use super::bind::bind_used;
+use super::wording;
 use crate::query::{Dialect, Lexer, Value};
 
-/// Up to here the B-tree is cheaper, since it turns most rows away unwritten.
+/// Up to this many rows the B-tree is cheaper, since it turns most rows away unwritten.
 const MOST_RANKED_ROWS: u64 = 100_000;
-const SORT_STEP: &str = "USE TEMP B-TREE FOR ORDER BY";
 
-/// Another way to the same rows.
+/// Another statement that gives the same rows as the caller's.
 pub struct Page {
     pub sql: String,
-    /// Their positions among the rows of `sql`.
+    /// The positions of the wanted rows among the rows of `sql`.
     pub rows: Range<u64>,
 }
 
@@ -29,8 +29,13 @@ struct Clause<'a> {
     offset: &'a str,
 }
 
-/// `sql` is known to compile. Wherever this gives `None`, it runs as it is.
-pub fn deep_page(db: &Connection, sql: &str, values: &[Value], rows_wanted: u64) -> Option<Page> {
+/// Finds a cheaper way to the rows of `sql`, which is known to compile. With `None` it should run as it is.
+pub fn find_deep_page(
+    db: &Connection,
+    sql: &str,
+    values: &[Value],
+    rows_wanted: u64,
+) -> Option<Page> {
     let Clause {
         before,
         limit,
@@ -43,9 +48,10 @@ pub fn deep_page(db: &Connection, sql: &str, values: &[Value], rows_wanted: u64)
     bind_used(&mut numbers, values).ok()?;
     let mut rows = numbers.raw_query();
     let row = rows.next().ok()??;
+    let (limit, offset) = <(i64, i64)>::try_from(row).ok()?;
     // SQLite takes a negative limit for none, and a negative offset for zero.
-    let limit = u64::try_from(row.get::<_, i64>(0).ok()?).unwrap_or(u64::MAX);
-    let offset = u64::try_from(row.get::<_, i64>(1).ok()?).unwrap_or(0);
+    let limit = u64::try_from(limit).unwrap_or(u64::MAX);
+    let offset = u64::try_from(offset).unwrap_or(0);
     if limit == 0 || limit.saturating_add(offset) <= MOST_RANKED_ROWS {
         return None;
     }
@@ -64,21 +70,21 @@ pub fn deep_page(db: &Connection, sql: &str, values: &[Value], rows_wanted: u64)
     };
     // Where an index gives the order, SQLite skips rows faster than it could return them.
     // Another plan could break ties differently, or apply a subquery's own LIMIT after the sort.
-    let plan = outermost_steps(db, sql)?;
-    let is_same_sort =
-        plan.iter().any(|step| step == SORT_STEP) && plan == outermost_steps(db, &page.sql)?;
+    let plan = list_outermost_steps(db, sql)?;
+    let is_same_sort = plan.iter().any(|step| wording::is_full_sort(step))
+        && plan == list_outermost_steps(db, &page.sql)?;
     is_same_sort.then_some(page)
 }
 
-/// Leaves out subqueries that give one value, such as one in the `OFFSET`.
-fn outermost_steps(db: &Connection, sql: &str) -> Option<Vec<String>> {
+/// Lists the top level of a query plan. Leaves out subqueries that give one value, such as one in the `OFFSET`.
+fn list_outermost_steps(db: &Connection, sql: &str) -> Option<Vec<String>> {
     let mut plan = db.prepare(&format!("EXPLAIN QUERY PLAN {sql}")).ok()?;
     let mut rows = plan.raw_query();
     let mut steps = Vec::new();
     while let Some(row) = rows.next().ok()? {
-        let parent: i64 = row.get(1).ok()?;
-        let step: String = row.get(3).ok()?;
-        if parent == 0 && !step.starts_with("SCALAR SUBQUERY") {
+        let parent: i64 = row.get("parent").ok()?;
+        let step: String = row.get("detail").ok()?;
+        if parent == 0 && !wording::is_scalar_subquery(&step) {
             steps.push(step);
         }
     }
@@ -143,7 +149,7 @@ mod tests {
             "CREATE TABLE r (id INTEGER PRIMARY KEY, v); CREATE VIEW some AS SELECT * FROM r LIMIT 9",
         )
         .unwrap();
-        let page = |sql| deep_page(&db, sql, &[], 50).map(|page| (page.sql, page.rows));
+        let page = |sql| find_deep_page(&db, sql, &[], 50).map(|page| (page.sql, page.rows));
         let deep = Some(("SELECT * FROM r ORDER BY v ".into(), 300_000..300_010));
         assert_eq!(
             page("SELECT * FROM r ORDER BY v LIMIT 10 OFFSET 300000"),

@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 
-use super::locked;
 use crate::error::Result;
 use crate::os;
+use crate::runtime::lock;
 use crate::source::sqlite::message::{self, LENGTH_BYTES, Outcome, Reply, SpaceRequest};
 
 /// Most of what a pipe holds, and a whole answer of the default size.
@@ -24,7 +24,7 @@ const PIECE_BYTES: usize = 8 << 10;
 const LONGEST_BATCH: Duration = Duration::from_millis(20);
 
 static PARENT: LazyLock<Mutex<Parent>> = LazyLock::new(|| {
-    let output = or_exit(os::unbuffered_stdout());
+    let output = unwrap_or_exit(os::unbuffered_stdout());
     Mutex::new(Parent {
         output,
         unsent: Vec::new(),
@@ -35,6 +35,7 @@ static PARENT: LazyLock<Mutex<Parent>> = LazyLock::new(|| {
     })
 });
 
+/// The pipe to rowgate, and how far the current answer has come.
 struct Parent {
     output: File,
     unsent: Vec<u8>,
@@ -44,10 +45,11 @@ struct Parent {
     batch_began: Option<Instant>,
     /// Whether any part of this attempt's answer was offered.
     has_begun: bool,
+    /// Whether rowgate has said that it wants no more.
     has_enough: bool,
 }
 
-/// `None` when rowgate has closed the pipe.
+/// Waits for the next call. Gives `None` when rowgate has closed the pipe.
 pub fn next_call() -> io::Result<Option<Vec<u8>>> {
     match receive() {
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
@@ -57,7 +59,7 @@ pub fn next_call() -> io::Result<Option<Vec<u8>>> {
 
 /// Sends a part of the answer. `Break` means that no more is wanted.
 pub fn offer(part: &Reply<'_>) -> ControlFlow<()> {
-    let mut parent = locked(&PARENT);
+    let mut parent = lock(&PARENT);
     if !parent.has_enough {
         parent.append(part);
         parent.has_begun = true;
@@ -80,13 +82,14 @@ pub fn seems_to_have_enough() -> bool {
     has_enough_after(LONGEST_BATCH)
 }
 
+/// Whether what was offered fills the answer. It asks rowgate if a batch is under way.
 pub fn has_enough() -> bool {
     has_enough_after(Duration::ZERO)
 }
 
 /// Takes back what an earlier attempt has offered, if anything.
 pub fn start_again() {
-    let mut parent = locked(&PARENT);
+    let mut parent = lock(&PARENT);
     if parent.has_begun {
         parent.append(&Reply::StartsAgain);
         parent.begin_answer();
@@ -94,11 +97,12 @@ pub fn start_again() {
 }
 
 pub fn ask_for_space(request: SpaceRequest) -> Result<()> {
-    locked(&PARENT).ask(&Reply::NeedsSpace(request))
+    lock(&PARENT).ask(&Reply::NeedsSpace(request))
 }
 
+/// Ends the call.
 pub fn finish(outcome: Result<Outcome>, kept_schema_bytes: usize) {
-    let mut parent = locked(&PARENT);
+    let mut parent = lock(&PARENT);
     parent.append(&Reply::Done {
         outcome,
         kept_schema_bytes,
@@ -107,8 +111,9 @@ pub fn finish(outcome: Result<Outcome>, kept_schema_bytes: usize) {
     parent.begin_answer();
 }
 
+/// Asks rowgate first, if the batch under way is at least this old.
 fn has_enough_after(batch_age: Duration) -> bool {
-    let mut parent = locked(&PARENT);
+    let mut parent = lock(&PARENT);
     if parent
         .batch_began
         .is_some_and(|began| began.elapsed() >= batch_age)
@@ -136,15 +141,15 @@ impl Parent {
     fn ask<T: DeserializeOwned>(&mut self, question: &Reply<'_>) -> T {
         self.append(question);
         self.flush();
-        or_exit(receive().and_then(|bytes| message::parse(&bytes)))
+        unwrap_or_exit(receive().and_then(|bytes| message::parse(&bytes)))
     }
 
     fn append(&mut self, reply: &Reply<'_>) {
-        or_exit(message::append(&mut self.unsent, reply));
+        unwrap_or_exit(message::append(&mut self.unsent, reply));
     }
 
     fn flush(&mut self) {
-        or_exit(self.output.write_all(&self.unsent));
+        unwrap_or_exit(self.output.write_all(&self.unsent));
         self.batch_bytes += self.unsent.len();
         self.unsent.clear();
         self.unsent.shrink_to(2 * PIECE_BYTES);
@@ -163,6 +168,6 @@ fn receive() -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn or_exit<T>(outcome: io::Result<T>) -> T {
+fn unwrap_or_exit<T>(outcome: io::Result<T>) -> T {
     outcome.unwrap_or_else(|_| process::exit(1))
 }

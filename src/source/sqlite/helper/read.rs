@@ -7,17 +7,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row, Statement};
 
+use super::bind::{bind_used, check_values};
 use super::database::Database;
-use super::stored::Stored;
-use super::text::TimeMistake;
-use super::{doubts, encoding, errors, paging, parent, printed, spill, text};
-use crate::error::{Error, Result};
-use crate::query::Value;
+use super::{analysis, errors, paging, parent, spill};
+use crate::error::Result;
 use crate::source::sqlite::message::{Bytes, Field, Query, Reply, Settings};
 
 /// Takes a part of the answer. `Break` means that no more is wanted.
 pub type Offer<'a> = &'a mut dyn FnMut(&Reply<'_>) -> ControlFlow<()>;
 
+/// Runs a read, and sends its answer to rowgate.
 pub fn run(database: &Database, query: &Query<'_>, settings: &Settings) -> Result<()> {
     let outcome = stream(
         &database.db,
@@ -26,27 +25,25 @@ pub fn run(database: &Database, query: &Query<'_>, settings: &Settings) -> Resul
         &mut parent::offer,
     );
     // Rows go in batches, so the statement may have failed on one that the answer has no room for.
-    outcome.or_else(|error| {
-        if parent::has_enough() {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
+    if outcome.is_err() && parent::has_enough() {
+        return Ok(());
+    }
+    outcome
 }
 
+/// Checks a read, runs it, and offers its warnings, columns and rows.
 pub fn stream(
     db: &Connection,
     query: &Query<'_>,
     max_row_bytes: usize,
     offer: Offer<'_>,
 ) -> Result<()> {
-    let failed = |error| errors::of_call(&error, query.sql, max_row_bytes);
+    let failed = |error| errors::explain_call(&error, query.sql, max_row_bytes);
     let statement = db.prepare(query.sql).map_err(failed)?;
     if !statement.readonly() {
         return Err(errors::not_a_read());
     }
-    check_meaning(db, query.sql)?;
+    analysis::check_meaning(db, query.sql)?;
     check_values(&statement, &query.values)?;
     let Some(sql) = adapt(db, query, offer)? else {
         return offer_page(db, statement, query, max_row_bytes, offer);
@@ -60,29 +57,29 @@ pub fn stream(
         ..*query
     };
     let statement = db.prepare(&sql).map_err(failed)?;
+    let mut offer_with_names = |part: &Reply<'_>| match part {
+        Reply::Columns(current) if current.len() == names.len() => {
+            offer(&Reply::Columns(names.iter().map(String::as_str).collect()))
+        }
+        _ => offer(part),
+    };
     offer_page(
         db,
         statement,
         &adapted,
         max_row_bytes,
-        &mut |part| match part {
-            Reply::Columns(current) if current.len() == names.len() => {
-                offer(&Reply::Columns(names.iter().map(String::as_str).collect()))
-            }
-            _ => offer(part),
-        },
+        &mut offer_with_names,
     )
 }
 
 /// Offers warnings about a statement that compiles, and gives the text to run if that is not the caller's own.
 pub fn adapt(db: &Connection, query: &Query<'_>, offer: Offer<'_>) -> Result<Option<String>> {
-    let mut warn = |text: &str| _ = offer(&Reply::Warning(text));
-    let mut stored = Stored::new(db, query.sql);
-    doubts::find(query.sql, &query.values, &mut stored, &mut warn);
-    let rewritten = printed::rewrite(query.sql, &query.values, &mut stored, &mut warn);
-    Ok(encoding::with_stored_strings(rewritten.as_deref().unwrap_or(query.sql))?.or(rewritten))
+    analysis::adapt(db, query.sql, &query.values, &mut |text| {
+        let _ = offer(&Reply::Warning(text));
+    })
 }
 
+/// Offers the rows of a statement, by way of [`paging`] if it asks for a deep page.
 fn offer_page(
     db: &Connection,
     mut statement: Statement<'_>,
@@ -90,10 +87,10 @@ fn offer_page(
     max_row_bytes: usize,
     offer: Offer<'_>,
 ) -> Result<()> {
-    let failed = |error| errors::of_call(&error, query.sql, max_row_bytes);
+    let failed = |error| errors::explain_call(&error, query.sql, max_row_bytes);
     bind_used(&mut statement, &query.values)?;
     let whole = 0..query.rows_wanted as u64;
-    if let Some(page) = paging::deep_page(db, query.sql, &query.values, whole.end) {
+    if let Some(page) = paging::find_deep_page(db, query.sql, &query.values, whole.end) {
         let mut rewritten = db.prepare(&page.sql).map_err(failed)?;
         bind_used(&mut rewritten, &query.values)?;
         match offer_rows(&mut rewritten, page.rows, query, max_row_bytes, offer) {
@@ -119,7 +116,7 @@ fn offer_rows(
     max_row_bytes: usize,
     offer: Offer<'_>,
 ) -> Result<()> {
-    let failed = |error| errors::of_call(&error, query.sql, max_row_bytes);
+    let failed = |error| errors::explain_call(&error, query.sql, max_row_bytes);
     let mut rows = statement.raw_query();
     let mut position = 0;
     while position < positions.end
@@ -130,7 +127,10 @@ fn offer_rows(
             let _ = offer(&Reply::Columns(row.as_ref().column_names().collect()));
         }
         position += 1;
-        if position > positions.start && offer(&fields(row, query, max_row_bytes)?).is_break() {
+        if position <= positions.start {
+            continue;
+        }
+        if offer(&read_row(row, query, max_row_bytes)?).is_break() {
             break;
         }
     }
@@ -141,99 +141,28 @@ fn offer_rows(
     Ok(())
 }
 
-/// Refuses what SQLite would run, but with another meaning than its writer can have had in mind.
-pub fn check_meaning(db: &Connection, sql: &str) -> Result<()> {
-    let (construct, remedy) = match text::time_mistake(sql) {
-        None => return check_quoted_names(db, sql),
-        Some(TimeMistake::Cast(remedy)) => ("this CAST", remedy),
-        Some(TimeMistake::Arithmetic) => (
-            "+ or - on one",
-            "date(x, '-7 days') to shift a time, or unixepoch(x) - unixepoch(y) for seconds",
-        ),
-    };
-    Err(Error::engine(format!(
-        "SQLite's times are text, so {construct} would use only the leading number, such as the year\nHint: write {remedy}"
-    )))
-}
-
-/// SQLite takes a double-quoted name that matches no column for a string, so a typo would give wrong rows.
-/// A name in backticks gets no such leniency: the statement must also compile when written that way.
-pub fn check_quoted_names(db: &Connection, sql: &str) -> Result<()> {
-    let Some(strict) = text::with_backticks(sql) else {
-        return Ok(());
-    };
-    match db
-        .prepare(&strict)
-        .map_err(|error| errors::describe(&error))
-    {
-        Err(message) if message.starts_with("no such column") => Err(Error::engine(format!(
-            "{message}\nHint: double quotes are for names; put a string in single quotes"
-        ))),
-        _ => Ok(()),
-    }
-}
-
-pub fn check_values(statement: &Statement<'_>, values: &[Value]) -> Result<()> {
-    // SQLite would take a placeholder without a value for NULL.
-    if statement.parameter_count() != values.len() {
-        return Err(Error::invalid(
-            "a placeholder has no value; write each as :name, and give it in params",
-        ));
-    }
-    Ok(())
-}
-
-/// A part of a statement, or a rewritten one, keeps the numbers of its placeholders but may lack some.
-pub fn bind_used(statement: &mut Statement<'_>, values: &[Value]) -> Result<()> {
-    for (index, value) in values.iter().enumerate().take(statement.parameter_count()) {
-        let encoded;
-        let value = match value {
-            Value::Null => ValueRef::Null,
-            Value::Bool(flag) => ValueRef::Integer((*flag).into()),
-            Value::Integer(integer) => ValueRef::Integer(*integer),
-            Value::Number(digits) => digits
-                .parse()
-                .map_or(ValueRef::Text(digits.as_bytes()), ValueRef::Real),
-            Value::Text(text) => {
-                encoded = encoding::current().encode(text)?;
-                ValueRef::Text(&encoded)
-            }
-            Value::List(_) => {
-                return Err(Error::invalid(
-                    "SQLite has no arrays; pass JSON text to json_each()",
-                ));
-            }
-        };
-        statement
-            .raw_bind_parameter(index + 1, value)
-            .map_err(|error| {
-                Error::engine(format!("cannot bind parameter {}: {error}", index + 1))
-            })?;
-    }
-    Ok(())
-}
-
-pub fn fields<'row>(
+/// Gives a row as it is sent to rowgate, with each long value cut to what the answer can show.
+pub fn read_row<'row>(
     row: &'row Row<'_>,
     query: &Query<'_>,
     max_row_bytes: usize,
 ) -> Result<Reply<'row>> {
     // The first look at a value can allocate, to convert or expand it, and rusqlite panics if that fails.
-    catch_unwind(AssertUnwindSafe(|| {
-        fields_within(row, max_row_bytes, query.bytes_wanted)
-    }))
-    .map_err(|_| errors::out_of_memory())?
-    .map(Reply::Row)
-    .ok_or_else(|| errors::too_long(max_row_bytes))
+    let read = AssertUnwindSafe(|| read_fields(row, max_row_bytes, query.bytes_wanted));
+    match catch_unwind(read) {
+        Ok(Some(fields)) => Ok(Reply::Row(fields)),
+        Ok(None) => Err(errors::too_long(max_row_bytes)),
+        Err(_panic) => Err(errors::out_of_memory()),
+    }
 }
 
-/// SQLite limits each value, but not their sum.
-fn fields_within<'row>(
+/// Gives `None` if the values together are longer than `bytes_left`. SQLite limits each value, but not their sum.
+fn read_fields<'row>(
     row: &'row Row<'_>,
     mut bytes_left: usize,
     bytes_wanted: usize,
 ) -> Option<Vec<Field<'row>>> {
-    let mut shown = |whole: &'row [u8]| {
+    let mut cut = |whole: &'row [u8]| {
         bytes_left = bytes_left.checked_sub(whole.len())?;
         Some(Bytes {
             start: &whole[..whole.len().min(bytes_wanted)],
@@ -247,8 +176,8 @@ fn fields_within<'row>(
             ValueRef::Null => Field::Null,
             ValueRef::Integer(integer) => Field::Integer(integer),
             ValueRef::Real(real) => Field::Real(real),
-            ValueRef::Text(text) => Field::Text(shown(text)?),
-            ValueRef::Blob(blob) => Field::Blob(shown(blob)?),
+            ValueRef::Text(text) => Field::Text(cut(text)?),
+            ValueRef::Blob(blob) => Field::Blob(cut(blob)?),
         });
     }
     Some(fields)

@@ -9,9 +9,10 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use super::heap::Block;
-use super::{locked, parent};
+use super::parent;
 use crate::error::{Error, Result};
 use crate::os;
+use crate::runtime::lock;
 use crate::source::sqlite::message::SpaceRequest;
 
 /// A file on disk grows by this much at a time.
@@ -24,10 +25,11 @@ static USAGE: Mutex<Usage> = Mutex::new(Usage {
     on_disk: 0,
     reported: 0,
     rewrites: 0,
-    has_churned: false,
+    has_rewritten_much: false,
     failure: None,
 });
 
+/// What all of this helper's temporary files have used, and where they go.
 struct Usage {
     /// `temp_dir`, if it is set.
     folder: Option<PathBuf>,
@@ -38,11 +40,12 @@ struct Usage {
     /// The bytes overwritten since the last report.
     rewrites: u64,
     /// Whether this call has overwritten enough for a report.
-    has_churned: bool,
+    has_rewritten_much: bool,
     /// The reason for the last refusal, which SQLite has no way to pass on.
     failure: Option<Error>,
 }
 
+/// A temporary file, in memory or on disk.
 #[derive(Default)]
 pub struct TempFile {
     /// The contents, until `disk` is set.
@@ -52,35 +55,44 @@ pub struct TempFile {
     is_urgent: bool,
 }
 
+/// A temporary file that has moved to disk. Dropping it frees its space.
 pub struct DiskFile {
     file: File,
     folder: PathBuf,
+    /// The length that rowgate has allowed so far.
     granted: u64,
 }
 
+/// One file's part of a [`SpaceRequest`], which explains the fields.
+struct Need {
+    growth: u64,
+    later_growth: u64,
+    rewritten: u64,
+}
+
 pub fn begin_call(folder: Option<&OsStr>) {
-    let mut usage = locked(&USAGE);
+    let mut usage = lock(&USAGE);
     usage.folder = folder.map(PathBuf::from);
-    usage.has_churned = false;
+    usage.has_rewritten_much = false;
     usage.failure = None;
 }
 
-pub fn has_churned() -> bool {
-    locked(&USAGE).has_churned
+pub fn has_rewritten_much() -> bool {
+    lock(&USAGE).has_rewritten_much
 }
 
 pub fn last_failure() -> Option<Error> {
-    locked(&USAGE).failure.clone()
+    lock(&USAGE).failure.clone()
 }
 
-/// Says whether there was one.
+/// Forgets the last refusal, and says whether there was one.
 pub fn forget_failure() -> bool {
-    locked(&USAGE).failure.take().is_some()
+    lock(&USAGE).failure.take().is_some()
 }
 
 /// Makes an empty file in the first folder that is fit for it, or says why none is and what to set.
 pub fn create_on_disk() -> Result<DiskFile, String> {
-    let configured = locked(&USAGE).folder.clone();
+    let configured = lock(&USAGE).folder.clone();
     let mut reasons = Vec::new();
     for folder in configured.map_or_else(os::temp_folders, |folder| vec![folder]) {
         // Files there would be memory that no limit counts, and that the plant's programs need.
@@ -107,7 +119,8 @@ pub fn create_on_disk() -> Result<DiskFile, String> {
 }
 
 impl TempFile {
-    /// For a file that is written while a writer may be waiting. It gets some memory even when others have had theirs.
+    /// Makes a file that is written while a writer may be waiting. It gets some memory even when others have had
+    /// theirs.
     pub fn urgent() -> Self {
         Self {
             is_urgent: true,
@@ -136,7 +149,7 @@ impl TempFile {
         true
     }
 
-    /// The same, asking if need be.
+    /// Makes room for writes up to `len`, and asks rowgate for it if need be.
     pub fn reserve(&mut self, len: u64) -> Result<()> {
         if self.reserve_at_once(len) {
             Ok(())
@@ -145,8 +158,8 @@ impl TempFile {
         }
     }
 
-    /// For a file that will be `len` bytes long: fails now if it would fail on the way there.
-    pub fn expect(&mut self, len: u64) -> Result<()> {
+    /// Fails now if the file would fail on its way to `len` bytes. It takes the space only as the file grows.
+    pub fn check_room_for(&mut self, len: u64) -> Result<()> {
         if self.reserve_at_once(len) {
             Ok(())
         } else {
@@ -160,18 +173,20 @@ impl TempFile {
         let is_rewrite = offset < self.len;
         self.len = self.len.max(end);
         if let Some(disk) = &mut self.disk {
-            return disk
-                .write_at(offset, bytes, is_rewrite)
-                .inspect_err(remember);
+            if is_rewrite {
+                disk.count_rewrite(bytes.len() as u64)
+                    .inspect_err(remember)?;
+            }
+            return disk.write_at(offset, bytes).inspect_err(remember);
         }
-        for (block, range) in pieces(offset, bytes.len()) {
+        for (block, range) in split_into_blocks(offset, bytes.len()) {
             let piece = bytes.split_off(..range.len()).unwrap_or_default();
             self.blocks[block].bytes_mut()[range].copy_from_slice(piece);
         }
         Ok(())
     }
 
-    /// The bytes must lie within [`Self::len`].
+    /// Fills `into` with bytes that must lie within [`Self::len`].
     pub fn read_at(&self, offset: u64, mut into: &mut [u8]) -> Result<()> {
         if offset + into.len() as u64 > self.len {
             return Err(Error::engine(
@@ -182,17 +197,17 @@ impl TempFile {
             let outcome = os::read_or_zero(&disk.file, offset, into);
             return outcome
                 .map(drop)
-                .map_err(|error| disk.failure(&error))
+                .map_err(|error| disk.explain(&error))
                 .inspect_err(remember);
         }
-        for (block, range) in pieces(offset, into.len()) {
+        for (block, range) in split_into_blocks(offset, into.len()) {
             let piece = into.split_off_mut(..range.len()).unwrap_or_default();
             piece.copy_from_slice(&self.blocks[block].bytes()[range]);
         }
         Ok(())
     }
 
-    /// Keeps the space, and what lies in a part that is added is undefined.
+    /// Changes the length. A shorter file keeps its space, and what lies in a part that is added is undefined.
     pub fn set_len(&mut self, len: u64) -> Result<()> {
         self.reserve(len)?;
         self.len = len;
@@ -209,12 +224,10 @@ impl TempFile {
         let mut disk = create_on_disk().map_err(|reason| {
             Error::engine(format!("the query does not fit in memory, and {reason}"))
         })?;
-        disk.grow(
-            len.max((self.blocks.len() * Block::BYTES) as u64),
-            final_len,
-        )?;
+        let bytes_in_memory = (self.blocks.len() * Block::BYTES) as u64;
+        disk.grow(len.max(bytes_in_memory), final_len)?;
         for (index, block) in self.blocks.iter().enumerate() {
-            disk.write_at((index * Block::BYTES) as u64, block.bytes(), false)?;
+            disk.write_at((index * Block::BYTES) as u64, block.bytes())?;
         }
         self.blocks = Vec::new();
         self.disk = Some(disk);
@@ -225,35 +238,45 @@ impl TempFile {
 impl DiskFile {
     fn grow(&mut self, len: u64, final_len: u64) -> Result<()> {
         let granted = len.next_multiple_of(GRANT_BYTES).max(self.granted);
-        self.ask(granted - self.granted, final_len.saturating_sub(granted), 0)?;
+        self.ask(Need {
+            growth: granted - self.granted,
+            later_growth: final_len.saturating_sub(granted),
+            rewritten: 0,
+        })?;
         self.granted = granted;
         Ok(())
     }
 
-    fn write_at(&mut self, offset: u64, bytes: &[u8], is_rewrite: bool) -> Result<()> {
-        if is_rewrite {
-            self.count_rewrite(bytes.len() as u64)?;
-        }
-        os::write_all_at(&self.file, offset, bytes).map_err(|error| self.failure(&error))
+    fn write_at(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        os::write_all_at(&self.file, offset, bytes).map_err(|error| self.explain(&error))
     }
 
     /// The kernel's cache absorbs most overwriting, but not on a box that is short of memory. Its count tells.
     fn count_rewrite(&self, bytes: u64) -> Result<()> {
-        let mut usage = locked(&USAGE);
+        let mut usage = lock(&USAGE);
         usage.rewrites += bytes;
         if usage.rewrites < REWRITES_PER_REPORT {
             return Ok(());
         }
         usage.rewrites = 0;
-        usage.has_churned = true;
+        usage.has_rewritten_much = true;
         let unreported = os::bytes_written().saturating_sub(usage.reported);
         drop(usage);
-        self.ask(0, 0, unreported)
+        self.ask(Need {
+            growth: 0,
+            later_growth: 0,
+            rewritten: unreported,
+        })
     }
 
-    fn ask(&self, growth: u64, later_growth: u64, rewritten: u64) -> Result<()> {
-        let free = os::free_bytes(&self.folder).map_err(|error| self.failure(&error))?;
-        let held = locked(&USAGE).on_disk;
+    fn ask(&self, need: Need) -> Result<()> {
+        let Need {
+            growth,
+            later_growth,
+            rewritten,
+        } = need;
+        let free = os::free_bytes(&self.folder).map_err(|error| self.explain(&error))?;
+        let held = lock(&USAGE).on_disk;
         parent::ask_for_space(SpaceRequest {
             held,
             growth,
@@ -261,13 +284,13 @@ impl DiskFile {
             rewritten,
             free,
         })?;
-        let mut usage = locked(&USAGE);
+        let mut usage = lock(&USAGE);
         usage.on_disk += growth;
         usage.reported += growth + rewritten;
         Ok(())
     }
 
-    fn failure(&self, error: &io::Error) -> Error {
+    fn explain(&self, error: &io::Error) -> Error {
         Error::engine(format!(
             "a temporary file in {} failed: {error}; temp_dir in [security] names another folder",
             self.folder.display()
@@ -277,23 +300,25 @@ impl DiskFile {
 
 impl Drop for DiskFile {
     fn drop(&mut self) {
-        locked(&USAGE).on_disk -= self.granted;
+        lock(&USAGE).on_disk -= self.granted;
     }
 }
 
 fn remember(failure: &Error) {
-    locked(&USAGE).failure = Some(failure.clone());
+    lock(&USAGE).failure = Some(failure.clone());
 }
 
 /// Each block that a range of a file in memory touches, and the part of it.
-fn pieces(offset: u64, len: usize) -> impl Iterator<Item = (usize, std::ops::Range<usize>)> {
+fn split_into_blocks(
+    offset: u64,
+    len: usize,
+) -> impl Iterator<Item = (usize, std::ops::Range<usize>)> {
     let start = offset as usize;
     let end = start + len;
     (start / Block::BYTES..end.div_ceil(Block::BYTES)).map(move |block| {
         let block_start = block * Block::BYTES;
-        (
-            block,
-            start.max(block_start) - block_start..end.min(block_start + Block::BYTES) - block_start,
-        )
+        let from = start.max(block_start) - block_start;
+        let to = end.min(block_start + Block::BYTES) - block_start;
+        (block, from..to)
     })
 }

@@ -203,7 +203,7 @@ fn demo() -> Connection {
 }
 
 fn restricted(mut db: Connection) -> Connection {
-    database::confine(&db, MAX_ROW_BYTES).unwrap();
+    database::configure(&db, MAX_ROW_BYTES).unwrap();
     database::restrict(&mut db).unwrap();
     db
 }

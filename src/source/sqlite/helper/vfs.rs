@@ -16,23 +16,26 @@ use rusqlite::ffi::{self, sqlite3_file, sqlite3_io_methods, sqlite3_vfs};
 use super::spill::TempFile;
 use super::view::{self, Code};
 
+const MAKE_DEFAULT: c_int = 1;
+
 /// SQLite's own VFS for this system.
 static SYSTEM: AtomicPtr<sqlite3_vfs> = AtomicPtr::new(std::ptr::null_mut());
 
-/// Lives in the memory that SQLite sets aside for an open file.
+/// An open file, which lives in the memory that SQLite sets aside for an open file.
 #[repr(C)]
 struct OpenFile {
     base: sqlite3_file,
     content: Content,
 }
 
+/// What an open file reads from.
 enum Content {
     Temp(TempFile),
     Database,
     Wal,
 }
 
-/// Makes this the default for every connection of the process.
+/// Makes this VFS the default for every connection of the process.
 pub fn register() {
     // SAFETY: a null name asks for the default.
     let system = unsafe { ffi::sqlite3_vfs_find(std::ptr::null()) };
@@ -44,7 +47,7 @@ pub fn register() {
     vfs.xOpen = Some(open);
     vfs.xAccess = Some(access);
     // SAFETY: the VFS is never freed.
-    unsafe { ffi::sqlite3_vfs_register(Box::leak(Box::new(vfs)), 1) };
+    unsafe { ffi::sqlite3_vfs_register(Box::leak(Box::new(vfs)), MAKE_DEFAULT) };
 }
 
 static METHODS: sqlite3_io_methods = sqlite3_io_methods {
@@ -141,7 +144,7 @@ unsafe extern "C" fn read(
         slice::from_raw_parts_mut(into.cast::<u8>(), amount)
     };
     let offset = offset.unsigned_abs();
-    code(match unsafe { content(file) } {
+    to_code(match unsafe { content(file) } {
         Content::Temp(temp) => view::read_temp(temp, offset, into),
         Content::Database => view::read(offset, into),
         Content::Wal => view::read_wal(offset, into),
@@ -157,7 +160,7 @@ unsafe extern "C" fn write(
     let bytes =
         unsafe { slice::from_raw_parts(bytes.cast::<u8>(), amount.unsigned_abs() as usize) };
     match unsafe { content(file) } {
-        Content::Temp(temp) => code(
+        Content::Temp(temp) => to_code(
             temp.write_at(offset.unsigned_abs(), bytes)
                 .map_err(|_| ffi::SQLITE_FULL),
         ),
@@ -167,7 +170,7 @@ unsafe extern "C" fn write(
 
 unsafe extern "C" fn truncate(file: *mut sqlite3_file, len: i64) -> c_int {
     match unsafe { content(file) } {
-        Content::Temp(temp) => code(
+        Content::Temp(temp) => to_code(
             temp.set_len(len.unsigned_abs())
                 .map_err(|_| ffi::SQLITE_FULL),
         ),
@@ -234,10 +237,11 @@ unsafe fn content<'a>(file: *mut sqlite3_file) -> &'a mut Content {
     unsafe { &mut (*file.cast::<OpenFile>()).content }
 }
 
+/// Stores a value where SQLite expects it, and gives the result code.
 unsafe fn answer<T>(result: *mut T, outcome: Result<T, Code>) -> c_int {
-    code(outcome.map(|value| unsafe { result.write(value) }))
+    to_code(outcome.map(|value| unsafe { result.write(value) }))
 }
 
-fn code(outcome: Result<(), Code>) -> c_int {
+fn to_code(outcome: Result<(), Code>) -> c_int {
     outcome.err().unwrap_or(ffi::SQLITE_OK)
 }

@@ -9,13 +9,31 @@ use rusqlite::{Result, ffi};
 use super::failure;
 use super::regexp::as_text;
 
-/// Each name with its number of arguments. The third is the `ESCAPE`.
-pub const FUNCTIONS: [(&str, i32); 3] = [("like", 2), ("like", 3), ("glob", 2)];
+pub const FUNCTIONS: [(&str, Matcher); 3] = [
+    ("like", Matcher::Like),
+    ("like", Matcher::LikeWithEscape),
+    ("glob", Matcher::Glob),
+];
+
+/// Which operator a function stands for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Matcher {
+    Like,
+    /// Its third argument is the `ESCAPE` character.
+    LikeWithEscape,
+    Glob,
+}
+
+impl Matcher {
+    pub fn arguments(self) -> i32 {
+        if self == Self::LikeWithEscape { 3 } else { 2 }
+    }
+}
 
 #[expect(unsafe_code, reason = "rusqlite does not wrap SQLite's matchers")]
-pub fn evaluate(call: &Context<'_>, is_glob: bool) -> Result<Value> {
+pub fn evaluate(call: &Context<'_>, matcher: Matcher) -> Result<Value> {
     let mut escape = 0;
-    if call.len() == 3 {
+    if matcher == Matcher::LikeWithEscape {
         let Some(text) = as_text(call.get_raw(2)) else {
             return Ok(Value::Null);
         };
@@ -24,12 +42,15 @@ pub fn evaluate(call: &Context<'_>, is_glob: bool) -> Result<Value> {
             .map_err(|_| failure("ESCAPE expression must be a single character".to_owned()))?;
         escape = letter.into();
     }
-    let (Some(pattern), Some(text)) = (argument(call, 0), argument(call, 1)) else {
+    let Some(pattern) = read_argument(call, 0) else {
+        return Ok(Value::Null);
+    };
+    let Some(text) = read_argument(call, 1) else {
         return Ok(Value::Null);
     };
     // SAFETY: both end with a NUL, and are only read.
     let difference = unsafe {
-        if is_glob {
+        if matcher == Matcher::Glob {
             ffi::sqlite3_strglob(pattern.as_ptr(), text.as_ptr())
         } else {
             ffi::sqlite3_strlike(pattern.as_ptr(), text.as_ptr(), escape)
@@ -38,7 +59,9 @@ pub fn evaluate(call: &Context<'_>, is_glob: bool) -> Result<Value> {
     Ok(Value::Integer((difference == 0).into()))
 }
 
-/// As UTF-8, up to any NUL, where SQLite stops too.
-fn argument(call: &Context<'_>, index: usize) -> Option<CString> {
-    CString::new(as_text(call.get_raw(index))?.split('\0').next()?).ok()
+/// Reads an argument as UTF-8, up to any NUL, where SQLite stops too.
+fn read_argument(call: &Context<'_>, index: usize) -> Option<CString> {
+    let text = as_text(call.get_raw(index))?;
+    let before_nul = text.split('\0').next()?;
+    CString::new(before_nul).ok()
 }

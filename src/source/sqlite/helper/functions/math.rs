@@ -43,6 +43,7 @@ pub const FUNCTIONS: &[(&str, Formula)] = &[
     ("trunc", Rounding(f64::trunc)),
 ];
 
+/// How a function computes its result, and how many arguments it takes.
 #[derive(Clone, Copy)]
 pub enum Formula {
     Pi,

@@ -40,15 +40,8 @@ pub fn register(db: &Connection) -> Result<()> {
     add_scalar(db, "regexp", Scalar::Regexp(budget.clone()))?;
     add_scalar(db, "time_bucket", Scalar::TimeBucket)?;
     if !encoding::is_utf8() {
-        for (name, arguments) in like::FUNCTIONS {
-            add_scalar(
-                db,
-                name,
-                Scalar::Like {
-                    arguments,
-                    is_glob: name == "glob",
-                },
-            )?;
+        for (name, matcher) in like::FUNCTIONS {
+            add_scalar(db, name, Scalar::Like(matcher))?;
         }
     }
     for &(name, form) in percentile::FUNCTIONS {
@@ -56,15 +49,8 @@ pub fn register(db: &Connection) -> Result<()> {
         db.create_window_function(name, form.arguments(), FLAGS, Statistic { name, start })?;
     }
     for &(name, form) in variance::FUNCTIONS {
-        db.create_window_function(
-            name,
-            1,
-            FLAGS,
-            Statistic {
-                name,
-                start: Start::Variance(form),
-            },
-        )?;
+        let start = Start::Variance(form);
+        db.create_window_function(name, 1, FLAGS, Statistic { name, start })?;
     }
     Ok(())
 }
@@ -74,24 +60,25 @@ const FLAGS: FunctionFlags = FunctionFlags::SQLITE_UTF8
     .union(FunctionFlags::SQLITE_DETERMINISTIC)
     .union(FunctionFlags::SQLITE_INNOCUOUS);
 
+/// A function of one row, with what it needs to run.
 enum Scalar {
     Math(Formula),
     Regexp(Budget),
     TimeBucket,
-    Like { arguments: i32, is_glob: bool },
+    Like(like::Matcher),
 }
 
 fn add_scalar(db: &Connection, name: &str, scalar: Scalar) -> Result<()> {
     let arguments = match &scalar {
         Scalar::Math(formula) => formula.arguments(),
         Scalar::Regexp(_) | Scalar::TimeBucket => 2,
-        Scalar::Like { arguments, .. } => *arguments,
+        Scalar::Like(matcher) => matcher.arguments(),
     };
     db.create_scalar_function(name, arguments, FLAGS, move |call| match &scalar {
         Scalar::Math(formula) => Ok(formula.evaluate(call).unwrap_or(Value::Null)),
         Scalar::Regexp(budget) => regexp::evaluate(call, budget),
         Scalar::TimeBucket => time_bucket::evaluate(call),
-        Scalar::Like { is_glob, .. } => like::evaluate(call, *is_glob),
+        Scalar::Like(matcher) => like::evaluate(call, *matcher),
     })
 }
 
@@ -105,7 +92,8 @@ trait Accumulator: Send {
     fn value(&mut self) -> Result<Option<f64>>;
 }
 
-/// A panic fails the statement, so no row is ever returned from a half-changed state.
+/// What SQLite holds for one group or frame. A panic fails the statement, so no row is ever returned from a
+/// half-changed state.
 type State = AssertUnwindSafe<Box<dyn Accumulator>>;
 
 /// An aggregate that is a window function too.

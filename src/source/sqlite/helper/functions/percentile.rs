@@ -9,56 +9,38 @@ use super::ranking::Ranking;
 use super::{Accumulator, as_real, failure, numeric_argument};
 
 pub const FUNCTIONS: &[(&str, Form)] = &[
-    (
-        "median",
-        Form {
-            scale: None,
-            interpolates: true,
-        },
-    ),
-    (
-        "percentile",
-        Form {
-            scale: Some(100),
-            interpolates: true,
-        },
-    ),
-    (
-        "percentile_cont",
-        Form {
-            scale: Some(1),
-            interpolates: true,
-        },
-    ),
-    (
-        "percentile_disc",
-        Form {
-            scale: Some(1),
-            interpolates: false,
-        },
-    ),
+    ("median", Form::Median),
+    ("percentile", Form::Percent),
+    ("percentile_cont", Form::Continuous),
+    ("percentile_disc", Form::Discrete),
 ];
 
 /// SQLite takes the fractions of two rows for the same if they are this close.
 const FRACTION_TOLERANCE: f64 = 0.001;
 
-#[derive(Clone, Copy)]
-pub struct Form {
-    /// The second argument that asks for the largest value. `median` has no such argument.
-    scale: Option<u8>,
-    interpolates: bool,
+/// How a function is told which value to find.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Median,
+    /// Takes 0 to 100, and interpolates between two values.
+    Percent,
+    /// Takes 0 to 1, and interpolates between two values.
+    Continuous,
+    /// Takes 0 to 1, and gives one of the values.
+    Discrete,
 }
 
 impl Form {
     pub fn arguments(self) -> i32 {
-        if self.scale.is_some() { 2 } else { 1 }
+        if self == Self::Median { 1 } else { 2 }
     }
 }
 
+/// The state of one percentile over one group or frame.
 pub struct Percentile {
     name: &'static str,
     form: Form,
-    /// From 0 to 1, as the first row gave it.
+    /// Which value is wanted, from 0 to 1, as the first row gave it.
     fraction: Option<f64>,
     values: Ranking,
 }
@@ -74,8 +56,10 @@ impl Percentile {
     }
 
     fn read_fraction(&self, row: &mut Context<'_>) -> Result<f64> {
-        let Some(scale) = self.form.scale else {
-            return Ok(0.5);
+        let scale: u8 = match self.form {
+            Form::Median => return Ok(0.5),
+            Form::Percent => 100,
+            Form::Continuous | Form::Discrete => 1,
         };
         let fraction = as_real(numeric_argument(row, 1)).map(|given| given / f64::from(scale));
         fraction
@@ -93,7 +77,8 @@ impl Accumulator for Percentile {
     fn add(&mut self, row: &mut Context<'_>) -> Result<()> {
         let name = self.name;
         let fraction = self.read_fraction(row)?;
-        if (*self.fraction.get_or_insert(fraction) - fraction).abs() > FRACTION_TOLERANCE {
+        let first_fraction = *self.fraction.get_or_insert(fraction);
+        if (first_fraction - fraction).abs() > FRACTION_TOLERANCE {
             return Err(failure(format!(
                 "the fraction argument to {name}() is not the same for all input rows"
             )));
@@ -125,7 +110,7 @@ impl Accumulator for Percentile {
         let rank = position as u64;
         let weight = position - rank as f64;
         let lower = self.values.get(rank)?;
-        if !self.form.interpolates || weight == 0.0 {
+        if self.form == Form::Discrete || weight == 0.0 {
             return Ok(lower);
         }
         let upper = self.values.get(rank + 1)?;

@@ -14,6 +14,7 @@ const KEY_BYTES: usize = size_of::<u64>();
 /// How much of the file is read at a time.
 const READ_BYTES: u64 = 64 << 10;
 
+/// Keys in the order in which they came: the oldest in a temporary file, the newest in memory.
 #[derive(Default)]
 pub struct Queue {
     /// Holds the oldest keys, from byte `start` to byte `end`.

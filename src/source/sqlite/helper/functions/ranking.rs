@@ -21,6 +21,7 @@ const MARGIN: u64 = MAX_BAND as u64 / 4;
 /// One pass counts keys in this many buckets, and so settles 12 bits of the key that it looks for.
 const BUCKETS: usize = 1 << 12;
 
+/// The values of one group or frame, which can be asked for by rank.
 pub struct Ranking {
     queue: Queue,
     /// Empty until a rank is asked for, so that a plain aggregate sorts nothing row by row.

@@ -42,6 +42,7 @@ pub fn evaluate(call: &Context<'_>, budget: &Budget) -> Result<Value> {
     }
 }
 
+/// A compiled pattern, with its share of the memory budget.
 struct Pattern {
     regex: Regex,
     needs_ascii_letters: bool,
@@ -59,7 +60,7 @@ impl Pattern {
         let uses = if source.starts_with(ASCII_FLAG) {
             Features::default()
         } else {
-            Features::of(source)
+            Features::find(source)
         };
         if uses.ignores_case && uses.other_letters {
             return Err(failure(
@@ -90,7 +91,7 @@ impl Pattern {
     }
 }
 
-/// The compiled pattern, and a size that it does not exceed.
+/// Compiles the pattern, and gives it with a size that it does not exceed.
 fn build(source: &str) -> Result<(Regex, usize)> {
     let mut reason = String::new();
     for limit in SIZE_LIMITS {
@@ -114,7 +115,7 @@ struct Features {
 }
 
 impl Features {
-    fn of(source: &str) -> Self {
+    fn find(source: &str) -> Self {
         let mut uses = Self::default();
         let mut chars = source.chars();
         while let Some(c) = chars.next() {

@@ -12,66 +12,30 @@ use super::wide::{Sign, Wide};
 use super::{Accumulator, describe, failure, numeric_argument};
 
 pub const FUNCTIONS: &[(&str, Form)] = &[
-    (
-        "stddev",
-        Form {
-            is_sample: true,
-            takes_root: true,
-        },
-    ),
-    (
-        "stddev_pop",
-        Form {
-            is_sample: false,
-            takes_root: true,
-        },
-    ),
-    (
-        "stddev_samp",
-        Form {
-            is_sample: true,
-            takes_root: true,
-        },
-    ),
-    (
-        "stdev",
-        Form {
-            is_sample: true,
-            takes_root: true,
-        },
-    ),
-    (
-        "var_pop",
-        Form {
-            is_sample: false,
-            takes_root: false,
-        },
-    ),
-    (
-        "var_samp",
-        Form {
-            is_sample: true,
-            takes_root: false,
-        },
-    ),
-    (
-        "variance",
-        Form {
-            is_sample: true,
-            takes_root: false,
-        },
-    ),
+    ("stddev", Form::SampleDeviation),
+    ("stddev_pop", Form::PopulationDeviation),
+    ("stddev_samp", Form::SampleDeviation),
+    ("stdev", Form::SampleDeviation),
+    ("var_pop", Form::PopulationVariance),
+    ("var_samp", Form::SampleVariance),
+    ("variance", Form::SampleVariance),
 ];
 
 /// Every double is a whole multiple of 2^-1074, so that is the unit in which values are summed.
 const UNIT_BITS: usize = 1074;
+/// The bits of a double that lie below its exponent.
+const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
 
+/// Which measure of spread a function gives.
 #[derive(Clone, Copy)]
-pub struct Form {
-    is_sample: bool,
-    takes_root: bool,
+pub enum Form {
+    SampleDeviation,
+    PopulationDeviation,
+    SampleVariance,
+    PopulationVariance,
 }
 
+/// The exact sums of one group or frame.
 pub struct Variance {
     name: &'static str,
     form: Form,
@@ -150,18 +114,22 @@ impl Accumulator for Variance {
     }
 
     fn value(&mut self) -> Result<Option<f64>> {
-        let degrees_of_freedom = self.count.saturating_sub(self.form.is_sample.into());
+        let degrees_of_freedom = match self.form {
+            Form::SampleDeviation | Form::SampleVariance => self.count.saturating_sub(1),
+            Form::PopulationDeviation | Form::PopulationVariance => self.count,
+        };
         if degrees_of_freedom == 0 {
             return Ok(None);
         }
-        let (mantissa, shift) = self.numerator().rounded();
+        let (mantissa, shift) = self.numerator().round();
         let quotient = mantissa / (self.count as f64 * degrees_of_freedom as f64);
         let exponent = shift as i32 - 2 * UNIT_BITS as i32;
         // The root comes before the scaling, since a deviation can fit in a double when its square does not.
-        Ok(Some(if self.form.takes_root {
-            scale(quotient.sqrt(), exponent / 2)
-        } else {
-            scale(quotient, exponent)
+        Ok(Some(match self.form {
+            Form::SampleDeviation | Form::PopulationDeviation => {
+                scale(quotient.sqrt(), exponent / 2)
+            }
+            Form::SampleVariance | Form::PopulationVariance => scale(quotient, exponent),
         }))
     }
 }
@@ -184,9 +152,9 @@ impl Exact {
 
     fn from_real(real: f64) -> Self {
         let bits = real.abs().to_bits();
-        let fraction = bits & ((1 << 52) - 1);
+        let fraction = bits & ((1 << FRACTION_BITS) - 1);
         let is_negative = real < 0.0;
-        match (bits >> 52) as usize {
+        match (bits >> FRACTION_BITS) as usize {
             // A subnormal number has no implied leading bit.
             0 => Self {
                 is_negative,
@@ -195,7 +163,7 @@ impl Exact {
             },
             exponent => Self {
                 is_negative,
-                mantissa: fraction | 1 << 52,
+                mantissa: fraction | 1 << FRACTION_BITS,
                 shift: exponent - 1,
             },
         }

@@ -8,6 +8,7 @@ const LIMBS: usize = 68;
 #[derive(Clone)]
 pub struct Wide([u64; LIMBS]);
 
+/// Whether to add or to subtract.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sign {
     Plus,
@@ -28,7 +29,8 @@ impl Wide {
 
     pub fn absolute(&self) -> Self {
         let mut result = self.clone();
-        if self.0[LIMBS - 1] >> 63 == 1 {
+        let is_negative = self.0[LIMBS - 1] >> 63 == 1;
+        if is_negative {
             result.0.iter_mut().for_each(|limb| *limb = !*limb);
             result.add_at(Sign::Plus, 0, 1);
         }
@@ -44,8 +46,8 @@ impl Wide {
             .map(|(index, limb)| (*limb, index * 64))
     }
 
-    /// A number that is not negative, rounded to `mantissa * 2^shift`. The shift is a multiple of 64.
-    pub fn rounded(&self) -> (f64, usize) {
+    /// Rounds a number that is not negative to `mantissa * 2^shift`. The shift is a multiple of 64.
+    pub fn round(&self) -> (f64, usize) {
         let top = self
             .0
             .iter()

@@ -12,7 +12,7 @@ use super::{as_real, describe, failure};
 /// Keeps all arithmetic on buckets far from overflow.
 const MAX_YEARS: i64 = 1000;
 
-/// Each unit may also have a plural `s`.
+/// The names of each unit, and its width. A name may also have a plural `s`.
 const UNITS: [(&str, Width); 10] = [
     ("us microsecond", Micros(1)),
     ("ms msec millisecond", Micros(MILLISECOND)),
@@ -26,7 +26,7 @@ const UNITS: [(&str, Width); 10] = [
     ("y yr year", Months(12)),
 ];
 
-/// Always more than zero.
+/// A bucket's width, which is always more than zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Width {
     Micros(i64),
@@ -49,7 +49,8 @@ impl Width {
         })
     }
 
-    /// `None` unless the product is a whole number of microseconds or months, and within bounds.
+    /// Multiplies the width. Gives `None` unless the product is a whole number of microseconds or months, and within
+    /// bounds.
     fn times(self, count: f64) -> Option<Self> {
         let (Micros(size) | Months(size)) = self;
         let product = size as f64 * count;
@@ -58,23 +59,23 @@ impl Width {
         if (product - whole).abs() > whole * 1e-12 {
             return None;
         }
-        match self {
+        let width = match self {
             Micros(_) => Micros(whole as i64),
             Months(_) => Months(whole as i64),
-        }
-        .within_bounds()
+        };
+        width.check_bounds()
     }
 
     /// Months have no fixed length, so they cannot be added to other units.
     fn plus(self, other: Self) -> Option<Self> {
         match (self, other) {
-            (Micros(a), Micros(b)) => Micros(a + b).within_bounds(),
-            (Months(a), Months(b)) => Months(a + b).within_bounds(),
+            (Micros(a), Micros(b)) => Micros(a + b).check_bounds(),
+            (Months(a), Months(b)) => Months(a + b).check_bounds(),
             _ => None,
         }
     }
 
-    fn within_bounds(self) -> Option<Self> {
+    fn check_bounds(self) -> Option<Self> {
         let fits = match self {
             Micros(micros) => (1..=MAX_YEARS * 366 * DAY).contains(&micros),
             Months(months) => (1..=MAX_YEARS * 12).contains(&months),
@@ -95,7 +96,10 @@ fn parse(text: &str) -> Option<Width> {
             .ok()?;
         let unit = take(&mut rest, |byte| byte.is_ascii_alphabetic());
         let part = find_unit(unit)?.times(count)?;
-        total = Some(total.map_or(Some(part), |total| total.plus(part))?);
+        total = match total {
+            None => Some(part),
+            Some(earlier) => Some(earlier.plus(part)?),
+        };
     }
     total
 }

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use rusqlite::ffi;
 
-use super::file::{DatabaseFile, number_at};
+use super::file::DatabaseFile;
 use super::side_files::SideFiles;
 use super::wal::{self, FRAME_HEADER_BYTES, WAL_HEADER_BYTES};
-use super::{Lost, ReadAt, Trouble};
+use super::{Lost, ReadAt, ViewError};
 use crate::error::Error;
 use crate::os;
 use crate::source::sqlite::helper::spill::TempFile;
@@ -22,11 +22,11 @@ const CHUNK_BYTES: u64 = 64 << 10;
 /// A writer that keeps the file open for longer is read through its WAL, with no copy.
 const LONGEST_WAL: Duration = Duration::from_secs(1);
 const WATCH_PERIOD: Duration = Duration::from_millis(1);
-/// Their set then takes about 1 MiB.
+/// A set of this many offsets takes about 1 MiB.
 const MOST_CHANGED_CHUNKS: usize = 50_000;
 
 /// Copies the view that is open. Its writer must pause, or be followed, only for as long as that takes.
-pub fn of_view() -> Result<TempFile, Trouble> {
+pub fn copy_view() -> Result<TempFile, ViewError> {
     let size = super::size().unwrap_or_default();
     let mut copy = TempFile::default();
     let outcome = copy_chunks(&super::read, size, &mut chunks(size), &mut copy);
@@ -34,12 +34,12 @@ pub fn of_view() -> Result<TempFile, Trouble> {
     outcome.map(|()| copy)
 }
 
-/// For a WAL file whose writer opens and closes it for each commit. The file is copied with no lock, and then again
+/// Copies a WAL file whose writer opens and closes it for each commit. The file is copied with no lock, and then again
 /// those parts that the WALs in the meantime name, until a round has passed in which the writer has not closed.
-pub fn of_wal_file(file: &DatabaseFile) -> Result<TempFile, Trouble> {
+pub fn copy_wal_file(file: &DatabaseFile) -> Result<TempFile, ViewError> {
     let mut wals = SideFiles::watch(file.beside("-wal"));
     let mut copy = TempFile::default();
-    // `None` stands for all of them.
+    // The offsets of the chunks to copy in the next round. `None` stands for all of them.
     let mut outdated: Option<BTreeSet<u64>> = None;
     // Commits from before the call must be in the database itself. Those of a later WAL may be left out.
     let first_wal = File::open(file.beside("-wal"))
@@ -55,7 +55,7 @@ pub fn of_wal_file(file: &DatabaseFile) -> Result<TempFile, Trouble> {
             None => Box::new(chunks(stamp.size)),
         };
         let read = |offset, into: &mut [u8]| file.read(offset, into);
-        while_watching(&mut wals, || {
+        run_while_watching(&mut wals, || {
             copy_chunks(&read, stamp.size, &mut offsets, &mut copy)
         })?;
 
@@ -69,39 +69,38 @@ pub fn of_wal_file(file: &DatabaseFile) -> Result<TempFile, Trouble> {
             return Ok(copy);
         }
         let changed = outdated.insert(BTreeSet::new());
-        closed
-            .iter()
-            .try_for_each(|wal| add_changed_chunks(wal, changed))
-            .ok_or(Lost::Checkpointed)?;
+        for wal in &closed {
+            add_changed_chunks(wal, changed).ok_or(Lost::Checkpointed)?;
+        }
     }
 }
 
-/// Leaves out what lies past `size`, and gives the copy that length.
+/// Copies the chunks at these offsets. Leaves out what lies past `size`, and gives the copy that length.
 fn copy_chunks(
     read: ReadAt<'_>,
     size: u64,
     offsets: &mut dyn Iterator<Item = u64>,
     copy: &mut TempFile,
-) -> Result<(), Trouble> {
-    copy.expect(size).map_err(Trouble::NoRoom)?;
+) -> Result<(), ViewError> {
+    copy.check_room_for(size).map_err(ViewError::NoRoom)?;
     let mut buffer = vec![0; CHUNK_BYTES as usize];
     for offset in offsets.filter(|&offset| offset < size) {
         let chunk = &mut buffer[..(size - offset).min(CHUNK_BYTES) as usize];
         match read(offset, chunk) {
             _ if deadline::has_passed() => return Err(errors::timed_out().into()),
-            Ok(()) => copy.write_at(offset, chunk).map_err(Trouble::NoRoom)?,
+            Ok(()) => copy.write_at(offset, chunk).map_err(ViewError::NoRoom)?,
             Err(ffi::SQLITE_IOERR_SHORT_READ) => return Err(Lost::Changed.into()),
             Err(code) => return Err(Error::engine(ffi::Error::new(code).to_string()).into()),
         }
     }
-    copy.set_len(size).map_err(Trouble::NoRoom)
+    copy.set_len(size).map_err(ViewError::NoRoom)
 }
 
 /// A WAL may live for a millisecond, so one thread does nothing but catch them.
-fn while_watching(
+fn run_while_watching(
     wals: &mut SideFiles,
-    work: impl FnOnce() -> Result<(), Trouble>,
-) -> Result<(), Trouble> {
+    work: impl FnOnce() -> Result<(), ViewError>,
+) -> Result<(), ViewError> {
     let is_done = AtomicBool::new(false);
     thread::scope(|scope| {
         let watching = thread::Builder::new().spawn_scoped(scope, || {
@@ -129,18 +128,22 @@ fn wait_until(wals: &mut SideFiles, is_ready: &dyn Fn() -> bool) -> Result<(), L
     Ok(())
 }
 
+/// Adds the offset of each chunk that the WAL changed.
+///
 /// Gives `None` if the WAL was emptied or started again, and so no longer names all that it changed.
 fn add_changed_chunks(wal: &File, offsets: &mut BTreeSet<u64>) -> Option<()> {
     let mut header = [0; WAL_HEADER_BYTES];
     let has_header = os::read_or_zero(wal, 0, &mut header).ok()?;
-    let page_bytes = u64::from(number_at(&header, 8));
-    (has_header && wal::restarts(&header) == 0 && (512..=CHUNK_BYTES).contains(&page_bytes))
-        .then_some(())?;
+    let page_bytes = wal::page_bytes(&header);
+    if !has_header || wal::restarts(&header) != 0 || !(512..=CHUNK_BYTES).contains(&page_bytes) {
+        return None;
+    }
     let mut frame = WAL_HEADER_BYTES as u64;
     let mut page_number = [0; 4];
     while os::read_or_zero(wal, frame, &mut page_number).ok()? {
-        let page = u64::from(number_at(&page_number, 0).checked_sub(1)?) * page_bytes;
-        offsets.insert(page - page % CHUNK_BYTES);
+        let pages_before = u32::from_be_bytes(page_number).checked_sub(1)?;
+        let offset = u64::from(pages_before) * page_bytes;
+        offsets.insert(offset - offset % CHUNK_BYTES);
         frame += FRAME_HEADER_BYTES + page_bytes;
     }
     (offsets.len() <= MOST_CHANGED_CHUNKS).then_some(())

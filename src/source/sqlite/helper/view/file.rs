@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use rusqlite::ffi;
 
-use super::{Code, Lost, Trouble};
+use super::{Code, Lost, ViewError};
 use crate::error::{Error, Result};
 use crate::os::{self, locks};
 use crate::source::sqlite::helper::errors::cannot_open;
@@ -26,19 +26,20 @@ const SHARED: Range<u32> = 0x4000_0002..0x4000_0200;
 
 /// Two writes within this time can leave the same time on a file.
 const CLOCK_STEP: Duration = Duration::from_millis(20);
-/// The same on a file system that keeps whole seconds, or even ones as FAT does.
+/// The clock step of a file system that keeps whole seconds, or even ones as FAT does.
 const COARSE_CLOCK_STEP: Duration = Duration::from_millis(2020);
 
+/// An open database file, and what it takes to notice that its path now names another.
 pub struct DatabaseFile {
     pub handle: Arc<File>,
-    /// As configured, so that a link that is pointed elsewhere counts as a replacement.
+    /// The path as configured, so that a link that is pointed elsewhere counts as a replacement.
     path: PathBuf,
-    /// With links followed. The journal and the WAL lie beside this one.
+    /// The path with links followed. The journal and the WAL lie beside this one.
     real_path: PathBuf,
     identity: (u64, u64),
 }
 
-/// Equal stamps mean that nothing was written in between, unless within one step of the clock.
+/// A file's size and time. Equal stamps mean that nothing was written in between, unless within one step of the clock.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
     pub size: u64,
@@ -56,7 +57,7 @@ pub struct Header {
     pub free_pages: u32,
 }
 
-/// Gives the path with links followed.
+/// Checks that the path names a regular file, and gives it with links followed.
 pub fn locate(path: &Path) -> Result<(PathBuf, Metadata)> {
     let found = fs::canonicalize(path)
         .and_then(|real| fs::metadata(&real).map(|metadata| (real, metadata)));
@@ -75,21 +76,20 @@ pub fn locate(path: &Path) -> Result<(PathBuf, Metadata)> {
 }
 
 impl DatabaseFile {
-    pub fn open(path: &Path) -> Result<Self, Trouble> {
+    pub fn open(path: &Path) -> Result<Self, ViewError> {
         let (real_path, metadata) = locate(path).map_err(|error| {
             if may_be_rotating(path) {
-                Trouble::Unready(error)
+                ViewError::Unready(error)
             } else {
                 error.into()
             }
         })?;
         let handle = locks::open_for_locking(&real_path).map_err(|error| match error.kind() {
-            ErrorKind::NotFound => Trouble::Lost(Lost::Changed),
-            _ => cannot_open(
-                path,
-                &format!("{error}; rowgate's user must be able to read the file"),
-            )
-            .into(),
+            ErrorKind::NotFound => ViewError::Lost(Lost::Changed),
+            _ => {
+                let reason = format!("{error}; rowgate's user must be able to read the file");
+                cannot_open(path, &reason).into()
+            }
         })?;
         Ok(Self {
             handle: handle.into(),
@@ -110,20 +110,18 @@ impl DatabaseFile {
         name.into()
     }
 
-    /// Fails once the path names another file, or none.
+    /// The file's stamp now. Fails once the path names another file, or none.
     pub fn stamp(&self) -> Result<Stamp, Lost> {
-        let metadata = fs::metadata(&self.path)
-            .ok()
-            .filter(|now| os::identity(now) == self.identity);
-        metadata
-            .map(|metadata| Stamp::of(&metadata))
-            .ok_or(Lost::Changed)
+        match fs::metadata(&self.path) {
+            Ok(now) if os::identity(&now) == self.identity => Ok(Stamp::of(&now)),
+            _ => Err(Lost::Changed),
+        }
     }
 
-    /// A file that is empty or is no database gives nonsense, which SQLite will report.
+    /// Reads the header. A file that is empty or is no database gives nonsense, which SQLite will report.
     pub fn header(&self) -> Result<Header> {
         let mut bytes = [0; Header::BYTES];
-        os::read_or_zero(&self.handle, 0, &mut bytes).map_err(|error| self.failure(&error))?;
+        os::read_or_zero(&self.handle, 0, &mut bytes).map_err(|error| self.explain(&error))?;
         Ok(Header::parse(&bytes))
     }
 
@@ -131,14 +129,14 @@ impl DatabaseFile {
         read(&self.handle, offset, into)
     }
 
-    /// Gives false while a writer holds the file or waits for it.
+    /// Takes the shared lock. Gives false while a writer holds the file or waits for it.
     pub fn lock_shared(&self) -> Result<bool> {
-        if !locks::lock_shared(&self.handle, PENDING).map_err(|error| self.failure(&error))? {
+        if !locks::lock_shared(&self.handle, PENDING).map_err(|error| self.explain(&error))? {
             return Ok(false);
         }
         let outcome = locks::lock_shared(&self.handle, SHARED);
         locks::unlock(&self.handle, PENDING);
-        outcome.map_err(|error| self.failure(&error))
+        outcome.map_err(|error| self.explain(&error))
     }
 
     pub fn unlock(&self) {
@@ -154,12 +152,12 @@ impl DatabaseFile {
         locks::is_held_exclusively(&self.handle, RESERVED)
     }
 
-    fn failure(&self, error: &io::Error) -> Error {
+    fn explain(&self, error: &io::Error) -> Error {
         cannot_open(&self.path, &error.to_string())
     }
 }
 
-/// As SQLite expects it: with zeros for what lies past the end of the file, and a code that says so.
+/// Reads as SQLite expects it: with zeros for what lies past the end of the file, and a code that says so.
 pub fn read(file: &File, offset: u64, into: &mut [u8]) -> Result<(), Code> {
     match os::read_or_zero(file, offset, into) {
         Ok(true) => Ok(()),
@@ -177,7 +175,7 @@ impl Stamp {
     }
 
     /// Waits until any further write is sure to change the stamp. Only a file that was written just now waits at all.
-    pub fn settle(&self) {
+    pub fn wait_for_clock_step(&self) {
         let Some(changed) = self.changed else { return };
         let step = if changed.subsec_nanos() == 0 {
             COARSE_CLOCK_STEP
@@ -191,17 +189,26 @@ impl Stamp {
 impl Header {
     pub const BYTES: usize = 40;
 
-    /// `page` is at least [`Self::BYTES`] long.
+    /// Parses the first page, of which `page` is at least [`Self::BYTES`] bytes.
     pub fn parse(page: &[u8]) -> Self {
+        const PAGE_SIZE_AT: usize = 16;
+        const READ_VERSION_AT: usize = 19;
+        const CHANGE_COUNTER_AT: usize = 24;
+        const FIRST_FREE_TRUNK_AT: usize = 32;
+        const FREE_PAGES_AT: usize = 36;
+        const WAL_VERSION: u8 = 2;
+
+        let page_bytes = match u16::from_be_bytes([page[PAGE_SIZE_AT], page[PAGE_SIZE_AT + 1]]) {
+            // The largest size does not fit in two bytes.
+            1 => 1 << 16,
+            bytes => bytes.into(),
+        };
         Self {
-            page_bytes: match u16::from_be_bytes([page[16], page[17]]) {
-                1 => 1 << 16,
-                bytes => bytes.into(),
-            },
-            is_wal: page[19] == 2,
-            change_counter: number_at(page, 24),
-            first_free_trunk: number_at(page, 32),
-            free_pages: number_at(page, 36),
+            page_bytes,
+            is_wal: page[READ_VERSION_AT] == WAL_VERSION,
+            change_counter: read_u32(page, CHANGE_COUNTER_AT),
+            first_free_trunk: read_u32(page, FIRST_FREE_TRUNK_AT),
+            free_pages: read_u32(page, FREE_PAGES_AT),
         }
     }
 
@@ -225,8 +232,8 @@ fn age(since_1970: Duration) -> Duration {
         .abs_diff(since_1970)
 }
 
-/// SQLite's files hold their numbers big-endian.
-pub fn number_at(bytes: &[u8], offset: usize) -> u32 {
+/// Reads a big-endian number, as SQLite's files hold them. Past the end of `bytes` it is 0.
+pub fn read_u32(bytes: &[u8], offset: usize) -> u32 {
     bytes
         .get(offset..)
         .and_then(<[u8]>::first_chunk)

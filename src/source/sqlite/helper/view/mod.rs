@@ -27,10 +27,10 @@ pub use file::locate;
 use rusqlite::ffi;
 
 use self::file::DatabaseFile;
-use self::rollback::Snapshot;
-use super::locked;
+use self::rollback::{Begun, Snapshot};
 use super::spill::TempFile;
 use crate::error::Error;
+use crate::runtime::lock;
 
 /// One of SQLite's result codes.
 pub type Code = c_int;
@@ -54,8 +54,9 @@ pub enum Lost {
     Checkpointed,
 }
 
+/// Why an attempt to read through a view gave no answer, which decides whether to try again.
 #[derive(Clone)]
-pub enum Trouble {
+pub enum ViewError {
     Lost(Lost),
     /// There is no temporary space for a copy.
     NoRoom(Error),
@@ -64,19 +65,29 @@ pub enum Trouble {
     Failed(Error),
 }
 
-/// Dropping it closes the view.
+/// Where a call reads the database.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    InPlace,
+    /// From a copy that is made first.
+    Copy,
+}
+
+/// The handle of the view that is open. Dropping it closes the view.
 pub struct Open {
     is_wal: bool,
 }
 
+/// The one open view, which SQLite's callbacks and the watcher share.
 struct View {
     file: Arc<File>,
     method: Method,
     is_in_call: bool,
     /// Once it is set, every read fails.
-    trouble: Option<Trouble>,
+    error: Option<ViewError>,
 }
 
+/// How the view keeps its one state of the file. The module's table says when each is used.
 enum Method {
     Rollback(Box<Snapshot>),
     Wal(Box<wal::Reader>),
@@ -84,34 +95,37 @@ enum Method {
 }
 
 /// Opens the view and begins a call.
-pub fn open(path: &Path, copies_first: bool) -> Result<Open, Trouble> {
+pub fn open(path: &Path, access: Access) -> Result<Open, ViewError> {
     HAS_GIVEN_WAY.store(false, Ordering::Relaxed);
     let file = DatabaseFile::open(path)?;
     let handle = Arc::clone(&file.handle);
     let install = |method| {
-        *locked(&VIEW) = Some(View {
+        *lock(&VIEW) = Some(View {
             file: Arc::clone(&handle),
             method,
             is_in_call: true,
-            trouble: None,
+            error: None,
         });
     };
-    let (method, is_wal) = match Snapshot::begin(file)? {
-        Ok(snapshot) => (Method::Rollback(snapshot.into()), false),
-        Err(file) if copies_first => (Method::Copy(copy::of_wal_file(&file)?), true),
-        Err(file) => (Method::Wal(wal::Reader::begin(file)?.into()), true),
+    let method = match Snapshot::begin(file)? {
+        Begun::Snapshot(snapshot) => Method::Rollback(snapshot),
+        Begun::WalFile(file) => match access {
+            Access::InPlace => Method::Wal(wal::Reader::begin(file)?.into()),
+            Access::Copy => Method::Copy(copy::copy_wal_file(&file)?),
+        },
     };
+    let is_wal = !matches!(method, Method::Rollback(_));
     let view = Open { is_wal };
     install(method);
-    if copies_first && !is_wal {
-        install(Method::Copy(copy::of_view()?));
+    if access == Access::Copy && !is_wal {
+        install(Method::Copy(copy::copy_view()?));
     }
     Ok(view)
 }
 
 /// Ends a call, and says whether what it read counts.
-pub fn finish() -> Result<(), Trouble> {
-    let mut view = locked(&VIEW);
+pub fn finish() -> Result<(), ViewError> {
+    let mut view = lock(&VIEW);
     let Some(view) = view.as_mut() else {
         return Ok(());
     };
@@ -121,18 +135,19 @@ pub fn finish() -> Result<(), Trouble> {
         Method::Wal(reader) => reader.finish(),
         Method::Copy(_) => Ok(()),
     };
-    view.trouble
-        .clone()
-        .map_or(outcome.map_err(Trouble::Lost), Err)
+    match &view.error {
+        Some(error) => Err(error.clone()),
+        None => outcome.map_err(ViewError::Lost),
+    }
 }
 
 /// Gives way to a writer if one waits, and says whether the view still holds. Call it often: it is cheap when not due.
-pub fn look() -> bool {
-    locked(&VIEW).as_mut().is_none_or(View::look)
+pub fn check() -> bool {
+    lock(&VIEW).as_mut().is_none_or(View::check)
 }
 
 pub fn is_open() -> bool {
-    locked(&VIEW).is_some()
+    lock(&VIEW).is_some()
 }
 
 /// Whether a commit has passed since the view was opened.
@@ -147,8 +162,8 @@ impl Open {
 
     /// Begins another call, if what SQLite has cached of the file is still good.
     pub fn resume(&self) -> bool {
-        let mut view = locked(&VIEW);
-        let Some(view) = view.as_mut().filter(|view| view.trouble.is_none()) else {
+        let mut view = lock(&VIEW);
+        let Some(view) = view.as_mut().filter(|view| view.error.is_none()) else {
             return false;
         };
         view.is_in_call = match &mut view.method {
@@ -162,20 +177,20 @@ impl Open {
 
 impl Drop for Open {
     fn drop(&mut self) {
-        *locked(&VIEW) = None;
+        *lock(&VIEW) = None;
     }
 }
 
 impl View {
-    fn look(&mut self) -> bool {
-        if self.is_in_call && self.trouble.is_none() {
-            self.trouble = match &mut self.method {
+    fn check(&mut self) -> bool {
+        if self.is_in_call && self.error.is_none() {
+            self.error = match &mut self.method {
                 Method::Rollback(snapshot) => snapshot.give_way_if_due().err(),
-                Method::Wal(reader) => reader.check_if_due().err().map(Trouble::Lost),
+                Method::Wal(reader) => reader.check_if_due().err().map(ViewError::Lost),
                 Method::Copy(_) => None,
             };
         }
-        self.trouble.is_none()
+        self.error.is_none()
     }
 }
 
@@ -183,7 +198,7 @@ impl View {
 
 pub fn read(offset: u64, into: &mut [u8]) -> Result<(), Code> {
     let file = {
-        let view = locked(&VIEW);
+        let view = lock(&VIEW);
         let view = view.as_ref().ok_or(ffi::SQLITE_IOERR_READ)?;
         if let Method::Copy(copy) = &view.method {
             return read_temp(copy, offset, into);
@@ -235,22 +250,22 @@ pub fn wal_size() -> Result<u64, Code> {
 }
 
 fn with_method<T>(work: impl FnOnce(&mut Method) -> Result<T, Code>) -> Result<T, Code> {
-    let mut view = locked(&VIEW);
+    let mut view = lock(&VIEW);
     let view = view.as_mut().ok_or(ffi::SQLITE_IOERR_READ)?;
-    if view.look() {
+    if view.check() {
         work(&mut view.method)
     } else {
         Err(ffi::SQLITE_IOERR_READ)
     }
 }
 
-impl From<Lost> for Trouble {
+impl From<Lost> for ViewError {
     fn from(lost: Lost) -> Self {
         Self::Lost(lost)
     }
 }
 
-impl From<Error> for Trouble {
+impl From<Error> for ViewError {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }

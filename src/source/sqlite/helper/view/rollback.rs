@@ -19,9 +19,9 @@ use std::time::{Duration, Instant};
 
 use rusqlite::ffi;
 
-use super::file::{DatabaseFile, Header, Stamp, number_at};
+use super::file::{DatabaseFile, Header, Stamp};
 use super::side_files::SideFiles;
-use super::{Code, HAS_GIVEN_WAY, Lost, ReadAt, Trouble, journal, read_temp};
+use super::{Code, HAS_GIVEN_WAY, Lost, ReadAt, ViewError, journal, read_temp};
 use crate::os;
 use crate::source::sqlite::helper::spill::TempFile;
 use crate::source::sqlite::helper::{deadline, errors};
@@ -31,13 +31,14 @@ const LOOK_PERIOD: Duration = Duration::from_millis(2);
 /// Saving one commit's pages may take this long if the next commit waits, and ten times as long otherwise.
 const LONGEST_SAVE: Duration = Duration::from_millis(200);
 const LOCK_RETRY: Duration = Duration::from_millis(1);
-/// Their index then takes about 300 KiB.
+/// The index of this many pages takes about 300 KiB.
 const MOST_SAVED_PAGES: usize = 28_000;
 /// How many pages a commit may free unnoticed in the count of free pages, by reusing as many others.
 const REUSED_PAGES: u32 = 128;
-/// The set of free pages then takes 1 MiB.
+/// For a file of this many pages, the set of free ones takes 1 MiB.
 const MOST_PAGES_WITH_FREE_ONES: u32 = 8 << 20;
 
+/// A view of a file with a rollback journal.
 pub struct Snapshot {
     file: DatabaseFile,
     /// The file when the snapshot began.
@@ -45,34 +46,42 @@ pub struct Snapshot {
     /// The file since the lock was last taken.
     now: State,
     last_look: Instant,
-    /// Watched only once a call has met a writer.
+    /// The writer's journals, which are watched only once a call has met a writer.
     journals: Option<SideFiles>,
     /// For each saved page's number, its place in `store`.
     saved: HashMap<u32, u32>,
     store: TempFile,
-    /// A bit for each page that was free at the start, and so is no part of the snapshot. Read when first needed.
-    free_at_start: Option<Vec<u8>>,
+    /// The pages that were free at the start, and so are no part of the snapshot. Read when first needed.
+    free_at_start: Option<PageSet>,
 }
 
+/// The file's header and stamp at one moment.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct State {
     header: Header,
     stamp: Stamp,
 }
 
+/// What [`Snapshot::begin`] has found.
+pub enum Begun {
+    Snapshot(Box<Snapshot>),
+    /// The file is in WAL mode, so it is handed back with no lock held.
+    WalFile(DatabaseFile),
+}
+
 impl Snapshot {
-    /// Takes the lock. Gives the file back if it is in WAL mode.
-    pub fn begin(file: DatabaseFile) -> Result<Result<Self, DatabaseFile>, Trouble> {
+    /// Takes the lock, and begins a snapshot of the file as it is now.
+    pub fn begin(file: DatabaseFile) -> Result<Begun, ViewError> {
         // Even a moment's lock could keep the writer of a WAL file from tidying up as it closes.
         if file.header()?.is_wal {
-            return Ok(Err(file));
+            return Ok(Begun::WalFile(file));
         }
-        let start = lock(&file, &mut thread::sleep)?;
+        let start = take_lock(&file, &mut thread::sleep)?;
         if start.header.is_wal {
             file.unlock();
-            return Ok(Err(file));
+            return Ok(Begun::WalFile(file));
         }
-        Ok(Ok(Self {
+        Ok(Begun::Snapshot(Box::new(Self {
             file,
             start,
             now: start,
@@ -81,19 +90,19 @@ impl Snapshot {
             saved: HashMap::new(),
             store: TempFile::urgent(),
             free_at_start: None,
-        }))
+        })))
     }
 
     /// Takes the lock for another call, if the file is still as it was at the start.
     pub fn resume(&mut self) -> bool {
         let is_unchanged = self.file.stamp() == Ok(self.start.stamp)
             && self.now == self.start
-            && lock(&self.file, &mut thread::sleep).is_ok_and(|now| now == self.start);
+            && take_lock(&self.file, &mut thread::sleep).is_ok_and(|now| now == self.start);
         self.last_look = Instant::now();
         is_unchanged
     }
 
-    /// Lets go of the lock.
+    /// Ends a call: checks that what it read counts, and lets go of the lock.
     pub fn finish(&mut self) -> Result<(), Lost> {
         let outcome = self.check_not_overwritten();
         self.file.unlock();
@@ -121,25 +130,22 @@ impl Snapshot {
         for (index, piece) in into.chunks_mut(page_bytes as usize).enumerate() {
             let number = u32::try_from(offset / page_bytes + index as u64 + 1).unwrap_or_default();
             if let Some(&place) = self.saved.get(&number) {
-                read_temp(
-                    &self.store,
-                    u64::from(place) * page_bytes + offset % page_bytes,
-                    piece,
-                )?;
+                let saved_at = u64::from(place) * page_bytes + offset % page_bytes;
+                read_temp(&self.store, saved_at, piece)?;
             }
         }
         Ok(())
     }
 
-    /// After an error the lock is no longer held.
-    pub fn give_way_if_due(&mut self) -> Result<(), Trouble> {
+    /// Lets a waiting writer commit, if it is time to look for one. After an error the lock is no longer held.
+    pub fn give_way_if_due(&mut self) -> Result<(), ViewError> {
         if self.last_look.elapsed() < LOOK_PERIOD {
             return Ok(());
         }
         self.give_way().inspect_err(|_| self.file.unlock())
     }
 
-    fn give_way(&mut self) -> Result<(), Trouble> {
+    fn give_way(&mut self) -> Result<(), ViewError> {
         self.check_not_overwritten()?;
         if !self.file.is_writer_waiting() {
             self.last_look = Instant::now();
@@ -167,7 +173,7 @@ impl Snapshot {
                 .iter()
                 .filter_map(|file| Some(file.metadata().ok()?.len()))
                 .sum();
-            let needed = self.store.len() + journal_bytes + self.room_for_freed_pages(&after);
+            let needed = self.store.len() + journal_bytes + self.estimate_freed_pages(&after);
             if self.store.reserve_at_once(needed) {
                 return self.follow(&ended, after).ok_or_else(|| self.loss().into());
             }
@@ -178,10 +184,10 @@ impl Snapshot {
     }
 
     /// Adds the journals of the transactions that ended while the lock was not held.
-    fn lock_again(&mut self, ended: &mut Vec<File>) -> Result<State, Trouble> {
+    fn lock_again(&mut self, ended: &mut Vec<File>) -> Result<State, ViewError> {
         let loss = self.loss();
         let journals = self.journals.as_mut().ok_or(loss)?;
-        let after = lock(&self.file, &mut |pause| journals.wait(pause))?;
+        let after = take_lock(&self.file, &mut |pause| journals.wait(pause))?;
         self.last_look = Instant::now();
         ended.extend(journals.take_deleted().ok_or(loss)?);
         Ok(after)
@@ -195,38 +201,21 @@ impl Snapshot {
             && before.has_valid_page_size()
             && after.header.page_bytes == before.page_bytes
             && after.stamp.size >= self.now.stamp.size;
-        is_plain.then_some(())?;
-
-        // Each commit changes the first page, so its journal holds the counter that it started from.
-        let mut commits = 0;
-        for file in journals {
-            journal::read(
-                file,
-                before.page_bytes,
-                self.page_count(&self.now),
-                &mut |number, page| {
-                    if number == 1 {
-                        let old = Header::parse(page);
-                        let earlier_commits =
-                            old.change_counter.wrapping_sub(before.change_counter);
-                        // A page that one of these commits freed, the next may have overwritten before it was saved.
-                        let may_have_reused = earlier_commits > 0 && old.first_free_trunk != 0;
-                        (earlier_commits <= commits && !may_have_reused).then_some(())?;
-                        commits = commits.max(earlier_commits + 1);
-                    }
-                    self.save(number, page)
-                },
-            )?;
+        if !is_plain {
+            return None;
         }
-        (after
+
+        let explained_commits = self.save_journals(journals)?;
+        let commits = after
             .header
             .change_counter
-            .wrapping_sub(before.change_counter)
-            <= commits)
-            .then_some(())?;
+            .wrapping_sub(before.change_counter);
+        if commits > explained_commits {
+            return None;
+        }
 
         let mut page = vec![0; before.page_bytes as usize];
-        for number in self.unsaved_free_pages(&after)? {
+        for number in self.list_unsaved_free_pages(&after)? {
             self.file.read(self.offset_of(number), &mut page).ok()?;
             self.save(number, &page)?;
         }
@@ -234,57 +223,76 @@ impl Snapshot {
         Some(())
     }
 
-    /// An estimate from the count of free pages. A commit that needs more is not followed.
-    fn room_for_freed_pages(&self, after: &State) -> u64 {
-        let growth = after
-            .header
-            .free_pages
-            .saturating_sub(self.now.header.free_pages);
-        let most = after
-            .header
-            .free_pages
-            .min(growth.saturating_add(REUSED_PAGES));
+    /// Saves the pages in these journals, and gives the number of commits that they account for.
+    fn save_journals(&mut self, journals: &[File]) -> Option<u32> {
+        let before = self.now.header;
+        let page_count = self.page_count(&self.now);
+        let mut commits = 0;
+        let mut visit = |number, page: &[u8]| {
+            // Each commit changes the first page, so its journal holds the counter that it started from.
+            if number == 1 {
+                let old = Header::parse(page);
+                let earlier_commits = old.change_counter.wrapping_sub(before.change_counter);
+                // A page that one of these commits freed, the next may have overwritten before it was saved.
+                let may_have_reused = earlier_commits > 0 && old.first_free_trunk != 0;
+                if earlier_commits > commits || may_have_reused {
+                    return None;
+                }
+                commits = commits.max(earlier_commits + 1);
+            }
+            self.save(number, page)
+        };
+        for file in journals {
+            journal::read(file, before.page_bytes, page_count, &mut visit)?;
+        }
+        Some(commits)
+    }
+
+    /// Estimates the bytes for saving freed pages, from the count of free pages. A commit that needs more is not
+    /// followed.
+    fn estimate_freed_pages(&self, after: &State) -> u64 {
+        let free_pages = after.header.free_pages;
+        let growth = free_pages.saturating_sub(self.now.header.free_pages);
+        let most = free_pages.min(growth.saturating_add(REUSED_PAGES));
         u64::from(most).min(MOST_SAVED_PAGES as u64) * self.page_bytes()
     }
 
-    /// The free pages that the snapshot needs and has not saved.
-    fn unsaved_free_pages(&mut self, now: &State) -> Option<Vec<u32>> {
+    /// Lists the free pages that the snapshot needs and has not saved.
+    fn list_unsaved_free_pages(&mut self, now: &State) -> Option<Vec<u32>> {
         let mut numbers = Vec::new();
         if now.header.first_free_trunk == 0 {
             return Some(numbers);
         }
         let pages = self.page_count(&self.start);
         if self.free_at_start.is_none() {
-            (pages <= MOST_PAGES_WITH_FREE_ONES).then_some(())?;
-            let mut bits = vec![0; pages as usize / 8 + 1];
-            self.visit_free_pages(
-                &self.start,
-                &|offset, into| {
-                    self.file
-                        .read(offset, into)
-                        .and_then(|()| self.restore(offset, into))
-                },
-                &mut |number| {
-                    *bits.get_mut(number as usize / 8)? |= 1 << (number % 8);
-                    Some(())
-                },
-            )?;
-            self.free_at_start = Some(bits);
+            self.free_at_start = Some(self.read_free_at_start()?);
         }
-        let bits = self.free_at_start.as_ref()?;
-        self.visit_free_pages(
-            now,
-            &|offset, into| self.file.read(offset, into),
-            &mut |number| {
-                let is_needed = (1..=pages).contains(&number)
-                    && bits[number as usize / 8] & (1 << (number % 8)) == 0;
-                if is_needed && !self.saved.contains_key(&number) {
-                    numbers.push(number);
-                }
-                (numbers.len() <= MOST_SAVED_PAGES).then_some(())
-            },
-        )?;
+        let free_at_start = self.free_at_start.as_ref()?;
+        let read = |offset, into: &mut [u8]| self.file.read(offset, into);
+        self.visit_free_pages(now, &read, &mut |number| {
+            let is_needed = (1..=pages).contains(&number) && !free_at_start.contains(number);
+            if is_needed && !self.saved.contains_key(&number) {
+                numbers.push(number);
+            }
+            (numbers.len() <= MOST_SAVED_PAGES).then_some(())
+        })?;
         Some(numbers)
+    }
+
+    fn read_free_at_start(&self) -> Option<PageSet> {
+        let pages = self.page_count(&self.start);
+        if pages > MOST_PAGES_WITH_FREE_ONES {
+            return None;
+        }
+        let mut free = PageSet::new(pages);
+        let read_snapshot = |offset, into: &mut [u8]| {
+            self.file.read(offset, into)?;
+            self.restore(offset, into)
+        };
+        self.visit_free_pages(&self.start, &read_snapshot, &mut |number| {
+            free.insert(number)
+        })?;
+        Some(free)
     }
 
     /// Free pages are listed on a chain of trunk pages, each with the next trunk, a count, and that many numbers.
@@ -298,29 +306,35 @@ impl Snapshot {
         let mut trunk = state.header.first_free_trunk;
         while trunk != 0 {
             // This also ends a chain that loops, in a damaged file.
-            self.is_in_time().then_some(())?;
+            if !self.is_in_time() {
+                return None;
+            }
             read(self.offset_of(trunk), &mut page).ok()?;
-            let numbers = page
-                .get(8..)?
-                .chunks_exact(4)
-                .take(number_at(&page, 4) as usize);
-            numbers
-                .map(|number| number_at(number, 0))
-                .try_for_each(&mut *visit)?;
-            trunk = number_at(&page, 0);
+            let (words, _) = page.as_chunks::<4>();
+            let [next_trunk, count, numbers @ ..] = words else {
+                return None;
+            };
+            for number in numbers.iter().take(u32::from_be_bytes(*count) as usize) {
+                visit(u32::from_be_bytes(*number))?;
+            }
+            trunk = u32::from_be_bytes(*next_trunk);
         }
         Some(())
     }
 
     fn save(&mut self, number: u32, page: &[u8]) -> Option<()> {
-        self.is_in_time().then_some(())?;
+        if !self.is_in_time() {
+            return None;
+        }
         if number > self.page_count(&self.start) || self.saved.contains_key(&number) {
             return Some(());
         }
         let place = self.store.len();
         let has_room = self.saved.len() < MOST_SAVED_PAGES
             && self.store.reserve_at_once(place + self.page_bytes());
-        has_room.then_some(())?;
+        if !has_room {
+            return None;
+        }
         self.store.write_at(place, page).ok()?;
         self.saved.insert(number, self.saved.len() as u32);
         Some(())
@@ -361,8 +375,27 @@ impl Snapshot {
     }
 }
 
+/// A set of page numbers, with a bit for each page.
+struct PageSet(Vec<u8>);
+
+impl PageSet {
+    fn new(pages: u32) -> Self {
+        Self(vec![0; pages as usize / 8 + 1])
+    }
+
+    /// Gives `None` for a number that the set has no room for, which only a damaged file holds.
+    fn insert(&mut self, number: u32) -> Option<()> {
+        *self.0.get_mut(number as usize / 8)? |= 1 << (number % 8);
+        Some(())
+    }
+
+    fn contains(&self, number: u32) -> bool {
+        self.0[number as usize / 8] & (1 << (number % 8)) != 0
+    }
+}
+
 /// Takes the shared lock, calling `pause` between tries, and gives the state that the file is in.
-fn lock(file: &DatabaseFile, pause: &mut dyn FnMut(Duration)) -> Result<State, Trouble> {
+fn take_lock(file: &DatabaseFile, pause: &mut dyn FnMut(Duration)) -> Result<State, ViewError> {
     let began = Instant::now();
     while !file.lock_shared()? {
         if !deadline::allows_waiting() {

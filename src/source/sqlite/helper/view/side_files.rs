@@ -11,13 +11,14 @@ use crate::os::{self, DeletionCounter};
 /// Bounds the descriptors. Further files count as missed.
 const MOST_FILES: usize = 200;
 
+/// The files that have had one name, such as `plant.db-journal`, each kept open.
 pub struct SideFiles {
     path: PathBuf,
-    /// Without one, any file may have come and gone unseen, so none is ever vouched for.
+    /// Without a counter any file may have come and gone unseen, so none is ever vouched for.
     counter: Option<DeletionCounter>,
-    /// Oldest first. Only the last can still have its name.
+    /// The open files, oldest first. Only the last can still have its name.
     caught: Vec<File>,
-    /// `None` once the count is lost.
+    /// How many files were deleted, or `None` once the count is lost.
     deletions: Option<usize>,
 }
 
@@ -58,7 +59,9 @@ impl SideFiles {
         let current = self.caught.pop_if(|file| !os::is_deleted(file));
         let deleted = std::mem::replace(&mut self.caught, current.into_iter().collect());
         self.count_deletions();
-        (self.deletions.replace(0) == Some(deleted.len())).then_some(deleted)
+        let has_caught_all = self.deletions == Some(deleted.len());
+        self.deletions = Some(0);
+        has_caught_all.then_some(deleted)
     }
 
     fn catch(&mut self) {
@@ -70,10 +73,10 @@ impl SideFiles {
 
     fn count_deletions(&mut self) {
         if let Some(counter) = &self.counter {
-            self.deletions = counter
-                .take()
-                .zip(self.deletions)
-                .map(|(new, before)| new + before);
+            self.deletions = match (self.deletions, counter.take()) {
+                (Some(before), Some(new)) => Some(before + new),
+                _ => None,
+            };
         }
     }
 }

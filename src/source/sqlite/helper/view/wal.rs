@@ -15,8 +15,8 @@ use std::time::{Duration, Instant};
 
 use rusqlite::ffi;
 
-use super::file::{self, DatabaseFile, Stamp, number_at};
-use super::{Code, Lost, Trouble};
+use super::file::{self, DatabaseFile, Stamp, read_u32};
+use super::{Code, Lost, ViewError};
 use crate::error::Error;
 use crate::os::{self, locks};
 use crate::source::sqlite::helper::{deadline, errors};
@@ -25,9 +25,16 @@ use crate::source::sqlite::helper::{deadline, errors};
 pub const WAL_HEADER_BYTES: usize = 32;
 pub const FRAME_HEADER_BYTES: u64 = 24;
 const INDEX_HEADER_BYTES: usize = 48;
-const COMMIT_COUNT: usize = 8;
-const IS_FILLED_IN: usize = 12;
-const CHECKPOINT_BEGUN: usize = 128;
+// Offsets in the WAL's header.
+const PAGE_SIZE_AT: usize = 8;
+const RESTARTS_AT: usize = 12;
+const SALT_AT: Range<usize> = 16..24;
+// Offsets in the `-shm` file.
+const COMMIT_COUNT_AT: usize = 8;
+const IS_FILLED_IN_AT: usize = 12;
+const COMMITTED_FRAMES_AT: usize = 16;
+const INDEX_SALT_AT: usize = 32;
+const CHECKPOINT_BEGUN_AT: usize = 128;
 /// Bytes of the `-shm` file. A checkpoint must lock the first read mark, and a restart of the WAL all the others.
 const FIRST_READ_MARK: Range<u32> = 123..124;
 const LAST_READ_MARK: Range<u32> = 127..128;
@@ -38,17 +45,18 @@ const IN_USE: Range<u32> = 128..129;
 const CHECK_PERIOD: Duration = Duration::from_millis(20);
 const LOCK_RETRY: Duration = Duration::from_millis(1);
 
+/// A view of a file in WAL mode.
 pub struct Reader {
     file: DatabaseFile,
     state: State,
-    /// `None` if all that it holds is in the database too.
+    /// The `-wal` file, or `None` if all that it holds is in the database too.
     wal: Option<File>,
     /// The `-shm` file, with the read marks locked. Set during a call, if a running program has the database open.
     index: Option<File>,
     last_check: Instant,
 }
 
-/// Equal states mean the same rows.
+/// The database and its WAL at one moment. Equal states mean the same rows.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct State {
     stamp: Stamp,
@@ -56,7 +64,7 @@ struct State {
     wal_header: [u8; WAL_HEADER_BYTES],
     /// Later commits lie beyond it, and are not shown to SQLite.
     wal_size: u64,
-    /// Only where no running program tells how far the WAL is in use.
+    /// Set only where no running program tells how far the WAL is in use.
     wal_stamp: Option<Stamp>,
 }
 
@@ -68,8 +76,9 @@ struct Progress {
 }
 
 impl Reader {
-    pub fn begin(file: DatabaseFile) -> Result<Self, Trouble> {
-        // There a file that is open cannot be renamed, and a deleted WAL that is open would block the writer's next one.
+    pub fn begin(file: DatabaseFile) -> Result<Self, ViewError> {
+        // On Windows a file that is open cannot be renamed, and a deleted WAL that is open would block the writer's
+        // next one.
         if cfg!(windows) && !file.lock_shared()? {
             return Err(Lost::Changed.into());
         }
@@ -94,7 +103,7 @@ impl Reader {
         State::read(&self.file, self.index.as_ref()).is_ok_and(|(state, _)| state == self.state)
     }
 
-    /// Lets go of the read marks.
+    /// Ends a call: checks that what it read counts, and lets go of the read marks.
     pub fn finish(&mut self) -> Result<(), Lost> {
         let outcome = self.check();
         self.index = None;
@@ -115,11 +124,8 @@ impl Reader {
     }
 
     pub fn read_wal(&self, offset: u64, into: &mut [u8]) -> Result<(), Code> {
-        file::read(
-            self.wal.as_ref().ok_or(ffi::SQLITE_IOERR_SHORT_READ)?,
-            offset,
-            into,
-        )
+        let wal = self.wal.as_ref().ok_or(ffi::SQLITE_IOERR_SHORT_READ)?;
+        file::read(wal, offset, into)
     }
 
     pub fn wal_size(&self) -> u64 {
@@ -127,7 +133,8 @@ impl Reader {
     }
 
     fn check(&self) -> Result<(), Lost> {
-        let is_wal_kept = |wal| header_of(wal).is_ok_and(|header| header == self.state.wal_header);
+        let is_wal_kept =
+            |wal| read_header(wal).is_ok_and(|header| header == self.state.wal_header);
         let holds =
             self.file.stamp()? == self.state.stamp && self.wal.as_ref().is_none_or(is_wal_kept);
         if holds {
@@ -139,8 +146,8 @@ impl Reader {
 }
 
 impl State {
-    /// Also gives the WAL, if it has anything that the database lacks.
-    fn read(file: &DatabaseFile, index: Option<&File>) -> Result<(Self, Option<File>), Trouble> {
+    /// Reads the state now. Also gives the WAL, if it has anything that the database lacks.
+    fn read(file: &DatabaseFile, index: Option<&File>) -> Result<(Self, Option<File>), ViewError> {
         // The stamp comes first, so that a checkpoint during the other looks shows as a change.
         let without_wal = Self {
             stamp: file.stamp()?,
@@ -148,7 +155,7 @@ impl State {
             wal_size: 0,
             wal_stamp: None,
         };
-        without_wal.stamp.settle();
+        without_wal.stamp.wait_for_clock_step();
         let progress = index.and_then(Progress::read);
         if progress
             .as_ref()
@@ -157,29 +164,7 @@ impl State {
             return Ok((without_wal, None));
         }
         let opened = File::open(file.beside("-wal")).and_then(|wal| {
-            let wal_header = header_of(&wal)?;
-            let state = match progress.filter(|progress| progress.salt == wal_header[16..24]) {
-                Some(Progress { committed, .. }) => {
-                    let frame_bytes = FRAME_HEADER_BYTES + u64::from(number_at(&wal_header, 8));
-                    let wal_size = WAL_HEADER_BYTES as u64 + u64::from(committed) * frame_bytes;
-                    Self {
-                        wal_header,
-                        wal_size,
-                        ..without_wal
-                    }
-                }
-                None => {
-                    let stamp = Stamp::of(&wal.metadata()?);
-                    // A commit that overwrites old frames leaves the size as it is, and must not leave the time too.
-                    stamp.settle();
-                    Self {
-                        wal_header,
-                        wal_size: stamp.size,
-                        wal_stamp: Some(stamp),
-                        ..without_wal
-                    }
-                }
-            };
+            let state = without_wal.add_wal(&wal, progress)?;
             Ok((state, Some(wal).filter(|_| state.wal_size > 0)))
         });
         match opened {
@@ -192,21 +177,39 @@ impl State {
             }),
         }
     }
+
+    /// Adds the part of the WAL that is in use: as far as a running writer has committed, or else all of it.
+    fn add_wal(mut self, wal: &File, progress: Option<Progress>) -> io::Result<Self> {
+        self.wal_header = read_header(wal)?;
+        if let Some(progress) = progress
+            && progress.salt == self.wal_header[SALT_AT]
+        {
+            let frame_bytes = FRAME_HEADER_BYTES + page_bytes(&self.wal_header);
+            self.wal_size = WAL_HEADER_BYTES as u64 + u64::from(progress.committed) * frame_bytes;
+        } else {
+            let stamp = Stamp::of(&wal.metadata()?);
+            // A commit that overwrites old frames leaves the size as it is, and must not leave the time too.
+            stamp.wait_for_clock_step();
+            self.wal_size = stamp.size;
+            self.wal_stamp = Some(stamp);
+        }
+        Ok(self)
+    }
 }
 
 impl Progress {
-    /// Gives `None` if the writer is changing it just now, or has yet to fill it in.
+    /// Reads the `-shm` file's header. Gives `None` if the writer is changing it just now, or has yet to fill it in.
     fn read(index: &File) -> Option<Self> {
         // Two copies of the header, and the checkpoint's count. The numbers are in this machine's byte order.
         let mut bytes = [0; 2 * INDEX_HEADER_BYTES + 4];
         os::read_or_zero(index, 0, &mut bytes).ok()?;
         let (header, rest) = bytes.split_at(INDEX_HEADER_BYTES);
         let (copy, checkpointed) = rest.split_at(INDEX_HEADER_BYTES);
-        let is_filled_in = header[IS_FILLED_IN] != 0;
+        let is_filled_in = header[IS_FILLED_IN_AT] != 0;
         (is_filled_in && header == copy).then_some(Self {
-            committed: u32::from_ne_bytes(*header[16..].first_chunk()?),
+            committed: u32::from_ne_bytes(*header[COMMITTED_FRAMES_AT..].first_chunk()?),
             checkpointed: u32::from_ne_bytes(*checkpointed.first_chunk()?),
-            salt: *header[32..].first_chunk()?,
+            salt: *header[INDEX_SALT_AT..].first_chunk()?,
         })
     }
 }
@@ -216,26 +219,33 @@ pub fn is_before_first_checkpoint(file: &DatabaseFile) -> bool {
     let Ok(wal) = File::open(file.beside("-wal")) else {
         return true;
     };
-    let Ok(header) = header_of(&wal) else {
+    let Ok(header) = read_header(&wal) else {
         return false;
     };
     // A missing index reads as zeros. A closing writer deletes it before the WAL.
-    let mut index = [0; CHECKPOINT_BEGUN + 4];
+    let mut index = [0; CHECKPOINT_BEGUN_AT + 4];
     let _ = File::open(file.beside("-shm")).and_then(|shm| os::read_or_zero(&shm, 0, &mut index));
     if header == [0; WAL_HEADER_BYTES] {
         // Either nothing was committed yet, or a checkpoint has emptied the WAL.
-        return number_at(&index, COMMIT_COUNT) == 0;
+        return read_u32(&index, COMMIT_COUNT_AT) == 0;
     }
-    index[IS_FILLED_IN] != 0 && number_at(&index, CHECKPOINT_BEGUN) == 0 && restarts(&header) == 0
+    index[IS_FILLED_IN_AT] != 0
+        && read_u32(&index, CHECKPOINT_BEGUN_AT) == 0
+        && restarts(&header) == 0
+}
+
+/// The size of the pages in a WAL's frames.
+pub fn page_bytes(header: &[u8; WAL_HEADER_BYTES]) -> u64 {
+    read_u32(header, PAGE_SIZE_AT).into()
 }
 
 /// How often a writer has started again from the top of the WAL, which it does after a checkpoint.
 pub fn restarts(header: &[u8; WAL_HEADER_BYTES]) -> u32 {
-    number_at(header, 12)
+    read_u32(header, RESTARTS_AT)
 }
 
 /// Waits for a checkpoint that is under way. Closing the file that this gives lets go of the marks.
-fn lock_read_marks(file: &DatabaseFile) -> Result<Option<File>, Trouble> {
+fn lock_read_marks(file: &DatabaseFile) -> Result<Option<File>, ViewError> {
     let Ok(index) = File::open(file.beside("-shm")) else {
         return Ok(None);
     };
@@ -255,15 +265,17 @@ fn lock_read_marks(file: &DatabaseFile) -> Result<Option<File>, Trouble> {
     Ok(Some(index))
 }
 
+/// Whether a running program has the database open.
+///
 /// False too while a program that has just opened the database builds the index, for which it may need every mark.
 fn is_in_use(index: &File) -> bool {
     let mut flag = [0];
     locks::is_held_shared(index, IN_USE)
-        && os::read_or_zero(index, IS_FILLED_IN as u64, &mut flag).is_ok()
+        && os::read_or_zero(index, IS_FILLED_IN_AT as u64, &mut flag).is_ok()
         && flag != [0]
 }
 
-fn header_of(wal: &File) -> io::Result<[u8; WAL_HEADER_BYTES]> {
+fn read_header(wal: &File) -> io::Result<[u8; WAL_HEADER_BYTES]> {
     let mut header = [0; WAL_HEADER_BYTES];
     os::read_or_zero(wal, 0, &mut header).map(|_| header)
 }

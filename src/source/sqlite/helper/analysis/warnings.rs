@@ -1,8 +1,9 @@
 //! Warns of what SQLite runs with another meaning than other engines, where that depends on the stored values.
 
 use super::origin::{Origin, SOME_DATE, UNIX_TIME};
-use super::stored::{Kinds, Stored, starts_like};
+use super::sampler::{Kinds, Sampler, Scope};
 use super::terms::{self, Term};
+use super::words::starts_like;
 use crate::query::{Value, decimal_parts};
 
 const TIME_ARITHMETIC: &str = "is a time stored as text, so arithmetic used only its first number, such as the \
@@ -25,51 +26,53 @@ const WHOLE_DIVISION: &str = "drops the fraction if both sides are whole, as SQL
 /// A column that equals a smaller number is a lookup, and is not sampled.
 const FIRST_YEAR: i64 = 1000;
 
-pub fn find(sql: &str, values: &[Value], stored: &mut Stored<'_>, warn: &mut dyn FnMut(&str)) {
+/// Passes a warning about each doubtful operator to `warn`.
+pub fn find(sql: &str, values: &[Value], sampler: &mut Sampler<'_>, warn: &mut dyn FnMut(&str)) {
     terms::walk(sql, &mut |left, operator, right| {
         if matches!(operator, "||" | "->" | "->>" | "&" | "|" | "<<" | ">>") {
             return;
         }
-        let mut subject = sql.get(left.start..right.end()).unwrap_or_default();
-        let left = &settled(left, values, stored);
-        let right = &settled(right, values, stored);
-        let doubt = if matches!(operator, "+" | "-" | "*" | "/" | "%") {
-            let left_kinds = kinds(left, stored, false);
-            let right_kinds = kinds(right, stored, false);
-            if left_kinds.time || right_kinds.time {
-                subject = if left_kinds.time {
-                    left.text
-                } else {
-                    right.text
-                };
-                Some(TIME_ARITHMETIC)
-            } else {
-                (operator == "/" && is_whole_division(left_kinds, right_kinds))
-                    .then_some(WHOLE_DIVISION)
+        let both_sides = sql.get(left.start..right.end()).unwrap_or_default();
+        let left = &substitute(left, values, sampler);
+        let right = &substitute(right, values, sampler);
+        let mut warn_of = |subject: &str, problem: &str| warn(&format!("{subject:.80} {problem}"));
+        if matches!(operator, "+" | "-" | "*" | "/" | "%") {
+            let left_kinds = find_kinds(left, sampler, Scope::AllValues);
+            let right_kinds = find_kinds(right, sampler, Scope::AllValues);
+            if left_kinds.time {
+                warn_of(left.text, TIME_ARITHMETIC);
+            } else if right_kinds.time {
+                warn_of(right.text, TIME_ARITHMETIC);
+            } else if operator == "/" && is_whole_division(left_kinds, right_kinds) {
+                warn_of(both_sides, WHOLE_DIVISION);
             }
-        } else {
-            let mirrored = match operator {
-                "<" => ">",
-                ">=" | "between" => "<=",
-                ">" => "<",
-                "<=" | "and" => ">=",
-                same => same,
-            };
-            mismatch(left, operator, right, values, stored)
-                .or_else(|| mismatch(right, mirrored, left, values, stored))
-        };
-        if let Some(doubt) = doubt {
-            warn(&format!("{subject:.80} {doubt}"));
+            return;
+        }
+        let mismatch = find_mismatch(left, operator, right, values, sampler)
+            .or_else(|| find_mismatch(right, mirror(operator), left, values, sampler));
+        if let Some(problem) = mismatch {
+            warn_of(both_sides, problem);
         }
     });
 }
 
+/// Gives the operator that means the same once its sides are swapped.
+fn mirror(operator: &str) -> &str {
+    match operator {
+        "<" => ">",
+        ">=" | "between" => "<=",
+        ">" => "<",
+        "<=" | "and" => ">=",
+        same => same,
+    }
+}
+
 /// Puts its value in place of a parameter, and its expression in place of a result's name.
-fn settled<'a>(term: &Term<'a>, values: &'a [Value], stored: &mut Stored<'_>) -> Term<'a> {
+fn substitute<'a>(term: &Term<'a>, values: &'a [Value], sampler: &mut Sampler<'_>) -> Term<'a> {
     let mut term = *term;
     if let Origin::Column(column) = term.origin
         && !matches!(term.result, Origin::Other)
-        && !stored.is_read(column.name)
+        && !sampler.is_read(column.name)
     {
         term.origin = term.result;
     }
@@ -84,11 +87,11 @@ fn settled<'a>(term: &Term<'a>, values: &'a [Value], stored: &mut Stored<'_>) ->
     term
 }
 
-fn kinds(term: &Term<'_>, stored: &mut Stored<'_>, only_times: bool) -> Kinds {
+fn find_kinds(term: &Term<'_>, sampler: &mut Sampler<'_>, scope: Scope) -> Kinds {
     let mut kinds = Kinds::default();
     match term.origin {
         Origin::Column(column) => {
-            kinds = stored.kinds(&column, only_times);
+            kinds = sampler.kinds(&column, scope);
             kinds.converts &= column.is_bare;
         }
         Origin::Text(text) | Origin::Formatted(text) => kinds.add_text(text.as_bytes()),
@@ -105,14 +108,14 @@ fn is_whole_division(left: Kinds, right: Kinds) -> bool {
     (left.decimal || right.decimal) && !is_real(left) && !is_real(right)
 }
 
-/// What is wrong with comparing `subject` with `value`. The form of `value` decides whether to take a sample, since
-/// most lookups and joins have no time in them.
-fn mismatch(
+/// Finds what is wrong with comparing `subject` with `value`. The form of `value` decides whether to take a sample,
+/// since most lookups and joins have no time in them.
+fn find_mismatch(
     subject: &Term<'_>,
     operator: &str,
     value: &Term<'_>,
     values: &[Value],
-    stored: &mut Stored<'_>,
+    sampler: &mut Sampler<'_>,
 ) -> Option<&'static str> {
     let is_range = matches!(operator, "<" | "<=" | ">" | ">=" | "between" | "and");
     let is_pattern = matches!(operator, "like" | "glob");
@@ -122,7 +125,7 @@ fn mismatch(
         _ => None,
     };
     if against_number.is_some() && !is_pattern {
-        let other = kinds(subject, stored, false);
+        let other = find_kinds(subject, sampler, Scope::AllValues);
         let is_cast = subject
             .text
             .get(..4)
@@ -138,35 +141,44 @@ fn mismatch(
         Origin::Integer(number)
             if !is_pattern && (number >= FIRST_YEAR || (is_range && number != 0)) =>
         {
-            let only_times = number < UNIX_TIME || !is_range;
-            return kinds(subject, stored, only_times)
+            let is_time_range = is_range && number >= UNIX_TIME;
+            let scope = if is_time_range {
+                Scope::AllValues
+            } else {
+                Scope::OnlyTimes
+            };
+            return find_kinds(subject, sampler, scope)
                 .time
                 .then_some(NUMBER_AND_TIME);
         }
         Origin::Real if !is_pattern => {
-            return kinds(subject, stored, true).time.then_some(NUMBER_AND_TIME);
+            return find_kinds(subject, sampler, Scope::OnlyTimes)
+                .time
+                .then_some(NUMBER_AND_TIME);
         }
         _ => return None,
     };
     let is_digits = text.len() >= 4 && text.bytes().all(|byte| byte.is_ascii_digit());
     if is_digits && !is_pattern {
         // '2024' is the start of a date, unless the column's type makes a number of it.
-        let times = kinds(subject, stored, true);
-        let doubt = if text.len() == 8 {
+        let times = find_kinds(subject, sampler, Scope::OnlyTimes);
+        let problem = if text.len() == "YYYYMMDD".len() {
             OTHER_SPELLING
         } else {
             NUMBER_AND_TIME
         };
-        return (times.date && (times.converts || text.len() > 4)).then_some(doubt);
+        return (times.date && (times.converts || text.len() > 4)).then_some(problem);
     }
-    if is_other_spelling(text.as_bytes(), is_pattern) && kinds(subject, stored, true).date {
+    if is_other_spelling(text.as_bytes(), is_pattern)
+        && find_kinds(subject, sampler, Scope::OnlyTimes).date
+    {
         return Some(OTHER_SPELLING);
     }
-    let time = kinds(value, stored, false);
+    let time = find_kinds(value, sampler, Scope::AllValues);
     if !time.time {
         return None;
     }
-    let other = kinds(subject, stored, false);
+    let other = find_kinds(subject, sampler, Scope::AllValues);
     if (time.with_t && other.with_space) || (time.with_space && other.with_t) {
         return Some(MIXED_SEPARATORS);
     }
@@ -188,14 +200,16 @@ fn mismatch(
             } else {
                 &literal
             };
-            stored.has_midnight(&column, day, other.with_t, values)
+            let separator = if other.with_t { 'T' } else { ' ' };
+            sampler.has_midnight(&column, day, separator, values)
         }
         _ => false,
     };
     differs.then_some(BARE_DATE)
 }
 
-/// A longer one may be an integer that rowgate printed as a string, which `printed` lets match.
+/// Whether the text is a number of up to 15 digits. A longer one may be an integer that rowgate printed as a string,
+/// which `printed` lets match.
 fn is_short_number(text: &str) -> bool {
     decimal_parts(text).is_some_and(|(whole, _)| whole.len() <= 15)
 }
@@ -212,12 +226,13 @@ fn is_other_spelling(text: &[u8], is_pattern: bool) -> bool {
     }
     if starts_like(text, b"0000-00") {
         let has_short_day = starts_like(text, b"0000-00-0") && !starts_like(text, b"0000-00-00");
-        return has_short_day || text.get(12) == Some(&b':');
+        let has_short_hour = text.get("YYYY-MM-DD H".len()) == Some(&b':');
+        return has_short_day || has_short_hour;
     }
     let is_month = |month: &[u8]| month.eq_ignore_ascii_case(&text[..3]);
+    let starts_with_month = b"janfebmaraprmayjunjulaugsepoctnovdec"
+        .chunks(3)
+        .any(is_month);
     let is_year = text.len() == 5 && starts_like(text, b"0000");
-    (text[0].is_ascii_digit() && !is_year)
-        || b"janfebmaraprmayjunjulaugsepoctnovdec"
-            .chunks(3)
-            .any(is_month)
+    (text[0].is_ascii_digit() && !is_year) || starts_with_month
 }

@@ -2,26 +2,27 @@
 
 use std::cell::RefCell;
 
-use rusqlite::Connection;
 use rusqlite::types::ValueRef;
+use rusqlite::{Connection, Row};
 
 use super::origin::Column;
-use super::read::bind_used;
-use super::terms::is_decimal_type;
+use super::words::{contains_ignoring_case, is_decimal_type, quote_name, starts_like};
 use crate::query::Value;
+use crate::source::sqlite::helper::bind::bind_used;
+use crate::source::sqlite::helper::wording;
 
 const SAMPLED_ROWS: usize = 100;
-/// For one statement. Other columns count as holding nothing.
+/// How many columns one statement may sample. Other columns count as holding nothing.
 const MAX_SAMPLED_NAMES: usize = 64;
 /// How far a column without an index is searched for a midnight: over a day of readings, at one a second.
 const MAX_SEARCHED_ROWS: usize = 100_000;
-/// For one statement.
+/// How many searches for a midnight one statement may cause.
 const MAX_SEARCHES: usize = 4;
 const MAX_NOTED_COLUMNS: usize = 4096;
 
 thread_local! {
     /// Each table and column that the authorizer is asked about, while someone wants to know.
-    static NOTED: RefCell<Option<Vec<[String; 2]>>> = const { RefCell::new(None) };
+    static NOTED: RefCell<Option<Vec<ReadColumn>>> = const { RefCell::new(None) };
 }
 
 /// The kinds of value that were seen.
@@ -35,8 +36,9 @@ pub struct Kinds {
     pub time: bool,
     /// Text that starts with `YYYY-MM-DD`.
     pub date: bool,
-    /// What stands between such a date and its time.
+    /// Such a date, with `T` before its time.
     pub with_t: bool,
+    /// Such a date, with a space before its time.
     pub with_space: bool,
     /// Integers, under a type that has a fraction in other engines.
     pub decimal: bool,
@@ -44,36 +46,56 @@ pub struct Kinds {
     pub converts: bool,
 }
 
-pub struct Stored<'a> {
+/// How much of a column's first rows to look at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    AllValues,
+    /// A column counts as holding nothing from its first value that is no time. That takes one row for most columns.
+    OnlyTimes,
+}
+
+/// Samples the columns of one statement, each of them once.
+pub struct Sampler<'a> {
     db: &'a Connection,
     sql: &'a str,
-    columns: Option<Vec<[String; 2]>>,
+    columns: Option<Vec<ReadColumn>>,
     sampled: Vec<Sample>,
     searches: usize,
 }
 
+/// A column that the statement reads, as the authorizer names it.
+#[derive(PartialEq)]
+struct ReadColumn {
+    table: String,
+    column: String,
+}
+
+/// What one look at a column has found.
 struct Sample {
     /// The column's position among those that the statement reads.
     position: usize,
-    only_times: bool,
+    scope: Scope,
     /// `None` for a view.
     kinds: Option<Kinds>,
 }
 
-/// For the authorizer to call. It hears of the tables behind a view too.
+/// Notes a column that a statement reads. The authorizer calls this, and hears of the tables behind a view too.
 pub fn note_read(table: &str, column: &str) {
     NOTED.with_borrow_mut(|noted| {
         if let Some(noted) = noted
             .as_mut()
             .filter(|noted| noted.len() < MAX_NOTED_COLUMNS)
         {
-            noted.push([table.to_owned(), column.to_owned()]);
+            noted.push(ReadColumn {
+                table: table.to_owned(),
+                column: column.to_owned(),
+            });
         }
     });
 }
 
-impl<'a> Stored<'a> {
-    /// Does nothing until it is asked.
+impl<'a> Sampler<'a> {
+    /// Makes a sampler, which reads nothing until it is asked.
     pub fn new(db: &'a Connection, sql: &'a str) -> Self {
         Self {
             db,
@@ -87,95 +109,87 @@ impl<'a> Stored<'a> {
     pub fn is_read(&mut self, name: &str) -> bool {
         self.columns()
             .iter()
-            .any(|[_, column]| column.eq_ignore_ascii_case(name))
+            .any(|read| read.column.eq_ignore_ascii_case(name))
     }
 
-    /// With `only_times`, a column counts as holding nothing from its first value that is no time. That takes one
-    /// row for most columns.
-    pub fn kinds(&mut self, column: &Column<'_>, only_times: bool) -> Kinds {
-        self.locate(column, only_times)
+    /// The kinds of value in the column's first rows.
+    pub fn kinds(&mut self, column: &Column<'_>, scope: Scope) -> Kinds {
+        self.locate(column, scope)
             .map(|(_, kinds)| kinds)
             .unwrap_or_default()
     }
 
-    /// Whether the column holds the midnight that starts `day`, which is an expression.
+    /// Whether the column holds the midnight that starts `day`, which is an expression. `separator` is what the
+    /// column's values have between date and time.
     pub fn has_midnight(
         &mut self,
         column: &Column<'_>,
         day: &str,
-        with_t: bool,
+        separator: char,
         values: &[Value],
     ) -> bool {
         self.searches += 1;
-        let has_subquery = day
-            .as_bytes()
-            .windows(6)
-            .any(|word| word.eq_ignore_ascii_case(b"select"));
-        if has_subquery || self.searches > MAX_SEARCHES {
+        if contains_ignoring_case(day, "select") || self.searches > MAX_SEARCHES {
             return false;
         }
-        let Some((position, _)) = self.locate(column, false) else {
+        let Some((position, _)) = self.locate(column, Scope::AllValues) else {
             return false;
         };
         let db = self.db;
-        let [table, column] = &self.columns()[position];
-        let table = quoted(table);
-        let column = quoted(column);
-        let ask = |sql: &str, index| {
-            let mut statement = db.prepare(sql).ok()?;
-            bind_used(&mut statement, values).ok()?;
-            let mut rows = statement.raw_query();
-            let row = rows.next().ok()??;
-            Some(
-                matches!(row.get_ref(index), Ok(ValueRef::Text(text)) if text.starts_with(b"SEARCH")),
-            )
-        };
+        let has_row = |sql: &str| test_first_row(db, sql, values, |_| true);
         // A day that depends on the row does not compile alone.
-        if ask(&format!("SELECT {day}"), 0).is_none() {
+        if !has_row(&format!("SELECT {day}")) {
             return false;
         }
-        let separator = if with_t { "T" } else { " " };
+        let ReadColumn { table, column } = &self.columns()[position];
+        let all = format!(
+            "SELECT {} AS t FROM {}",
+            quote_name(column),
+            quote_name(table)
+        );
         let midnights = "WHERE length(t) > 10 AND rtrim(substr(t, 12), '0:.+Z') = ''";
         let of_day =
             format!("AND t BETWEEN {day} || '{separator}00:00' AND {day} || '{separator}00:01'");
-        let all = format!("SELECT {column} AS t FROM {table}");
-        let mut search = format!("SELECT 1 FROM ({all}) {midnights} {of_day}");
-        let has_index = ask(&format!("EXPLAIN QUERY PLAN {search}"), 3) == Some(true);
-        if !has_index && ask(&format!("{all} LIMIT 1 OFFSET {MAX_SEARCHED_ROWS}"), 0).is_some() {
+        let search = format!("SELECT 1 FROM ({all}) {midnights} {of_day}");
+        let has_index =
+            test_first_row(db, &format!("EXPLAIN QUERY PLAN {search}"), values, |row| {
+                row.get("detail")
+                    .is_ok_and(|step: String| wording::is_index_search(&step))
+            });
+        if !has_index && has_row(&format!("{all} LIMIT 1 OFFSET {MAX_SEARCHED_ROWS}")) {
             // Another day's midnight shows that the writer stores them.
-            search = format!("SELECT 1 FROM ({all} LIMIT {MAX_SEARCHED_ROWS}) {midnights}");
+            return has_row(&format!(
+                "SELECT 1 FROM ({all} LIMIT {MAX_SEARCHED_ROWS}) {midnights}"
+            ));
         }
-        ask(&search, 0).is_some()
+        has_row(&search)
     }
 
     /// Finds the column in its table. If that is unknown or a view, takes every column of that name that the
     /// statement reads, and gives what they agree on.
-    fn locate(&mut self, wanted: &Column<'_>, only_times: bool) -> Option<(usize, Kinds)> {
+    fn locate(&mut self, wanted: &Column<'_>, scope: Scope) -> Option<(usize, Kinds)> {
         let mut found: Option<(usize, Kinds)> = None;
         for position in 0..self.columns().len() {
             let columns = self.columns();
-            let read @ [table, column] = &columns[position];
+            let read @ ReadColumn { table, column } = &columns[position];
             if !column.eq_ignore_ascii_case(wanted.name) || columns[..position].contains(read) {
                 continue;
             }
             let is_settled = table.eq_ignore_ascii_case(wanted.table);
-            let Some(kinds) = self.sample(position, only_times) else {
+            let Some(kinds) = self.sample(position, scope) else {
                 continue;
             };
             if is_settled {
                 return Some((position, kinds));
             }
-            found = Some((
-                position,
-                found.map_or(kinds, |(_, others)| others.agreed_with(kinds)),
-            ));
+            let agreed = found.map_or(kinds, |(_, others)| others.agree_with(kinds));
+            found = Some((position, agreed));
         }
         found
     }
 
-    fn sample(&mut self, position: usize, only_times: bool) -> Option<Kinds> {
-        let is_same =
-            |known: &&Sample| known.position == position && known.only_times == only_times;
+    fn sample(&mut self, position: usize, scope: Scope) -> Option<Kinds> {
+        let is_same = |known: &&Sample| known.position == position && known.scope == scope;
         if let Some(known) = self.sampled.iter().find(is_same) {
             return known.kinds;
         }
@@ -183,18 +197,19 @@ impl<'a> Stored<'a> {
             return Some(Kinds::default());
         }
         let db = self.db;
-        let [table, column] = &self.columns()[position];
+        let ReadColumn { table, column } = &self.columns()[position];
         // What cannot be sampled tells nothing, and the statement will meet the same failure.
-        let kinds = Kinds::of_column(db, table, column, only_times).ok();
+        let kinds = Kinds::sample(db, table, column, scope).ok();
         self.sampled.push(Sample {
             position,
-            only_times,
+            scope,
             kinds,
         });
         kinds
     }
 
-    fn columns(&mut self) -> &[[String; 2]] {
+    /// The columns that the statement reads. Compiling it again makes the authorizer name them.
+    fn columns(&mut self) -> &[ReadColumn] {
         self.columns.get_or_insert_with(|| {
             NOTED.set(Some(Vec::new()));
             drop(self.db.prepare(self.sql));
@@ -221,7 +236,7 @@ impl Kinds {
     }
 
     /// Keeps a reason to warn only if both columns give it.
-    fn agreed_with(self, other: Self) -> Self {
+    fn agree_with(self, other: Self) -> Self {
         Self {
             integer: self.integer | other.integer,
             real: self.real | other.real,
@@ -236,12 +251,7 @@ impl Kinds {
         }
     }
 
-    fn of_column(
-        db: &Connection,
-        table: &str,
-        column: &str,
-        only_times: bool,
-    ) -> rusqlite::Result<Self> {
+    fn sample(db: &Connection, table: &str, column: &str, scope: Scope) -> rusqlite::Result<Self> {
         // This fails for a view, whose first row can take as long as the whole query.
         let (declared, ..) = db.column_metadata(None, table, column)?;
         let declared = declared
@@ -253,8 +263,8 @@ impl Kinds {
             converts: has_numeric_affinity(declared),
             ..Self::default()
         };
-        let table = quoted(table);
-        let column = quoted(column);
+        let table = quote_name(table);
+        let column = quote_name(column);
         // A long value is never read. Only its type counts.
         let mut statement = db.prepare(&format!(
             "SELECT CASE WHEN typeof({column}) = 'blob' THEN x'' WHEN octet_length({column}) > 40 THEN '-' \
@@ -271,7 +281,7 @@ impl Kinds {
                 _ => false,
             };
             match value {
-                _ if only_times && !may_be_time => return Ok(Self::default()),
+                _ if scope == Scope::OnlyTimes && !may_be_time => return Ok(Self::default()),
                 ValueRef::Null => {}
                 ValueRef::Integer(_) => kinds.integer = true,
                 ValueRef::Real(_) => kinds.real = true,
@@ -284,34 +294,24 @@ impl Kinds {
     }
 }
 
-/// In `pattern`, `0` stands for any digit.
-pub fn starts_like(text: &[u8], pattern: &[u8]) -> bool {
-    let fits = |(wanted, byte): (&u8, &u8)| {
-        if *wanted == b'0' {
-            byte.is_ascii_digit()
-        } else {
-            wanted == byte
-        }
+/// Whether the statement runs and gives a first row that passes `test`.
+fn test_first_row(
+    db: &Connection,
+    sql: &str,
+    values: &[Value],
+    test: fn(&Row<'_>) -> bool,
+) -> bool {
+    let Ok(mut statement) = db.prepare(sql) else {
+        return false;
     };
-    text.len() >= pattern.len() && pattern.iter().zip(text).all(fits)
+    if bind_used(&mut statement, values).is_err() {
+        return false;
+    }
+    let mut rows = statement.raw_query();
+    matches!(rows.next(), Ok(Some(row)) if test(row))
 }
 
 fn has_numeric_affinity(declared: &str) -> bool {
-    let names_other = |part: &[u8]| {
-        b"charclobtextblob"
-            .chunks(4)
-            .any(|name| name.eq_ignore_ascii_case(part))
-    };
-    !declared.is_empty() && !declared.as_bytes().windows(4).any(names_other)
-}
-
-fn quoted(name: &str) -> String {
-    let mut quoted = String::from("`");
-    for letter in name.chars() {
-        if letter == '`' {
-            quoted.push('`');
-        }
-        quoted.push(letter);
-    }
-    quoted + "`"
+    let is_named = |part| contains_ignoring_case(declared, part);
+    !declared.is_empty() && !["char", "clob", "text", "blob"].into_iter().any(is_named)
 }

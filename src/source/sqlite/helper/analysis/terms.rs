@@ -4,14 +4,16 @@
 
 use super::names::{Meaning, Names};
 use super::origin::{
-    Column, Origin, SOME_DATE, SQLITE_TIME, UNIX_TIME, computed, formatted, whole_number,
+    Column, Origin, SOME_DATE, SQLITE_TIME, infer_arithmetic, infer_call, parse_leading_number,
 };
+use super::words::{is_among, strip_quotes};
 use crate::query::{Dialect, Lexer, Token, TokenKind};
 
 /// Deeper expressions are not looked into.
 const MAX_DEPTH: usize = 100;
 
-/// From the loosest to the tightest, as SQLite binds them. Operators made of words belong to the first level.
+/// The operators from the loosest to the tightest, as SQLite binds them. Operators made of words belong to the first
+/// level.
 const LEVELS: [&[&str]; 6] = [
     &["==", "=", "<>", "!="],
     &["<=", ">=", "<", ">"],
@@ -25,9 +27,11 @@ const KEYWORDS: &str = "all and by distinct else from having join limit not offs
     then update using values when where with";
 /// Words that start a clause which gives no names.
 const OTHER_CLAUSES: &str = "by having limit on returning set using values where window";
-/// Functions that give one of the values of their first argument.
-const CHOOSERS: &str = "coalesce first_value ifnull lag last_value lead max min nth_value";
+/// Words that are no tables or aliases, though they stand where one could.
+const JOINING_WORDS: &str =
+    "cross except full group inner intersect left natural order outer right union";
 
+/// One side of an operator.
 #[derive(Clone, Copy)]
 pub struct Term<'a> {
     pub text: &'a str,
@@ -41,18 +45,11 @@ pub struct Term<'a> {
 /// `and`, and each value of a `CASE x` with `when`. The argument of `sum` or `avg` comes as both sides of `+`.
 pub type Visit<'a, 'v> = &'v mut dyn FnMut(&Term<'a>, &str, &Term<'a>);
 
+/// Visits each operator of the statement with its two sides.
 pub fn walk<'a>(sql: &'a str, visit: Visit<'a, '_>) {
     // A subquery names its columns after the outer query has used them, so the first pass only learns the names.
     let names = Parser::new(sql, None, &mut |_, _, _| {}).finish();
     Parser::new(sql, Some(&names), visit).finish();
-}
-
-pub fn is_decimal_type(name: &str) -> bool {
-    let letters = name.bytes().take_while(u8::is_ascii_alphabetic).count();
-    is_among(
-        name.get(..letters).unwrap_or_default(),
-        "dec decimal money number numeric",
-    )
 }
 
 impl Term<'_> {
@@ -61,6 +58,7 @@ impl Term<'_> {
     }
 }
 
+/// The part of a query that is being read, which decides what its names mean.
 #[derive(Clone, Copy, PartialEq)]
 enum Clause {
     With,
@@ -70,6 +68,7 @@ enum Clause {
     Other,
 }
 
+/// One pass over a statement.
 struct Parser<'a, 'v> {
     sql: &'a str,
     /// The token that comes next, which is empty at the end.
@@ -89,7 +88,6 @@ struct Parser<'a, 'v> {
 
 impl<'a, 'v> Parser<'a, 'v> {
     fn new(sql: &'a str, known: Option<&'v Names<'a>>, visit: Visit<'a, 'v>) -> Self {
-        let learned = Names::default();
         Self {
             sql,
             next: Token::NONE,
@@ -97,7 +95,7 @@ impl<'a, 'v> Parser<'a, 'v> {
             depth: 0,
             cast_type: "",
             query: 0,
-            learned,
+            learned: Names::default(),
             known,
             visit,
         }
@@ -105,12 +103,12 @@ impl<'a, 'v> Parser<'a, 'v> {
 
     fn finish(mut self) -> Names<'a> {
         self.move_to(0);
-        self.list(";", None);
+        self.read_list(";", None);
         self.learned
     }
 
     /// Reads up to and including `closer`, and gives the first term. Each is compared with `subject`, if any.
-    fn list(&mut self, closer: &str, mut subject: Option<&Term<'a>>) -> Option<Term<'a>> {
+    fn read_list(&mut self, closer: &str, mut subject: Option<&Term<'a>>) -> Option<Term<'a>> {
         let outer_query = self.query;
         // The first query of a compound names its columns, so it is the one that has the bracket's position.
         let mut start = Some(self.end);
@@ -134,14 +132,14 @@ impl<'a, 'v> Parser<'a, 'v> {
                 } else if clause == Clause::Results && token.is("*") {
                     self.learn("*", Meaning::Result(Origin::Other));
                 } else if clause == Clause::With {
-                    self.with_table();
+                    self.read_with_table();
                 } else if clause == Clause::Assignments && token.is_any(&["set", ","]) {
                     // This `=` is no comparison.
-                    self.operand();
+                    self.read_operand();
                     self.skip("=");
                 }
             } else {
-                let term = self.expression(0);
+                let term = self.read_expression(0);
                 if let Some(subject) = subject {
                     (self.visit)(subject, "in", &term);
                 } else if let Some(value) =
@@ -150,7 +148,7 @@ impl<'a, 'v> Parser<'a, 'v> {
                     (self.visit)(value, "when", &term);
                 }
                 if matches!(clause, Clause::Results | Clause::Tables) {
-                    self.name(&term, clause);
+                    self.learn_name(&term, clause);
                 }
                 first = first.or(Some(term));
             }
@@ -160,7 +158,7 @@ impl<'a, 'v> Parser<'a, 'v> {
     }
 
     /// Learns the name of a result or a table, and reads its alias.
-    fn name(&mut self, term: &Term<'a>, clause: Clause) {
+    fn learn_name(&mut self, term: &Term<'a>, clause: Clause) {
         let name = match term.origin {
             _ if term.text.ends_with('*') => "*",
             Origin::Column(column) if column.is_bare => column.name,
@@ -171,27 +169,21 @@ impl<'a, 'v> Parser<'a, 'v> {
             _ if term.text.starts_with('(') => Meaning::Subquery(term.start + 1),
             _ => Meaning::Table(name),
         };
-        // These words are no tables, though they stand where one could.
-        let is_syntax = |word| {
-            is_among(
-                word,
-                "cross except full group inner intersect left natural order outer right union",
-            )
-        };
+        let is_syntax = |word| is_among(word, JOINING_WORDS);
         if clause == Clause::Tables && is_syntax(term.text) {
             return;
         }
         self.learn(name, meaning);
-        if self.skip("as")
-            || (self.next.is_name() && !is_keyword(self.next) && !is_syntax(self.next.text))
-        {
+        let is_bare_alias =
+            self.next.is_name() && !is_keyword(self.next) && !is_syntax(self.next.text);
+        if self.skip("as") || is_bare_alias {
             let alias = self.take();
-            self.learned.rename_last(unquoted(alias.text));
+            self.learned.rename_last(strip_quotes(alias.text));
         }
     }
 
     /// Reads `name (columns) AS (query)`.
-    fn with_table(&mut self) {
+    fn read_with_table(&mut self) {
         self.skip("recursive");
         let name = self.take();
         let columns = self.end;
@@ -200,16 +192,18 @@ impl<'a, 'v> Parser<'a, 'v> {
         self.skip("materialized");
         self.skip("(");
         let query = self.end;
-        self.nested(")", None);
+        self.read_nested(")", None);
         let mut table = query;
         let mut lexer = Lexer::at(Dialect::Sqlite, self.sql, columns);
         while let Some(token) = lexer.next_code().filter(|token| !token.is("as")) {
             if token.is_name() {
                 table = name.start;
-                self.learned.move_result(query, table, unquoted(token.text));
+                self.learned
+                    .move_result(query, table, strip_quotes(token.text));
             }
         }
-        self.learned.add(unquoted(name.text), Meaning::With, table);
+        self.learned
+            .add(strip_quotes(name.text), Meaning::With, table);
     }
 
     fn learn(&mut self, name: &'a str, meaning: Meaning<'a>) {
@@ -218,44 +212,46 @@ impl<'a, 'v> Parser<'a, 'v> {
         }
     }
 
-    fn expression(&mut self, lowest_level: usize) -> Term<'a> {
-        let mut left = self.operand();
-        while let Some((operator, level)) = self.operator(lowest_level) {
+    fn read_expression(&mut self, lowest_level: usize) -> Term<'a> {
+        let mut left = self.read_operand();
+        while let Some((operator, level)) = self.read_operator(lowest_level) {
             let mut origin = Origin::Other;
             if operator == "in" && self.skip("(") {
-                self.nested(")", Some(&left));
+                self.read_nested(")", Some(&left));
             } else {
-                let right = self.expression(level + 1);
+                let right = self.read_expression(level + 1);
                 (self.visit)(&left, operator, &right);
                 if operator == "between" && self.skip("and") {
-                    let upper = self.expression(1);
+                    let upper = self.read_expression(1);
                     (self.visit)(&left, "and", &upper);
                 } else if matches!(operator, "+" | "-" | "*" | "/" | "%") {
-                    origin = computed(left.origin, right.origin);
+                    origin = infer_arithmetic(left.origin, right.origin);
                 }
             }
-            left = self.term(left.start, origin);
+            left = self.make_term(left.start, origin);
         }
         left
     }
 
     /// Takes the next operator, unless it binds more loosely than `lowest_level`.
-    fn operator(&mut self, lowest_level: usize) -> Option<(&'static str, usize)> {
+    fn read_operator(&mut self, lowest_level: usize) -> Option<(&'static str, usize)> {
         if self.next.kind == TokenKind::Symbol && !self.next.text.is_empty() {
             let rest = &self.sql[self.next.start..];
-            let mut longest = ("", 0);
+            let mut longest = "";
+            let mut its_level = 0;
             for (level, operators) in LEVELS.into_iter().enumerate() {
                 for &operator in operators {
-                    if operator.len() > longest.0.len() && rest.starts_with(operator) {
-                        longest = (operator, level);
+                    if operator.len() > longest.len() && rest.starts_with(operator) {
+                        longest = operator;
+                        its_level = level;
                     }
                 }
             }
-            if longest.0.is_empty() || longest.1 < lowest_level {
+            if longest.is_empty() || its_level < lowest_level {
                 return None;
             }
-            self.move_to(self.next.start + longest.0.len());
-            return Some(longest);
+            self.move_to(self.next.start + longest.len());
+            return Some((longest, its_level));
         }
         if lowest_level > 0 {
             return None;
@@ -272,51 +268,48 @@ impl<'a, 'v> Parser<'a, 'v> {
         Some((operator, 0))
     }
 
-    fn operand(&mut self) -> Term<'a> {
+    fn read_operand(&mut self) -> Term<'a> {
         let start = self.next.start;
         while self.skip("-") || self.skip("+") || self.skip("~") {}
         let mut token = self.take();
         let mut table = "";
         let mut result = Origin::Other;
         while token.is_name() && self.skip(".") {
-            table = unquoted(token.text);
+            table = strip_quotes(token.text);
             token = self.take();
         }
         let mut origin = match token.kind {
-            TokenKind::Symbol if token.is("(") => self.nested(")", None).origin,
+            TokenKind::Symbol if token.is("(") => self.read_nested(")", None).origin,
             TokenKind::Word if token.is("case") => {
-                self.nested("end", None);
+                self.read_nested("end", None);
                 Origin::Other
             }
-            TokenKind::Word if self.skip("(") => self.call(token.text),
+            TokenKind::Word if self.skip("(") => self.read_call(token.text),
             TokenKind::Word if token.is("current_timestamp") => Origin::Text(SQLITE_TIME),
             TokenKind::Word if token.is("current_date") => Origin::Text(SOME_DATE),
             TokenKind::Word | TokenKind::QuotedName => {
-                let name = unquoted(token.text);
-                let mut origin = Origin::Column(Column {
+                let name = strip_quotes(token.text);
+                let column = Column {
                     name,
                     table,
                     query: self.query,
                     is_bare: true,
-                });
+                };
+                let mut origin = Origin::Column(column);
                 if let Some(names) = self.known {
                     origin = names.resolve(origin);
-                    match names.result(self.query, name).filter(|_| table.is_empty()) {
-                        Some(Origin::Column(same)) if same.name == name => {}
-                        Some(other) if matches!(origin, Origin::Column(stored) if stored.name == name) =>
-                        {
-                            result = names.resolve(other);
-                        }
-                        _ => {}
-                    }
+                    result = names.find_rival_result(&column, origin);
                 }
                 origin
             }
-            TokenKind::String if token.text.starts_with('\'') => Origin::Text(unquoted(token.text)),
+            TokenKind::String if token.text.starts_with('\'') => {
+                Origin::Text(strip_quotes(token.text))
+            }
             TokenKind::Number if token.text.contains('.') => Origin::Real,
-            TokenKind::Number => Origin::Integer(whole_number(token.text)),
+            TokenKind::Number => Origin::Integer(parse_leading_number(token.text)),
             TokenKind::Positional => {
-                Origin::Parameter((whole_number(&token.text[1..]) as usize).wrapping_sub(1))
+                let number = parse_leading_number(&token.text[1..]) as usize;
+                Origin::Parameter(number.wrapping_sub(1))
             }
             _ => Origin::Other,
         };
@@ -326,56 +319,38 @@ impl<'a, 'v> Parser<'a, 'v> {
         }
         Term {
             result,
-            ..self.term(start, origin)
+            ..self.make_term(start, origin)
         }
     }
 
     /// Reads what follows a function's name and its opening bracket.
-    fn call(&mut self, function: &str) -> Origin<'a> {
-        let argument = self.nested(")", None);
+    fn read_call(&mut self, function: &str) -> Origin<'a> {
+        let argument = self.read_nested(")", None);
         let is = |names| is_among(function, names);
         let cast_to = if is("cast") { self.cast_type } else { "" };
         while self.skip("filter") || self.skip("over") {
             if self.take().is("(") {
-                self.nested(")", None);
+                self.read_nested(")", None);
             }
         }
         if is("avg sum total") {
             (self.visit)(&argument, "+", &argument);
         }
-        match () {
-            () if is(CHOOSERS) || is("sum") => match argument.origin {
-                Origin::Column(column) => Origin::Column(Column {
-                    is_bare: false,
-                    ..column
-                }),
-                origin if is("sum") => computed(origin, origin),
-                origin => origin,
-            },
-            () if is_decimal_type(cast_to) => Origin::Decimal,
-            () if is("avg round total") || is_among(cast_to, "double float real") => Origin::Real,
-            () if is("datetime time_bucket") => Origin::Text(SQLITE_TIME),
-            () if is("count length") => Origin::Integer(1),
-            () if is("abs") => computed(argument.origin, argument.origin),
-            () if is("date") => Origin::Text(SOME_DATE),
-            () if is("julianday unixepoch") => Origin::Integer(UNIX_TIME),
-            () if is("strftime") => formatted(argument.origin),
-            () => Origin::Other,
-        }
+        infer_call(function, argument.origin, cast_to)
     }
 
-    fn nested(&mut self, closer: &str, subject: Option<&Term<'a>>) -> Term<'a> {
+    fn read_nested(&mut self, closer: &str, subject: Option<&Term<'a>>) -> Term<'a> {
         if self.depth == MAX_DEPTH {
             self.move_to(self.sql.len());
         }
         self.depth += 1;
-        let first = self.list(closer, subject);
+        let first = self.read_list(closer, subject);
         self.depth -= 1;
-        first.unwrap_or_else(|| self.term(self.end, Origin::Other))
+        first.unwrap_or_else(|| self.make_term(self.end, Origin::Other))
     }
 
-    /// From `start` to the last token that was taken.
-    fn term(&self, start: usize, origin: Origin<'a>) -> Term<'a> {
+    /// Makes the term from `start` to the last token that was taken.
+    fn make_term(&self, start: usize, origin: Origin<'a>) -> Term<'a> {
         Term {
             text: self.sql.get(start..self.end).unwrap_or_default(),
             start,
@@ -412,31 +387,22 @@ impl<'a, 'v> Parser<'a, 'v> {
 
 impl Clause {
     fn after(self, token: Token<'_>) -> Self {
-        match () {
-            () if token.is("with") => Self::With,
-            () if token.is("select") => Self::Results,
-            () if is_among(token.text, "from join update") => Self::Tables,
-            () if token.is("set") => Self::Assignments,
-            () if is_among(token.text, OTHER_CLAUSES) => Self::Other,
-            () => self,
+        if token.is("with") {
+            Self::With
+        } else if token.is("select") {
+            Self::Results
+        } else if is_among(token.text, "from join update") {
+            Self::Tables
+        } else if token.is("set") {
+            Self::Assignments
+        } else if is_among(token.text, OTHER_CLAUSES) {
+            Self::Other
+        } else {
+            self
         }
     }
 }
 
 fn is_keyword(token: Token<'_>) -> bool {
     token.kind == TokenKind::Word && is_among(token.text, KEYWORDS)
-}
-
-fn is_among(word: &str, words: &str) -> bool {
-    words
-        .as_bytes()
-        .split(|byte| *byte == b' ')
-        .any(|known| known.eq_ignore_ascii_case(word.as_bytes()))
-}
-
-fn unquoted(text: &str) -> &str {
-    match text.as_bytes() {
-        [b'\'' | b'"' | b'`' | b'[', .., _] => text.get(1..text.len() - 1).unwrap_or_default(),
-        _ => text,
-    }
 }

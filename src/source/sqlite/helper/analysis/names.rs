@@ -2,14 +2,16 @@
 
 use super::origin::{Column, Origin};
 
-/// In a statement with more, no name is followed.
+/// In a statement with more names, no name is followed.
 const MAX_NAMES: usize = 1024;
 /// The most queries that one name is followed through. A `WITH` table can read itself.
 const MAX_STEPS: usize = 32;
 
+/// The names that a statement's queries give to their results and tables.
 #[derive(Default)]
 pub struct Names<'a>(Vec<Name<'a>>);
 
+/// One name that a query gives.
 struct Name<'a> {
     name: &'a str,
     meaning: Meaning<'a>,
@@ -17,6 +19,7 @@ struct Name<'a> {
     query: usize,
 }
 
+/// What a name stands for.
 #[derive(Clone, Copy)]
 pub enum Meaning<'a> {
     /// A column of the query's result, or `*`.
@@ -59,17 +62,32 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// A column that comes back is a stored one. It has its table's real name, or none if several could hold it.
+    /// Follows a column to its source. A column that comes back is a stored one, and has its table's real name, or none
+    /// if several could hold it.
     pub fn resolve(&self, origin: Origin<'a>) -> Origin<'a> {
         if self.0.len() == MAX_NAMES {
-            Origin::Other
-        } else {
-            self.follow(origin, &mut { MAX_STEPS })
+            return Origin::Other;
+        }
+        let mut steps_left = MAX_STEPS;
+        self.follow(origin, &mut steps_left)
+    }
+
+    /// Finds a result of the column's own query that has its name, and so may be meant in place of a stored column.
+    /// `resolved` is what [`Self::resolve`] made of the column.
+    pub fn find_rival_result(&self, column: &Column<'a>, resolved: Origin<'a>) -> Origin<'a> {
+        let is_namesake =
+            |origin| matches!(origin, Origin::Column(other) if other.name == column.name);
+        if !column.table.is_empty() || !is_namesake(resolved) {
+            return Origin::Other;
+        }
+        match self.result(column.query, column.name) {
+            Some(result) if !is_namesake(result) => self.resolve(result),
+            _ => Origin::Other,
         }
     }
 
     /// The result of `query` that has this name.
-    pub fn result(&self, query: usize, name: &str) -> Option<Origin<'a>> {
+    fn result(&self, query: usize, name: &str) -> Option<Origin<'a>> {
         self.0.iter().find_map(|known| match known.meaning {
             Meaning::Result(origin)
                 if known.query == query && known.name.eq_ignore_ascii_case(name) =>
@@ -115,25 +133,19 @@ impl<'a> Names<'a> {
                 && (qualifier.is_empty() || known.name.eq_ignore_ascii_case(qualifier))
         };
         // A subquery can also use the tables of the queries around it.
-        let is_outer = !qualifier.is_empty()
-            && !self
-                .0
-                .iter()
-                .any(|known| known.query == query && is_meant(known));
+        let is_own = |known: &Name<'_>| known.query == query && is_meant(known);
+        let is_outer = !qualifier.is_empty() && !self.0.iter().any(is_own);
         for source in &self.0 {
             if !is_meant(source) || !(source.query == query || is_outer) {
                 continue;
             }
             let inner = match source.meaning {
                 Meaning::Subquery(inner) => inner,
-                Meaning::Table(read) => match self.with_table(read) {
+                Meaning::Table(read) => match self.find_with_table(read) {
                     Some(inner) => inner,
                     None => {
-                        *table = Some(if table.is_some_and(|other| other != read) {
-                            ""
-                        } else {
-                            read
-                        });
+                        let is_ambiguous = table.is_some_and(|other| other != read);
+                        *table = Some(if is_ambiguous { "" } else { read });
                         continue;
                     }
                 },
@@ -150,7 +162,7 @@ impl<'a> Names<'a> {
         None
     }
 
-    fn with_table(&self, name: &str) -> Option<usize> {
+    fn find_with_table(&self, name: &str) -> Option<usize> {
         let is_meant = |known: &&Name<'_>| {
             matches!(known.meaning, Meaning::With) && known.name.eq_ignore_ascii_case(name)
         };
