@@ -20,6 +20,8 @@ mod gateway;
 #[cfg(feature = "hub")]
 mod hub;
 mod json;
+#[cfg(feature = "relay")]
+mod link;
 mod mcp;
 mod net;
 mod os;

@@ -2,7 +2,7 @@
 
 use serde_json::value::RawValue;
 
-use crate::compat::coremcp::schema::take_spelled_out;
+use crate::compat::coremcp::abbreviation::take_spelled_out;
 use crate::config::Config;
 use crate::gateway::{Caller, CurrentGateway, Gateway};
 use crate::mcp::{Frame, LineFramer, Session};
@@ -13,6 +13,7 @@ use crate::transport::relay::agent::{Agent, Conversation};
 /// Small, so that short inputs reach what skips a long message.
 const MAX_REQUEST_BYTES: usize = 1024;
 
+/// Feeds the input to stdio's framer and dispatcher. Says whether any request got a result.
 pub fn codec(input: &[u8]) -> bool {
     let caller = Caller::new(build_gateway(), None);
     let session = Session::default();
@@ -40,6 +41,7 @@ pub fn codec(input: &[u8]) -> bool {
     })
 }
 
+/// Feeds the input to the agent's end of a link. Says whether it sent anything.
 pub fn relay(input: &[u8]) -> bool {
     let agent = Agent::new(CurrentGateway::new(build_gateway()), None);
     let (outbox, replies) = Outbox::new(&agent.gateway());

@@ -1,57 +1,67 @@
-//! What the hub knows of one agent. All that an agent says of itself is untrusted, and is cut to size here.
+//! What the hub knows of one agent. All that an agent says of itself is untrusted, and is kept only cut to size.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::{Instant, SystemTime};
-
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use std::time::{Duration, Instant, SystemTime};
 
 use super::link::Link;
 use crate::config::TokenHash;
 use crate::error::{Error, Kind, Result};
 use crate::gateway::Figures;
-use crate::transport::relay::envelope::{self, DESCRIPTION_BYTES};
+use crate::link::lenient::cut;
+use crate::link::to_relay::Login;
+use crate::link::{Catalog, CatalogSource};
 
-const MOST_SOURCES: usize = 1024;
-const NAME_BYTES: usize = 256;
-const WORD_BYTES: usize = 64;
+/// How many of the sources in a health report are looked at.
+const MOST_REPORTED: usize = 1024;
+const HOSTNAME_BYTES: usize = 256;
+const VERSION_BYTES: usize = 64;
 
+/// An agent that the config admits, whether or not it is online.
 pub struct Agent {
     pub id: String,
     pub token: TokenHash,
-    pub link: RefCell<Option<Rc<Link>>>,
+    link: RefCell<Option<Rc<Link>>>,
     pub facts: RefCell<Facts>,
     /// Calls that went through this hub, and those of them that failed.
     pub calls: Cell<u64>,
     pub errors: Cell<u64>,
 }
 
-/// Kept while the agent is offline.
+/// What the agent last said of itself. It is kept while the agent is offline.
 #[derive(Default)]
 pub struct Facts {
     pub version: String,
     pub hostname: String,
-    /// When the last link last carried anything.
-    pub left: Option<Instant>,
-    catalog: Option<Rc<[Rc<Source>]>>,
     pub memory_bytes: Option<u64>,
     pub asked_for_health: Option<Instant>,
+    /// When the link that ended last had last carried anything.
+    left: Option<Instant>,
+    catalog: Option<Rc<[Rc<Source>]>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+/// One of an agent's sources.
 pub struct Source {
-    pub name: String,
-    pub engine: String,
-    pub description: String,
-    /// Which tools it takes. One that takes none has custom tools only.
-    pub queries: bool,
-    pub calls: bool,
-    pub writes: bool,
-    /// From the last health check.
-    #[serde(skip)]
+    pub listed: CatalogSource,
+    /// Whether its database could be reached, as the last health check had it.
     pub up: Cell<Option<bool>>,
+}
+
+/// Whether an agent takes calls, and if not, why.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Online,
+    /// It has logged in, and has not listed its sources yet.
+    Connecting,
+    Offline,
+    NeverSeen,
+}
+
+/// When an agent was last heard.
+pub struct LastSeen {
+    /// The time in RFC 3339.
+    pub time: String,
+    pub seconds_ago: u64,
 }
 
 impl Agent {
@@ -61,8 +71,8 @@ impl Agent {
             token,
             link: RefCell::default(),
             facts: RefCell::default(),
-            calls: 0.into(),
-            errors: 0.into(),
+            calls: Cell::new(0),
+            errors: Cell::new(0),
         }
     }
 
@@ -71,100 +81,115 @@ impl Agent {
         self.facts.borrow().catalog.clone()
     }
 
-    pub fn is_online(&self) -> bool {
-        self.link
-            .borrow()
-            .as_ref()
-            .is_some_and(|link| link.is_ready())
+    pub fn link(&self) -> Option<Rc<Link>> {
+        self.link.borrow().clone()
     }
 
-    /// Fails at once if there is none that takes calls.
-    pub fn ready_link(&self) -> Result<Rc<Link>> {
-        let state = match (self.link.borrow().clone(), self.last_seen()) {
-            (Some(link), _) if link.is_ready() => return Ok(link),
-            (Some(_), _) => {
+    pub fn state(&self) -> State {
+        match self.link() {
+            Some(link) if link.is_ready() => State::Online,
+            Some(_) => State::Connecting,
+            None if self.facts.borrow().left.is_some() => State::Offline,
+            None => State::NeverSeen,
+        }
+    }
+
+    pub fn is_online(&self) -> bool {
+        self.state() == State::Online
+    }
+
+    /// Gives the link that takes the agent's calls, or fails at once.
+    pub fn require_link(&self) -> Result<Rc<Link>> {
+        let problem = match self.link() {
+            Some(link) if link.is_ready() => return Ok(link),
+            Some(_) => {
                 "is connecting; try again. If this lasts, the program at that end is not rowgate"
                     .into()
             }
-            (None, Some((time, age))) => {
-                let age = humantime::format_duration(std::time::Duration::from_secs(age));
-                format!("is offline; last seen {time}, {age} ago")
-            }
-            (None, None) => "is offline; never seen since this hub started".into(),
+            None => match self.last_seen() {
+                Some(LastSeen { time, seconds_ago }) => {
+                    let age = humantime::format_duration(Duration::from_secs(seconds_ago));
+                    format!("is offline; last seen {time}, {age} ago")
+                }
+                None => "is offline; never seen since this hub started".into(),
+            },
         };
-        Err(Error::new(
-            Kind::Stale,
-            format!("agent {} {state}", self.id),
-        ))
+        let message = format!("agent {} {problem}", self.id);
+        Err(Error::new(Kind::Stale, message))
     }
 
-    /// The time in RFC 3339, and how many seconds ago that is.
-    pub fn last_seen(&self) -> Option<(String, u64)> {
-        let age = self
-            .link
-            .borrow()
-            .as_ref()
-            .map(|link| link.heard())
-            .or(self.facts.borrow().left)?
-            .elapsed();
-        let time = SystemTime::now()
-            .checked_sub(age)?
-            .max(SystemTime::UNIX_EPOCH);
-        Some((
-            humantime::format_rfc3339_seconds(time).to_string(),
-            age.as_secs(),
-        ))
+    pub fn last_seen(&self) -> Option<LastSeen> {
+        let heard = match self.link() {
+            Some(link) => link.last_heard(),
+            None => self.facts.borrow().left?,
+        };
+        let age = heard.elapsed();
+        let time = SystemTime::now().checked_sub(age)?;
+        let time = humantime::format_rfc3339_seconds(time.max(SystemTime::UNIX_EPOCH));
+        Some(LastSeen {
+            time: time.to_string(),
+            seconds_ago: age.as_secs(),
+        })
     }
 
-    pub fn count(&self, is_ok: bool) {
+    /// Makes this the agent's link, and gives the one that it replaces.
+    pub fn attach(&self, link: Rc<Link>) -> Option<Rc<Link>> {
+        self.link.replace(Some(link))
+    }
+
+    /// Lets go of a link that has ended, unless another has already replaced it.
+    pub fn detach(&self, ended: &Rc<Link>) {
+        self.facts.borrow_mut().left = Some(ended.last_heard());
+        let mut link = self.link.borrow_mut();
+        link.take_if(|link| Rc::ptr_eq(link, ended));
+    }
+
+    pub fn count_call<T>(&self, outcome: &Result<T>) {
         self.calls.set(self.calls.get() + 1);
-        self.errors.set(self.errors.get() + u64::from(!is_ok));
+        if outcome.is_err() {
+            self.errors.set(self.errors.get() + 1);
+        }
     }
 
-    pub fn learn_identity(&self, version: &str, hostname: &str) {
+    pub fn learn_login(&self, login: &Login) {
         let mut facts = self.facts.borrow_mut();
-        (facts.version, facts.hostname) = (cut(version, WORD_BYTES), cut(hostname, NAME_BYTES));
+        facts.version = cut(&login.version, VERSION_BYTES);
+        facts.hostname = cut(&login.hostname, HOSTNAME_BYTES);
         facts.asked_for_health = None;
     }
 
-    /// Says whether it could be read.
-    pub fn learn_catalog(&self, sources: &RawValue) -> bool {
-        let Some(sources) = envelope::list::<Source>(sources, MOST_SOURCES) else {
-            return false;
-        };
-        // Names stand in the instructions that every client gets, where none may start a line of its own.
-        let sources = sources.into_iter().filter(|Source { name, engine, .. }| {
-            (1..=NAME_BYTES).contains(&name.len())
-                && !name.chars().chain(engine.chars()).any(char::is_control)
+    pub fn learn_catalog(&self, catalog: Catalog) {
+        let sources = catalog.sources.into_iter().map(|listed| {
+            let up = Cell::new(None);
+            Rc::new(Source { listed, up })
         });
-        let catalog = sources.map(|source| {
-            let (engine, description) = (
-                cut(&source.engine, WORD_BYTES),
-                cut(&source.description, DESCRIPTION_BYTES),
-            );
-            Rc::new(Source {
-                engine,
-                description,
-                ..source
-            })
-        });
-        self.facts.borrow_mut().catalog = Some(catalog.collect());
-        true
+        self.facts.borrow_mut().catalog = Some(sources.collect());
     }
 
     pub fn learn_health(&self, figures: &Figures) {
         self.facts.borrow_mut().memory_bytes = figures.memory_bytes;
         for source in self.catalog().unwrap_or_default().iter() {
-            let mut reported = figures.sources.iter().take(MOST_SOURCES);
-            source.up.set(
-                reported
-                    .find(|it| it.name == source.name)
-                    .and_then(|it| it.up),
-            );
+            let mut reported = figures.sources.iter().take(MOST_REPORTED);
+            let report = reported.find(|it| it.name == source.name());
+            source.up.set(report.and_then(|it| it.up));
         }
     }
 }
 
-pub fn cut(text: &str, max_bytes: usize) -> String {
-    text[..text.floor_char_boundary(max_bytes)].into()
+impl Source {
+    /// Its name at the agent, without `AGENT/`.
+    pub fn name(&self) -> &str {
+        &self.listed.name
+    }
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Online => "online",
+            Self::Connecting => "connecting",
+            Self::Offline => "offline",
+            Self::NeverSeen => "never seen",
+        }
+    }
 }

@@ -6,16 +6,17 @@
 use super::agent::Agent;
 use super::merge::{AgentOutcome, Merge};
 use super::roster::Roster;
-use super::scope::Scoped;
+use super::scope::ScopedAgent;
 use crate::catalog::fold;
 use crate::error::{Error, Result};
 use crate::gateway::Caller;
 use crate::mcp::cut_echo;
 use crate::pattern;
 
+/// An agent to ask.
 pub struct Target {
-    pub to: Scoped,
-    /// As this agent spells it.
+    pub to: ScopedAgent,
+    /// The source's name as this agent spells it.
     pub source: String,
 }
 
@@ -23,19 +24,19 @@ pub struct Target {
 struct Wanted {
     /// Ids that were given exactly, which must not bring in a namesake in another case.
     ids: Vec<String>,
-    /// In lower case.
+    /// The other words, in lower case.
     patterns: Vec<String>,
 }
 
 /// What one agent has by the name that was asked for, for one client.
 enum Found {
     Source(String),
-    /// With the reason why it cannot be asked.
+    /// It has the source, which cannot be asked for this reason.
     Unusable(&'static str),
     Nothing,
 }
 
-/// The agents to ask, the first one last. Those that cannot be asked go straight into `merge`.
+/// Gives the agents to ask, the first one last. Those that cannot be asked go straight into `merge`.
 pub fn choose(
     roster: &Roster,
     caller: &Caller,
@@ -43,45 +44,32 @@ pub fn choose(
     agents: &str,
     merge: &mut Merge,
 ) -> Result<Vec<Target>> {
-    let everyone: Vec<_> = roster
-        .all()
-        .into_iter()
-        .map(|it| (Scoped::new(caller, &it), it))
-        .collect();
-    let visible: Vec<_> = everyone
-        .iter()
-        .filter(|(scoped, _)| scoped.is_some())
-        .map(|(_, it)| &*it.id)
-        .collect();
-    let wanted = Wanted::new(agents, &visible)?;
-    let rights = caller
-        .identity()
-        .map_or(&[][..], |identity| &identity.sources);
-    let folded_rights: Vec<_> = rights.iter().map(|pattern| fold(pattern)).collect();
+    let visible: Vec<_> = roster.visible(caller).collect();
+    let visible_ids: Vec<_> = visible.iter().map(|it| &*it.agent.id).collect();
+    let wanted = Wanted::new(agents, &visible_ids)?;
+    let rights = caller.identity().into_iter().flat_map(|it| &it.sources);
+    let folded_rights: Vec<_> = rights.map(|pattern| fold(pattern)).collect();
     let mut chosen = Vec::new();
     let mut is_known = false;
-    for (scoped, agent) in everyone
-        .into_iter()
-        .filter(|(_, agent)| wanted.includes(&agent.id))
-    {
-        let found = scoped
-            .as_ref()
-            .map_or(Found::Nothing, |scoped| find(scoped, source));
+    for agent in roster.all().iter().filter(|it| wanted.includes(&it.id)) {
+        let is_withheld = || would_allow(&folded_rights, agent, source);
+        let Some(to) = ScopedAgent::new(caller, agent) else {
+            if is_withheld() {
+                merge.withhold();
+            }
+            continue;
+        };
+        let found = find_source(&to, source);
         is_known |= !matches!(found, Found::Nothing);
-        match (found, scoped) {
-            (Found::Source(source), Some(to)) if agent.is_online() => {
-                chosen.push(Target { to, source })
+        match found {
+            Found::Source(source) if agent.is_online() => chosen.push(Target { to, source }),
+            Found::Source(_) => {
+                let last_seen = agent.last_seen().map(|seen| seen.time);
+                merge.record(&agent.id, AgentOutcome::Offline { last_seen });
             }
-            (Found::Source(_), _) => merge.record(
-                &agent.id,
-                AgentOutcome::Offline(agent.last_seen().map(|it| it.0)),
-            ),
-            (Found::Unusable(reason), _) => {
-                merge.record(&agent.id, AgentOutcome::Failed(reason.into()))
-            }
-            _ if would_allow(&folded_rights, &agent, source) => merge.withhold(),
-            (_, Some(_)) => merge.record(&agent.id, AgentOutcome::WithoutSource),
-            (_, None) => {}
+            Found::Unusable(reason) => merge.record(&agent.id, AgentOutcome::Failed(reason.into())),
+            Found::Nothing if is_withheld() => merge.withhold(),
+            Found::Nothing => merge.record(&agent.id, AgentOutcome::WithoutSource),
         }
     }
     if !is_known {
@@ -133,7 +121,7 @@ impl Wanted {
     }
 }
 
-fn find(scoped: &Scoped, source: &str) -> Found {
+fn find_source(scoped: &ScopedAgent, source: &str) -> Found {
     let folded = fold(source);
     let Some(catalog) = scoped.agent.catalog() else {
         // It has never listed its sources, so it may have this one in any spelling.
@@ -150,14 +138,14 @@ fn find(scoped: &Scoped, source: &str) -> Found {
     };
     let mut alike: Vec<_> = catalog
         .iter()
-        .filter(|it| fold(&it.name) == folded && scoped.identity.may_use(&it.name))
+        .filter(|it| fold(it.name()) == folded && scoped.identity.may_use(it.name()))
         .collect();
-    if alike.iter().any(|it| it.name == source) {
-        alike.retain(|it| it.name == source);
+    if alike.iter().any(|it| it.name() == source) {
+        alike.retain(|it| it.name() == source);
     }
     match alike[..] {
         [] => Found::Nothing,
-        [only] if only.queries => Found::Source(only.name.clone()),
+        [only] if only.listed.queries => Found::Source(only.name().into()),
         [_] => Found::Unusable("this source has allow_queries = false there"),
         _ => {
             Found::Unusable("it has this source in several letter cases; give one of them exactly")
@@ -172,5 +160,5 @@ fn would_allow(folded_rights: &[String], agent: &Agent, source: &str) -> bool {
     folded_rights.iter().any(|it| pattern::matches(it, &name))
         && agent
             .catalog()
-            .is_none_or(|catalog| catalog.iter().any(|it| fold(&it.name) == source))
+            .is_none_or(|catalog| catalog.iter().any(|it| fold(it.name()) == source))
 }

@@ -3,24 +3,46 @@
 use std::rc::Rc;
 
 use async_trait::async_trait;
+use serde::Serialize;
 
 use super::agent::Source;
-use super::remote::{self, Remote};
-use super::scope::Scoped;
-use super::{Hub, audit, fanout};
+use super::fanout::{self, Turns};
+use super::remote::{self, OWN_REVISION, Remote};
+use super::roster::Roster;
+use super::scope::ScopedAgent;
+use super::tool_call::{ToolCall, ToolParams};
 use crate::catalog::outline::{self, HEADING, Outline};
 use crate::catalog::{Nearest, Page};
 use crate::error::{Error, Kind, Result};
 use crate::gateway::{Call, Caller, Offer};
 use crate::json;
-use crate::mcp::tools::{self, Answer, Arguments, Declaration, Invocation};
+use crate::link::lenient::read_list;
+use crate::mcp::tools::{self, Answer, Arguments, Declaration, Family, Invocation, Tool};
 use crate::mcp::{
     self, Advice, Fault, Host, Object, Reply, Request, Revision, Service, SourceName, cut_echo,
 };
-use crate::rows::quote;
+
+/// The argument in which every standard tool names its source.
+const SOURCE: &str = "source_name";
+/// How many names are compared with a misspelt one. Comparing is slow enough to matter with thousands.
+const MOST_COMPARED: usize = 2000;
+
+/// Every source that one client may use, at every agent.
+pub struct Fleet<'a> {
+    pub roster: &'a Roster,
+    pub turns: &'a Turns,
+    pub caller: &'a Caller,
+}
+
+/// A source under its name at the hub.
+struct FleetSource {
+    name: String,
+    at: ScopedAgent,
+    source: Rc<Source>,
+}
 
 /// What the hub's `list_sources` says before its list.
-#[derive(serde::Serialize)]
+#[derive(Serialize)]
 struct Head {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
@@ -29,7 +51,7 @@ struct Head {
 }
 
 /// An item of the hub's `sources`.
-#[derive(serde::Serialize)]
+#[derive(Serialize)]
 struct SourceEntry<'a> {
     name: &'a str,
     engine: &'a str,
@@ -40,16 +62,10 @@ struct SourceEntry<'a> {
     last_seen: Option<String>,
 }
 
-pub struct Fleet<'a> {
-    pub hub: &'a Hub,
-    pub caller: &'a Caller,
-}
-
-/// A source under its name at the hub.
-struct Listed {
-    name: String,
-    at: Scoped,
-    source: Rc<Source>,
+/// The `params` of `resources/read`.
+#[derive(Serialize)]
+struct ResourceParams {
+    uri: String,
 }
 
 #[async_trait(?Send)]
@@ -67,15 +83,15 @@ impl Service for Fleet<'_> {
 impl Host for Fleet<'_> {
     fn advice(&self) -> Advice {
         Advice::new(
-            "Sources are named AGENT/SOURCE. Find tables with list_tables and describe_table, then read one source with \
-         query_database, or the same source at every agent with query_fleet. Sources:",
+            "Sources are named AGENT/SOURCE. Find tables with list_tables and describe_table, then read one source \
+             with query_database, or the same source at every agent with query_fleet. Sources:",
         )
     }
 
     fn list_sources(&self) -> Box<dyn Iterator<Item = SourceName> + '_> {
-        Box::new(self.listed().map(|Listed { name, source, .. }| SourceName {
-            name,
-            engine: source.engine.clone(),
+        Box::new(self.sources().map(|it| SourceName {
+            name: it.name,
+            engine: it.source.listed.engine.clone(),
         }))
     }
 
@@ -89,9 +105,9 @@ impl Host for Fleet<'_> {
             queries: true,
             ..Offer::default()
         };
-        for Listed { source, .. } in self.listed() {
-            offer.calls |= source.calls;
-            offer.writes |= source.writes;
+        for FleetSource { source, .. } in self.sources() {
+            offer.calls |= source.listed.calls;
+            offer.writes |= source.listed.writes;
         }
         tools::list_for_fleet(offer)
     }
@@ -100,155 +116,133 @@ impl Host for Fleet<'_> {
         let Invocation {
             call, arguments, ..
         } = invocation;
-        Some(match name {
-            "list_sources" => self.answer_list_sources(arguments),
-            "query_fleet" => fanout::query_fleet(self.hub, call, arguments).await,
-            _ if audit::is_standard(name) => self.forward(call, name, arguments).await,
-            _ => return None,
+        let tool = tools::find(name)?;
+        Some(match tool.family {
+            Family::Standard { .. } if name == "list_sources" => self.page_sources(tool, arguments),
+            Family::Standard { .. } => self.forward(tool, call, arguments).await,
+            Family::Fleet => {
+                fanout::query_fleet(self.roster, self.turns, tool, call, arguments).await
+            }
+            Family::Aliases { .. } => return None,
         })
     }
 
     async fn outline(&self, _: &Call<'_>, name: &str) -> Result<String> {
-        let caller = self.caller;
-        let (to, source) = self.find(name)?;
-        let params = &format!(r#"{{"uri":{}}}"#, quote(&mcp::schema_uri(source)));
-        let (revision, deadline) = (Revision::Nov2025, remote::deadline(caller));
+        let (to, source) = self
+            .locate(name)
+            .ok_or_else(|| self.explain_unknown(name))?;
+        let params = ResourceParams {
+            uri: mcp::schema_uri(source),
+        };
         let remote = Remote {
             to: &to,
-            revision,
+            revision: OWN_REVISION,
             method: "resources/read",
-            params,
-            deadline,
+            params: &params,
+            deadline: remote::choose_deadline(self.caller),
             may_write: false,
         };
-        let result = remote.result().await?;
-        let contents = Object::new(&result).and_then(|result| result.get("contents"));
-        let [first] = contents
-            .and_then(|list| serde_json::from_str::<[Object; 1]>(list.get()).ok())
-            .unwrap_or_default();
-        let text = first.string("text").ok_or_else(remote::unreadable)?;
-        Ok(text.replacen(HEADING, &format!("{}{}/", HEADING, to.agent.id), 1))
+        let reply = remote.send().await?;
+        let contents = reply.read_result()?.get("contents");
+        let contents = contents.and_then(|list| read_list::<Object>(list, 1));
+        let text = contents.and_then(|list| list.first()?.string("text"));
+        let text = text.ok_or_else(remote::unreadable_error)?;
+        Ok(text.replacen(HEADING, &format!("{HEADING}{}/", to.agent.id), 1))
     }
 
     async fn outline_all(&self, call: &Call<'_>) -> String {
-        let names: Vec<_> = self.listed().map(|listed| listed.name).collect();
-        let read = async |index: usize, _| match self.outline(call, &names[index]).await {
-            Ok(text) => text.into(),
-            Err(error) => Outline::unavailable(
-                &format!("{HEADING}{}\n", names[index].escape_debug()),
-                &error,
-            ),
+        let names: Vec<_> = self.sources().map(|source| source.name).collect();
+        let read = async |index: usize, _| {
+            let name = &names[index];
+            match self.outline(call, name).await {
+                Ok(text) => text.into(),
+                Err(error) => {
+                    let heading = format!("{HEADING}{}\n", name.escape_debug());
+                    Outline::unavailable(&heading, &error)
+                }
+            }
         };
-        outline::join(
-            self.caller.config().limits.max_result_bytes,
-            names.len(),
-            read,
-        )
-        .await
+        let max_bytes = self.caller.config().limits.max_result_bytes;
+        outline::join(max_bytes, names.len(), read).await
     }
 }
 
 impl Fleet<'_> {
-    fn listed(&self) -> impl Iterator<Item = Listed> {
-        self.hub.roster.visible(self.caller).flat_map(|at| {
-            at.sources().map(move |source| Listed {
-                name: format!("{}/{}", at.agent.id, source.name),
+    fn sources(&self) -> impl Iterator<Item = FleetSource> {
+        self.roster.visible(self.caller).flat_map(|at| {
+            at.sources().map(move |source| FleetSource {
+                name: at.name_at_hub(source.name()),
                 at: at.clone(),
                 source,
             })
         })
     }
 
-    /// From what the agents last said, so it asks none of them.
-    fn answer_list_sources(&self, arguments: &Arguments<'_>) -> Result<Answer> {
-        let offset = arguments.count("offset", 0)?.unwrap_or_default();
-        let unseen = self
-            .hub
-            .roster
-            .visible(self.caller)
-            .filter(|it| it.agent.catalog().is_none())
-            .count();
+    /// Answers `list_sources` from what the agents last said, so it asks none of them.
+    fn page_sources(&self, tool: &Tool, arguments: &Arguments<'_>) -> Result<Answer> {
+        let agents = self.roster.visible(self.caller);
         let head = Head {
-            warnings: Vec::from_iter(arguments.warn_of_unknown(&["offset"])),
-            agents_not_yet_seen: unseen,
+            warnings: Vec::from_iter(tool.warn_of_unknown(arguments)),
+            agents_not_yet_seen: agents.filter(|it| it.agent.catalog().is_none()).count(),
         };
-        let mut page = Page::new(
-            head,
-            "sources",
-            offset,
-            self.caller.config().limits.max_result_bytes,
-        );
-        for Listed {
-            name,
-            at: Scoped { agent, .. },
-            source,
-        } in self.listed()
-        {
-            page.add("sources", &name, || SourceEntry {
-                name: &name,
-                engine: &source.engine,
-                description: &source.description,
-                writable: source.writes,
-                online: agent.is_online(),
-                last_seen: agent
-                    .last_seen()
-                    .filter(|_| !agent.is_online())
-                    .map(|(time, _)| time),
-            });
+        let max_bytes = self.caller.config().limits.max_result_bytes;
+        let mut page = Page::new(head, "sources", arguments.offset()?, max_bytes);
+        for source in self.sources() {
+            page.add("sources", &source.name, || source.describe());
         }
         Ok(Answer::json(&page.with_total().finish("")))
     }
 
+    /// Sends a standard tool's call to the agent that has its source.
     async fn forward(
         &self,
+        tool: &Tool,
         call: &Call<'_>,
-        tool: &str,
         arguments: &Arguments<'_>,
     ) -> Result<Answer> {
-        let name = match arguments
-            .text("source_name")?
-            .filter(|name| !name.is_empty())
-        {
-            Some(name) => name.into_owned(),
-            None => self.only_source()?,
+        let name = match arguments.text(SOURCE)? {
+            Some(name) if !name.is_empty() => name.into_owned(),
+            _ => self.name_only_source()?,
         };
         call.note_source(&name);
-        let found = self.find(&name);
-        audit::note_statement(
-            call,
-            found.as_ref().ok().map(|(to, source)| (to, *source)),
-            arguments,
-        );
-        let (to, source) = found?;
-        remote::refuse_unknown_offset(&to.agent, tool, arguments)?;
-        let deadline = remote::deadline(self.caller);
-        audit::announce(call, tool, arguments, deadline).await?;
-        let source_json =
-            serde_json::value::to_raw_value(source).map_err(|_| remote::unreadable())?;
-        let arguments = json::to_string(&arguments.0.with("source_name", &source_json));
-        match remote::call_tool(&to, tool, &arguments, deadline).await {
-            // The agent would suggest names without its own in front.
+        let tool_call = ToolCall::new(call, tool.name, arguments);
+        let Some((to, source)) = self.locate(&name) else {
+            tool_call.note_statement(None, &name);
+            return Err(self.explain_unknown(&name));
+        };
+        tool_call.note_statement(Some(&to), source);
+
+        let source_json = serde_json::value::to_raw_value(source).expect("text is JSON");
+        let params = ToolParams {
+            name: tool.name,
+            arguments: arguments.0.with(SOURCE, &source_json),
+        };
+        let outcome = tool_call.send(&to, OWN_REVISION, &params).await;
+        match tool_call.finish(&to.agent, &outcome) {
+            // The agent would suggest names without its own in front. A released one gives no finer kind than `Engine`.
             Err(error)
-                if error.kind == Kind::Engine && !to.sources().any(|it| it.name == source) =>
+                if matches!(error.kind, Kind::Invalid | Kind::Engine)
+                    && to.find_source(source).is_none() =>
             {
-                Err(self.not_found(&name))
+                Err(self.explain_unknown(&name))
             }
-            outcome => outcome.inspect(|answer| audit::note_rows(call, answer)),
+            answer => answer,
         }
     }
 
+    /// Splits `AGENT/SOURCE` into the agent and its name for the source.
+    ///
     /// The source need not be listed: the agent may have gained it a moment ago, and is the judge of that.
-    fn find<'n>(&self, name: &'n str) -> Result<(Scoped, &'n str)> {
-        let found = name.split_once('/').and_then(|(id, source)| {
-            let scoped = self.hub.roster.find(self.caller, id)?;
-            (!source.is_empty() && scoped.identity.may_use(source)).then_some((scoped, source))
-        });
-        found.ok_or_else(|| self.not_found(name))
+    fn locate<'n>(&self, name: &'n str) -> Option<(ScopedAgent, &'n str)> {
+        let (id, source) = name.split_once('/')?;
+        let to = self.roster.find(self.caller, id)?;
+        let is_allowed = !source.is_empty() && to.identity.may_use(source);
+        is_allowed.then_some((to, source))
     }
 
-    fn only_source(&self) -> Result<String> {
-        let mut listed = self.listed();
-        match (listed.next(), listed.next()) {
+    fn name_only_source(&self) -> Result<String> {
+        let mut sources = self.sources();
+        match (sources.next(), sources.next()) {
             (Some(only), None) => Ok(only.name),
             _ => Err(Error::invalid(
                 "source_name is required, as AGENT/SOURCE from list_sources",
@@ -256,13 +250,28 @@ impl Fleet<'_> {
         }
     }
 
-    fn not_found(&self, name: &str) -> Error {
+    fn explain_unknown(&self, name: &str) -> Error {
         let mut nearest = Nearest::new(name);
-        // Comparing is slow enough to matter with thousands of names.
-        self.listed()
-            .take(2000)
-            .for_each(|listed| nearest.offer(&listed.name, || listed.name.clone()));
+        for source in self.sources().take(MOST_COMPARED) {
+            nearest.offer(&source.name, || source.name.clone());
+        }
         let advice = nearest.advice("Give AGENT/SOURCE from list_sources.");
         Error::invalid(format!("Source not found: {}. {advice}", cut_echo(name)))
+    }
+}
+
+impl FleetSource {
+    fn describe(&self) -> SourceEntry<'_> {
+        let listed = &self.source.listed;
+        let online = self.at.agent.is_online();
+        let last_seen = self.at.agent.last_seen().filter(|_| !online);
+        SourceEntry {
+            name: &self.name,
+            engine: &listed.engine,
+            description: &listed.description,
+            writable: listed.writes,
+            online,
+            last_seen: last_seen.map(|seen| seen.time),
+        }
     }
 }

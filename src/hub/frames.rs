@@ -15,20 +15,23 @@ const BUFFER_BYTES: usize = 512;
 const STEP_BYTES: usize = 64 << 10;
 /// How much is kept of a message that is too long.
 const START_BYTES: usize = 512;
-/// After each piece that is skipped or tiny, so that a message without end cannot keep the thread busy.
+/// The pause after each piece that is skipped or tiny, so that a message without end cannot keep the thread busy.
 const PAUSE: Duration = Duration::from_millis(1);
 const DRAIN_BYTES: u64 = 1 << 20;
 const LONGEST_CONTROL: u64 = 125;
+const LONGEST_HEADER: usize = 14;
 
+/// Joins an agent's frames into messages.
 pub struct Reader {
     stream: BufReader<Box<dyn AsyncRead + Unpin>>,
     /// The fragments so far, between which a control frame may come.
     message: Vec<u8>,
-    /// Their length, with what was not kept.
+    /// The length of those fragments, with what was not kept. `None` between messages.
     length: Option<u64>,
     has_closed: bool,
 }
 
+/// A whole message, or a control frame.
 pub enum Received {
     Message(Vec<u8>),
     /// The start of a message that was skipped.
@@ -36,6 +39,14 @@ pub enum Received {
     Ping(Vec<u8>),
     Pong,
     Close,
+}
+
+/// The header of a frame that an agent may send: masked, and with no extension.
+struct Header {
+    opcode: OpCode,
+    is_final: bool,
+    mask: [u8; 4],
+    length: u64,
 }
 
 impl Reader {
@@ -51,9 +62,14 @@ impl Reader {
     /// Once this is dropped half-way, the reader is good only for [`Self::drain`].
     pub async fn next(&mut self, max_bytes: usize) -> io::Result<Received> {
         loop {
-            let (header, mask, length) = self.header().await?;
-            match (header.opcode, self.length) {
-                (OpCode::Control(kind), _) if header.is_final && length <= LONGEST_CONTROL => {
+            let Header {
+                opcode,
+                is_final,
+                mask,
+                length,
+            } = self.read_header().await?;
+            match (opcode, self.length) {
+                (OpCode::Control(kind), _) if is_final && length <= LONGEST_CONTROL => {
                     let mut payload = Vec::new();
                     read_unmasked(&mut self.stream, &mut payload, length as usize, mask).await?;
                     return Ok(match kind {
@@ -67,7 +83,7 @@ impl Reader {
                 }
                 (OpCode::Data(Data::Text | Data::Binary), None)
                 | (OpCode::Data(Data::Continue), Some(_)) => {}
-                _ => return Err(broken("a frame is out of place")),
+                _ => return Err(protocol_error("a frame is out of place")),
             }
             let total = self.length.unwrap_or(0).saturating_add(length);
             let is_too_long = total > max_bytes as u64;
@@ -83,8 +99,8 @@ impl Reader {
                 }
                 smol::future::yield_now().await;
             }
-            self.length = Some(total).filter(|_| !header.is_final);
-            if header.is_final {
+            self.length = (!is_final).then_some(total);
+            if is_final {
                 let message = std::mem::take(&mut self.message);
                 return Ok(if is_too_long {
                     Received::TooLong(message)
@@ -110,41 +126,40 @@ impl Reader {
         Ok(())
     }
 
-    async fn header(&mut self) -> io::Result<(FrameHeader, [u8; 4], u64)> {
-        let mut bytes = [0; 14];
+    /// Reads a byte at a time, since a header's length shows only as it is parsed.
+    async fn read_header(&mut self) -> io::Result<Header> {
+        let invalid = || protocol_error("a frame's header is not valid");
+        let mut bytes = [0; LONGEST_HEADER];
         for count in 1..=bytes.len() {
             self.stream.read_exact(&mut bytes[count - 1..count]).await?;
-            match FrameHeader::parse(&mut Cursor::new(&bytes[..count])) {
-                Ok(None) => {}
-                Ok(Some((
-                    header @ FrameHeader {
-                        mask: Some(mask),
-                        rsv1: false,
-                        rsv2: false,
-                        rsv3: false,
-                        ..
-                    },
-                    length,
-                ))) => {
-                    return Ok((header, mask, length));
-                }
-                _ => break,
+            let parsed = FrameHeader::parse(&mut Cursor::new(&bytes[..count]));
+            let Some((header, length)) = parsed.map_err(|_| invalid())? else {
+                continue;
+            };
+            if header.rsv1 || header.rsv2 || header.rsv3 {
+                break;
             }
+            return Ok(Header {
+                opcode: header.opcode,
+                is_final: header.is_final,
+                mask: header.mask.ok_or_else(invalid)?,
+                length,
+            });
         }
-        Err(broken("a frame's header is not valid"))
+        Err(invalid())
     }
 }
 
-pub fn text(message: &str) -> Vec<u8> {
-    frame(OpCode::Data(Data::Text), message.as_bytes())
+pub fn encode_text(message: &str) -> Vec<u8> {
+    encode(OpCode::Data(Data::Text), message.as_bytes())
 }
 
-pub fn pong(payload: &[u8]) -> Vec<u8> {
-    frame(OpCode::Control(Control::Pong), payload)
+pub fn encode_pong(payload: &[u8]) -> Vec<u8> {
+    encode(OpCode::Control(Control::Pong), payload)
 }
 
-pub fn close(code: CloseCode, reason: &str) -> Vec<u8> {
-    frame(
+pub fn encode_close(code: CloseCode, reason: &str) -> Vec<u8> {
+    encode(
         OpCode::Control(Control::Close),
         &[&u16::from(code).to_be_bytes(), reason.as_bytes()].concat(),
     )
@@ -155,14 +170,14 @@ pub async fn write(stream: &mut (impl AsyncWrite + Unpin), frame: &[u8]) -> io::
     stream.flush().await
 }
 
-fn frame(opcode: OpCode, payload: &[u8]) -> Vec<u8> {
-    let mut frame = Vec::with_capacity(payload.len() + 10);
-    // Writing to a vector cannot fail.
-    let _ = FrameHeader {
+fn encode(opcode: OpCode, payload: &[u8]) -> Vec<u8> {
+    let header = FrameHeader {
         opcode,
         ..FrameHeader::default()
-    }
-    .format(payload.len() as u64, &mut frame);
+    };
+    let mut frame = Vec::with_capacity(LONGEST_HEADER + payload.len());
+    // Writing to a vector cannot fail.
+    let _ = header.format(payload.len() as u64, &mut frame);
     frame.extend_from_slice(payload);
     frame
 }
@@ -177,13 +192,12 @@ async fn read_unmasked(
     let start = out.len();
     out.resize(start + length, 0);
     stream.read_exact(&mut out[start..]).await?;
-    out[start..]
-        .iter_mut()
-        .enumerate()
-        .for_each(|(at, byte)| *byte ^= mask[at % 4]);
+    for (at, byte) in out[start..].iter_mut().enumerate() {
+        *byte ^= mask[at % 4];
+    }
     Ok(())
 }
 
-fn broken(problem: &str) -> io::Error {
+fn protocol_error(problem: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, problem)
 }

@@ -1,335 +1,232 @@
-//! One agent's connection. A reply is looked up among the calls of the link that it came by, so no agent can answer
-//! for another.
+//! The calls that are open on one agent's connection, and the frames that wait to go out on it.
+//!
+//! A reply is looked up among the calls of the link that it came by, so no agent can answer for another.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use async_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use serde_json::value::RawValue;
-use smol::Timer;
 use smol::channel::{self, Receiver, Sender};
-use smol::future::FutureExt;
-use smol::io::{AsyncWriteExt, WriteHalf};
 
-use super::agent::Agent;
-use super::frames::{self, Reader, Received};
-use super::remote;
+use super::frames;
 use crate::error::{Error, Kind, Result};
-use crate::gateway::{ByteBudget, CurrentGateway, Reservation};
-use crate::net::Stream;
-use crate::net::activity::{Activity, Watched};
-use crate::runtime;
-use crate::transport::relay::envelope::{self, Envelope};
+use crate::gateway::{ByteBudget, Reservation};
+use crate::link::{Capability, Catalog, Greeting, Summary};
+use crate::net::activity::Activity;
 
-/// Calls that wait for one agent.
+/// The calls that may wait for one agent.
 const MOST_CALLS: usize = 256;
-/// Those of one client. It can then neither take an agent from the others, nor fill its own queue on a slow one.
+/// One client's share of the calls. With it, a client can neither take an agent from the others, nor fill its own
+/// queue on a slow one.
 const MOST_CALLS_EACH: usize = 64;
-/// Messages that the agent has not taken.
+/// The bytes of the messages that the agent has not taken.
 const OUTBOX_BYTES: usize = 2 << 20;
-/// One client's share of them.
+/// One client's share of those bytes.
 const OUTBOX_SHARE_BYTES: usize = 1 << 20;
 const MESSAGE_OVERHEAD: usize = 128;
-/// Two heartbeats and a half.
-const SILENCE: Duration = Duration::from_secs(75);
-const CLOSE_TIME: Duration = Duration::from_secs(1);
 
-pub struct Socket {
-    pub reader: Reader,
-    pub writer: WriteHalf<Watched<Stream>>,
-    pub activity: Activity,
-}
-
+/// One connection of an agent, from its login to its end.
 pub struct Link {
-    /// Closed when the link is to end.
-    outbox: Sender<(Vec<u8>, Reservation)>,
+    greeting: Greeting,
+    /// It is closed when the link is to end.
+    outbox: Sender<Outgoing>,
     unsent: Rc<ByteBudget>,
-    /// The shares of `unsent`, by client. `None` is the hub itself.
-    shares: RefCell<Vec<(Option<String>, Rc<ByteBudget>)>>,
-    calls: RefCell<BTreeMap<u64, Call>>,
-    /// The agent's `max_request_bytes`. A message well past it would end the link, and everyone's calls.
-    max_request_bytes: Cell<Option<usize>>,
-    /// Whether its `query_database` takes `offset`. One that does not would give the first page again.
-    takes_offset: Cell<bool>,
+    shares: RefCell<Vec<Share>>,
+    calls: RefCell<BTreeMap<u64, OpenCall>>,
     last_id: Cell<u64>,
     activity: Activity,
     has_catalog: Cell<bool>,
-    ending: Cell<Option<(CloseCode, &'static str)>>,
+    /// The longest message that the agent takes, if its catalog says.
+    max_request_bytes: Cell<Option<usize>>,
+    ending: Cell<Option<Ending>>,
 }
 
-struct Call {
-    /// `None` for the hub's own.
-    client: Option<String>,
-    answer: Sender<Result<Box<RawValue>>>,
+/// A frame that counts as unsent until it is dropped.
+pub struct Outgoing {
+    pub frame: Vec<u8>,
+    _held: Reservation,
+}
+
+/// Why a link ends, as its close frame and the log say it.
+#[derive(Clone, Copy)]
+pub struct Ending {
+    pub code: CloseCode,
+    pub reason: &'static str,
+}
+
+/// What an agent sent in answer to a call.
+pub struct Response {
+    pub payload: Box<RawValue>,
+    /// `None` from an agent that lacks [`Capability::Summary`].
+    pub summary: Option<Summary>,
 }
 
 /// Why a call was not sent.
 pub enum Unsent {
     Busy,
-    /// With the limit.
-    TooLong(usize),
+    TooLong { max_request_bytes: usize },
 }
 
-/// A call that was sent. Dropping it sends `on_abandon`, unless the answer has come.
+/// A call that was sent. Dropping it before its response has come sends its cancellation.
 pub struct Pending {
     link: Rc<Link>,
     id: u64,
-    answer: Receiver<Result<Box<RawValue>>>,
+    response: Receiver<Result<Response>>,
     share: Rc<ByteBudget>,
-    pub on_abandon: Option<String>,
+    pub cancellation: Option<String>,
 }
 
-/// Replaces any link that the agent has.
-pub fn start(current: Rc<CurrentGateway>, agent: Rc<Agent>, mut socket: Socket) {
-    // Bounded by `unsent`.
-    let (outbox, messages) = channel::unbounded();
-    let link = Rc::new(Link {
-        outbox,
-        unsent: ByteBudget::new(OUTBOX_BYTES),
-        shares: RefCell::default(),
-        calls: RefCell::default(),
-        takes_offset: Cell::new(false),
-        max_request_bytes: Cell::new(None),
-        last_id: Cell::new(0),
-        activity: socket.activity.clone(),
-        has_catalog: Cell::new(false),
-        ending: Cell::new(None),
-    });
-    if let Some(old) = agent.link.replace(Some(link.clone())) {
-        old.end(
-            envelope::REPLACED.into(),
-            "another connection logged in with this id",
-        );
-        log::warn!(
-            "agent {} replaced a link that was open; if this repeats, two boxes share its id",
-            agent.id
-        );
-    }
-    link.send(
-        frames::text(&(envelope::open("watch_catalog") + "{}}")),
-        &link.unsent,
-    );
-    log::info!("agent {} logged in", agent.id);
-    runtime::spawn(async move {
-        let is_mid_frame = Cell::new(false);
-        let writing = async {
-            while let Ok((frame, _held)) = messages.recv().await {
-                is_mid_frame.set(true);
-                frames::write(&mut socket.writer, &frame).await.ok()?;
-                is_mid_frame.set(false);
-            }
-            None
-        };
-        let ended = async {
-            link.outbox.closed().await;
-            None
-        };
-        let cause = ended
-            .or(link.read(&current, &agent, &mut socket.reader))
-            .or(writing)
-            .or(link.silence())
-            .await;
-        let (code, reason) = cause.unwrap_or((CloseCode::Away, "the connection was cut"));
-        link.end(code, reason);
-        let (code, reason) = link.ending.get().unwrap_or((code, reason));
-        log::info!("agent {} is gone: {reason}", agent.id);
-        agent.facts.borrow_mut().left = Some(link.heard());
-        agent
-            .link
-            .borrow_mut()
-            .take_if(|current| Rc::ptr_eq(current, &link));
-        drop(messages);
-        if !is_mid_frame.get() {
-            socket.close(&frames::close(code, reason)).await;
-        }
-    })
-    .detach();
+/// A call that has no response yet.
+struct OpenCall {
+    /// `None` for a call of the hub's own.
+    client: Option<String>,
+    response: Sender<Result<Response>>,
 }
 
-impl Socket {
-    pub async fn close(mut self, frame: &[u8]) {
-        let goodbye = async {
-            self.writer.write_all(frame).await?;
-            self.writer.close().await?;
-            // Leaving bytes unread would reset the connection, which can overtake the frame.
-            self.reader.drain().await
-        };
-        runtime::until(Instant::now() + CLOSE_TIME, Box::pin(goodbye)).await;
-    }
+/// One client's part of the unsent bytes.
+struct Share {
+    /// `None` for the hub itself.
+    client: Option<String>,
+    budget: Rc<ByteBudget>,
 }
 
 impl Link {
+    /// Gives the link, and the frames to write on its socket.
+    pub fn new(greeting: Greeting, activity: Activity) -> (Rc<Self>, Receiver<Outgoing>) {
+        // `unsent` bounds the channel.
+        let (outbox, outgoing) = channel::unbounded();
+        let link = Rc::new(Self {
+            greeting,
+            outbox,
+            unsent: ByteBudget::new(OUTBOX_BYTES),
+            shares: RefCell::default(),
+            calls: RefCell::default(),
+            last_id: Cell::new(0),
+            activity,
+            has_catalog: Cell::new(false),
+            max_request_bytes: Cell::new(None),
+            ending: Cell::new(None),
+        });
+        (link, outgoing)
+    }
+
+    /// Whether the link takes calls.
     pub fn is_ready(&self) -> bool {
         self.has_catalog.get() && self.ending.get().is_none()
     }
 
-    pub fn takes_offset(&self) -> bool {
-        self.takes_offset.get()
+    /// Whether the agent named this capability in its login.
+    pub fn has(&self, capability: Capability) -> bool {
+        self.greeting.has(capability)
     }
 
-    pub fn heard(&self) -> Instant {
+    pub fn last_heard(&self) -> Instant {
         self.activity.last()
     }
 
-    /// Its calls fail now. The first reason is the one that counts.
-    pub fn end(&self, code: CloseCode, reason: &'static str) {
-        self.ending.set(self.ending.get().or(Some((code, reason))));
-        self.outbox.close();
-        self.calls.take();
+    /// The first catalog makes the link ready.
+    pub fn learn_catalog(&self, catalog: &Catalog) {
+        self.max_request_bytes.set(catalog.max_request_bytes);
+        self.has_catalog.set(true);
     }
 
-    /// Sends what `message` makes of a new id.
-    pub fn call(
+    /// Fails the open calls now. Gives the ending that counts, which is the first.
+    pub fn end(&self, ending: Ending) -> Ending {
+        let first = self.ending.get().unwrap_or(ending);
+        self.ending.set(Some(first));
+        self.outbox.close();
+        self.calls.take();
+        first
+    }
+
+    pub async fn wait_for_end(&self) {
+        self.outbox.closed().await;
+    }
+
+    /// Sends a message of the hub's own that is due no answer.
+    pub fn announce(&self, message: &str) {
+        self.send(frames::encode_text(message), &self.unsent);
+    }
+
+    /// An agent that pings and never reads gets no further pongs.
+    pub fn answer_ping(&self, payload: &[u8]) {
+        if !self.unsent.is_full() {
+            self.send(frames::encode_pong(payload), &self.unsent);
+        }
+    }
+
+    /// Sends the message that `write` makes for a new id.
+    pub fn start_call(
         self: &Rc<Self>,
         client: Option<&str>,
-        message: impl FnOnce(u64) -> String,
+        write: impl FnOnce(u64) -> String,
     ) -> Result<Pending, Unsent> {
-        let mut calls = self.calls.borrow_mut();
-        let own = calls
-            .values()
-            .filter(|call| call.client.as_deref() == client)
-            .count();
-        let share = self.share_of(client);
-        if share.reserve(0).check_room().is_err()
-            || calls.len() >= MOST_CALLS
-            || own >= MOST_CALLS_EACH
-        {
+        let share = self.find_or_add_share(client);
+        if share.reserve(0).check_room().is_err() || !self.has_room_for_call(client) {
             return Err(Unsent::Busy);
         }
         let id = self.last_id.get() + 1;
-        let message = message(id);
-        if let Some(limit) = self
-            .max_request_bytes
-            .get()
-            .filter(|&limit| message.len() > limit)
+        let message = write(id);
+        if let Some(max_request_bytes) = self.max_request_bytes.get()
+            && message.len() > max_request_bytes
         {
-            return Err(Unsent::TooLong(limit));
+            return Err(Unsent::TooLong { max_request_bytes });
         }
         self.last_id.set(id);
-        let (sender, answer) = channel::bounded(1);
-        calls.insert(
-            id,
-            Call {
-                client: client.map(String::from),
-                answer: sender,
-            },
-        );
-        self.send(frames::text(&message), &share);
+        let (sender, response) = channel::bounded(1);
+        let call = OpenCall {
+            client: client.map(String::from),
+            response: sender,
+        };
+        self.calls.borrow_mut().insert(id, call);
+        self.send(frames::encode_text(&message), &share);
         Ok(Pending {
             link: self.clone(),
             id,
-            answer,
+            response,
             share,
-            on_abandon: None,
+            cancellation: None,
         })
     }
 
-    fn share_of(&self, client: Option<&str>) -> Rc<ByteBudget> {
+    /// Ends a call with what `outcome` gives. Says whether that call was open.
+    pub fn finish_call(&self, id: u64, outcome: impl FnOnce() -> Result<Response>) -> bool {
+        let call = self.calls.borrow_mut().remove(&id);
+        call.is_some_and(|call| call.response.try_send(outcome()).is_ok())
+    }
+
+    fn has_room_for_call(&self, client: Option<&str>) -> bool {
+        let calls = self.calls.borrow();
+        let is_own = |call: &&OpenCall| call.client.as_deref() == client;
+        calls.len() < MOST_CALLS && calls.values().filter(is_own).count() < MOST_CALLS_EACH
+    }
+
+    fn find_or_add_share(&self, client: Option<&str>) -> Rc<ByteBudget> {
         let mut shares = self.shares.borrow_mut();
-        shares.retain(|(_, share)| Rc::strong_count(share) > 1);
-        if let Some((_, share)) = shares.iter().find(|(name, _)| name.as_deref() == client) {
-            return share.clone();
+        shares.retain(|share| Rc::strong_count(&share.budget) > 1);
+        if let Some(share) = shares.iter().find(|it| it.client.as_deref() == client) {
+            return share.budget.clone();
         }
-        let share = self.unsent.share(OUTBOX_SHARE_BYTES);
-        shares.push((client.map(String::from), share.clone()));
-        share
+        let budget = self.unsent.share(OUTBOX_SHARE_BYTES);
+        shares.push(Share {
+            client: client.map(String::from),
+            budget: budget.clone(),
+        });
+        budget
     }
 
     fn send(&self, frame: Vec<u8>, counted_in: &Rc<ByteBudget>) {
-        let held = counted_in.reserve(frame.len() + MESSAGE_OVERHEAD);
-        let _ = self.outbox.try_send((frame, held));
+        let _held = counted_in.reserve(frame.len() + MESSAGE_OVERHEAD);
+        let _ = self.outbox.try_send(Outgoing { frame, _held });
     }
+}
 
-    async fn read(
-        &self,
-        current: &CurrentGateway,
-        agent: &Rc<Agent>,
-        reader: &mut Reader,
-    ) -> Option<(CloseCode, &'static str)> {
-        loop {
-            let max_bytes = current.get().config().hub.max_answer_bytes;
-            let unasked_bytes = match reader.next(max_bytes).await {
-                Ok(Received::Message(message)) if self.receive(agent, &message) => continue,
-                Ok(Received::Message(message)) => message.len(),
-                Ok(Received::TooLong(start)) => {
-                    self.refuse_answer(&String::from_utf8_lossy(&start), max_bytes);
-                    0
-                }
-                Ok(Received::Ping(payload)) => {
-                    if !self.unsent.is_full() {
-                        self.send(frames::pong(&payload), &self.unsent);
-                    }
-                    0
-                }
-                Ok(Received::Pong) => 0,
-                Ok(Received::Close) => return Some((CloseCode::Normal, "it closed the link")),
-                Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
-                    return Some((CloseCode::Protocol, "it broke the protocol"));
-                }
-                Err(_) => return None,
-            };
-            // What nobody asked for is read at 1,000 messages or 4 MB a second, so a flood slows only its sender.
-            Timer::after(Duration::from_micros(1000 + unasked_bytes as u64 / 4)).await;
-        }
-    }
-
-    /// Says whether it answered a call.
-    fn receive(&self, agent: &Rc<Agent>, message: &[u8]) -> bool {
-        let Some(Envelope {
-            kind,
-            payload: Some(payload),
-            reply_to,
-            ..
-        }) = Envelope::decode(message)
-        else {
-            return false;
-        };
-        let member = |key| envelope::fields(payload)?.get(key);
-        let id = match &*kind {
-            "mcp" => reply_to,
-            "response" | "error" => {
-                envelope::fields(payload).and_then(|fields| fields.string("command_id"))
-            }
-            "catalog" if member("sources").is_some_and(|sources| agent.learn_catalog(sources)) => {
-                self.max_request_bytes
-                    .set(member("max_request_bytes").and_then(|it| it.get().parse().ok()));
-                self.takes_offset
-                    .set(member("query_offset").is_some_and(|it| it.get() == "true"));
-                self.has_catalog.set(true);
-                remote::refresh_health(agent);
-                None
-            }
-            _ => None,
-        };
-        id.is_some_and(|id| self.resolve(&id, || Ok(payload.to_owned())))
-    }
-
-    /// The id stands near the start of a reply. Without it, the call is left to time out.
-    fn refuse_answer(&self, start: &str, max_bytes: usize) {
-        let id = start
-            .split_once(r#""jsonrpc":"2.0","id":"#)
-            .and_then(|(_, rest)| rest.split(',').next());
-        let problem = format!(
-            "the answer is longer than the hub's max_answer_bytes ({max_bytes}). Ask for less"
-        );
-        self.resolve(id.unwrap_or_default(), || Err(Error::engine(problem)));
-    }
-
-    fn resolve(&self, id: &str, answer: impl FnOnce() -> Result<Box<RawValue>>) -> bool {
-        let call = id
-            .parse()
-            .ok()
-            .and_then(|id| self.calls.borrow_mut().remove(&id));
-        call.is_some_and(|call| call.answer.try_send(answer()).is_ok())
-    }
-
-    async fn silence(&self) -> Option<(CloseCode, &'static str)> {
-        while self.heard().elapsed() < SILENCE {
-            Timer::at(self.heard() + SILENCE).await;
-        }
-        Some((CloseCode::Away, "it fell silent"))
+impl Ending {
+    pub const fn new(code: CloseCode, reason: &'static str) -> Self {
+        Self { code, reason }
     }
 }
 
@@ -338,10 +235,9 @@ impl Pending {
         self.id
     }
 
-    /// The payload of the reply.
-    pub async fn answer(&self) -> Result<Box<RawValue>> {
-        self.answer.recv().await.unwrap_or_else(|_| {
-            let reason = self.link.ending.get().map_or("", |(_, reason)| reason);
+    pub async fn wait_for_response(&self) -> Result<Response> {
+        self.response.recv().await.unwrap_or_else(|_| {
+            let reason = self.link.ending.get().map_or("", |ending| ending.reason);
             Err(Error::new(
                 Kind::Disconnected,
                 format!("the link to the agent ended during the call: {reason}"),
@@ -353,8 +249,8 @@ impl Pending {
 impl Drop for Pending {
     fn drop(&mut self) {
         let was_open = self.link.calls.borrow_mut().remove(&self.id).is_some();
-        if let Some(message) = self.on_abandon.as_ref().filter(|_| was_open) {
-            self.link.send(frames::text(message), &self.share);
+        if was_open && let Some(message) = &self.cancellation {
+            self.link.send(frames::encode_text(message), &self.share);
         }
     }
 }

@@ -1,28 +1,29 @@
-//! From a request for `/ws/agent` to a link. Until it has logged in, a connection is a stranger to the HTTP server,
-//! which bounds their number and their time.
+//! From a request for `/ws/agent` to a link. Until it has logged in, a connection is unauthenticated to the HTTP
+//! server, which bounds the number and the time of such connections.
 
+use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use async_tungstenite::tungstenite::handshake::server::create_response_with_body;
 use async_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
-use smol::io::{AsyncReadExt, Cursor};
 
-use super::frames::{self, Reader, Received};
-use super::link::{self, Socket};
+use super::connection::{self, Socket};
+use super::frames::{self, Received};
+use super::link::Ending;
 use super::roster::Roster;
+use crate::link::to_relay::Login;
+use crate::link::{AGENT_HEADER, Envelope, MessageType};
 use crate::mcp::cut_echo;
-use crate::net::Stream;
-use crate::net::activity::Watched;
 use crate::rows::quote;
 use crate::runtime;
 use crate::transport::http::{Exchange, Request, Response, header_text, text};
-use crate::transport::relay::AGENT_HEADER;
-use crate::transport::relay::envelope::{self, Envelope};
 
 const LOGIN_BYTES: usize = 4 << 10;
 const LOGIN_PINGS: usize = 16;
 const LOGIN_TIME: Duration = Duration::from_secs(5);
+/// After this many refused logins, only one in ever more of them is logged as a warning.
+const DENIALS_LOGGED: u64 = 100;
 
 pub fn upgrade(
     roster: &Rc<Roster>,
@@ -31,83 +32,66 @@ pub fn upgrade(
 ) -> Result<Response, Response> {
     let response = create_response_with_body(request, Default::default)
         .map_err(|_| text(400, "this route takes a WebSocket from `rowgate connect`"))?;
-    let (roster, routed_as) = (
-        roster.clone(),
-        header_text(request, AGENT_HEADER).map(String::from),
-    );
+    let roster = roster.clone();
+    let routed_as = header_text(request, AGENT_HEADER).map(String::from);
     exchange.hand_over(Box::new(|stream, early| {
-        Box::pin(log_in(roster, routed_as, stream, early))
+        Box::pin(log_in(roster, routed_as, Socket::new(stream, early)))
     }));
     Ok(Box::new(response))
 }
 
-impl Socket {
-    /// A library may ping at any time, also between the fragments of its login.
-    async fn first_message(&mut self) -> std::io::Result<Received> {
-        for _ in 0..LOGIN_PINGS {
-            match self.reader.next(LOGIN_BYTES).await? {
-                Received::Ping(payload) => {
-                    frames::write(&mut self.writer, &frames::pong(&payload)).await?
-                }
-                Received::Pong => {}
-                other => return Ok(other),
-            }
-        }
-        Ok(Received::Close)
-    }
-}
-
-async fn log_in(roster: Rc<Roster>, routed_as: Option<String>, stream: Stream, early: Vec<u8>) {
-    let (stream, activity) = Watched::new(stream);
-    let (reading, writer) = smol::io::split(stream);
-    let mut socket = Socket {
-        reader: Reader::new(Cursor::new(early).chain(reading)),
-        writer,
-        activity,
-    };
-    let message = match runtime::until(Instant::now() + LOGIN_TIME, socket.first_message()).await {
+async fn log_in(roster: Rc<Roster>, routed_as: Option<String>, mut socket: Socket) {
+    let deadline = Instant::now() + LOGIN_TIME;
+    let message = match runtime::until(deadline, read_first_message(&mut socket)).await {
         Some(Ok(Received::Message(message))) => message,
         Some(Err(_)) => return,
         _ => Vec::new(),
     };
-    let login = Envelope::decode(&message).filter(|envelope| envelope.kind == "auth");
-    let login = login
-        .and_then(|envelope| envelope::fields(envelope.payload?))
-        .unwrap_or_default();
-    let field = |key| login.string(key).unwrap_or_default();
-    let id = field("agent_id");
+    let auth = Envelope::decode(&message).filter(|it| it.message_type == MessageType::Auth);
+    let login = Login::read(&auth.map(|it| it.read_payload()).unwrap_or_default());
     // A proxy that routes by the header would send this agent's calls to another hub.
-    let is_routed_right = routed_as.is_none_or(|routed| routed == id);
-    match roster
-        .admit(&id, &field("token"))
-        .filter(|_| is_routed_right)
-    {
-        Some(agent) => {
-            agent.learn_identity(&field("version"), &field("hostname"));
-            link::start(roster.current.clone(), agent, socket);
+    let is_routed_right = routed_as.is_none_or(|id| id == login.agent_id);
+    match roster.admit(&login.agent_id, &login.token) {
+        Some(agent) if is_routed_right => {
+            agent.learn_login(&login);
+            connection::start(roster.current.clone(), agent, login.greeting, socket);
         }
-        None => {
-            let metrics = roster.current.get();
-            metrics.metrics().count(|figures| figures.denials += 1);
-            // Anyone can cause this, so it must not be able to fill a disk.
-            let denials = metrics.metrics().denials();
-            let level = if denials <= 100 || denials.is_power_of_two() {
-                log::Level::Warn
-            } else {
-                log::Level::Debug
-            };
-            let known = roster.is_known(&id).then(|| quote(cut_echo(&id)));
-            log::log!(
-                level,
-                "a login as {} was refused",
-                known.as_deref().unwrap_or("an unknown agent")
-            );
-            socket
-                .close(&frames::close(
-                    CloseCode::Policy,
-                    "unknown id or wrong token",
-                ))
-                .await;
+        _ => {
+            record_denial(&roster, &login.agent_id);
+            let ending = Ending::new(CloseCode::Policy, "unknown id or wrong token");
+            socket.close(ending).await;
         }
     }
+}
+
+/// A library may ping at any time, also between the fragments of its login.
+async fn read_first_message(socket: &mut Socket) -> io::Result<Received> {
+    for _ in 0..LOGIN_PINGS {
+        match socket.reader.next(LOGIN_BYTES).await? {
+            Received::Ping(payload) => {
+                frames::write(&mut socket.writer, &frames::encode_pong(&payload)).await?;
+            }
+            Received::Pong => {}
+            other => return Ok(other),
+        }
+    }
+    Ok(Received::Close)
+}
+
+fn record_denial(roster: &Roster, id: &str) {
+    let gateway = roster.current.get();
+    gateway.metrics().count(|figures| figures.denials += 1);
+    // Anyone can cause this, so it must not be able to fill a disk.
+    let denials = gateway.metrics().denials();
+    let level = if denials <= DENIALS_LOGGED || denials.is_power_of_two() {
+        log::Level::Warn
+    } else {
+        log::Level::Debug
+    };
+    let name = if roster.is_known(id) {
+        quote(cut_echo(id))
+    } else {
+        "an unknown agent".into()
+    };
+    log::log!(level, "a login as {name} was refused");
 }

@@ -1,11 +1,22 @@
 //! The relay's server side: agents dial in, and clients reach all of them through one MCP endpoint.
+//!
+//! Each file uses only those in the rows below its own, and those after it in its row:
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `fleet`, `proxy`, `status`, `login` | the routes |
+//! | `fanout`, `choice`, `merge` | one query on many agents |
+//! | `connection`, `tool_call`, `health`, `remote` | what is said to one agent, and heard from it |
+//! | `roster`, `scope`, `agent` | the agents, and what each client may see of them |
+//! | `link`, `frames` | one agent's open calls, and its WebSocket |
 
 mod agent;
-mod audit;
 mod choice;
+mod connection;
 mod fanout;
 mod fleet;
 mod frames;
+mod health;
 mod link;
 mod login;
 mod merge;
@@ -14,6 +25,7 @@ mod remote;
 mod roster;
 mod scope;
 mod status;
+mod tool_call;
 
 use std::rc::Rc;
 
@@ -22,10 +34,12 @@ use async_trait::async_trait;
 use fleet::Fleet;
 use proxy::AgentProxy;
 use roster::Roster;
+use scope::ScopedAgent;
 
-use crate::gateway::CurrentGateway;
+use crate::gateway::{Caller, CurrentGateway};
 use crate::transport::http::{Exchange, Request, Response, Site, only_get, text};
 
+/// The routes of a hub, and the state behind them.
 pub struct Hub {
     roster: Rc<Roster>,
     turns: fanout::Turns,
@@ -48,6 +62,12 @@ impl Hub {
     pub async fn close(&self) {
         self.roster.close().await;
     }
+
+    /// An agent that the client may not use looks like one that is not there.
+    fn find_agent(&self, caller: &Caller, id: &str) -> Result<ScopedAgent, Response> {
+        let found = self.roster.find(caller, id);
+        found.ok_or_else(|| text(404, "no such agent"))
+    }
 }
 
 #[async_trait(?Send)]
@@ -58,47 +78,44 @@ impl Site for Hub {
         match route[..] {
             ["ws", "agent"] => return login::upgrade(&self.roster, exchange, &request),
             [] => {
-                return only_get(&request)
-                    .map(|()| status::page(exchange.client(&request).is_ok()));
+                only_get(&request)?;
+                return Ok(match exchange.client(&request) {
+                    Ok(_) => status::serve_page(),
+                    Err(_) => status::ask_for_token(),
+                });
             }
             _ => {}
         }
         let client = exchange.client(&request)?;
         let caller = &client.caller;
-        // One that the client may not use looks like one that is not there.
-        let agent = |id| {
-            self.roster
-                .find(caller, id)
-                .ok_or_else(|| text(404, "no such agent"))
-        };
         match route[..] {
             ["mcp"] => {
-                exchange
-                    .mcp(&client, request, &Fleet { hub: self, caller })
-                    .await
+                let fleet = Fleet {
+                    roster: &self.roster,
+                    turns: &self.turns,
+                    caller,
+                };
+                exchange.mcp(&client, request, &fleet).await
             }
             ["agents", id, "mcp"] => {
-                exchange
-                    .mcp(
-                        &client,
-                        request,
-                        &AgentProxy {
-                            agent: agent(id)?,
-                            caller,
-                        },
-                    )
-                    .await
+                let to = self.find_agent(caller, id)?;
+                let proxy = AgentProxy { to, caller };
+                exchange.mcp(&client, request, &proxy).await
             }
             ["agents", id, "metrics"] => {
                 only_get(&request)?;
-                let agent = agent(id)?;
+                let agent = self.find_agent(caller, id)?;
                 exchange.begin_call();
-                status::agent_metrics(&agent).await
+                status::serve_agent_metrics(&agent).await
             }
             ["status.json"] => {
-                only_get(&request).and_then(|()| status::json(&self.roster, caller, uri.query()))
+                only_get(&request)?;
+                status::serve_json(&self.roster, caller, uri.query().unwrap_or_default())
             }
-            ["metrics"] => only_get(&request).map(|()| status::hub_metrics(&self.roster, caller)),
+            ["metrics"] => {
+                only_get(&request)?;
+                Ok(status::serve_hub_metrics(&self.roster, caller))
+            }
             _ => Err(text(
                 404,
                 "the routes are /, /status.json, /mcp, /metrics, /agents/ID/mcp and /agents/ID/metrics",

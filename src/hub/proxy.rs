@@ -2,17 +2,17 @@
 
 use async_trait::async_trait;
 
-use super::audit;
 use super::remote::{self, Remote, Reply};
-use super::scope::Scoped;
+use super::scope::ScopedAgent;
+use super::tool_call::{self, ToolCall};
 use crate::error::{Error, Result};
 use crate::gateway::{Call, Caller};
-use crate::json;
 use crate::mcp::tools::Arguments;
-use crate::mcp::{self, Fault, Object, Request, Revision, Service};
+use crate::mcp::{self, Fault, Object, Request, Responder, Revision, Service};
 
+/// Passes one client's requests to one agent.
 pub struct AgentProxy<'a> {
-    pub agent: Scoped,
+    pub to: ScopedAgent,
     pub caller: &'a Caller,
 }
 
@@ -23,85 +23,86 @@ impl Service for AgentProxy<'_> {
     }
 
     async fn answer(&self, revision: Revision, request: &Request<'_>) -> Result<mcp::Reply, Fault> {
-        let (method, params) = (&*request.method, &json::to_string(&request.params));
-        let tool = request
-            .params
-            .string("name")
-            .filter(|_| method == "tools/call");
-        let (deadline, may_write) = (
-            remote::deadline(self.caller),
-            tool.as_deref().is_some_and(remote::may_write),
-        );
-        let remote = Remote {
-            to: &self.agent,
-            revision,
-            method,
-            params,
-            deadline,
-            may_write,
-        };
-        let outcome = match method {
-            "tools/call" | "prompts/get" | "resources/read" => {
-                self.recorded(tool.as_deref(), request, &remote).await
-            }
-            _ => remote.send().await,
+        let outcome = match &*request.method {
+            tool_call::METHOD => self.call_tool(revision, request).await,
+            "prompts/get" | "resources/read" => self.read_schema(revision, request).await,
+            _ => self.send(revision, request).await,
         };
         match outcome {
-            Ok(reply) => reply.map(|result| mcp::Reply::result(request.id, &result)),
-            Err(error) if method == "tools/call" => Ok(mcp::reply_for_tool(
-                mcp::Responder {
+            Ok(reply) => Ok(mcp::Reply::result(request.id, &reply.body?)),
+            // The hub's own failure is worded as a tool's, so that the model reads it.
+            Err(error) if request.method == tool_call::METHOD => {
+                let responder = Responder {
                     id: request.id,
                     revision,
                     config: self.caller.config(),
-                },
-                Err(error),
-            )),
+                };
+                Ok(mcp::reply_for_tool(responder, Err(error)))
+            }
             Err(error) => Err(Fault::internal(&error)),
         }
     }
 }
 
+/// The client gets the agent's reply as it is, a failure too. So each audited method keeps that reply aside, and
+/// gives [`Call::audit`] only the verdict on it.
 impl AgentProxy<'_> {
-    async fn recorded(
-        &self,
-        tool: Option<&str>,
-        request: &Request<'_>,
-        remote: &Remote<'_>,
-    ) -> Result<Reply> {
-        let name = tool.unwrap_or(&request.method);
-        let agent = &self.agent.agent;
-        let mut reply = None;
-        let outcome = Call::audit(self.caller, name, async |call| {
-            let arguments = request
-                .params
-                .get("arguments")
-                .filter(|_| audit::has_known_arguments(name));
-            let arguments = Arguments(arguments.and_then(Object::new).unwrap_or_default());
-            let source = arguments
-                .0
-                .string("source_name")
-                .or(arguments.0.string("database_alias"));
-            call.note_source(
-                &source
-                    .as_ref()
-                    .map_or(agent.id.clone(), |source| format!("{}/{source}", agent.id)),
-            );
-            audit::note_statement(
-                call,
-                source.as_deref().map(|source| (&self.agent, source)),
-                &arguments,
-            );
-            remote::refuse_unknown_offset(agent, name, &arguments)?;
-            audit::announce(call, name, &arguments, remote.deadline).await?;
-            match reply.insert(remote.send().await?) {
-                Ok(result) if tool.is_some() => audit::note_rows(call, &remote::answer_in(result)?),
-                Ok(_) => {}
-                Err(fault) => return Err(Error::invalid(&fault.message)),
+    async fn call_tool(&self, revision: Revision, request: &Request<'_>) -> Result<Reply> {
+        let params = &request.params;
+        let name = params.string("name").unwrap_or(tool_call::METHOD.into());
+        let given = params.get("arguments").and_then(Object::new);
+        let arguments = Arguments(given.unwrap_or_default());
+        let agent = &self.to.agent;
+
+        let mut outcome = Err(remote::unreadable_error());
+        let _verdict = Call::audit(self.caller, &name, async |call| {
+            let tool_call = ToolCall::new(call, &name, &arguments);
+            let source = tool_call.find_source();
+            match &source {
+                Some(source) => call.note_source(&self.to.name_at_hub(source)),
+                None => call.note_source(&agent.id),
             }
-            Ok(())
+            tool_call.note_statement(Some(&self.to), &source.unwrap_or_default());
+            outcome = tool_call.send(&self.to, revision, params).await;
+            let answer = tool_call.finish(agent, &outcome);
+            judge_request(&outcome).and(answer)
         })
         .await;
-        agent.count(outcome.is_ok());
-        reply.ok_or_else(|| outcome.err().unwrap_or_else(remote::unreadable))
+        outcome
+    }
+
+    async fn read_schema(&self, revision: Revision, request: &Request<'_>) -> Result<Reply> {
+        let agent = &self.to.agent;
+        let mut outcome = Err(remote::unreadable_error());
+        let verdict = Call::audit(self.caller, &request.method, async |call| {
+            call.note_source(&agent.id);
+            outcome = self.send(revision, request).await;
+            judge_request(&outcome)
+        })
+        .await;
+        agent.count_call(&verdict);
+        outcome
+    }
+
+    /// Sends a request that changes nothing.
+    async fn send(&self, revision: Revision, request: &Request<'_>) -> Result<Reply> {
+        let remote = Remote {
+            to: &self.to,
+            revision,
+            method: &request.method,
+            params: &request.params,
+            deadline: remote::choose_deadline(self.caller),
+            may_write: false,
+        };
+        remote.send().await
+    }
+}
+
+/// Fails if the request got no result. The client worded it, so a JSON-RPC error is the client's mistake.
+fn judge_request(outcome: &Result<Reply>) -> Result<()> {
+    match outcome.as_ref().map(|reply| &reply.body) {
+        Ok(Ok(_)) => Ok(()),
+        Ok(Err(fault)) => Err(Error::invalid(&fault.message)),
+        Err(error) => Err(error.clone()),
     }
 }

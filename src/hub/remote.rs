@@ -1,275 +1,187 @@
-//! Calls to an agent: what the hub sends, and how it reads what comes back.
+//! Requests to an agent: how the hub sends one, and how it reads what comes back.
 
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use serde::Deserialize;
+use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::agent::{Agent, cut};
-use super::link::{Pending, Unsent};
-use super::scope::Scoped;
+use super::agent::Agent;
+use super::link::{Pending, Response, Unsent};
+use super::scope::ScopedAgent;
 use crate::error::{Error, Kind, Result};
-use crate::gateway::{Caller, Figures};
-use crate::mcp::tools::{Answer, Arguments};
-use crate::mcp::{Fault, Object, Revision};
-use crate::rows::quote;
+use crate::gateway::{Caller, Identity};
+use crate::link::lenient::{cut, read_list};
+use crate::link::{ErrorKind, Summary, released_box, to_agent};
+use crate::mcp::tools::Answer;
+use crate::mcp::{self, Fault, Object, Revision};
 use crate::runtime;
-use crate::transport::relay::envelope;
 
+/// The revision in which the hub makes requests of its own.
+pub const OWN_REVISION: Revision = Revision::Nov2025;
 /// Lets an agent with the same `query_timeout` say where its call was stuck.
 const LONGEST_LEAD: Duration = Duration::from_secs(2);
-const HEALTH_TIME: Duration = Duration::from_secs(10);
-const REPORT_BYTES: usize = 128 << 10;
 /// Holds the longest error of an agent, with the advice after it.
 const ERROR_BYTES: usize = 10_000;
+/// A tool's result has its text, and at most a note.
+const MOST_BLOCKS: usize = 2;
 const DOUBT: &str = "\nThe outcome of any write is unknown: check before sending it again.";
 
-/// One request, for one client.
-pub struct Remote<'a> {
-    pub to: &'a Scoped,
+/// One JSON-RPC request to an agent, for one client.
+pub struct Remote<'a, P> {
+    pub to: &'a ScopedAgent,
     pub revision: Revision,
     pub method: &'a str,
-    /// JSON text.
-    pub params: &'a str,
+    pub params: &'a P,
     pub deadline: Instant,
     pub may_write: bool,
 }
 
-/// A JSON-RPC reply.
-pub type Reply = std::result::Result<Box<RawValue>, Fault>;
+/// An agent's JSON-RPC reply.
+pub struct Reply {
+    pub body: Result<Box<RawValue>, Fault>,
+    /// `None` from an agent that cannot send one.
+    summary: Option<Summary>,
+}
 
-pub fn deadline(caller: &Caller) -> Instant {
+/// The time by which an agent must have answered a call that starts now.
+pub fn choose_deadline(caller: &Caller) -> Instant {
     let timeout = caller.config().limits.query_timeout;
     Instant::now() + timeout + LONGEST_LEAD.min(timeout / 10)
 }
 
-impl Remote<'_> {
-    /// An error is the hub's own. Dropping this cancels the call at the agent.
+impl<P: Serialize> Remote<'_, P> {
+    /// An error is the hub's own. Dropping the future cancels the call at the agent.
     pub async fn send(&self) -> Result<Reply> {
-        let Self {
-            to,
-            revision,
-            method,
-            params,
-            ..
-        } = self;
-        let (client, method, revision) = (client(to), quote(method), revision.name());
-        let mut pending = start(&to.agent, Some(to), |id| {
-            let request =
-                format!(r#"{{"jsonrpc":"2.0","id":{id},"method":{method},"params":{params}}}"#);
-            format!(
-                r#"{{"id":"{id}","type":"mcp",{client},"revision":"{revision}","payload":{request}}}"#
-            )
-        })?;
-        let cancel = r#""jsonrpc":"2.0","method":"notifications/cancelled""#;
-        pending.on_abandon = Some(format!(
-            r#"{{"type":"mcp",{client},"payload":{{{cancel},"params":{{"requestId":{}}}}}}}"#,
-            pending.id()
-        ));
-        match self.reply(pending).await {
-            Ok(Err(fault)) if fault.message == envelope::BUSY => Err(busy(&to.agent)),
+        let ScopedAgent { agent, identity } = self.to;
+        let request = to_agent::Request {
+            client: identity,
+            revision: self.revision,
+            method: self.method,
+            params: self.params,
+        };
+        let write = |id| to_agent::write_request(id, &request);
+        let mut pending = start_call(agent, Some(identity), write)?;
+        pending.cancellation = Some(to_agent::write_cancellation(pending.id(), identity));
+        let response = finish_call(agent, pending, self.deadline).await;
+        match response.and_then(Reply::read) {
+            Ok(reply) if reply.is_busy() => Err(busy_error(agent)),
             // It was sent, so without a readable answer nobody here knows what became of it.
             Err(error) if self.may_write => Err(Error {
                 message: error.message + DOUBT,
                 ..error
             }),
-            reply => reply,
-        }
-    }
-
-    /// For a reader that has no use for a protocol error's code.
-    pub async fn result(&self) -> Result<Box<RawValue>> {
-        self.send()
-            .await?
-            .map_err(|fault| Error::engine(cut(&fault.message, ERROR_BYTES)))
-    }
-
-    async fn reply(&self, pending: Pending) -> Result<Reply> {
-        let reply = finish(&self.to.agent, pending, self.deadline).await?;
-        let members = Object::new(&reply).unwrap_or_default();
-        match (
-            members.get("result"),
-            members.get("error").and_then(Fault::read),
-        ) {
-            (Some(result), _) if result.get().starts_with('{') => Ok(Ok(result.to_owned())),
-            (_, Some(fault)) => Ok(Err(fault)),
-            _ => Err(unreadable()),
+            outcome => outcome,
         }
     }
 }
 
-pub fn may_write(tool: &str) -> bool {
-    matches!(
-        tool,
-        "execute_write" | "execute_procedure" | "db_execute_query"
-    )
-}
-
-/// An agent that does not know `offset` ignores it, and its first page would pass for a later one.
-pub fn refuse_unknown_offset(agent: &Agent, tool: &str, arguments: &Arguments<'_>) -> Result<()> {
-    let skips_rows =
-        tool == "query_database" && !matches!(arguments.count("offset", 0), Ok(None | Some(0)));
-    if skips_rows && !agent.ready_link()?.takes_offset() {
-        return Err(Error::invalid(format!(
-            "agent {} runs a rowgate whose query_database has no offset. Page in the query, with ORDER BY and OFFSET",
-            agent.id
-        )));
-    }
-    Ok(())
-}
-
-/// `arguments` is JSON text.
-pub async fn call_tool(
-    to: &Scoped,
-    name: &str,
-    arguments: &str,
-    deadline: Instant,
-) -> Result<Answer> {
-    let params = &format!(r#"{{"name":{},"arguments":{arguments}}}"#, quote(name));
-    let (revision, may_write) = (Revision::Nov2025, may_write(name));
-    let remote = Remote {
-        to,
-        revision,
-        method: "tools/call",
-        params,
-        deadline,
-        may_write,
-    };
-    let outcome = remote.result().await.and_then(|result| answer_in(&result));
-    to.agent.count(outcome.is_ok());
-    outcome
-}
-
-/// A tool error gets back the kind that it had at the agent.
-pub fn answer_in(result: &RawValue) -> Result<Answer> {
-    let result = Object::new(result).unwrap_or_default();
-    let blocks: Vec<Object> = result
-        .get("content")
-        .and_then(|blocks| envelope::list(blocks, 2))
-        .unwrap_or_default();
-    let mut texts = blocks
-        .iter()
-        .filter_map(|block| Some(block.string("text")?.into_owned()));
-    let text = texts.next().ok_or_else(unreadable)?;
-    if result
-        .get("isError")
-        .is_none_or(|flag| flag.get() != "true")
-    {
-        return Ok(Answer {
-            note: texts.next(),
-            ..Answer::text(text)
-        });
-    }
-    let text = cut(&text, ERROR_BYTES);
-    // The `db_*` tools put their own words first.
-    let cause = text
-        .strip_prefix("Error executing tool ")
-        .and_then(|rest| rest.split_once(": "));
-    let cause = cause.map_or(&*text, |(_, cause)| {
-        cause.trim_start_matches("Query execution failed: ")
-    });
-    Err(match cause.strip_prefix("refused: ") {
-        Some(reason) => Error::refused(reason),
-        None if cause.starts_with("timed out") => Error::new(Kind::Timeout, text),
-        None if cause.starts_with("cannot connect") => Error::new(Kind::Disconnected, text),
-        None => Error::engine(text),
-    })
-}
-
-/// With a client, the figures name only its sources.
-pub async fn health(agent: &Agent, scope: Option<&Scoped>) -> Result<Figures> {
-    #[derive(Deserialize)]
-    struct Response {
-        data: Data,
-    }
-    #[derive(Deserialize)]
-    struct Data {
-        metrics: Figures,
-    }
-    let client = scope.map(|scope| client(scope) + ",").unwrap_or_default();
-    let command = r#""payload":{"command_type":"health_check"}"#;
-    let pending = start(agent, scope, |id| {
-        format!(r#"{{"id":"{id}","type":"command",{client}{command}}}"#)
-    })?;
-    let response = finish(agent, pending, Instant::now() + HEALTH_TIME).await?;
-    // A list of empty objects would be many times the size of its text.
-    let response = Some(response.get()).filter(|json| json.len() <= REPORT_BYTES);
-    let response: Option<Response> = response.and_then(|json| serde_json::from_str(json).ok());
-    response
-        .map(|response| response.data.metrics)
-        .ok_or_else(unreadable)
-}
-
-/// Asks in the background, unless that was done a moment ago. Nothing asks on a timer, since links may be metered.
-pub fn refresh_health(agent: &Rc<Agent>) {
-    let mut facts = agent.facts.borrow_mut();
-    if facts
-        .asked_for_health
-        .is_none_or(|asked| asked.elapsed() > HEALTH_TIME)
-        && agent.is_online()
-    {
-        facts.asked_for_health = Some(Instant::now());
-        let agent = agent.clone();
-        runtime::spawn(async move {
-            if let Ok(figures) = health(&agent, None).await {
-                agent.learn_health(&figures);
+impl Reply {
+    fn read(Response { payload, summary }: Response) -> Result<Self> {
+        let members = Object::new(&payload).unwrap_or_default();
+        let body = match members.get("result") {
+            Some(result) if result.get().starts_with('{') => Ok(result.to_owned()),
+            _ => {
+                let fault = members.get("error").and_then(Fault::read);
+                Err(fault.ok_or_else(unreadable_error)?)
             }
+        };
+        Ok(Self { body, summary })
+    }
+
+    /// The members of the result, for a reader that has no use for the code of a JSON-RPC error.
+    pub fn read_result(&self) -> Result<Object<'_>> {
+        match &self.body {
+            Ok(result) => Ok(Object::new(result).unwrap_or_default()),
+            Err(fault) => Err(Error::engine(cut(&fault.message, ERROR_BYTES))),
+        }
+    }
+
+    /// Reads the result of `tools/call`. A tool's failure gets back the kind that it had at the agent.
+    pub fn read_answer(&self) -> Result<Answer> {
+        let result = self.read_result()?;
+        let blocks: Vec<Object> = result
+            .get("content")
+            .and_then(|blocks| read_list(blocks, MOST_BLOCKS))
+            .unwrap_or_default();
+        let mut texts = blocks.iter().filter_map(|block| block.string("text"));
+        let text = texts.next().ok_or_else(unreadable_error)?;
+        let has_failed = result.get("isError").map(RawValue::get) == Some("true");
+        if has_failed {
+            let summary = self.summary_or(|| released_box::summarise_failure(&text));
+            let kind = summary.error.unwrap_or(ErrorKind::Engine);
+            return Err(restore_error(kind.into(), &cut(&text, ERROR_BYTES)));
+        }
+        let summary = self.summary_or(|| released_box::summarise_success(&text));
+        Ok(Answer {
+            note: texts.next().map(String::from),
+            summary: mcp::Summary {
+                error: None,
+                rows: summary.rows,
+                column_types: summary.column_types,
+            },
+            ..Answer::text(text.into_owned())
         })
-        .detach();
+    }
+
+    fn is_busy(&self) -> bool {
+        self.body.as_ref().is_err_and(|fault| {
+            let summary = self.summary_or(|| released_box::summarise_fault(&fault.message));
+            summary.error == Some(ErrorKind::Busy)
+        })
+    }
+
+    fn summary_or(&self, derive: impl FnOnce() -> Summary) -> Summary {
+        self.summary.clone().unwrap_or_else(derive)
     }
 }
 
-fn client(Scoped { identity, .. }: &Scoped) -> String {
-    let sources: Vec<_> = identity
-        .sources
-        .iter()
-        .map(|pattern| quote(pattern))
-        .collect();
-    format!(
-        r#""client":{{"name":{},"sources":[{}]}}"#,
-        quote(&identity.name),
-        sources.join(",")
-    )
-}
-
-fn start(
+/// Sends the message that `write` makes for a new id. Without a client, the call is the hub's own.
+pub fn start_call(
     agent: &Agent,
-    scope: Option<&Scoped>,
-    message: impl FnOnce(u64) -> String,
+    client: Option<&Identity>,
+    write: impl FnOnce(u64) -> String,
 ) -> Result<Pending> {
-    let sent = agent
-        .ready_link()?
-        .call(scope.map(|scope| &*scope.identity.name), message);
-    sent.map_err(|unsent| match unsent {
-        Unsent::Busy => busy(agent),
-        Unsent::TooLong(limit) => Error::invalid(format!(
-            "the request is longer than max_request_bytes ({limit}) of agent {}",
+    let name = client.map(|client| &*client.name);
+    let started = agent.require_link()?.start_call(name, write);
+    started.map_err(|unsent| match unsent {
+        Unsent::Busy => busy_error(agent),
+        Unsent::TooLong { max_request_bytes } => Error::invalid(format!(
+            "the request is longer than max_request_bytes ({max_request_bytes}) of agent {}",
             agent.id
         )),
     })
 }
 
-fn busy(agent: &Agent) -> Error {
+pub async fn finish_call(agent: &Agent, pending: Pending, deadline: Instant) -> Result<Response> {
+    let response = runtime::until(deadline, pending.wait_for_response()).await;
+    response.unwrap_or_else(|| {
+        let message = format!(
+            "timed out (the hub's query_timeout): agent {} did not answer",
+            agent.id
+        );
+        Err(Error::new(Kind::Timeout, message))
+    })
+}
+
+pub fn unreadable_error() -> Error {
+    Error::engine("the agent's answer cannot be read")
+}
+
+fn busy_error(agent: &Agent) -> Error {
     let message = format!(
         "agent {} is busy: too many calls are waiting. Nothing ran; try again shortly",
         agent.id
     );
-    Error::new(Kind::Stale, message)
+    Error::new(ErrorKind::Busy.into(), message)
 }
 
-async fn finish(agent: &Agent, pending: Pending, deadline: Instant) -> Result<Box<RawValue>> {
-    runtime::until(deadline, pending.answer())
-        .await
-        .unwrap_or_else(|| {
-            let message = format!(
-                "timed out (the hub's query_timeout): agent {} did not answer",
-                agent.id
-            );
-            Err(Error::new(Kind::Timeout, message))
-        })
-}
-
-pub fn unreadable() -> Error {
-    Error::engine("the agent's answer cannot be read")
+/// Builds an error of a known kind that is shown as `text`.
+fn restore_error(kind: Kind, text: &str) -> Error {
+    // A refusal is shown with a prefix, which the text has already.
+    let prefix = Error::new(kind, "").to_string();
+    let (lead, message) = text.split_once(&prefix).unwrap_or(("", text));
+    Error {
+        lead: lead.into(),
+        ..Error::new(kind, message)
+    }
 }

@@ -9,16 +9,18 @@ use async_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use smol::Timer;
 
 use super::agent::Agent;
-use super::scope::Scoped;
+use super::link::Ending;
+use super::scope::ScopedAgent;
 use crate::config::TokenHash;
 use crate::gateway::{Caller, CurrentGateway};
 
 const CLOSE_WAIT: Duration = Duration::from_secs(1);
 
+/// Every agent of the config in force.
 pub struct Roster {
     pub current: Rc<CurrentGateway>,
     agents: RefCell<BTreeMap<String, Rc<Agent>>>,
-    /// Of the config that `agents` follow.
+    /// The generation of the config that `agents` follow.
     generation: Cell<Option<usize>>,
 }
 
@@ -44,65 +46,68 @@ impl Roster {
         self.agents().contains_key(id)
     }
 
-    pub fn find(&self, caller: &Caller, id: &str) -> Option<Scoped> {
-        Scoped::new(caller, self.agents().get(id)?)
+    pub fn find(&self, caller: &Caller, id: &str) -> Option<ScopedAgent> {
+        ScopedAgent::new(caller, self.agents().get(id)?)
     }
 
-    /// Those that the caller may use.
-    pub fn visible<'a>(&self, caller: &'a Caller) -> impl Iterator<Item = Scoped> + use<'a> {
+    /// The agents that the caller may use.
+    pub fn visible<'a>(&self, caller: &'a Caller) -> impl Iterator<Item = ScopedAgent> + use<'a> {
         self.all()
             .into_iter()
-            .filter_map(|agent| Scoped::new(caller, &agent))
+            .filter_map(|agent| ScopedAgent::new(caller, &agent))
     }
 
-    /// Those that a client may not use too, so none of their names may reach one.
+    /// Includes the agents that a client may not use, so none of these names may reach a client unchecked.
     pub fn all(&self) -> Vec<Rc<Agent>> {
         self.agents().values().cloned().collect()
     }
 
     pub async fn follow_config(&self) {
         loop {
-            drop(self.agents());
+            self.catch_up();
             self.current.next_reload().await;
         }
     }
 
+    /// Ends every link, and waits a moment for the close frames to go out.
     pub async fn close(&self) {
-        let links: Vec<_> = self
-            .agents()
-            .values()
-            .filter_map(|agent| agent.link.borrow().clone())
-            .collect();
-        links
-            .iter()
-            .for_each(|link| link.end(CloseCode::Away, "the hub is stopping"));
+        let links: Vec<_> = self.agents().values().filter_map(|it| it.link()).collect();
+        for link in &links {
+            link.end(Ending::new(CloseCode::Away, "the hub is stopping"));
+        }
         let deadline = Instant::now() + CLOSE_WAIT;
         while links.iter().any(|link| Rc::strong_count(link) > 1) && Instant::now() < deadline {
             Timer::after(CLOSE_WAIT / 50).await;
         }
     }
 
-    /// Brought up to date first, so that no request ever meets an agent that was revoked.
+    /// The agents are brought up to date first, so that no request ever meets one that was revoked.
     fn agents(&self) -> Ref<'_, BTreeMap<String, Rc<Agent>>> {
+        self.catch_up();
+        self.agents.borrow()
+    }
+
+    /// Applies a config that has changed. An agent keeps its link if it keeps its id and its token.
+    fn catch_up(&self) {
         let gateway = self.current.get();
-        if self.generation.replace(Some(gateway.generation())) != Some(gateway.generation()) {
-            let mut before = self.agents.take();
-            let agents = gateway.config().hub.agents.iter().map(|(id, token)| {
-                let is_same = before.get(id).is_some_and(|agent| agent.token == *token);
-                let agent = is_same.then(|| before.remove(id)).flatten();
-                (
-                    id.clone(),
-                    agent.unwrap_or_else(|| Rc::new(Agent::new(id.clone(), *token))),
-                )
-            });
-            self.agents.replace(agents.collect());
-            for link in before
-                .values()
-                .filter_map(|revoked| revoked.link.borrow().clone())
-            {
-                link.end(CloseCode::Policy, "the token was revoked");
+        let generation = Some(gateway.generation());
+        if self.generation.replace(generation) == generation {
+            return;
+        }
+        let before = self.agents.take();
+        let mut agents = self.agents.borrow_mut();
+        for (id, token) in &gateway.config().hub.agents {
+            let agent = match before.get(id) {
+                Some(agent) if agent.token == *token => agent.clone(),
+                _ => Rc::new(Agent::new(id.clone(), *token)),
+            };
+            agents.insert(id.clone(), agent);
+        }
+        for (id, old) in &before {
+            let is_kept = agents.get(id).is_some_and(|new| Rc::ptr_eq(new, old));
+            if !is_kept && let Some(link) = old.link() {
+                link.end(Ending::new(CloseCode::Policy, "the token was revoked"));
             }
         }
-        self.agents.borrow()
     }
 }

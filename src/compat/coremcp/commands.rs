@@ -1,120 +1,151 @@
 //! CoreMCP's four commands, each a call to the gateway. No I/O.
 
-use std::fmt::Write;
 use std::time::{Duration, Instant};
 
 use serde_json::value::RawValue;
 
-use super::sync::Meanings;
+use super::abbreviation::PLACEHOLDER;
+use super::payloads::{Command, Data, Rows, SourceState, Status};
+use super::schema;
+use super::sync::SemanticContexts;
 use crate::error::{Error, Kind, Result};
 use crate::gateway::{Access, Call, Caller, Query};
-use crate::json;
-use crate::mcp::{Object, cut_echo};
-use crate::query::Params;
+use crate::link::to_relay::{self, unix_seconds};
+use crate::mcp::cut_echo;
 use crate::rows::Layout;
-use crate::rows::quote;
 use crate::runtime;
-use crate::transport::relay::envelope;
 
 /// How long `list_sources` waits to learn whether a source answers.
 const STATUS_TIME: Duration = Duration::from_secs(5);
 
-pub struct Context<'a> {
+/// Answers one command, for one caller.
+pub struct Responder<'a> {
     pub caller: &'a Caller,
-    pub meanings: &'a Meanings,
-    pub id: &'a str,
+    pub semantic_contexts: &'a SemanticContexts,
+    pub command_id: &'a str,
 }
 
-/// Gives the whole `response` or `error` message.
-pub async fn answer(context: &Context<'_>, payload: Option<&RawValue>) -> String {
-    let failed = || Err(Error::new(Kind::Internal, "rowgate failed on this command"));
-    match runtime::catch_panic(run(context, payload))
+impl Responder<'_> {
+    /// Gives the whole `response` or `error` message. It must pass
+    /// [`take_spelled_out`](super::abbreviation::take_spelled_out) on its way out.
+    pub async fn answer(&self, payload: Option<&RawValue>) -> String {
+        let problem = match runtime::catch_panic(self.run(payload)).await {
+            Some(Ok(response)) => return response,
+            Some(Err(error)) if error.kind == Kind::Refused => {
+                format!("query validation failed: {error}")
+            }
+            Some(Err(error)) => error.to_string(),
+            None => "rowgate failed on this command".into(),
+        };
+        to_relay::write_error(self.command_id, &problem)
+    }
+
+    async fn run(&self, payload: Option<&RawValue>) -> Result<String> {
+        let command = Command::read(payload)?;
+        let command_type = &*command.command_type;
+        let caller = match command_type {
+            // A relay asks this on a timer and it touches no database, so it gets no audit line.
+            "health_check" => return Ok(self.check_health()),
+            "list_sources" => &self.caller.clone().with_timeout(Some(STATUS_TIME)),
+            _ => self.caller,
+        };
+        Call::audit(caller, command_type, async |call| {
+            if !command.source.is_empty() || !command.query.is_empty() {
+                call.note_request(Some(&command.source), Some(&command.query));
+            }
+            match command_type {
+                "run_sql" => self.run_sql(call, &command).await,
+                "get_schema" => self.get_schema(call, &command.source).await,
+                "list_sources" => Ok(self.list_sources(call).await),
+                other => Err(Error::invalid(format!(
+                    "unknown command type: {}",
+                    cut_echo(other)
+                ))),
+            }
+        })
         .await
-        .unwrap_or_else(failed)
-    {
-        Ok(response) => response + "}}",
-        Err(error) if error.kind == Kind::Refused => {
-            envelope::error(context.id, &format!("query validation failed: {error}"))
+    }
+
+    fn check_health(&self) -> String {
+        self.respond(&Data::HealthCheck {
+            sources: self.caller.sources().count(),
+            status: "healthy",
+            timestamp: unix_seconds(),
+            metrics: &self.caller.figures(),
+        })
+    }
+
+    async fn run_sql(&self, call: &Call<'_>, command: &Command<'_>) -> Result<String> {
+        if command.source.is_empty() {
+            return Err(Error::invalid("source name is required for SQL execution"));
         }
-        Err(error) => envelope::error(context.id, &error.to_string()),
+        if command.query.is_empty() {
+            return Err(Error::invalid("query is required for SQL execution"));
+        }
+        let query = Query {
+            sql: &command.query,
+            params: command.read_params()?,
+            layout: Layout::Objects,
+            ..Query::default()
+        };
+        let max_bytes = self.caller.config().relay.max_result_bytes;
+        let access = open_source(call, &command.source)?.with_max_result_bytes(max_bytes);
+        let started = Instant::now();
+        let result = access.read(query).await?.into_result();
+        Ok(self.respond(&Data::RunSql {
+            data: Rows {
+                columns: &result.columns,
+                rows: result.rows(),
+            },
+            remarks: &result.remarks,
+            truncated: result.note.is_some(),
+            note: result.note.as_deref(),
+            execution_time: started.elapsed().as_millis() as u64,
+            source: &command.source,
+            timestamp: unix_seconds(),
+        }))
+    }
+
+    async fn get_schema(&self, call: &Call<'_>, source: &str) -> Result<String> {
+        if source.is_empty() {
+            return Err(Error::invalid(
+                "source name is required for schema retrieval",
+            ));
+        }
+        let access = open_source(call, source)?;
+        let started = Instant::now();
+        let tables = schema::export_tables(&access).await?;
+        let response = self.respond(&Data::GetSchema {
+            schema: PLACEHOLDER,
+            semantic_context: self.semantic_contexts.get(source).map(Box::as_ref),
+            retrieval_time: started.elapsed().as_millis() as u64,
+            source,
+            timestamp: unix_seconds(),
+        });
+        Ok(tables.put_into(&response))
+    }
+
+    async fn list_sources(&self, call: &Call<'_>) -> String {
+        let sources = call.caller().sources();
+        let attempts = sources.map(|policy| try_source(call, &policy.config().name));
+        let states = runtime::join_all(attempts).await;
+        // The call is about no single source.
+        call.forget_source();
+        self.respond(&Data::ListSources {
+            count: states.len(),
+            sources: &states,
+        })
+    }
+
+    fn respond(&self, data: &Data<'_>) -> String {
+        to_relay::write_response(self.command_id, data)
     }
 }
 
-async fn run(context: &Context<'_>, payload: Option<&RawValue>) -> Result<String> {
-    let command = payload
-        .map_or(Some(Object::default()), envelope::fields)
-        .ok_or_else(|| invalid("not an object"))?;
-    let text = |key| match command.get(key) {
-        Some(_) => command
-            .string(key)
-            .ok_or_else(|| invalid(&format!("{key} must be a string"))),
-        None => Ok("".into()),
-    };
-    let (kind, source, sql) = (text("command_type")?, text("source")?, text("query")?);
-    // A relay asks this on a timer, and it touches no database.
-    if kind == "health_check" {
-        let (sources, now) = (context.caller.sources().count(), envelope::now());
-        let figures = serde_json::to_string(&context.caller.figures()).unwrap_or_default();
-        let data = format!(
-            r#"{{"sources":{sources},"status":"healthy","timestamp":{now},"metrics":{figures}}}"#
-        );
-        return Ok(envelope::open_response(context.id) + &data);
-    }
-    let caller = match &*kind {
-        "list_sources" => &context.caller.clone().with_timeout(Some(STATUS_TIME)),
-        _ => context.caller,
-    };
-    Call::audit(caller, &kind, async |call| {
-        if !source.is_empty() || !sql.is_empty() {
-            call.note_request(Some(&source), Some(&sql));
-        }
-        perform(call, context, &kind, &source, &sql, command.get("params")).await
-    })
-    .await
-}
-
-async fn perform(
-    call: &Call<'_>,
-    context: &Context<'_>,
-    kind: &str,
-    source: &str,
-    sql: &str,
-    params: Option<&RawValue>,
-) -> Result<String> {
-    match kind {
-        "run_sql" if source.is_empty() => {
-            Err(Error::invalid("source name is required for SQL execution"))
-        }
-        "run_sql" if sql.is_empty() => Err(Error::invalid("query is required for SQL execution")),
-        "run_sql" => {
-            let params = params.map(Params::from_json).transpose();
-            let params = params
-                .map_err(|error| invalid(&error.message))?
-                .unwrap_or_default();
-            run_sql(context, open(call, source)?, sql, params).await
-        }
-        "get_schema" if source.is_empty() => Err(Error::invalid(
-            "source name is required for schema retrieval",
-        )),
-        "get_schema" => get_schema(context, open(call, source)?).await,
-        "list_sources" => Ok(list_sources(call, context).await),
-        other => Err(Error::invalid(format!(
-            "unknown command type: {}",
-            cut_echo(other)
-        ))),
-    }
-}
-
-fn invalid(detail: &str) -> Error {
-    Error::invalid(format!("Invalid command payload: {detail}"))
-}
-
-fn open<'a>(call: &'a Call<'a>, name: &str) -> Result<Access<'a>> {
-    if !call
-        .caller()
-        .sources()
-        .any(|policy| policy.config().name == name)
-    {
+/// Opens the source with exactly this name, or fails in CoreMCP's words.
+fn open_source<'a>(call: &'a Call<'a>, name: &str) -> Result<Access<'a>> {
+    let mut sources = call.caller().sources();
+    if !sources.any(|policy| policy.config().name == name) {
         return Err(Error::invalid(format!(
             "source not found: {}",
             cut_echo(name)
@@ -123,84 +154,15 @@ fn open<'a>(call: &'a Call<'a>, name: &str) -> Result<Access<'a>> {
     Access::open(call, Some(name))
 }
 
-async fn run_sql(
-    context: &Context<'_>,
-    access: Access<'_>,
-    sql: &str,
-    params: Params,
-) -> Result<String> {
-    let started = Instant::now();
-    let access = access.with_max_result_bytes(context.caller.config().relay.max_result_bytes);
-    let source = &access.config().name;
-    let query = Query {
-        sql,
-        params,
-        layout: Layout::Objects,
-        ..Query::default()
+async fn try_source<'a>(call: &Call<'_>, name: &'a str) -> SourceState<'a> {
+    let (status, error) = match Access::inspect(call, name).await {
+        Ok(_) => (Status::Connected, None),
+        Err(error) if error.kind == Kind::Timeout => (Status::Busy, None),
+        Err(error) => (Status::Disconnected, Some(error.to_string())),
     };
-    let result = access.read(query).await?.into_result();
-    let columns = json::to_string(&result.columns);
-    let age = match json::to_string(&result.remarks).trim_matches(['{', '}']) {
-        "" => String::new(),
-        members => format!(",{members}"),
-    };
-    let rows = result.rows().0;
-    let note = &result.note;
-    let mut out = envelope::open_response(context.id);
-    let _ = write!(
-        out,
-        r#"{{"data":{{"Columns":{columns},"Rows":{rows}}}{age}"#
-    );
-    if let Some(note) = note {
-        let _ = write!(out, r#","truncated":true,"note":{}"#, quote(&note));
+    SourceState {
+        name,
+        status,
+        error: error.map(|text| cut_echo(&text).into()),
     }
-    Ok(closed(out, "execution_time", started, source))
-}
-
-async fn get_schema(context: &Context<'_>, access: Access<'_>) -> Result<String> {
-    let started = Instant::now();
-    let source = &*access.config().name;
-    let opening = envelope::open_response(context.id) + r#"{"schema":"#;
-    let mut out = super::schema::export_tables(&access, opening).await?;
-    if let Some(meanings) = context.meanings.get(source) {
-        out.extend([r#","semantic_context":"#, meanings.get()]);
-    }
-    Ok(closed(out, "retrieval_time", started, source))
-}
-
-fn closed(mut data: String, time_key: &str, started: Instant, source: &str) -> String {
-    let (time, source, now) = (
-        started.elapsed().as_millis(),
-        quote(source),
-        envelope::now(),
-    );
-    let _ = write!(
-        data,
-        r#","{time_key}":{time},"source":{source},"timestamp":{now}}}"#
-    );
-    data
-}
-
-async fn list_sources(call: &Call<'_>, context: &Context<'_>) -> String {
-    let entries = runtime::join_all(call.caller().sources().map(async |policy| {
-        let source = policy.config();
-        let status = match Access::inspect(call, &source.name).await {
-            Ok(_) => r#""connected""#.into(),
-            Err(error) if error.kind == Kind::Timeout => r#""busy""#.into(),
-            Err(error) => format!(
-                r#""disconnected","error":{}"#,
-                quote(cut_echo(&error.to_string()))
-            ),
-        };
-        format!(r#"{{"name":{},"status":{status}}}"#, quote(&source.name))
-    }))
-    .await;
-    // The call is about no single source.
-    call.forget_source();
-    format!(
-        r#"{}{{"count":{},"sources":[{}]}}"#,
-        envelope::open_response(context.id),
-        entries.len(),
-        entries.join(",")
-    )
 }

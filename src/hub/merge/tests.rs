@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{AgentOutcome, Merge};
 use crate::config::Limits;
 
-fn merge(max_row_limit: usize, max_result_bytes: usize) -> Merge {
+fn start_merge(max_row_limit: usize, max_result_bytes: usize) -> Merge {
     Merge::new(&Limits {
         max_row_limit,
         max_result_bytes,
@@ -13,14 +13,14 @@ fn merge(max_row_limit: usize, max_result_bytes: usize) -> Merge {
     })
 }
 
-/// Each row holds its number.
-fn table(columns: [&str; 2], rows: usize, text: &str) -> String {
+/// Writes an agent's result, in which each row holds its number.
+fn write_table(columns: [&str; 2], rows: usize, text: &str) -> String {
     let rows: Vec<_> = (0..rows).map(|number| json!([number, text])).collect();
     json!({"columns": columns, "rows": rows, "truncated": false}).to_string()
 }
 
-/// How many rows each agent has, which must be its first ones.
-fn kept(result: &Value) -> BTreeMap<String, usize> {
+/// Counts the rows that each agent has, which must be its first ones.
+fn count_kept(result: &Value) -> BTreeMap<String, usize> {
     let mut kept = BTreeMap::new();
     for row in result["rows"].as_array().unwrap() {
         let count: &mut usize = kept.entry(row[0].as_str().unwrap().into()).or_default();
@@ -33,44 +33,42 @@ fn kept(result: &Value) -> BTreeMap<String, usize> {
 #[test]
 fn no_result_passes_a_cap_or_hides_a_gap() {
     let mut random = fastrand::Rng::with_seed(9);
-    let (mut whole, mut shortened) = (0, 0);
+    let mut whole = 0;
+    let mut shortened = 0;
     for round in 0..600 {
-        let (max_rows, max_bytes) = (
-            [1, 7, 1000][random.usize(..3)],
-            [1024, 1500, 48_000][round % 3],
-        );
+        let max_rows = [1, 7, 1000][random.usize(..3)];
+        let max_bytes = [1024, 1500, 48_000][round % 3];
         let agents = if round < 6 {
             5000
         } else {
             random.usize(1..=[3, 40][round % 2])
         };
-        let (padding, trouble) = (
-            "x".repeat(random.usize(..60)),
-            [6, 12, 1000][random.usize(..3)],
-        );
+        let padding = "x".repeat(random.usize(..60));
+        let trouble = [6, 12, 1000][random.usize(..3)];
         let long_name = "c".repeat(random.usize(..400));
-        let mut merge = merge(max_rows, max_bytes);
+        let mut merge = start_merge(max_rows, max_bytes);
         // The rows that each agent has, if it gave any answer.
         let mut truth = BTreeMap::new();
         let mut has_warnings = false;
         for number in 0..agents {
             let id = format!("{}{padding}", number * 7919 % 10_007);
-            let (rows, text) = (
-                random.usize(..6),
-                ["é", "\"", "\u{1}"][random.usize(..3)].repeat(random.usize(..90)),
-            );
-            let fate = random.usize(..trouble);
-            match fate {
+            let rows = random.usize(..6);
+            let text = ["é", "\"", "\u{1}"][random.usize(..3)].repeat(random.usize(..90));
+            let dice = random.usize(..trouble);
+            match dice {
                 0 => merge.record(&id, AgentOutcome::Failed(text.repeat(9))),
                 1 => merge.record(&id, AgentOutcome::TimedOut),
                 2 => merge.record(
                     &id,
-                    AgentOutcome::Offline(Some("2026-03-02T06:00:00Z".into())),
+                    AgentOutcome::Offline {
+                        last_seen: Some("2026-03-02T06:00:00Z".into()),
+                    },
                 ),
                 3 => merge.record(&id, AgentOutcome::WithoutSource),
-                4 => merge.add(&id, &table(["n", &long_name], rows, &text)),
+                4 => merge.add(&id, &write_table(["n", &long_name], rows, &text)),
                 _ => {
-                    let mut result: Value = table(["n", "text"], rows, &text).parse().unwrap();
+                    let mut result: Value =
+                        write_table(["n", "text"], rows, &text).parse().unwrap();
                     result["cache_age_ms"] = u64::MAX.into();
                     if round % 5 == 0 {
                         result["masked"] = u64::MAX.into();
@@ -80,8 +78,8 @@ fn no_result_passes_a_cap_or_hides_a_gap() {
                     merge.add(&id, &result.to_string());
                 }
             }
-            if fate != 3 {
-                truth.insert(id, (fate > 3).then_some(rows));
+            if dice != 3 {
+                truth.insert(id, (dice > 3).then_some(rows));
             }
         }
         let merged = merge.finish();
@@ -100,7 +98,7 @@ fn no_result_passes_a_cap_or_hides_a_gap() {
             !has_warnings || is_warned || result["agents_answered"] == 0,
             "round {round}"
         );
-        let kept = kept(&result);
+        let kept = count_kept(&result);
         assert!(merged.rows <= max_rows && result["row_count"] == kept.values().sum::<usize>());
         assert_eq!(result["agents_asked"], truth.len());
 
@@ -130,10 +128,8 @@ fn no_result_passes_a_cap_or_hides_a_gap() {
             merged.is_whole || is_shortened || !named.is_empty(),
             "round {round}"
         );
-        (whole, shortened) = (
-            whole + usize::from(merged.is_whole),
-            shortened + usize::from(is_shortened),
-        );
+        whole += usize::from(merged.is_whole);
+        shortened += usize::from(is_shortened);
     }
     assert!(
         whole > 10 && shortened > 10,
@@ -152,16 +148,16 @@ fn shares_are_equal_in_any_order_and_leave_no_room_unused() {
         };
         let mut sizes: Vec<_> = ('a'..='f').zip([0, 2, 90, 90, 60, 40]).collect();
         random.shuffle(&mut sizes);
-        let mut merge = merge(max_rows, max_bytes);
+        let mut merge = start_merge(max_rows, max_bytes);
         for (id, rows) in sizes {
             merge.add(
                 &id.to_string(),
-                &table(["n", "text"], rows, &"x".repeat(40)),
+                &write_table(["n", "text"], rows, &"x".repeat(40)),
             );
         }
         let merged = merge.finish();
         assert!(merged.rows == max_rows || merged.json.len() + super::TAIL_BYTES > max_bytes);
-        let mut kept = kept(&merged.json.parse().unwrap());
+        let mut kept = count_kept(&merged.json.parse().unwrap());
         assert_eq!((kept.remove("b"), kept.len()), (Some(2), 4));
         assert!(
             kept.values().max().unwrap() - kept.values().min().unwrap() <= 1,
@@ -182,13 +178,13 @@ fn a_bad_table_fails_its_agent_alone() {
         r#"[1,"\ud800"]"#,
         &deep,
     ] {
-        let mut merge = merge(1000, 48_000);
+        let mut merge = start_merge(1000, 48_000);
         merge.add(
             "bad",
             &format!(r#"{{"columns":["n","text"],"rows":[[0,""],{row}],"truncated":false}}"#),
         );
-        merge.add("good", &table(["n", "text"], 1, ""));
-        merge.add("upper", &table(["N", "TEXT"], 1, ""));
+        merge.add("good", &write_table(["n", "text"], 1, ""));
+        merge.add("upper", &write_table(["N", "TEXT"], 1, ""));
         let result: Value = merge.finish().json.parse().unwrap();
         assert_eq!(
             result["rows"],
@@ -204,13 +200,13 @@ fn a_bad_table_fails_its_agent_alone() {
 
 #[test]
 fn columns_that_differ_only_in_case_are_not_swapped() {
-    let mut merge = merge(1000, 48_000);
+    let mut merge = start_merge(1000, 48_000);
     for (agent, columns) in [
         ("a", ["n", "N"]),
         ("b", ["n", "N"]),
         ("swapped", ["N", "n"]),
     ] {
-        merge.add(agent, &table(columns, 1, ""));
+        merge.add(agent, &write_table(columns, 1, ""));
     }
     let result: Value = merge.finish().json.parse().unwrap();
     assert_eq!(

@@ -3,27 +3,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::hub::agent::cut;
-use crate::rows::quote;
+use crate::json;
+use crate::link::lenient::cut;
 
-/// Different texts that are kept. One agent can fill only a part of them.
+/// How many different texts are kept. One agent can fill only a part of them.
 const MOST_TEXTS: usize = 64;
 const MOST_OF_ONE_AGENT: usize = 16;
 const TEXT_BYTES: usize = 500;
-/// The others that gave a warning are counted.
+/// How many of the agents that gave a warning are named. The others are counted.
 const AGENTS_NAMED: usize = 10;
 /// Holds the member's key, and the last item that says how many are left out.
 const FRAME_BYTES: usize = 56;
 /// A warning that would have to be cut shorter than this is left out.
 const SHORTEST_BYTES: usize = 40;
 
+/// The warnings so far, each text once.
 #[derive(Default)]
 pub struct Warnings {
-    /// The hub's own, which come first.
+    /// The hub's own warnings, which come first.
     own: Vec<String>,
     /// The agents that gave each text.
     given: BTreeMap<String, BTreeSet<String>>,
-    /// Those that were not kept.
+    /// The number of warnings that were not kept.
     dropped: usize,
 }
 
@@ -34,11 +35,8 @@ impl Warnings {
 
     pub fn add(&mut self, agent: &str, texts: &[String]) {
         self.dropped += texts.len().saturating_sub(MOST_OF_ONE_AGENT);
-        for text in texts
-            .iter()
-            .take(MOST_OF_ONE_AGENT)
-            .map(|text| cut(text, TEXT_BYTES))
-        {
+        for text in texts.iter().take(MOST_OF_ONE_AGENT) {
+            let text = cut(text, TEXT_BYTES);
             if self.given.len() < MOST_TEXTS || self.given.contains_key(&text) {
                 self.given.entry(text).or_default().insert(agent.into());
             } else {
@@ -47,42 +45,39 @@ impl Warnings {
         }
     }
 
-    /// Whether any agent gave one.
-    pub fn has_agents(&self) -> bool {
+    /// Whether any agent gave a warning.
+    pub fn has_any_from_agents(&self) -> bool {
         !self.given.is_empty()
     }
 
-    /// `,"warnings":[…]` within `max_bytes` or [`FRAME_BYTES`], or nothing if there are none.
-    pub fn member(&self, max_bytes: usize) -> String {
+    /// Gives the items of `warnings`. With its key, that member then takes at most `max_bytes` or [`FRAME_BYTES`].
+    pub fn fit(&self, max_bytes: usize) -> Vec<String> {
         let mut given: Vec<_> = self.given.iter().collect();
         given.sort_by_key(|(_, agents)| agents.first());
         let given = given
             .into_iter()
-            .map(|(text, agents)| format!("{}: {text}", named(agents)));
+            .map(|(text, agents)| format!("{}: {text}", name_agents(agents)));
         let mut room = max_bytes.saturating_sub(FRAME_BYTES);
         let mut left_out = self.dropped;
         let mut items = Vec::new();
         for text in self.own.iter().cloned().chain(given) {
-            match quoted_within(&text, room) {
-                Some(item) => {
-                    room -= item.len() + 1;
-                    items.push(item);
-                }
-                None => left_out += 1,
+            let item_room = room.saturating_sub(",".len());
+            if item_room < json::string_len(&text).min(SHORTEST_BYTES) {
+                left_out += 1;
+                continue;
             }
+            let item = json::cut_to_fit(&text, item_room).into_owned();
+            room = item_room - json::string_len(&item);
+            items.push(item);
         }
         if left_out > 0 {
-            items.push(format!(r#""{left_out} more warnings did not fit.""#));
+            items.push(format!("{left_out} more warnings did not fit."));
         }
-        if items.is_empty() {
-            String::new()
-        } else {
-            format!(r#","warnings":[{}]"#, items.join(","))
-        }
+        items
     }
 }
 
-fn named(agents: &BTreeSet<String>) -> String {
+fn name_agents(agents: &BTreeSet<String>) -> String {
     let names = agents
         .iter()
         .take(AGENTS_NAMED)
@@ -93,16 +88,4 @@ fn named(agents: &BTreeSet<String>) -> String {
         0 => names,
         more => format!("{names} and {more} more"),
     }
-}
-
-/// A JSON string that is shorter than `room`, cut if it must be.
-fn quoted_within(text: &str, room: usize) -> Option<String> {
-    let shortened = (SHORTEST_BYTES..room.min(text.len()))
-        .rev()
-        .step_by(8)
-        .map(|bytes| cut(text, bytes) + "…");
-    std::iter::once(text.to_owned())
-        .chain(shortened)
-        .map(|text| quote(&text))
-        .find(|item| item.len() < room)
 }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(5 * 60);
-/// After a good link. Not zero, so that a fleet does not return in one instant, nor one agent in a tight loop.
+/// The wait after a good link is not zero, so that a fleet does not return in one instant, nor one agent in a tight loop.
 const LONGEST_FIRST_WAIT: Duration = Duration::from_secs(1);
 
+/// The failed attempts in a row, and the wait that follows from them.
 pub struct Backoff {
     base: Duration,
     failures: u32,
@@ -20,8 +21,8 @@ impl Backoff {
         self.failures
     }
 
-    /// Doubles with each failure in a row, and varies by a tenth either way.
-    pub fn after_failure(&mut self) -> Duration {
+    /// Counts a failure, and gives the wait. That doubles with each failure in a row, and varies by a tenth either way.
+    pub fn count_failure(&mut self) -> Duration {
         let wait = self
             .base
             .saturating_mul(2u32.saturating_pow(self.failures))
@@ -30,6 +31,7 @@ impl Backoff {
         wait.mul_f32(0.9 + 0.2 * fastrand::f32())
     }
 
+    /// Forgets the failures after a good link, and gives the short wait that follows one.
     pub fn reset(&mut self) -> Duration {
         self.failures = 0;
         self.base
@@ -49,13 +51,13 @@ mod tests {
             .into_iter()
             .chain([300.0; 100])
         {
-            let ratio = backoff.after_failure().as_secs_f32() / expected;
+            let ratio = backoff.count_failure().as_secs_f32() / expected;
             assert!(
                 (0.899..=1.101).contains(&ratio),
                 "{ratio} times {expected} s"
             );
         }
         assert!(backoff.reset() <= LONGEST_FIRST_WAIT);
-        assert!(backoff.after_failure() < Duration::from_secs(6));
+        assert!(backoff.count_failure() < Duration::from_secs(6));
     }
 }

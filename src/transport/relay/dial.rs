@@ -11,33 +11,37 @@ use async_tungstenite::tungstenite::protocol::WebSocketConfig;
 use super::identity;
 use crate::config::{Config, RelayConfig, Secret, SecretSource};
 use crate::error::{Error, Result, Step};
+use crate::link::AGENT_HEADER;
 use crate::net::activity::{Activity, Watched};
 use crate::net::proxy::Proxy;
 use crate::net::{Stream, tcp, tls};
 use crate::runtime;
 
-/// For the name and TCP, and again for everything up to the WebSocket.
+/// The time for the name and TCP, and again for everything up to the WebSocket.
 const STEP_TIME: Duration = Duration::from_secs(10);
 const READ_BYTES: usize = 8 << 10;
-/// One frame of ours, and pongs behind it.
+/// Holds one frame of ours, and the pongs behind it.
 const MAX_WRITE_BYTES: usize = 256 << 10;
-
-/// Lets a proxy pick among several hubs.
-pub const AGENT_HEADER: &str = "x-agent-id";
 
 /// A relay, and how to reach it.
 pub struct Relay {
-    /// Its query may hold a secret, so only the host is ever shown.
-    url: Uri,
-    host: String,
-    port: u16,
-    is_tls: bool,
+    address: Address,
     token: SecretSource,
     agent_id: String,
     max_request_bytes: usize,
     pub(super) config: RelayConfig,
 }
 
+/// A relay's URL, and its parts.
+struct Address {
+    /// Its query may hold a secret, so only the host is ever shown.
+    url: Uri,
+    host: String,
+    port: u16,
+    is_tls: bool,
+}
+
+/// An open WebSocket that has not logged in yet.
 pub struct Connection {
     pub socket: WebSocketStream<Stream>,
     pub activity: Activity,
@@ -55,30 +59,10 @@ impl Relay {
             .server
             .as_ref()
             .ok_or_else(|| wrong("no relay: give --server, or server in [relay]"))?;
-        let not_a_url = || {
+        let address = Address::parse(server.reveal()).ok_or_else(|| {
             wrong("the relay's URL must look like wss://HOST[:PORT]/PATH, with no user or password")
-        };
-        let (scheme, rest) = server
-            .reveal()
-            .trim()
-            .split_once("://")
-            .ok_or_else(not_a_url)?;
-        let url: Uri = format!("{}://{rest}", scheme.to_ascii_lowercase())
-            .parse()
-            .map_err(|_| not_a_url())?;
-        let is_tls = url.scheme_str() == Some("wss");
-        let authority = url
-            .authority()
-            .filter(|authority| !authority.as_str().contains('@'));
-        let authority = authority
-            .filter(|_| is_tls || url.scheme_str() == Some("ws"))
-            .ok_or_else(not_a_url)?;
-        let host = authority.host().trim_matches(['[', ']']).to_owned();
-        if host.is_empty() || (authority.port().is_none() && authority.as_str() != authority.host())
-        {
-            return Err(not_a_url());
-        }
-        if !is_tls && !relay.allow_plaintext && !tcp::is_loopback(&host) {
+        })?;
+        if !address.is_tls && !relay.allow_plaintext && !tcp::is_loopback(&address.host) {
             return Err(wrong(
                 "ws:// would send the token and every row unencrypted; use wss://, or set allow_plaintext in [relay]",
             ));
@@ -87,12 +71,7 @@ impl Relay {
             wrong("no token: set token_file in [relay], set ROWGATE_RELAY_TOKEN, or give --token")
         })?;
         Ok(Self {
-            port: authority
-                .port_u16()
-                .unwrap_or(if is_tls { 443 } else { 80 }),
-            url,
-            host,
-            is_tls,
+            address,
             token,
             agent_id: relay.agent_id.clone().unwrap_or_else(identity::agent_id),
             max_request_bytes: config.max_request_bytes,
@@ -101,9 +80,8 @@ impl Relay {
     }
 
     pub fn name(&self) -> &str {
-        self.url
-            .authority()
-            .map_or("", |authority| authority.as_str())
+        let authority = self.address.url.authority();
+        authority.map_or("", |authority| authority.as_str())
     }
 
     pub fn agent_id(&self) -> &str {
@@ -112,23 +90,28 @@ impl Relay {
 
     /// Reads the token, the proxy's password and the CA file afresh, so that each can rotate.
     pub(super) async fn dial(&self) -> Result<Connection> {
+        let Address {
+            host, port, is_tls, ..
+        } = &self.address;
         let token = self.token.read_line("token")?;
         let trust = tls::Options {
             ca_file: self.config.ca_file.clone(),
             ca_setting: "ca_file",
             ..Default::default()
         };
-        let tls = self.is_tls.then(|| tls::Client::new(&trust)).transpose()?;
+        let tls = is_tls.then(|| tls::Client::new(&trust)).transpose()?;
         let proxy = match &self.config.proxy {
             Some(proxy) => Some(Proxy::parse(proxy.read_line("proxy")?.reveal())?),
-            None if tcp::is_loopback(&self.host) => None,
-            None => Proxy::from_environment(&self.host, self.port, self.is_tls)?,
+            None if tcp::is_loopback(host) => None,
+            None => Proxy::from_environment(host, *port, *is_tls)?,
         };
 
-        let (host, port) = proxy
-            .as_ref()
-            .map_or((&self.host, self.port), |proxy| (&proxy.host, proxy.port));
-        let reached = tcp::connect(host, port, None, Instant::now() + STEP_TIME).await;
+        let deadline = Instant::now() + STEP_TIME;
+        let (first_host, first_port) = match &proxy {
+            Some(proxy) => (&proxy.host, proxy.port),
+            None => (host, *port),
+        };
+        let reached = tcp::connect(first_host, first_port, None, deadline).await;
         let stream = reached.map_err(|error| match proxy {
             Some(_) => Error::new(error.kind, format!("the proxy: {}", error.message)),
             None => error,
@@ -139,22 +122,22 @@ impl Relay {
         let deadline = Instant::now() + STEP_TIME;
         let mut route = String::from("no TLS");
         if let Some(proxy) = &proxy {
-            within(
+            run_step(
                 deadline,
                 Step::Proxy,
-                proxy.tunnel(&mut stream, &self.host, self.port),
+                proxy.tunnel(&mut stream, host, *port),
             )
             .await?;
         }
         if let Some(tls) = tls {
-            let secured = within(deadline, Step::Tls, tls.handshake(&self.host, stream)).await?;
+            let secured = run_step(deadline, Step::Tls, tls.handshake(host, stream)).await?;
             route = tls::version(&secured).into();
             stream = Box::new(secured);
         }
-        route.extend(
-            proxy.map(|proxy| format!(", through the proxy {}:{}", proxy.host, proxy.port)),
-        );
-        let socket = within(deadline, Step::WebSocket, self.upgrade(stream)).await?;
+        if let Some(proxy) = proxy {
+            route += &format!(", through the proxy {}:{}", proxy.host, proxy.port);
+        }
+        let socket = run_step(deadline, Step::WebSocket, self.upgrade(stream)).await?;
         Ok(Connection {
             socket,
             activity,
@@ -172,27 +155,49 @@ impl Relay {
             .max_write_buffer_size(MAX_WRITE_BYTES)
             .max_message_size(longest)
             .max_frame_size(longest);
-        let mut request = self
-            .url
-            .clone()
-            .into_client_request()
-            .map_err(refused_upgrade)?;
+        let url = self.address.url.clone();
+        let mut request = url.into_client_request().map_err(explain_failed_upgrade)?;
         // An id that a header cannot hold is one that no hub takes.
-        if let Some(id) = self
-            .agent_id
-            .is_ascii()
-            .then(|| self.agent_id.parse().ok())
-            .flatten()
+        if self.agent_id.is_ascii()
+            && let Ok(id) = self.agent_id.parse()
         {
             request.headers_mut().insert(AGENT_HEADER, id);
         }
         let opened =
             async_tungstenite::client_async_with_config(request, stream, Some(limits)).await;
-        opened.map(|(socket, _)| socket).map_err(refused_upgrade)
+        opened
+            .map(|(socket, _)| socket)
+            .map_err(explain_failed_upgrade)
     }
 }
 
-fn refused_upgrade(error: tungstenite::Error) -> Error {
+impl Address {
+    fn parse(text: &str) -> Option<Self> {
+        let (scheme, rest) = text.trim().split_once("://")?;
+        let scheme = scheme.to_ascii_lowercase();
+        let (is_tls, default_port) = match scheme.as_str() {
+            "wss" => (true, 443),
+            "ws" => (false, 80),
+            _ => return None,
+        };
+        let url: Uri = format!("{scheme}://{rest}").parse().ok()?;
+        let authority = url.authority()?;
+        let host = authority.host().trim_matches(['[', ']']).to_owned();
+        let has_user = authority.as_str().contains('@');
+        let has_bad_port = authority.port().is_none() && authority.as_str() != authority.host();
+        if host.is_empty() || has_user || has_bad_port {
+            return None;
+        }
+        Some(Self {
+            port: authority.port_u16().unwrap_or(default_port),
+            url,
+            host,
+            is_tls,
+        })
+    }
+}
+
+fn explain_failed_upgrade(error: tungstenite::Error) -> Error {
     let tungstenite::Error::Http(response) = error else {
         return Error::connect(Step::WebSocket, format!("the upgrade failed: {error}"));
     };
@@ -213,7 +218,8 @@ fn refused_upgrade(error: tungstenite::Error) -> Error {
     )
 }
 
-async fn within<T>(
+/// Fails in the name of `step` if `work` is not done by the deadline.
+async fn run_step<T>(
     deadline: Instant,
     step: Step,
     work: impl Future<Output = Result<T>>,

@@ -15,117 +15,109 @@ use smol::future::{self, FutureExt};
 use smol::stream::StreamExt;
 use smol::{Timer, channel};
 
-use super::agent::{Agent, Conversation};
+use super::agent::{Agent, Conversation, Received};
 use super::dial::{Connection, Relay};
-use super::envelope;
-use crate::compat::coremcp::schema::take_spelled_out;
+use super::identity;
+use crate::compat::coremcp::abbreviation::take_spelled_out;
 use crate::config::Secret;
 use crate::error::{Error, Kind, Result, Step};
+use crate::link::to_relay::{self, Login};
+use crate::link::{Envelope, Greeting, MessageType, REPLACED};
 use crate::net::Stream;
 use crate::net::activity::Activity;
 use crate::runtime;
-use crate::transport::outbox::Outbox;
+use crate::transport::outbox::{Outbox, Reply};
 
 const HEARTBEAT: Duration = Duration::from_secs(30);
-/// A relay refuses a token by closing. One that has not done so by now has accepted it.
+/// A relay without a greeting refuses a token by closing. One that has not done so by now has accepted it.
 const ACCEPTED_AFTER: Duration = Duration::from_secs(3);
 /// A longer message goes out in fragments, so that the library never holds a second copy of it.
 const FRAME_BYTES: usize = 64 << 10;
 const CLOSE_TIME: Duration = Duration::from_secs(1);
 
+/// A WebSocket to the relay, from the login to the goodbye.
 pub struct Link {
     sender: WebSocketSender<Stream>,
     receiver: WebSocketReceiver<Stream>,
     activity: Activity,
-    token: Secret,
     route: String,
     state: State,
 }
 
-#[derive(Default)]
+/// How a login that was not refused ended.
+pub enum Acceptance {
+    /// The relay answered with its greeting.
+    Acknowledged,
+    /// The relay did not close the link within [`ACCEPTED_AFTER`].
+    Assumed,
+}
+
+/// What the reader, the timers and the goodbye share.
 struct State {
+    token: Secret,
     is_accepted: Cell<bool>,
-    carried_command: Cell<bool>,
+    carried_work: Cell<bool>,
     /// Nothing more can be said on a silent link, not even goodbye.
     is_silent: Cell<bool>,
-    close_code: Cell<Option<CloseCode>>,
+    close_code: Cell<CloseCode>,
 }
 
 impl Link {
-    pub fn new(
-        Connection {
-            socket,
-            activity,
-            token,
-            route,
-        }: Connection,
-    ) -> Self {
-        let (sender, receiver) = socket.split();
+    pub fn new(connection: Connection) -> Self {
+        let (sender, receiver) = connection.socket.split();
         Self {
             sender,
             receiver,
-            activity,
-            token,
-            route,
-            state: State::default(),
+            activity: connection.activity,
+            route: connection.route,
+            state: State {
+                token: connection.token,
+                is_accepted: Cell::new(false),
+                carried_work: Cell::new(false),
+                is_silent: Cell::new(false),
+                close_code: Cell::new(CloseCode::Normal),
+            },
         }
     }
 
     /// Gives the reason why the link ended. Its calls end with it.
-    pub async fn serve(&mut self, relay: &Relay, agent: &Agent, on_link: &dyn Fn(bool)) -> Error {
+    pub async fn serve(&mut self, relay: &Relay, agent: &Agent, on_accepted: &dyn Fn()) -> Error {
         let Self {
             sender,
             receiver,
             activity,
-            token,
             route,
             state,
         } = self;
         let (outbox, replies) = Outbox::new(&agent.gateway());
-        outbox.send(envelope::auth(token, relay.agent_id()));
+        outbox.send(write_login(relay, &state.token));
+        let conversation = Conversation::new(agent, outbox.clone());
+        // Any relay answers a WebSocket ping, so one is sent after half of the silence that ends a link.
         let (ping, pings) = channel::bounded(1);
         let silence = relay.config.silence_timeout;
-        // Any relay answers a WebSocket ping.
-        let probe_after = silence / 2;
+        let ping_after = silence / 2;
         let accept = || {
             if !state.is_accepted.replace(true) {
                 log::info!("the link to {} is up ({route})", relay.name());
-                on_link(true);
+                on_accepted();
             }
         };
 
-        let conversation = Conversation::new(agent, outbox.clone());
-        let reloading = async {
-            loop {
-                agent.current.next_reload().await;
-                conversation.report_catalog();
-            }
-        };
         let reading = async {
             loop {
                 outbox.room().await;
-                let message = next_message(receiver, state, token).await?;
-                let understood = conversation.receive(message);
-                state
-                    .carried_command
-                    .set(state.carried_command.get() || understood.is_command());
-                if understood.shows_acceptance() {
-                    accept();
+                let message = next_message(receiver, state).await?;
+                match conversation.receive(&message) {
+                    Received::Work => {
+                        state.carried_work.set(true);
+                        accept();
+                    }
+                    Received::Acceptance => accept(),
+                    Received::Nothing => {}
                 }
+                drop(message);
                 // A flood must not starve the calls and the writer.
                 future::yield_now().await;
-            }
-        };
-        let writing = async {
-            loop {
-                let pinged = async { pings.recv().await.ok().and(None) };
-                match pinged.or(async { replies.recv().await.ok() }).await {
-                    Some(mut reply) => send(sender, std::mem::take(&mut reply.text)).await?,
-                    None => sender
-                        .send(Message::Ping(Bytes::new()))
-                        .await
-                        .map_err(broken)?,
-                }
             }
         };
         let beating = async {
@@ -136,78 +128,77 @@ impl Link {
                 beats.next().await;
                 outbox.room().await;
                 // A ping that would fall due before the next beat goes with this one, so a modem wakes once.
-                if activity.last().elapsed() + HEARTBEAT > probe_after {
+                if activity.last().elapsed() + HEARTBEAT > ping_after {
                     let _ = ping.try_send(());
                 }
-                outbox.send(envelope::heartbeat(
-                    crate::gateway::Caller::new(agent.gateway(), None)
-                        .sources()
-                        .count(),
-                ));
+                conversation.send_heartbeat();
                 conversation.report_catalog();
             }
         };
         let watching = async {
             loop {
                 let heard = activity.last();
-                Timer::at(heard + probe_after).await;
+                Timer::at(heard + ping_after).await;
                 if activity.last() != heard {
                     continue;
                 }
                 let _ = ping.try_send(());
-                Timer::after(silence - probe_after).await;
+                Timer::after(silence - ping_after).await;
                 if activity.last() == heard {
                     state.is_silent.set(true);
-                    return Err(lost(format!(
+                    return Err(link_lost(format!(
                         "nothing was heard for {silence:?} (silence_timeout)"
                     )));
                 }
             }
         };
-        let ended: Result<Infallible> = reading
-            .or(writing)
+        let reloading = async {
+            loop {
+                agent.current.next_reload().await;
+                conversation.report_catalog();
+            }
+        };
+        let Err(error) = reading
+            .or(keep_writing(sender, &pings, &replies))
             .or(beating)
             .or(watching)
             .or(reloading)
             .await;
-        let Err(error) = ended;
         error
     }
 
-    /// Logs in, and waits for as long as a refusal may take.
-    pub async fn probe(&mut self, relay: &Relay) -> Result<()> {
-        let refusal = async {
-            send(
-                &mut self.sender,
-                envelope::auth(&self.token, relay.agent_id()),
-            )
-            .await?;
+    /// Logs in, and waits for the relay's greeting, or else for as long as a refusal may take.
+    pub async fn try_login(&mut self, relay: &Relay) -> Result<Acceptance> {
+        let acknowledgement = async {
+            send(&mut self.sender, &write_login(relay, &self.state.token)).await?;
             loop {
-                next_message(&mut self.receiver, &self.state, &self.token).await?;
+                let message = next_message(&mut self.receiver, &self.state).await?;
+                let envelope = Envelope::decode(&message);
+                if envelope.is_some_and(|it| it.message_type == MessageType::Hello) {
+                    return Ok(Acceptance::Acknowledged);
+                }
             }
         };
-        runtime::until(Instant::now() + ACCEPTED_AFTER, refusal)
+        runtime::until(Instant::now() + ACCEPTED_AFTER, acknowledgement)
             .await
-            .unwrap_or(Ok(()))
+            .unwrap_or(Ok(Acceptance::Assumed))
     }
 
-    pub fn carried_command(&self) -> bool {
-        self.state.carried_command.get()
+    /// Whether a command, an MCP message or a sync came by this link.
+    pub fn carried_work(&self) -> bool {
+        self.state.carried_work.get()
     }
 
     pub async fn close(mut self) {
         if self.state.is_silent.get() {
             return;
         }
-        let code = self.state.close_code.get().unwrap_or(CloseCode::Normal);
+        let frame = CloseFrame {
+            code: self.state.close_code.get(),
+            reason: "".into(),
+        };
         let goodbye = async {
-            let _ = self
-                .sender
-                .close(Some(CloseFrame {
-                    code,
-                    reason: "".into(),
-                }))
-                .await;
+            let _ = self.sender.close(Some(frame)).await;
             // Leaving bytes unread would reset the connection, which can overtake the close frame.
             while let Some(Ok(_)) = self.receiver.next().await {
                 future::yield_now().await;
@@ -217,107 +208,134 @@ impl Link {
     }
 }
 
-async fn next_message(
-    receiver: &mut WebSocketReceiver<Stream>,
-    state: &State,
-    token: &Secret,
-) -> Result<Bytes> {
+impl State {
+    /// Words why a read failed, and chooses the code to close with.
+    fn explain_failure(&self, error: tungstenite::Error) -> Error {
+        let (code, problem) = match error {
+            tungstenite::Error::Capacity(_) => (
+                CloseCode::Size,
+                "the relay sent a message of more than twice max_request_bytes".into(),
+            ),
+            tungstenite::Error::Utf8(_) => (
+                CloseCode::Invalid,
+                "the relay sent a text message that is not UTF-8".into(),
+            ),
+            tungstenite::Error::Protocol(error)
+                if error != ProtocolError::ResetWithoutClosingHandshake =>
+            {
+                let problem = format!("the relay broke the WebSocket protocol: {error}");
+                (CloseCode::Protocol, problem)
+            }
+            _ if !self.is_accepted.get() => {
+                let message = "the link was cut right after the login, so the relay may have refused the token";
+                return Error::connect(Step::Login, message);
+            }
+            error => return explain_break(error),
+        };
+        self.close_code.set(code);
+        link_lost(problem)
+    }
+
+    /// Words why the relay closed the link.
+    fn explain_close(&self, frame: Option<CloseFrame>) -> Error {
+        let detail = match &frame {
+            Some(frame) => {
+                let reason = frame.reason.replace(self.token.reveal(), "***REDACTED***");
+                format!("code {} {reason}", frame.code)
+            }
+            None => "no reason given".into(),
+        };
+        let detail = detail.trim_end();
+        let is_refusal = match frame.map(|frame| frame.code) {
+            Some(code) if code == REPLACED.into() => {
+                // Without a growing wait, two boxes with one id would take it from each other every second.
+                self.carried_work.set(false);
+                return link_lost(format!(
+                    "the relay replaced the link ({detail}); each box needs an id of its own"
+                ));
+            }
+            Some(CloseCode::Policy) => true,
+            Some(CloseCode::Away | CloseCode::Restart | CloseCode::Again | CloseCode::Error) => {
+                false
+            }
+            _ => !self.is_accepted.get(),
+        };
+        if is_refusal {
+            let message = format!("the relay refused the token ({detail})");
+            return Error::connect(Step::Login, message);
+        }
+        link_lost(format!("the relay closed the link ({detail})"))
+    }
+}
+
+fn write_login(relay: &Relay, token: &Secret) -> String {
+    to_relay::write_login(&Login {
+        token: token.reveal().into(),
+        agent_id: relay.agent_id().into(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        hostname: identity::hostname(),
+        greeting: Greeting::of_this_box(),
+    })
+}
+
+async fn next_message(receiver: &mut WebSocketReceiver<Stream>, state: &State) -> Result<Bytes> {
     loop {
         match receiver.next().await {
             Some(Ok(message @ (Message::Text(_) | Message::Binary(_)))) => {
                 return Ok(message.into_data());
             }
-            Some(Ok(Message::Close(frame))) => return Err(closed(frame, state, token)),
+            Some(Ok(Message::Close(frame))) => return Err(state.explain_close(frame)),
             Some(Ok(_)) => future::yield_now().await,
-            Some(Err(tungstenite::Error::Capacity(_))) => {
-                state.close_code.set(Some(CloseCode::Size));
-                return Err(lost(
-                    "the relay sent a message of more than twice max_request_bytes".into(),
-                ));
-            }
-            Some(Err(tungstenite::Error::Utf8(_))) => {
-                state.close_code.set(Some(CloseCode::Invalid));
-                return Err(lost(
-                    "the relay sent a text message that is not UTF-8".into(),
-                ));
-            }
-            Some(Err(tungstenite::Error::Protocol(error)))
-                if error != ProtocolError::ResetWithoutClosingHandshake =>
-            {
-                state.close_code.set(Some(CloseCode::Protocol));
-                return Err(lost(format!(
-                    "the relay broke the WebSocket protocol: {error}"
-                )));
-            }
-            Some(Err(_)) if !state.is_accepted.get() => {
-                let message = "the link was cut right after the login, so the relay may have refused the token";
-                return Err(Error::connect(Step::Login, message));
-            }
-            Some(Err(error)) => return Err(broken(error)),
-            None => return Err(lost("the link ended".into())),
+            Some(Err(error)) => return Err(state.explain_failure(error)),
+            None => return Err(link_lost("the link ended".into())),
         }
     }
 }
 
-async fn send(sender: &mut WebSocketSender<Stream>, text: String) -> Result<()> {
-    let mut rest = text.as_str();
+/// Sends each reply in turn. A ping goes before any reply that waits.
+async fn keep_writing(
+    sender: &mut WebSocketSender<Stream>,
+    pings: &channel::Receiver<()>,
+    replies: &channel::Receiver<Reply>,
+) -> Result<Infallible> {
+    loop {
+        let ping_is_due = async {
+            let _ = pings.recv().await;
+            None
+        };
+        let next_reply = async { replies.recv().await.ok() };
+        match ping_is_due.or(next_reply).await {
+            Some(reply) => send(sender, &reply.text).await?,
+            None => {
+                let ping = Message::Ping(Bytes::new());
+                sender.send(ping).await.map_err(explain_break)?;
+            }
+        }
+    }
+}
+
+async fn send(sender: &mut WebSocketSender<Stream>, mut text: &str) -> Result<()> {
     let mut kind = Data::Text;
-    while !rest.is_empty() {
-        let part = take_spelled_out(&mut rest, FRAME_BYTES);
-        sender
-            .send(Message::Frame(Frame::message(
-                part,
-                OpCode::Data(kind),
-                rest.is_empty(),
-            )))
-            .await
-            .map_err(broken)?;
+    while !text.is_empty() {
+        let fragment = take_spelled_out(&mut text, FRAME_BYTES);
+        let is_final = text.is_empty();
+        let frame = Message::Frame(Frame::message(fragment, OpCode::Data(kind), is_final));
+        sender.send(frame).await.map_err(explain_break)?;
         kind = Data::Continue;
     }
     Ok(())
 }
 
-fn closed(frame: Option<CloseFrame>, state: &State, token: &Secret) -> Error {
-    let code = frame.as_ref().map(|frame| frame.code);
-    let detail = frame.map_or("no reason given".into(), |frame| {
-        format!(
-            "code {} {}",
-            frame.code,
-            frame.reason.replace(token.reveal(), "***REDACTED***")
-        )
-        .trim_end()
-        .to_owned()
-    });
-    if code == Some(envelope::REPLACED.into()) {
-        // Without a growing wait, two boxes with one id would take it from each other every second.
-        state.carried_command.set(false);
-        return lost(format!(
-            "the relay replaced the link ({detail}); each box needs an id of its own"
-        ));
-    }
-    let is_leaving = matches!(
-        code,
-        Some(CloseCode::Away | CloseCode::Restart | CloseCode::Again | CloseCode::Error)
-    );
-    if code == Some(CloseCode::Policy) || !(state.is_accepted.get() || is_leaving) {
-        return Error::connect(
-            Step::Login,
-            format!("the relay refused the token ({detail})"),
-        );
-    }
-    lost(format!("the relay closed the link ({detail})"))
-}
-
-fn broken(error: tungstenite::Error) -> Error {
+fn explain_break(error: tungstenite::Error) -> Error {
     match error {
         // The TLS library's own words for this are a page of its manual.
         tungstenite::Error::Io(error) if error.kind() == ErrorKind::UnexpectedEof => {
-            lost("the link was cut".into())
+            link_lost("the link was cut".into())
         }
-        error => lost(format!("the link broke: {error}")),
+        error => link_lost(format!("the link broke: {error}")),
     }
 }
 
-fn lost(message: String) -> Error {
+fn link_lost(message: String) -> Error {
     Error::new(Kind::Disconnected, message)
 }

@@ -3,10 +3,10 @@
 pub mod agent;
 mod backoff;
 mod dial;
-pub mod envelope;
 mod identity;
 mod link;
 
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -14,11 +14,11 @@ use smol::{Timer, future};
 
 use agent::Agent;
 use backoff::Backoff;
-pub use dial::{AGENT_HEADER, Relay};
-use link::Link;
+pub use dial::Relay;
+use link::{Acceptance, Link};
 
 use crate::error::{Error, Kind, Result, Step};
-use crate::gateway::{CurrentGateway, Figures};
+use crate::gateway::CurrentGateway;
 
 /// A link that lasts this long was a good one, even if it carried no command.
 const HEALTHY_AFTER: Duration = Duration::from_secs(60);
@@ -26,14 +26,22 @@ const HEALTHY_AFTER: Duration = Duration::from_secs(60);
 const EARLIEST_REAL_TIME: Duration = Duration::from_secs(1_767_225_600);
 const LONGEST_WAIT_FOR_CLOCK: Duration = Duration::from_secs(15);
 
+/// What the command line says about the link.
 pub struct Options {
     /// Attempts in a row, the first included. Zero is no limit.
     pub max_attempts: u32,
     pub reconnect_delay: Duration,
     /// Takes the place of `query_timeout` for `run_sql` and `get_schema`.
     pub command_timeout: Option<Duration>,
-    /// Told at the start, when the relay has accepted a link, and when a link ends.
+    /// Is told whether the link is up: at the start, when the relay has accepted a link, and when a link ends.
     pub on_link: fn(bool),
+}
+
+/// How one attempt to have a link ended.
+struct Attempt {
+    failure: Error,
+    /// Whether the link was of use, so that the attempts are counted from zero again.
+    was_healthy: bool,
 }
 
 /// Serves until `stop` ends, or fails once the attempts are used up.
@@ -43,40 +51,21 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
     let agent = &Agent::new(current.clone(), options.command_timeout);
-    let mut stop = std::pin::pin!(stop);
+    let mut stop = pin!(stop);
     let mut backoff = Backoff::new(options.reconnect_delay);
-    let on_link = &|is_up| {
-        current.get().metrics().count(if is_up {
-            count_link
-        } else {
-            |figures| figures.link_up = Some(false)
-        });
-        (options.on_link)(is_up);
-    };
-    // A process that was killed could not say so.
-    on_link(false);
+    // A process that was killed could not say that its link is down.
+    report_link_down(agent, options);
     let first = Relay::new(current.get().config())?;
     log::info!("connecting to {} as {}", first.name(), first.agent_id());
     loop {
         // A reload leaves the link alone, and what it says of the relay holds from the next dial.
-        let relay = &Relay::new(current.get().config())?;
-        let Some(dialled) = unless(&mut stop, relay.dial()).await else {
+        let relay = Relay::new(current.get().config())?;
+        let Some(Attempt {
+            failure,
+            was_healthy,
+        }) = dial_and_serve(&relay, agent, options, stop.as_mut()).await
+        else {
             return Ok(());
-        };
-        let (failure, was_healthy) = match dialled {
-            Ok(connection) => {
-                let (mut link, opened) = (Link::new(connection), Instant::now());
-                let ended = unless(&mut stop, link.serve(relay, agent, on_link)).await;
-                on_link(false);
-                let carried_command = link.carried_command();
-                link.close().await;
-                let Some(failure) = ended else { return Ok(()) };
-                (
-                    failure,
-                    carried_command || opened.elapsed() >= HEALTHY_AFTER,
-                )
-            }
-            Err(failure) => (failure, false),
         };
         let wait = if was_healthy {
             backoff.reset()
@@ -87,7 +76,7 @@ pub async fn serve(
             );
             options.reconnect_delay.min(LONGEST_WAIT_FOR_CLOCK)
         } else {
-            backoff.after_failure()
+            backoff.count_failure()
         };
         if options.max_attempts > 0 && backoff.failures() >= options.max_attempts {
             let message = format!(
@@ -100,7 +89,8 @@ pub async fn serve(
             "relay: {failure}; trying again in {:.1} s",
             wait.as_secs_f32()
         );
-        if unless(&mut stop, Timer::after(wait)).await.is_none() {
+        let pause = run_until(stop.as_mut(), Timer::after(wait));
+        if pause.await.is_none() {
             return Ok(());
         }
     }
@@ -116,12 +106,44 @@ pub async fn probe(relay: &Relay) -> Result<String> {
         connection.route
     );
     let mut link = Link::new(connection);
-    let outcome = link.probe(relay).await;
+    let outcome = link.try_login(relay).await;
     link.close().await;
-    outcome.map(|()| summary)
+    Ok(match outcome? {
+        Acceptance::Acknowledged => summary + ", token accepted",
+        Acceptance::Assumed => summary,
+    })
 }
 
-async fn unless<T>(stop: impl Future<Output = ()>, work: impl Future<Output = T>) -> Option<T> {
+/// Gives `None` if `stop` ended first.
+async fn dial_and_serve(
+    relay: &Relay,
+    agent: &Agent,
+    options: &Options,
+    mut stop: Pin<&mut impl Future<Output = ()>>,
+) -> Option<Attempt> {
+    let mut link = match run_until(stop.as_mut(), relay.dial()).await? {
+        Ok(connection) => Link::new(connection),
+        Err(failure) => {
+            return Some(Attempt {
+                failure,
+                was_healthy: false,
+            });
+        }
+    };
+    let opened = Instant::now();
+    let on_accepted = || report_link_up(agent, options);
+    let failure = run_until(stop, link.serve(relay, agent, &on_accepted)).await;
+    report_link_down(agent, options);
+    let carried_work = link.carried_work();
+    link.close().await;
+    Some(Attempt {
+        failure: failure?,
+        was_healthy: carried_work || opened.elapsed() >= HEALTHY_AFTER,
+    })
+}
+
+/// Gives the outcome of `work`, or `None` if `stop` ends first.
+async fn run_until<T>(stop: impl Future<Output = ()>, work: impl Future<Output = T>) -> Option<T> {
     let stopped = async {
         stop.await;
         None
@@ -129,9 +151,20 @@ async fn unless<T>(stop: impl Future<Output = ()>, work: impl Future<Output = T>
     future::or(stopped, async { Some(work.await) }).await
 }
 
-fn count_link(figures: &mut Figures) {
-    figures.link_up = Some(true);
-    figures.links += 1;
+fn report_link_up(agent: &Agent, options: &Options) {
+    agent.gateway().metrics().count(|figures| {
+        figures.link_up = Some(true);
+        figures.links += 1;
+    });
+    (options.on_link)(true);
+}
+
+fn report_link_down(agent: &Agent, options: &Options) {
+    let gateway = agent.gateway();
+    gateway
+        .metrics()
+        .count(|figures| figures.link_up = Some(false));
+    (options.on_link)(false);
 }
 
 fn clock_is_unset() -> bool {

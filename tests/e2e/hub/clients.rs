@@ -18,7 +18,7 @@ pub fn register(suite: &mut Suite) {
             nothing_names_what_a_client_may_not_use,
             the_agent_enforces_and_audits_too,
             equal_request_ids_get_their_own_answers,
-            a_proxy_does_not_make_strangers_local,
+            a_proxy_does_not_make_remote_clients_local,
         ],
     );
 }
@@ -198,7 +198,7 @@ fn equal_request_ids_get_their_own_answers() {
     }
 }
 
-fn a_proxy_does_not_make_strangers_local() {
+fn a_proxy_does_not_make_remote_clients_local() {
     let ada = Token::new();
     for (command, config) in [(&["hub"][..], ""), (&["serve", "-t", "http"], DEMO)] {
         let mut server = Server::start(rowgate(command).config(&format!("{ANONYMOUS}{config}")));

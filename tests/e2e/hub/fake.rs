@@ -13,6 +13,7 @@ pub const TEXT: u8 = 0x81;
 const CLOSE: u8 = 0x88;
 
 /// An agent's link, on which the test writes every message itself.
+/// The agent's end of a WebSocket to the hub.
 pub struct Fake(BufReader<TcpStream>);
 
 pub fn upgrade() -> Request {
@@ -79,6 +80,12 @@ impl Fake {
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.0.get_mut().write_all(bytes)
+    }
+
+    /// `None` if the next frame is not a text message.
+    pub fn next_message(&mut self) -> Option<Value> {
+        let (first, payload) = self.next();
+        (first == TEXT).then(|| serde_json::from_slice(&payload).unwrap())
     }
 
     /// The next `mcp` envelope.

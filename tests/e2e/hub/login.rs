@@ -20,7 +20,7 @@ pub fn register(suite: &mut Suite) {
             a_new_link_replaces_the_old,
             a_replaced_agent_waits_its_turn,
             a_reload_adds_and_revokes,
-            strangers_are_few_and_short_lived,
+            unauthenticated_connections_are_few_and_short_lived,
             a_crowd_that_keeps_moving_all_gets_in,
             mistakes_in_the_config_stop_the_start,
             a_setting_that_only_agents_can_enforce_is_an_error,
@@ -151,7 +151,7 @@ fn a_reload_adds_and_revokes() {
     );
 }
 
-fn strangers_are_few_and_short_lived() {
+fn unauthenticated_connections_are_few_and_short_lived() {
     let hub = Hub::start(&["north"], "");
     let _north = hub.agent("north", DEMO);
     let mut talkative = Fake::open(hub.port);
@@ -165,15 +165,15 @@ fn strangers_are_few_and_short_lived() {
             .count()
     };
     let before = sockets();
-    let mut strangers: Vec<_> = (0..400)
+    let mut unauthenticated: Vec<_> = (0..400)
         .filter_map(|_| Fake::try_open(hub.port, &fake::upgrade()))
         .collect();
     assert!(
-        strangers.len() >= 250 && sockets() < before + 300,
+        unauthenticated.len() >= 250 && sockets() < before + 300,
         "{} sockets",
         sockets()
     );
-    assert_eq!(strangers.last_mut().unwrap().close_code(), POLICY);
+    assert_eq!(unauthenticated.last_mut().unwrap().close_code(), POLICY);
     crate::support::wait_until("they are all gone", || sockets() <= before);
     assert_serves(&hub, "north");
 }

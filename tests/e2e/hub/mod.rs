@@ -5,6 +5,7 @@ mod calls;
 mod clients;
 mod fake;
 mod fleet;
+mod greeting;
 mod haproxy;
 mod login;
 mod records;
@@ -25,6 +26,7 @@ pub fn register(suite: &mut Suite) {
     calls::register(suite);
     clients::register(suite);
     fleet::register(suite);
+    greeting::register(suite);
     haproxy::register(suite);
     login::register(suite);
     records::register(suite);

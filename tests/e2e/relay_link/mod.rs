@@ -1,5 +1,6 @@
 //! The outbound link itself: starting it, keeping it up, and the networks it crosses.
 
+mod greeting;
 mod network;
 mod peers;
 mod soak;
@@ -13,6 +14,7 @@ use crate::support::pki::Pki;
 use crate::support::relay::Relay;
 
 pub fn register(suite: &mut Suite) {
+    greeting::register(suite);
     network::register(suite);
     peers::register(suite);
     soak::register(suite);
