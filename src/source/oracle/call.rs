@@ -6,8 +6,9 @@ use super::{parameters, spellings};
 use crate::error::{Error, Result};
 use crate::query::{Dialect, Value, hex_bytes};
 use crate::source::Call;
-use crate::source::schema::Mode;
+use crate::source::schema::{Mode, Parameter};
 
+/// An anonymous block that calls one routine, with its values.
 pub struct Block {
     pub sql: String,
     pub binds: Vec<Box<dyn ToDbValue>>,
@@ -15,6 +16,7 @@ pub struct Block {
     pub outputs: Vec<Output>,
 }
 
+/// A value that the block gives back.
 pub struct Output {
     pub name: String,
     /// The name of its placeholder.
@@ -23,7 +25,6 @@ pub struct Output {
 
 impl Block {
     pub fn new(call: &Call) -> Result<Self> {
-        let quoted = |name| Dialect::Oracle.quote_name(name);
         let name = &call.routine.name;
         let mut block = Self {
             sql: String::new(),
@@ -31,69 +32,83 @@ impl Block {
             outputs: Vec::new(),
         };
         // Placeholders are bound in the order of the text, which is the order of these steps.
-        // The crate leaves a bound string no room to grow, so one that comes back changed goes through a variable.
-        let is_copied = |mode, data_type: &str| mode == Mode::InOut && data_type.contains("CHAR");
-        let (mut declarations, mut setup) = (String::new(), String::new());
-        for (position, (parameter, json)) in call.parameters().enumerate() {
-            if is_copied(parameter.mode, &parameter.data_type) {
-                let value = block.bind(parameters::plain(
-                    &json.map_or(Ok(Value::Null), Value::scalar)?,
-                ));
-                declarations += &format!("v{position} VARCHAR2(32767); ");
-                setup += &format!("v{position} := {value}; ");
-            }
+        let prologue = block.declare_copies(call)?;
+        let mut result = String::new();
+        if let Some(data_type) = &call.routine.returns {
+            result = block.bind_output(&name.name, Box::new(find_db_type(data_type)?)) + " := ";
         }
-        let result = match &call.routine.returns {
-            Some(data_type) => format!(
-                "{} := ",
-                block.output(&name.name, Box::new(output_type(data_type)?))
-            ),
-            None => String::new(),
-        };
-        let (mut arguments, mut copied) = (Vec::new(), Vec::new());
-        for (position, (parameter, json)) in call.parameters().enumerate() {
-            let data_type = parameter.data_type.as_str();
-            let argument = match (parameter.mode, json.map(Value::scalar).transpose()?) {
-                (mode, _) if is_copied(mode, data_type) => {
-                    copied.push((position, &parameter.name));
-                    format!("v{position}")
-                }
-                (Mode::In, None) => continue,
-                (Mode::In, Some(value)) => block.bind(input(&value, data_type)),
-                (Mode::Out, _) | (Mode::InOut, None | Some(Value::Null)) => {
-                    block.output(&parameter.name, Box::new(output_type(data_type)?))
-                }
-                (Mode::InOut, Some(value)) => {
-                    block.output(&parameter.name, input(&value, data_type))
-                }
-            };
-            arguments.push(format!("{} => {argument}", quoted(&parameter.name)));
-        }
-        let copies: String = (copied.into_iter())
-            .map(|(position, name)| {
-                format!(
-                    "{} := v{position}; ",
-                    block.output(name, Box::new(oracledb::DB_TYPE_VARCHAR))
-                )
-            })
-            .collect();
-        let path: Vec<_> = name
+        let arguments = block.bind_arguments(call)?;
+        let epilogue = block.return_copies(call);
+
+        // The name of a package's routine holds that of the package.
+        let parts = name
             .schema
             .as_deref()
             .into_iter()
-            .chain(name.name.splitn(2, '.'))
-            .map(quoted)
-            .collect();
+            .chain(name.name.splitn(2, '.'));
+        let parts: Vec<_> = parts.map(|part| Dialect::Oracle.quote_name(part)).collect();
+        let path = parts.join(".");
+        block.sql = format!("{prologue}{result}{path}({arguments}); {epilogue}END;");
+        Ok(block)
+    }
+
+    /// Gives the block up to its call, with a variable for each parameter that [`is_copied`].
+    fn declare_copies(&mut self, call: &Call) -> Result<String> {
+        let mut declarations = String::new();
+        let mut assignments = String::new();
+        for (position, (parameter, json)) in call.parameters().enumerate() {
+            if is_copied(parameter) {
+                let value = json.map_or(Ok(Value::Null), Value::scalar)?;
+                let placeholder = self.bind(parameters::bind_plain(&value));
+                declarations += &format!("v{position} VARCHAR2(32767); ");
+                assignments += &format!("v{position} := {placeholder}; ");
+            }
+        }
         let declare = if declarations.is_empty() {
             ""
         } else {
             "DECLARE "
         };
-        let (path, arguments) = (path.join("."), arguments.join(", "));
-        block.sql = format!(
-            "{declare}{declarations}BEGIN {setup}{result}{path}({arguments}); {copies}END;"
-        );
-        Ok(block)
+        Ok(format!("{declare}{declarations}BEGIN {assignments}"))
+    }
+
+    /// Gives the call's list of arguments, by name.
+    fn bind_arguments(&mut self, call: &Call) -> Result<String> {
+        let mut arguments = Vec::new();
+        for (position, (parameter, json)) in call.parameters().enumerate() {
+            let Parameter {
+                name, data_type, ..
+            } = parameter;
+            let argument = match (parameter.mode, json.map(Value::scalar).transpose()?) {
+                _ if is_copied(parameter) => format!("v{position}"),
+                (Mode::In, None) => continue,
+                (Mode::In, Some(value)) => self.bind(convert_input(&value, data_type)),
+                (Mode::Out, _) | (Mode::InOut, None | Some(Value::Null)) => {
+                    self.bind_output(name, Box::new(find_db_type(data_type)?))
+                }
+                (Mode::InOut, Some(value)) => {
+                    self.bind_output(name, convert_input(&value, data_type))
+                }
+            };
+            arguments.push(format!(
+                "{} => {argument}",
+                Dialect::Oracle.quote_name(name)
+            ));
+        }
+        Ok(arguments.join(", "))
+    }
+
+    /// Gives the statements that copy the variables to outputs after the call.
+    fn return_copies(&mut self, call: &Call) -> String {
+        let mut statements = String::new();
+        for (position, (parameter, _)) in call.parameters().enumerate() {
+            if is_copied(parameter) {
+                let placeholder =
+                    self.bind_output(&parameter.name, Box::new(oracledb::DB_TYPE_VARCHAR));
+                statements += &format!("{placeholder} := v{position}; ");
+            }
+        }
+        statements
     }
 
     fn bind(&mut self, value: Box<dyn ToDbValue>) -> String {
@@ -101,7 +116,7 @@ impl Block {
         format!(":{}", self.binds.len())
     }
 
-    fn output(&mut self, name: &str, value: Box<dyn ToDbValue>) -> String {
+    fn bind_output(&mut self, name: &str, value: Box<dyn ToDbValue>) -> String {
         let placeholder = self.bind(value);
         self.outputs.push(Output {
             name: name.to_owned(),
@@ -111,21 +126,24 @@ impl Block {
     }
 }
 
+/// The crate leaves a bound string no room to grow, so one that comes back changed goes through a variable.
+fn is_copied(parameter: &Parameter) -> bool {
+    parameter.mode == Mode::InOut && parameter.data_type.contains("CHAR")
+}
+
 /// Binds a value as its parameter's type, which also picks the overload that was checked.
-fn input(value: &Value, data_type: &str) -> Box<dyn ToDbValue> {
-    match (
-        value,
-        output_type(data_type).unwrap_or(oracledb::DB_TYPE_VARCHAR),
-    ) {
+fn convert_input(value: &Value, data_type: &str) -> Box<dyn ToDbValue> {
+    let db_type = find_db_type(data_type).unwrap_or(oracledb::DB_TYPE_VARCHAR);
+    match (value, db_type) {
         (Value::Null, db_type) => Box::new(db_type),
         (Value::Bool(value), oracledb::DB_TYPE_BOOLEAN) => Box::new(*value),
-        (Value::Text(digits), oracledb::DB_TYPE_NUMBER) => parameters::number(digits),
+        (Value::Text(digits), oracledb::DB_TYPE_NUMBER) => parameters::bind_number(digits),
         // PL/SQL reads text as hex where it needs RAW.
         (Value::Text(hex), oracledb::DB_TYPE_RAW) => {
             Box::new(hex.trim_start_matches("0x").to_owned())
         }
         (Value::Text(text), oracledb::DB_TYPE_INTERVAL_DS | oracledb::DB_TYPE_INTERVAL_YM)
-            if let Some(span) = spellings::interval(text) =>
+            if let Some(span) = spellings::parse_interval(text) =>
         {
             span
         }
@@ -135,12 +153,12 @@ fn input(value: &Value, data_type: &str) -> Box<dyn ToDbValue> {
         (
             Value::Text(text),
             oracledb::DB_TYPE_DATE | oracledb::DB_TYPE_TIMESTAMP | oracledb::DB_TYPE_TIMESTAMP_TZ,
-        ) if let Some(at) = spellings::moment(text) => Box::new(at),
-        _ => parameters::plain(value),
+        ) if let Some(at) = spellings::parse_moment(text) => Box::new(at),
+        _ => parameters::bind_plain(value),
     }
 }
 
-fn output_type(data_type: &str) -> Result<&'static DbType> {
+fn find_db_type(data_type: &str) -> Result<&'static DbType> {
     Ok(match data_type {
         "NUMBER" | "FLOAT" | "BINARY_INTEGER" | "PLS_INTEGER" | "PL/SQL PLS INTEGER" => {
             oracledb::DB_TYPE_NUMBER
@@ -177,7 +195,7 @@ mod tests {
     use serde_json::value::RawValue;
 
     use super::*;
-    use crate::source::schema::{Name, Parameter, Routine};
+    use crate::source::schema::{Name, Routine};
 
     #[test]
     fn placeholders_follow_the_order_of_their_values() {

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use oracledb::{Row, ToDbValue};
 
-use super::session::Session;
+use super::session::{Session, texts};
 use crate::error::Result;
 use crate::source::driver::Visit;
 use crate::source::schema::{
@@ -13,15 +13,14 @@ use crate::source::schema::{
 
 const HOME: &str = "SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA')";
 
-// Each fact about a relation is one row of a union, in these places.
-const OWNER: usize = 0;
-const RELATION: usize = 1;
-const PART: usize = 2;
-const ITEM: usize = 3;
-const SEQUENCE: usize = 4;
-const TEXTS: [usize; 4] = [5, 6, 7, 8];
-const NUMBERS: [usize; 3] = [9, 10, 11];
+/// The values of the column `part`, which tells what a row of the union says about its relation.
+const RELATION: i64 = 0;
+const COLUMN: i64 = 1;
+const PRIMARY_KEY: i64 = 2;
+const FOREIGN_KEY: i64 = 3;
 
+// Each fact about a relation is one row of a union. The branches share the columns `t1` to `t4` for text and `n1` to
+// `n3` for numbers, and the function that reads a branch names them. Rows of any other part are those of indexes.
 const NAMES: &str = "
 SELECT r.owner, r.name, 0 AS part, r.kind AS item, 0 AS seq, NULL AS t1, NULL AS t2, NULL AS t3, NULL AS t4,
   NULL AS n1, 0 AS n2, 0 AS n3
@@ -56,27 +55,25 @@ FROM r
 JOIN all_indexes i ON i.table_owner = r.owner AND i.table_name = r.name
 JOIN all_ind_columns k ON k.index_owner = i.owner AND k.index_name = i.index_name";
 
-// These are of type LONG, which no union can hold.
+// Defaults and expressions are of type LONG, which no union can hold.
 const DEFAULTS: &str =
     "SELECT column_name, data_default FROM all_tab_columns WHERE owner = :1 AND table_name = :2";
 const EXPRESSIONS: &str =
     "SELECT index_name, column_position, column_expression FROM all_ind_expressions
 WHERE table_owner = :1 AND table_name = :2";
 
-/// `home` is the session's own schema.
-pub fn relations(
+/// Visits the tables and views of a scan. `home` is the session's own schema.
+pub fn scan_relations(
     session: &Session,
     home: &str,
     scan: &Scan,
     visit: Visit<'_, Relation>,
 ) -> Result<()> {
-    let only = scan
-        .only
-        .iter()
-        .flat_map(|only| [only.schema.as_deref().unwrap_or(home), &only.name]);
-    let binds: Vec<_> = only
-        .map(|name| Box::new(name.to_owned()) as Box<dyn ToDbValue>)
-        .collect();
+    let mut binds: Vec<Box<dyn ToDbValue>> = Vec::new();
+    if let Some(only) = &scan.only {
+        binds.push(Box::new(only.schema.as_deref().unwrap_or(home).to_owned()));
+        binds.push(Box::new(only.name.clone()));
+    }
     let mut finish = |mut relation: Relation| -> Result<ControlFlow<()>> {
         if scan.depth == Depth::Full && !binds.is_empty() {
             for row in session.rows(DEFAULTS, &binds)? {
@@ -89,23 +86,30 @@ pub fn relations(
         Ok(visit(relation))
     };
     let mut current: Option<Relation> = None;
-    for row in session.rows(&relations_query(scan), &binds)? {
+    for row in session.rows(&build_relations_query(scan), &binds)? {
         let row = row?;
-        if number(&row, PART) != Some(0) {
-            current
-                .iter_mut()
-                .for_each(|relation| add_fact(relation, &row, home));
-        } else if let Some(done) = current.replace(relation(&row, home))
-            && finish(done)?.is_break()
-        {
-            return Ok(());
+        match (number(&row, "part"), &mut current) {
+            (Some(RELATION), _) => {
+                if let Some(done) = current.replace(read_relation(&row, home))
+                    && finish(done)?.is_break()
+                {
+                    return Ok(());
+                }
+            }
+            (_, None) => {}
+            (Some(COLUMN), Some(relation)) => relation.columns.push(read_column(&row)),
+            (Some(PRIMARY_KEY), Some(relation)) => {
+                relation.primary_key.push(read_column_name(&row))
+            }
+            (Some(FOREIGN_KEY), Some(relation)) => add_foreign_key_column(relation, &row, home),
+            (_, Some(relation)) => add_index_column(relation, &row),
         }
     }
     current.map(finish).transpose().map(drop)
 }
 
 /// A package's routine is named `PACKAGE.ROUTINE`, so one with a dot in its own name is left out.
-pub fn routines(session: &Session, home: &str, visit: Visit<'_, Routine>) -> Result<()> {
+pub fn scan_routines(session: &Session, home: &str, visit: Visit<'_, Routine>) -> Result<()> {
     let sql = format!(
         "SELECT p.owner, p.object_name, p.procedure_name, p.subprogram_id,
            a.position, a.argument_name, a.data_type, a.in_out, a.defaulted
@@ -118,58 +122,34 @@ pub fn routines(session: &Session, home: &str, visit: Visit<'_, Routine>) -> Res
          ORDER BY CASE WHEN p.owner = {HOME} THEN 0 ELSE 1 END, p.owner, p.object_name, p.procedure_name,
            p.subprogram_id, a.position"
     );
-    let mut current: Option<(Routine, Option<i64>)> = None;
+    let mut current: Option<Routine> = None;
+    let mut current_overload = None;
     for row in session.rows(&sql, &[])? {
         let row = row?;
-        let dotted = [text(&row, 1), text(&row, 2)]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(".");
-        let (name, overload) = (name(text(&row, 0), dotted, home), number(&row, 3));
-        if current
-            .as_ref()
-            .is_none_or(|(routine, id)| routine.name != name || *id != overload)
-            && let Some((done, _)) = current.replace((
-                Routine {
-                    name,
-                    ..Routine::default()
-                },
-                overload,
-            ))
+        let name = read_routine_name(&row, home);
+        let overload = number(&row, "subprogram_id");
+        let is_finished =
+            |routine: &mut Routine| routine.name != name || current_overload != overload;
+        if let Some(done) = current.take_if(is_finished)
             && visit(done).is_break()
         {
             return Ok(());
         }
-        // Before 18c a routine without parameters has one row without a type.
-        let (Some((routine, _)), Some(data_type)) = (&mut current, text(&row, 6)) else {
-            continue;
-        };
-        if number(&row, 4) == Some(0) {
-            (routine.is_function, routine.returns) = (true, Some(data_type));
-            continue;
-        }
-        let mode = match text(&row, 7).as_deref() {
-            Some("OUT") => Mode::Out,
-            Some("IN/OUT") => Mode::InOut,
-            _ => Mode::In,
-        };
-        let has_default = text(&row, 8).as_deref() == Some("Y");
-        routine.parameters.push(Parameter {
-            name: text(&row, 5).unwrap_or_default(),
-            data_type,
-            mode,
-            has_default,
+        current_overload = overload;
+        let routine = current.get_or_insert_with(|| Routine {
+            name,
+            ..Routine::default()
         });
+        add_parameter(routine, &row);
     }
-    if let Some((last, _)) = current {
+    if let Some(last) = current {
         _ = visit(last);
     }
     Ok(())
 }
 
-/// What `rowgate check` says of an account that can do more than read.
-pub fn warnings(session: &Session) -> Result<Vec<String>> {
+/// Gives the warnings of `rowgate check` about an account that can do more than read.
+pub fn check_account(session: &Session) -> Result<Vec<String>> {
     const POWERS: [(&str, &str); 3] = [
         (
             "has the privilege",
@@ -186,29 +166,24 @@ pub fn warnings(session: &Session) -> Result<Vec<String>> {
     ];
     let mut warnings = Vec::new();
     for (power, sql) in POWERS {
-        let example = session
-            .rows(sql, &[])?
-            .next()
-            .transpose()?
-            .and_then(|row| text(&row, 0));
-        warnings.extend(
-            example.map(|example| {
-                format!("the account {power} {example}; use one that has only READ")
-            }),
-        );
+        if let Some([Some(example)]) = session.first_row(sql, &[])?.as_ref().map(texts) {
+            warnings.push(format!(
+                "the account {power} {example}; use one that has only READ"
+            ));
+        }
     }
     Ok(warnings)
 }
 
-pub fn text(row: &Row, index: usize) -> Option<String> {
-    row.get(index).ok()
+fn text(row: &Row, column: &str) -> Option<String> {
+    row.get(column).ok()
 }
 
-fn number(row: &Row, index: usize) -> Option<i64> {
-    row.get(index).ok()
+fn number(row: &Row, column: &str) -> Option<i64> {
+    row.get(column).ok()
 }
 
-fn relations_query(scan: &Scan) -> String {
+fn build_relations_query(scan: &Scan) -> String {
     let only = if scan.only.is_some() {
         "AND o.owner = :1 AND o.object_name = :2"
     } else {
@@ -242,7 +217,7 @@ fn relations_query(scan: &Scan) -> String {
     )
 }
 
-fn name(schema: Option<String>, name: String, home: &str) -> Name {
+fn qualify(schema: Option<String>, name: String, home: &str) -> Name {
     Name {
         visible: schema.as_deref() == Some(home),
         schema,
@@ -250,93 +225,126 @@ fn name(schema: Option<String>, name: String, home: &str) -> Name {
     }
 }
 
-fn relation(row: &Row, home: &str) -> Relation {
-    let kind = match text(row, ITEM).as_deref() {
+fn read_relation(row: &Row, home: &str) -> Relation {
+    let kind = match text(row, "item").as_deref() {
         Some("VIEW") => RelationKind::View,
         Some("MATERIALIZED VIEW") => RelationKind::MaterializedView,
         _ => RelationKind::Table,
     };
-    let comment = text(row, TEXTS[0]).or_else(|| text(row, TEXTS[1]));
+    let name = text(row, "name").unwrap_or_default();
+    let table_comment = text(row, "t1");
+    let materialized_view_comment = text(row, "t2");
+    let row_count = number(row, "n1");
+    let partitions = number(row, "n2").unwrap_or(0);
+    // Oracle gives every materialized view this comment.
+    let is_written = |comment: &String| !comment.starts_with("snapshot table for snapshot ");
     Relation {
-        name: name(
-            text(row, OWNER),
-            text(row, RELATION).unwrap_or_default(),
-            home,
-        ),
+        name: qualify(text(row, "owner"), name, home),
         kind,
-        // Oracle gives every materialized view this comment.
-        comment: comment.filter(|comment| !comment.starts_with("snapshot table for snapshot ")),
-        row_estimate: number(row, NUMBERS[0]).and_then(|rows| rows.try_into().ok()),
-        partitions: number(row, NUMBERS[1])
-            .and_then(|parts| parts.try_into().ok())
-            .unwrap_or(0),
+        comment: table_comment
+            .or(materialized_view_comment)
+            .filter(is_written),
+        row_estimate: row_count.and_then(|rows| rows.try_into().ok()),
+        partitions: partitions.try_into().unwrap_or(0),
         ..Relation::default()
     }
 }
 
-fn add_fact(relation: &mut Relation, row: &Row, home: &str) {
-    let item = text(row, ITEM).unwrap_or_default();
-    let [column, second, third, fourth] = TEXTS.map(|index| text(row, index));
-    let column = column.unwrap_or_default();
-    let starts_group = number(row, SEQUENCE) == Some(1);
-    match number(row, PART) {
-        Some(1) => relation.columns.push(Column {
-            name: column,
-            data_type: data_type(
-                second.unwrap_or_default(),
-                fourth.as_deref(),
-                NUMBERS.map(|at| number(row, at)),
-            ),
-            nullable: item == "Y",
-            comment: third,
-            ..Column::default()
-        }),
-        Some(2) => relation.primary_key.push(column),
-        Some(3) => {
-            // Without a privilege on the other table, the catalog does not say which it is.
-            let (Some(table), Some(target_column)) = (third, fourth) else {
-                return;
-            };
-            if starts_group {
-                let target = name(second, table, home);
-                relation.foreign_keys.push(ForeignKey {
-                    constraint: Some(item),
-                    target,
-                    ..ForeignKey::default()
-                });
-            }
-            if let Some(key) = relation.foreign_keys.last_mut() {
-                key.columns.push(column);
-                key.target_columns.push(target_column);
-            }
-        }
-        _ => {
-            if starts_group {
-                let unique = second.as_deref() == Some("UNIQUE");
-                relation.indexes.push(Index {
-                    name: item,
-                    columns: Vec::new(),
-                    unique,
-                });
-            }
-            if let Some(index) = relation.indexes.last_mut() {
-                index.columns.push(column);
-            }
-        }
+/// Reads the column that a row about a column, a key or an index names.
+fn read_column_name(row: &Row) -> String {
+    text(row, "t1").unwrap_or_default()
+}
+
+/// Whether a row holds the first column of its key or index.
+fn is_first_column(row: &Row) -> bool {
+    number(row, "seq") == Some(1)
+}
+
+fn read_column(row: &Row) -> Column {
+    Column {
+        name: read_column_name(row),
+        data_type: read_data_type(row),
+        nullable: text(row, "item").as_deref() == Some("Y"),
+        comment: text(row, "t3"),
+        ..Column::default()
     }
 }
 
-fn data_type(
-    base: String,
-    length_unit: Option<&str>,
-    [precision, scale, length]: [Option<i64>; 3],
-) -> String {
+fn add_foreign_key_column(relation: &mut Relation, row: &Row, home: &str) {
+    let target_schema = text(row, "t2");
+    // Without a privilege on the other table, the catalog does not say which it is.
+    let (Some(target_table), Some(target_column)) = (text(row, "t3"), text(row, "t4")) else {
+        return;
+    };
+    if is_first_column(row) {
+        relation.foreign_keys.push(ForeignKey {
+            constraint: Some(text(row, "item").unwrap_or_default()),
+            target: qualify(target_schema, target_table, home),
+            ..ForeignKey::default()
+        });
+    }
+    if let Some(key) = relation.foreign_keys.last_mut() {
+        key.columns.push(read_column_name(row));
+        key.target_columns.push(target_column);
+    }
+}
+
+fn add_index_column(relation: &mut Relation, row: &Row) {
+    if is_first_column(row) {
+        relation.indexes.push(Index {
+            name: text(row, "item").unwrap_or_default(),
+            columns: Vec::new(),
+            unique: text(row, "t2").as_deref() == Some("UNIQUE"),
+        });
+    }
+    if let Some(index) = relation.indexes.last_mut() {
+        index.columns.push(read_column_name(row));
+    }
+}
+
+fn read_routine_name(row: &Row, home: &str) -> Name {
+    let parts = [text(row, "object_name"), text(row, "procedure_name")];
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    qualify(text(row, "owner"), parts.join("."), home)
+}
+
+/// Position 0 is a function's result.
+fn add_parameter(routine: &mut Routine, row: &Row) {
+    // Before 18c a routine without parameters has one row without a type.
+    let Some(data_type) = text(row, "data_type") else {
+        return;
+    };
+    if number(row, "position") == Some(0) {
+        routine.is_function = true;
+        routine.returns = Some(data_type);
+        return;
+    }
+    let mode = match text(row, "in_out").as_deref() {
+        Some("OUT") => Mode::Out,
+        Some("IN/OUT") => Mode::InOut,
+        _ => Mode::In,
+    };
+    routine.parameters.push(Parameter {
+        name: text(row, "argument_name").unwrap_or_default(),
+        data_type,
+        mode,
+        has_default: text(row, "defaulted").as_deref() == Some("Y"),
+    });
+}
+
+/// Reads a column's type, and spells it as a declaration does.
+fn read_data_type(row: &Row) -> String {
+    let base = text(row, "t2").unwrap_or_default();
+    let counts_characters = text(row, "t4").as_deref() == Some("C");
+    let precision = number(row, "n1");
+    let scale = number(row, "n2");
+    let length = number(row, "n3");
     match (base.as_str(), precision, scale, length) {
         ("NUMBER", None, Some(0), _) => "INTEGER".into(),
         ("NUMBER", None, Some(scale), _) => format!("NUMBER(*,{scale})"),
         ("NUMBER" | "FLOAT", Some(precision), None | Some(0), _) => format!("{base}({precision})"),
         ("NUMBER", Some(precision), Some(scale), _) => format!("NUMBER({precision},{scale})"),
-        ("VARCHAR2" | "CHAR", .., Some(length)) if length_unit == Some("C") => {
+        ("VARCHAR2" | "CHAR", .., Some(length)) if counts_characters => {
             format!("{base}({length} CHAR)")
         }
         ("VARCHAR2" | "CHAR" | "NVARCHAR2" | "NCHAR" | "RAW", .., Some(length)) => {
@@ -347,27 +355,23 @@ fn data_type(
 }
 
 fn add_default(relation: &mut Relation, row: &Row) {
-    let name = text(row, 0);
-    if let Some(column) = relation
-        .columns
-        .iter_mut()
-        .find(|column| Some(&column.name) == name.as_ref())
-    {
-        column.default = text(row, 1).map(|default| default.trim().to_owned());
+    let name = text(row, "column_name");
+    let mut columns = relation.columns.iter_mut();
+    if let Some(column) = columns.find(|column| Some(&column.name) == name.as_ref()) {
+        column.default = text(row, "data_default").map(|default| default.trim().to_owned());
     }
 }
 
+/// Puts an index's expression in place of the hidden column that stands for it.
 fn add_expression(relation: &mut Relation, row: &Row) {
-    let name = text(row, 0);
-    let index = relation
-        .indexes
-        .iter_mut()
-        .find(|index| Some(&index.name) == name.as_ref());
-    let position = number(row, 1).and_then(|position| usize::try_from(position - 1).ok());
-    let column = index
-        .zip(position)
-        .and_then(|(index, position)| index.columns.get_mut(position));
-    if let (Some(column), Some(expression)) = (column, text(row, 2)) {
+    let name = text(row, "index_name");
+    let mut indexes = relation.indexes.iter_mut();
+    if let Some(index) = indexes.find(|index| Some(&index.name) == name.as_ref())
+        && let Some(position) = number(row, "column_position")
+        && let Ok(at) = usize::try_from(position - 1)
+        && let Some(column) = index.columns.get_mut(at)
+        && let Some(expression) = text(row, "column_expression")
+    {
         *column = expression;
     }
 }

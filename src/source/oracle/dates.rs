@@ -3,8 +3,8 @@
 //! The session reads the year first, and Oracle is lenient with a format. So '01-DEC-26' is no error to it, but
 //! 26 December of the year 1.
 
-use super::parameters::Access;
 use super::places::{self, Place};
+use super::session::Access;
 use crate::error::{Error, Result};
 use crate::query::{Token, TokenKind, Value};
 use crate::rows::Sink;
@@ -62,13 +62,15 @@ fn text_of<'a>(token: &Token<'a>, values: &'a [Value]) -> Option<&'a str> {
     }
 }
 
-/// Such as 01-DEC-26, 1.12.2026 or 12/01/26 06:00.
+/// Whether text is a date such as 01-DEC-26, 1.12.2026 or 12/01/26 06:00.
 fn is_year_last(text: &str) -> bool {
     let is_number = |part: &str, lengths: [usize; 2]| {
         lengths.contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit())
     };
     let mut parts = text.trim().splitn(3, ['-', '.', '/', ' ']);
-    let [day, month, rest] = [(); 3].map(|()| parts.next().unwrap_or_default());
+    let day = parts.next().unwrap_or_default();
+    let month = parts.next().unwrap_or_default();
+    let rest = parts.next().unwrap_or_default();
     let (year, time) = rest.split_once(' ').unwrap_or((rest, ""));
     let is_name =
         (3..=9).contains(&month.chars().count()) && month.chars().all(char::is_alphabetic);

@@ -2,9 +2,8 @@
 
 use oracledb::ToDbValue;
 
-use super::catalog::text;
-use super::places::{stored_name, tokens};
-use super::session::Session;
+use super::places::{stored_name, tokenize};
+use super::session::{Session, texts};
 use crate::error::{Kind, Result};
 use crate::query::Token;
 
@@ -33,11 +32,13 @@ const HIDDEN_CHILDREN: &str = "SELECT 1 FROM all_constraints k
       OR EXISTS (SELECT 1 FROM all_col_privs g
         WHERE g.table_schema = k.owner AND g.table_name = k.table_name AND g.privilege = 'REFERENCES'))";
 
+/// A table, by the names that the catalog has for it.
 struct Table {
     owner: String,
     name: String,
 }
 
+/// What the name after a write's verb turned out to be.
 enum Target {
     Table(Table),
     /// The statement will fail by itself.
@@ -46,9 +47,9 @@ enum Target {
     Opaque,
 }
 
-/// `schema` is the one that the statement runs in.
-pub fn uncounted(session: &Session, sql: &str, schema: &str) -> Result<Option<String>> {
-    let tokens = tokens(sql);
+/// Words the first effect that is found. `schema` is the one that the statement runs in.
+pub fn find_uncounted(session: &Session, sql: &str, schema: &str) -> Result<Option<String>> {
+    let tokens = tokenize(sql);
     let Some(verb) = tokens
         .first()
         .filter(|verb| verb.is_any(&["insert", "update", "delete", "merge"]))
@@ -64,9 +65,9 @@ pub fn uncounted(session: &Session, sql: &str, schema: &str) -> Result<Option<St
         .into_iter()
         .filter(|event| is_done(event))
         .collect();
-    for start in target_positions(&tokens) {
+    for start in find_targets(&tokens) {
         let effect = match resolve(session, &tokens[start..], schema)? {
-            Target::Table(table) => table.effect(session, &events)?,
+            Target::Table(table) => table.find_effect(session, &events)?,
             Target::Missing => None,
             Target::Opaque => Some(
                 "a write through a view, a subquery or a database link may set off triggers and cascades"
@@ -80,8 +81,8 @@ pub fn uncounted(session: &Session, sql: &str, schema: &str) -> Result<Option<St
     Ok(None)
 }
 
-/// Where each written table's name starts. INSERT ALL has several.
-fn target_positions(tokens: &[Token<'_>]) -> Vec<usize> {
+/// Finds where each written table's name starts. INSERT ALL has several.
+fn find_targets(tokens: &[Token<'_>]) -> Vec<usize> {
     match tokens {
         [verb, from, ..] if verb.is("delete") && from.is("from") => vec![2],
         [verb, ..] if verb.is_any(&["delete", "update"]) => vec![1],
@@ -108,7 +109,7 @@ fn resolve(session: &Session, tokens: &[Token<'_>], schema: &str) -> Result<Targ
                 owner: schema.to_owned(),
                 name: stored_name(name),
             };
-            if table.kind(session)?.is_none() {
+            if table.fetch_kind(session)?.is_none() {
                 table.owner = "PUBLIC".into();
             }
             (table, rest)
@@ -122,7 +123,7 @@ fn resolve(session: &Session, tokens: &[Token<'_>], schema: &str) -> Result<Targ
         return Ok(Target::Opaque);
     }
     for _ in 0..MAX_SYNONYM_HOPS {
-        match table.kind(session)?.as_deref() {
+        match table.fetch_kind(session)?.as_deref() {
             Some("TABLE") => return Ok(Target::Table(table)),
             Some("VIEW") => break,
             _ => {}
@@ -130,29 +131,28 @@ fn resolve(session: &Session, tokens: &[Token<'_>], schema: &str) -> Result<Targ
         let Some(synonym) = table.first_row(session, SYNONYM)? else {
             return Ok(Target::Missing);
         };
-        match [0, 1, 2].map(|index| text(&synonym, index)) {
-            [Some(owner), Some(name), None] => table = Table { owner, name },
-            _ => break,
-        }
+        let [Some(owner), Some(name), _database_link @ None] = texts(&synonym) else {
+            break;
+        };
+        table = Table { owner, name };
     }
     Ok(Target::Opaque)
 }
 
 impl Table {
-    fn effect(&self, session: &Session, events: &[&str]) -> Result<Option<String>> {
-        match self.trigger(session, events)? {
+    fn find_effect(&self, session: &Session, events: &[&str]) -> Result<Option<String>> {
+        match self.find_trigger(session, events)? {
             // Oracle has no ON UPDATE CASCADE.
-            None if events.contains(&"DELETE") => self.cascade(session),
+            None if events.contains(&"DELETE") => self.find_cascade(session),
             effect => Ok(effect),
         }
     }
 
-    fn trigger(&self, session: &Session, events: &[&str]) -> Result<Option<String>> {
+    fn find_trigger(&self, session: &Session, events: &[&str]) -> Result<Option<String>> {
         let look_in = |view: &str| -> Result<Option<String>> {
             for trigger in session.rows(&TRIGGERS.replace("{triggers}", view), &self.binds())? {
                 let trigger = trigger?;
-                let [name, fired_by] =
-                    [0, 1].map(|index| text(&trigger, index).unwrap_or_default());
+                let [name, fired_by] = texts(&trigger).map(Option::unwrap_or_default);
                 if events.iter().any(|event| fired_by.contains(event)) {
                     return Ok(Some(format!(
                         "the trigger {name} on {} may change other rows",
@@ -176,14 +176,14 @@ impl Table {
     }
 
     /// ALL_CONSTRAINTS leaves out the keys of tables that the account cannot see, and those cascade all the same.
-    fn cascade(&self, session: &Session) -> Result<Option<String>> {
+    fn find_cascade(&self, session: &Session) -> Result<Option<String>> {
         let look_in = |view: &str| self.first_row(session, &CASCADE.replace("{constraints}", view));
         let (key, sees_all) = match look_in("dba_constraints") {
             Err(error) if error.kind == Kind::Engine => (look_in("all_constraints")?, false),
             key => (key?, true),
         };
         if let Some(key) = key {
-            let [name, child] = [0, 1].map(|index| text(&key, index).unwrap_or_default());
+            let [name, child] = texts(&key).map(Option::unwrap_or_default);
             return Ok(Some(format!(
                 "the foreign key {name} cascades into {child}"
             )));
@@ -197,14 +197,14 @@ impl Table {
         }))
     }
 
-    fn kind(&self, session: &Session) -> Result<Option<String>> {
-        Ok(self
-            .first_row(session, OBJECT_KIND)?
-            .and_then(|row| text(&row, 0)))
+    fn fetch_kind(&self, session: &Session) -> Result<Option<String>> {
+        let row = self.first_row(session, OBJECT_KIND)?;
+        let [object_type] = row.as_ref().map(texts).unwrap_or_default();
+        Ok(object_type)
     }
 
     fn first_row(&self, session: &Session, sql: &str) -> Result<Option<oracledb::Row>> {
-        session.rows(sql, &self.binds())?.next().transpose()
+        session.first_row(sql, &self.binds())
     }
 
     fn binds(&self) -> Vec<Box<dyn ToDbValue>> {

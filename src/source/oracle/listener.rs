@@ -18,12 +18,21 @@ pub const PACKET_BYTES: u16 = 8192;
 pub const CONNECT_BYTES: usize = 74;
 pub const HEADER_BYTES: usize = 8;
 
+/// Where a header has the packet's type and its flags. The length comes before them.
+pub const TYPE_AT: usize = 4;
+const FLAGS_AT: usize = 5;
+/// Where the body of an ACCEPT has its flags about native encryption.
+const ENCRYPTION_FLAGS_AT: usize = 14;
+
+/// The types of packet.
 const CONNECT: u8 = 1;
 const ACCEPT: u8 = 2;
 const REFUSE: u8 = 4;
 const REDIRECT: u8 = 5;
-const DATA: u8 = 6;
+pub const DATA: u8 = 6;
 const RESEND: u8 = 11;
+pub const MARKER: u8 = 12;
+
 const FLAG_REDIRECTED: u8 = 0x04;
 const FLAG_NEW_TLS_SESSION: u8 = 0x08;
 const NATIVE_ENCRYPTION_REQUIRED: u8 = 0x10;
@@ -31,8 +40,12 @@ const NATIVE_ENCRYPTION_REQUIRED: u8 = 0x10;
 const OLDEST_VERSION: u16 = 315;
 /// A longer descriptor follows in a packet of its own.
 const MAX_INLINE_BYTES: usize = 230;
-/// For redirects, and for requests to say it again.
+/// The most redirects to follow, and the most times to send a request again.
 const MAX_TURNS: usize = 5;
+
+/// The codes of the refusals that have a remedy.
+const UNKNOWN_SID: u32 = 12505;
+const UNKNOWN_SERVICE: u32 = 12514;
 
 /// A connection on which the login comes next.
 pub struct Accepted {
@@ -43,16 +56,25 @@ pub struct Accepted {
     pub is_local: bool,
 }
 
+/// A request to connect, and the listener that gets it.
 struct Request {
     server: Server,
     descriptor: Vec<u8>,
     flags: u8,
 }
 
+/// A listener's answer, which may yet be a redirect or a refusal.
+struct Greeting {
+    stream: Stream,
+    packet: Vec<u8>,
+    tls_version: Option<&'static str>,
+}
+
 /// Takes the first of the DSN's servers that accepts.
 pub async fn dial(settings: &Settings, deadline: Instant) -> Result<Accepted> {
     let client = settings.tls.as_ref().map(tls::Client::new).transpose()?;
-    let (mut kind, mut failures) = (Kind::Connect(Step::Tcp), Vec::new());
+    let mut kind = Kind::Connect(Step::Tcp);
+    let mut failures = Vec::new();
     for (tried, server) in settings.servers.iter().enumerate() {
         let deadline = tcp::share(deadline, settings.servers.len() - tried);
         let request = Request {
@@ -60,7 +82,7 @@ pub async fn dial(settings: &Settings, deadline: Instant) -> Result<Accepted> {
             descriptor: settings.descriptor(server).into(),
             flags: 0,
         };
-        match follow(request, client.as_ref(), deadline).await {
+        match follow_redirects(request, client.as_ref(), deadline).await {
             Ok(accepted) => return Ok(accepted),
             Err(error) => {
                 kind = error.kind;
@@ -71,12 +93,12 @@ pub async fn dial(settings: &Settings, deadline: Instant) -> Result<Accepted> {
     Err(Error::new(kind, failures.join("; ")))
 }
 
-/// One packet from before the acceptance, while lengths have two bytes. It has a whole header.
+/// Reads one packet from before the acceptance, while lengths have two bytes. It has a whole header.
 pub async fn read_packet(stream: &mut dyn Duplex) -> io::Result<Vec<u8>> {
     let mut packet = vec![0; HEADER_BYTES];
     stream.read_exact(&mut packet).await?;
     let length = usize::from(u16::from_be_bytes([packet[0], packet[1]]));
-    if length < HEADER_BYTES || !(CONNECT..=RESEND).contains(&packet[4]) {
+    if length < HEADER_BYTES || !(CONNECT..=RESEND).contains(&packet[TYPE_AT]) {
         return Err(io::Error::other("its answer is not Oracle's protocol"));
     }
     packet.resize(length, 0);
@@ -84,7 +106,7 @@ pub async fn read_packet(stream: &mut dyn Duplex) -> io::Result<Vec<u8>> {
     Ok(packet)
 }
 
-async fn follow(
+async fn follow_redirects(
     mut request: Request,
     client: Option<&tls::Client>,
     deadline: Instant,
@@ -97,11 +119,16 @@ async fn follow(
             .peer_addr()
             .is_ok_and(|peer| peer.ip().is_loopback());
         let greeted = runtime::until(deadline, greet(Box::new(socket), &request, client)).await;
-        let (mut stream, packet, tls_version) = greeted
+        let Greeting {
+            mut stream,
+            packet,
+            tls_version,
+        } = greeted
             .unwrap_or_else(|| Err(no_answer(&request.server, &io::ErrorKind::TimedOut.into())))?;
-        match packet[4] {
+        match packet[TYPE_AT] {
             ACCEPT => {
-                return check_terms(&packet).map(|()| Accepted {
+                check_terms(&packet)?;
+                return Ok(Accepted {
                     stream,
                     packet,
                     tls_version,
@@ -109,14 +136,12 @@ async fn follow(
                 });
             }
             REDIRECT => {
-                let data = runtime::until(deadline, redirect_data(&mut stream, packet)).await;
+                let data = runtime::until(deadline, read_redirect(&mut stream, packet)).await;
                 let data = data.unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into()));
-                request = redirected(
-                    &data.map_err(|error| no_answer(&request.server, &error))?,
-                    request,
-                )?;
+                let data = data.map_err(|error| no_answer(&request.server, &error))?;
+                request = redirect(&data, request)?;
             }
-            REFUSE => return Err(refusal(&String::from_utf8_lossy(&packet))),
+            REFUSE => return Err(explain_refusal(&String::from_utf8_lossy(&packet))),
             _ => {
                 return Err(no_answer(
                     &request.server,
@@ -136,7 +161,7 @@ async fn greet(
     mut stream: Stream,
     request: &Request,
     client: Option<&tls::Client>,
-) -> Result<(Stream, Vec<u8>, Option<&'static str>)> {
+) -> Result<Greeting> {
     let failed = |error: io::Error| {
         client
             .and_then(|client| client.explain(&error))
@@ -144,15 +169,22 @@ async fn greet(
     };
     let Some(client) = client else {
         let packet = ask(&mut stream, request).await.map_err(failed)?;
-        return Ok((stream, packet, None));
+        return Ok(Greeting {
+            stream,
+            packet,
+            tls_version: None,
+        });
     };
     // The listener hands the socket to a server process, which starts TLS afresh.
     for _ in 0..MAX_TURNS {
         let mut secured = client.handshake(&request.server.host, stream).await?;
         let packet = ask(&mut secured, request).await.map_err(failed)?;
-        if packet[4] != RESEND {
-            let version = tls::version(&secured);
-            return Ok((Box::new(secured), packet, Some(version)));
+        if packet[TYPE_AT] != RESEND {
+            return Ok(Greeting {
+                tls_version: Some(tls::version(&secured)),
+                stream: Box::new(secured),
+                packet,
+            });
         }
         stream = secured.into_inner().0;
     }
@@ -161,12 +193,12 @@ async fn greet(
 
 async fn ask(stream: &mut dyn Duplex, request: &Request) -> io::Result<Vec<u8>> {
     for _ in 0..MAX_TURNS {
-        for packet in request.packets()? {
+        for packet in request.encode()? {
             stream.write_all(&packet).await?;
             stream.flush().await?;
         }
         let packet = read_packet(stream).await?;
-        if packet[4] != RESEND || packet[5] & FLAG_NEW_TLS_SESSION != 0 {
+        if packet[TYPE_AT] != RESEND || packet[FLAGS_AT] & FLAG_NEW_TLS_SESSION != 0 {
             return Ok(packet);
         }
     }
@@ -175,16 +207,17 @@ async fn ask(stream: &mut dyn Duplex, request: &Request) -> io::Result<Vec<u8>> 
 
 impl Request {
     /// The offer must be the crate's own, since it goes on from the answer.
-    fn packets(&self) -> io::Result<Vec<Vec<u8>>> {
-        const VERSIONS: [u16; 2] = [319, 300];
+    fn encode(&self) -> io::Result<Vec<Vec<u8>>> {
+        const NEWEST_OFFERED: u16 = 319;
+        const OLDEST_OFFERED: u16 = 300;
         const CHARACTERISTICS: u16 = 0x4f98;
         /// TLS may start afresh, and native encryption is off.
         const SECURITY: u16 = 0x8484;
         let length = u16::try_from(self.descriptor.len()).map_err(io::Error::other)?;
-        let [newest, oldest] = VERSIONS;
+
         let offer = [
-            newest,
-            oldest,
+            NEWEST_OFFERED,
+            OLDEST_OFFERED,
             1,
             PACKET_BYTES,
             PACKET_BYTES,
@@ -197,42 +230,36 @@ impl Request {
         let sizes = [0, PACKET_BYTES, 0, PACKET_BYTES, 0, 0, 0, 0];
         let words = offer.into_iter().chain(place).chain([0; 12]).chain(sizes);
         let body: Vec<u8> = words.flat_map(u16::to_be_bytes).collect();
-        let packet = |kind: u8, flags: u8, head: &[u8], tail: &[u8]| {
-            let length =
-                u16::try_from(HEADER_BYTES + head.len() + tail.len()).map_err(io::Error::other)?;
-            Ok([
-                &length.to_be_bytes()[..],
-                &[0, 0, kind, flags, 0, 0],
-                head,
-                tail,
-            ]
-            .concat())
-        };
         if self.descriptor.len() <= MAX_INLINE_BYTES {
-            return [packet(CONNECT, self.flags, &body, &self.descriptor)]
-                .into_iter()
-                .collect();
+            return Ok(vec![encode_packet(
+                CONNECT,
+                self.flags,
+                &body,
+                &self.descriptor,
+            )?]);
         }
-        [
-            packet(CONNECT, self.flags, &body, &[]),
-            packet(DATA, 0, &[0, 0], &self.descriptor),
-        ]
-        .into_iter()
-        .collect()
+        Ok(vec![
+            encode_packet(CONNECT, self.flags, &body, &[])?,
+            encode_packet(DATA, 0, &[0, 0], &self.descriptor)?,
+        ])
     }
+}
+
+fn encode_packet(kind: u8, flags: u8, head: &[u8], tail: &[u8]) -> io::Result<Vec<u8>> {
+    let length = u16::try_from(HEADER_BYTES + head.len() + tail.len()).map_err(io::Error::other)?;
+    let [high, low] = length.to_be_bytes();
+    Ok([&[high, low, 0, 0, kind, flags, 0, 0], head, tail].concat())
 }
 
 /// Puts in plain words what the crate cannot work with. On required encryption it would panic.
 fn check_terms(accept: &[u8]) -> Result<()> {
-    let message = match accept[HEADER_BYTES..] {
+    let terms = &accept[HEADER_BYTES..];
+    let encryption_flags = terms.get(ENCRYPTION_FLAGS_AT).unwrap_or(&0);
+    let message = match *terms {
         [high, low, ..] if u16::from_be_bytes([high, low]) < OLDEST_VERSION => {
             "the server is older than Oracle 12.1, which is the oldest that rowgate can use"
         }
-        ref terms
-            if terms
-                .get(14)
-                .is_some_and(|flags| flags & NATIVE_ENCRYPTION_REQUIRED != 0) =>
-        {
+        _ if encryption_flags & NATIVE_ENCRYPTION_REQUIRED != 0 => {
             "the server requires Oracle's native network encryption, which rowgate lacks; connect to a TLS \
              listener with protocol=tcps, or set SQLNET.ENCRYPTION_SERVER and CRYPTO_CHECKSUM_SERVER to requested"
         }
@@ -241,20 +268,22 @@ fn check_terms(accept: &[u8]) -> Result<()> {
     Err(Error::connect(Step::Open, message))
 }
 
-/// It follows its two-byte length in the same packet, or the two flag bytes of the next.
-async fn redirect_data(stream: &mut Stream, mut packet: Vec<u8>) -> io::Result<Vec<u8>> {
+/// Reads a redirect's data, which follows its two-byte length in the same packet, or the two flag bytes of the next.
+async fn read_redirect(stream: &mut Stream, mut packet: Vec<u8>) -> io::Result<Vec<u8>> {
     if packet.len() <= HEADER_BYTES + 2 {
         packet = read_packet(stream).await?;
     }
     Ok(packet.get(HEADER_BYTES + 2..).unwrap_or_default().to_vec())
 }
 
+/// Makes the request that a redirect asks for.
+///
 /// `data` is an address, and perhaps a NUL and a new descriptor. Whether TLS is used stays as the DSN says.
-fn redirected(data: &[u8], request: Request) -> Result<Request> {
+fn redirect(data: &[u8], request: Request) -> Result<Request> {
     let mut parts = data.splitn(2, |&byte| byte == 0);
     let address = String::from_utf8_lossy(parts.next().unwrap_or_default());
-    let port = field(&address, "PORT").and_then(|port| port.parse().ok());
-    let host = field(&address, "HOST").map(|host| host.trim_matches(['[', ']']));
+    let port = find_field(&address, "PORT").and_then(|port| port.parse().ok());
+    let host = find_field(&address, "HOST").map(|host| host.trim_matches(['[', ']']));
     let server = host
         .zip(port)
         .and_then(|(host, port)| Server::new(host, port).ok());
@@ -271,20 +300,19 @@ fn redirected(data: &[u8], request: Request) -> Result<Request> {
     })
 }
 
-fn field<'a>(descriptor: &'a str, key: &str) -> Option<&'a str> {
+fn find_field<'a>(descriptor: &'a str, key: &str) -> Option<&'a str> {
     descriptor.split(['(', ')']).find_map(|part| {
-        part.split_once('=')
-            .filter(|(name, _)| name.trim().eq_ignore_ascii_case(key))
-            .map(|(_, value)| value.trim())
+        let (name, value) = part.split_once('=')?;
+        name.trim().eq_ignore_ascii_case(key).then(|| value.trim())
     })
 }
 
-fn refusal(text: &str) -> Error {
-    let message = match field(text, "ERR").and_then(|code| code.parse::<u32>().ok()) {
-        Some(12514) => {
+fn explain_refusal(text: &str) -> Error {
+    let message = match find_field(text, "ERR").and_then(|code| code.parse::<u32>().ok()) {
+        Some(UNKNOWN_SERVICE) => {
             "ORA-12514: the listener knows no such service; `lsnrctl services` lists them".into()
         }
-        Some(12505) => {
+        Some(UNKNOWN_SID) => {
             "ORA-12505: the listener knows no such SID; `lsnrctl services` lists them".into()
         }
         Some(code) => format!("ORA-{code:05}: the listener refused the connection"),

@@ -3,6 +3,7 @@
 mod call;
 mod catalog;
 mod dates;
+mod document;
 mod effects;
 mod listener;
 mod parameters;
@@ -17,12 +18,12 @@ mod values;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use oracledb::{Cursor, Metadata, Row};
+use oracledb::{Cursor, Row};
 
 use self::call::Block;
-use self::parameters::Access;
-use self::session::{Binds, Guarded, Session};
-use self::values::Encoder;
+
+use self::session::{Access, Binds, Guarded, Session, texts};
+use self::values::{Encoder, Selected};
 use super::Call;
 use super::driver::{Connection, Driver, Health, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
@@ -51,17 +52,19 @@ const FACTS: &str = "SELECT SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA'), DBTIMEZONE
     FROM dual";
 const RESET_TIME: Duration = Duration::from_secs(3);
 
+/// One connection to Oracle.
 struct Oracle {
     session: Session,
     /// The schema that is current between calls.
     home: String,
     /// The database's time zone.
     zone: String,
-    /// Empty if that zone is a region.
+    /// That zone's offset, or empty if it is a region.
     local_offset: String,
     national_charset: String,
-    /// Such as that the password will expire.
+    /// The server's warning at the login, such as that the password will expire.
     login_warning: Option<String>,
+    /// Whether a read has made another schema than `home` current.
     is_away: bool,
     /// A routine or a trigger can leave package variables and settings that only a new session is free of.
     is_spent: bool,
@@ -71,12 +74,8 @@ async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
     let mut session = Session::open(target).await?;
     let facts = prepare(&session, target.deadline)
         .map_err(|error| Error::connect(Step::Open, error.message))?;
-    let [home, zone, charset, national_charset] = [0, 1, 2, 3].map(|index| {
-        facts
-            .as_ref()
-            .and_then(|row| catalog::text(row, index))
-            .unwrap_or_default()
-    });
+    let facts = facts.as_ref().map(texts).unwrap_or_default();
+    let [home, zone, charset, national_charset] = facts.map(Option::unwrap_or_default);
     session.is_unicode = charset.contains("UTF");
     let local_offset = match zone.as_str() {
         offset if offset.starts_with(['+', '-']) => offset.to_owned(),
@@ -95,16 +94,16 @@ async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
     }))
 }
 
-/// Gives the row of [`FACTS`].
+/// Applies the settings, and gives the row of [`FACTS`].
 fn prepare(session: &Session, deadline: Instant) -> Result<Option<Row>> {
-    let failed = |error| session.explain(&error, "", Kind::Disconnected);
-    session.limit(deadline).map_err(failed)?;
+    let failed = |error| session.explain(&error, Kind::Disconnected);
+    session.set_deadline(deadline).map_err(failed)?;
     for setting in SESSION_SETTINGS {
         session
             .execute(&format!("ALTER SESSION SET {setting}"), &[])
             .map_err(failed)?;
     }
-    session.rows(FACTS, &[])?.next().transpose()
+    session.first_row(FACTS, &[])
 }
 
 #[async_trait(?Send)]
@@ -128,7 +127,7 @@ impl Connection for Oracle {
             let first = cursor.next().transpose()?;
             Ok((cursor, first))
         };
-        let (cursor, first) = parameters::with_binds(
+        let (cursor, first) = parameters::run_with_binds(
             session,
             statement.text(),
             statement.values(),
@@ -150,7 +149,7 @@ impl Connection for Oracle {
         let schema = write
             .schema()
             .map_or_else(|| self.home.clone(), str::to_uppercase);
-        effects::uncounted(&self.session, write.text(), &schema)
+        effects::find_uncounted(&self.session, write.text(), &schema)
     }
 
     async fn write(&mut self, write: &Write, sink: &mut Sink, deadline: Instant) -> Result<u64> {
@@ -164,7 +163,7 @@ impl Connection for Oracle {
         })?;
         sink.set_columns([])?;
         let execute = |sql: &str, binds: &Binds| session.execute(sql, binds);
-        let done = parameters::with_binds(
+        let done = parameters::run_with_binds(
             session,
             write.text(),
             write.values(),
@@ -178,7 +177,7 @@ impl Connection for Oracle {
 
     async fn commit(&mut self) -> Result<()> {
         self.session.connection.commit().map_err(|error| {
-            let explained = self.session.explain(&error, "", Kind::Disconnected);
+            let explained = self.session.explain(&error, Kind::Disconnected);
             let is_answer = matches!(error.kind(), oracledb::ErrorKind::DbError(_));
             if is_answer {
                 explained
@@ -198,12 +197,12 @@ impl Connection for Oracle {
         deadline: Instant,
     ) -> Result<()> {
         self.session.begin(deadline)?;
-        catalog::relations(&self.session, &self.home, scan, visit)
+        catalog::scan_relations(&self.session, &self.home, scan, visit)
     }
 
     async fn routines(&mut self, visit: Visit<'_, Routine>, deadline: Instant) -> Result<()> {
         self.session.begin(deadline)?;
-        catalog::routines(&self.session, &self.home, visit)
+        catalog::scan_routines(&self.session, &self.home, visit)
     }
 
     async fn call(
@@ -216,51 +215,35 @@ impl Connection for Oracle {
         let block = Block::new(call)?;
         self.session.begin(deadline)?;
         self.is_spent = true;
-        let failed = |error| self.session.explain(&error, "", Kind::Disconnected);
+        let failed = |error| self.session.explain(&error, Kind::Disconnected);
         let mut returned = self
             .session
             .execute(&block.sql, &block.binds)
             .map_err(failed)?
             .out_bind_data();
-        let mut values: Vec<_> = (block.outputs.iter())
-            .filter_map(|output| {
-                let index = returned
-                    .columns()
-                    .iter()
-                    .position(|column| column.name() == output.bind)?;
-                Some((
-                    output.name.as_str(),
-                    (index, returned.columns()[index].clone()),
-                ))
-            })
-            .collect();
+        let mut values = Vec::new();
+        for output in &block.outputs {
+            let columns = returned.columns();
+            if let Some(index) = columns.iter().position(|it| it.name() == output.bind) {
+                let column = columns[index].clone();
+                values.push((output.name.as_str(), Selected { index, column }));
+            }
+        }
 
         // The rows are those of the first cursor, or else a function's value.
-        let cursor = values
-            .iter()
-            .position(|(_, (_, column))| column.db_type() == oracledb::DB_TYPE_CURSOR);
-        let push = |sink: &mut Sink, values: Vec<(&str, _)>, returned: &mut Row| {
-            let (names, columns): (Vec<_>, Vec<_>) = values.into_iter().unzip();
-            self.check_columns(&columns, sink)?;
-            sink.set_columns(names)?;
-            if columns.is_empty() {
-                Ok(())
-            } else {
-                self.encoder(sink).push(returned, &columns).map(drop)
-            }
-        };
-        if let Some(position) = cursor {
-            let (_, (index, _)) = values.remove(position);
+        let is_cursor = |value: &Selected| value.column.db_type() == oracledb::DB_TYPE_CURSOR;
+        if let Some(position) = values.iter().position(|(_, value)| is_cursor(value)) {
+            let (_, Selected { index, .. }) = values.remove(position);
             match returned.take::<Option<Cursor>>(index).map_err(failed)? {
                 Some(cursor) => self.stream(Guarded::new(cursor), None, rows)?,
                 None => rows.set_columns([])?,
             }
         } else {
             let count = usize::from(call.routine.is_function).min(values.len());
-            push(rows, values.drain(..count).collect(), &mut returned)?;
+            self.push_outputs(values.drain(..count).collect(), &mut returned, rows)?;
         }
         if !values.is_empty() {
-            push(outputs, values, &mut returned)?;
+            self.push_outputs(values, &mut returned, outputs)?;
         }
         self.session.connection.commit().map_err(failed)?;
         self.pass_on_warning(rows);
@@ -270,7 +253,7 @@ impl Connection for Oracle {
     async fn inspect(&mut self, deadline: Instant) -> Result<Health> {
         let session = &self.session;
         session.begin(deadline)?;
-        let mut warnings = catalog::warnings(session)?;
+        let mut warnings = catalog::check_account(session)?;
         warnings.extend(self.login_warning.clone());
         if session.tunnel.tls_version.is_none() && !session.tunnel.is_local {
             warnings.push(
@@ -281,7 +264,7 @@ impl Connection for Oracle {
         let version = session
             .connection
             .version()
-            .map_err(|error| session.explain(&error, "", Kind::Stale))?;
+            .map_err(|error| session.explain(&error, Kind::Stale))?;
         let transport = session.tunnel.tls_version.unwrap_or("no TLS");
         Ok(Health {
             summary: format!("Oracle {version}, {transport}"),
@@ -294,7 +277,7 @@ impl Connection for Oracle {
         self.session.is_reused = true;
         let session = &self.session;
         let mut cleaned = session
-            .limit(Instant::now() + RESET_TIME)
+            .set_deadline(Instant::now() + RESET_TIME)
             .and_then(|()| session.connection.rollback());
         if std::mem::take(&mut self.is_away) {
             cleaned = cleaned.and_then(|()| self.switch_schema(&self.home));
@@ -324,12 +307,12 @@ impl Oracle {
     }
 
     /// Fails on a column that the crate would misread, and warns of one whose values lack their offset.
-    fn check_columns(&self, columns: &[(usize, Metadata)], sink: &mut Sink) -> Result<()> {
+    fn check_columns(&self, columns: &[Selected], sink: &mut Sink) -> Result<()> {
         use oracledb::{
             DB_TYPE_LONG_NVARCHAR, DB_TYPE_NCHAR, DB_TYPE_NCLOB, DB_TYPE_NVARCHAR,
             DB_TYPE_TIMESTAMP_LTZ,
         };
-        for (_, column) in columns {
+        for Selected { column, .. } in columns {
             let name = column.name();
             match column.db_type() {
                 // The crate takes these for UTF-16, whatever they are in.
@@ -368,17 +351,35 @@ impl Oracle {
         sink: &mut Sink,
     ) -> Result<()> {
         sink.set_columns(cursor.columns().iter().map(|column| column.name()))?;
-        let columns: Vec<_> = cursor.columns().iter().cloned().enumerate().collect();
+        let columns = cursor.columns().iter().cloned().enumerate();
+        let columns: Vec<_> = columns
+            .map(|(index, column)| Selected { index, column })
+            .collect();
         self.check_columns(&columns, sink)?;
         let mut encoder = self.encoder(sink);
         for row in first.map(Ok).into_iter().chain(&mut *cursor) {
-            let mut row =
-                row.map_err(|error| self.session.explain(&error, "", Kind::Disconnected))?;
+            let mut row = row.map_err(|error| self.session.explain(&error, Kind::Disconnected))?;
             if encoder.push(&mut row, &columns)?.is_break() {
                 break;
             }
         }
         Ok(())
+    }
+
+    /// Pushes values that a routine gave back as one row.
+    fn push_outputs(
+        &self,
+        outputs: Vec<(&str, Selected)>,
+        returned: &mut Row,
+        sink: &mut Sink,
+    ) -> Result<()> {
+        let (names, columns): (Vec<_>, Vec<_>) = outputs.into_iter().unzip();
+        self.check_columns(&columns, sink)?;
+        sink.set_columns(names)?;
+        if columns.is_empty() {
+            return Ok(());
+        }
+        self.encoder(sink).push(returned, &columns).map(drop)
     }
 
     fn encoder<'a>(&'a self, sink: &'a mut Sink) -> Encoder<'a> {

@@ -4,12 +4,13 @@
 //! as the type of the column that it meets. Where that column is not known it goes as text, and if Oracle then fails
 //! to convert it, the statement is tried again with the type that its spelling suggests.
 
+use data_encoding::HEXUPPER;
 use oracledb::{ErrorKind, OracleNumber, ToDbValue};
 
 use super::places::{self, Place};
-use super::session::{Binds, Session};
+use super::session::{Access, Binds, Session};
 use super::{dates, spellings};
-use crate::error::{Kind, Result};
+use crate::error::Result;
 use crate::query::{Token, Value, hex_bytes};
 use crate::rows::Sink;
 
@@ -17,6 +18,12 @@ use crate::rows::Sink;
 const MAX_NUMBER_CHARS: usize = 39;
 /// What a CHAR of 2,000 bytes is sure to hold.
 const MAX_PADDED_CHARS: usize = 500;
+
+/// The codes of the errors about text that does not convert.
+const DATE_ERRORS: [usize; 10] = [1830, 1840, 1841, 1843, 1850, 1857, 1858, 1861, 1874, 1882];
+const INVALID_HEX: usize = 1465;
+const INVALID_NUMBER: usize = 1722;
+const INVALID_INTERVAL: usize = 1867;
 
 /// The types that a string may stand for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,22 +34,17 @@ enum Meaning {
     Float,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    Read,
-    Write,
-}
-
+/// One of a statement's values, and what is known of its type.
 struct Parameter<'a> {
     value: &'a Value,
     /// Found only in a statement with a string among its values.
     place: Option<Place>,
-    /// `None` while it goes as it is.
+    /// The type that a string is bound as, or `None` while it goes as text.
     meaning: Option<Meaning>,
 }
 
 /// Runs `attempt` on the text to send and its binds. It must have no effect when it fails.
-pub fn with_binds<T>(
+pub fn run_with_binds<T>(
     session: &Session,
     sql: &str,
     values: &[Value],
@@ -50,7 +52,7 @@ pub fn with_binds<T>(
     sink: &mut Sink,
     mut attempt: impl FnMut(&str, &Binds) -> Result<T, oracledb::Error>,
 ) -> Result<T> {
-    let tokens = places::tokens(sql);
+    let tokens = places::tokenize(sql);
     let has_text = values.iter().any(|value| matches!(value, Value::Text(_)));
     let is_typed = |token: &Token<'_>| has_text && places::is_placeholder(token);
     let places = places::find(session, sql, &tokens, |token| {
@@ -86,15 +88,7 @@ pub fn with_binds<T>(
         let remedy = "give each its type, as in TO_TIMESTAMP(:name, 'YYYY-MM-DD\"T\"HH24:MI:SS.FF') or \
                       HEXTORAW(SUBSTR(:name, 3))";
         if suspects.is_empty() || (suspects.len() > 1 && access == Access::Write) {
-            let mut error = session.explain(&failure, &sent, Kind::Disconnected);
-            // A position counts the casts too, which the caller never wrote.
-            if sent != sql {
-                let lines = error
-                    .message
-                    .lines()
-                    .filter(|line| !line.starts_with("Position: "));
-                error.message = lines.collect::<Vec<_>>().join("\n");
-            }
+            let mut error = session.explain_statement(&failure, sql, &sent);
             if !suspects.is_empty() {
                 error.message += &format!("\nHint: {doubt}; {remedy}.");
             }
@@ -105,25 +99,25 @@ pub fn with_binds<T>(
                 "{doubt}, so none of those was compared as text. If one should be, {remedy}"
             ));
         }
-        suspects
-            .into_iter()
-            .for_each(|parameter| parameter.meaning = wanted);
+        for parameter in suspects {
+            parameter.meaning = wanted;
+        }
     }
 }
 
-pub fn plain(value: &Value) -> Box<dyn ToDbValue> {
+pub fn bind_plain(value: &Value) -> Box<dyn ToDbValue> {
     match value {
         Value::Null | Value::List(_) => Box::new(None::<String>),
         // SQL has no BOOLEAN before 23ai, which takes these too.
         Value::Bool(value) => Box::new(i64::from(*value)),
         Value::Integer(value) => Box::new(*value),
-        Value::Number(digits) => number(digits),
+        Value::Number(digits) => bind_number(digits),
         Value::Text(text) => Box::new(text.clone()),
     }
 }
 
-/// What the crate cannot read, such as an exponent, is left to the server.
-pub fn number(digits: &str) -> Box<dyn ToDbValue> {
+/// Binds digits as a number. What the crate cannot read, such as an exponent, is left to the server.
+pub fn bind_number(digits: &str) -> Box<dyn ToDbValue> {
     match (digits.len() <= MAX_NUMBER_CHARS).then(|| digits.parse::<OracleNumber>()) {
         Some(Ok(number)) => Box::new(number),
         _ => Box::new(digits.to_owned()),
@@ -140,7 +134,7 @@ fn render(
     let mut binds = Vec::new();
     for parameter in parameters {
         let (Value::Text(text), Some(place)) = (parameter.value, &parameter.place) else {
-            binds.push(plain(parameter.value));
+            binds.push(bind_plain(parameter.value));
             continue;
         };
         if let Some(typed) = parameter
@@ -150,7 +144,7 @@ fn render(
             binds.push(typed);
             continue;
         }
-        let (expression, text) = as_text(session, &sql[place.span.clone()], text, place);
+        let (expression, text) = bind_as_text(session, &sql[place.span.clone()], text, place);
         sent.extend([&sql[copied..place.span.start], &expression]);
         copied = place.span.end;
         binds.push(Box::new(text));
@@ -158,8 +152,13 @@ fn render(
     (sent + &sql[copied..], binds)
 }
 
-/// What stands in place of `placeholder`, and the text to bind. The crate can bind text only as VARCHAR2.
-fn as_text(session: &Session, placeholder: &str, text: &str, place: &Place) -> (String, String) {
+/// Gives what stands in place of `placeholder`, and the text to bind. The crate can bind text only as VARCHAR2.
+fn bind_as_text(
+    session: &Session,
+    placeholder: &str,
+    text: &str,
+    place: &Place,
+) -> (String, String) {
     let meets = |types: &[&str]| {
         place
             .types
@@ -183,16 +182,14 @@ fn as_text(session: &Session, placeholder: &str, text: &str, place: &Place) -> (
     };
     let escape = |unit: u16| match u8::try_from(unit) {
         Ok(byte) if byte.is_ascii() && byte != b'\\' => char::from(byte).to_string(),
-        _ => format!("\\{unit:04X}"),
+        _ => format!("\\{}", HEXUPPER.encode(&unit.to_be_bytes())),
     };
-    (
-        expression,
-        if needs_escapes {
-            text.encode_utf16().map(escape).collect()
-        } else {
-            text.to_owned()
-        },
-    )
+    let bound = if needs_escapes {
+        text.encode_utf16().map(escape).collect()
+    } else {
+        text.to_owned()
+    };
+    (expression, bound)
 }
 
 impl<'a> Parameter<'a> {
@@ -244,12 +241,10 @@ impl Meaning {
             return None;
         };
         match error.code() {
-            1830 | 1840 | 1841 | 1843 | 1850 | 1857 | 1858 | 1861 | 1874 | 1882 => {
-                Some(Self::Moment)
-            }
+            code if DATE_ERRORS.contains(&code) => Some(Self::Moment),
             // Text that is added to a date is taken for a number.
-            1722 | 1867 => Some(Self::Interval),
-            1465 => Some(Self::Binary),
+            INVALID_NUMBER | INVALID_INTERVAL => Some(Self::Interval),
+            INVALID_HEX => Some(Self::Binary),
             _ => None,
         }
     }
@@ -257,19 +252,19 @@ impl Meaning {
     fn read(self, text: &str, place: &Place) -> Option<Box<dyn ToDbValue>> {
         Some(match self {
             Self::Moment => {
-                let at = spellings::moment(text)?;
+                let at = spellings::parse_moment(text)?;
                 // Text takes the column's type. A TIMESTAMP would keep Oracle from using an index on a DATE.
                 let may_be_date =
                     !place.is_known || place.types.iter().any(|data_type| data_type == "DATE");
                 if may_be_date && at.nanoseconds() == 0 && at.year() > 0 {
-                    Box::new(super::values::timestamp(&at).replace('T', " "))
+                    Box::new(spellings::format_timestamp(&at).replace('T', " "))
                 } else {
                     Box::new(at)
                 }
             }
-            Self::Interval => spellings::interval(text)?,
+            Self::Interval => spellings::parse_interval(text)?,
             Self::Binary => Box::new(hex_bytes(text)?),
-            Self::Float => Box::new(spellings::special_float(text)?),
+            Self::Float => Box::new(spellings::parse_special_float(text)?),
         })
     }
 }

@@ -7,8 +7,7 @@ use std::collections::BTreeSet;
 
 use oracledb::ToDbValue;
 
-use super::catalog::text;
-use super::session::Session;
+use super::session::{Session, texts};
 use crate::error::Result;
 use crate::query::{Defined, Dialect, Lexer, Token, TokenKind};
 
@@ -16,6 +15,7 @@ use crate::query::{Defined, Dialect, Lexer, Token, TokenKind};
 const MAX_NAMES: usize = 1000;
 const COMPARISONS: &[&str] = &["=", "<", ">", "in", "between"];
 
+/// A placeholder or a literal in a statement, with the types that it may meet.
 pub struct Place {
     /// The position of its token.
     pub at: usize,
@@ -27,7 +27,7 @@ pub struct Place {
     pub types: Vec<String>,
 }
 
-/// One for each token that `is_wanted`, in order. With none, the catalog is not asked.
+/// Gives a place for each token that `is_wanted`, in order. With none, the catalog is not asked.
 pub fn find(
     session: &Session,
     sql: &str,
@@ -37,12 +37,12 @@ pub fn find(
     if !tokens.iter().any(&is_wanted) {
         return Ok(Vec::new());
     }
-    let columns = named_columns(session, tokens)?;
+    let columns = fetch_named_columns(session, tokens)?;
     let all_types: BTreeSet<_> = columns
         .iter()
         .map(|(_, data_type)| data_type.clone())
         .collect();
-    let inserted = inserted_columns(tokens);
+    let inserted = find_inserted_columns(tokens);
     let defined = Defined::of(Dialect::Oracle, sql);
     let mut places = Vec::new();
     for (at, token) in tokens
@@ -50,7 +50,7 @@ pub fn find(
         .enumerate()
         .filter(|(_, token)| is_wanted(token))
     {
-        let column = column_of(tokens, at, &inserted, &defined).map(stored_name);
+        let column = find_column(tokens, at, &inserted, &defined).map(stored_name);
         let of_column = columns
             .iter()
             .filter(|(name, _)| Some(name) == column.as_ref());
@@ -71,8 +71,8 @@ pub fn find(
     Ok(places)
 }
 
-/// Without the comments.
-pub fn tokens(sql: &str) -> Vec<Token<'_>> {
+/// Splits a statement into tokens, without its comments.
+pub fn tokenize(sql: &str) -> Vec<Token<'_>> {
     Lexer::new(Dialect::Oracle, sql)
         .filter(|token| token.kind != TokenKind::Comment)
         .collect()
@@ -94,21 +94,26 @@ pub fn placeholder_number(token: &Token<'_>) -> Option<usize> {
     token.text.strip_prefix(':')?.parse().ok()
 }
 
-/// Each column whose name is in the statement along with its table's, and the first word of its type.
-fn named_columns(session: &Session, tokens: &[Token<'_>]) -> Result<Vec<(String, String)>> {
+/// Gives each column whose name is in the statement along with its table's, and the first word of its type.
+fn fetch_named_columns(session: &Session, tokens: &[Token<'_>]) -> Result<Vec<(String, String)>> {
     let names: BTreeSet<_> = tokens
         .iter()
         .filter(|token| token.is_name())
         .map(stored_name)
         .collect();
     let mut binds: Vec<Box<dyn ToDbValue>> = Vec::new();
-    let [columns, tables, aliased_columns, synonyms] = [(); 4].map(|()| {
+    // Each list in the query has placeholders of its own.
+    let mut bind_names = || {
         let placeholders = names.iter().take(MAX_NAMES).map(|name| {
             binds.push(Box::new(name.clone()));
             format!(":{}", binds.len())
         });
         placeholders.collect::<Vec<_>>().join(", ")
-    });
+    };
+    let columns = bind_names();
+    let tables = bind_names();
+    let aliased_columns = bind_names();
+    let synonyms = bind_names();
     let sql = format!(
         "SELECT column_name, data_type FROM all_tab_columns WHERE column_name IN ({columns}) AND table_name IN ({tables})
          UNION
@@ -117,20 +122,17 @@ fn named_columns(session: &Session, tokens: &[Token<'_>]) -> Result<Vec<(String,
          WHERE c.column_name IN ({aliased_columns}) AND s.synonym_name IN ({synonyms})"
     );
     let rows = session.rows(&sql, &binds)?.map(|row| {
-        let row = row?;
-        let data_type = text(&row, 1).unwrap_or_default();
-        let word = data_type
-            .split([' ', '('])
-            .next()
-            .unwrap_or_default()
-            .to_owned();
-        Ok((text(&row, 0).unwrap_or_default(), word))
+        let [name, data_type] = texts(&row?).map(Option::unwrap_or_default);
+        let first_word = data_type.split([' ', '(']).next().unwrap_or_default();
+        Ok((name, first_word.to_owned()))
     });
     rows.collect()
 }
 
-/// `None` also for a name that the statement defines, whose type is not that of a stored column of the same name.
-fn column_of<'a>(
+/// Finds the column that the value at token `at` meets.
+///
+/// It gives `None` also for a name that the statement defines, whose type is not that of a stored column of the same name.
+fn find_column<'a>(
     tokens: &'a [Token<'a>],
     at: usize,
     inserted: &[(usize, &'a Token<'a>)],
@@ -140,12 +142,7 @@ fn column_of<'a>(
     let is_operator = |token: &Token<'_>| token.is_any(&["+", "-", "*", "/", "|"]);
     let before = &tokens[..at];
     let after = &tokens[at + 1..];
-    if before
-        .last()
-        .into_iter()
-        .chain(after.first())
-        .any(is_operator)
-    {
+    if before.last().is_some_and(is_operator) || after.first().is_some_and(is_operator) {
         return None;
     }
     let inserted = inserted
@@ -156,14 +153,14 @@ fn column_of<'a>(
         !defined.has_column(&stored_name(column).to_lowercase(), column.start)
     };
     inserted.or_else(|| {
-        column_before(before)
-            .or_else(|| column_after(after))
+        find_column_before(before)
+            .or_else(|| find_column_after(after))
             .filter(is_stored)
     })
 }
 
-/// The column in `code = :1`, `code NOT IN (:1, :2)` or `day BETWEEN :1 AND :2`.
-fn column_before<'a>(before: &'a [Token<'a>]) -> Option<&'a Token<'a>> {
+/// Finds the column in `code = :1`, `code NOT IN (:1, :2)` or `day BETWEEN :1 AND :2`.
+fn find_column_before<'a>(before: &'a [Token<'a>]) -> Option<&'a Token<'a>> {
     let before = match before {
         [.., between, _, and] if between.is("between") && and.is("and") => {
             &before[..before.len() - 2]
@@ -186,8 +183,8 @@ fn column_before<'a>(before: &'a [Token<'a>]) -> Option<&'a Token<'a>> {
         .filter(|token| token.is_name() && operator.is_any(COMPARISONS) && is_listed)
 }
 
-/// The column in `:1 = t.code`.
-fn column_after<'a>(after: &'a [Token<'a>]) -> Option<&'a Token<'a>> {
+/// Finds the column in `:1 = t.code`.
+fn find_column_after<'a>(after: &'a [Token<'a>]) -> Option<&'a Token<'a>> {
     let operators = after
         .iter()
         .take_while(|token| token.is_any(&["=", "<", ">", "!", "^"]))
@@ -203,7 +200,7 @@ fn column_after<'a>(after: &'a [Token<'a>]) -> Option<&'a Token<'a>> {
 }
 
 /// For `(a, b) VALUES (:1, :2)`: the position of each token that is a whole value, and its column.
-fn inserted_columns<'a>(tokens: &'a [Token<'a>]) -> Vec<(usize, &'a Token<'a>)> {
+fn find_inserted_columns<'a>(tokens: &'a [Token<'a>]) -> Vec<(usize, &'a Token<'a>)> {
     let mut found = Vec::new();
     for values in (1..tokens.len()).filter(|&at| tokens[at].is("values") && tokens[at - 1].is(")"))
     {
@@ -277,13 +274,13 @@ mod tests {
                 "a",
             ),
         ] {
-            let tokens = tokens(sql);
-            let inserted = inserted_columns(&tokens);
+            let tokens = tokenize(sql);
+            let inserted = find_inserted_columns(&tokens);
             let defined = Defined::of(Dialect::Oracle, sql);
             let columns = (0..tokens.len())
                 .filter(|&at| is_placeholder(&tokens[at]))
                 .map(|at| {
-                    column_of(&tokens, at, &inserted, &defined).map_or("-", |column| column.text)
+                    find_column(&tokens, at, &inserted, &defined).map_or("-", |column| column.text)
                 });
             assert_eq!(columns.collect::<Vec<_>>().join(" "), expected, "{sql}");
         }

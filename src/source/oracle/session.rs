@@ -23,19 +23,29 @@ const TIMEOUT_MARGIN: Duration = Duration::from_secs(2);
 const FATAL_CODES: &[usize] = &[
     28, 31, 603, 1012, 1033, 1034, 1089, 1090, 1092, 2396, 2399, 3113, 3114, 3135, 12537, 12547,
 ];
+/// The password is missing, wrong or expired, or the account is locked or may not log in this way.
 const LOGIN_CODES: &[usize] = &[1005, 1017, 1045, 28000, 28001, 28009, 28040];
 const NO_SUCH_TABLE: usize = 942;
 const DEFINITION_CHANGED: usize = 1466;
 
+/// Whether a statement reads or writes. A write is refused where a read gets a warning.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// The values of a statement, in the order of its placeholders.
 pub type Binds = [Box<dyn ToDbValue>];
 
+/// A connection that is logged in, and the tunnel that it runs through.
 pub struct Session {
     /// Logs off when dropped, so it comes before the tunnel.
     pub connection: oracledb::Connection,
     pub tunnel: Tunnel,
-    /// The database's character set has every letter.
+    /// Whether the database's character set has every letter.
     pub is_unicode: bool,
-    /// It has served a call, so a firewall may have dropped it since.
+    /// Whether the session has served a call, so a firewall may have dropped it since.
     pub is_reused: bool,
 }
 
@@ -77,10 +87,10 @@ impl Session {
     }
 
     /// Bounds each wait from here on.
-    pub fn limit(&self, deadline: Instant) -> Result<(), oracledb::Error> {
-        self.connection.set_call_timeout(Some(
-            deadline.saturating_duration_since(Instant::now()) + TIMEOUT_MARGIN,
-        ))
+    pub fn set_deadline(&self, deadline: Instant) -> Result<(), oracledb::Error> {
+        let time_left = deadline.saturating_duration_since(Instant::now());
+        self.connection
+            .set_call_timeout(Some(time_left + TIMEOUT_MARGIN))
     }
 
     /// Starts a call by proving that the connection lives.
@@ -96,12 +106,12 @@ impl Session {
     ) -> Result<()> {
         let limited = match self.is_reused {
             true => self.connection.set_call_timeout(Some(FIRST_ANSWER)),
-            false => self.limit(deadline),
+            false => self.set_deadline(deadline),
         };
         let begun = limited
             .and_then(|()| first())
-            .and_then(|()| self.limit(deadline));
-        begun.map_err(|error| self.explain(&error, "", Kind::Stale))
+            .and_then(|()| self.set_deadline(deadline));
+        begun.map_err(|error| self.explain(&error, Kind::Stale))
     }
 
     pub fn execute(&self, sql: &str, binds: &Binds) -> Result<ExecResult, oracledb::Error> {
@@ -112,7 +122,7 @@ impl Session {
             .exclude_from_cache()
             .fetch_lobs()
             .fetch_array_size(16);
-        Guarded::new(builder.build()?).execute(&borrowed(binds))
+        Guarded::new(builder.build()?).execute(&borrow_all(binds))
     }
 
     /// Opens a cursor that has fetched nothing yet, with a batch size that suits the width of its rows.
@@ -133,7 +143,7 @@ impl Session {
             builder
                 .fetch_array_size(batch as u32)
                 .build()?
-                .query(&borrowed(binds))
+                .query(&borrow_all(binds))
                 .map(Guarded::new)
         };
         let batch = rows_wanted.clamp(1, BATCH_ROWS);
@@ -153,21 +163,42 @@ impl Session {
         open(fitting)
     }
 
-    /// The rows of a query of ours.
+    /// Gives the rows of a query of ours.
     pub fn rows(&self, sql: &str, binds: &Binds) -> Result<impl Iterator<Item = Result<Row>>> {
-        let failed = |error| self.explain(&error, "", Kind::Disconnected);
+        let failed = |error| self.explain(&error, Kind::Disconnected);
         let mut cursor = self.query(sql, binds, BATCH_ROWS).map_err(failed)?;
         Ok(std::iter::from_fn(move || {
             Some(cursor.next()?.map_err(failed))
         }))
     }
 
-    /// `sql` is the caller's statement or else empty, and `lost` is what a broken connection counts as.
-    pub fn explain(&self, error: &oracledb::Error, sql: &str, lost: Kind) -> Error {
-        if let ErrorKind::DbError(error) = error.kind()
-            && !FATAL_CODES.contains(&error.code())
-        {
-            return rejection(error, sql);
+    /// Gives the first row of a query of ours.
+    pub fn first_row(&self, sql: &str, binds: &Binds) -> Result<Option<Row>> {
+        self.rows(sql, binds)?.next().transpose()
+    }
+
+    /// Words the failure of the statement that the caller had `written`, which went to the server as `sent`.
+    pub fn explain_statement(&self, error: &oracledb::Error, written: &str, sent: &str) -> Error {
+        let Some(rejection) = as_rejection(error) else {
+            return self.explain(error, Kind::Disconnected);
+        };
+        let offset = rejection.offset();
+        let split = sent.split_at_checked(offset).filter(|_| offset > 0);
+        // A position would count any casts too, which the caller never wrote.
+        let position = split
+            .filter(|_| sent == written)
+            .map(|(before, _)| before.chars().count() + 1);
+        let mut error = explain_rejection(rejection, position);
+        if rejection.code() == NO_SUCH_TABLE {
+            error.unknown_table = find_table_name(rejection, split.map(|(_, after)| after));
+        }
+        error
+    }
+
+    /// Words a failure for the caller. `lost` is what a broken connection counts as.
+    pub fn explain(&self, error: &oracledb::Error, lost: Kind) -> Error {
+        if let Some(rejection) = as_rejection(error) {
+            return explain_rejection(rejection, None);
         }
         // After any other failure, part of an answer may be unread.
         self.tunnel.cut();
@@ -223,7 +254,7 @@ impl<T> Drop for Guarded<T> {
     }
 }
 
-fn borrowed(binds: &Binds) -> Vec<&dyn ToDbValue> {
+fn borrow_all(binds: &Binds) -> Vec<&dyn ToDbValue> {
     binds.iter().map(Box::as_ref).collect()
 }
 
@@ -240,38 +271,44 @@ fn width(column: &Metadata) -> usize {
     }
 }
 
-fn rejection(error: &DbError, sql: &str) -> Error {
+/// Gives the first columns of a row as text, for the caller to name.
+pub fn texts<const N: usize>(row: &Row) -> [Option<String>; N] {
+    std::array::from_fn(|index| row.get(index).ok())
+}
+
+/// Gives the server's error, if the session lives on after it.
+fn as_rejection(error: &oracledb::Error) -> Option<&DbError> {
+    match error.kind() {
+        ErrorKind::DbError(error) if !FATAL_CODES.contains(&error.code()) => Some(error),
+        _ => None,
+    }
+}
+
+fn explain_rejection(error: &DbError, position: Option<usize>) -> Error {
     let mut text = message(error);
-    // From 23ai on the message names the table. Before, only the offset does.
-    let named = text.rsplit('"').nth(1).map(str::to_owned);
-    let at_offset = sql.get(error.offset()..).filter(|_| error.offset() > 0);
-    let word = at_offset.and_then(|rest| {
-        rest.split(|c: char| c.is_whitespace() || "(),".contains(c))
-            .next()
-    });
-    let table = named.or_else(|| word.map(|word| word.replace('"', "")));
-    if let Some(rest) = at_offset {
-        text += &format!(
-            "\nPosition: character {}",
-            sql[..sql.len() - rest.len()].chars().count() + 1
-        );
+    if let Some(position) = position {
+        text += &format!("\nPosition: character {position}");
     }
     if error.code() == DEFINITION_CHANGED {
         text += "\nHint: the table was created or altered moments ago; try again in a few seconds.";
     }
-    let unknown_table = table.filter(|_| error.code() == NO_SUCH_TABLE && !sql.is_empty());
-    Error {
-        unknown_table,
-        ..Error::engine(text)
-    }
+    Error::engine(text)
 }
 
-/// Without the link to Oracle's site that 23ai adds.
+/// From 23ai on the message names a missing table. Before, only the statement from the error's offset on does.
+fn find_table_name(error: &DbError, from_offset: Option<&str>) -> Option<String> {
+    if let Some(name) = message(error).rsplit('"').nth(1) {
+        return Some(name.to_owned());
+    }
+    let mut words = from_offset?.split(|c: char| c.is_whitespace() || "(),".contains(c));
+    Some(words.next()?.replace('"', ""))
+}
+
+/// The error's text, without the link to Oracle's site that 23ai adds.
 fn message(error: &DbError) -> String {
-    error
-        .message()
-        .lines()
+    let lines = error.message().lines();
+    let kept: Vec<_> = lines
         .filter(|line| !line.starts_with("Help: http"))
-        .collect::<Vec<_>>()
-        .join("\n")
+        .collect();
+    kept.join("\n")
 }

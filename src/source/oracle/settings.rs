@@ -4,24 +4,27 @@ use std::net::IpAddr;
 
 use crate::config::dsn::Url;
 use crate::config::{Credentials, Secret, SourceConfig};
+use crate::engine;
 use crate::error::{Error, Result, Step};
 use crate::net::tls::{Identity, Options, Trust};
 
-const PLAIN_PORT: u16 = 1521;
+const PLAIN_PORT: u16 = engine::ORACLE.default_port();
 const TLS_PORT: u16 = 2484;
 const MAX_NAME_BYTES: usize = 255;
 const FORM: &str = "write oracle://user:password@host:1521/service";
 
+/// Everything that a DSN says about a connection.
 pub struct Settings {
     pub user: String,
     pub password: Secret,
-    /// Tried in order.
+    /// The listeners, which are tried in order.
     pub servers: Vec<Server>,
     pub tls: Option<Options>,
-    /// Such as `SERVICE_NAME=plant`.
+    /// What to ask a listener for, such as `SERVICE_NAME=plant`.
     database: String,
 }
 
+/// The address of a listener.
 #[derive(Clone)]
 pub struct Server {
     pub host: String,
@@ -40,10 +43,15 @@ impl Settings {
             ca_setting: "sslrootcert",
             ..Options::default()
         };
-        let (mut service, mut sid) = (url.path.as_str(), "");
-        let (mut wants_tls, mut wants_plain, mut certificate, mut key) = (false, false, None, None);
+        let mut service = url.path.as_str();
+        let mut sid = "";
+        let mut wants_tls = false;
+        let mut wants_plain = false;
+        let mut certificate = None;
+        let mut key = None;
         for (name, value) in &url.query {
-            let (name, value) = (name.to_ascii_lowercase(), value.reveal());
+            let name = name.to_ascii_lowercase();
+            let value = value.reveal();
             let file = || match source.trusted {
                 true => Ok(Some(source.base_dir.join(value))),
                 false => Err(unusable(format!(
@@ -94,8 +102,8 @@ impl Settings {
         };
         let database = match (service, sid) {
             ("", "") => return Err(unusable(format!("the DSN names no service; {FORM}"))),
-            (service, "") => format!("SERVICE_NAME={}", plain("service name", service)?),
-            ("", sid) => format!("SID={}", plain("SID", sid)?),
+            (service, "") => format!("SERVICE_NAME={}", check_name("service name", service)?),
+            ("", sid) => format!("SID={}", check_name("SID", sid)?),
             _ => {
                 return Err(unusable(
                     "the DSN has both a service name and a sid; give one",
@@ -123,7 +131,7 @@ impl Settings {
         }
     }
 
-    /// What the listener is asked for.
+    /// The connect descriptor that a listener gets.
     pub fn descriptor(&self, Server { host, port }: &Server) -> String {
         let protocol = if self.tls.is_some() { "tcps" } else { "tcp" };
         format!(
@@ -139,7 +147,7 @@ impl Server {
         let host = if host.parse::<IpAddr>().is_ok() {
             host
         } else {
-            plain("host", host)?
+            check_name("host", host)?
         };
         Ok(Self {
             host: host.to_owned(),
@@ -149,7 +157,7 @@ impl Server {
 }
 
 /// A descriptor has no escapes, so a name is either plain or refused.
-fn plain<'a>(what: &str, name: &'a str) -> Result<&'a str> {
+fn check_name<'a>(what: &str, name: &'a str) -> Result<&'a str> {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-$#".contains(&byte);
     if (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(is_plain) {
         return Ok(name);

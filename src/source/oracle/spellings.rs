@@ -1,15 +1,14 @@
-//! Reads the strings that rowgate prints for values that are not text.
+//! The strings that stand for dates, intervals and floats: how rowgate prints them, and reads them back.
 
+use chrono::{Datelike, NaiveDate, TimeDelta};
 use oracledb::{OracleIntervalDS, OracleIntervalYM, OracleTimestamp, ToDbValue};
 
-use crate::calendar::Date;
-
 const MINUTES_PER_DAY: i64 = 24 * 60;
-/// Oracle's, where the year before 1 is -1.
+/// Oracle's years, where the year before 1 is -1.
 const YEARS: std::ops::RangeInclusive<i64> = -4712..=9999;
 
-/// An ISO 8601 date, or date and time. One with an offset is moved to UTC, which is the session's zone.
-pub fn moment(text: &str) -> Option<OracleTimestamp> {
+/// Reads an ISO 8601 date, or date and time. One with an offset is moved to UTC, which is the session's zone.
+pub fn parse_moment(text: &str) -> Option<OracleTimestamp> {
     let (sign, text) = split_sign(text);
     let (date, rest) = text.split_at_checked(10)?;
     let time = if rest.is_empty() {
@@ -25,12 +24,13 @@ pub fn moment(text: &str) -> Option<OracleTimestamp> {
         clock
     };
 
-    let [year, month, day] = fields(date, '-', [4, 2, 2])?;
-    let [hour, minute, second] = fields(clock, ':', [2, 2, 2])?;
+    let [year, mut month, mut day] = parse_fields(date, '-', [4, 2, 2])?;
+    let mut year = sign * year;
+    let [hour, minute, second] = parse_fields(clock, ':', [2, 2, 2])?;
     let offset = match zone {
         "" | "Z" => 0,
         _ => {
-            let [hours, minutes] = fields(&zone[1..], ':', [2, 2])?;
+            let [hours, minutes] = parse_fields(&zone[1..], ':', [2, 2])?;
             split_sign(zone).0 * (hours * 60 + minutes)
         }
     };
@@ -43,32 +43,32 @@ pub fn moment(text: &str) -> Option<OracleTimestamp> {
         return None;
     }
     let minutes = hour * 60 + minute - offset;
-    let mut date = Date {
-        year: sign * year,
-        month,
-        day,
-    };
+    let days_moved = minutes.div_euclid(MINUTES_PER_DAY);
     // Before 1582 Oracle's calendar has other leap days, so a date is taken as written unless it must move.
-    if !(0..MINUTES_PER_DAY).contains(&minutes) {
-        let days = date.exists().then(|| date.to_days())?;
-        date = Date::from_days(days + minutes.div_euclid(MINUTES_PER_DAY));
+    if days_moved != 0 {
+        let written = NaiveDate::from_ymd_opt(year as i32, month as u32, day as u32)?;
+        let moved = written.checked_add_signed(TimeDelta::try_days(days_moved)?)?;
+        year = moved.year().into();
+        month = moved.month().into();
+        day = moved.day().into();
+    }
+    if !YEARS.contains(&year) {
+        return None;
     }
     let minutes = minutes.rem_euclid(MINUTES_PER_DAY);
-    YEARS
-        .contains(&date.year)
-        .then_some(OracleTimestamp::new_timestamp(
-            date.year as i16,
-            date.month as u8,
-            date.day as u8,
-            (minutes / 60) as u8,
-            (minutes % 60) as u8,
-            second as u8,
-            nanoseconds(fraction)?,
-        ))
+    Some(OracleTimestamp::new_timestamp(
+        year as i16,
+        month as u8,
+        day as u8,
+        (minutes / 60) as u8,
+        (minutes % 60) as u8,
+        second as u8,
+        parse_nanoseconds(fraction)?,
+    ))
 }
 
-/// An ISO 8601 duration in years and months, or in days and less.
-pub fn interval(text: &str) -> Option<Box<dyn ToDbValue>> {
+/// Reads an ISO 8601 duration in years and months, or in days and less.
+pub fn parse_interval(text: &str) -> Option<Box<dyn ToDbValue>> {
     let (sign, text) = split_sign(text);
     let text = text
         .strip_prefix('P')
@@ -79,27 +79,91 @@ pub fn interval(text: &str) -> Option<Box<dyn ToDbValue>> {
         let span = OracleIntervalYM::new((months / 12) as i32, (months % 12) as i8);
         return date.is_empty().then(|| Box::new(span) as _);
     }
-    let minutes = (take(&mut date, 'D')? * 24 + take(&mut time, 'H')?) * 60 + take(&mut time, 'M')?;
+    let hours = take(&mut date, 'D')? * 24 + take(&mut time, 'H')?;
+    let minutes = hours * 60 + take(&mut time, 'M')?;
     let seconds = if time.is_empty() {
         "0"
     } else {
         time.strip_suffix('S')?
     };
     let (seconds, fraction) = seconds.split_once('.').unwrap_or((seconds, "0"));
-    let seconds = sign * (minutes * 60 + number(seconds)?);
+    let seconds = sign * (minutes * 60 + parse_digits(seconds)?);
     let span = OracleIntervalDS::new(
         (seconds / 86_400) as i32,
         (seconds / 3600 % 24) as i8,
         (seconds / 60 % 60) as i8,
         (seconds % 60) as i8,
-        (sign * i64::from(nanoseconds(fraction)?)) as i32,
+        (sign * i64::from(parse_nanoseconds(fraction)?)) as i32,
     );
     date.is_empty().then(|| Box::new(span) as _)
 }
 
-/// The floats that JSON has no number for.
-pub fn special_float(text: &str) -> Option<f64> {
+/// Reads the floats that JSON has no number for.
+pub fn parse_special_float(text: &str) -> Option<f64> {
     matches!(text, "NaN" | "Infinity" | "-Infinity").then(|| text.parse().ok())?
+}
+
+/// Writes ISO 8601 without a zone.
+pub fn format_timestamp(at: &OracleTimestamp) -> String {
+    let sign = if at.year() < 0 { "-" } else { "" };
+    let date = format!(
+        "{sign}{:04}-{:02}-{:02}",
+        at.year().unsigned_abs(),
+        at.month(),
+        at.day()
+    );
+    format!(
+        "{date}T{:02}:{:02}:{:02}{}",
+        at.hour(),
+        at.minute(),
+        at.second(),
+        format_fraction(at.nanoseconds())
+    )
+}
+
+/// The crate keeps the instant of a zoned value, and drops its zone.
+pub fn format_zoned(at: &OracleTimestamp) -> String {
+    format_timestamp(at) + if at.is_utc() { "+00:00" } else { "" }
+}
+
+pub fn format_days(span: &OracleIntervalDS) -> String {
+    let parts = [
+        span.days(),
+        span.hours().into(),
+        span.minutes().into(),
+        span.seconds().into(),
+        span.nanoseconds(),
+    ];
+    let sign = if parts.iter().any(|part| *part < 0) {
+        "-"
+    } else {
+        ""
+    };
+    let [days, hours, minutes, seconds, nanoseconds] = parts.map(i32::unsigned_abs);
+    format!(
+        "{sign}P{days}DT{hours}H{minutes}M{seconds}{}S",
+        format_fraction(nanoseconds)
+    )
+}
+
+pub fn format_years(span: &OracleIntervalYM) -> String {
+    let sign = if span.years() < 0 || span.months() < 0 {
+        "-"
+    } else {
+        ""
+    };
+    format!(
+        "{sign}P{}Y{}M",
+        span.years().unsigned_abs(),
+        span.months().unsigned_abs()
+    )
+}
+
+fn format_fraction(nanoseconds: u32) -> String {
+    format!(".{nanoseconds:09}")
+        .trim_end_matches('0')
+        .trim_end_matches('.')
+        .to_owned()
 }
 
 fn split_sign(text: &str) -> (i64, &str) {
@@ -112,15 +176,19 @@ fn take(text: &mut &str, unit: char) -> Option<i64> {
         return Some(0);
     };
     *text = rest;
-    number(digits)
+    parse_digits(digits)
 }
 
-fn fields<const N: usize>(text: &str, separator: char, widths: [usize; N]) -> Option<[i64; N]> {
+fn parse_fields<const N: usize>(
+    text: &str,
+    separator: char,
+    widths: [usize; N],
+) -> Option<[i64; N]> {
     let parts: Vec<_> = text.split(separator).collect();
     let numbers = parts
         .iter()
         .zip(widths)
-        .map(|(part, width)| number(part).filter(|_| part.len() == width));
+        .map(|(part, width)| parse_digits(part).filter(|_| part.len() == width));
     numbers
         .collect::<Option<Vec<_>>>()
         .filter(|_| parts.len() == N)?
@@ -128,14 +196,14 @@ fn fields<const N: usize>(text: &str, separator: char, widths: [usize; N]) -> Op
         .ok()
 }
 
-fn nanoseconds(fraction: &str) -> Option<u32> {
-    number(&format!("{fraction:0<9}"))?.try_into().ok()
+fn parse_nanoseconds(fraction: &str) -> Option<u32> {
+    parse_digits(&format!("{fraction:0<9}"))?.try_into().ok()
 }
 
-/// Up to nine digits, which is the most that any field of Oracle's has.
-fn number(digits: &str) -> Option<i64> {
-    (digits.len() <= 9 && digits.bytes().all(|byte| byte.is_ascii_digit()))
-        .then(|| digits.parse().ok())?
+/// Reads up to nine digits, which is the most that any field of Oracle's has.
+fn parse_digits(digits: &str) -> Option<i64> {
+    let is_plain = digits.len() <= 9 && digits.bytes().all(|byte| byte.is_ascii_digit());
+    digits.parse().ok().filter(|_| is_plain)
 }
 
 #[cfg(test)]
@@ -144,7 +212,7 @@ mod tests {
 
     #[test]
     fn reads_iso_8601_and_nothing_else() {
-        let read = |text: &str| moment(text).map(|at| super::super::values::timestamp(&at));
+        let read = |text: &str| parse_moment(text).map(|at| format_timestamp(&at));
         for (text, expected) in [
             ("1899-12-31", "1899-12-31T00:00:00"),
             ("-0044-03-15T12:00:00", "-0044-03-15T12:00:00"),
@@ -152,6 +220,7 @@ mod tests {
             ("2024-01-02 03:04:05.250", "2024-01-02T03:04:05.25"),
             ("2024-01-02T03:04:05.000Z", "2024-01-02T03:04:05"),
             ("2024-03-01T01:00:00.5+03:00", "2024-02-29T22:00:00.5"),
+            ("1500-02-29T12:00:00+01:00", "1500-02-29T11:00:00"),
             ("1959-12-31T23:30:00-05:30", "1960-01-01T05:00:00"),
         ] {
             assert_eq!(read(text).as_deref(), Some(expected));
@@ -163,11 +232,12 @@ mod tests {
             "2024-01-02x",
             "2024-01-0ü",
             "9999-12-31T23:59:59-01:00",
+            "2023-02-29T00:00:00+01:00",
         ] {
             assert_eq!(read(text), None, "{text}");
         }
         for text in ["P", "PT", "PUMP", "P1Y2D", "PT1001-A-7", "P1M1Y"] {
-            assert!(interval(text).is_none(), "{text}");
+            assert!(parse_interval(text).is_none(), "{text}");
         }
     }
 }

@@ -11,13 +11,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use data_encoding::HEXLOWER;
 use smol::channel::{self, Receiver, Sender};
 use smol::io::{AsyncReadExt, AsyncWriteExt};
 use smol::{Async, future};
 
 use super::listener::{self, Accepted, CONNECT_BYTES, HEADER_BYTES, PACKET_BYTES};
 use super::settings::Settings;
-use super::stop::{self, Watch};
+use super::stop::{self, PacketWatcher};
 use crate::error::{Error, Kind, Result};
 use crate::net::Stream;
 use crate::runtime;
@@ -29,7 +30,7 @@ const GREETING_TIME: Duration = Duration::from_secs(5);
 /// Logins and descriptions of columns must pass, however low `max_row_bytes` is.
 const LEAST_ANSWER_BYTES: usize = 256 << 10;
 
-/// Dropping it closes both sockets.
+/// The session's handle on the thread that carries its packets. Dropping it closes both sockets.
 pub struct Tunnel {
     /// Where the crate is to connect.
     pub descriptor: String,
@@ -50,6 +51,7 @@ enum Stop {
     Cut,
 }
 
+/// The state of the thread that copies packets both ways.
 struct Pump {
     /// Tells the crate from any other local process that finds the port.
     ticket: String,
@@ -71,7 +73,8 @@ impl Tunnel {
             Err(Error::new(Kind::Disconnected, "the call was abandoned"))
         };
         let accepted = future::or(listener::dial(settings, target.deadline), abandoned).await?;
-        let (tls_version, is_local) = (accepted.tls_version, accepted.is_local);
+        let tls_version = accepted.tls_version;
+        let is_local = accepted.is_local;
 
         let failed = |error: io::Error| {
             Error::new(
@@ -79,11 +82,12 @@ impl Tunnel {
                 format!("the Oracle driver cannot open its loopback link: {error}"),
             )
         };
-        let entrance = Async::<TcpListener>::bind((Ipv4Addr::LOCALHOST, 0)).map_err(failed)?;
-        let port = entrance.get_ref().local_addr().map_err(failed)?.port();
-        let random = ring::rand::generate(&ring::rand::SystemRandom::new())
-            .map_err(|_| failed(io::Error::other("no random numbers")))?;
-        let ticket = format!("t{:x}", u128::from_le_bytes(random.expose()));
+        let loopback = Async::<TcpListener>::bind((Ipv4Addr::LOCALHOST, 0)).map_err(failed)?;
+        let port = loopback.get_ref().local_addr().map_err(failed)?.port();
+        let random: ring::rand::Random<[u8; 16]> =
+            ring::rand::generate(&ring::rand::SystemRandom::new())
+                .map_err(|_| failed(io::Error::other("no random numbers")))?;
+        let ticket = format!("t{}", HEXLOWER.encode(&random.expose()));
         let descriptor = format!(
             "(DESCRIPTION=(RETRY_DELAY=0)(SDU={PACKET_BYTES})(ADDRESS=(PROTOCOL=tcp)(HOST=127.0.0.1)(PORT={port}))\
              (CONNECT_DATA=(SERVICE_NAME={ticket})))"
@@ -100,7 +104,7 @@ impl Tunnel {
         thread::Builder::new()
             .name("oracle-link".into())
             .stack_size(STACK_BYTES)
-            .spawn(move || smol::block_on(pump.run(entrance, accepted)))
+            .spawn(move || smol::block_on(pump.run(loopback, accepted)))
             .map_err(failed)?;
         Ok(Self {
             descriptor,
@@ -130,30 +134,26 @@ impl Drop for Tunnel {
 }
 
 impl Pump {
-    async fn run(
-        self,
-        entrance: Async<TcpListener>,
-        Accepted {
+    async fn run(self, loopback: Async<TcpListener>, accepted: Accepted) {
+        let Accepted {
             mut stream, packet, ..
-        }: Accepted,
-    ) {
+        } = accepted;
         let stopped = async {
             self.stop.recv().await.ok();
             None
         };
-        let Some(local) =
-            future::or(async { self.admit(&entrance, &packet).await.ok() }, stopped).await
-        else {
+        let admitted = async { self.admit(&loopback, &packet).await.ok() };
+        let Some(local) = future::or(admitted, stopped).await else {
             return;
         };
-        drop(entrance);
-        let mut seen = Watch::default();
-        let Ok(how) = self.carry(&local, &mut stream, &mut seen).await else {
+        drop(loopback);
+        let mut watcher = PacketWatcher::default();
+        let Ok(how) = self.carry(&local, &mut stream, &mut watcher).await else {
             return;
         };
         let _held = (how == Stop::Await).then_some(local);
         let is_abandoned = how == Stop::Await && !self.overflowed.load(Ordering::SeqCst);
-        if stop::interrupt(&mut stream, seen).await && is_abandoned {
+        if stop::interrupt(&mut stream, watcher).await && is_abandoned {
             self.interrupt.confirm_stop();
         }
         stop::close(stream).await;
@@ -162,11 +162,11 @@ impl Pump {
     /// Waits for the crate's CONNECT, and answers it as the server answered ours.
     async fn admit(
         &self,
-        entrance: &Async<TcpListener>,
+        loopback: &Async<TcpListener>,
         accept: &[u8],
     ) -> io::Result<Async<TcpStream>> {
         loop {
-            let (mut local, _) = entrance.accept().await?;
+            let (mut local, _) = loopback.accept().await?;
             let request = async {
                 let packet = listener::read_packet(&mut local).await?;
                 if packet.len() > CONNECT_BYTES {
@@ -190,7 +190,7 @@ impl Pump {
         &self,
         local: &Async<TcpStream>,
         server: &mut Stream,
-        seen: &mut Watch,
+        watcher: &mut PacketWatcher,
     ) -> io::Result<Stop> {
         let (mut from_server, mut to_server) = smol::io::split(server);
         let answer_bytes = Cell::new(0usize);
@@ -203,10 +203,8 @@ impl Pump {
                 (&*local).read_exact(&mut length).await?;
                 packet.clear();
                 packet.extend(length);
-                packet.resize(
-                    (u32::from_be_bytes(length) as usize).clamp(HEADER_BYTES, PACKET_BYTES.into()),
-                    0,
-                );
+                let announced = u32::from_be_bytes(length) as usize;
+                packet.resize(announced.clamp(HEADER_BYTES, PACKET_BYTES.into()), 0);
                 (&*local).read_exact(&mut packet[length.len()..]).await?;
                 // The crate's timeout has run out. It would now wait as long again for the server to take that in.
                 if packet == stop::INTERRUPT {
@@ -226,7 +224,7 @@ impl Pump {
                 if count == 0 {
                     return Err(io::ErrorKind::UnexpectedEof.into());
                 }
-                seen.follow(&buffer[..count]);
+                watcher.follow(&buffer[..count]);
                 answer_bytes.set(answer_bytes.get().saturating_add(count));
                 if answer_bytes.get() > self.max_answer_bytes {
                     self.overflowed.store(true, Ordering::SeqCst);

@@ -3,13 +3,12 @@
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 
-use oracledb::{
-    DbCollection, DbObject, FromDbValue, JsonValue, Lob, Metadata, OracleIntervalDS,
-    OracleTimestamp, Vector, VectorData,
-};
+use oracledb::{DbCollection, DbObject, FromDbValue, JsonValue, Lob, Metadata};
 
+use super::document::write_json;
+use super::spellings::{format_days, format_timestamp, format_years, format_zoned};
 use crate::error::{Error, Result};
-use crate::rows::{Cell, Row, Sink, push_json_string};
+use crate::rows::{Cell, Row, Sink};
 
 const CUT_ADVICE: &str = "Read a long value in parts with DBMS_LOB.SUBSTR(column, amount, offset).";
 
@@ -20,6 +19,20 @@ pub struct Encoder<'a> {
     pub local_offset: &'a str,
 }
 
+/// A column to push, and its index in the crate's row.
+pub struct Selected {
+    pub index: usize,
+    pub column: Metadata,
+}
+
+/// What a LOB holds, which decides the unit that Oracle counts it in.
+#[derive(Clone, Copy, PartialEq)]
+enum LobKind {
+    Text,
+    Binary,
+}
+
+/// A value that has been read from the server.
 enum Fetched {
     /// The crate's JSON type has a variant for every scalar.
     Whole(JsonValue),
@@ -27,7 +40,7 @@ enum Fetched {
     Head {
         bytes: Vec<u8>,
         size: usize,
-        is_text: bool,
+        kind: LobKind,
     },
 }
 
@@ -36,12 +49,12 @@ impl Encoder<'_> {
     pub fn push(
         &mut self,
         row: &mut oracledb::Row,
-        columns: &[(usize, Metadata)],
+        columns: &[Selected],
     ) -> Result<ControlFlow<()>> {
-        let reach = self.sink.bytes_wanted();
+        let bytes_wanted = self.sink.bytes_wanted();
         let values = columns
             .iter()
-            .map(|(index, column)| fetch(row, *index, column, reach));
+            .map(|Selected { index, column }| fetch(row, *index, column, bytes_wanted));
         let values = values.collect::<Result<Vec<_>>>()?;
         if values
             .iter()
@@ -50,13 +63,13 @@ impl Encoder<'_> {
             self.sink.advise_on_cut(CUT_ADVICE);
         }
         Ok(self.sink.push(|out| {
-            for (value, (_, column)) in values.iter().zip(columns) {
+            for (value, Selected { column, .. }) in values.iter().zip(columns) {
                 match value {
                     Fetched::Whole(value) => push(out, value, column, self.local_offset),
                     Fetched::Head {
                         bytes,
                         size,
-                        is_text: true,
+                        kind: LobKind::Text,
                     } => out.head(Cell::Text(bytes), *size, " characters"),
                     Fetched::Head { bytes, size, .. } => {
                         out.head(Cell::Binary(bytes), *size, " bytes")
@@ -67,29 +80,11 @@ impl Encoder<'_> {
     }
 }
 
-/// ISO 8601 without a zone.
-pub fn timestamp(at: &OracleTimestamp) -> String {
-    let sign = if at.year() < 0 { "-" } else { "" };
-    let date = format!(
-        "{sign}{:04}-{:02}-{:02}",
-        at.year().unsigned_abs(),
-        at.month(),
-        at.day()
-    );
-    format!(
-        "{date}T{:02}:{:02}:{:02}{}",
-        at.hour(),
-        at.minute(),
-        at.second(),
-        fraction(at.nanoseconds())
-    )
-}
-
 fn fetch(
     row: &mut oracledb::Row,
     index: usize,
     column: &Metadata,
-    reach: usize,
+    bytes_wanted: usize,
 ) -> Result<Fetched> {
     let unreadable = |error: &dyn std::fmt::Display| {
         Error::engine(format!(
@@ -97,15 +92,15 @@ fn fetch(
             column.name()
         ))
     };
-    let is_text = matches!(
-        column.db_type(),
-        oracledb::DB_TYPE_CLOB | oracledb::DB_TYPE_NCLOB
-    );
-    if !is_text && column.db_type() != oracledb::DB_TYPE_BLOB {
-        return convert((row, index), column)
-            .map(Fetched::Whole)
-            .map_err(|error| unreadable(&error));
-    }
+    let kind = match column.db_type() {
+        oracledb::DB_TYPE_CLOB | oracledb::DB_TYPE_NCLOB => LobKind::Text,
+        oracledb::DB_TYPE_BLOB => LobKind::Binary,
+        _ => {
+            return convert((row, index), column)
+                .map(Fetched::Whole)
+                .map_err(|error| unreadable(&error));
+        }
+    };
     let Some(mut lob) = row
         .take::<Option<Lob>>(index)
         .map_err(|error| unreadable(&error))?
@@ -113,25 +108,24 @@ fn fetch(
         return Ok(Fetched::Whole(JsonValue::Null));
     };
     let size = lob.get_size().map_err(|error| unreadable(&error))?;
-    let bytes = head(&mut lob, size.min(reach), is_text).map_err(|error| unreadable(&error))?;
-    Ok(match is_text {
-        _ if size > reach => Fetched::Head {
-            bytes,
-            size,
-            is_text,
-        },
-        true => Fetched::Whole(JsonValue::String(
+    let bytes =
+        read_head(&mut lob, size.min(bytes_wanted), kind).map_err(|error| unreadable(&error))?;
+    Ok(match kind {
+        _ if size > bytes_wanted => Fetched::Head { bytes, size, kind },
+        LobKind::Text => Fetched::Whole(JsonValue::String(
             String::from_utf8_lossy(&bytes).into_owned(),
         )),
-        false => Fetched::Whole(JsonValue::Raw(bytes)),
+        LobKind::Binary => Fetched::Whole(JsonValue::Raw(bytes)),
     })
 }
 
-/// At least the first `count` bytes or characters, as a rule in one round trip.
-fn head(lob: &mut Lob, count: usize, is_text: bool) -> io::Result<Vec<u8>> {
+/// Reads at least the first `count` bytes or characters, as a rule in one round trip.
+fn read_head(lob: &mut Lob, count: usize, kind: LobKind) -> io::Result<Vec<u8>> {
     // The crate asks for one UTF-16 unit for every three bytes of room.
+    let is_text = kind == LobKind::Text;
     let unit_bytes = if is_text { 3 } else { 1 };
-    let (mut bytes, mut left) = (Vec::new(), count);
+    let mut bytes = Vec::new();
+    let mut left = count;
     while left > 0 {
         let mut piece = vec![0; (left + 1) * unit_bytes];
         let length = match lob.read(&mut piece[..left * unit_bytes]) {
@@ -155,6 +149,7 @@ fn head(lob: &mut Lob, count: usize, is_text: bool) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// A value in the crate's JSON type, or the reason why it has none.
 type Converted = Result<JsonValue, oracledb::Error>;
 
 /// Where values sit: a column, an object's attribute, or all of a collection.
@@ -211,18 +206,18 @@ fn convert(place: impl Place, column: &Metadata) -> Converted {
             .as_ref()
             .and_then(|kind| kind.element_metadata())
         {
-            Some(element) => place.take(|collection| elements(collection, element)),
-            None => place.take(attributes),
+            Some(element) => place.take(|collection| convert_collection(collection, element)),
+            None => place.take(convert_object),
         },
         _ => place.take(|value| Ok(JsonValue::String(value))),
     }
 }
 
-fn elements(collection: DbCollection, element: &Metadata) -> Converted {
+fn convert_collection(collection: DbCollection, element: &Metadata) -> Converted {
     convert(collection, element)
 }
 
-fn attributes(mut object: DbObject) -> Converted {
+fn convert_object(mut object: DbObject) -> Converted {
     let kind = object.object_type().clone();
     let members = kind.attributes().iter().map(|attribute| {
         convert((&mut object, attribute.name()), attribute)
@@ -252,11 +247,11 @@ fn push(out: &mut Row<'_>, value: &JsonValue, column: &Metadata, local_offset: &
         JsonValue::Timestamp(at)
             if column.db_type() == oracledb::DB_TYPE_TIMESTAMP_LTZ && !at.is_utc() =>
         {
-            out.cell(Cell::Temporal(&(timestamp(at) + local_offset)));
+            out.cell(Cell::Temporal(&(format_timestamp(at) + local_offset)));
         }
-        JsonValue::Timestamp(at) => out.cell(Cell::Temporal(&zoned(at))),
-        JsonValue::IntervalDS(span) => out.cell(Cell::Temporal(&days(span))),
-        JsonValue::IntervalYM(span) => out.cell(Cell::Temporal(&years(span))),
+        JsonValue::Timestamp(at) => out.cell(Cell::Temporal(&format_zoned(at))),
+        JsonValue::IntervalDS(span) => out.cell(Cell::Temporal(&format_days(span))),
+        JsonValue::IntervalYM(span) => out.cell(Cell::Temporal(&format_years(span))),
     }
 }
 
@@ -280,132 +275,4 @@ fn push_document(out: &mut Row<'_>, value: &JsonValue) {
     let mut text = String::new();
     write_json(&mut text, value);
     out.cell(Cell::Json(&text));
-}
-
-fn write_json(out: &mut String, value: &JsonValue) {
-    match value {
-        JsonValue::Null => out.push_str("null"),
-        JsonValue::Boolean(value) => out.push_str(&value.to_string()),
-        JsonValue::Number(number) => out.push_str(&number.to_string()),
-        JsonValue::BinaryFloat(value) => {
-            write_float(out, (*value).into(), zmij::Buffer::new().format(*value))
-        }
-        JsonValue::BinaryDouble(value) => {
-            write_float(out, *value, zmij::Buffer::new().format(*value))
-        }
-        JsonValue::String(text) => push_json_string(out, text),
-        JsonValue::Timestamp(at) => push_json_string(out, &zoned(at)),
-        JsonValue::IntervalDS(span) => push_json_string(out, &days(span)),
-        JsonValue::IntervalYM(span) => push_json_string(out, &years(span)),
-        JsonValue::Raw(bytes) | JsonValue::JsonId(bytes) => {
-            out.push_str("\"0x");
-            out.extend(bytes.iter().map(|byte| format!("{byte:02x}")));
-            out.push('"');
-        }
-        JsonValue::JsonArray(items) => write_list(out, ['[', ']'], items, write_json),
-        JsonValue::JsonObject(members) => {
-            // The crate loses their order.
-            let mut members: Vec<_> = members.iter().collect();
-            members.sort_unstable_by_key(|(name, _)| *name);
-            write_list(out, ['{', '}'], &members, |out, (name, value)| {
-                push_json_string(out, name);
-                out.push(':');
-                write_json(out, value);
-            });
-        }
-        JsonValue::Vector(Vector::Dense(data)) => write_vector(out, data),
-        // As Oracle writes it: dimensions, indices, values.
-        JsonValue::Vector(Vector::Sparse(sparse)) => {
-            out.push_str(&format!(
-                "[{},{:?},",
-                sparse.num_dimensions(),
-                sparse.indices()
-            ));
-            write_vector(out, sparse.values());
-            out.push(']');
-        }
-    }
-}
-
-fn write_vector(out: &mut String, data: &VectorData) {
-    match data {
-        VectorData::Float32(items) => {
-            write_list(out, ['[', ']'], items, |out, item| {
-                write_json(out, &JsonValue::BinaryFloat(*item))
-            });
-        }
-        VectorData::Float64(items) => {
-            write_list(out, ['[', ']'], items, |out, item| {
-                write_json(out, &JsonValue::BinaryDouble(*item))
-            });
-        }
-        VectorData::Int8(items) => out.push_str(&format!("{items:?}")),
-        VectorData::Binary(items) => out.push_str(&format!("{items:?}")),
-    }
-}
-
-fn write_list<T>(
-    out: &mut String,
-    [open, close]: [char; 2],
-    items: &[T],
-    write: impl Fn(&mut String, &T),
-) {
-    out.push(open);
-    for (position, item) in items.iter().enumerate() {
-        out.extend((position > 0).then_some(','));
-        write(out, item);
-    }
-    out.push(close);
-}
-
-fn write_float(out: &mut String, value: f64, shortest: &str) {
-    if value.is_finite() {
-        return out.push_str(shortest);
-    }
-    push_json_string(out, &shortest.replace("inf", "Infinity"));
-}
-
-/// The crate keeps the instant of a zoned value, and drops its zone.
-fn zoned(at: &OracleTimestamp) -> String {
-    timestamp(at) + if at.is_utc() { "+00:00" } else { "" }
-}
-
-fn days(span: &OracleIntervalDS) -> String {
-    let parts = [
-        span.days(),
-        span.hours().into(),
-        span.minutes().into(),
-        span.seconds().into(),
-        span.nanoseconds(),
-    ];
-    let sign = if parts.iter().any(|part| *part < 0) {
-        "-"
-    } else {
-        ""
-    };
-    let [days, hours, minutes, seconds, nanoseconds] = parts.map(i32::unsigned_abs);
-    format!(
-        "{sign}P{days}DT{hours}H{minutes}M{seconds}{}S",
-        fraction(nanoseconds)
-    )
-}
-
-fn years(span: &oracledb::OracleIntervalYM) -> String {
-    let sign = if span.years() < 0 || span.months() < 0 {
-        "-"
-    } else {
-        ""
-    };
-    format!(
-        "{sign}P{}Y{}M",
-        span.years().unsigned_abs(),
-        span.months().unsigned_abs()
-    )
-}
-
-fn fraction(nanoseconds: u32) -> String {
-    format!(".{nanoseconds:09}")
-        .trim_end_matches('0')
-        .trim_end_matches('.')
-        .to_owned()
 }
