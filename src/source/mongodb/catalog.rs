@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use mongodb::bson::{Bson, Document, RawArrayBuf, RawBsonRef, RawDocument, RawDocumentBuf, rawdoc};
 use mongodb::options::Tls;
 
-use super::collections::may_hold_secrets;
+use super::collections::{Collection, Storage, list};
 use super::link::Database;
 use super::to_json::malformed;
 use crate::error::{Error, Kind, Result};
@@ -17,40 +17,34 @@ use crate::source::schema::{Column, Depth, Index, Name, Relation, RelationKind, 
 const SAMPLE: i32 = 50;
 const FIELD_LEVELS: u32 = 3;
 const MAX_FIELDS: i32 = 300;
-const MAX_COLLECTIONS: usize = 50_000;
+
 /// A view may have to read everything to give its first document.
 const VIEW_SAMPLE_TIME: Duration = Duration::from_secs(2);
 
-pub async fn relations(
+pub async fn scan_relations(
     database: &Database,
     scan: &Scan,
     visit: Visit<'_, Relation>,
     deadline: Instant,
 ) -> Result<()> {
     let only = scan.only.as_ref().map(|only| only.name.as_str());
-    for (name, stored_as) in names(database, only, deadline).await? {
-        let kind = if stored_as == "view" {
-            RelationKind::View
-        } else {
-            RelationKind::Table
+    for Collection { name, storage } in list(database, only, deadline).await? {
+        let kind = match storage {
+            Storage::View if scan.views => RelationKind::View,
+            Storage::Plain | Storage::Other if scan.tables => RelationKind::Table,
+            _ => continue,
         };
-        if !(if kind == RelationKind::View {
-            scan.views
-        } else {
-            scan.tables
-        }) {
-            continue;
-        }
         let mut relation = Relation {
             name: Name::bare(name),
             kind,
             ..Relation::default()
         };
         if scan.depth >= Depth::Keys {
-            describe(database, &mut relation, stored_as == "collection", deadline).await?;
+            describe(database, &mut relation, storage, deadline).await?;
         }
         if scan.depth == Depth::Full && kind == RelationKind::Table {
-            relation.indexes = optional(indexes(database, &relation.name.name, deadline).await)?;
+            relation.indexes =
+                default_if_denied(fetch_indexes(database, &relation.name.name, deadline).await)?;
         }
         if visit(relation).is_break() {
             break;
@@ -61,10 +55,9 @@ pub async fn relations(
 
 /// Fails if there is no such collection, which the server itself treats as an empty one.
 pub async fn require(database: &Database, collection: &str, deadline: Instant) -> Result<()> {
-    if !names(database, Some(collection), deadline)
-        .await
-        .is_ok_and(|names| names.is_empty())
-    {
+    let found = list(database, Some(collection), deadline).await;
+    let is_missing = found.is_ok_and(|found| found.is_empty());
+    if !is_missing {
         return Ok(());
     }
     let error = Error::engine(format!(
@@ -77,9 +70,9 @@ pub async fn require(database: &Database, collection: &str, deadline: Instant) -
     })
 }
 
-pub async fn health(database: &Database, deadline: Instant) -> Result<Health> {
+pub async fn check_health(database: &Database, deadline: Instant) -> Result<Health> {
     // Fails for an account that may read nothing, which a login alone does not show.
-    let is_empty = names(database, None, deadline).await?.is_empty();
+    let is_empty = list(database, None, deadline).await?.is_empty();
     let build = database.ask(rawdoc! { "buildInfo": 1 }, deadline).await?;
     let status = database
         .ask(
@@ -87,7 +80,7 @@ pub async fn health(database: &Database, deadline: Instant) -> Result<Health> {
             deadline,
         )
         .await?;
-    let list = |name| {
+    let auth_info = |name| {
         status
             .get_document("authInfo")
             .and_then(|info| info.get_array(name))
@@ -108,11 +101,11 @@ pub async fn health(database: &Database, deadline: Instant) -> Result<Health> {
         })
     };
     let mut warnings = Vec::new();
-    if list("authenticatedUsers").next().is_none() {
+    if auth_info("authenticatedUsers").next().is_none() {
         warnings.push(
             "the server asks for no login, so anyone can write; turn on access control".to_owned(),
         );
-    } else if list("authenticatedUserPrivileges")
+    } else if auth_info("authenticatedUserPrivileges")
         .filter_map(Bson::as_document)
         .any(writes)
     {
@@ -138,16 +131,16 @@ pub async fn health(database: &Database, deadline: Instant) -> Result<Health> {
     })
 }
 
-/// The fields that hold only dates in the first documents. A sample that fails or is slow finds none.
-pub async fn date_fields(
+/// Finds the fields that hold only dates in the first documents. A sample that fails or is slow finds none.
+pub async fn find_date_fields(
     database: &Database,
     collection: &str,
     deadline: Instant,
 ) -> Result<Vec<String>> {
     let sample_by = deadline.min(Instant::now() + VIEW_SAMPLE_TIME);
-    let columns = match fields(database, collection, false, sample_by).await {
+    let columns = match sample_fields(database, collection, Storage::Other, sample_by).await {
         Err(error) if error.kind == Kind::Timeout && sample_by < deadline => Vec::new(),
-        outcome => optional(outcome)?,
+        outcome => default_if_denied(outcome)?,
     };
     Ok(columns
         .into_iter()
@@ -156,49 +149,21 @@ pub async fn date_fields(
         .collect())
 }
 
-/// Each name with its type, in order. Asked this way, it needs no right beyond reading the collection.
-pub async fn names(
-    database: &Database,
-    only: Option<&str>,
-    deadline: Instant,
-) -> Result<Vec<(String, String)>> {
-    let filter = only
-        .map(|name| rawdoc! { "name": name })
-        .unwrap_or_default();
-    let command = rawdoc! { "listCollections": 1, "filter": filter, "nameOnly": true, "authorizedCollections": true };
-    let mut names = Vec::new();
-    let mut each = |entry: &RawDocument| {
-        let name = entry.get_str("name").map_err(malformed)?;
-        if names.len() == MAX_COLLECTIONS {
-            return Err(Error::engine(format!(
-                "more than {MAX_COLLECTIONS} collections; use an account that sees fewer"
-            )));
-        }
-        let stored_as = entry.get_str("type").unwrap_or("collection");
-        if !may_hold_secrets(database.name(), name, stored_as == "view") {
-            names.push((name.to_owned(), stored_as.to_owned()));
-        }
-        Ok(ControlFlow::Continue(()))
-    };
-    database.each(command, deadline, &mut each).await?;
-    names.sort_unstable();
-    Ok(names)
-}
-
 /// Only a plain collection has an index on `_id` and a count that costs nothing.
 async fn describe(
     database: &Database,
     relation: &mut Relation,
-    is_plain: bool,
+    storage: Storage,
     deadline: Instant,
 ) -> Result<()> {
     let name = relation.name.name.clone();
+    let is_plain = storage == Storage::Plain;
     let sample_by = if is_plain {
         deadline
     } else {
         deadline.min(Instant::now() + VIEW_SAMPLE_TIME)
     };
-    match fields(database, &name, is_plain, sample_by).await {
+    match sample_fields(database, &name, storage, sample_by).await {
         Err(error)
             if error.kind == Kind::Engine
                 || (error.kind == Kind::Timeout && sample_by < deadline) =>
@@ -214,23 +179,20 @@ async fn describe(
         return Ok(());
     }
     relation.primary_key = vec!["_id".to_owned()];
-    let count = optional(
-        database
-            .ask(rawdoc! { "count": name.as_str() }, deadline)
-            .await,
-    )?;
+    let command = rawdoc! { "count": name.as_str() };
+    let count = default_if_denied(database.ask(command, deadline).await)?;
     let count = count
         .get_i64("n")
         .or_else(|_| count.get_i32("n").map(i64::from));
     relation.row_estimate = count.ok().and_then(|count| count.try_into().ok());
     let mut each = |entry: &RawDocument| {
-        if let Some(schema) = inside(entry, ["options", "validator", "$jsonSchema"]) {
+        if let Some(schema) = descend(entry, ["options", "validator", "$jsonSchema"]) {
             annotate(relation, schema);
         }
         Ok(ControlFlow::Continue(()))
     };
     let command = rawdoc! { "listCollections": 1, "filter": { "name": name.as_str() } };
-    optional(database.each(command, deadline, &mut each).await)
+    default_if_denied(database.visit_documents(command, deadline, &mut each).await)
 }
 
 /// Takes comments from the descriptions in a collection's validator.
@@ -239,11 +201,11 @@ fn annotate(relation: &mut Relation, schema: &RawDocument) {
     relation.comment = description(schema).or(relation.comment.take());
     for column in &mut relation.columns {
         let path = column.name.split('.').flat_map(|part| ["properties", part]);
-        column.comment = inside(schema, path).and_then(description);
+        column.comment = descend(schema, path).and_then(description);
     }
 }
 
-fn inside<'a, 'k>(
+fn descend<'a, 'k>(
     document: &'a RawDocument,
     path: impl IntoIterator<Item = &'k str>,
 ) -> Option<&'a RawDocument> {
@@ -251,27 +213,28 @@ fn inside<'a, 'k>(
         .try_fold(document, |document, key| document.get_document(key).ok())
 }
 
-/// Only names and types cross the network, so neither large nor personal values do.
-async fn fields(
+/// Samples a collection's fields. Only names and types cross the network, so neither large nor personal values do.
+async fn sample_fields(
     database: &Database,
     name: &str,
-    is_plain: bool,
+    storage: Storage,
     deadline: Instant,
 ) -> Result<Vec<Column>> {
     let mut stages = RawArrayBuf::new();
     stages.push(rawdoc! { "$limit": SAMPLE });
-    if is_plain {
+    if storage == Storage::Plain {
         let newest = rawdoc! { "coll": name, "pipeline": [{ "$sort": { "_id": -1 } }, { "$limit": SAMPLE }] };
         stages.push(rawdoc! { "$unionWith": newest });
     }
-    stages.push(rawdoc! { "$project": { "field": fields_of("$$ROOT", "", 1) } });
+    stages.push(rawdoc! { "$project": { "field": express_fields("$$ROOT", "", 1) } });
     stages.push(rawdoc! { "$unwind": "$field" });
     let group = rawdoc! { "_id": "$field.path", "types": { "$addToSet": "$field.type" }, "seen": { "$sum": 1 } };
     stages.push(rawdoc! { "$group": group });
     stages.push(rawdoc! { "$sort": { "seen": -1, "_id": 1 } });
     stages.push(rawdoc! { "$limit": MAX_FIELDS });
 
-    let (mut columns, mut most_seen) = (Vec::new(), 0);
+    let mut columns = Vec::new();
+    let mut most_seen = 0;
     let mut each = |field: &RawDocument| {
         let seen = field.get_i32("seen").map_err(malformed)?;
         most_seen = seen.max(most_seen);
@@ -297,13 +260,15 @@ async fn fields(
     };
     let command =
         rawdoc! { "aggregate": name, "pipeline": stages, "cursor": { "batchSize": MAX_FIELDS } };
-    database.each(command, deadline, &mut each).await?;
+    database
+        .visit_documents(command, deadline, &mut each)
+        .await?;
     columns.sort_unstable_by(|a, b| (a.name != "_id", &a.name).cmp(&(b.name != "_id", &b.name)));
     Ok(columns)
 }
 
-/// An expression for the `{path, type}` of each field of `object`. An array is judged by its first element.
-fn fields_of(object: &str, prefix: &str, level: u32) -> RawDocumentBuf {
+/// Builds an expression for the `{path, type}` of each field of `object`. An array is judged by its first element.
+fn express_fields(object: &str, prefix: &str, level: u32) -> RawDocumentBuf {
     let path = rawdoc! { "$concat": [prefix, "$$this.k"] };
     let mut lists = RawArrayBuf::new();
     lists.push("$$value");
@@ -316,14 +281,18 @@ fn fields_of(object: &str, prefix: &str, level: u32) -> RawDocumentBuf {
         let is_object = rawdoc! { "$eq": [{ "$type": "$$inner" }, "object"] };
         lists.push(rawdoc! { "$let": {
             "vars": { "inner": inner, "prefix": { "$concat": [path, "."] } },
-            "in": { "$cond": [is_object, fields_of("$$inner", "$$prefix", level + 1), []] },
+            "in": { "$cond": [is_object, express_fields("$$inner", "$$prefix", level + 1), []] },
         } });
     }
     let members = rawdoc! { "$slice": [{ "$objectToArray": object }, MAX_FIELDS] };
     rawdoc! { "$reduce": { "input": members, "initialValue": [], "in": { "$concatArrays": lists } } }
 }
 
-async fn indexes(database: &Database, collection: &str, deadline: Instant) -> Result<Vec<Index>> {
+async fn fetch_indexes(
+    database: &Database,
+    collection: &str,
+    deadline: Instant,
+) -> Result<Vec<Index>> {
     let mut indexes = Vec::new();
     let mut each = |index: &RawDocument| {
         let name = index.get_str("name").map_err(malformed)?.to_owned();
@@ -336,7 +305,7 @@ async fn indexes(database: &Database, collection: &str, deadline: Instant) -> Re
             Some(how) => format!("{field} ({how})"),
             None => field.to_string(),
         });
-        // That one is the primary key.
+        // The index on `_id` is shown as the primary key.
         if name != "_id_" {
             indexes.push(Index {
                 name,
@@ -347,18 +316,15 @@ async fn indexes(database: &Database, collection: &str, deadline: Instant) -> Re
         Ok(ControlFlow::Continue(()))
     };
     database
-        .each(rawdoc! { "listIndexes": collection }, deadline, &mut each)
+        .visit_documents(rawdoc! { "listIndexes": collection }, deadline, &mut each)
         .await?;
     Ok(indexes)
 }
 
-/// A fact that the account may not see is left out.
-fn optional<T: Default>(outcome: Result<T>) -> Result<T> {
-    outcome.or_else(|error| {
-        if error.kind == Kind::Engine {
-            Ok(T::default())
-        } else {
-            Err(error)
-        }
-    })
+/// Leaves out a fact that the account may not see.
+fn default_if_denied<T: Default>(outcome: Result<T>) -> Result<T> {
+    match outcome {
+        Err(error) if error.kind == Kind::Engine => Ok(T::default()),
+        outcome => outcome,
+    }
 }

@@ -19,15 +19,17 @@ const FIRST_BATCH: i32 = 3;
 /// A document takes one place for each of these. A batch is thus 512 KiB and one document at most.
 const PLACE_BYTES: i32 = 16 << 10;
 
+/// The command for a query, and the form of its answer.
 pub struct Read {
     pub command: RawDocumentBuf,
     pub form: Form,
 }
 
+/// Which command a query runs as.
 #[derive(Clone, Copy)]
 pub enum Form {
     Pipeline,
-    /// It can have no fillers, so each batch is one document.
+    /// A find can have no fillers, so each batch is one document.
     Find,
 }
 
@@ -39,8 +41,8 @@ pub enum Entry<'a> {
     Filler,
 }
 
-/// A find runs as a pipeline where that means the same.
-pub fn read(
+/// Builds a query's command. A find runs as a pipeline where that means the same.
+pub fn build(
     query: &MongoQuery<'_>,
     width: Width,
     rows_wanted: usize,
@@ -59,12 +61,12 @@ pub fn read(
         .unwrap_or_default();
     let projection = query
         .projection
-        .map(expression::document)
+        .map(expression::convert_document)
         .transpose()?
         .unwrap_or_default();
     let sort = query
         .sort
-        .map(expression::document)
+        .map(expression::convert_document)
         .transpose()?
         .unwrap_or_default();
     if needs_find(query) {
@@ -99,7 +101,7 @@ pub fn read(
     if !projection.is_empty() {
         stages.push(rawdoc! { "$project": projection });
     }
-    stages.push(rawdoc! { "$replaceWith": { "entry": entries(max_row_bytes) } });
+    stages.push(rawdoc! { "$replaceWith": { "entry": express_entries(max_row_bytes) } });
     stages.push(rawdoc! { "$unwind": "$entry" });
     command.append(cstr!("pipeline"), stages);
     Ok(Read {
@@ -108,8 +110,8 @@ pub fn read(
     })
 }
 
-/// The most readings that leave the query its meaning.
-pub fn width(query: &MongoQuery<'_>) -> Width {
+/// Chooses the most readings that leave the query its meaning.
+pub fn choose_width(query: &MongoQuery<'_>) -> Width {
     let is_positional = query
         .projection
         .is_some_and(|json| json.get().contains(".$"));
@@ -128,7 +130,7 @@ impl Form {
         }
     }
 
-    pub fn entry(self, element: &RawDocument) -> Result<Entry<'_>> {
+    pub fn read_entry(self, element: &RawDocument) -> Result<Entry<'_>> {
         if matches!(self, Self::Find) {
             return Ok(Entry::Document(element));
         }
@@ -153,8 +155,8 @@ fn needs_find(query: &MongoQuery<'_>) -> bool {
             .any(|text| mentions(query.projection, text))
 }
 
-/// An expression for a document's [`Entry`] and its fillers.
-fn entries(max_row_bytes: usize) -> RawDocumentBuf {
+/// Builds an expression for a document's [`Entry`] and its fillers.
+fn express_entries(max_row_bytes: usize) -> RawDocumentBuf {
     let is_too_long =
         rawdoc! { "$gt": ["$$size", i64::try_from(max_row_bytes).unwrap_or(i64::MAX)] };
     let whole_places = rawdoc! { "$trunc": { "$divide": ["$$size", PLACE_BYTES] } };

@@ -12,10 +12,11 @@ use mongodb::options::{AuthMechanism, ClientOptions, ServerMonitoringMode, Tls};
 use smol::{channel, future};
 
 use super::link::{Database, Link};
-use super::settings::{DEFAULT_PORT, Settings, is_socket};
-use super::stop::Trail;
+use super::settings::{Settings, is_socket};
+use super::stop::WorkTracker;
 use crate::config::AllowedHost;
 use crate::config::dsn::Host;
+use crate::engine;
 use crate::error::{Error, Kind, Result, Step};
 use crate::net::{tcp, tls};
 use crate::source::driver::Target;
@@ -25,21 +26,26 @@ const HEARTBEAT: Duration = Duration::from_secs(3600);
 /// The most failed heartbeats that wait to be read. A replica set has at most 50 members.
 const FAILURES_HELD: usize = 64;
 
+const USER_NOT_FOUND: i32 = 11;
+const AUTHENTICATION_FAILED: i32 = 18;
+const MECHANISM_UNAVAILABLE: i32 = 334;
+const LOGIN_CODES: [i32; 3] = [USER_NOT_FOUND, AUTHENTICATION_FAILED, MECHANISM_UNAVAILABLE];
+
 pub async fn open(target: &Target<'_>) -> Result<(Link, Database)> {
     let settings = Settings::new(target.credentials, target.config)?;
-    let hosts = hosts(&settings, target).await?;
+    let hosts = choose_hosts(&settings, target).await?;
     let mut link = Link::new(target.interrupt)?;
-    let trail = link.trail.clone();
+    let tracker = link.tracker.clone();
     let (client, database) = link.run(
         target.deadline,
-        log_in(&settings, &hosts, &trail, target.deadline),
+        log_in(&settings, &hosts, &tracker, target.deadline),
     )?;
     link.adopt(client);
     Ok((link, database))
 }
 
-/// The servers to tell the crate of, one of which answers. A confined source gets only that one.
-async fn hosts(settings: &Settings, target: &Target<'_>) -> Result<Vec<Host>> {
+/// Chooses the servers to tell the crate of, one of which answers. A confined source gets only that one.
+async fn choose_hosts(settings: &Settings, target: &Target<'_>) -> Result<Vec<Host>> {
     if settings.is_srv || settings.hosts.iter().any(is_socket) {
         return Ok(settings.hosts.clone());
     }
@@ -47,13 +53,8 @@ async fn hosts(settings: &Settings, target: &Target<'_>) -> Result<Vec<Host>> {
     let mut kind = Kind::Connect(Step::Tcp);
     for (tried, host) in settings.hosts.iter().enumerate() {
         let deadline = tcp::share(target.deadline, settings.hosts.len() - tried);
-        let reached = tcp::connect(
-            &host.name,
-            host.port.unwrap_or(DEFAULT_PORT),
-            None,
-            deadline,
-        )
-        .await;
+        let port = host.port.unwrap_or(engine::MONGODB.default_port());
+        let reached = tcp::connect(&host.name, port, None, deadline).await;
         let peer = reached.and_then(|stream| {
             stream
                 .get_ref()
@@ -88,22 +89,24 @@ async fn hosts(settings: &Settings, target: &Target<'_>) -> Result<Vec<Host>> {
 async fn log_in(
     settings: &Settings,
     hosts: &[Host],
-    trail: &Trail,
+    tracker: &WorkTracker,
     deadline: Instant,
 ) -> Result<(Client, Database)> {
     let explain = |fault| explain(&fault, settings);
-    let mut options = options(settings, hosts, deadline).await.map_err(explain)?;
+    let mut options = build_options(settings, hosts, deadline)
+        .await
+        .map_err(explain)?;
     let (report, failures) = channel::bounded(FAILURES_HELD);
     options.sdam_event_handler = Some(EventHandler::callback(move |event| {
         if let SdamEvent::ServerHeartbeatFailed(event) = event {
             report.try_send((event.server_address, event.failure)).ok();
         }
     }));
-    options.cmap_event_handler = Some(trail.recorder());
+    options.cmap_event_handler = Some(tracker.recorder());
     let mut seeds = options.hosts.clone();
     let criteria = options.selection_criteria.clone();
     let client = Client::with_options(options).map_err(explain)?;
-    let database = Database::new(&client, settings, criteria, trail);
+    let database = Database::new(&client, settings, criteria, tracker);
     // The crate would go on trying until its time is up, and then bury the cause.
     let all_failed = async {
         while let Ok((address, failure)) = failures.recv().await {
@@ -120,7 +123,7 @@ async fn log_in(
     Ok((client, database))
 }
 
-async fn options(
+async fn build_options(
     settings: &Settings,
     hosts: &[Host],
     deadline: Instant,
@@ -131,11 +134,13 @@ async fn options(
             credential.mechanism,
             Some(AuthMechanism::MongoDbX509 | AuthMechanism::Plain)
         );
-        let usual = match () {
-            () if is_external => "$external",
+        let usual = if is_external {
+            "$external"
+        } else if settings.is_srv {
             // What hosted clusters say in their TXT record, which the crate reads only for its own credential.
-            () if settings.is_srv => "admin",
-            () => &settings.database,
+            "admin"
+        } else {
+            &settings.database
         };
         credential.source = Some(settings.auth_source.as_deref().unwrap_or(usual).to_owned());
         credential
@@ -146,18 +151,16 @@ async fn options(
         options.direct_connection = Some(true);
     }
     // Ends before the call does, so that the reason can be told.
-    let patience = deadline
+    let longest_wait = deadline
         .saturating_duration_since(Instant::now())
         .mul_f32(0.8);
-    options.server_selection_timeout = Some(
-        options
-            .server_selection_timeout
-            .unwrap_or(patience)
-            .min(patience),
-    );
+    let asked = options.server_selection_timeout.unwrap_or(longest_wait);
+    options.server_selection_timeout = Some(asked.min(longest_wait));
     // One connection, opened only by a call and never twice, so that no login happens behind the pool's back.
-    (options.min_pool_size, options.max_pool_size) = (Some(0), Some(1));
-    (options.retry_reads, options.retry_writes) = (Some(false), Some(false));
+    options.min_pool_size = Some(0);
+    options.max_pool_size = Some(1);
+    options.retry_reads = Some(false);
+    options.retry_writes = Some(false);
     options.heartbeat_freq = Some(HEARTBEAT);
     options.server_monitoring_mode = Some(ServerMonitoringMode::Poll);
     Ok(options)
@@ -165,15 +168,15 @@ async fn options(
 
 fn explain(fault: &Fault, settings: &Settings) -> Error {
     let (step, message) = match &*fault.kind {
-        ErrorKind::Authentication { message, .. } => (Step::Login, turned_down(message)),
+        ErrorKind::Authentication { message, .. } => (Step::Login, advise_on_login(message)),
         // The handshake itself can carry the login.
-        ErrorKind::Command(error) if matches!(error.code, 11 | 18 | 334) => {
-            (Step::Login, turned_down(&error.message))
+        ErrorKind::Command(error) if LOGIN_CODES.contains(&error.code) => {
+            (Step::Login, advise_on_login(&error.message))
         }
         ErrorKind::InvalidArgument { message, .. } => (Step::Config, message.clone()),
         ErrorKind::InvalidTlsConfig { message, .. } => (Step::Config, message.clone()),
         ErrorKind::DnsResolve { message, .. } => (Step::Dns, message.clone()),
-        ErrorKind::Io(error) => return broken_off(error, settings),
+        ErrorKind::Io(error) => return explain_io(error, settings),
         ErrorKind::ServerSelection { message, .. } => {
             let advice = "no server fits replicaSet and readPreference; if this device cannot reach the members \
                           under the names that the replica set gives them, add directConnection=true";
@@ -184,13 +187,13 @@ fn explain(fault: &Fault, settings: &Settings) -> Error {
     Error::connect(step, message)
 }
 
-fn turned_down(message: &str) -> String {
+fn advise_on_login(message: &str) -> String {
     format!(
         "{message}; check the user and password, and add ?authSource=admin if the account was made there"
     )
 }
 
-fn broken_off(error: &io::Error, settings: &Settings) -> Error {
+fn explain_io(error: &io::Error, settings: &Settings) -> Error {
     use io::ErrorKind::{ConnectionRefused, NotFound, PermissionDenied, TimedOut};
     match (error.kind(), &settings.tls) {
         (NotFound | PermissionDenied, _) => Error::connect(
@@ -212,9 +215,15 @@ fn broken_off(error: &io::Error, settings: &Settings) -> Error {
                 ca_setting: "tlsCAFile",
                 ..Default::default()
             };
-            tls::Client::new(&wording).ok().and_then(|client| client.explain(error)).unwrap_or_else(|| {
-                let advice = "check that the server speaks TLS, and whether it wants a tlsCertificateKeyFile";
-                Error::connect(Step::Tls, format!("the handshake broke off: {error}; {advice}"))
+            let client = tls::Client::new(&wording).ok();
+            let explained = client.and_then(|client| client.explain(error));
+            let advice =
+                "check that the server speaks TLS, and whether it wants a tlsCertificateKeyFile";
+            explained.unwrap_or_else(|| {
+                Error::connect(
+                    Step::Tls,
+                    format!("the handshake broke off: {error}; {advice}"),
+                )
             })
         }
     }

@@ -1,8 +1,7 @@
 //! Strings that spell a date.
 
+use chrono::{NaiveDate, NaiveTime, Weekday};
 use mongodb::bson::DateTime;
-
-use crate::calendar::Date;
 
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
@@ -11,13 +10,14 @@ const MONTHS: [&str; 12] = [
     "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
 ];
 
-/// ISO 8601, basic or extended. Without a day it is the first, without a time midnight, and without a zone UTC.
+/// Reads ISO 8601, basic or extended. Without a day it is the first, without a time midnight, and without a zone UTC.
 pub fn parse(text: &str) -> Option<DateTime> {
     let (day, time) = text.split_once(['T', 't', ' ']).unwrap_or((text, "00"));
-    let midnight = days(day)? * DAY;
+    let midnight = parse_day(day)?.and_time(NaiveTime::MIN).and_utc();
     let (clock, zone) = time.split_at(time.find(['Z', 'z', '+', '-']).unwrap_or(time.len()));
+    let since_midnight = parse_clock(clock.trim_end())? - parse_offset(zone)?;
     Some(DateTime::from_millis(
-        midnight + millis(clock.trim_end())? - offset(zone)?,
+        midnight.timestamp_millis() + since_midnight,
     ))
 }
 
@@ -27,7 +27,7 @@ pub fn is_misspelt(text: &str) -> bool {
     let lengths: Vec<_> = day
         .split(['.', '/', '-'])
         .take(4)
-        .map(|it| digits(it).map_or(0, |_| it.len()))
+        .map(|it| parse_digits(it).map_or(0, |_| it.len()))
         .collect();
     let is_in_figures = match lengths[..] {
         [4, 1 | 2, 1 | 2] | [1 | 2, 1 | 2, 2 | 4] => true,
@@ -41,60 +41,55 @@ pub fn is_misspelt(text: &str) -> bool {
                 .is_some_and(|head| head.eq_ignore_ascii_case(it))
         })
     };
-    let is_in_words =
-        words().any(is_month) && words().any(|word| word.len() == 4 && digits(word).is_some());
+    let is_in_words = words().any(is_month)
+        && words().any(|word| word.len() == 4 && parse_digits(word).is_some());
     let is_shell_call = text.starts_with("ISODate(") || text.starts_with("new Date(");
     (is_in_figures || is_in_words || is_shell_call) && parse(text).is_none()
 }
 
-/// Days since 1970 of a calendar, ordinal or week date.
-fn days(text: &str) -> Option<i64> {
+/// Reads a calendar, ordinal or week date.
+fn parse_day(text: &str) -> Option<NaiveDate> {
     let (year, rest) = text.split_at_checked(4)?;
-    let year = digits(year)?;
-    let day_of = |month, day| {
-        Some(Date { year, month, day })
-            .filter(|date| date.exists())
-            .map(Date::to_days)
-    };
-    let is_in_year = |days: &i64| Date::from_days(*days).year == year;
+    let year = parse_digits(year)? as i32;
     let is_extended = rest.starts_with('-');
     let inside = rest.strip_prefix('-').unwrap_or(rest);
+    // Reads a month or a week, and the day in it, which is the first if it is left out.
     let split = |text: &str| {
-        let (first, second) = text.split_at_checked(2)?;
-        let second = match second {
+        let (period, day) = text.split_at_checked(2)?;
+        let day = match day {
             "" => 1,
-            _ if is_extended => digits(second.strip_prefix('-')?)?,
-            _ => digits(second)?,
+            _ if is_extended => parse_digits(day.strip_prefix('-')?)?,
+            _ => parse_digits(day)?,
         };
-        Some((digits(first)?, second))
+        Some((parse_digits(period)? as u32, u8::try_from(day).ok()?))
     };
     if let Some(week) = inside.strip_prefix('W') {
-        let (week, weekday) = split(week).filter(|(_, weekday)| (1..=7).contains(weekday))?;
-        // The first week holds 4 January, and a week is in the year of its Thursday, as 1 January 1970 was.
-        let thursday = (day_of(1, 4)? + 3).div_euclid(7) * 7 + (week - 1) * 7;
-        return Some(thursday)
-            .filter(is_in_year)
-            .map(|thursday| thursday + weekday - 4);
+        let (week, day) = split(week)?;
+        let weekday = Weekday::try_from(day.checked_sub(1)?).ok()?;
+        return NaiveDate::from_isoywd_opt(year, week, weekday);
     }
     match (inside.len(), is_extended) {
-        (0, false) => day_of(1, 1),
-        (3, _) => Some(day_of(1, 1)? + digits(inside)? - 1).filter(is_in_year),
-        (4, false) | (2 | 5, true) => split(inside).and_then(|(month, day)| day_of(month, day)),
+        (0, false) => NaiveDate::from_yo_opt(year, 1),
+        (3, _) => NaiveDate::from_yo_opt(year, parse_digits(inside)? as u32),
+        (4, false) | (2 | 5, true) => {
+            let (month, day) = split(inside)?;
+            NaiveDate::from_ymd_opt(year, month, day.into())
+        }
         _ => None,
     }
 }
 
-/// Hours, then perhaps minutes and seconds, of which the last may have a fraction.
-fn millis(clock: &str) -> Option<i64> {
+/// Reads hours, then perhaps minutes and seconds, of which the last may have a fraction. It gives milliseconds.
+fn parse_clock(clock: &str) -> Option<i64> {
     let (whole, fraction) = clock.split_once(['.', ',']).unwrap_or((clock, "0"));
     let mut rest = whole;
     let mut total = 0;
     for (unit, most) in [(HOUR, 24), (MINUTE, 59), (1000, 60)] {
         let (part, after) = rest.split_at_checked(2)?;
-        total += digits(part).filter(|part| *part <= most)? * unit;
+        total += parse_digits(part).filter(|part| *part <= most)? * unit;
         if after.is_empty() {
             let billionths =
-                digits(&format!("{fraction:0<9.9}")).filter(|_| is_digits(fraction))?;
+                parse_digits(&format!("{fraction:0<9.9}")).filter(|_| is_digits(fraction))?;
             return Some(total + billionths * unit / 1_000_000_000).filter(|total| *total <= DAY);
         }
         rest = after.strip_prefix(':').unwrap_or(after);
@@ -102,19 +97,52 @@ fn millis(clock: &str) -> Option<i64> {
     None
 }
 
-fn offset(zone: &str) -> Option<i64> {
+fn parse_offset(zone: &str) -> Option<i64> {
     match zone.split_at_checked(1) {
         None | Some(("Z" | "z", "")) => Some(0),
-        Some(("+", size)) => millis(size),
-        Some(("-", size)) => millis(size).map(|size| -size),
+        Some(("+", size)) => parse_clock(size),
+        Some(("-", size)) => parse_clock(size).map(|size| -size),
         _ => None,
     }
 }
 
-fn digits(text: &str) -> Option<i64> {
+fn parse_digits(text: &str) -> Option<i64> {
     is_digits(text).then(|| text.parse().ok())?
 }
 
 fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_of_a_day_is_read_and_must_exist() {
+        for text in [
+            "2021-01-03",
+            "20210103",
+            "2021-003",
+            "2020-W53-7",
+            "2020W537",
+        ] {
+            assert_eq!(
+                parse(text),
+                Some(DateTime::from_millis(1_609_632_000_000)),
+                "{text}"
+            );
+        }
+        for text in [
+            "2021-02-29",
+            "2021-366",
+            "2021-000",
+            "2021-W53",
+            "2021-W00",
+            "2021-W01-8",
+            "2021-W01-0",
+        ] {
+            assert_eq!(parse(text), None, "{text}");
+        }
+    }
 }

@@ -14,13 +14,15 @@ const LEAST_TIME: f64 = 19_700_101.0;
 
 /// Looks through a filter, a projection or a pipeline, at any depth.
 pub fn warn(json: &RawValue, sink: &mut Sink) {
-    list(json).into_iter().for_each(|item| warn(item, sink));
+    for item in items_or_none(json) {
+        warn(item, sink);
+    }
     for (key, json) in from_json::object(json).unwrap_or_default() {
         if is_range(&key) {
-            let ends = list(json)
+            let ends = items_or_none(json)
                 .into_iter()
                 .chain([json])
-                .filter_map(reading::string);
+                .filter_map(reading::parse_string);
             for end in ends.filter(|end| !end.starts_with('$') && date::is_misspelt(end)) {
                 sink.warn(&format!(
                     "{end:?} is no date in ISO 8601, so it was compared as text. Write a date as \
@@ -41,9 +43,9 @@ pub fn warn(json: &RawValue, sink: &mut Sink) {
 /// Adds the fields that a filter tests with a Unix time, a year, a pattern of digits or a misspelt date. Each is right
 /// for a field of numbers or strings, so only the stored values can tell.
 pub fn find_suspect_fields(json: &RawValue, found: &mut Vec<String>) {
-    list(json)
-        .into_iter()
-        .for_each(|item| find_suspect_fields(item, found));
+    for item in items_or_none(json) {
+        find_suspect_fields(item, found);
+    }
     for (key, json) in from_json::object(json).unwrap_or_default() {
         if matches!(&*key, "$match" | "$and" | "$or" | "$nor") {
             find_suspect_fields(json, found);
@@ -66,7 +68,7 @@ fn may_stand_for_date(operator: &str, json: &RawValue) -> bool {
             .iter()
             .any(|(key, json)| key.starts_with('$') && may_stand_for_date(key, json));
     }
-    match reading::string(json) {
+    match reading::parse_string(json) {
         Some(pattern) if operator == "$regex" => {
             pattern.bytes().filter(u8::is_ascii_digit).count() >= 2
         }
@@ -76,7 +78,7 @@ fn may_stand_for_date(operator: &str, json: &RawValue) -> bool {
             .get()
             .parse::<f64>()
             .is_ok_and(|number| YEARS.contains(&number) || number >= LEAST_TIME),
-        None => list(json)
+        None => items_or_none(json)
             .into_iter()
             .any(|item| may_stand_for_date(operator, item)),
     }
@@ -90,7 +92,7 @@ fn has_date_strings_for_boundaries(bucket: &RawValue) -> bool {
         .any(|(key, json)| key == "boundaries" && readings(json).contains(&Reading::Date))
 }
 
-fn list(json: &RawValue) -> Vec<&RawValue> {
+fn items_or_none(json: &RawValue) -> Vec<&RawValue> {
     if is_array(json) {
         items(json).unwrap_or_default()
     } else {

@@ -9,7 +9,7 @@ use mongodb::bson::{RawArrayBuf, RawBson, RawDocumentBuf, rawdoc};
 use serde_json::value::RawValue;
 
 use super::filter;
-use super::from_json::{self, every_reading, is_array, is_open, items, readings};
+use super::from_json::{self, expand_readings, is_ambiguous, is_array, items, readings};
 use super::indexable::{self, Comparison};
 use super::reading::Reading;
 use crate::error::Result;
@@ -18,8 +18,8 @@ use crate::query::MongoQuery;
 /// The variable that holds the other side of a comparison.
 const OTHER_SIDE: &str = "$$rowgate_other";
 
-pub fn document(json: &RawValue) -> Result<RawDocumentBuf> {
-    from_json::document(&MongoQuery::members(json)?, &member)
+pub fn convert_document(json: &RawValue) -> Result<RawDocumentBuf> {
+    from_json::document(&MongoQuery::members(json)?, &convert_member)
 }
 
 pub fn convert(json: &RawValue) -> Result<RawBson> {
@@ -28,29 +28,29 @@ pub fn convert(json: &RawValue) -> Result<RawBson> {
     }
     match from_json::object(json).as_deref() {
         Some([(operator, operands)]) if operator == "$and" && is_array(operands) => {
-            conjunction(operands)
+            convert_conjunction(operands)
         }
         Some([(operator, operands)]) if is_comparison(operator) && is_array(operands) => {
-            comparison(operator, operands)?
-                .map_or_else(|| document(json), Ok)
+            convert_comparison(operator, operands)?
+                .map_or_else(|| convert_document(json), Ok)
                 .map(RawBson::from)
         }
-        Some(_) => document(json).map(RawBson::from),
+        Some(_) => convert_document(json).map(RawBson::from),
         None if is_array(json) => from_json::array(json, &convert),
         None => from_json::value(json, Reading::Id),
     }
 }
 
-pub fn member(key: &str, json: &RawValue) -> Result<RawBson> {
+pub fn convert_member(key: &str, json: &RawValue) -> Result<RawBson> {
     match key {
         "$literal" | "$search" => from_json::value(json, Reading::AsWritten),
-        "$elemMatch" => filter::projected_match(json),
+        "$elemMatch" => filter::convert_projected_match(json),
         _ => convert(json),
     }
 }
 
 /// The ends of a range on one field are converted together. They cannot fail, so they may go first.
-fn conjunction(operands: &RawValue) -> Result<RawBson> {
+fn convert_conjunction(operands: &RawValue) -> Result<RawBson> {
     let mut ranges = BTreeMap::<_, Vec<_>>::new();
     let mut others = Vec::new();
     for operand in items(operands)? {
@@ -61,7 +61,7 @@ fn conjunction(operands: &RawValue) -> Result<RawBson> {
     }
     let ranges = ranges
         .iter()
-        .map(|(field, ends)| indexable::range(field, ends).map(RawBson::from));
+        .map(|(field, ends)| indexable::convert_range(field, ends).map(RawBson::from));
     Ok(rawdoc! { "$and": ranges.chain(others).collect::<Result<RawArrayBuf>>()? }.into())
 }
 
@@ -72,36 +72,36 @@ fn is_comparison(operator: &str) -> bool {
     )
 }
 
-/// `None` if neither side is a bare value with another reading.
-fn comparison(operator: &str, operands: &RawValue) -> Result<Option<RawDocumentBuf>> {
+/// Gives `None` if neither side is a bare value with another reading.
+fn convert_comparison(operator: &str, operands: &RawValue) -> Result<Option<RawDocumentBuf>> {
     let [left, right] = items(operands)?[..] else {
         return Ok(None);
     };
     if operator == "$in" {
-        return membership(left, right);
+        return convert_membership(left, right);
     }
-    let (other, sides) = if is_open(right) {
-        (left, [OTHER_SIDE.into(), fitted(right)?])
-    } else if is_open(left) {
-        (right, [fitted(left)?, OTHER_SIDE.into()])
+    let (other, sides) = if is_ambiguous(right) {
+        (left, [OTHER_SIDE.into(), fit_to_other_side(right)?])
+    } else if is_ambiguous(left) {
+        (right, [fit_to_other_side(left)?, OTHER_SIDE.into()])
     } else {
         return Ok(None);
     };
     let mut comparison = RawDocumentBuf::new();
     comparison.append(from_json::name(operator)?, RawArrayBuf::from_iter(sides));
-    with_other_side(other, comparison).map(Some)
+    bind_other_side(other, comparison).map(Some)
 }
 
-fn with_other_side(other: &RawValue, body: RawDocumentBuf) -> Result<RawDocumentBuf> {
+fn bind_other_side(other: &RawValue, body: RawDocumentBuf) -> Result<RawDocumentBuf> {
     Ok(rawdoc! { "$let": { "vars": { "rowgate_other": convert(other)? }, "in": body } })
 }
 
-fn membership(value: &RawValue, list: &RawValue) -> Result<Option<RawDocumentBuf>> {
+fn convert_membership(value: &RawValue, list: &RawValue) -> Result<Option<RawDocumentBuf>> {
     if is_array(list) {
         let mut widened = Vec::new();
         for item in items(list)? {
-            widened.extend(if is_open(item) {
-                every_reading([item])?
+            widened.extend(if is_ambiguous(item) {
+                expand_readings([item])?
             } else {
                 vec![convert(item)?]
             });
@@ -110,17 +110,17 @@ fn membership(value: &RawValue, list: &RawValue) -> Result<Option<RawDocumentBuf
             rawdoc! { "$in": [convert(value)?, RawArrayBuf::from_iter(widened)] },
         ));
     }
-    if !is_open(value) {
+    if !is_ambiguous(value) {
         return Ok(None);
     }
-    let tests = every_reading([value])?
+    let tests = expand_readings([value])?
         .into_iter()
         .map(|value| rawdoc! { "$in": [value, OTHER_SIDE] });
-    with_other_side(list, rawdoc! { "$or": RawArrayBuf::from_iter(tests) }).map(Some)
+    bind_other_side(list, rawdoc! { "$or": RawArrayBuf::from_iter(tests) }).map(Some)
 }
 
-/// An expression that gives the reading of the other side's type.
-fn fitted(json: &RawValue) -> Result<RawBson> {
+/// Builds an expression that gives the reading of the other side's type.
+fn fit_to_other_side(json: &RawValue) -> Result<RawBson> {
     let has_type = |name: &str| rawdoc! { "$eq": [{ "$type": OTHER_SIDE }, name] };
     let mut branches = RawArrayBuf::new();
     for reading in readings(json) {

@@ -9,7 +9,7 @@ use mongodb::bson::{RawArrayBuf, RawBson, RawDocumentBuf, rawdoc};
 use serde_json::value::RawValue;
 
 use super::expression;
-use super::from_json::{self, Members, every_reading, is_array, items, name, readings};
+use super::from_json::{self, Members, expand_readings, is_array, items, name, readings};
 use super::reading::{self, Reading};
 use crate::error::{Error, Result};
 use crate::query::MongoQuery;
@@ -30,9 +30,9 @@ pub fn convert(json: &RawValue, width: Width) -> Result<RawDocumentBuf> {
     let mut choices = Vec::new();
     for (key, json) in MongoQuery::members(json)? {
         let name = name(&key)?;
-        // It is never an array, so it gives no position.
+        // An `_id` is never an array, so it gives no position.
         let width = if key == "_id" { Width::Every } else { width };
-        match (key.as_str(), operators(json)) {
+        match (key.as_str(), find_operators(json)) {
             ("$and" | "$or" | "$nor", _) if is_array(json) => {
                 filter.append(
                     name,
@@ -43,22 +43,24 @@ pub fn convert(json: &RawValue, width: Width) -> Result<RawDocumentBuf> {
             _ if key.starts_with('$') => {
                 filter.append(name, from_json::value(json, Reading::AsWritten)?)
             }
-            (_, Some(operators)) => match <[_; 1]>::try_from(conditions(&operators, width)?) {
-                Ok([only]) => filter.append(name, only),
-                Err(several) => {
-                    let clauses = several.into_iter().map(|condition| {
-                        let mut clause = RawDocumentBuf::new();
-                        clause.append(&name, condition);
-                        clause
-                    });
-                    choices.push(rawdoc! { "$or": RawArrayBuf::from_iter(clauses) });
+            (_, Some(operators)) => {
+                match <[_; 1]>::try_from(build_conditions(&operators, width)?) {
+                    Ok([only]) => filter.append(name, only),
+                    Err(several) => {
+                        let clauses = several.into_iter().map(|condition| {
+                            let mut clause = RawDocumentBuf::new();
+                            clause.append(&name, condition);
+                            clause
+                        });
+                        choices.push(rawdoc! { "$or": RawArrayBuf::from_iter(clauses) });
+                    }
                 }
-            },
+            }
             _ if readings(json).is_empty() => {
                 filter.append(name, from_json::value(json, Reading::AsWritten)?)
             }
             _ if width == Width::One => filter.append(name, from_json::value(json, Reading::Id)?),
-            _ => filter.append(name, rawdoc! { "$in": list([json])? }),
+            _ => filter.append(name, rawdoc! { "$in": list_readings([json])? }),
         }
     }
     if choices.is_empty() {
@@ -68,7 +70,7 @@ pub fn convert(json: &RawValue, width: Width) -> Result<RawDocumentBuf> {
     Ok(rawdoc! { "$and": RawArrayBuf::from_iter(choices) })
 }
 
-/// Anything else is left for the server to turn down.
+/// Converts a filter. Anything but an object is left for the server to turn down.
 pub fn convert_if_object(json: &RawValue, width: Width) -> Result<RawBson> {
     match from_json::object(json) {
         Some(_) => convert(json, width).map(RawBson::from),
@@ -87,15 +89,16 @@ pub fn keeps_position(json: &RawValue) -> bool {
         return false;
     };
     let is_one_test = |operators: Members<'_>| matches!(&operators[..], [(key, _)] if key == "$eq" || key == "$in");
-    !key.starts_with('$') && operators(json).is_none_or(is_one_test)
+    !key.starts_with('$') && find_operators(json).is_none_or(is_one_test)
 }
 
-/// The `$elemMatch` of a projection, where there is no room for a choice of conditions.
-pub fn projected_match(json: &RawValue) -> Result<RawBson> {
-    let Some(operators) = operators(json) else {
+/// Converts the `$elemMatch` of a projection, where there is no room for a choice of conditions.
+pub fn convert_projected_match(json: &RawValue) -> Result<RawBson> {
+    let Some(operators) = find_operators(json) else {
         return convert_if_object(json, Width::Every);
     };
-    let only = <[_; 1]>::try_from(conditions(&operators, Width::Every)?).map(|[only]| only.into());
+    let only =
+        <[_; 1]>::try_from(build_conditions(&operators, Width::Every)?).map(|[only]| only.into());
     only.map_err(|_| {
         Error::invalid(
             "this range could mean strings or another type. Use $filter in a pipeline, or write the type, as in \
@@ -104,24 +107,20 @@ pub fn projected_match(json: &RawValue) -> Result<RawBson> {
     })
 }
 
-/// A value meets the operators if it meets any one of these.
-fn conditions(operators: &Members<'_>, width: Width) -> Result<Vec<RawDocumentBuf>> {
+/// Builds one condition for each reading. A value meets the operators if it meets any one of them.
+fn build_conditions(operators: &Members<'_>, width: Width) -> Result<Vec<RawDocumentBuf>> {
     if operators.iter().any(asks_for_strings) {
-        return Ok(vec![string_condition(operators)?]);
+        return Ok(vec![build_string_condition(operators)?]);
     }
     if width == Width::One {
-        return Ok(vec![narrow_condition(operators)?]);
+        return Ok(vec![build_narrow_condition(operators)?]);
     }
-    let mut conditions = vec![condition(operators, Reading::AsWritten)?];
+    let mut conditions = vec![build_condition(operators, Reading::AsWritten)?];
     for reading in [Reading::Id, Reading::Date, Reading::Binary, Reading::Number] {
         if has_range(operators, reading) {
-            conditions.push(condition(operators, reading)?);
-            if conditions
-                .iter()
-                .map(|it| it.as_bytes().len())
-                .sum::<usize>()
-                > MAX_REPEATED_BYTES
-            {
+            conditions.push(build_condition(operators, reading)?);
+            let bytes: usize = conditions.iter().map(|it| it.as_bytes().len()).sum();
+            if bytes > MAX_REPEATED_BYTES {
                 return Err(Error::invalid(
                     r#"the filter is too large. Write the type of each range's ends, as in {"$date":"…"}"#,
                 ));
@@ -131,37 +130,41 @@ fn conditions(operators: &Members<'_>, width: Width) -> Result<Vec<RawDocumentBu
     Ok(conditions)
 }
 
-/// `reading` is for the ends of ranges.
-fn condition(members: &Members<'_>, reading: Reading) -> Result<RawDocumentBuf> {
-    let element_match = |json: &RawValue| match operators(json) {
-        Some(inner) => condition(&inner, reading).map(RawBson::from),
+/// Builds a condition in which the ends of ranges have this `reading`.
+fn build_condition(members: &Members<'_>, reading: Reading) -> Result<RawDocumentBuf> {
+    let element_match = |json: &RawValue| match find_operators(json) {
+        Some(inner) => build_condition(&inner, reading).map(RawBson::from),
         None => convert_if_object(json, Width::Every),
     };
     let mut condition = RawDocumentBuf::new();
     for (key, json) in members {
         let name = name(key)?;
-        match (key.as_str(), operators(json)) {
-            (key, _) if is_range(key) => condition.append(name, range_end(key, json, reading)?),
+        match (key.as_str(), find_operators(json)) {
+            (key, _) if is_range(key) => {
+                condition.append(name, convert_range_end(key, json, reading)?)
+            }
             ("$not", Some(inner)) => {
-                conditions(&inner, Width::Every)?
-                    .into_iter()
-                    .for_each(|negated| condition.append(&name, negated));
+                for negated in build_conditions(&inner, Width::Every)? {
+                    condition.append(&name, negated);
+                }
             }
             ("$elemMatch", _) => condition.append(name, element_match(json)?),
             ("$eq", _) if !readings(json).is_empty() => {
-                condition.append(cstr!("$in"), list([*json])?)
+                condition.append(cstr!("$in"), list_readings([*json])?)
             }
             ("$ne", _) if !readings(json).is_empty() => {
-                condition.append(cstr!("$nin"), list([*json])?)
+                condition.append(cstr!("$nin"), list_readings([*json])?)
             }
-            ("$in" | "$nin", _) if is_array(json) => condition.append(name, list(items(json)?)?),
+            ("$in" | "$nin", _) if is_array(json) => {
+                condition.append(name, list_readings(items(json)?)?)
+            }
             ("$all", _) if is_array(json) && !readings(json).is_empty() => {
                 for item in items(json)? {
-                    match operators(item).as_deref() {
+                    match find_operators(item).as_deref() {
                         Some([(key, inner)]) if key == "$elemMatch" => {
                             condition.append(cstr!("$elemMatch"), element_match(inner)?);
                         }
-                        _ => condition.append(cstr!("$in"), list([item])?),
+                        _ => condition.append(cstr!("$in"), list_readings([item])?),
                     }
                 }
             }
@@ -176,11 +179,11 @@ fn asks_for_strings((key, json): &(String, &RawValue)) -> bool {
 }
 
 /// A comparison with a string implies the type, whose own test would give `.$` the position of the first string.
-fn string_condition(members: &Members<'_>) -> Result<RawDocumentBuf> {
+fn build_string_condition(members: &Members<'_>) -> Result<RawDocumentBuf> {
     let mut members = members.clone();
     if members
         .iter()
-        .any(|(key, json)| (key == "$eq" || is_range(key)) && reading::string(json).is_some())
+        .any(|(key, json)| (key == "$eq" || is_range(key)) && reading::parse_string(json).is_some())
     {
         members.retain(|member| !asks_for_strings(member));
     }
@@ -190,25 +193,25 @@ fn string_condition(members: &Members<'_>) -> Result<RawDocumentBuf> {
 }
 
 /// The filter inside an `$elemMatch` has every reading even here, as its shape matters to nothing outside.
-fn narrow_condition(members: &Members<'_>) -> Result<RawDocumentBuf> {
-    from_json::document(members, &|key, json| match (key, operators(json)) {
-        ("$not" | "$elemMatch", Some(inner)) => narrow_condition(&inner).map(RawBson::from),
+fn build_narrow_condition(members: &Members<'_>) -> Result<RawDocumentBuf> {
+    from_json::document(members, &|key, json| match (key, find_operators(json)) {
+        ("$not" | "$elemMatch", Some(inner)) => build_narrow_condition(&inner).map(RawBson::from),
         ("$elemMatch", None) => convert_if_object(json, Width::Every),
         ("$eq" | "$ne" | "$in" | "$nin" | "$all", _) => from_json::value(json, Reading::Id),
-        _ if is_range(key) => range_end(key, json, Reading::Id),
+        _ if is_range(key) => convert_range_end(key, json, Reading::Id),
         _ => from_json::value(json, Reading::AsWritten),
     })
 }
 
-pub fn range_end(operator: &str, json: &RawValue, reading: Reading) -> Result<RawBson> {
-    let quoted = reading::string(json).filter(|_| reading == Reading::Number);
-    let bound = reading::bound(operator, quoted.as_deref().unwrap_or(json.get()));
+pub fn convert_range_end(operator: &str, json: &RawValue, reading: Reading) -> Result<RawBson> {
+    let quoted = reading::parse_string(json).filter(|_| reading == Reading::Number);
+    let bound = reading::choose_bound(operator, quoted.as_deref().unwrap_or(json.get()));
     bound.map_or_else(|| from_json::value(json, reading), Ok)
 }
 
 /// Whether this reading changes the end of a range. A negated range sees to its own readings.
 fn has_range(members: &Members<'_>, reading: Reading) -> bool {
-    let is_inside = |json| operators(json).is_some_and(|inner| has_range(&inner, reading));
+    let is_inside = |json| find_operators(json).is_some_and(|inner| has_range(&inner, reading));
     members.iter().any(|(key, json)| match key.as_str() {
         "$elemMatch" => is_inside(json),
         "$all" => items(json).is_ok_and(|items| items.into_iter().any(is_inside)),
@@ -220,12 +223,12 @@ pub fn is_range(operator: &str) -> bool {
     matches!(operator, "$gt" | "$gte" | "$lt" | "$lte")
 }
 
-fn list<'a>(values: impl IntoIterator<Item = &'a RawValue>) -> Result<RawArrayBuf> {
-    Ok(RawArrayBuf::from_iter(every_reading(values)?))
+fn list_readings<'a>(values: impl IntoIterator<Item = &'a RawValue>) -> Result<RawArrayBuf> {
+    Ok(RawArrayBuf::from_iter(expand_readings(values)?))
 }
 
-/// The operators on one value. A document to compare with whole has none, and neither has a DBRef or a filter.
-fn operators(json: &RawValue) -> Option<Members<'_>> {
+/// Finds the operators on one value. A document to compare with whole has none, and neither has a DBRef or a filter.
+fn find_operators(json: &RawValue) -> Option<Members<'_>> {
     let is_operator = |key: &str| {
         key.starts_with('$') && !matches!(key, "$ref" | "$and" | "$or" | "$nor" | "$expr")
     };

@@ -7,13 +7,14 @@ use mongodb::bson::{
 };
 use serde_json::value::RawValue;
 
-use super::reading::{self, Reading, string};
+use super::reading::{self, Reading, parse_string};
 use crate::error::{Error, Result};
 use crate::query::MongoQuery;
 
+/// The keys of an object in their order, with their values still as text.
 pub type Members<'a> = Vec<(String, &'a RawValue)>;
 
-/// Every string and number inside that has this reading gets it.
+/// Converts a value. Every string and number inside that has this reading gets it.
 pub fn value(json: &RawValue, reading: Reading) -> Result<RawBson> {
     if let Some(value) = reading.apply(json) {
         return Ok(value);
@@ -22,18 +23,20 @@ pub fn value(json: &RawValue, reading: Reading) -> Result<RawBson> {
     Ok(match text.as_bytes().first() {
         Some(b'n') => RawBson::Null,
         Some(b't' | b'f') => RawBson::Boolean(text == "true"),
-        Some(b'"') => string(json)
+        Some(b'"') => parse_string(json)
             .ok_or_else(|| Error::invalid("a string holds half a surrogate pair"))?
             .into(),
         Some(b'[') => array(json, &|item| value(item, reading))?,
         Some(b'{') => {
             let members = MongoQuery::members(json)?;
-            match members
-                .first()
-                .and_then(|(key, json)| Some((key, typed(key, json)?)))
-            {
-                Some((_, (Some(value), _))) if members.len() == 1 => value,
-                Some((key, (_, example))) => {
+            let Some((key, first)) = members.first() else {
+                return Ok(RawDocumentBuf::new().into());
+            };
+            match parse_typed(key, first) {
+                Some(Typed {
+                    value: Some(value), ..
+                }) if members.len() == 1 => value,
+                Some(Typed { example, .. }) => {
                     return Err(Error::invalid(format!(
                         "{key} cannot be read. Write it as {{\"{key}\":{example}}}"
                     )));
@@ -41,7 +44,7 @@ pub fn value(json: &RawValue, reading: Reading) -> Result<RawBson> {
                 None => document(&members, &|_, json| value(json, reading))?.into(),
             }
         }
-        _ => reading::number(text).ok_or_else(|| {
+        _ => reading::parse_number(text).ok_or_else(|| {
             Error::invalid(format!(
                 r#"{text:.40} does not fit 64 bits. Write it as {{"$numberDecimal":"…"}}"#
             ))
@@ -73,13 +76,13 @@ pub fn readings(json: &RawValue) -> Vec<Reading> {
 }
 
 /// Whether this is a string or number that has more than one reading.
-pub fn is_open(json: &RawValue) -> bool {
-    let is_scalar = string(json).is_some() || reading::number(json.get()).is_some();
+pub fn is_ambiguous(json: &RawValue) -> bool {
+    let is_scalar = parse_string(json).is_some() || reading::parse_number(json.get()).is_some();
     is_scalar && !readings(json).is_empty()
 }
 
-/// The values as written, each followed by its other readings.
-pub fn every_reading<'a>(values: impl IntoIterator<Item = &'a RawValue>) -> Result<Vec<RawBson>> {
+/// Gives the values as written, each followed by its other readings.
+pub fn expand_readings<'a>(values: impl IntoIterator<Item = &'a RawValue>) -> Result<Vec<RawBson>> {
     let mut all = Vec::new();
     for json in values {
         all.push(value(json, Reading::AsWritten)?);
@@ -92,14 +95,14 @@ pub fn every_reading<'a>(values: impl IntoIterator<Item = &'a RawValue>) -> Resu
 
 /// The members of an object, unless it spells a value of some type, as `{"$date":…}` does.
 pub fn object(json: &RawValue) -> Option<Members<'_>> {
-    let members = json
-        .get()
-        .starts_with('{')
-        .then(|| MongoQuery::members(json).ok())??;
-    members
+    if !json.get().starts_with('{') {
+        return None;
+    }
+    let members = MongoQuery::members(json).ok()?;
+    let is_typed = members
         .first()
-        .is_none_or(|(key, json)| typed(key, json).is_none())
-        .then_some(members)
+        .is_some_and(|(key, json)| parse_typed(key, json).is_some());
+    (!is_typed).then_some(members)
 }
 
 pub fn is_array(json: &RawValue) -> bool {
@@ -136,13 +139,21 @@ pub fn name(key: &str) -> Result<CString> {
     CString::try_from(key).map_err(|_| Error::invalid("a key holds a NUL"))
 }
 
-/// For a key that names a type: the value, if it is well formed, and an example of one that is.
-fn typed(key: &str, json: &RawValue) -> Option<(Option<RawBson>, &'static str)> {
-    let digits = || string(json).unwrap_or_else(|| json.get().to_owned());
-    Some(match key {
+/// A value under a key that names its type, such as `$date`.
+struct Typed {
+    /// `None` if it is malformed.
+    value: Option<RawBson>,
+    /// A value of this type that is well formed.
+    example: &'static str,
+}
+
+/// Gives `None` if the key names no type.
+fn parse_typed(key: &str, json: &RawValue) -> Option<Typed> {
+    let digits = || parse_string(json).unwrap_or_else(|| json.get().to_owned());
+    let (value, example) = match key {
         "$oid" => (Reading::Id.apply(json), r#""65a1f0c2e4b0a1b2c3d4e5f6""#),
         "$date" => (
-            date(json).map(RawBson::DateTime),
+            parse_date(json).map(RawBson::DateTime),
             r#""2024-01-02T03:04:05Z""#,
         ),
         "$numberInt" => (digits().parse().ok().map(RawBson::Int32), r#""7""#),
@@ -158,46 +169,52 @@ fn typed(key: &str, json: &RawValue) -> Option<(Option<RawBson>, &'static str)> 
                 .map(|uuid| Binary::from_uuid(uuid).into());
             (uuid, r#""00112233-4455-6677-8899-aabbccddeeff""#)
         }
-        "$binary" => (binary(json), r#"{"base64":"AQI=","subType":"00"}"#),
-        "$regularExpression" => (regex(json), r#"{"pattern":"^a","options":"i"}"#),
-        "$timestamp" => (timestamp(json), r#"{"t":1704164645,"i":1}"#),
+        "$binary" => (parse_binary(json), r#"{"base64":"AQI=","subType":"00"}"#),
+        "$regularExpression" => (parse_regex(json), r#"{"pattern":"^a","options":"i"}"#),
+        "$timestamp" => (parse_timestamp(json), r#"{"t":1704164645,"i":1}"#),
         "$minKey" => (Some(RawBson::MinKey), "1"),
         "$maxKey" => (Some(RawBson::MaxKey), "1"),
         _ => return None,
-    })
+    };
+    Some(Typed { value, example })
 }
 
-/// Milliseconds since 1970, or ISO 8601.
-fn date(json: &RawValue) -> Option<DateTime> {
-    let Some(text) = string(json) else {
-        let millis = member(json, "$numberLong")
-            .and_then(string)
+/// Reads milliseconds since 1970, or ISO 8601.
+fn parse_date(json: &RawValue) -> Option<DateTime> {
+    let Some(text) = parse_string(json) else {
+        let millis = find_member(json, "$numberLong")
+            .and_then(parse_string)
             .unwrap_or_else(|| json.get().to_owned());
         return millis.parse().ok().map(DateTime::from_millis);
     };
     super::date::parse(&text)
 }
 
-fn binary(json: &RawValue) -> Option<RawBson> {
-    let subtype =
-        BinarySubtype::from(u8::from_str_radix(&string(member(json, "subType")?)?, 16).ok()?);
-    Binary::from_base64(string(member(json, "base64")?)?, subtype)
-        .ok()
-        .map(RawBson::Binary)
+fn parse_binary(json: &RawValue) -> Option<RawBson> {
+    // Extended JSON allows one hex digit here as well as two.
+    let subtype = u8::from_str_radix(&parse_string(find_member(json, "subType")?)?, 16).ok()?;
+    Binary::from_base64(
+        parse_string(find_member(json, "base64")?)?,
+        BinarySubtype::from(subtype),
+    )
+    .ok()
+    .map(RawBson::Binary)
 }
 
-fn regex(json: &RawValue) -> Option<RawBson> {
-    let pattern = string(member(json, "pattern")?)?.try_into().ok()?;
-    let options = member(json, "options")
-        .and_then(string)
+fn parse_regex(json: &RawValue) -> Option<RawBson> {
+    let pattern = parse_string(find_member(json, "pattern")?)?
+        .try_into()
+        .ok()?;
+    let options = find_member(json, "options")
+        .and_then(parse_string)
         .unwrap_or_default()
         .try_into()
         .ok()?;
     Some(Regex { pattern, options }.into())
 }
 
-fn timestamp(json: &RawValue) -> Option<RawBson> {
-    let part = |name| member(json, name)?.get().parse().ok();
+fn parse_timestamp(json: &RawValue) -> Option<RawBson> {
+    let part = |name| find_member(json, name)?.get().parse().ok();
     Some(
         Timestamp {
             time: part("t")?,
@@ -207,7 +224,7 @@ fn timestamp(json: &RawValue) -> Option<RawBson> {
     )
 }
 
-fn member<'a>(json: &'a RawValue, name: &str) -> Option<&'a RawValue> {
+fn find_member<'a>(json: &'a RawValue, name: &str) -> Option<&'a RawValue> {
     MongoQuery::members(json)
         .ok()?
         .into_iter()

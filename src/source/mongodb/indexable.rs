@@ -8,8 +8,8 @@ use mongodb::bson::spec::BinarySubtype;
 use mongodb::bson::{Binary, DateTime, RawArrayBuf, RawBson, RawDocumentBuf, rawdoc};
 use serde_json::value::RawValue;
 
-use super::filter::{is_range, range_end};
-use super::from_json::{self, every_reading, is_array, is_open, items, readings};
+use super::filter::{convert_range_end, is_range};
+use super::from_json::{self, expand_readings, is_ambiguous, is_array, items, readings};
 use super::reading::{self, Reading};
 use crate::error::Result;
 
@@ -31,19 +31,23 @@ impl<'a> Comparison<'a> {
             ("$lte", "$gte"),
         ];
         let (operator, mirrored) = mirrors.into_iter().find(|(name, _)| *name == operator)?;
-        let [left, right] = is_array(operands).then(|| items(operands).ok())??[..] else {
+        if !is_array(operands) {
+            return None;
+        }
+        let [left, right] = items(operands).ok()?[..] else {
             return None;
         };
-        [(left, operator, right), (right, mirrored, left)]
-            .into_iter()
-            .find_map(|(field, operator, value)| {
-                let field = reading::string(field).filter(|path| path.starts_with('$'))?;
-                is_open(value).then_some(Self {
-                    field,
-                    operator,
-                    value,
-                })
-            })
+        Self::new(left, operator, right).or_else(|| Self::new(right, mirrored, left))
+    }
+
+    /// Gives `None` unless `field` is a field's path, and `value` has several readings.
+    fn new(field: &RawValue, operator: &'static str, value: &'a RawValue) -> Option<Self> {
+        let field = reading::parse_string(field).filter(|path| path.starts_with('$'))?;
+        is_ambiguous(value).then_some(Self {
+            field,
+            operator,
+            value,
+        })
     }
 
     pub fn is_range(&self) -> bool {
@@ -52,17 +56,18 @@ impl<'a> Comparison<'a> {
 
     pub fn convert(self) -> Result<RawDocumentBuf> {
         if self.is_range() {
-            return range(&self.field, std::slice::from_ref(&self));
+            return convert_range(&self.field, std::slice::from_ref(&self));
         }
-        let tests = every_reading([self.value])?
+        let tests = expand_readings([self.value])?
             .into_iter()
-            .map(|value| test(&self.field, "$eq", value));
+            .map(|value| build_test(&self.field, "$eq", value));
         Ok(rawdoc! { "$or": tests.collect::<Result<RawArrayBuf>>()? })
     }
 }
 
 /// All the ends stand together in each span, or the index would be read from one of them onwards.
-pub fn range(field: &str, ends: &[Comparison<'_>]) -> Result<RawDocumentBuf> {
+pub fn convert_range(field: &str, ends: &[Comparison<'_>]) -> Result<RawDocumentBuf> {
+    // Each reading with the least value of its span, in the order in which the server sorts types.
     let mut spans = vec![
         (Reading::Number, RawBson::MinKey),
         (Reading::AsWritten, "".into()),
@@ -85,24 +90,21 @@ pub fn range(field: &str, ends: &[Comparison<'_>]) -> Result<RawDocumentBuf> {
     for (index, (reading, least)) in spans.iter().enumerate() {
         let mut tests = RawArrayBuf::new();
         if index > 0 {
-            tests.push(test(field, "$gte", least.clone())?);
+            tests.push(build_test(field, "$gte", least.clone())?);
         }
         if let Some((_, next)) = spans.get(index + 1) {
-            tests.push(test(field, "$lt", next.clone())?);
+            tests.push(build_test(field, "$lt", next.clone())?);
         }
         for end in ends {
-            tests.push(test(
-                field,
-                end.operator,
-                range_end(end.operator, end.value, *reading)?,
-            )?);
+            let value = convert_range_end(end.operator, end.value, *reading)?;
+            tests.push(build_test(field, end.operator, value)?);
         }
         choices.push(rawdoc! { "$and": tests });
     }
     Ok(rawdoc! { "$or": choices })
 }
 
-fn test(field: &str, operator: &str, value: RawBson) -> Result<RawDocumentBuf> {
+fn build_test(field: &str, operator: &str, value: RawBson) -> Result<RawDocumentBuf> {
     let mut test = RawDocumentBuf::new();
     test.append(
         from_json::name(operator)?,

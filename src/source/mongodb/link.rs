@@ -15,7 +15,7 @@ use smol::stream::StreamExt;
 use tokio::runtime::{Builder, Runtime};
 
 use super::settings::Settings;
-use super::stop::Trail;
+use super::stop::WorkTracker;
 use super::to_json::malformed;
 use crate::error::{Error, Kind, Result, Step};
 use crate::source::driver::{FIRST_ANSWER, Interrupt};
@@ -27,18 +27,21 @@ const STOP_TIME: Duration = Duration::from_secs(10);
 /// The crate holds a batch whole, so it is kept small.
 pub const BATCH_DOCUMENTS: u32 = 32;
 
+/// The server's codes of errors.
 const MAX_TIME_EXPIRED: i32 = 50;
+const NO_QUERY_EXECUTION_PLANS: i32 = 291;
 /// The server is shutting down, or is no longer the primary.
 const SERVER_LEFT: [i32; 7] = [91, 189, 10107, 11600, 11602, 13435, 13436];
 
+/// The runtime on which one connection's work runs, and the means to stop that work.
 pub struct Link {
-    /// `None` only while it is dropped.
+    /// `None` only while the link is dropped.
     runtime: Option<Runtime>,
     /// Closes when the call is abandoned.
     abandoned: Receiver<()>,
     interrupt: Interrupt,
-    pub trail: Trail,
-    /// The client to take leave of. One whose connection broke is let go, as that would log in again.
+    pub tracker: WorkTracker,
+    /// The client to shut down in the end. One whose connection broke is let go, as that would log in again.
     client: Option<Client>,
 }
 
@@ -53,15 +56,14 @@ pub struct Database {
     is_reused: Cell<bool>,
     /// Whether the server has answered in this call, after which the call cannot start over.
     has_answered: Cell<bool>,
+    /// Whether this call stopped reading a cursor that the server still holds.
     left_cursor: Cell<bool>,
+    /// The code with which the server refused the last command for a cursor, if it did.
+    error_code: Cell<Option<i32>>,
 }
 
-pub type Each<'a> = &'a mut dyn FnMut(&RawDocument) -> Result<ControlFlow<()>>;
-
-/// Whether the query needs an index, as `$text` and `$near` do, and none fits it.
-pub fn lacks_index(error: &Error) -> bool {
-    error.message.ends_with("(NoQueryExecutionPlans)")
-}
+/// Receives each document of a cursor, and breaks once it wants no more.
+pub type VisitDocument<'a> = &'a mut dyn FnMut(&RawDocument) -> Result<ControlFlow<()>>;
 
 impl Link {
     pub fn new(interrupt: &Interrupt) -> Result<Self> {
@@ -77,7 +79,7 @@ impl Link {
             runtime: Some(runtime),
             abandoned,
             interrupt: interrupt.clone(),
-            trail: Trail::new(),
+            tracker: WorkTracker::new(),
             client: None,
         })
     }
@@ -94,7 +96,10 @@ impl Link {
     ) -> Result<T> {
         let given_up = || Error::new(Kind::Disconnected, "the call was abandoned");
         let outcome = self.runtime.as_ref().ok_or_else(given_up)?.block_on(async {
-            let abandoned = async { self.abandoned.recv().await.ok().and(None) };
+            let abandoned = async {
+                _ = self.abandoned.recv().await;
+                None
+            };
             let work = future::or(abandoned, async { Some(Box::pin(work).await) });
             // The gateway gives up at the deadline. This is for when it is not waiting.
             tokio::time::timeout_at((deadline + GRACE).into(), work)
@@ -119,7 +124,8 @@ impl Link {
         let (Some(runtime), Some(client)) = (&self.runtime, &self.client) else {
             return;
         };
-        let killing = async { tokio::time::timeout(STOP_TIME, self.trail.kill_all(client)).await };
+        let killing =
+            async { tokio::time::timeout(STOP_TIME, self.tracker.kill_all(client)).await };
         match runtime.block_on(killing) {
             Ok(Ok(())) => self.interrupt.confirm_stop(),
             _ => self.client = None,
@@ -146,22 +152,28 @@ impl Database {
         client: &Client,
         settings: &Settings,
         criteria: Option<SelectionCriteria>,
-        trail: &Trail,
+        tracker: &WorkTracker,
     ) -> Self {
         Self {
             tls: settings.tls.clone(),
             inner: client.database(&settings.database),
             criteria: criteria.unwrap_or(ReadPreference::Primary.into()),
             read_concern: settings.read_concern.clone(),
-            comment: trail.comment.clone(),
+            comment: tracker.comment.clone(),
             is_reused: Cell::new(false),
             has_answered: Cell::new(false),
             left_cursor: Cell::new(false),
+            error_code: Cell::new(None),
         }
     }
 
     pub fn name(&self) -> &str {
         self.inner.name()
+    }
+
+    /// Whether the last query failed since it needs an index, as `$text` and `$near` do, and none fits it.
+    pub fn lacked_index(&self) -> bool {
+        self.error_code.get() == Some(NO_QUERY_EXECUTION_PLANS)
     }
 
     pub async fn send(&self, command: RawDocumentBuf) -> Result<Document, Fault> {
@@ -188,7 +200,7 @@ impl Database {
     /// Runs a command that has one small answer.
     pub async fn ask(&self, command: RawDocumentBuf, deadline: Instant) -> Result<Document> {
         let answer = self
-            .send(self.stamped(command, deadline))
+            .send(self.stamp(command, deadline))
             .await
             .map_err(|fault| self.explain(&fault))?;
         self.has_answered.set(true);
@@ -196,33 +208,34 @@ impl Database {
     }
 
     /// Runs a command that opens a cursor, and visits its documents.
-    pub async fn each(
+    pub async fn visit_documents(
         &self,
         command: RawDocumentBuf,
         deadline: Instant,
-        each: Each<'_>,
+        each: VisitDocument<'_>,
     ) -> Result<()> {
-        self.each_in_batches(command, BATCH_DOCUMENTS, deadline, each)
+        self.visit_in_batches(command, BATCH_DOCUMENTS, deadline, each)
             .await
     }
 
-    pub async fn each_in_batches(
+    pub async fn visit_in_batches(
         &self,
         mut command: RawDocumentBuf,
         batch_documents: u32,
         deadline: Instant,
-        each: Each<'_>,
+        each: VisitDocument<'_>,
     ) -> Result<()> {
+        self.error_code.set(None);
         let reads = command
             .get_str("find")
             .or_else(|_| command.get_str("aggregate"))
             .is_ok();
-        if let (Some(level), true) = (&self.read_concern, reads) {
+        if reads && let Some(level) = &self.read_concern {
             command.append(cstr!("readConcern"), rawdoc! { "level": level.as_str() });
         }
         let opening = self
             .inner
-            .run_raw_cursor_command(self.stamped(command, deadline));
+            .run_raw_cursor_command(self.stamp(command, deadline));
         let opening = opening
             .selection_criteria(self.criteria.clone())
             .batch_size(batch_documents);
@@ -241,7 +254,8 @@ impl Database {
             self.left_cursor.set(left_earlier || !matches!(id, Ok(0)));
             for document in batch.doc_slices().map_err(|fault| malformed(fault.kind))? {
                 let document = document.map_err(malformed)?.as_document();
-                if each(document.ok_or_else(|| malformed("it is no document"))?)?.is_break() {
+                let document = document.ok_or_else(|| malformed("it is no document"))?;
+                if each(document)?.is_break() {
                     return Ok(());
                 }
             }
@@ -265,7 +279,7 @@ impl Database {
     }
 
     /// Adds the comment, and the time left, which the server counts over all batches of a cursor.
-    fn stamped(&self, mut command: RawDocumentBuf, deadline: Instant) -> RawDocumentBuf {
+    fn stamp(&self, mut command: RawDocumentBuf, deadline: Instant) -> RawDocumentBuf {
         let millis = deadline
             .saturating_duration_since(Instant::now())
             .as_millis();
@@ -287,6 +301,7 @@ impl Database {
         };
         match &*fault.kind {
             ErrorKind::Command(error) => {
+                self.error_code.set(Some(error.code));
                 let kind = match error.code {
                     MAX_TIME_EXPIRED => Kind::Timeout,
                     code if SERVER_LEFT.contains(&code) => lost,

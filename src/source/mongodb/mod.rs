@@ -57,6 +57,7 @@ const ONE_READING: &str = "With .$ in a projection, or this text or geospatial i
     one type only: 24 hex digits an ObjectId, another string a string, and a fraction a double. If the field holds \
     another type, write it, as in {\"$date\":\"…\"}.";
 
+/// One connection to MongoDB.
 struct Mongo {
     // Dropped before the link, whose runtime the client needs to the last.
     database: Database,
@@ -74,15 +75,15 @@ impl Connection for Mongo {
     ) -> Result<()> {
         let query = MongoQuery::parse(statement.text())?;
         let rows_wanted = sink.rows_wanted();
-        let build = |width| command::read(&query, width, rows_wanted, self.max_row_bytes);
-        let mut width = command::width(&query);
+        let build = |width| command::build(&query, width, rows_wanted, self.max_row_bytes);
+        let mut width = command::choose_width(&query);
         let Read { command, form } = build(width)?;
         let database = &self.database;
         let max_row_bytes = self.max_row_bytes;
         self.link.run(deadline, async {
             database.wake().await?;
             collections::refuse_secrets(database, &query.collection, deadline).await?;
-            for joined in collections::joined(&query) {
+            for joined in collections::find_joined(&query) {
                 collections::refuse_secrets(database, &joined, deadline).await?;
                 catalog::require(database, &joined, deadline).await?;
             }
@@ -93,20 +94,21 @@ impl Connection for Mongo {
                 if is_empty.take() {
                     name_column(sink)?;
                 }
-                push(sink, form.entry(element)?, max_row_bytes)
+                push(sink, form.read_entry(element)?, max_row_bytes)
             };
             let batch = form.batch_documents();
             let mut outcome = database
-                .each_in_batches(command, batch, deadline, &mut each)
+                .visit_in_batches(command, batch, deadline, &mut each)
                 .await;
             // A compound text index needs a plain equality, and a partial index the very values that it holds.
             if width == Width::Every
                 && is_empty.get()
-                && outcome.as_ref().is_err_and(link::lacks_index)
+                && outcome.is_err()
+                && database.lacked_index()
             {
                 width = Width::One;
                 outcome = database
-                    .each_in_batches(build(width)?.command, batch, deadline, &mut each)
+                    .visit_in_batches(build(width)?.command, batch, deadline, &mut each)
                     .await;
             }
             outcome?;
@@ -123,9 +125,9 @@ impl Connection for Mongo {
             {
                 doubts::warn(json, sink);
             }
-            misread_fields
-                .iter()
-                .for_each(|field| doubts::warn_of_date_field(field, sink));
+            for field in &misread_fields {
+                doubts::warn_of_date_field(field, sink);
+            }
             Ok(())
         })
     }
@@ -138,14 +140,14 @@ impl Connection for Mongo {
     ) -> Result<()> {
         self.link.run(deadline, async {
             self.database.wake().await?;
-            catalog::relations(&self.database, scan, visit, deadline).await
+            catalog::scan_relations(&self.database, scan, visit, deadline).await
         })
     }
 
     async fn inspect(&mut self, deadline: Instant) -> Result<Health> {
         self.link.run(deadline, async {
             self.database.wake().await?;
-            catalog::health(&self.database, deadline).await
+            catalog::check_health(&self.database, deadline).await
         })
     }
 
@@ -156,7 +158,7 @@ impl Connection for Mongo {
     }
 }
 
-/// The fields of dates that the query tests with something that is no date.
+/// Finds the fields of dates that the query tests with something that is no date.
 async fn find_misread_fields(
     database: &Database,
     query: &MongoQuery<'_>,
@@ -169,7 +171,7 @@ async fn find_misread_fields(
     if suspects.is_empty() {
         return Ok(suspects);
     }
-    let mut fields = catalog::date_fields(database, &query.collection, deadline).await?;
+    let mut fields = catalog::find_date_fields(database, &query.collection, deadline).await?;
     fields.retain(|field| suspects.contains(field));
     Ok(fields)
 }

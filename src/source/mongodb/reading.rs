@@ -13,6 +13,7 @@ use super::date;
 /// The most digits that the fraction of a double has when it is written out.
 const EXACT_DIGITS: usize = 1074;
 
+/// One way to take a bare value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reading {
     /// What the JSON says.
@@ -37,8 +38,8 @@ impl Reading {
 
     /// `None` if this is no string or number, or cannot be read in this way.
     pub fn apply(self, json: &RawValue) -> Option<RawBson> {
-        let Some(text) = string(json) else {
-            return decimal(json.get())
+        let Some(text) = parse_string(json) else {
+            return parse_decimal(json.get())
                 .filter(|_| self == Self::Decimal)
                 .map(RawBson::Decimal128);
         };
@@ -46,26 +47,26 @@ impl Reading {
             Self::AsWritten => None,
             Self::Id => ObjectId::parse_str(&text).ok().map(RawBson::ObjectId),
             Self::Date => date::parse(&text).map(RawBson::DateTime),
-            Self::Binary => binary(&text).map(RawBson::Binary),
-            Self::Decimal => decimal(&text).map(RawBson::Decimal128),
+            Self::Binary => parse_binary(&text).map(RawBson::Binary),
+            Self::Decimal => parse_decimal(&text).map(RawBson::Decimal128),
             Self::Number if matches!(&*text, "Infinity" | "-Infinity" | "NaN") => {
                 text.parse().ok().map(RawBson::Double)
             }
-            Self::Number => number(&text).or_else(|| Self::Decimal.apply(json)),
+            Self::Number => parse_number(&text).or_else(|| Self::Decimal.apply(json)),
         }
     }
 }
 
-/// The one number that divides doubles and decimals alike, as the end of a range.
+/// Chooses the one number that divides doubles and decimals alike, as the end of a range.
 ///
 /// The double nearest to 19.99 is just below it, so it would count the decimal 19.99 as greater than 19.99.
-pub fn bound(operator: &str, digits: &str) -> Option<RawBson> {
-    let RawBson::Double(double) = number(digits)? else {
+pub fn choose_bound(operator: &str, digits: &str) -> Option<RawBson> {
+    let RawBson::Double(double) = parse_number(digits)? else {
         return None;
     };
     let shortest = double.abs().to_string();
-    if significant(digits) != significant(&shortest) {
-        return decimal(digits).map(RawBson::Decimal128);
+    if significant_digits(digits) != significant_digits(&shortest) {
+        return parse_decimal(digits).map(RawBson::Decimal128);
     }
     if double.fract() == 0.0 {
         return Some(RawBson::Double(double));
@@ -80,14 +81,14 @@ pub fn bound(operator: &str, digits: &str) -> Option<RawBson> {
         Ordering::Greater
     };
     if order == unwanted {
-        decimal(digits).map(RawBson::Decimal128)
+        parse_decimal(digits).map(RawBson::Decimal128)
     } else {
         Some(RawBson::Double(double))
     }
 }
 
 /// Takes only what JSON takes for a number, so a code such as `007` is none.
-pub fn number(text: &str) -> Option<RawBson> {
+pub fn parse_number(text: &str) -> Option<RawBson> {
     if !is_number(text) {
         return None;
     }
@@ -104,18 +105,18 @@ pub fn number(text: &str) -> Option<RawBson> {
         .ok()
 }
 
-pub fn string(json: &RawValue) -> Option<String> {
+pub fn parse_string(json: &RawValue) -> Option<String> {
     json.get()
         .starts_with('"')
         .then(|| serde_json::from_str(json.get()).ok())?
 }
 
-fn decimal(text: &str) -> Option<Decimal128> {
+fn parse_decimal(text: &str) -> Option<Decimal128> {
     (is_number(text) && text.parse::<i64>().is_err()).then(|| text.parse().ok())?
 }
 
-/// A UUID, or base64 that its padding tells from a word.
-fn binary(text: &str) -> Option<Binary> {
+/// Reads a UUID, or base64 that its padding tells from a word.
+fn parse_binary(text: &str) -> Option<Binary> {
     if text.ends_with('=') {
         return Binary::from_base64(text, None).ok();
     }
@@ -130,7 +131,7 @@ fn is_number(text: &str) -> bool {
         && serde_json::from_str::<&RawValue>(text).is_ok_and(|json| json.get() == text)
 }
 
-fn significant(number: &str) -> String {
+fn significant_digits(number: &str) -> String {
     let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
     mantissa
         .replace(['-', '.'], "")

@@ -8,9 +8,11 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use crate::config::dsn::{Host, Url};
 use crate::config::{Credentials, SourceConfig};
 use crate::encoding::Encoding;
+use crate::engine;
 use crate::error::{Error, Result, Step};
 
-pub const DEFAULT_PORT: u16 = 27017;
+/// The scheme of a DSN whose host is the name of an SRV record.
+const SRV_SCHEME: &str = "mongodb+srv";
 
 /// Options that choose a server, which the crate reads.
 const PASSED_ON: &str = "appname connecttimeoutms directconnection loadbalanced localthresholdms \
@@ -21,6 +23,7 @@ const IGNORED: &str = "compressors heartbeatfrequencyms journal maxconnecting ma
     minpoolsize retryreads retrywrites servermonitoringmode serverselectiontryonce sockettimeoutms timeoutms \
     uuidrepresentation w waitqueuetimeoutms wtimeoutms zlibcompressionlevel";
 
+/// Everything that a DSN says about a connection.
 pub struct Settings {
     pub hosts: Vec<Host>,
     pub is_srv: bool,
@@ -40,14 +43,14 @@ impl Settings {
             .encoding
             .is_some_and(|encoding| encoding != Encoding::UTF_8)
         {
-            return Err(bad(
+            return Err(unusable(
                 "MongoDB's text is always UTF-8; leave the key `encoding` out",
             ));
         }
         let url = Url::parse(credentials.dsn.reveal())?;
         let mut settings = Self {
             hosts: url.hosts,
-            is_srv: url.scheme == "mongodb+srv",
+            is_srv: url.scheme == SRV_SCHEME,
             is_confined: !config.trusted || config.allow_hosts.is_some(),
             database: url.path,
             credential: None,
@@ -56,32 +59,35 @@ impl Settings {
             tls: Tls::Disabled,
             passed_on: Vec::new(),
         };
-        let (mut wants_tls, mut tls, mut mechanism) = (None, None::<TlsOptions>, None);
+        let mut wants_tls = None;
+        let mut tls: Option<TlsOptions> = None;
+        let mut mechanism = None;
         for (key, value) in &url.query {
-            let (name, value) = (key.to_ascii_lowercase(), value.reveal());
+            let name = key.to_ascii_lowercase();
+            let value = value.reveal();
             let is_in = |list: &str| list.split(' ').any(|known| known == name);
             match name.as_str() {
                 "authsource" => settings.auth_source = Some(value.to_owned()),
-                "authmechanism" => mechanism = auth_mechanism(value)?,
+                "authmechanism" => mechanism = parse_mechanism(value)?,
                 "readconcernlevel" => settings.read_concern = Some(value.to_owned()),
-                "tls" | "ssl" => wants_tls = Some(switch(key, value)?),
+                "tls" | "ssl" => wants_tls = Some(parse_flag(key, value)?),
                 "tlscafile" => {
-                    tls.get_or_insert_default().ca_file_path = Some(file(key, value, config)?)
+                    tls.get_or_insert_default().ca_file_path = Some(check_file(key, value, config)?)
                 }
                 "tlscertificatekeyfile" => {
                     tls.get_or_insert_default().cert_key_file_path =
-                        Some(file(key, value, config)?);
+                        Some(check_file(key, value, config)?);
                 }
-                "tlsinsecure" | "tlsallowinvalidcertificates" if switch(key, value)? => {
+                "tlsinsecure" | "tlsallowinvalidcertificates" if parse_flag(key, value)? => {
                     tls.get_or_insert_default().allow_invalid_certificates = Some(true);
                 }
                 "tlsinsecure" | "tlsallowinvalidcertificates" => {}
-                _ if is_in(PASSED_ON) => settings
-                    .passed_on
-                    .push(format!("{name}={}", escaped(value))),
+                _ if is_in(PASSED_ON) => {
+                    settings.passed_on.push(format!("{name}={}", escape(value)))
+                }
                 _ if is_in(IGNORED) => {}
                 _ => {
-                    return Err(bad(format!(
+                    return Err(unusable(format!(
                         "the DSN option {key:.40} is not supported; leave it out"
                     )));
                 }
@@ -98,7 +104,7 @@ impl Settings {
             credential.mechanism = mechanism;
             settings.credential = Some(credential);
         } else if password.is_some() {
-            return Err(bad(
+            return Err(unusable(
                 "there is a password but no user; write mongodb://USER@HOST/DATABASE",
             ));
         }
@@ -111,16 +117,16 @@ impl Settings {
         let address = |host: &Host| {
             let port = host.port.map(|port| format!(":{port}")).unwrap_or_default();
             match &host.name {
-                name if is_socket(host) => escaped(name).replace("%2E", "."),
+                name if is_socket(host) => escape(name).replace("%2E", "."),
                 name if name.contains(':') => format!("[{name}]{port}"),
                 name => format!("{name}{port}"),
             }
         };
         let hosts: Vec<_> = hosts.iter().map(address).collect();
         let scheme = if self.is_srv {
-            "mongodb+srv"
+            SRV_SCHEME
         } else {
-            "mongodb"
+            engine::MONGODB.name
         };
         let mark = if self.passed_on.is_empty() { "" } else { "?" };
         format!(
@@ -144,18 +150,18 @@ impl Settings {
                 .iter()
                 .all(|host| is_name(host) || is_socket(host))
         {
-            return Err(bad(
+            return Err(unusable(
                 "the DSN names no valid host; write mongodb://HOST/DATABASE",
             ));
         }
         if self.is_confined && (self.is_srv || self.hosts.iter().any(is_socket)) {
-            return Err(bad(
+            return Err(unusable(
                 "this source may reach only servers that it names, so no SRV record or local socket; \
                  write mongodb://HOST:PORT/DATABASE",
             ));
         }
         if self.database.is_empty() {
-            return Err(bad(
+            return Err(unusable(
                 "the DSN names no database; write mongodb://HOST/DATABASE, with ?authSource=admin if the \
                  account was made there",
             ));
@@ -168,8 +174,9 @@ pub fn is_socket(host: &Host) -> bool {
     host.name.starts_with('/') && host.name.ends_with(".sock")
 }
 
+/// Takes four mechanisms only.
 /// The others fetch this machine's own identity from a cloud's metadata service, its files or its variables.
-fn auth_mechanism(name: &str) -> Result<Option<AuthMechanism>> {
+fn parse_mechanism(name: &str) -> Result<Option<AuthMechanism>> {
     Ok(Some(match name.to_ascii_uppercase().as_str() {
         "DEFAULT" => return Ok(None),
         "SCRAM-SHA-256" => AuthMechanism::ScramSha256,
@@ -177,16 +184,16 @@ fn auth_mechanism(name: &str) -> Result<Option<AuthMechanism>> {
         "MONGODB-X509" => AuthMechanism::MongoDbX509,
         "PLAIN" => AuthMechanism::Plain,
         _ => {
-            return Err(bad(
+            return Err(unusable(
                 "authMechanism must be SCRAM-SHA-256, SCRAM-SHA-1, MONGODB-X509 or PLAIN",
             ));
         }
     }))
 }
 
-fn file(key: &str, path: &str, config: &SourceConfig) -> Result<PathBuf> {
+fn check_file(key: &str, path: &str, config: &SourceConfig) -> Result<PathBuf> {
     if !config.trusted {
-        return Err(bad(format!(
+        return Err(unusable(format!(
             "{key} names a local file, which only a source in the operator's config may"
         )));
     }
@@ -197,17 +204,17 @@ fn file(key: &str, path: &str, config: &SourceConfig) -> Result<PathBuf> {
     Ok(path)
 }
 
-fn switch(key: &str, value: &str) -> Result<bool> {
+fn parse_flag(key: &str, value: &str) -> Result<bool> {
     value
         .to_ascii_lowercase()
         .parse()
-        .map_err(|_| bad(format!("{key} must be true or false")))
+        .map_err(|_| unusable(format!("{key} must be true or false")))
 }
 
-fn escaped(text: &str) -> String {
+fn escape(text: &str) -> String {
     utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
 }
 
-fn bad(message: impl Into<String>) -> Error {
+fn unusable(message: impl Into<String>) -> Error {
     Error::connect(Step::Config, message)
 }

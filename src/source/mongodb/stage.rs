@@ -10,11 +10,11 @@ use crate::query::MongoQuery;
 
 pub fn convert(json: &RawValue, width: Width) -> Result<RawDocumentBuf> {
     from_json::document(&MongoQuery::members(json)?, &|stage, json| {
-        body(stage, json, width)
+        convert_body(stage, json, width)
     })
 }
 
-fn body(stage: &str, json: &RawValue, width: Width) -> Result<RawBson> {
+fn convert_body(stage: &str, json: &RawValue, width: Width) -> Result<RawBson> {
     let option = |key: &str, json: &RawValue| match (stage, key) {
         ("$geoNear", "query") | ("$graphLookup", "restrictSearchWithMatch") => {
             filter::convert_if_object(json, width)
@@ -29,6 +29,6 @@ fn body(stage: &str, json: &RawValue, width: Width) -> Result<RawBson> {
         ("$geoNear" | "$graphLookup" | "$facet" | "$lookup" | "$unionWith", Some(options)) => {
             from_json::document(&options, &option).map(RawBson::from)
         }
-        _ => expression::member(stage, json),
+        _ => expression::convert_member(stage, json),
     }
 }

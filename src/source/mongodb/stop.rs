@@ -17,14 +17,14 @@ const PAUSE: Duration = Duration::from_millis(20);
 
 /// How to find one connection's work again.
 #[derive(Clone)]
-pub struct Trail {
+pub struct WorkTracker {
     /// Goes with each command, and no other connection has it.
     pub comment: String,
     /// The server that got the last command, since a read preference may pick another each time.
     server: Arc<Mutex<Option<ServerAddress>>>,
 }
 
-impl Trail {
+impl WorkTracker {
     pub fn new() -> Self {
         Self {
             comment: format!("rowgate {}", ObjectId::new()),
@@ -32,7 +32,7 @@ impl Trail {
         }
     }
 
-    /// For the client's pool.
+    /// A handler for the client's pool, which notes the server of each command.
     pub fn recorder(&self) -> EventHandler<CmapEvent> {
         let server = Arc::clone(&self.server);
         EventHandler::callback(move |event| {
@@ -60,7 +60,7 @@ impl Trail {
                 .await
         };
         loop {
-            let answer = run("admin", self.listing()).await?;
+            let answer = run("admin", self.build_listing()).await?;
             let found = answer.get_document("cursor")?.get_array("firstBatch")?;
             if found.is_empty() {
                 return Ok(());
@@ -68,7 +68,7 @@ impl Trail {
             for (database, kill) in found
                 .iter()
                 .filter_map(Bson::as_document)
-                .filter_map(kill_command)
+                .filter_map(build_kill_command)
             {
                 // It may have ended by now. The next listing tells.
                 run(database, kill).await.ok();
@@ -77,7 +77,7 @@ impl Trail {
         }
     }
 
-    fn listing(&self) -> Document {
+    fn build_listing(&self) -> Document {
         let comment = &self.comment;
         let is_ours = [
             doc! { "command.comment": comment },
@@ -95,8 +95,8 @@ impl Trail {
     }
 }
 
-/// Gives the database to send it to as well.
-fn kill_command(work: &Document) -> Option<(&str, Document)> {
+/// Builds the command that ends one operation or cursor, and gives the database to send it to.
+fn build_kill_command(work: &Document) -> Option<(&str, Document)> {
     if let Some(id) = work.get("opid") {
         return Some(("admin", doc! { "killOp": 1, "op": id }));
     }

@@ -14,6 +14,7 @@ const MAX_DEPTH: usize = 200;
 const MAX_PLAIN_INTEGER: u64 = (1 << 53) - 1;
 const MILLIS_TO_YEAR_10000: u64 = 253_402_300_800_000;
 
+/// The text of one document's cell.
 pub struct Json {
     pub text: String,
     /// Past this length the rest of the document is left out, since escapes can make it six times as long.
@@ -29,11 +30,11 @@ impl Json {
             bytes_wanted,
             has_replaced_bytes: false,
         };
-        value(&mut json, RawBsonRef::Document(document), 0)?;
+        write_value(&mut json, RawBsonRef::Document(document), 0)?;
         Ok(json)
     }
 
-    /// If not, only the first `bytes_wanted` of the text are right.
+    /// Whether the document fitted. If not, only the first `bytes_wanted` of the text are right.
     pub fn is_whole(&self) -> bool {
         self.text.len() <= self.bytes_wanted
     }
@@ -45,18 +46,18 @@ pub fn malformed(cause: impl std::fmt::Display) -> Error {
     ))
 }
 
-fn value(json: &mut Json, value: RawBsonRef<'_>, depth: usize) -> Result<()> {
+fn write_value(json: &mut Json, value: RawBsonRef<'_>, depth: usize) -> Result<()> {
     let wanted = json.bytes_wanted;
     match value {
         RawBsonRef::Document(document) => {
-            elements(json, document.iter_elements(), ['{', '}'], depth)?
+            write_elements(json, document.iter_elements(), ['{', '}'], depth)?
         }
-        RawBsonRef::Array(array) => elements(json, array.iter_elements(), ['[', ']'], depth)?,
+        RawBsonRef::Array(array) => write_elements(json, array.iter_elements(), ['[', ']'], depth)?,
         RawBsonRef::JavaScriptCodeWithScope(script) => {
             json.text.push_str(r#"{"$code":"#);
             push_json_string(&mut json.text, script.code);
             json.text.push_str(r#","$scope":"#);
-            elements(json, script.scope.iter_elements(), ['{', '}'], depth)?;
+            write_elements(json, script.scope.iter_elements(), ['{', '}'], depth)?;
             json.text.push('}');
         }
         RawBsonRef::String(text) | RawBsonRef::Symbol(text) => {
@@ -66,14 +67,16 @@ fn value(json: &mut Json, value: RawBsonRef<'_>, depth: usize) -> Result<()> {
             json.text.push_str(r#"{"$binary":{"base64":""#);
             let start = binary.bytes.get(..wanted).unwrap_or(binary.bytes);
             data_encoding::BASE64.encode_append(start, &mut json.text);
-            json.text += &format!(r#"","subType":"{:02x}"}}}}"#, u8::from(binary.subtype));
+            json.text.push_str(r#"","subType":""#);
+            data_encoding::HEXLOWER.encode_append(&[binary.subtype.into()], &mut json.text);
+            json.text.push_str(r#""}}"#);
         }
-        _ => scalar(&mut json.text, value),
+        _ => write_scalar(&mut json.text, value),
     }
     Ok(())
 }
 
-fn elements(
+fn write_elements(
     json: &mut Json,
     elements: RawIter<'_>,
     [open, close]: [char; 2],
@@ -96,18 +99,12 @@ fn elements(
             json.text.push(':');
         }
         match element.value() {
-            Ok(inner) => value(json, inner, depth + 1)?,
+            Ok(inner) => write_value(json, inner, depth + 1)?,
             // The server stores text that is not UTF-8 as it is given.
             Err(_) => {
                 json.has_replaced_bytes = true;
-                value(
-                    json,
-                    element
-                        .value_utf8_lossy()
-                        .map_err(malformed)?
-                        .as_raw_bson_ref(),
-                    depth + 1,
-                )?
+                let repaired = element.value_utf8_lossy().map_err(malformed)?;
+                write_value(json, repaired.as_raw_bson_ref(), depth + 1)?;
             }
         }
     }
@@ -115,25 +112,25 @@ fn elements(
     Ok(())
 }
 
-fn scalar(out: &mut String, value: RawBsonRef<'_>) {
+fn write_scalar(out: &mut String, value: RawBsonRef<'_>) {
     match value {
         RawBsonRef::Boolean(truth) => out.push_str(if truth { "true" } else { "false" }),
         RawBsonRef::Int32(number) => out.push_str(itoa::Buffer::new().format(number)),
         RawBsonRef::Int64(number) if number.unsigned_abs() <= MAX_PLAIN_INTEGER => {
             out.push_str(itoa::Buffer::new().format(number));
         }
-        RawBsonRef::Int64(number) => tagged(out, "$numberLong", &number.to_string()),
+        RawBsonRef::Int64(number) => write_tagged(out, "$numberLong", &number.to_string()),
         RawBsonRef::Double(number) if number.is_finite() => {
             out.push_str(zmij::Buffer::new().format(number))
         }
-        RawBsonRef::Double(number) => tagged(
+        RawBsonRef::Double(number) => write_tagged(
             out,
             "$numberDouble",
             &number.to_string().replace("inf", "Infinity"),
         ),
-        RawBsonRef::Decimal128(number) => tagged(out, "$numberDecimal", &number.to_string()),
-        RawBsonRef::ObjectId(id) => tagged(out, "$oid", &id.to_hex()),
-        RawBsonRef::DateTime(date) => self::date(out, date.timestamp_millis()),
+        RawBsonRef::Decimal128(number) => write_tagged(out, "$numberDecimal", &number.to_string()),
+        RawBsonRef::ObjectId(id) => write_tagged(out, "$oid", &id.to_hex()),
+        RawBsonRef::DateTime(date) => write_date(out, date.timestamp_millis()),
         RawBsonRef::Timestamp(stamp) => {
             *out += &format!(
                 r#"{{"$timestamp":{{"t":{},"i":{}}}}}"#,
@@ -147,42 +144,41 @@ fn scalar(out: &mut String, value: RawBsonRef<'_>) {
             push_json_string(out, regex.options.as_str());
             out.push_str("}}");
         }
-        RawBsonRef::JavaScriptCode(code) => tagged(out, "$code", code),
+        RawBsonRef::JavaScriptCode(code) => write_tagged(out, "$code", code),
         RawBsonRef::MinKey => out.push_str(r#"{"$minKey":1}"#),
         RawBsonRef::MaxKey => out.push_str(r#"{"$maxKey":1}"#),
         // The crate shows a pointer's parts only as text.
         RawBsonRef::DbPointer(_) => {
-            push_json_string(
-                out,
-                &Bson::try_from(value)
-                    .map(|pointer| pointer.to_string())
-                    .unwrap_or_default(),
-            );
+            let text = Bson::try_from(value).map(|pointer| pointer.to_string());
+            push_json_string(out, &text.unwrap_or_default());
         }
         _ => out.push_str("null"),
     }
 }
 
-fn date(out: &mut String, millis: i64) {
+fn write_date(out: &mut String, millis: i64) {
     let Some(since_1970) = u64::try_from(millis)
         .ok()
         .filter(|millis| *millis < MILLIS_TO_YEAR_10000)
     else {
-        return *out += &format!(r#"{{"$date":{{"$numberLong":"{millis}"}}}}"#);
+        out.push_str(r#"{"$date":"#);
+        write_tagged(out, "$numberLong", itoa::Buffer::new().format(millis));
+        out.push('}');
+        return;
     };
     let format = if millis % 1000 == 0 {
         humantime::format_rfc3339_seconds
     } else {
         humantime::format_rfc3339_millis
     };
-    tagged(
+    write_tagged(
         out,
         "$date",
         &format(UNIX_EPOCH + Duration::from_millis(since_1970)).to_string(),
     );
 }
 
-fn tagged(out: &mut String, tag: &str, text: &str) {
+fn write_tagged(out: &mut String, tag: &str, text: &str) {
     out.extend(["{\"", tag, "\":"]);
     push_json_string(out, text);
     out.push('}');
