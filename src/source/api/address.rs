@@ -9,14 +9,23 @@ use percent_encoding::percent_decode;
 /// Each proxy on the way may decode a path once more.
 const MAX_DECODINGS: usize = 4;
 
+/// Whether a URL asks for TLS.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheme {
+    Http,
+    Https,
+}
+
+/// The server of a URL. Credentials go to one origin only.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Origin {
-    pub is_secure: bool,
+    pub scheme: Scheme,
     /// In lower case, and without brackets.
     pub host: String,
     pub port: u16,
 }
 
+/// An HTTP URL without an account or a fragment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
     pub origin: Origin,
@@ -25,12 +34,12 @@ pub struct Address {
 }
 
 impl Origin {
-    pub fn new(is_secure: bool, host: &str, port: Option<u16>) -> Self {
+    pub fn new(scheme: Scheme, host: &str, port: Option<u16>) -> Self {
         let host = host.trim_matches(['[', ']']).to_ascii_lowercase();
         Self {
-            is_secure,
+            scheme,
             host,
-            port: port.unwrap_or(default_port(is_secure)),
+            port: port.unwrap_or(scheme.default_port()),
         }
     }
 
@@ -41,15 +50,33 @@ impl Origin {
         } else {
             self.host.clone()
         };
-        if self.port == default_port(self.is_secure) {
+        if self.port == self.scheme.default_port() {
             host
         } else {
             format!("{host}:{}", self.port)
         }
     }
+}
 
-    fn scheme(&self) -> &'static str {
-        if self.is_secure { "https" } else { "http" }
+impl Scheme {
+    /// Reads a scheme in any letter case.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut all = [Self::Http, Self::Https].into_iter();
+        all.find(|scheme| scheme.name().eq_ignore_ascii_case(text))
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Http => "http",
+            Self::Https => "https",
+        }
+    }
+
+    fn default_port(self) -> u16 {
+        match self {
+            Self::Http => 80,
+            Self::Https => 443,
+        }
     }
 }
 
@@ -58,7 +85,7 @@ impl Address {
         self.target.split('?').next().unwrap_or_default()
     }
 
-    /// Where a link on this page leads. `None` if that is not an HTTP URL without an account in it.
+    /// Finds where a link on this page leads. It gives `None` if that is not an HTTP URL without an account in it.
     pub fn join(&self, link: &str) -> Option<Self> {
         let link = link.split('#').next()?;
         let has_scheme = link.split(['/', '?']).next()?.contains(':');
@@ -66,20 +93,20 @@ impl Address {
             .path()
             .rsplit_once('/')
             .map_or("", |(folder, _)| folder);
-        let root = format!("{}://{}", self.origin.scheme(), self.origin.authority());
+        let root = format!(
+            "{}://{}",
+            self.origin.scheme.name(),
+            self.origin.authority()
+        );
         let url = match link.as_bytes() {
             _ if has_scheme => link.to_owned(),
-            [b'/', b'/', ..] => format!("{}:{link}", self.origin.scheme()),
+            [b'/', b'/', ..] => format!("{}:{link}", self.origin.scheme.name()),
             [b'/', ..] => format!("{root}{link}"),
             [] | [b'?', ..] => format!("{root}{}{link}", self.path()),
             _ => format!("{root}{folder}/{link}"),
         };
         let uri: Uri = url.parse().ok()?;
-        let is_secure = match uri.scheme_str()? {
-            "https" => true,
-            "http" => false,
-            _ => return None,
-        };
+        let scheme = Scheme::parse(uri.scheme_str()?)?;
         let authority = uri
             .authority()
             .filter(|authority| !authority.as_str().contains('@'))?;
@@ -87,8 +114,8 @@ impl Address {
             .query()
             .map_or_else(String::new, |query| format!("?{query}"));
         Some(Self {
-            origin: Origin::new(is_secure, authority.host(), authority.port_u16()),
-            target: without_dots(uri.path()) + &query,
+            origin: Origin::new(scheme, authority.host(), authority.port_u16()),
+            target: resolve_dots(uri.path()) + &query,
         })
     }
 
@@ -108,7 +135,7 @@ impl fmt::Display for Address {
         write!(
             f,
             "{}://{}{}",
-            self.origin.scheme(),
+            self.origin.scheme.name(),
             self.origin.authority(),
             self.path()
         )
@@ -138,7 +165,7 @@ pub fn is_plain_segment(segment: &str) -> bool {
 }
 
 /// Follows the `.` and `..` of a path. Encoded ones stay, for [`is_plain_segment`] to refuse.
-fn without_dots(path: &str) -> String {
+fn resolve_dots(path: &str) -> String {
     let mut kept = Vec::new();
     for segment in path.split('/').skip(1) {
         match segment {
@@ -150,17 +177,13 @@ fn without_dots(path: &str) -> String {
     format!("/{}", kept.join("/"))
 }
 
-fn default_port(is_secure: bool) -> u16 {
-    if is_secure { 443 } else { 80 }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn at(target: &str) -> Address {
         Address {
-            origin: Origin::new(true, "cmms.test", None),
+            origin: Origin::new(Scheme::Https, "cmms.test", None),
             target: target.into(),
         }
     }

@@ -1,22 +1,21 @@
 //! HTTP/1.1 on the executor. Dropping a request closes its socket. No proxy is ever used.
 
-use std::error::Error as _;
-use std::io;
 use std::time::{Duration, Instant};
 
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{
-    ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, HeaderValue, LOCATION, USER_AGENT,
+    ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, LOCATION, USER_AGENT,
 };
-use hyper::{HeaderMap, Method, Response};
+use hyper::{HeaderMap, Method, Response, StatusCode};
 use smol::Task;
 use smol_hyper::rt::FuturesIo;
 
-use super::address::{Address, Origin};
+use super::address::{Address, Origin, Scheme};
 use super::recode;
-use super::reply::Reply;
+use super::reply::{Reply, explain_break};
+use super::request::{Content, Purpose, Request};
 use super::settings::Settings;
 use crate::encoding::Encoding;
 use crate::error::{Error, Kind, Result, Step};
@@ -34,6 +33,7 @@ const LIFETIME: Duration = Duration::from_secs(10 * 60);
 /// A firewall may drop a connection that was idle for longer, and its silence would look like a slow answer.
 const REUSE_WITHIN: Duration = Duration::from_secs(2);
 
+/// One source's HTTP client, which keeps at most one connection open.
 pub struct Client {
     pub settings: Settings,
     max_row_bytes: usize,
@@ -45,19 +45,7 @@ pub struct Client {
     base_needs_slash: bool,
 }
 
-pub struct Request {
-    pub method: Method,
-    pub address: Address,
-    /// Neither the request nor a redirect may leave this.
-    pub scope: Address,
-    /// The configured headers replace these.
-    pub headers: HeaderMap,
-    pub body: Option<(HeaderValue, Bytes)>,
-    /// Only a read is ever sent a second time.
-    pub only_reads: bool,
-    pub is_catalog: bool,
-}
-
+/// One open connection.
 struct Link {
     origin: Origin,
     sender: SendRequest<Full<Bytes>>,
@@ -66,7 +54,7 @@ struct Link {
 }
 
 impl Client {
-    /// Sends nothing yet.
+    /// Reads the settings, and sends nothing yet.
     pub fn new(target: &Target<'_>) -> Result<Self> {
         Ok(Self {
             settings: Settings::new(target.credentials, &target.config.base_dir)?,
@@ -79,8 +67,8 @@ impl Client {
         })
     }
 
-    /// A request for `path`, which is encoded and may have a query, below the base URL.
-    pub fn request(&self, method: Method, path: &str, only_reads: bool) -> Request {
+    /// Builds a request for `path`, which is encoded and may have a query, below the base URL.
+    pub fn build_request(&self, method: Method, path: &str, purpose: Purpose) -> Request {
         let base = &self.settings.base;
         let path = if path.is_empty() && self.base_needs_slash {
             "/"
@@ -95,21 +83,23 @@ impl Client {
             },
             scope: base.clone(),
             headers: HeaderMap::new(),
-            body: None,
-            only_reads,
-            is_catalog: false,
+            content: None,
+            purpose,
         }
     }
 
     /// Gives the answer whatever its status, unless that is a redirect.
     pub async fn send(&mut self, mut request: Request, deadline: Instant) -> Result<Reply> {
-        if let Some(encoding) = self.encoding.filter(|_| !request.is_catalog) {
+        if let Some(encoding) = self.encoding
+            && request.purpose != Purpose::Catalog
+        {
             let base = &self.settings.base.target;
             if let Some(path) = request.address.target.strip_prefix(base) {
-                request.address.target = format!("{base}{}", recode::escaped(path, encoding)?);
+                request.address.target =
+                    format!("{base}{}", recode::recode_escapes(path, encoding)?);
             }
-            if let Some((media_type, body)) = &mut request.body {
-                *body = recode::body(media_type.as_bytes(), body, encoding)?.into();
+            if let Some(Content { media_type, bytes }) = &mut request.content {
+                *bytes = recode::recode_body(media_type.as_bytes(), bytes, encoding)?.into();
             }
         }
         let own_limit = self
@@ -117,10 +107,10 @@ impl Client {
             .timeout
             .filter(|&limit| limit < deadline - Instant::now());
         let Some(limit) = own_limit else {
-            return self.follow(request, deadline).await;
+            return self.follow_redirects(request, deadline).await;
         };
         let deadline = Instant::now() + limit;
-        runtime::until(deadline, self.follow(request, deadline))
+        runtime::until(deadline, self.follow_redirects(request, deadline))
             .await
             .unwrap_or_else(|| {
                 let message = format!(
@@ -136,8 +126,9 @@ impl Client {
 
     pub fn health(&self, catalog: &str) -> Health {
         let Settings { base, headers, .. } = &self.settings;
-        let is_exposed =
-            !base.origin.is_secure && !tcp::is_loopback(&base.origin.host) && !headers.is_empty();
+        let is_exposed = base.origin.scheme == Scheme::Http
+            && !tcp::is_loopback(&base.origin.host)
+            && !headers.is_empty();
         let warning = "the key and headers cross the network unencrypted; use https";
         Health {
             summary: format!("{catalog} at {base}"),
@@ -145,27 +136,24 @@ impl Client {
         }
     }
 
-    async fn follow(&mut self, mut request: Request, deadline: Instant) -> Result<Reply> {
+    async fn follow_redirects(&mut self, mut request: Request, deadline: Instant) -> Result<Reply> {
         if !request.scope.contains(&request.address) {
             return Err(Error::refused(
                 "the request would leave the source's base URL",
             ));
         }
-        let max_bytes = self
-            .max_row_bytes
-            .max(if request.is_catalog { CATALOG_BYTES } else { 0 });
+        let max_bytes = match request.purpose {
+            Purpose::Catalog => self.max_row_bytes.max(CATALOG_BYTES),
+            Purpose::Read | Purpose::Write => self.max_row_bytes,
+        };
         for _ in 0..=MAX_REDIRECTS {
             let (link, response) = self.exchange(&request, deadline).await?;
             let status = response.status().as_u16();
-            // 303 after a write says that it was done.
-            if !matches!(
-                (status, request.only_reads),
-                (301 | 302 | 307 | 308, _) | (303, true)
-            ) {
+            if !is_redirect(response.status(), request.purpose) {
                 let reply = Reply::read(
                     response,
                     max_bytes,
-                    request.only_reads,
+                    request.purpose,
                     &self.settings.secrets,
                     self.encoding,
                 )
@@ -179,8 +167,11 @@ impl Client {
                 .get(LOCATION)
                 .and_then(|location| location.to_str().ok());
             let reason = match location.and_then(|location| request.address.join(location)) {
-                Some(next) if !request.only_reads => {
-                    format!("to {next}, and a write is never sent twice{}", doubt(false))
+                Some(next) if !request.purpose.only_reads() => {
+                    format!(
+                        "to {next}, and a write is never sent twice{}",
+                        request.purpose.caution()
+                    )
                 }
                 Some(next) if request.scope.contains(&next) => {
                     self.base_needs_slash |=
@@ -212,30 +203,29 @@ impl Client {
     ) -> Result<(Link, Response<Incoming>)> {
         let origin = &request.address.origin;
         // A server may close a kept connection just as it is used. A write could not be repeated, so it takes none.
-        if let Some(mut link) = self
-            .link
-            .take()
-            .filter(|link| request.only_reads && link.origin == *origin)
+        if let Some(mut link) = self.link.take()
+            && request.purpose.only_reads()
+            && link.origin == *origin
             && self.last_answer.elapsed() < REUSE_WITHIN
             && link.sender.ready().await.is_ok()
-            && let Ok(response) = link.sender.send_request(self.message(request)?).await
+            && let Ok(response) = link.sender.send_request(self.build_message(request)?).await
         {
             return Ok((link, response));
         }
-        let message = self.message(request)?;
+        let message = self.build_message(request)?;
         let mut link = self.open(origin, deadline).await?;
         match link.sender.send_request(message).await {
             Ok(response) => Ok((link, response)),
             Err(error) if error.is_parse() => Err(Error::engine(format!(
                 "the answer of {} cannot be read as HTTP: {error}. Check the port and the scheme{}",
                 request.address,
-                doubt(request.only_reads)
+                request.purpose.caution()
             ))),
-            Err(error) => Err(broken(&error)),
+            Err(error) => Err(explain_break(&error)),
         }
     }
 
-    fn message(&self, request: &Request) -> Result<hyper::Request<Full<Bytes>>> {
+    fn build_message(&self, request: &Request) -> Result<hyper::Request<Full<Bytes>>> {
         let Address { origin, target } = &request.address;
         let mut message = hyper::Request::builder()
             .method(&request.method)
@@ -256,16 +246,16 @@ impl Client {
         if *origin == self.settings.base.origin {
             message.headers_mut().extend(self.settings.headers.clone());
         }
-        if let Some((media_type, body)) = &request.body {
+        if let Some(Content { media_type, bytes }) = &request.content {
             message
                 .headers_mut()
                 .entry(CONTENT_TYPE)
                 .or_insert_with(|| media_type.clone());
-            *message.body_mut() = Full::new(body.clone());
+            *message.body_mut() = Full::new(bytes.clone());
         }
         // IIS refuses a write without a length, even an empty one.
-        if request.body.is_some() || !request.only_reads {
-            let length = request.body.as_ref().map_or(0, |(_, body)| body.len());
+        if request.content.is_some() || !request.purpose.only_reads() {
+            let length = request.content.as_ref().map_or(0, |it| it.bytes.len());
             message.headers_mut().insert(CONTENT_LENGTH, length.into());
         }
         Ok(message)
@@ -275,7 +265,7 @@ impl Client {
         let keepalive = Some(tcp::Keepalive::default());
         let mut stream: Stream =
             Box::new(tcp::connect(&origin.host, origin.port, keepalive, deadline).await?);
-        if origin.is_secure {
+        if origin.scheme == Scheme::Https {
             let tls = tls::Client::new(&self.settings.tls)?;
             let silent =
                 || Error::connect(Step::Tls, "the server did not finish the handshake in time");
@@ -288,7 +278,7 @@ impl Client {
             .title_case_headers(true)
             .handshake(FuturesIo::new(stream))
             .await
-            .map_err(|error| broken(&error))?;
+            .map_err(|error| explain_break(&error))?;
         // The request under way gets the same error.
         let task = runtime::spawn(async move { drop(connection.await) });
         Ok(Link {
@@ -299,21 +289,14 @@ impl Client {
     }
 }
 
-pub(super) fn broken(error: &hyper::Error) -> Error {
-    let cause = error
-        .source()
-        .and_then(|cause| cause.downcast_ref::<io::Error>());
-    let cause = cause.map_or_else(|| error.to_string(), io::Error::to_string);
-    Error::new(
-        Kind::Disconnected,
-        format!("the connection to the API broke: {cause}"),
-    )
-}
-
-pub(super) fn doubt(only_reads: bool) -> &'static str {
-    if only_reads {
-        ""
-    } else {
-        ". The API may have carried the request out: check before you repeat it"
+fn is_redirect(status: StatusCode, purpose: Purpose) -> bool {
+    match status {
+        StatusCode::MOVED_PERMANENTLY
+        | StatusCode::FOUND
+        | StatusCode::TEMPORARY_REDIRECT
+        | StatusCode::PERMANENT_REDIRECT => true,
+        // After a write, this status says that it was done.
+        StatusCode::SEE_OTHER => purpose.only_reads(),
+        _ => false,
     }
 }

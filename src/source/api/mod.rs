@@ -5,6 +5,7 @@ mod client;
 mod paging;
 mod recode;
 mod reply;
+mod request;
 mod settings;
 mod shape;
 
@@ -12,9 +13,10 @@ use std::ops::ControlFlow;
 
 #[cfg(feature = "rest")]
 pub use address::{Address, is_plain_segment};
-pub use client::{Client, Request};
+pub use client::Client;
 pub use reply::Reply;
-pub use shape::Shape;
+pub use request::{Content, Purpose, Request};
+pub use shape::{Shape, encode_object};
 
 use super::driver::Visit;
 use super::schema::{Relation, Scan};
@@ -22,12 +24,13 @@ use super::schema::{Relation, Scan};
 /// Longer descriptions are manuals, and a catalog stays in memory while its connection is open.
 const COMMENT_BYTES: usize = 1000;
 
-pub fn comment(text: &str) -> Option<String> {
+/// Trims a description and cuts it to length. An empty one is no comment.
+pub fn to_comment(text: &str) -> Option<String> {
     let text = text.trim();
     (!text.is_empty()).then(|| text[..text.floor_char_boundary(COMMENT_BYTES)].into())
 }
 
-/// An API has tables and no views.
+/// Visits the tables that a scan asks for. An API has no views.
 pub fn visit_tables(
     scan: &Scan,
     tables: impl Iterator<Item = Relation>,

@@ -1,7 +1,7 @@
 //! Tells an answer that is only one page of a list, by the common ways in which APIs say so.
 
-use hyper::HeaderMap;
 use hyper::header::LINK;
+use hyper::{HeaderMap, StatusCode};
 use serde_json::value::RawValue;
 
 use crate::query::members;
@@ -33,8 +33,8 @@ const HOLDERS: [&str; 7] = [
 ];
 const MAX_DEPTH: usize = 2;
 
-/// What in the head says that there is more.
-pub fn sign_in_head(status: u16, headers: &HeaderMap) -> Option<String> {
+/// Finds what in the head says that there is more.
+pub fn find_sign_in_head(status: StatusCode, headers: &HeaderMap) -> Option<String> {
     let links = headers
         .get_all(LINK)
         .iter()
@@ -48,11 +48,11 @@ pub fn sign_in_head(status: u16, headers: &HeaderMap) -> Option<String> {
     if links.flat_map(|links| links.split('<')).any(is_next) {
         return Some("its Link header names the next".to_owned());
     }
-    (status == 206).then(|| "status 206".to_owned())
+    (status == StatusCode::PARTIAL_CONTENT).then(|| "status 206".to_owned())
 }
 
-/// What in a JSON body says so.
-pub fn sign_in_body(body: &[u8]) -> Option<String> {
+/// Finds what in a JSON body says that there is more.
+pub fn find_sign_in_body(body: &[u8]) -> Option<String> {
     let has_next_page = memchr::memmem::find_iter(body, r#""hasNextPage""#).any(|at| {
         let mut after = body[at..]
             .iter()
@@ -63,12 +63,12 @@ pub fn sign_in_body(body: &[u8]) -> Option<String> {
     let key = if has_next_page {
         "hasNextPage".to_owned()
     } else {
-        telling_key(serde_json::from_slice(body).ok()?, 0)?
+        find_telling_key(serde_json::from_slice(body).ok()?, 0)?
     };
     Some(format!("see its {key:.40}"))
 }
 
-fn telling_key(json: &RawValue, depth: usize) -> Option<String> {
+fn find_telling_key(json: &RawValue, depth: usize) -> Option<String> {
     if !json.get().starts_with('{') || depth > MAX_DEPTH {
         return None;
     }
@@ -81,7 +81,7 @@ fn telling_key(json: &RawValue, depth: usize) -> Option<String> {
         let text = value.get();
         let is_set = !matches!(text, "null" | "false" | "0" | r#""""#);
         let tells = match name.as_str() {
-            name if HOLDERS.contains(&name) => return telling_key(value, depth + 1),
+            name if HOLDERS.contains(&name) => return find_telling_key(value, depth + 1),
             // At the top this could be any field, such as the date of the next service.
             "next" => is_set && (depth > 0 || text.contains('?')),
             "last" => counts_pages && text == "false",

@@ -6,7 +6,7 @@ use crate::encoding::Encoding;
 use crate::error::Result;
 
 /// Rewrites a path, a query or a form, whose letters beyond ASCII are percent-encoded UTF-8.
-pub fn escaped(text: &str, encoding: Encoding) -> Result<String> {
+pub fn recode_escapes(text: &str, encoding: Encoding) -> Result<String> {
     let mut out = String::new();
     let mut rest = text;
     while let Some(first) = rest.chars().next() {
@@ -20,13 +20,8 @@ pub fn escaped(text: &str, encoding: Encoding) -> Result<String> {
         let (head, tail) = rest.split_at(length.max(first.len_utf8()));
         match percent_decode_str(head).decode_utf8() {
             Ok(letters) if length > 0 => {
-                out.extend(
-                    encoding
-                        .encode(&letters)?
-                        .iter()
-                        .copied()
-                        .map(percent_encode_byte),
-                );
+                let bytes = encoding.encode(&letters)?;
+                out.extend(bytes.iter().copied().map(percent_encode_byte));
             }
             _ => out.push_str(head),
         }
@@ -35,10 +30,10 @@ pub fn escaped(text: &str, encoding: Encoding) -> Result<String> {
     Ok(out)
 }
 
-pub fn body(media_type: &[u8], body: &[u8], encoding: Encoding) -> Result<Vec<u8>> {
+pub fn recode_body(media_type: &[u8], body: &[u8], encoding: Encoding) -> Result<Vec<u8>> {
     let text = String::from_utf8_lossy(body);
     if media_type.starts_with(b"application/x-www-form-urlencoded") {
-        return escaped(&text, encoding).map(String::into_bytes);
+        return recode_escapes(&text, encoding).map(String::into_bytes);
     }
     Ok(encoding.encode(&text)?.into_owned())
 }

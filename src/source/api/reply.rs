@@ -1,25 +1,28 @@
 //! An API's answer: capped while it arrives, decoded, and cleared of the source's own secrets.
 
 use std::borrow::Cow;
+use std::error::Error as _;
+use std::io;
 
 use http_body_util::BodyExt;
-use hyper::Response;
 use hyper::body::{Body, Incoming};
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use hyper::{Response, StatusCode};
 
-use super::client::{broken, doubt};
 use super::paging;
+use super::request::Purpose;
 use crate::config::Secret;
 use crate::encoding::Encoding;
-use crate::error::{Error, Result, Step};
+use crate::error::{Error, Kind, Result, Step};
 use crate::rows::Sink;
 
 /// Twice what the gateway shows of an error, so that masking sees past the cut.
 const ERROR_BYTES: usize = 16 << 10;
 
+/// An answer that has been read to its end.
 pub struct Reply {
-    pub status: u16,
-    /// In lower case, with its parameters.
+    pub status: StatusCode,
+    /// The `Content-Type` in lower case, with its parameters.
     pub media_type: String,
     /// Text has become UTF-8. Of an error, only the start is here.
     pub body: Vec<u8>,
@@ -33,7 +36,7 @@ impl Reply {
     pub(super) async fn read(
         response: Response<Incoming>,
         max_bytes: usize,
-        only_reads: bool,
+        purpose: Purpose,
         secrets: &[Secret],
         encoding: Option<Encoding>,
     ) -> Result<Self> {
@@ -44,14 +47,12 @@ impl Reply {
                 .and_then(|value| value.to_str().ok())
                 .unwrap_or_default()
         };
-        let (status, media_type) = (
-            head.status.as_u16(),
-            header(CONTENT_TYPE).to_ascii_lowercase(),
-        );
+        let status = head.status.as_u16();
+        let media_type = header(CONTENT_TYPE).to_ascii_lowercase();
         let unusable = |problem: &str| {
             Error::engine(format!(
                 "the API answered {status} with a body that {problem}{}",
-                doubt(only_reads)
+                purpose.caution()
             ))
         };
         let too_long = || {
@@ -64,7 +65,7 @@ impl Reply {
                 "is compressed. Have the server honour Accept-Encoding: identity",
             ));
         }
-        let failed = status >= 400;
+        let failed = is_failure(head.status);
         let announced = usize::try_from(incoming.size_hint().lower()).unwrap_or(usize::MAX);
         if announced > max_bytes && !failed {
             return Err(too_long());
@@ -72,18 +73,14 @@ impl Reply {
         // Growing would copy the body. Memory that is never written to costs nothing.
         let mut body = Vec::new();
         if !failed {
-            let _ = body.try_reserve_exact(
-                incoming
-                    .size_hint()
-                    .exact()
-                    .map_or(max_bytes, |_| announced),
-            );
+            let is_exact = incoming.size_hint().exact().is_some();
+            let _ = body.try_reserve_exact(if is_exact { announced } else { max_bytes });
         }
         while let Some(frame) = incoming.frame().await {
             let data = match frame {
                 Ok(frame) => frame.into_data().unwrap_or_default(),
                 Err(_) if failed => break,
-                Err(error) => return Err(broken(&error)),
+                Err(error) => return Err(explain_break(&error)),
             };
             if !failed && body.len() + data.len() > max_bytes {
                 return Err(too_long());
@@ -94,15 +91,15 @@ impl Reply {
                 break;
             }
         }
-        let next_page = paging::sign_in_head(status, &head.headers);
+        let next_page = paging::find_sign_in_head(head.status, &head.headers);
         let mut reply = Self {
-            status,
+            status: head.status,
             media_type,
             body,
             undecodable: None,
             next_page,
         };
-        if let Some(encoding) = reply.encoding(encoding) {
+        if let Some(encoding) = reply.detect_encoding(encoding) {
             // A byte beyond ASCII can become three.
             let growth = 2 * reply.body.iter().filter(|byte| !byte.is_ascii()).count();
             let stays = encoding == Encoding::UTF_8 && str::from_utf8(&reply.body).is_ok();
@@ -111,9 +108,9 @@ impl Reply {
             }
             reply.decode(encoding);
         }
-        secrets
-            .iter()
-            .for_each(|secret| reply.hide(secret.reveal()));
+        for secret in secrets {
+            reply.hide(secret.reveal());
+        }
         Ok(reply)
     }
 
@@ -121,19 +118,24 @@ impl Reply {
     ///
     /// A 401 ends the connection, so that the next call reads the key again. The pool waits only if connecting
     /// fails too: an operation that this key may not use does not shut the others out.
-    pub fn success(self) -> Result<Self> {
+    pub fn require_success(self) -> Result<Self> {
         let message = || {
             format!(
                 "API error {}: {}",
-                self.status,
+                self.status.as_u16(),
                 String::from_utf8_lossy(&self.body).trim()
             )
         };
         match self.status {
-            ..=399 => Ok(self),
-            401 => Err(Error::connect(Step::Login, message())),
+            status if !is_failure(status) => Ok(self),
+            StatusCode::UNAUTHORIZED => Err(Error::connect(Step::Login, message())),
             _ => Err(Error::engine(message())),
         }
+    }
+
+    #[cfg(feature = "rest")]
+    pub fn has_failed(&self) -> bool {
+        is_failure(self.status)
     }
 
     /// Says why this answer may be wrong, or only a part.
@@ -145,19 +147,16 @@ impl Reply {
                 encoding.name()
             ));
         }
-        if let Some(sign) = self
-            .next_page
-            .clone()
-            .or_else(|| paging::sign_in_body(&self.body))
-        {
+        let sign = self.next_page.clone();
+        if let Some(sign) = sign.or_else(|| paging::find_sign_in_body(&self.body)) {
             sink.warn_of_loss(&format!(
                 "The API gave only one page ({sign}). Ask for the others with its paging parameters."
             ));
         }
     }
 
-    /// `None` if the body is no text. A byte order mark decides, then the source's `encoding`, then the header.
-    fn encoding(&self, configured: Option<Encoding>) -> Option<Encoding> {
+    /// Gives `None` if the body is no text. A byte order mark decides, then the source's `encoding`, then the header.
+    fn detect_encoding(&self, configured: Option<Encoding>) -> Option<Encoding> {
         if let Some((marked, _)) = encoding_rs::Encoding::for_bom(&self.body) {
             return Some(Encoding::Web(marked));
         }
@@ -191,7 +190,8 @@ impl Reply {
     }
 
     fn hide(&mut self, secret: &str) {
-        let (mut hidden, mut copied) = (Vec::new(), 0);
+        let mut hidden = Vec::new();
+        let mut copied = 0;
         for at in memchr::memmem::find_iter(&self.body, secret) {
             hidden.extend_from_slice(&self.body[copied..at]);
             hidden.extend_from_slice(b"***REDACTED***");
@@ -202,4 +202,20 @@ impl Reply {
             self.body = hidden;
         }
     }
+}
+
+/// Whether a status is 400 or higher. Some servers use numbers above 599.
+fn is_failure(status: StatusCode) -> bool {
+    status >= StatusCode::BAD_REQUEST
+}
+
+pub(super) fn explain_break(error: &hyper::Error) -> Error {
+    let cause = error
+        .source()
+        .and_then(|cause| cause.downcast_ref::<io::Error>());
+    let cause = cause.map_or_else(|| error.to_string(), io::Error::to_string);
+    Error::new(
+        Kind::Disconnected,
+        format!("the connection to the API broke: {cause}"),
+    )
 }

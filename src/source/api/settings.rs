@@ -8,7 +8,7 @@ use hyper::HeaderMap;
 use hyper::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::address::{Address, Origin};
+use super::address::{Address, Origin, Scheme};
 use crate::config::dsn::Url;
 use crate::config::{Credentials, Secret, resolve_path};
 use crate::error::{Error, Result, Step};
@@ -32,10 +32,11 @@ const SECRET_WORDS: [&str; 7] = [
 /// Hiding a shorter value would ruin the answers that hold it by chance.
 const SHORTEST_SECRET: usize = 8;
 
+/// Everything that a DSN says about an API.
 pub struct Settings {
-    /// Without a trailing `/`.
+    /// The base URL, without a trailing `/`.
     pub base: Address,
-    /// The key among them. They go to the origin of `base` and nowhere else.
+    /// The configured headers, with the key among them. They go to the origin of `base` and nowhere else.
     pub headers: HeaderMap,
     pub spec: Option<Address>,
     pub timeout: Option<Duration>,
@@ -56,26 +57,29 @@ impl Settings {
             [host] if !host.name.is_empty() => host,
             _ => return Err(unusable("an API's URL needs exactly one host")),
         };
-        let mut is_secure = match url.scheme.as_str() {
-            "http" => false,
-            "https" => true,
-            _ => !matches!(&*host.name.to_ascii_lowercase(), "localhost" | "127.0.0.1"),
+        let is_local = matches!(&*host.name.to_ascii_lowercase(), "localhost" | "127.0.0.1");
+        let usual_scheme = if is_local {
+            Scheme::Http
+        } else {
+            Scheme::Https
         };
-        let (mut key, mut spec, mut timeout, mut headers) = (None, None, None, HeaderMap::new());
+        let mut scheme = Scheme::parse(&url.scheme).unwrap_or(usual_scheme);
+        let mut key = None;
+        let mut spec = None;
+        let mut timeout = None;
+        let mut headers = HeaderMap::new();
         let mut tls = tls::Options {
             ca_setting: "caFile",
             ..Default::default()
         };
-        for (name, value) in url
-            .query
-            .iter()
-            .map(|(name, value)| (name.to_ascii_lowercase(), value.reveal()))
-        {
+        for (name, value) in &url.query {
+            let name = name.to_ascii_lowercase();
+            let value = value.reveal();
             if let Some(name) = name.strip_prefix("header_") {
                 let name = HeaderName::try_from(name).map_err(|_| {
                     unusable("a header's name may hold only letters, digits and hyphens")
                 })?;
-                let value = header_value(name.as_str(), value)?;
+                let value = parse_header_value(name.as_str(), value)?;
                 headers
                     .try_insert(name, value)
                     .map_err(|_| unusable("there are too many headers"))?;
@@ -86,10 +90,11 @@ impl Settings {
                 "apikey" => key = Some(value),
                 "specurl" => spec = Some(value),
                 "cafile" => tls.ca_file = Some(resolve_path(base_dir, value)),
-                "timeout" => timeout = seconds(value)?,
-                "scheme" if value.eq_ignore_ascii_case("http") => is_secure = false,
-                "scheme" if value.eq_ignore_ascii_case("https") => is_secure = true,
-                "scheme" => return Err(unusable("scheme must be http or https")),
+                "timeout" => timeout = parse_timeout(value)?,
+                "scheme" => {
+                    scheme = Scheme::parse(value)
+                        .ok_or_else(|| unusable("scheme must be http or https"))?;
+                }
                 // Its name is not shown: it may be the tail of a key with an unescaped `&`.
                 _ => log::warn!(
                     "an unknown DSN parameter is ignored; an API takes apiKey, header_NAME, specURL, scheme, \
@@ -101,11 +106,11 @@ impl Settings {
         if let Some(key) = key.filter(|_| !headers.contains_key(AUTHORIZATION)) {
             headers.insert(
                 AUTHORIZATION,
-                header_value("the API key", &format!("Bearer {key}"))?,
+                parse_header_value("the API key", &format!("Bearer {key}"))?,
             );
         }
 
-        let origin = Origin::new(is_secure, &host.name, host.port);
+        let origin = Origin::new(scheme, &host.name, host.port);
         let path = format!("/{}", utf8_percent_encode(&url.path, NOT_IN_PATH));
         let base = Address {
             origin,
@@ -122,7 +127,7 @@ impl Settings {
         });
         Ok(Self {
             spec: spec.transpose()?,
-            secrets: secrets(&headers),
+            secrets: find_secrets(&headers),
             base,
             headers,
             timeout,
@@ -131,7 +136,7 @@ impl Settings {
     }
 }
 
-fn header_value(name: &str, value: &str) -> Result<HeaderValue> {
+fn parse_header_value(name: &str, value: &str) -> Result<HeaderValue> {
     let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
         unusable(format!(
             "the value of {name} holds a line break or a control character"
@@ -142,14 +147,14 @@ fn header_value(name: &str, value: &str) -> Result<HeaderValue> {
 }
 
 /// Zero leaves the limit to `query_timeout`.
-fn seconds(text: &str) -> Result<Option<Duration>> {
+fn parse_timeout(text: &str) -> Result<Option<Duration>> {
     let seconds: u32 = text
         .parse()
         .map_err(|_| unusable("timeout must be a whole number of seconds"))?;
     Ok((seconds > 0).then(|| Duration::from_secs(seconds.into())))
 }
 
-fn secrets(headers: &HeaderMap) -> Vec<Secret> {
+fn find_secrets(headers: &HeaderMap) -> Vec<Secret> {
     let mut secrets = Vec::new();
     for (name, value) in headers {
         if SECRET_WORDS.iter().any(|word| name.as_str().contains(word)) {
@@ -160,10 +165,10 @@ fn secrets(headers: &HeaderMap) -> Vec<Secret> {
                 .filter(|word| word.len() >= SHORTEST_SECRET)
             {
                 secrets.push(Secret::new(word));
-                secrets.extend(
-                    word.contains('/')
-                        .then(|| Secret::new(word.replace('/', "\\/"))),
-                );
+                // JSON may escape a slash.
+                if word.contains('/') {
+                    secrets.push(Secret::new(word.replace('/', "\\/")));
+                }
             }
         }
     }

@@ -1,9 +1,11 @@
 //! Gives an argument the JSON type that the API declares, since many callers send only strings.
 
-use serde_json::value::RawValue;
+use serde::{Serialize, Serializer};
+use serde_json::value::{RawValue, to_raw_value};
 
-use crate::rows::push_json_string;
+use crate::json;
 
+/// The JSON type that an API declares for an argument.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Shape {
     Text,
@@ -16,23 +18,19 @@ pub enum Shape {
 }
 
 impl Shape {
-    /// Appends the value as JSON with its digits untouched. One that does not fit is left for the API to judge.
-    pub fn push(self, out: &mut String, value: &RawValue) {
+    /// Converts a value, with its digits untouched. One that does not fit is left for the API to judge.
+    pub fn convert(self, value: &RawValue) -> Box<RawValue> {
         let json = value.get();
-        match (self, Self::of(json)) {
-            (Self::Text, Self::Number | Self::Boolean) => push_json_string(out, json),
+        let converted = match (self, Self::of(json)) {
+            (Self::Text, Self::Number | Self::Boolean) => to_raw_value(json).ok(),
             (Self::Number | Self::Boolean | Self::Nested, Self::Text) => {
                 let text: String = serde_json::from_str(json).unwrap_or_default();
-                let inner = serde_json::from_str::<&RawValue>(&text).map(RawValue::get);
-                out.push_str(
-                    inner
-                        .ok()
-                        .filter(|inner| Self::of(inner) == self)
-                        .unwrap_or(json),
-                );
+                let inner = serde_json::from_str::<Box<RawValue>>(&text).ok();
+                inner.filter(|inner| Self::of(inner.get()) == self)
             }
-            _ => out.push_str(json),
-        }
+            _ => None,
+        };
+        converted.unwrap_or_else(|| value.to_owned())
     }
 
     fn of(json: &str) -> Self {
@@ -43,6 +41,20 @@ impl Shape {
             Some(b'[' | b'{') => Self::Nested,
             _ => Self::Any,
         }
+    }
+}
+
+/// Writes a JSON object with these members, in this order.
+pub fn encode_object(members: &[(&str, Box<RawValue>)]) -> String {
+    json::to_string(&Object(members))
+}
+
+/// Serialises a list of members as an object.
+struct Object<'a>(&'a [(&'a str, Box<RawValue>)]);
+
+impl Serialize for Object<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
     }
 }
 
@@ -70,9 +82,8 @@ mod tests {
             (Shape::Text, "null", "null"),
             (Shape::Any, r#""7""#, r#""7""#),
         ] {
-            let mut out = String::new();
-            shape.push(&mut out, serde_json::from_str(given).unwrap());
-            assert_eq!(out, sent);
+            let converted = shape.convert(serde_json::from_str(given).unwrap());
+            assert_eq!(converted.get(), sent);
         }
     }
 }

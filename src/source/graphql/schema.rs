@@ -24,6 +24,7 @@ const MAX_DEPTH: usize = 2;
 const SELECTION_BYTES: usize = 8 << 10;
 const MAX_LABELS: usize = 64;
 
+/// What is kept of an introspection.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Schema {
@@ -33,23 +34,26 @@ pub struct Schema {
     types: Vec<Type>,
 }
 
+/// The data in the answer to [`INTROSPECTION`].
 #[derive(Deserialize)]
 struct Introspection {
     #[serde(rename = "__schema")]
     schema: Schema,
 }
 
+/// A type or an enum value of which only the name is asked for.
 #[derive(Deserialize)]
 struct Named {
     name: String,
 }
 
+/// A named type.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Type {
     kind: Kind,
     name: String,
-    #[serde(default, deserialize_with = "brief")]
+    #[serde(default, deserialize_with = "read_description")]
     description: Option<String>,
     fields: Option<Box<[Field]>>,
     input_fields: Option<Box<[Field]>>,
@@ -57,6 +61,7 @@ struct Type {
     possible_types: Option<Box<[Named]>>,
 }
 
+/// The kind of a type. Interfaces and inputs count as objects.
 #[derive(Clone, Copy, Deserialize, PartialEq, Eq)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 enum Kind {
@@ -74,22 +79,29 @@ enum Kind {
 #[serde(rename_all = "camelCase")]
 struct Field {
     name: String,
-    #[serde(default, deserialize_with = "brief")]
+    #[serde(default, deserialize_with = "read_description")]
     description: Option<String>,
-    /// As a document writes it, such as `[Pump!]!`.
-    #[serde(rename = "type", deserialize_with = "written")]
+    /// The type as a document writes it, such as `[Pump!]!`.
+    #[serde(rename = "type", deserialize_with = "read_type")]
     data_type: String,
     default_value: Option<String>,
     #[serde(default)]
     args: Box<[Field]>,
 }
 
+/// A field's type, inside any lists and non-null marks.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Reference {
     kind: Kind,
     name: Option<String>,
     of_type: Option<Box<Reference>>,
+}
+
+/// A document that calls one root field, and its variables as a JSON object.
+pub struct Operation {
+    pub document: String,
+    pub variables: String,
 }
 
 impl Schema {
@@ -119,7 +131,11 @@ impl Schema {
             .map(|of| Relation {
                 name: Name::bare(&of.name),
                 comment: of.description.clone(),
-                columns: of.fields().iter().map(|field| self.column(field)).collect(),
+                columns: of
+                    .fields()
+                    .iter()
+                    .map(|field| self.to_column(field))
+                    .collect(),
                 ..Relation::default()
             })
     }
@@ -143,15 +159,17 @@ impl Schema {
         })
     }
 
-    /// The document and the variables that make this call.
-    pub fn operation(&self, call: &Call) -> Result<(String, String)> {
+    /// Writes the operation that makes this call.
+    pub fn build_operation(&self, call: &Call) -> Result<Operation> {
         let name = &call.routine.name.name;
         let root = self
             .roots()
             .find(|(verb, field)| name.split_once('_') == Some((verb, &field.name)));
         let (verb, field) =
             root.ok_or_else(|| Error::invalid(format!("operation not found: {name}")))?;
-        let (mut declared, mut passed, mut variables) = (Vec::new(), Vec::new(), Vec::new());
+        let mut declared = Vec::new();
+        let mut passed = Vec::new();
+        let mut variables = Vec::new();
         for argument in &field.args {
             let Field {
                 name, data_type, ..
@@ -162,29 +180,27 @@ impl Schema {
             if let Some((_, Some(value))) = given {
                 declared.push(format!("${name}: {data_type}"));
                 passed.push(format!("{name}: ${name}"));
-                let mut variable = format!("\"{name}\":");
-                self.shape(argument).push(&mut variable, value);
-                variables.push(variable);
+                variables.push((name.as_str(), self.shape(argument).convert(value)));
             }
         }
         let mut document = format!(
             "{verb}{} {{ {}{}",
-            parenthesized(&declared),
+            parenthesize(&declared),
             field.name,
-            parenthesized(&passed)
+            parenthesize(&passed)
         );
         if let Some(returned) = self.find(field.type_name()).filter(|of| !of.is_leaf()) {
             self.select(returned, 0, &mut document);
         }
-        Ok((document + " }", format!("{{{}}}", variables.join(","))))
+        Ok(Operation {
+            document: document + " }",
+            variables: api::encode_object(&variables),
+        })
     }
 
     fn find(&self, name: &str) -> Option<&Type> {
-        self.types.get(
-            self.types
-                .binary_search_by(|of| of.name.as_str().cmp(name))
-                .ok()?,
-        )
+        let found = self.types.binary_search_by(|of| of.name.as_str().cmp(name));
+        self.types.get(found.ok()?)
     }
 
     fn roots(&self) -> impl Iterator<Item = (&'static str, &Field)> {
@@ -283,7 +299,7 @@ impl Schema {
         }
     }
 
-    fn column(&self, field: &Field) -> Column {
+    fn to_column(&self, field: &Field) -> Column {
         let arguments: Vec<_> = field
             .args
             .iter()
@@ -298,7 +314,7 @@ impl Schema {
             name: field.name.clone(),
             data_type: field.data_type.trim_end_matches('!').into(),
             nullable: !field.data_type.ends_with('!'),
-            comment: api::comment(&format!("{} {description}", parenthesized(&arguments))),
+            comment: api::to_comment(&format!("{} {description}", parenthesize(&arguments))),
             default: field.default_value.clone(),
             enum_labels: labels
                 .iter()
@@ -336,16 +352,16 @@ impl Field {
 }
 
 impl Reference {
-    fn written(self) -> String {
+    fn spell(self) -> String {
         match (self.kind, self.of_type) {
-            (Kind::NonNull, Some(inner)) => inner.written() + "!",
-            (Kind::List, Some(inner)) => format!("[{}]", inner.written()),
+            (Kind::NonNull, Some(inner)) => inner.spell() + "!",
+            (Kind::List, Some(inner)) => format!("[{}]", inner.spell()),
             _ => self.name.unwrap_or_else(|| "Unknown".into()),
         }
     }
 }
 
-fn parenthesized(items: &[String]) -> String {
+fn parenthesize(items: &[String]) -> String {
     if items.is_empty() {
         String::new()
     } else {
@@ -353,12 +369,12 @@ fn parenthesized(items: &[String]) -> String {
     }
 }
 
-fn written<'a, D: Deserializer<'a>>(from: D) -> Result<String, D::Error> {
-    Reference::deserialize(from).map(Reference::written)
+fn read_type<'a, D: Deserializer<'a>>(from: D) -> Result<String, D::Error> {
+    Reference::deserialize(from).map(Reference::spell)
 }
 
-fn brief<'a, D: Deserializer<'a>>(from: D) -> Result<Option<String>, D::Error> {
+fn read_description<'a, D: Deserializer<'a>>(from: D) -> Result<Option<String>, D::Error> {
     Ok(Option::<String>::deserialize(from)?
         .as_deref()
-        .and_then(api::comment))
+        .and_then(api::to_comment))
 }

@@ -15,6 +15,7 @@ const WORK_BYTES: usize = 16 << 20;
 /// What opening even an empty object counts for.
 const STEP_BYTES: usize = 256;
 
+/// An OpenAPI document as text, with a budget for following its references.
 pub struct Document<'a> {
     /// The members of every object that a reference has led through, by JSON pointer.
     places: HashMap<String, HashMap<String, &'a RawValue>>,
@@ -75,7 +76,8 @@ impl<'a> Document<'a> {
         let pointer = reference
             .strip_prefix("#/")
             .filter(|pointer| pointer.len() <= MAX_POINTER_BYTES)?;
-        let (mut json, mut place) = (self.root, String::new());
+        let mut json = self.root;
+        let mut place = String::new();
         for step in percent_decode_str(pointer).decode_utf8().ok()?.split('/') {
             let members = self.places.entry(place.clone()).or_insert_with(|| {
                 let is_array = json.get().starts_with('[');

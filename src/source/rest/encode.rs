@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 use super::operation::{Format, Input, Operation, Place, Style};
 use crate::error::{Error, Result};
 use crate::query::members;
-use crate::rows::push_json_string;
-use crate::source::api::{Client, Request, is_plain_segment};
+
+use crate::source::api::{self, Client, Content, Request, is_plain_segment};
 use crate::source::call::Call;
 
 const IN_VALUE: &AsciiSet = &NON_ALPHANUMERIC
@@ -61,84 +61,55 @@ const METHOD_OVERRIDE: &str = "_method";
 const MAX_QUERY_BYTES: usize = 60_000;
 const MAX_FORM_BYTES: usize = 4 << 20;
 
-pub fn request(client: &Client, operation: &Operation, call: &Call) -> Result<Request> {
-    let mut given = Vec::new();
-    for input in &operation.inputs {
-        let named = call
-            .parameters()
-            .find(|(parameter, _)| parameter.name == input.column.name);
-        // Null can be said only in JSON.
-        let in_json = matches!(input.place, Place::Field | Place::WholeBody)
-            && operation
-                .body
-                .as_ref()
-                .is_some_and(|body| body.format == Format::Json);
-        match named
-            .and_then(|(_, value)| value)
-            .filter(|value| in_json || value.get() != "null")
-        {
-            Some(value) => given.push((input, typed(input, value)?)),
-            None if input.column.nullable => {}
-            None => {
-                return Err(Error::invalid(format!(
-                    "missing required parameter: {}",
-                    input.column.name
-                )));
-            }
-        }
-    }
+/// An input, and the value that the call gives it.
+struct Argument<'a> {
+    input: &'a Input,
+    value: Box<RawValue>,
+}
+
+pub fn build_request(client: &Client, operation: &Operation, call: &Call) -> Result<Request> {
+    let arguments = match_arguments(operation, call)?;
     let at = |place| {
-        given
+        arguments
             .iter()
-            .filter(move |(input, _)| input.place == place)
-            .map(|(input, value)| (*input, &**value))
+            .filter(move |argument| argument.input.place == place)
     };
 
-    let mut target = path(&operation.path, &at(Place::Path).collect::<Vec<_>>())?;
-    let query = pairs(at(Place::Query), MAX_QUERY_BYTES)?;
+    let mut target = fill_path(&operation.path, &at(Place::Path).collect::<Vec<_>>())?;
+    let query = encode_pairs(at(Place::Query), MAX_QUERY_BYTES)?;
     if !query.is_empty() {
         target.extend(["?", &query]);
     }
-    let mut request = client.request(operation.method.clone(), &target, operation.only_reads());
-    for (input, value) in at(Place::Header) {
-        let value = if input.style == Style::Json {
-            value.get().into()
-        } else {
-            items(value)?.join(",")
-        };
-        let (Ok(name), Ok(value)) = (
-            HeaderName::try_from(&input.key),
-            HeaderValue::try_from(value),
-        ) else {
-            let problem =
-                "goes into a header, so it cannot hold a line break or a control character";
-            return Err(Error::refused(format!("{} {problem}", input.column.name)));
-        };
-        request.headers.insert(name, value);
+    let mut request = client.build_request(operation.method.clone(), &target, operation.purpose());
+    for argument in at(Place::Header) {
+        add_header(&mut request.headers, argument)?;
     }
-    let cookies = pairs(at(Place::Cookie), MAX_QUERY_BYTES)?.replace('&', "; ");
-    request.headers.extend(
-        cookies
-            .parse()
-            .ok()
-            .filter(|_| !cookies.is_empty())
-            .map(|value: HeaderValue| (COOKIE, value)),
-    );
+    let cookies = encode_pairs(at(Place::Cookie), MAX_QUERY_BYTES)?.replace('&', "; ");
+    if !cookies.is_empty()
+        && let Ok(cookies) = cookies.parse()
+    {
+        request.headers.insert(COOKIE, cookies);
+    }
 
     let whole = at(Place::WholeBody).next();
     let has_content = whole.is_some() || at(Place::Field).next().is_some();
-    if let Some(body) = operation
-        .body
-        .as_ref()
-        .filter(|body| body.is_required || has_content)
+    if let Some(body) = &operation.body
+        && (body.is_required || has_content)
     {
-        let content = match (body.format, whole) {
-            (Format::Json, Some((_, value))) => value.get().into(),
-            (Format::Json, None) => object(at(Place::Field)),
-            (Format::Form, _) => pairs(at(Place::Field).chain(whole), MAX_FORM_BYTES)?,
-            (Format::Text, _) => whole.map(|(_, value)| text(value)).unwrap_or_default(),
+        let text = match (body.format, whole) {
+            (Format::Json, Some(whole)) => whole.value.get().into(),
+            (Format::Json, None) => {
+                let fields = at(Place::Field).map(|field| (&*field.input.key, field.value.clone()));
+                api::encode_object(&fields.collect::<Vec<_>>())
+            }
+            (Format::Form, _) => encode_pairs(at(Place::Field).chain(whole), MAX_FORM_BYTES)?,
+            (Format::Text, Some(whole)) => to_text(&whole.value),
+            (Format::Text, None) => String::new(),
         };
-        request.body = Some((body.media_type.clone(), content.into()));
+        request.content = Some(Content {
+            media_type: body.media_type.clone(),
+            bytes: text.into(),
+        });
     }
     Ok(request)
 }
@@ -167,8 +138,8 @@ pub fn is_reserved(place: Place, key: &str, configured: &HeaderMap) -> bool {
     }
 }
 
-/// The pieces of a path: fixed text, each with the name of the parameter that follows it.
-pub fn template(path: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+/// Splits a path into its pieces: fixed text, each with the name of the parameter that follows it.
+pub fn split_template(path: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
     path.split_inclusive('}').map(|piece| {
         match piece
             .strip_suffix('}')
@@ -180,26 +151,62 @@ pub fn template(path: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
     })
 }
 
-/// A string's content, and any other value as it is written.
-pub fn text(value: &RawValue) -> String {
+/// Gives a string's content, and any other value as it is written.
+pub fn to_text(value: &RawValue) -> String {
     serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().into())
 }
 
-fn typed(input: &Input, value: &RawValue) -> Result<Box<RawValue>> {
-    let mut json = String::new();
-    input.shape.push(&mut json, value);
-    RawValue::from_string(json)
-        .map_err(|error| Error::invalid(format!("{}: {error}", input.column.name)))
+/// Gives each input its value from the call, in the type that the API declares.
+fn match_arguments<'a>(operation: &'a Operation, call: &Call) -> Result<Vec<Argument<'a>>> {
+    let has_json_body = matches!(&operation.body, Some(body) if body.format == Format::Json);
+    let mut arguments = Vec::new();
+    for input in &operation.inputs {
+        let name = &input.column.name;
+        let named = call
+            .parameters()
+            .find(|(parameter, _)| parameter.name == *name);
+        // Null can be said only in JSON.
+        let takes_null = has_json_body && matches!(input.place, Place::Field | Place::WholeBody);
+        match named {
+            Some((_, Some(value))) if takes_null || value.get() != "null" => {
+                let value = input.shape.convert(value);
+                arguments.push(Argument { input, value });
+            }
+            _ if input.column.nullable => {}
+            _ => {
+                return Err(Error::invalid(format!(
+                    "missing required parameter: {name}"
+                )));
+            }
+        }
+    }
+    Ok(arguments)
 }
 
-fn path(pattern: &str, given: &[(&Input, &RawValue)]) -> Result<String> {
+fn add_header(headers: &mut HeaderMap, Argument { input, value }: &Argument<'_>) -> Result<()> {
+    let text = if input.style == Style::Json {
+        value.get().into()
+    } else {
+        flatten(value)?.join(",")
+    };
+    let name = HeaderName::try_from(&input.key);
+    let (Ok(name), Ok(value)) = (name, HeaderValue::try_from(text)) else {
+        let problem = "goes into a header, so it cannot hold a line break or a control character";
+        return Err(Error::refused(format!("{} {problem}", input.column.name)));
+    };
+    headers.insert(name, value);
+    Ok(())
+}
+
+fn fill_path(pattern: &str, given: &[&Argument<'_>]) -> Result<String> {
     let mut path = String::new();
-    for (fixed, key) in template(pattern) {
+    for (fixed, key) in split_template(pattern) {
         path.extend(utf8_percent_encode(fixed, IN_PATH));
-        let Some((input, value)) = given.iter().find(|(input, _)| Some(&*input.key) == key) else {
+        let argument = given.iter().find(|it| Some(&*it.input.key) == key);
+        let Some(Argument { input, value }) = argument else {
             continue;
         };
-        let value = joined(&items(value)?, ",");
+        let value = encode_list(&flatten(value)?, ",");
         if value.is_empty() || !is_plain_segment(&value) {
             return Err(Error::refused(format!(
                 "{} goes into the URL's path, so it cannot be empty or only dots, or hold a slash or a control \
@@ -212,9 +219,9 @@ fn path(pattern: &str, given: &[(&Input, &RawValue)]) -> Result<String> {
     Ok(path)
 }
 
-/// A query string or a form.
-fn pairs<'a>(
-    given: impl Iterator<Item = (&'a Input, &'a RawValue)>,
+/// Writes a query string or a form.
+fn encode_pairs<'a>(
+    given: impl Iterator<Item = &'a Argument<'a>>,
     max_bytes: usize,
 ) -> Result<String> {
     let mut out = String::new();
@@ -224,27 +231,22 @@ fn pairs<'a>(
                 "{METHOD_OVERRIDE} would change the request's method"
             )));
         }
-        out.extend([
-            if out.is_empty() { "" } else { "&" },
-            &encode(key),
-            "=",
-            &encoded,
-        ]);
-        let too_long = || {
-            Error::invalid(format!(
-                "the parameters take over {max_bytes} bytes; send fewer"
-            ))
-        };
-        if out.len() > max_bytes {
-            Err(too_long())
-        } else {
-            Ok(())
+        if !out.is_empty() {
+            out.push('&');
         }
+        out.extend([&encode(key), "=", &encoded]);
+        if out.len() > max_bytes {
+            return Err(Error::invalid(format!(
+                "the parameters take over {max_bytes} bytes; send fewer"
+            )));
+        }
+        Ok(())
     };
-    for (Input { key, style, .. }, value) in given {
+    for Argument { input, value } in given {
+        let Input { key, style, .. } = input;
         match style {
             Style::Json => push(key, encode(value.get()))?,
-            Style::Joined(separator) => push(key, joined(&items(value)?, separator))?,
+            Style::Joined(separator) => push(key, encode_list(&flatten(value)?, separator))?,
             Style::Repeated | Style::Deep if value.get().starts_with('{') => {
                 for (field, value) in members(value)? {
                     let key = if *style == Style::Deep {
@@ -252,44 +254,34 @@ fn pairs<'a>(
                     } else {
                         field
                     };
-                    items(value)?
-                        .iter()
-                        .try_for_each(|item| push(&key, encode(item)))?;
+                    for item in flatten(value)? {
+                        push(&key, encode(&item))?;
+                    }
                 }
             }
-            Style::Repeated | Style::Deep => items(value)?
-                .iter()
-                .try_for_each(|item| push(key, encode(item)))?,
+            Style::Repeated | Style::Deep => {
+                for item in flatten(value)? {
+                    push(key, encode(&item))?;
+                }
+            }
         }
     }
     Ok(out)
 }
 
-fn object<'a>(fields: impl Iterator<Item = (&'a Input, &'a RawValue)>) -> String {
-    let mut out = String::from("{");
-    for (input, value) in fields {
-        if out.len() > 1 {
-            out.push(',');
-        }
-        push_json_string(&mut out, &input.key);
-        out.extend([":", value.get()]);
-    }
-    out + "}"
-}
-
-/// A scalar alone, an array's elements, or an object's keys and values in turn.
-fn items(value: &RawValue) -> Result<Vec<String>> {
+/// Gives a scalar alone, an array's elements, or an object's keys and values in turn.
+fn flatten(value: &RawValue) -> Result<Vec<String>> {
     if !value.get().starts_with(['[', '{']) {
-        return Ok(vec![text(value)]);
+        return Ok(vec![to_text(value)]);
     }
     let has_keys = value.get().starts_with('{');
     let members = members(value)?.into_iter();
     Ok(members
-        .flat_map(|(key, value)| has_keys.then_some(key).into_iter().chain([text(value)]))
+        .flat_map(|(key, value)| has_keys.then_some(key).into_iter().chain([to_text(value)]))
         .collect())
 }
 
-fn joined(items: &[String], separator: &str) -> String {
+fn encode_list(items: &[String], separator: &str) -> String {
     items
         .iter()
         .map(|item| encode(item))

@@ -3,17 +3,18 @@
 mod document;
 mod encode;
 mod operation;
+mod reader;
 mod spec;
 
 use std::ops::ControlFlow;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use hyper::Method;
+use hyper::{Method, StatusCode};
 
 use self::operation::Operation;
 use self::spec::Spec;
-use super::api::{self, Address, Client, Reply};
+use super::api::{self, Address, Client, Purpose, Reply};
 use super::call::Call;
 use super::driver::{Connection, Driver, Health, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
@@ -36,6 +37,7 @@ const USUAL_PLACES: [&str; 4] = [
     "/swagger/v1/swagger.json",
 ];
 
+/// A client for one REST API, with the operations that its document describes.
 struct Rest {
     client: Client,
     spec: Spec,
@@ -55,22 +57,20 @@ async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
 
 async fn discover(client: &mut Client, deadline: Instant) -> Result<Spec> {
     if let Some(address) = client.settings.spec.clone() {
-        let reply = fetch(client, address, deadline).await?.success()?;
+        let reply = fetch(client, address, deadline).await?.require_success()?;
         return Spec::read(&reply.body, &client.settings.headers).await;
     }
     for place in USUAL_PLACES {
-        let reply = fetch(
-            client,
-            client.request(Method::GET, place, true).address,
-            deadline,
-        )
-        .await?;
+        let request = client.build_request(Method::GET, place, Purpose::Catalog);
+        let reply = fetch(client, request.address, deadline).await?;
         // A web application may answer every path with its start page.
-        if reply.status != 404 && (reply.status >= 400 || !reply.media_type.contains("html")) {
-            return Spec::read(&reply.success()?.body, &client.settings.headers).await;
+        let is_page = !reply.has_failed() && reply.media_type.contains("html");
+        if reply.status != StatusCode::NOT_FOUND && !is_page {
+            return Spec::read(&reply.require_success()?.body, &client.settings.headers).await;
         }
     }
-    let (base, places) = (&client.settings.base, USUAL_PLACES.join(", "));
+    let base = &client.settings.base;
+    let places = USUAL_PLACES.join(", ");
     Err(Error::engine(format!(
         "{base} has none at {places}; give its address as specURL in the DSN, or as spec_url beside base_url"
     )))
@@ -84,8 +84,7 @@ async fn fetch(client: &mut Client, address: Address, deadline: Instant) -> Resu
     let request = api::Request {
         address,
         scope,
-        is_catalog: true,
-        ..client.request(Method::GET, "", true)
+        ..client.build_request(Method::GET, "", Purpose::Catalog)
     };
     client.send(request, deadline).await
 }
@@ -106,19 +105,15 @@ impl Connection for Rest {
     ) -> Result<()> {
         api::visit_tables(
             scan,
-            self.spec.operations.iter().map(Operation::table),
+            self.spec.operations.iter().map(Operation::to_table),
             visit,
         );
         Ok(())
     }
 
     async fn routines(&mut self, visit: Visit<'_, Routine>, _: Instant) -> Result<()> {
-        let _: ControlFlow<()> = self
-            .spec
-            .operations
-            .iter()
-            .map(Operation::routine)
-            .try_for_each(visit);
+        let mut routines = self.spec.operations.iter().map(Operation::to_routine);
+        let _: ControlFlow<()> = routines.try_for_each(visit);
         Ok(())
     }
 
@@ -138,15 +133,19 @@ impl Connection for Rest {
         let operation = operation.ok_or_else(|| {
             Error::invalid(format!("endpoint not found: {}", call.routine.name.name))
         })?;
-        let request = encode::request(&self.client, operation, call)?;
-        let reply = self.client.send(request, deadline).await?.success()?;
-        let data = data(&reply);
+        let request = encode::build_request(&self.client, operation, call)?;
+        let reply = self
+            .client
+            .send(request, deadline)
+            .await?
+            .require_success()?;
+        let data = to_cell(&reply);
         rows.advise_on_cut("Ask for less with the operation's filter or paging parameters.");
         reply.add_warnings(rows);
         rows.set_columns(["data", "status"])?;
         let _: ControlFlow<()> = rows.push(|row| {
             row.cell(data);
-            row.cell(Cell::Integer(reply.status.into()));
+            row.cell(Cell::Integer(reply.status.as_u16().into()));
         });
         Ok(())
     }
@@ -172,7 +171,7 @@ impl Connection for Rest {
     }
 }
 
-fn data(reply: &Reply) -> Cell<'_> {
+fn to_cell(reply: &Reply) -> Cell<'_> {
     let is_json = reply.media_type.contains("json");
     match str::from_utf8(&reply.body) {
         Ok("") => Cell::Null,

@@ -3,25 +3,28 @@
 use hyper::Method;
 use hyper::header::HeaderValue;
 
-use crate::source::api::Shape;
+use crate::source::api::{Purpose, Shape};
 use crate::source::schema::{Column, Mode, Name, Parameter, Relation, Routine};
 
+/// One method on one path.
 pub struct Operation {
     pub id: String,
     pub method: Method,
-    /// As the document has it, with `{name}` for each path parameter.
+    /// The path as the document has it, with `{name}` for each path parameter.
     pub path: String,
     pub summary: Option<String>,
     pub inputs: Vec<Input>,
     pub body: Option<Body>,
 }
 
+/// The body that an operation takes.
 pub struct Body {
     pub media_type: HeaderValue,
     pub format: Format,
     pub is_required: bool,
 }
 
+/// How a body is written. Where an API takes several, the earliest is used.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Json,
@@ -29,6 +32,7 @@ pub enum Format {
     Text,
 }
 
+/// One parameter of an operation, or one field of its body.
 #[derive(Default)]
 pub struct Input {
     /// What the caller sees. The name differs from `key` where two places use one key.
@@ -39,6 +43,7 @@ pub struct Input {
     pub style: Style,
 }
 
+/// Where in a request an input goes.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Place {
     Path,
@@ -69,7 +74,15 @@ impl Operation {
         matches!(self.method, Method::GET | Method::HEAD)
     }
 
-    pub fn routine(&self) -> Routine {
+    pub fn purpose(&self) -> Purpose {
+        if self.only_reads() {
+            Purpose::Read
+        } else {
+            Purpose::Write
+        }
+    }
+
+    pub fn to_routine(&self) -> Routine {
         let parameters = self.inputs.iter().map(|Input { column, .. }| Parameter {
             name: column.name.clone(),
             data_type: column.data_type.clone(),
@@ -79,20 +92,20 @@ impl Operation {
         Routine {
             name: Name::bare(&self.id),
             only_reads: self.only_reads(),
-            comment: Some(self.described(&format!("{} {}", self.method, self.path))),
+            comment: Some(self.describe(&format!("{} {}", self.method, self.path))),
             parameters: parameters.collect(),
             ..Routine::default()
         }
     }
 
-    pub fn table(&self) -> Relation {
+    pub fn to_table(&self) -> Relation {
         Relation {
             name: Name::bare(format!(
                 "{}_{}",
                 self.method,
                 self.path.trim_matches('/').replace('/', "_")
             )),
-            comment: Some(self.described(&format!("Procedure {}", self.id))),
+            comment: Some(self.describe(&format!("Procedure {}", self.id))),
             columns: self
                 .inputs
                 .iter()
@@ -102,7 +115,7 @@ impl Operation {
         }
     }
 
-    /// About how much memory it holds.
+    /// About how much memory the operation holds.
     pub fn footprint(&self) -> usize {
         let inputs = self.inputs.iter().map(|Input { column, key, .. }| {
             let texts = [key, &column.name, &column.data_type].into_iter();
@@ -119,7 +132,7 @@ impl Operation {
         size_of::<Self>() + texts + inputs.sum::<usize>()
     }
 
-    fn described(&self, lead: &str) -> String {
+    fn describe(&self, lead: &str) -> String {
         self.summary
             .as_ref()
             .map_or_else(|| lead.into(), |summary| format!("{lead}: {summary}"))
