@@ -174,8 +174,8 @@ pub fn is_socket(host: &Host) -> bool {
     host.name.starts_with('/') && host.name.ends_with(".sock")
 }
 
-/// Takes four mechanisms only.
-/// The others fetch this machine's own identity from a cloud's metadata service, its files or its variables.
+/// Refuses the mechanisms that would fetch this machine's own identity from a cloud's metadata service, its files or
+/// its variables.
 fn parse_mechanism(name: &str) -> Result<Option<AuthMechanism>> {
     Ok(Some(match name.to_ascii_uppercase().as_str() {
         "DEFAULT" => return Ok(None),

@@ -131,7 +131,7 @@ fn fetch_named_columns(session: &Session, tokens: &[Token<'_>]) -> Result<Vec<(S
 
 /// Finds the column that the value at token `at` meets.
 ///
-/// It gives `None` also for a name that the statement defines, whose type is not that of a stored column of the same name.
+/// A name that the statement defines gives `None`, since its type is not that of a stored column of the same name.
 fn find_column<'a>(
     tokens: &'a [Token<'a>],
     at: usize,
