@@ -10,10 +10,10 @@ use super::summary::{ErrorKind, Summary};
 /// The members in which a tool's result counts its rows.
 #[derive(Deserialize)]
 struct Counts {
+    /// Only `execute_write` has this member.
+    committed: Option<bool>,
     rows_affected: Option<u64>,
     row_count: Option<u64>,
-    /// The `db_*` tools have their count one level down.
-    data: Option<Box<Counts>>,
 }
 
 /// Summarises a JSON-RPC error from its message.
@@ -58,7 +58,9 @@ fn skip_lead_of_db_tool(text: &str) -> Option<&str> {
 
 impl Counts {
     fn into_rows(self) -> Option<u64> {
-        let own = self.rows_affected.or(self.row_count);
-        own.or_else(|| self.data?.into_rows())
+        match self.committed {
+            Some(_) => self.rows_affected,
+            None => self.row_count,
+        }
     }
 }

@@ -149,8 +149,14 @@ fn an_agent_without_a_greeting_is_judged_by_its_words() {
     }
     for (text, rows) in [
         (TABLE, json!(2)),
-        (r#"{"rows_affected":5,"row_count":1}"#, json!(5)),
-        (r#"{"data":{"rows":[],"row_count":3}}"#, json!(3)),
+        (
+            r#"{"rows_affected":5,"committed":true,"row_count":1}"#,
+            json!(5),
+        ),
+        (
+            r#"{"data":[{"n":1}],"row_count":1,"rows_affected":3}"#,
+            json!(1),
+        ),
         ("no count", Value::Null),
     ] {
         assert_eq!(ask(&hub, &mut agent, success(text), none).ok(), text);
