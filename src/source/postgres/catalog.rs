@@ -4,7 +4,7 @@
 
 use std::io;
 
-use super::session::from_json;
+use super::message::from_json;
 use crate::source::schema::{
     Column, Depth, ForeignKey, Index, Mode, Name, Parameter, Relation, RelationKind, Routine, Scan,
 };
@@ -47,72 +47,26 @@ pub fn relations_query(scan: &Scan, version: u32) -> String {
     )
 }
 
-pub fn relation(row: &str) -> io::Result<Relation> {
-    type Columns = List<(
-        String,
-        String,
-        bool,
-        Option<String>,
-        Option<String>,
-        List<String>,
-    )>;
-    type ForeignKeys = List<(String, Vec<String>, NameRow, Vec<String>)>;
-    type Indexes = List<(String, Vec<String>, bool)>;
-    type Details = (
-        Option<String>,
-        (Option<u64>, u32),
-        Columns,
-        List<String>,
-        ForeignKeys,
-        Indexes,
-    );
-
-    let (own_name, kind, details): (NameRow, String, Option<Details>) = from_json(row)?;
-    let (comment, (row_estimate, partitions), columns, primary_key, foreign_keys, indexes) =
-        details.unwrap_or_default();
-    let column =
-        |(name, data_type, nullable, comment, default, labels): (_, _, _, _, _, List<String>)| {
-            Column {
-                name,
-                data_type,
-                nullable,
-                comment,
-                default,
-                enum_labels: labels.unwrap_or_default(),
-            }
-        };
-    let foreign_key = |(constraint, columns, target, target_columns)| ForeignKey {
-        constraint: Some(constraint),
-        columns,
-        target: name(target),
-        target_columns,
+/// Reads a row of [`relations_query`].
+pub fn parse_relation(row: &str) -> io::Result<Relation> {
+    let (name, kind, details): (NameRow, String, Option<DetailsRow>) = from_json(row)?;
+    let (comment, size, columns, primary_key, foreign_keys, indexes) = details.unwrap_or_default();
+    let (row_estimate, partitions) = size;
+    let kind = match kind.as_str() {
+        "v" => RelationKind::View,
+        "m" => RelationKind::MaterializedView,
+        _ => RelationKind::Table,
     };
     Ok(Relation {
-        name: name(own_name),
-        kind: match kind.as_str() {
-            "v" => RelationKind::View,
-            "m" => RelationKind::MaterializedView,
-            _ => RelationKind::Table,
-        },
+        name: to_name(name),
+        kind,
         comment,
         row_estimate,
         partitions,
-        columns: columns.into_iter().flatten().map(column).collect(),
+        columns: convert_all(columns, to_column),
         primary_key: primary_key.unwrap_or_default(),
-        foreign_keys: foreign_keys
-            .into_iter()
-            .flatten()
-            .map(foreign_key)
-            .collect(),
-        indexes: indexes
-            .into_iter()
-            .flatten()
-            .map(|(name, columns, unique)| Index {
-                name,
-                columns,
-                unique,
-            })
-            .collect(),
+        foreign_keys: convert_all(foreign_keys, to_foreign_key),
+        indexes: convert_all(indexes, to_index),
     })
 }
 
@@ -145,29 +99,15 @@ pub fn routines_query(version: u32) -> String {
     )
 }
 
-pub fn routine(row: &str) -> io::Result<Routine> {
-    let (own_name, is_function, comment, returns, parameters): (_, _, _, _, List<_>) =
-        from_json(row)?;
-    let parameter = |(name, data_type, mode, has_default): (_, _, String, _)| {
-        let mode = match mode.as_str() {
-            "o" => Mode::Out,
-            "b" => Mode::InOut,
-            _ => Mode::In,
-        };
-        Parameter {
-            name,
-            data_type,
-            mode,
-            has_default,
-        }
-    };
-    let parameters = parameters.into_iter().flatten().map(parameter).collect();
+/// Reads a row of [`routines_query`].
+pub fn parse_routine(row: &str) -> io::Result<Routine> {
+    let (name, is_function, comment, returns, parameters) = from_json(row)?;
     Ok(Routine {
         only_reads: false,
-        name: name(own_name),
+        name: to_name(name),
         is_function,
         comment,
-        parameters,
+        parameters: convert_all(parameters, to_parameter),
         returns,
     })
 }
@@ -187,15 +127,88 @@ pub fn account_query() -> String {
     )
 }
 
-/// An aggregate of no rows is NULL.
-type List<T> = Option<Vec<T>>;
-type NameRow = (String, String, bool);
+// The server sends arrays, which spares a large catalog the names of their members. Each function below names them.
 
-fn name((schema, name, visible): NameRow) -> Name {
+/// What `json_agg` gives, which is NULL for no rows.
+type List<T> = Option<Vec<T>>;
+/// The array that [`details`] builds and [`parse_relation`] reads.
+type DetailsRow = (
+    Option<String>,
+    (Option<u64>, u32),
+    List<ColumnRow>,
+    List<String>,
+    List<ForeignKeyRow>,
+    List<IndexRow>,
+);
+/// A [`Name`] as the server sends it.
+type NameRow = (String, String, bool);
+/// A [`Column`] as the server sends it.
+type ColumnRow = (
+    String,
+    String,
+    bool,
+    Option<String>,
+    Option<String>,
+    List<String>,
+);
+/// A [`ForeignKey`] as the server sends it.
+type ForeignKeyRow = (String, Vec<String>, NameRow, Vec<String>);
+/// An [`Index`] as the server sends it.
+type IndexRow = (String, Vec<String>, bool);
+/// A routine's [`Parameter`] as the server sends it.
+type ParameterRow = (String, String, String, bool);
+
+fn convert_all<R, T>(rows: List<R>, convert: fn(R) -> T) -> Vec<T> {
+    rows.unwrap_or_default().into_iter().map(convert).collect()
+}
+
+fn to_name((schema, name, visible): NameRow) -> Name {
     Name {
         schema: Some(schema),
         name,
         visible,
+    }
+}
+
+fn to_column((name, data_type, nullable, comment, default, labels): ColumnRow) -> Column {
+    Column {
+        name,
+        data_type,
+        nullable,
+        comment,
+        default,
+        enum_labels: labels.unwrap_or_default(),
+    }
+}
+
+fn to_foreign_key((constraint, columns, target, target_columns): ForeignKeyRow) -> ForeignKey {
+    ForeignKey {
+        constraint: Some(constraint),
+        columns,
+        target: to_name(target),
+        target_columns,
+    }
+}
+
+fn to_index((name, columns, unique): IndexRow) -> Index {
+    Index {
+        name,
+        columns,
+        unique,
+    }
+}
+
+fn to_parameter((name, data_type, mode, has_default): ParameterRow) -> Parameter {
+    let mode = match mode.as_str() {
+        "o" => Mode::Out,
+        "b" => Mode::InOut,
+        _ => Mode::In,
+    };
+    Parameter {
+        name,
+        data_type,
+        mode,
+        has_default,
     }
 }
 
@@ -231,7 +244,7 @@ fn details(depth: Depth, version: u32) -> String {
     )
 }
 
-/// A partitioned table also has those that only its partitions declare, each once.
+/// The foreign keys of relation `c`. A partitioned table also has those that only its partitions declare, each once.
 fn foreign_keys() -> String {
     format!(
         "(SELECT json_agg(json_build_array(conname, own::json,
@@ -250,7 +263,7 @@ fn foreign_keys() -> String {
     )
 }
 
-/// For column `a`. The labels are also those of an enum under an array or a domain.
+/// The default and the enum labels of column `a`. The enum may be under an array or a domain.
 fn default_and_labels(version: u32) -> String {
     let is_generated = if version >= 120_000 {
         "a.attgenerated <> ''"
@@ -267,7 +280,7 @@ fn default_and_labels(version: u32) -> String {
     )
 }
 
-/// Without the primary key's. A partial index makes nothing unique across the table.
+/// The indexes of relation `c`, but for its primary key's. A partial index makes nothing unique across the table.
 fn indexes(version: u32) -> String {
     let key_count = if version >= 110_000 {
         "indnkeyatts"
@@ -292,7 +305,7 @@ fn column_names(table: &str, numbers: &str) -> String {
     )
 }
 
-/// Cut a little past what any tool shows, so that a table's 1,600 columns still fit one row.
+/// An object's comment, cut a little past what any tool shows, so that a table's 1,600 columns still fit one row.
 fn comment(catalog: &str, object: &str, column: &str) -> String {
     format!(
         "(SELECT left(description, 2048) FROM pg_catalog.pg_description

@@ -33,10 +33,12 @@ const SIDE_EFFECT: &str = "WITH RECURSIVE target(id) AS (
       FROM pg_catalog.pg_constraint JOIN target ON confrelid = id
       WHERE $1 & 8 > 0 AND confdeltype IN ('c', 'n', 'd') OR $1 & 16 > 0 AND confupdtype IN ('c', 'n', 'd')
     LIMIT 1";
+/// The bit of each kind of write in `pg_trigger.tgtype`.
 const EVENTS: [(&str, i64); 3] = [("insert", 4), ("delete", 8), ("update", 16)];
 
 /// Running totals of one backend.
 struct Tally {
+    /// Whether `track_counts` is on.
     is_kept: bool,
     changed: u64,
     added_to_partitions: u64,
@@ -60,7 +62,7 @@ impl Postgres {
         Ok(self.session.wire.affected)
     }
 
-    /// The same, and leaves in `indirect_rows` what else the write changed.
+    /// Runs a write as [`Self::change`] does, and leaves in `indirect_rows` what else it changed.
     pub(super) async fn change_and_count(
         &mut self,
         write: &Write,
@@ -71,7 +73,7 @@ impl Postgres {
         let effects = write.effects();
         self.session.may_write = true;
         let fields = self.prepare(write.text(), parameters, deadline).await?;
-        let before = self.tally().await?;
+        let before = self.read_tally().await?;
         if !before.is_kept && effects.hides_rows {
             return Err(Error::refused(
                 "with track_counts off, a write inside another statement cannot be counted. Send it alone",
@@ -80,15 +82,15 @@ impl Postgres {
         self.session
             .parse(write.text(), parameters)
             .await
-            .map_err(|fault| self.lost(fault))?;
+            .map_err(|fault| self.explain_lost(fault))?;
         self.fetch(&fields, parameters, sink).await?;
         let reported = self.session.wire.affected;
         // Deferred triggers would otherwise run after the count.
         self.session
-            .command("SET CONSTRAINTS ALL IMMEDIATE")
+            .run_command("SET CONSTRAINTS ALL IMMEDIATE")
             .await
-            .map_err(|fault| self.lost(fault))?;
-        let after = self.tally().await?;
+            .map_err(|fault| self.explain_lost(fault))?;
+        let after = self.read_tally().await?;
 
         let was_switched_off = self.session.facts.tracks_counts && !after.is_kept;
         if !self.allow_cascades
@@ -122,7 +124,7 @@ impl Postgres {
     }
 
     /// A trigger, rule or foreign key that the write may set off. The write is parsed but not run.
-    pub(super) async fn side_effect(
+    pub(super) async fn find_side_effect(
         &mut self,
         write: &Write,
         deadline: Instant,
@@ -134,38 +136,38 @@ impl Postgres {
         let mut lexer = Lexer::new(Dialect::Postgres, write.text());
         let mut events = 0;
         while let Some(token) = lexer.next_code() {
-            events |= EVENTS
-                .iter()
-                .find(|(word, _)| token.is(word))
-                .map_or(0, |(_, bit)| *bit);
+            if let Some((_, bit)) = EVENTS.iter().find(|(word, _)| token.is(word)) {
+                events |= bit;
+            }
         }
         let found = self
             .session
-            .record(SIDE_EFFECT, &[Parameter::new(&Value::Integer(events))])
+            .query_record(SIDE_EFFECT, &[Parameter::new(&Value::Integer(events))])
             .await;
-        let found = found.map_err(|fault| self.lost(fault))?;
-        Ok(Some(found.text(0))
-            .filter(|it| !it.is_empty())
-            .map(|it| format!("track_counts is off and {it}")))
+        let found = found.map_err(|fault| self.explain_lost(fault))?;
+        let [effect] = found.columns();
+        let effect = effect.text();
+        Ok((!effect.is_empty()).then(|| format!("track_counts is off and {effect}")))
     }
 
-    async fn tally(&mut self) -> Result<Tally> {
+    async fn read_tally(&mut self) -> Result<Tally> {
         let row = self
             .session
-            .record(TALLY, &[])
+            .query_record(TALLY, &[])
             .await
-            .map_err(|fault| self.lost(fault))?;
+            .map_err(|fault| self.explain_lost(fault))?;
+        let [is_kept, changed, added, deleted, uncounted_tables] = row.columns();
         Ok(Tally {
-            is_kept: row.flag(0),
-            changed: row.number(1),
-            added_to_partitions: row.number(2),
-            deleted_from_partitions: row.number(3),
-            uncounted_tables: row.number(4),
+            is_kept: is_kept.flag(),
+            changed: changed.number(),
+            added_to_partitions: added.number(),
+            deleted_from_partitions: deleted.number(),
+            uncounted_tables: uncounted_tables.number(),
         })
     }
 
     /// The error of a step after which the call must not start again.
-    pub(super) fn lost(&mut self, fault: Fault) -> Error {
+    pub(super) fn explain_lost(&mut self, fault: Fault) -> Error {
         self.session.explain(fault, Kind::Disconnected)
     }
 }

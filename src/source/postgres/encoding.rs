@@ -3,8 +3,8 @@
 use crate::encoding::Encoding;
 use crate::error::{Error, Result, Step};
 
-/// In these the second byte of a letter can be a backslash or a brace, which the server would take for its own.
-const UNSAFE: [&str; 4] = ["Shift_JIS", "Big5", "GBK", "gb18030"];
+/// In these encodings the second byte of a letter can be a backslash or a brace, which the server would take for its own.
+const UNSAFE_IN_SQL: [&str; 4] = ["Shift_JIS", "Big5", "GBK", "gb18030"];
 
 /// The encoding in which rowgate exchanges the stored bytes, or `None` if the server converts them to UTF-8.
 ///
@@ -21,25 +21,25 @@ pub fn choose(
         Some("SQLASCII") => configured.or(Some(Encoding::UTF_8)),
         Some(name) => {
             let unknown =
-                || unusable("client_encoding names no encoding that rowgate knows; remove it");
+                || config_error("client_encoding names no encoding that rowgate knows; remove it");
             // Where the server converts, every client encoding stands for the same text.
-            Some(named(name).ok_or_else(unknown)?).filter(|_| is_unlabelled)
+            Some(find_by_name(name).ok_or_else(unknown)?).filter(|_| is_unlabelled)
         }
     };
     if of_dsn
         .zip(configured)
         .is_some_and(|(one, other)| one != other)
     {
-        return Err(unusable(
+        return Err(config_error(
             "client_encoding and encoding disagree; keep one of them",
         ));
     }
     match configured.or(of_dsn) {
-        Some(chosen) if database == "UTF8" && chosen != Encoding::UTF_8 => {
-            Err(unusable("this database holds only UTF-8; remove encoding"))
-        }
+        Some(chosen) if database == "UTF8" && chosen != Encoding::UTF_8 => Err(config_error(
+            "this database holds only UTF-8; remove encoding",
+        )),
         _ if database == "UTF8" => Ok(None),
-        Some(chosen) if UNSAFE.contains(&chosen.name()) => Err(unusable(&format!(
+        Some(chosen) if UNSAFE_IN_SQL.contains(&chosen.name()) => Err(config_error(&format!(
             "PostgreSQL cannot read SQL in {} safely",
             chosen.name()
         ))),
@@ -50,7 +50,7 @@ pub fn choose(
             || database.starts_with("ISO_")
             || database == "LATIN3" =>
         {
-            Ok(named(&normalise(database)))
+            Ok(find_by_name(&normalise(database)))
         }
         None => Ok(None),
     }
@@ -58,11 +58,11 @@ pub fn choose(
 
 /// The encoding in which to read the catalog's stored bytes, though the server converts all else.
 ///
-/// These have user-defined letters that the server cannot convert, and one in a comment would fail a whole listing.
+/// The EUC encodings have user-defined letters that the server cannot convert, and one in a comment would fail a whole listing.
 /// rowgate cannot write every letter that they do have, so statements are left to the server.
 pub fn for_catalog(database: &str) -> Option<Encoding> {
     matches!(database, "EUC_JP" | "EUC_KR" | "EUC_CN")
-        .then(|| named(&normalise(database)))
+        .then(|| find_by_name(&normalise(database)))
         .flatten()
 }
 
@@ -74,7 +74,7 @@ fn normalise(name: &str) -> String {
         .collect()
 }
 
-fn named(name: &str) -> Option<Encoding> {
+fn find_by_name(name: &str) -> Option<Encoding> {
     Encoding::for_label(match name {
         "UNICODE" => "utf-8",
         "LATIN7" => "iso-8859-13",
@@ -90,6 +90,6 @@ fn named(name: &str) -> Option<Encoding> {
     })
 }
 
-fn unusable(message: &str) -> Error {
+fn config_error(message: &str) -> Error {
     Error::connect(Step::Config, message)
 }

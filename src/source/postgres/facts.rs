@@ -2,9 +2,10 @@
 
 use super::wire::Record;
 
+/// What decides how a transaction is opened, and which catalog columns exist.
 #[derive(Default)]
 pub struct Facts {
-    /// Such as 150004.
+    /// `server_version_num`, such as 150004.
     pub version: u32,
     pub is_standby: bool,
     pub is_read_only: bool,
@@ -17,6 +18,7 @@ pub struct Facts {
     pub may_limit_temp_files: bool,
     /// Whether a backend can notice in mid-query that its client has left.
     pub can_check_client: bool,
+    /// The process that served the first query. Behind a pooler it is not the one in the cancel key.
     pub backend: i32,
 }
 
@@ -37,18 +39,31 @@ impl Facts {
         )
     }
 
+    /// Reads the row of [`Facts::query`].
     pub fn new(row: &Record) -> Self {
+        let [
+            version,
+            is_standby,
+            is_read_only_by_default,
+            statement_timeout,
+            lock_timeout,
+            tracks_counts,
+            has_temp_file_limit,
+            may_limit_temp_files,
+            can_check_client,
+            backend,
+        ] = row.columns();
         Self {
-            version: row.text(0).parse().unwrap_or_default(),
-            is_standby: row.flag(1),
-            is_read_only: row.flag(1) || row.flag(2),
-            statement_timeout: row.number(3),
-            lock_timeout: row.number(4),
-            tracks_counts: row.flag(5),
-            has_temp_file_limit: row.flag(6),
-            may_limit_temp_files: row.flag(7),
-            can_check_client: row.flag(8),
-            backend: row.text(9).parse().unwrap_or_default(),
+            version: version.text().parse().unwrap_or_default(),
+            is_standby: is_standby.flag(),
+            is_read_only: is_standby.flag() || is_read_only_by_default.flag(),
+            statement_timeout: statement_timeout.number(),
+            lock_timeout: lock_timeout.number(),
+            tracks_counts: tracks_counts.flag(),
+            has_temp_file_limit: has_temp_file_limit.flag(),
+            may_limit_temp_files: may_limit_temp_files.flag(),
+            can_check_client: can_check_client.flag(),
+            backend: backend.text().parse().unwrap_or_default(),
         }
     }
 }

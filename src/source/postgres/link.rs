@@ -30,29 +30,39 @@ const READ_SLICE: Duration = Duration::from_millis(20);
 const WRITE_TIME: Duration = Duration::from_secs(10);
 const WRITE_BYTES: usize = 16 << 10;
 
+/// A connection to a server, with or without TLS. Every read and write is held to a deadline.
 pub struct Link {
     stream: Stream,
-    line: Arc<Line>,
+    shared: Arc<SharedSocket>,
     /// Where the link leads, by address, so that a cancel request reaches the same machine.
     peer: Server,
     pub encryption: Option<Encryption>,
-    /// The backend's process and secret, which cancel its queries. There is none before login.
-    pub key: Option<(i32, i32)>,
+    /// There is no key before login.
+    pub cancel_key: Option<CancelKey>,
 }
 
+/// What the server asks of a request to cancel a backend's query.
+#[derive(Clone, Copy)]
+pub struct CancelKey {
+    pub process: i32,
+    pub secret: i32,
+}
+
+/// The TLS that a link has negotiated.
 pub struct Encryption {
     pub client: tls::Client,
     pub version: &'static str,
+    /// The hash of the server's certificate, for channel binding.
     pub end_point: Option<Vec<u8>>,
 }
 
 /// What a link shares with the bottom of its stream, beneath any TLS.
-struct Line {
+struct SharedSocket {
     socket: Socket,
     limits: Mutex<Limits>,
 }
 
-/// Past either of these, reads and writes fail with `TimedOut`. A read can be tried again afterwards.
+/// When a link stops waiting. Past either limit, reads and writes fail with `TimedOut`, and a read can be tried again.
 struct Limits {
     deadline: Instant,
     interrupt: Option<Interrupt>,
@@ -84,45 +94,45 @@ impl Link {
         };
         socket.set_read_timeout(Some(READ_SLICE)).map_err(failed)?;
         socket.set_write_timeout(Some(WRITE_TIME)).map_err(failed)?;
-        let line = Arc::new(Line {
+        let shared = Arc::new(SharedSocket {
             socket,
             limits: Mutex::new(Limits {
                 deadline,
                 interrupt: None,
             }),
         });
-        let stream = Box::new(Blocking {
-            line: line.clone(),
+        let stream = Box::new(BlockingStream {
+            shared: shared.clone(),
             has_just_read: false,
         });
         Ok(Self {
             stream,
-            line,
+            shared,
             peer,
             encryption: None,
-            key: None,
+            cancel_key: None,
         })
     }
 
     pub fn set_deadline(&self, deadline: Instant) {
-        self.line.limits().deadline = deadline;
+        self.shared.limits().deadline = deadline;
     }
 
-    pub fn obey(&self, interrupt: &Interrupt) {
-        self.line.limits().interrupt = Some(interrupt.clone());
+    pub fn set_interrupt(&self, interrupt: &Interrupt) {
+        self.shared.limits().interrupt = Some(interrupt.clone());
     }
 
     pub fn ignore_interrupt(&self) {
-        self.line.limits().interrupt = None;
+        self.shared.limits().interrupt = None;
     }
 
     /// Fails if the link may do no more for this call.
     pub fn check_limits(&self) -> io::Result<()> {
-        self.line.check_limits()
+        self.shared.check_limits()
     }
 
     /// Asks for TLS. If the server declines, the link comes back as it was.
-    pub async fn secure(mut self, client: &tls::Client) -> Result<Self> {
+    pub async fn request_tls(mut self, client: &tls::Client) -> Result<Self> {
         let mut request = BytesMut::new();
         frontend::ssl_request(&mut request);
         // One byte only: whatever follows it must pass through TLS.
@@ -136,11 +146,10 @@ impl Link {
             b"N" => Ok(self),
             b"S" => {
                 let stream = client.handshake(&self.peer.host, self.stream).await?;
-                let (version, end_point) = (tls::version(&stream), tls::server_end_point(&stream));
                 let encryption = Some(Encryption {
                     client: client.clone(),
-                    version,
-                    end_point,
+                    version: tls::version(&stream),
+                    end_point: tls::server_end_point(&stream),
                 });
                 Ok(Self {
                     stream: Box::new(stream),
@@ -174,12 +183,12 @@ impl Link {
 
     /// Tells the server that nothing more will come. It can still answer.
     pub fn hang_up(&self) {
-        self.line.socket.shutdown(Shutdown::Write).ok();
+        self.shared.socket.shutdown(Shutdown::Write).ok();
     }
 
     /// Whether the traffic stays on this machine.
     pub fn is_local(&self) -> bool {
-        tcp::is_local(&self.line.socket)
+        tcp::is_local(&self.shared.socket)
     }
 
     /// Asks the server to cancel whatever this link's backend is running, and says whether it took the request.
@@ -188,15 +197,15 @@ impl Link {
     }
 
     async fn send_cancel(&self) -> Option<()> {
-        let (process, secret) = self.key?;
+        let key = self.cancel_key?;
         let mut link = Self::open(&self.peer, None, Instant::now() + CANCEL_TIME)
             .await
             .ok()?;
         if let Some(encryption) = &self.encryption {
-            link = link.secure(&encryption.client).await.ok()?;
+            link = link.request_tls(&encryption.client).await.ok()?;
         }
         let mut request = BytesMut::new();
-        frontend::cancel_request(process, secret, &mut request);
+        frontend::cancel_request(key.process, key.secret, &mut request);
         link.write(&request).await.ok()?;
         // The server never answers; it hangs up once it has acted.
         let error = link.read(&mut [0]).await.err()?;
@@ -204,7 +213,7 @@ impl Link {
     }
 }
 
-impl Line {
+impl SharedSocket {
     fn limits(&self) -> MutexGuard<'_, Limits> {
         self.limits.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -266,12 +275,12 @@ pub fn no_answer(error: &io::Error) -> Error {
 }
 
 /// Presents a blocking socket as an async stream.
-struct Blocking {
-    line: Arc<Line>,
+struct BlockingStream {
+    shared: Arc<SharedSocket>,
     has_just_read: bool,
 }
 
-impl AsyncRead for Blocking {
+impl AsyncRead for BlockingStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -283,18 +292,18 @@ impl AsyncRead for Blocking {
             return Poll::Pending;
         }
         self.has_just_read = true;
-        Poll::Ready(self.line.read(buffer))
+        Poll::Ready(self.shared.read(buffer))
     }
 }
 
-impl AsyncWrite for Blocking {
+impl AsyncWrite for BlockingStream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         _: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         self.has_just_read = false;
-        Poll::Ready(self.line.write(bytes))
+        Poll::Ready(self.shared.write(bytes))
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {

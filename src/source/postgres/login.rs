@@ -10,9 +10,10 @@ use postgres_protocol::authentication::sasl::{
 use postgres_protocol::message::frontend;
 use smol::{Timer, future};
 
-use super::environment;
-use super::link::{self, Link};
-use super::settings::{Server, Settings, SslMode};
+use super::link::{self, CancelKey, Link};
+use super::password_file;
+use super::settings::{BindingMode, Server, Settings, SslMode};
+use super::sqlstate;
 use super::wire::{self, Fault, ServerError, Wire};
 use crate::config::Secret;
 use crate::error::{Error, Kind, Result, Step};
@@ -57,10 +58,8 @@ async fn try_modes(
     mode: SslMode,
     client: Option<&tls::Client>,
 ) -> Result<Wire> {
-    let first = match login
-        .attempt(client.filter(|_| mode != SslMode::Allow))
-        .await
-    {
+    let first_client = client.filter(|_| mode != SslMode::Allow);
+    let first = match login.attempt(first_client).await {
         // A password is tried once only, or one call would count twice towards locking the account.
         Err(error)
             if matches!(error.kind, Kind::Connect(Step::Tls | Step::Login))
@@ -88,6 +87,7 @@ async fn try_modes(
     })
 }
 
+/// One login to one server, and what its attempts have done so far.
 struct Login<'a> {
     settings: &'a Settings,
     server: &'a Server,
@@ -106,6 +106,7 @@ enum Failure {
 /// How often a wait for the name server or for TCP looks whether its call was abandoned.
 const ABANDON_POLL: Duration = Duration::from_millis(250);
 
+// The codes of the server's authentication requests.
 const ACCEPTED: i32 = 0;
 const CLEARTEXT: i32 = 3;
 const MD5: i32 = 5;
@@ -116,11 +117,11 @@ const SASL_FINAL: i32 = 12;
 impl Login<'_> {
     async fn attempt(&mut self, client: Option<&tls::Client>) -> Result<Wire> {
         let opening = Link::open(self.server, self.settings.keepalive, self.deadline);
-        let mut link = future::or(opening, self.abandoned()).await?;
-        link.obey(self.interrupt);
+        let mut link = future::or(opening, self.wait_until_abandoned()).await?;
+        link.set_interrupt(self.interrupt);
         if let Some(client) = client {
             self.used_tls = true;
-            link = link.secure(client).await?;
+            link = link.request_tls(client).await?;
             self.used_tls = link.encryption.is_some();
             if !self.used_tls && self.settings.ssl_mode == SslMode::Require {
                 let message =
@@ -132,7 +133,7 @@ impl Login<'_> {
         match self.start(&mut wire).await {
             Ok(()) => Ok(wire),
             Err(Failure::Ours(error) | Failure::Wire(Fault::Unsendable(error))) => Err(error),
-            Err(Failure::Wire(Fault::Server(error))) => Err(rejection(&error)),
+            Err(Failure::Wire(Fault::Server(error))) => Err(explain_rejection(&error)),
             Err(Failure::Wire(Fault::Io(error))) => Err(client
                 .and_then(|client| client.explain(&error))
                 .unwrap_or_else(|| link::no_answer(&error))),
@@ -140,7 +141,7 @@ impl Login<'_> {
         }
     }
 
-    async fn abandoned(&self) -> Result<Link> {
+    async fn wait_until_abandoned(&self) -> Result<Link> {
         while !self.interrupt.has_fired() {
             Timer::after(ABANDON_POLL).await;
         }
@@ -161,19 +162,18 @@ impl Login<'_> {
             let tag = wire.next().await?;
             let mut body = wire.body();
             match tag {
-                wire::BACKEND_KEY => wire.link.key = Some((body.int32()?, body.int32()?)),
+                wire::BACKEND_KEY => {
+                    wire.link.cancel_key = Some(CancelKey {
+                        process: body.int32()?,
+                        secret: body.int32()?,
+                    });
+                }
                 wire::PARAMETER_STATUS => {
-                    match (
-                        body.until_nul()?,
-                        String::from_utf8_lossy(body.until_nul()?),
-                    ) {
-                        (b"server_encoding", name) => wire.server_encoding = name.into_owned(),
-                        (b"server_version", version) => {
-                            let major = version.split(|c: char| !c.is_ascii_digit()).next();
-                            wire.major_version = major
-                                .and_then(|major| major.parse().ok())
-                                .unwrap_or_default();
-                        }
+                    let name = body.until_nul()?;
+                    let value = String::from_utf8_lossy(body.until_nul()?);
+                    match name {
+                        b"server_encoding" => wire.server_encoding = value.into_owned(),
+                        b"server_version" => wire.major_version = parse_major_version(&value),
                         _ => {}
                     }
                 }
@@ -186,14 +186,14 @@ impl Login<'_> {
     async fn authenticate(&mut self, wire: &mut Wire) -> Result<(), Failure> {
         let (request, data) = exchange(wire).await?;
         match request {
-            ACCEPTED => return self.permit("none", false),
+            ACCEPTED => return self.permit_unbound("none"),
             CLEARTEXT => {
-                self.permit("password", false)?;
+                self.permit_unbound("password")?;
                 self.permit_readable_password(wire)?;
                 frontend::password_message(self.password()?.reveal().as_bytes(), &mut wire.out)?;
             }
             MD5 => {
-                self.permit("md5", false)?;
+                self.permit_unbound("md5")?;
                 let salt = wire::Body(&data).array()?;
                 let hash = md5_hash(
                     self.settings.user.as_bytes(),
@@ -202,9 +202,9 @@ impl Login<'_> {
                 );
                 frontend::password_message(hash.as_bytes(), &mut wire.out)?;
             }
-            SASL => self.scram(wire, &data).await?,
+            SASL => self.exchange_scram(wire, &data).await?,
             _ => {
-                return Err(unusable(
+                return Err(config_failure(
                     "the server asks for Kerberos or another unsupported login; allow scram-sha-256 or cert \
                      for this account in pg_hba.conf",
                 ));
@@ -213,7 +213,7 @@ impl Login<'_> {
         expect(wire, ACCEPTED).await.map(drop)
     }
 
-    async fn scram(&mut self, wire: &mut Wire, mechanisms: &[u8]) -> Result<(), Failure> {
+    async fn exchange_scram(&mut self, wire: &mut Wire, mechanisms: &[u8]) -> Result<(), Failure> {
         let offers_binding = mechanisms
             .split(|byte| *byte == 0)
             .any(|name| name == SCRAM_SHA_256_PLUS.as_bytes());
@@ -222,17 +222,21 @@ impl Login<'_> {
             .encryption
             .as_ref()
             .and_then(|encryption| encryption.end_point.clone());
-        let (mechanism, binding) =
-            match end_point.filter(|_| self.settings.channel_binding != Some(false)) {
-                Some(hash) if offers_binding => (
-                    SCRAM_SHA_256_PLUS,
-                    ChannelBinding::tls_server_end_point(hash),
-                ),
-                // This lets the server notice if its offer was removed on the way.
-                Some(_) => (SCRAM_SHA_256, ChannelBinding::unrequested()),
-                None => (SCRAM_SHA_256, ChannelBinding::unsupported()),
-            };
-        self.permit("scram-sha-256", mechanism == SCRAM_SHA_256_PLUS)?;
+        let may_bind = self.settings.channel_binding != BindingMode::Disable;
+        let (mechanism, binding) = match end_point.filter(|_| may_bind) {
+            Some(hash) if offers_binding => (
+                SCRAM_SHA_256_PLUS,
+                ChannelBinding::tls_server_end_point(hash),
+            ),
+            // This lets the server notice if its offer was removed on the way.
+            Some(_) => (SCRAM_SHA_256, ChannelBinding::unrequested()),
+            None => (SCRAM_SHA_256, ChannelBinding::unsupported()),
+        };
+        if mechanism == SCRAM_SHA_256_PLUS {
+            self.permit("scram-sha-256")?;
+        } else {
+            self.permit_unbound("scram-sha-256")?;
+        }
         let mut scram = ScramSha256::new(self.password()?.reveal().as_bytes(), binding);
         frontend::sasl_initial_response(mechanism, scram.message(), &mut wire.out)?;
         scram.update(&expect(wire, SASL_CONTINUE).await?)?;
@@ -240,20 +244,26 @@ impl Login<'_> {
         Ok(scram.finish(&expect(wire, SASL_FINAL).await?)?)
     }
 
-    /// Holds the server's choice of method to `require_auth` and `channel_binding`.
-    fn permit(&self, method: &str, is_bound: bool) -> Result<(), Failure> {
+    /// Holds the server's choice of method to `require_auth`.
+    fn permit(&self, method: &str) -> Result<(), Failure> {
         if let Some(list) = &self.settings.require_auth {
             let is_listed = list
                 .split(',')
                 .any(|item| item.trim().trim_start_matches('!') == method);
             if is_listed == list.starts_with('!') {
-                return Err(unusable(&format!(
+                return Err(config_failure(&format!(
                     "the server's login method is {method}, which require_auth forbids"
                 )));
             }
         }
-        if self.settings.channel_binding == Some(true) && !is_bound {
-            return Err(unusable(
+        Ok(())
+    }
+
+    /// Holds a method without channel binding to both `require_auth` and `channel_binding`.
+    fn permit_unbound(&self, method: &str) -> Result<(), Failure> {
+        self.permit(method)?;
+        if self.settings.channel_binding == BindingMode::Require {
+            return Err(config_failure(
                 "channel_binding=require needs TLS and a scram-sha-256 login on the server",
             ));
         }
@@ -269,7 +279,7 @@ impl Login<'_> {
         }
         let is_tls_required = is_encrypted && self.settings.ssl_mode == SslMode::Require;
         if !(is_tls_required || self.settings.allow_cleartext_password) {
-            return Err(unusable(
+            return Err(config_failure(
                 "the server asks for a readable password, and nothing proves who it is; set sslmode=verify-full, \
                  use scram-sha-256 in pg_hba.conf, or accept the risk with allow_cleartext_password=true",
             ));
@@ -281,13 +291,19 @@ impl Login<'_> {
     }
 
     fn password(&mut self) -> Result<Secret, Failure> {
-        let stored = || environment::stored_password(self.settings, self.server);
+        let stored = || password_file::look_up(self.settings, self.server);
         let password = self.settings.password.clone().or_else(stored);
         self.sent_password = password.is_some();
         password.ok_or_else(|| {
-            unusable("the server wants a password; set password_file or password_env")
+            config_failure("the server wants a password; set password_file or password_env")
         })
     }
+}
+
+/// Gives 15 for `15.4 (Debian)` or `15beta1`, and 0 for text without a number.
+fn parse_major_version(version: &str) -> u32 {
+    let digits = version.split(|c: char| !c.is_ascii_digit()).next();
+    digits.unwrap_or_default().parse().unwrap_or_default()
 }
 
 /// Sends what is queued and reads the server's next authentication request.
@@ -310,10 +326,15 @@ async fn expect(wire: &mut Wire, wanted: i32) -> Result<Vec<u8>, Failure> {
 }
 
 /// A server that is full, starting up or without the database has not turned the account down.
-fn rejection(error: &ServerError) -> Error {
-    // PgBouncer has one code for everything.
-    let by_pooler = error.code == "08P01" && error.message.contains("authentication failed");
-    let step = if error.code.starts_with("28") || by_pooler {
+fn explain_rejection(error: &ServerError) -> Error {
+    // PgBouncer has one code for everything, so only its words can tell.
+    let by_pooler = error.code == sqlstate::PROTOCOL_VIOLATION
+        && error.message.contains("authentication failed");
+    let step = if error
+        .code
+        .starts_with(sqlstate::INVALID_AUTHORIZATION_CLASS)
+        || by_pooler
+    {
         Step::Login
     } else {
         Step::Open
@@ -321,7 +342,7 @@ fn rejection(error: &ServerError) -> Error {
     Error::connect(step, error.describe())
 }
 
-fn unusable(message: &str) -> Failure {
+fn config_failure(message: &str) -> Failure {
     Failure::Ours(Error::connect(Step::Config, message))
 }
 

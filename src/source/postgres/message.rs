@@ -2,6 +2,9 @@
 
 use std::io;
 
+use serde::de::DeserializeOwned;
+
+use super::sqlstate;
 use crate::encoding::Encoding;
 
 /// An error or a notice.
@@ -11,11 +14,11 @@ pub struct ServerError {
     pub message: String,
     pub detail: Option<String>,
     pub hint: Option<String>,
-    /// In characters of the statement, from 1.
+    /// Where the fault is, in characters of the statement, from 1.
     pub position: Option<usize>,
     /// The server closes the connection after it.
     pub is_fatal: bool,
-    /// In English, whatever the server's language.
+    /// The severity in English, whatever the server's language.
     severity: String,
     /// The C function that sent it.
     routine: String,
@@ -28,6 +31,10 @@ pub struct Body<'a>(pub &'a [u8]);
 /// The row of a query of ours, as text. A NULL is empty, and so is every value if there was no row.
 #[derive(Default)]
 pub struct Record(Vec<String>);
+
+/// One value of a [`Record`].
+#[derive(Clone, Copy)]
+pub struct RecordValue<'a>(&'a str);
 
 impl<'a> Body<'a> {
     pub fn bytes(&mut self, count: usize) -> io::Result<&'a [u8]> {
@@ -58,10 +65,10 @@ impl<'a> Body<'a> {
 
     /// One value of a row; `None` is NULL.
     pub fn value(&mut self) -> io::Result<Option<&'a [u8]>> {
-        usize::try_from(self.int32()?)
-            .ok()
-            .map(|length| self.bytes(length))
-            .transpose()
+        match usize::try_from(self.int32()?) {
+            Ok(length) => self.bytes(length).map(Some),
+            Err(_) => Ok(None),
+        }
     }
 }
 
@@ -69,10 +76,8 @@ impl ServerError {
     /// `fields` may end in the middle of one.
     pub fn parse(fields: &[u8], encoding: Encoding) -> Self {
         let mut error = Self::default();
-        for (kind, value) in fields
-            .split(|byte| *byte == 0)
-            .filter_map(<[u8]>::split_first)
-        {
+        let fields = fields.split(|byte| *byte == 0);
+        for (kind, value) in fields.filter_map(<[u8]>::split_first) {
             let value = encoding.decode(value).0.into_owned();
             match kind {
                 // The second is never translated, but a pooler sends only the first.
@@ -93,17 +98,17 @@ impl ServerError {
     /// Whether a notice bears on the answer. The server's own do, such as that of a name which it has cut short.
     /// A function's plain `RAISE NOTICE` only reports progress.
     pub fn raises_doubt(&self) -> bool {
-        let is_chatter = self.code == "00000" && self.routine == "exec_stmt_raise";
+        let is_chatter =
+            self.code == sqlstate::SUCCESSFUL_COMPLETION && self.routine == "exec_stmt_raise";
         self.severity == "WARNING" || (self.severity == "NOTICE" && !is_chatter)
     }
 
     /// The name in `relation "x" does not exist`, whichever quotes the server's language uses.
     pub fn unknown_table(&self) -> Option<String> {
-        let name = self
-            .message
-            .split(['"', '«', '»'])
-            .nth(1)
-            .filter(|_| self.code == "42P01")?;
+        if self.code != sqlstate::UNDEFINED_TABLE {
+            return None;
+        }
+        let name = self.message.split(['"', '«', '»']).nth(1)?;
         Some(name.trim().to_owned())
     }
 
@@ -126,27 +131,36 @@ impl Record {
     pub fn parse(mut row: Body<'_>, encoding: Encoding) -> io::Result<Self> {
         let mut values = Vec::new();
         for _ in 0..row.count()? {
-            values.push(
-                encoding
-                    .decode(row.value()?.unwrap_or_default())
-                    .0
-                    .into_owned(),
-            );
+            let bytes = row.value()?.unwrap_or_default();
+            let (text, _) = encoding.decode(bytes);
+            values.push(text.into_owned());
         }
         Ok(Self(values))
     }
 
-    pub fn text(&self, column: usize) -> &str {
-        self.0.get(column).map_or("", String::as_str)
+    /// The first `N` values, for the caller to name in the order of its select list.
+    pub fn columns<const N: usize>(&self) -> [RecordValue<'_>; N] {
+        std::array::from_fn(|index| RecordValue(self.0.get(index).map_or("", String::as_str)))
+    }
+}
+
+impl<'a> RecordValue<'a> {
+    pub fn text(self) -> &'a str {
+        self.0
     }
 
-    pub fn flag(&self, column: usize) -> bool {
-        self.text(column) == "t"
+    pub fn flag(self) -> bool {
+        self.0 == "t"
     }
 
-    pub fn number(&self, column: usize) -> u64 {
-        self.text(column).parse().unwrap_or_default()
+    pub fn number(self) -> u64 {
+        self.0.parse().unwrap_or_default()
     }
+}
+
+/// Reads a row that a query of ours has built as one JSON value.
+pub fn from_json<T: DeserializeOwned>(row: &str) -> io::Result<T> {
+    serde_json::from_str(row).map_err(|_| malformed())
 }
 
 pub fn malformed() -> io::Error {

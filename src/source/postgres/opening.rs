@@ -15,22 +15,23 @@ const PINNED: &str = "SET LOCAL standard_conforming_strings=on;SET LOCAL DateSty
 const LIMIT_TEMP_FILES: &str = "SET LOCAL temp_file_limit='1GB';";
 const CHECK_CLIENT: &str = "SET LOCAL client_connection_check_interval=250;";
 
-/// The encoding comes first, since the server sends each value back.
+/// Applies the DSN's server settings. The encoding comes first, since the server sends each value back.
 pub fn dsn_settings(settings: &Settings, raw: Option<Encoding>) -> Result<String, Fault> {
     let mut sql = format!(
         "SET LOCAL client_encoding={};",
         if raw.is_some() { "SQL_ASCII" } else { "UTF8" }
     );
     for (name, value) in &settings.session {
-        let value = literal(value.reveal(), raw)?;
+        let value = quote_literal(value.reveal(), raw)?;
         sql += &format!(
             "SELECT pg_catalog.set_config({},{value},true);",
-            literal(name, raw)?
+            quote_literal(name, raw)?
         );
     }
     Ok(sql)
 }
 
+/// Applies rowgate's settings, which follow the DSN's so that they win.
 pub fn own_settings(settings: &Settings, facts: &Facts) -> String {
     let mut sql = PINNED.to_owned();
     let is_named = settings
@@ -46,6 +47,7 @@ pub fn own_settings(settings: &Settings, facts: &Facts) -> String {
     sql
 }
 
+/// Has the server end the transaction's work by `deadline`, or sooner if the account's own limits say so.
 pub fn timeouts(facts: &Facts, deadline: Instant) -> String {
     // Rounded up, so that a write whose trigger swallows the timeout still ends past the deadline, and is not committed.
     let left = deadline
@@ -53,11 +55,15 @@ pub fn timeouts(facts: &Facts, deadline: Instant) -> String {
         .as_millis()
         + 1;
     let left = u64::from(i32::try_from(left).unwrap_or(i32::MAX).unsigned_abs());
-    let within = |ours: u64, theirs: u64| if theirs == 0 { ours } else { ours.min(theirs) }.max(1);
+    // To the server, 0 is no limit.
+    let stricter = |ours: u64, theirs: u64| match theirs {
+        0 => ours.max(1),
+        _ => ours.clamp(1, theirs),
+    };
     format!(
         "SET LOCAL statement_timeout={};SET LOCAL lock_timeout={};SET LOCAL idle_in_transaction_session_timeout={};",
-        within(left, facts.statement_timeout),
-        within(left / 2, facts.lock_timeout),
+        stricter(left, facts.statement_timeout),
+        stricter(left / 2, facts.lock_timeout),
         left.max(1000),
     )
 }
@@ -65,7 +71,7 @@ pub fn timeouts(facts: &Facts, deadline: Instant) -> String {
 /// A string literal that means the same whatever `standard_conforming_strings` is.
 ///
 /// The server reads it before `client_encoding` changes, so bytes of a `raw` encoding go as escapes.
-fn literal(text: &str, raw: Option<Encoding>) -> Result<String, Fault> {
+fn quote_literal(text: &str, raw: Option<Encoding>) -> Result<String, Fault> {
     let body = match raw {
         None => text.replace('\\', "\\\\").replace('\'', "''"),
         Some(encoding) => {

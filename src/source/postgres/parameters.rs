@@ -2,10 +2,11 @@
 
 use serde_json::value::RawValue;
 
-use super::types::{Scalar, Type};
+use super::types::{Scalar, Type, oid};
 use crate::query::{Dialect, Lexer, TokenKind, Value};
 use crate::rows::push_json_string;
 
+/// A bound value, with what decides the type and the text in which it is sent.
 #[derive(Clone, Copy)]
 pub struct Parameter<'a> {
     value: &'a Value,
@@ -13,26 +14,48 @@ pub struct Parameter<'a> {
     pub oid: u32,
     /// The type that the server settled on.
     pub kind: Type,
-    /// As a `real` it would make the whole calculation less exact.
+    /// Whether it is an operand of `+`, `-`, `*` or `/`. As a `real` it would make the whole calculation less exact.
     pub is_in_arithmetic: bool,
     is_cast: bool,
 }
 
 /// The server infers the type from where the parameter stands.
 const INFERRED: u32 = 0;
-const TEXT: u32 = 25;
-/// A type and its array. Each type of number holds those before it.
-const NUMBERS: [(u32, u32); 3] = [(23, 1007), (20, 1016), (1700, 1231)];
-const BOOL: u32 = 16;
 const ARITHMETIC: &[&str] = &["+", "-", "*", "/"];
+
+/// The types of number literals. Each holds those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum NumberType {
+    Integer,
+    BigInt,
+    Numeric,
+}
+
+impl NumberType {
+    fn oid(self) -> u32 {
+        match self {
+            Self::Integer => oid::INT4,
+            Self::BigInt => oid::INT8,
+            Self::Numeric => oid::NUMERIC,
+        }
+    }
+
+    fn array_oid(self) -> u32 {
+        match self {
+            Self::Integer => oid::INT4_ARRAY,
+            Self::BigInt => oid::INT8_ARRAY,
+            Self::Numeric => oid::NUMERIC_ARRAY,
+        }
+    }
+}
 
 impl<'a> Parameter<'a> {
     /// Typed as the same literal in SQL would be.
     pub fn new(value: &'a Value) -> Self {
         let oid = match (value, number_type(value)) {
-            (Value::Bool(_), _) => BOOL,
-            (Value::List(_), Some(width)) => NUMBERS[width].1,
-            (_, Some(width)) => NUMBERS[width].0,
+            (Value::Bool(_), _) => oid::BOOL,
+            (Value::List(_), Some(number)) => number.array_oid(),
+            (_, Some(number)) => number.oid(),
             (_, None) => INFERRED,
         };
         Self {
@@ -53,7 +76,7 @@ impl<'a> Parameter<'a> {
 
     pub fn typed_text(value: &'a Value) -> Self {
         Self {
-            oid: TEXT,
+            oid: oid::TEXT,
             ..Self::new(value)
         }
     }
@@ -62,13 +85,13 @@ impl<'a> Parameter<'a> {
     pub fn fall_back_to_text(&mut self) -> bool {
         let was_open = self.oid == INFERRED;
         if was_open {
-            self.oid = TEXT;
+            self.oid = oid::TEXT;
         }
         was_open
     }
 
     pub fn is_typed_as_literal(&self) -> bool {
-        !matches!(self.oid, INFERRED | TEXT)
+        !matches!(self.oid, INFERRED | oid::TEXT)
     }
 
     /// Whether it is how some `real` is printed, and yet differs from that number.
@@ -76,7 +99,7 @@ impl<'a> Parameter<'a> {
         !self.is_in_arithmetic && is_rounded_real(self.value)
     }
 
-    /// `None` is NULL.
+    /// The text to send. `None` is NULL.
     pub fn text(&self) -> Option<String> {
         match self.value {
             Value::Null => None,
@@ -86,7 +109,7 @@ impl<'a> Parameter<'a> {
             {
                 Some(text.clone())
             }
-            value => Some(input(value, self.kind)),
+            value => Some(format_input(value, self.kind)),
         }
     }
 }
@@ -120,11 +143,12 @@ pub fn note_places(sql: &str, parameters: &mut [Parameter<'_>]) {
     }
 }
 
-/// The place in `NUMBERS` of a number, or of the widest in a list of nothing but numbers and NULLs.
-fn number_type(value: &Value) -> Option<usize> {
+/// The type of a number, or of the widest in a list of nothing but numbers and NULLs.
+fn number_type(value: &Value) -> Option<NumberType> {
     match value {
-        Value::Integer(number) => Some(usize::from(i32::try_from(*number).is_err())),
-        Value::Number(_) => Some(2),
+        Value::Integer(number) if i32::try_from(*number).is_ok() => Some(NumberType::Integer),
+        Value::Integer(_) => Some(NumberType::BigInt),
+        Value::Number(_) => Some(NumberType::Numeric),
         Value::List(items) => {
             let mut widths = items
                 .iter()
@@ -149,7 +173,7 @@ fn is_rounded_real(value: &Value) -> bool {
 }
 
 /// What the input function of `kind` reads as this value.
-fn input(value: &Value, kind: Type) -> String {
+fn format_input(value: &Value, kind: Type) -> String {
     let is_json = kind.scalar == Scalar::Json && kind.arrays == 0;
     match value {
         Value::Null => "null".to_owned(),
@@ -158,51 +182,43 @@ fn input(value: &Value, kind: Type) -> String {
         Value::Number(digits) => digits.clone(),
         // The text of a whole array is in the server's own form.
         Value::Text(text) if kind.arrays > 0 => text.clone(),
-        Value::Text(text) => scalar_input(text, kind.scalar).unwrap_or_else(|| text.clone()),
-        Value::List(items) if is_json => enclosed('[', items, &|item| input(item, kind), b',', ']'),
+        Value::Text(text) => format_scalar(text, kind.scalar).unwrap_or_else(|| text.clone()),
+        Value::List(items) if is_json => {
+            format!("[{}]", join(items, b',', &|item| format_input(item, kind)))
+        }
         Value::List(items) => {
-            enclosed('{', items, &|item| element(item, kind), kind.delimiter, '}')
+            let elements = join(items, kind.delimiter, &|item| format_element(item, kind));
+            format!("{{{elements}}}")
         }
     }
 }
 
-fn element(item: &Value, array: Type) -> String {
+fn format_element(item: &Value, array: Type) -> String {
     // An inner list is another dimension, unless an element can itself be one.
     let has_dimensions = array.arrays <= 1 && array.scalar != Scalar::Json;
     match item {
         Value::Null => "NULL".to_owned(),
-        Value::List(_) if has_dimensions => input(item, array),
+        Value::List(_) if has_dimensions => format_input(item, array),
         _ => {
-            let text = input(
-                item,
-                Type {
-                    arrays: array.arrays.saturating_sub(1),
-                    ..array
-                },
-            );
+            let text = format_input(item, array.element());
             format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
         }
     }
 }
 
-fn enclosed(
-    open: char,
-    items: &[Value],
-    write: &dyn Fn(&Value) -> String,
-    between: u8,
-    close: char,
-) -> String {
-    let mut text = String::from(open);
+fn join(items: &[Value], delimiter: u8, format: &dyn Fn(&Value) -> String) -> String {
+    let mut text = String::new();
     for (index, item) in items.iter().enumerate() {
-        text.extend((index > 0).then_some(char::from(between)));
-        text += &write(item);
+        if index > 0 {
+            text.push(char::from(delimiter));
+        }
+        text += &format(item);
     }
-    text.push(close);
     text
 }
 
-/// `None` if the server reads `text` as it is.
-fn scalar_input(text: &str, scalar: Scalar) -> Option<String> {
+/// Undoes how `values` prints a scalar. `None` if the server reads `text` as it is.
+fn format_scalar(text: &str, scalar: Scalar) -> Option<String> {
     match scalar {
         Scalar::Bytea => {
             let digits = text.strip_prefix("0x")?;
@@ -211,7 +227,7 @@ fn scalar_input(text: &str, scalar: Scalar) -> Option<String> {
                 .all(|byte| byte.is_ascii_hexdigit())
                 .then(|| format!("\\x{digits}"))
         }
-        Scalar::Date => date_input(text),
+        Scalar::Date => format_date(text),
         // In some locales a full stop parts thousands.
         Scalar::Money { point, .. } => {
             let (whole, fraction) = text.split_once('.')?;
@@ -243,7 +259,7 @@ fn is_valid_json(text: &str) -> bool {
 }
 
 /// ISO 8601 counts 1 BC as year 0, and gives a sign to a year outside 0 to 9999.
-fn date_input(text: &str) -> Option<String> {
+fn format_date(text: &str) -> Option<String> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (digits, rest) = unsigned
         .split_once('-')

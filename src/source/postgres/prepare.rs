@@ -9,12 +9,17 @@ use std::time::Instant;
 use super::Postgres;
 use super::parameters::{self, Parameter};
 use super::session::{Description, Field};
+use super::sqlstate;
 use super::types::{Scalar, Type};
 use super::wire::{Fault, ServerError};
 use crate::error::{Kind, Result};
 
-/// No such operator or function, types that do not match, and no such cast.
-const MISMATCHES: [&str; 3] = ["42883", "42804", "42846"];
+/// The errors that another type for a parameter may cure.
+const MISMATCHES: [&str; 3] = [
+    sqlstate::UNDEFINED_FUNCTION,
+    sqlstate::DATATYPE_MISMATCH,
+    sqlstate::CANNOT_COERCE,
+];
 
 /// Why the server is asked for the types that it expects.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,11 +36,11 @@ impl Postgres {
         parameters: &mut [Parameter<'_>],
         deadline: Instant,
     ) -> Result<Vec<Field>> {
-        let settled = self.settle(sql, parameters, deadline).await;
+        let settled = self.settle_types(sql, parameters, deadline).await;
         settled.map_err(|fault| self.session.explain(fault, Kind::Stale))
     }
 
-    async fn settle(
+    async fn settle_types(
         &mut self,
         sql: &str,
         parameters: &mut [Parameter<'_>],
@@ -105,7 +110,7 @@ impl Postgres {
         loop {
             match self.session.begin("", sql, parameters, deadline).await {
                 Err(Fault::Server(error))
-                    if untyped_parameter(&error)
+                    if find_untyped_parameter(&error)
                         .and_then(|index| parameters.get_mut(index))
                         .is_some_and(Parameter::fall_back_to_text) => {}
                 outcome => return outcome,
@@ -129,14 +134,15 @@ impl Doubt {
 }
 
 /// The index of the parameter whose type the server could not infer. Every translation writes it as `$N`.
-fn untyped_parameter(error: &ServerError) -> Option<usize> {
-    let (_, rest) = error
-        .message
-        .split_once('$')
-        .filter(|_| matches!(&*error.code, "42P18" | "42P08"))?;
-    rest.split(|c: char| !c.is_ascii_digit())
-        .next()?
-        .parse::<usize>()
-        .ok()?
-        .checked_sub(1)
+fn find_untyped_parameter(error: &ServerError) -> Option<usize> {
+    if !matches!(
+        &*error.code,
+        sqlstate::INDETERMINATE_DATATYPE | sqlstate::AMBIGUOUS_PARAMETER
+    ) {
+        return None;
+    }
+    let (_, rest) = error.message.split_once('$')?;
+    let digits = rest.split(|c: char| !c.is_ascii_digit()).next()?;
+    let number: usize = digits.parse().ok()?;
+    number.checked_sub(1)
 }

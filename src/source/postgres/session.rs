@@ -10,16 +10,20 @@ use std::time::{Duration, Instant};
 use bytes::BufMut;
 use postgres_protocol::IsNull;
 use postgres_protocol::message::frontend;
-use serde::de::DeserializeOwned;
 
 use super::facts::Facts;
+use super::opening;
 use super::parameters::Parameter;
 use super::settings::Settings;
+use super::sqlstate;
+use super::stop::{self, Peer};
 use super::wire::{self, Fault, Record, Wire};
-use super::{opening, stop};
 use crate::encoding::Encoding;
 use crate::error::{Error, Kind, Result};
 use crate::source::driver::{FIRST_ANSWER, Interrupt};
+
+/// As a limit on the rows of [`Session::execute`], this is none.
+pub const ALL_ROWS: i32 = 0;
 
 /// A session's advisory locks outlive a rollback. Both go in one message, to reach the same backend.
 const CLEAN_UP: &str = "ROLLBACK;SELECT pg_catalog.pg_advisory_unlock_all()";
@@ -39,6 +43,7 @@ const NEW_FOR: Duration = Duration::from_secs(30);
 const CATALOG_BATCH: i32 = 250;
 const MAX_CATALOG_ROW_BYTES: usize = 4 << 20;
 
+/// A logged-in connection. Dropping it stops whatever runs on the server.
 pub struct Session {
     pub wire: Wire,
     pub facts: Facts,
@@ -48,13 +53,14 @@ pub struct Session {
     /// What opens every transaction, as SQL: the DSN's server settings, then ours.
     settings: String,
     opened: Instant,
-    /// Of the current call.
+    /// When the current call must end.
     deadline: Instant,
     state: State,
     /// Set for a call that may write. What it commits can include settings, so no other call follows it.
     pub may_write: bool,
 }
 
+/// Where a session stands between its login and its end.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     New,
@@ -91,7 +97,7 @@ impl Session {
     ) -> Result<Self, Fault> {
         wire.encoding = raw.unwrap_or(Encoding::UTF_8);
         let sql = opening::dsn_settings(settings, raw)?;
-        wire.query(&format!(
+        wire.queue_query(&format!(
             "START TRANSACTION READ ONLY;{sql}{};ROLLBACK",
             Facts::query(wire.major_version)
         ))?;
@@ -133,7 +139,7 @@ impl Session {
             ""
         };
         let access = if self.may_write { "" } else { ",READ ONLY" };
-        self.wire.query(&format!(
+        self.wire.queue_query(&format!(
             "{rollback}START TRANSACTION ISOLATION LEVEL READ COMMITTED{access};{}{}{setup}",
             self.settings,
             opening::timeouts(&self.facts, deadline),
@@ -147,7 +153,7 @@ impl Session {
             self.queue_parse(&sql, parameters)?;
             self.wire.send().await?;
         }
-        self.description().await
+        self.read_description().await
     }
 
     /// Makes `sql` the statement that [`Session::execute`] runs.
@@ -158,7 +164,7 @@ impl Session {
     ) -> Result<Description, Fault> {
         self.queue_parse(&self.wire.encode(sql)?, parameters)?;
         self.wire.send().await?;
-        self.description().await
+        self.read_description().await
     }
 
     /// Runs the parsed statement, with text for parameters and results. The server stops after `max_rows`.
@@ -169,20 +175,18 @@ impl Session {
     ) -> Result<(), Fault> {
         let mut values = Vec::with_capacity(parameters.len());
         for parameter in parameters {
-            values.push(
-                parameter
-                    .text()
-                    .map(|text| self.wire.encode(&text).map(Vec::from))
-                    .transpose()?,
-            );
+            let value = match parameter.text() {
+                Some(text) => Some(self.wire.encode(&text)?.into_owned()),
+                None => None,
+            };
+            values.push(value);
         }
         let write = |value: Option<Vec<u8>>, out: &mut bytes::BytesMut| {
-            out.put_slice(value.as_deref().unwrap_or_default());
-            Ok(if value.is_some() {
-                IsNull::No
-            } else {
-                IsNull::Yes
-            })
+            let Some(value) = value else {
+                return Ok(IsNull::Yes);
+            };
+            out.put_slice(&value);
+            Ok(IsNull::No)
         };
         frontend::bind("", "", None, values, write, None, &mut self.wire.out).map_err(|_| {
             io::Error::new(io::ErrorKind::InvalidInput, "there are too many parameters")
@@ -203,15 +207,9 @@ impl Session {
                 wire::DATA_ROW => {
                     let mut row = self.wire.body();
                     row.count()?;
-                    if visit(
-                        &self
-                            .wire
-                            .encoding
-                            .decode(row.value()?.unwrap_or_default())
-                            .0,
-                    )?
-                    .is_break()
-                    {
+                    let bytes = row.value()?.unwrap_or_default();
+                    let (json, _) = self.wire.encoding.decode(bytes);
+                    if visit(&json)?.is_break() {
                         return Ok(self.wire.drain().await?);
                     }
                 }
@@ -223,21 +221,21 @@ impl Session {
     }
 
     /// Runs a query of ours that gives one row at most. It replaces the parsed statement.
-    pub async fn record(
+    pub async fn query_record(
         &mut self,
         sql: &str,
         parameters: &[Parameter<'_>],
     ) -> Result<Record, Fault> {
         self.wire.max_row_bytes = MAX_CATALOG_ROW_BYTES;
         self.queue_parse(sql.as_bytes(), parameters)?;
-        self.execute(parameters, 0).await?;
+        self.execute(parameters, ALL_ROWS).await?;
         self.wire.last_record().await
     }
 
     /// Runs SQL of ours whose rows do not matter.
-    pub async fn command(&mut self, sql: &str) -> Result<(), Fault> {
+    pub async fn run_command(&mut self, sql: &str) -> Result<(), Fault> {
         self.wire.max_row_bytes = MAX_CATALOG_ROW_BYTES;
-        self.wire.query(sql)?;
+        self.wire.queue_query(sql)?;
         self.wire.send().await?;
         self.wire.finish().await
     }
@@ -253,7 +251,7 @@ impl Session {
         }
         self.state = State::Idle;
         self.wire.link.set_deadline(Instant::now() + CLEAN_UP_TIME);
-        let is_clean = self.command(CLEAN_UP).await.is_ok();
+        let is_clean = self.run_command(CLEAN_UP).await.is_ok();
         if !is_clean && !self.interrupt.has_fired() {
             self.state = State::Ended {
                 is_confirmed: false,
@@ -306,12 +304,14 @@ impl Session {
                 lost,
                 format!("PostgreSQL ended the connection: {}", error.describe()),
             ),
-            Fault::Server(error) if error.code == "57014" && is_late => stopped(),
-            Fault::Server(error) if error.code == "22P05" => Error::engine(format!(
-                "{}\nIf the stored text is in another encoding than its database says, the source's owner can name \
+            Fault::Server(error) if error.code == sqlstate::QUERY_CANCELED && is_late => stopped(),
+            Fault::Server(error) if error.code == sqlstate::UNTRANSLATABLE_CHARACTER => {
+                Error::engine(format!(
+                    "{}\nIf the stored text is in another encoding than its database says, the source's owner can name \
                  it with the key `encoding`.",
-                error.describe()
-            )),
+                    error.describe()
+                ))
+            }
             Fault::Unsendable(error) => error,
             Fault::Server(error) => Error {
                 unknown_table: error.unknown_table(),
@@ -368,13 +368,13 @@ impl Session {
 
     fn queue_parse(&mut self, sql: &[u8], parameters: &[Parameter<'_>]) -> io::Result<()> {
         let oids: Vec<_> = parameters.iter().map(|parameter| parameter.oid).collect();
-        self.wire.parse(sql, &oids)?;
+        self.wire.queue_parse(sql, &oids)?;
         frontend::describe(b'S', "", &mut self.wire.out)?;
-        self.wire.sync();
+        self.wire.queue_sync();
         Ok(())
     }
 
-    async fn description(&mut self) -> Result<Description, Fault> {
+    async fn read_description(&mut self) -> Result<Description, Fault> {
         let mut description = Description::default();
         while self.wire.is_busy() {
             let tag = self.wire.next().await?;
@@ -386,11 +386,13 @@ impl Session {
             } else if tag == wire::ROW_DESCRIPTION {
                 for _ in 0..body.count()? {
                     let name = self.wire.encoding.decode(body.until_nul()?).0.into_owned();
+                    // The column's table and its number there.
                     body.bytes(6)?;
                     description.fields.push(Field {
                         name,
                         type_oid: body.oid()?,
                     });
+                    // The type's size and modifier, and the format.
                     body.bytes(8)?;
                 }
             }
@@ -400,7 +402,7 @@ impl Session {
 
     async fn resume(&mut self, max_rows: i32) -> io::Result<()> {
         frontend::execute("", max_rows, &mut self.wire.out)?;
-        self.wire.sync();
+        self.wire.queue_sync();
         self.wire.send().await
     }
 
@@ -409,17 +411,16 @@ impl Session {
         let is_confirmed = match self.state {
             State::Ended { is_confirmed } => is_confirmed,
             state => {
-                let is_direct = self
-                    .wire
-                    .link
-                    .key
-                    .is_some_and(|(process, _)| process == self.facts.backend);
+                let peer = match self.wire.link.cancel_key {
+                    Some(key) if key.process == self.facts.backend => Peer::Backend,
+                    _ => Peer::Pooler,
+                };
                 let patience = if state == State::Idle {
                     FIRST_ANSWER
                 } else {
                     STOP_TIME
                 };
-                smol::future::block_on(stop::end_session(&mut self.wire, is_direct, patience))
+                smol::future::block_on(stop::end_session(&mut self.wire, peer, patience))
             }
         };
         self.state = State::Ended { is_confirmed };
@@ -434,8 +435,4 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.end();
     }
-}
-
-pub fn from_json<T: DeserializeOwned>(row: &str) -> io::Result<T> {
-    serde_json::from_str(row).map_err(|_| wire::malformed())
 }

@@ -11,17 +11,22 @@ use super::wire::Wire;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// A query that runs on for this long catches cancellations, or is stuck sending.
-const STUBBORN: Duration = Duration::from_millis(300);
+const STUCK_AFTER: Duration = Duration::from_millis(300);
 /// A host that has taken no cancel request for this long counts as dead.
 const DEAD_HOST: Duration = Duration::from_secs(3);
 /// How long a backend may take to exit once it has nothing to do.
 const EXIT_TIME: Duration = Duration::from_secs(1);
 
+/// What is at the other end of a link.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Peer {
+    Backend,
+    /// A pooler forgets the cancel key of a client that hangs up, and its hanging up says nothing of the query.
+    Pooler,
+}
+
 /// Says whether the server showed that its work has ended. It gives up after `patience`.
-///
-/// `is_direct` says that the link leads to the backend itself. A pooler forgets the cancel key of a client that
-/// hangs up, and its hanging up says nothing of the query.
-pub async fn end_session(wire: &mut Wire, is_direct: bool, patience: Duration) -> bool {
+pub async fn end_session(wire: &mut Wire, peer: Peer, patience: Duration) -> bool {
     wire.link.ignore_interrupt();
     let started = Instant::now();
     let mut last_heard = started;
@@ -33,13 +38,13 @@ pub async fn end_session(wire: &mut Wire, is_direct: bool, patience: Duration) -
             );
             return false;
         }
-        let is_stubborn = started.elapsed() > STUBBORN;
+        let is_stuck = started.elapsed() > STUCK_AFTER;
         // No signal wakes a backend that is blocked in a write, but closing the socket does.
-        if is_stubborn && wire.is_skipping() {
+        if is_stuck && wire.is_skipping() {
             return false;
         }
         // With client_connection_check_interval, this ends the backend in a way that no function can catch.
-        if is_stubborn && is_direct {
+        if is_stuck && peer == Peer::Backend {
             wire.link.hang_up();
         }
         if wire.link.cancel().await {
@@ -49,7 +54,7 @@ pub async fn end_session(wire: &mut Wire, is_direct: bool, patience: Duration) -
         pause = (pause * 2).min(LONGEST_PAUSE);
         match wire.drain().await {
             Err(error) if error.kind() != ErrorKind::TimedOut => {
-                return is_direct && error.kind() == ErrorKind::UnexpectedEof;
+                return peer == Peer::Backend && error.kind() == ErrorKind::UnexpectedEof;
             }
             _ => {}
         }

@@ -1,13 +1,37 @@
 //! Which rule decodes each column and encodes each parameter.
 
-use std::collections::BTreeMap;
-use std::ops::ControlFlow;
+/// The fixed OIDs of built-in types, under their names in `pg_type`.
+pub mod oid {
+    pub const BOOL: u32 = 16;
+    pub const BYTEA: u32 = 17;
+    pub const CHAR: u32 = 18;
+    pub const NAME: u32 = 19;
+    pub const INT8: u32 = 20;
+    pub const INT2: u32 = 21;
+    pub const INT4: u32 = 23;
+    pub const TEXT: u32 = 25;
+    pub const OID: u32 = 26;
+    pub const JSON: u32 = 114;
+    pub const FLOAT4: u32 = 700;
+    pub const FLOAT8: u32 = 701;
+    pub const MONEY: u32 = 790;
+    pub const INT4_ARRAY: u32 = 1007;
+    pub const INT8_ARRAY: u32 = 1016;
+    pub const BPCHAR: u32 = 1042;
+    pub const VARCHAR: u32 = 1043;
+    pub const DATE: u32 = 1082;
+    pub const TIME: u32 = 1083;
+    pub const TIMESTAMP: u32 = 1114;
+    pub const TIMESTAMPTZ: u32 = 1184;
+    pub const INTERVAL: u32 = 1186;
+    pub const NUMERIC_ARRAY: u32 = 1231;
+    pub const TIMETZ: u32 = 1266;
+    pub const NUMERIC: u32 = 1700;
+    pub const UUID: u32 = 2950;
+    pub const JSONB: u32 = 3802;
+}
 
-use super::parameters::Parameter;
-use super::session::{Description, Session, from_json};
-use super::wire::Fault;
-use crate::query::Value;
-
+/// A scalar, or arrays of one. A domain counts as the type under it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Type {
     pub scalar: Scalar,
@@ -17,6 +41,7 @@ pub struct Type {
     pub delimiter: u8,
 }
 
+/// The types that are read and written alike. Any type without a rule of its own is text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scalar {
     Bool,
@@ -38,86 +63,6 @@ pub enum Scalar {
     Text,
 }
 
-/// The types that one connection has looked up.
-#[derive(Default)]
-pub struct Types(BTreeMap<u32, Type>);
-
-/// Past this many, the cache starts again.
-const MAX_CACHED: usize = 2048;
-const MONEY: u32 = 790;
-
-/// Follows each type through domains and arrays to the scalar under them. Money's format comes along.
-const LOOK_UP: &str = "WITH RECURSIVE walk(asked, reached, arrays, depth) AS (
-      SELECT asked, asked, 0, 0 FROM unnest($1::oid[]) asked
-    UNION ALL
-      SELECT asked, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END,
-        arrays + (typtype <> 'd')::int, depth + 1
-      FROM walk JOIN pg_catalog.pg_type t ON t.oid = reached
-      WHERE typtype = 'd' OR typoutput = 'pg_catalog.array_out'::regproc)
-    SELECT DISTINCT ON (asked) json_build_array(asked::bigint, reached::bigint, arrays, ascii(typdelim::text),
-      scale(0::money::numeric), ascii(coalesce(substring(0::money::text FROM '0([[:punct:]])0'), '.')))
-    FROM walk JOIN pg_catalog.pg_type t ON t.oid = reached ORDER BY asked, depth DESC";
-
-impl Types {
-    /// Looks up the types not seen before. True if it did, which replaces the parsed statement.
-    pub async fn learn(
-        &mut self,
-        session: &mut Session,
-        statement: &Description,
-    ) -> Result<bool, Fault> {
-        if self.0.len() > MAX_CACHED {
-            self.0.clear();
-        }
-        let columns = statement.fields.iter().map(|field| &field.type_oid);
-        let mut unknown = Vec::new();
-        for oid in columns.chain(&statement.parameter_oids) {
-            if self.known(*oid).is_none() && !unknown.contains(oid) {
-                unknown.push(*oid);
-            }
-        }
-        if unknown.is_empty() {
-            return Ok(false);
-        }
-        let unknown = Value::List(
-            unknown
-                .into_iter()
-                .map(|oid| Value::Integer(oid.into()))
-                .collect(),
-        );
-        let parameters = [Parameter::typed_text(&unknown)];
-        session.parse(LOOK_UP, &parameters).await?;
-        let mut keep = |row: &str| {
-            let (asked, oid, arrays, delimiter, decimals, point) = from_json(row)?;
-            let scalar = if oid == MONEY {
-                Scalar::Money { decimals, point }
-            } else {
-                built_in(oid).unwrap_or(Scalar::Text)
-            };
-            self.0.insert(
-                asked,
-                Type {
-                    scalar,
-                    arrays,
-                    delimiter,
-                },
-            );
-            Ok(ControlFlow::Continue(()))
-        };
-        session.each_row(&parameters, &mut keep).await?;
-        Ok(true)
-    }
-
-    pub fn get(&self, oid: u32) -> Type {
-        self.known(oid).unwrap_or(Type::of(Scalar::Text))
-    }
-
-    fn known(&self, oid: u32) -> Option<Type> {
-        built_in(oid)
-            .map(Type::of)
-            .or_else(|| self.0.get(&oid).copied())
-    }
-}
-
 impl Type {
     pub fn of(scalar: Scalar) -> Self {
         Self {
@@ -126,27 +71,30 @@ impl Type {
             delimiter: b',',
         }
     }
+
+    /// The type of this array's elements.
+    pub fn element(self) -> Self {
+        Self {
+            arrays: self.arrays.saturating_sub(1),
+            ..self
+        }
+    }
 }
 
 /// The types with a rule of their own, and the common ones without, by their fixed OIDs in `pg_type`.
-fn built_in(oid: u32) -> Option<Scalar> {
-    Some(match oid {
-        16 => Scalar::Bool,
-        17 => Scalar::Bytea,
-        // int8, int2, int4, oid
-        20 | 21 | 23 | 26 => Scalar::Integer,
-        // json, jsonb
-        114 | 3802 => Scalar::Json,
-        700 => Scalar::Float32,
-        701 => Scalar::Float64,
-        // date, timestamp, timestamptz
-        1082 | 1114 | 1184 => Scalar::Date,
-        // time, timetz
-        1083 | 1266 => Scalar::Time,
-        1186 => Scalar::Interval,
-        1700 => Scalar::Numeric,
-        // "char", name, text, char, varchar, uuid
-        18 | 19 | 25 | 1042 | 1043 | 2950 => Scalar::Text,
+pub fn built_in(type_oid: u32) -> Option<Scalar> {
+    Some(match type_oid {
+        oid::BOOL => Scalar::Bool,
+        oid::BYTEA => Scalar::Bytea,
+        oid::INT8 | oid::INT2 | oid::INT4 | oid::OID => Scalar::Integer,
+        oid::JSON | oid::JSONB => Scalar::Json,
+        oid::FLOAT4 => Scalar::Float32,
+        oid::FLOAT8 => Scalar::Float64,
+        oid::DATE | oid::TIMESTAMP | oid::TIMESTAMPTZ => Scalar::Date,
+        oid::TIME | oid::TIMETZ => Scalar::Time,
+        oid::INTERVAL => Scalar::Interval,
+        oid::NUMERIC => Scalar::Numeric,
+        oid::CHAR | oid::NAME | oid::TEXT | oid::BPCHAR | oid::VARCHAR | oid::UUID => Scalar::Text,
         _ => return None,
     })
 }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use data_encoding::HEXLOWER_PERMISSIVE;
+
 use super::types::{Scalar, Type};
 use crate::encoding::Encoding;
 use crate::rows::{Cell, Row};
@@ -27,16 +29,7 @@ pub fn push(row: &mut Row<'_>, kind: Type, value: Option<&[u8]>, decoder: &mut D
         return push_scalar(row, kind.scalar, value, decoder);
     }
     let mut rest = &value[memchr::memchr(b'{', value).unwrap_or(value.len())..];
-    push_array(
-        row,
-        Type {
-            arrays: kind.arrays - 1,
-            ..kind
-        },
-        &mut rest,
-        MAX_DIMENSIONS,
-        decoder,
-    );
+    push_array(row, kind.element(), &mut rest, MAX_DIMENSIONS, decoder);
 }
 
 /// Bounds other than 1 come first, as in `[0:1]={a,b}`. JSON has no place for them.
@@ -58,9 +51,11 @@ fn push_scalar(row: &mut Row<'_>, scalar: Scalar, value: &[u8], decoder: &mut De
         Scalar::Float64 => text().and_then(|text| text.parse().ok()).map(Cell::Float64),
         Scalar::Numeric => text().map(Cell::Decimal),
         Scalar::Money { decimals, .. } => {
-            Some(Cell::Decimal(money(value, decimals.into(), scratch)))
+            Some(Cell::Decimal(push_money(value, decimals.into(), scratch)))
         }
-        Scalar::Date => text().map(|text| Cell::Temporal(iso_date(text, scratch).unwrap_or(text))),
+        Scalar::Date => {
+            text().map(|text| Cell::Temporal(push_iso_date(text, scratch).unwrap_or(text)))
+        }
         Scalar::Time => text().map(|text| Cell::Temporal(push_time(text, scratch))),
         Scalar::Interval => text().map(Cell::Temporal),
         Scalar::Json if *encoding == Encoding::UTF_8 => text().map(Cell::Json),
@@ -71,7 +66,7 @@ fn push_scalar(row: &mut Row<'_>, scalar: Scalar, value: &[u8], decoder: &mut De
             (!had_errors).then(|| Cell::Json(&decoded))
         }
         Scalar::Bytea => {
-            binary = from_hex(value);
+            binary = decode_bytea(value);
             binary.as_deref().map(Cell::Binary)
         }
     };
@@ -98,26 +93,18 @@ fn push_array(
                 Some(b'"') => {
                     let text = unquote(rest);
                     let is_too_long = element.arrays > 0 && text.len() > MAX_COPIED_BYTES;
-                    push(
-                        row,
-                        if is_too_long {
-                            Type::of(Scalar::Text)
-                        } else {
-                            element
-                        },
-                        Some(&text),
-                        decoder,
-                    );
+                    let kind = if is_too_long {
+                        Type::of(Scalar::Text)
+                    } else {
+                        element
+                    };
+                    push(row, kind, Some(&text), decoder);
                 }
                 Some(_) => {
                     let length =
                         memchr::memchr2(element.delimiter, b'}', rest).unwrap_or(rest.len());
-                    push(
-                        row,
-                        element,
-                        rest.split_off(..length).filter(|text| *text != b"NULL"),
-                        decoder,
-                    );
+                    let text = rest.split_off(..length).filter(|text| *text != b"NULL");
+                    push(row, element, text, decoder);
                 }
             }
         }
@@ -147,16 +134,12 @@ fn unquote<'a>(rest: &mut &'a [u8]) -> Cow<'a, [u8]> {
 /// Every locale prints all the digits, and marks a negative amount with `-` or brackets.
 ///
 /// `lc_monetary` cannot be pinned instead: it decides where the stored integer has its decimal point.
-fn money<'a>(value: &[u8], decimals: usize, out: &'a mut String) -> &'a str {
+fn push_money<'a>(value: &[u8], decimals: usize, out: &'a mut String) -> &'a str {
     if value.iter().any(|byte| matches!(byte, b'-' | b'(')) {
         out.push('-');
     }
-    out.extend(
-        value
-            .iter()
-            .filter(|byte| byte.is_ascii_digit())
-            .map(|digit| char::from(*digit)),
-    );
+    let digits = value.iter().filter(|byte| byte.is_ascii_digit());
+    out.extend(digits.map(|digit| char::from(*digit)));
     if decimals > 0 {
         out.insert(out.len().saturating_sub(decimals), '.');
     }
@@ -164,7 +147,7 @@ fn money<'a>(value: &[u8], decimals: usize, out: &'a mut String) -> &'a str {
 }
 
 /// ISO 8601 counts 1 BC as year 0, and gives a sign to a year outside 0 to 9999. `infinity` gives `None`.
-fn iso_date<'a>(text: &str, out: &'a mut String) -> Option<&'a str> {
+fn push_iso_date<'a>(text: &str, out: &'a mut String) -> Option<&'a str> {
     let before_christ = text.strip_suffix(" BC");
     let (year, rest) = before_christ
         .unwrap_or(text)
@@ -174,7 +157,9 @@ fn iso_date<'a>(text: &str, out: &'a mut String) -> Option<&'a str> {
         let year = year.parse::<u32>().ok()?.checked_sub(1)?;
         *out += &format!("{}{year:04}", if year > 0 { "-" } else { "" });
     } else {
-        out.extend((year.len() > 4).then_some('+'));
+        if year.len() > 4 {
+            out.push('+');
+        }
         *out += year;
     }
     out.push('-');
@@ -197,15 +182,9 @@ fn push_time<'a>(time: &str, out: &'a mut String) -> &'a str {
     out
 }
 
-fn from_hex(value: &[u8]) -> Option<Vec<u8>> {
-    let digit = |byte: u8| (byte & 0x0f) + if byte.is_ascii_digit() { 0 } else { 9 };
-    let (pairs, _) = value.strip_prefix(b"\\x")?.as_chunks();
-    Some(
-        pairs
-            .iter()
-            .map(|&[high, low]| (digit(high) << 4) | digit(low))
-            .collect(),
-    )
+fn decode_bytea(value: &[u8]) -> Option<Vec<u8>> {
+    let digits = value.strip_prefix(b"\\x")?;
+    HEXLOWER_PERMISSIVE.decode(digits).ok()
 }
 
 #[cfg(test)]
@@ -222,7 +201,10 @@ mod tests {
             ("￥1,235", 0, "1235"),
             ("د.ك. 1,234.500", 3, "1234.500"),
         ] {
-            assert_eq!(money(text.as_bytes(), decimals, &mut String::new()), digits);
+            assert_eq!(
+                push_money(text.as_bytes(), decimals, &mut String::new()),
+                digits
+            );
         }
     }
 }

@@ -35,6 +35,7 @@ const MAX_ERROR_BYTES: usize = 16 << 10;
 /// For messages other than rows and errors. The widest row description takes 140 kB.
 const MAX_MESSAGE_BYTES: usize = 256 << 10;
 
+/// Frames messages in both directions, and counts the requests that the server has yet to answer.
 pub struct Wire {
     pub link: Link,
     /// Messages that the next [`Wire::send`] writes.
@@ -45,7 +46,7 @@ pub struct Wire {
     /// What the server said at login.
     pub server_encoding: String,
     pub major_version: u32,
-    /// Of statements, parameters, results and messages.
+    /// The encoding of statements, parameters, results and messages.
     pub encoding: Encoding,
     /// The server's warnings that nobody has taken yet.
     pub warnings: Vec<String>,
@@ -62,6 +63,7 @@ pub struct Wire {
     queued: usize,
 }
 
+/// Why an exchange failed. The session turns it into the call's error.
 #[derive(Debug)]
 pub enum Fault {
     Io(io::Error),
@@ -94,13 +96,13 @@ impl Wire {
     }
 
     /// Queues SQL of our own, which may be several statements.
-    pub fn query(&mut self, sql: &str) -> io::Result<()> {
+    pub fn queue_query(&mut self, sql: &str) -> io::Result<()> {
         self.queued += 1;
         frontend::query(sql, &mut self.out)
     }
 
     /// Queues a statement to be parsed. The library's function takes only UTF-8.
-    pub fn parse(&mut self, sql: &[u8], parameter_oids: &[u32]) -> io::Result<()> {
+    pub fn queue_parse(&mut self, sql: &[u8], parameter_oids: &[u32]) -> io::Result<()> {
         let too_long = |_| io::Error::new(io::ErrorKind::InvalidInput, "it is too long");
         let count = u16::try_from(parameter_oids.len()).map_err(too_long)?;
         let length = i32::try_from(8 + sql.len() + 4 * parameter_oids.len()).map_err(too_long)?;
@@ -134,7 +136,7 @@ impl Wire {
     }
 
     /// Ends a run of extended-protocol messages.
-    pub fn sync(&mut self) {
+    pub fn queue_sync(&mut self) {
         self.queued += 1;
         frontend::sync(&mut self.out);
     }
@@ -162,10 +164,9 @@ impl Wire {
             self.fill(HEADER_BYTES).await?;
             let mut header = Body(&self.buffer[self.unread.clone()]);
             let [tag] = header.array()?;
-            let length = usize::try_from(header.int32()?)
-                .ok()
-                .and_then(|length| length.checked_sub(4));
-            let length = length.ok_or_else(malformed)?;
+            // The length on the wire counts its own four bytes.
+            let length = usize::try_from(header.int32()?).map_err(|_| malformed())?;
+            let length = length.checked_sub(4).ok_or_else(malformed)?;
             let kept = match tag {
                 NOTIFICATION => 0,
                 ERROR | NOTICE => length.min(MAX_ERROR_BYTES),
@@ -184,17 +185,13 @@ impl Wire {
             match tag {
                 NOTICE => self.note_notice(),
                 ERROR => {
-                    return Err(Fault::Server(
-                        ServerError::parse(self.body().0, self.encoding).into(),
-                    ));
+                    let error = ServerError::parse(self.body().0, self.encoding);
+                    return Err(Fault::Server(error.into()));
                 }
                 COMMAND_COMPLETE => {
                     let tag = String::from_utf8_lossy(self.body().until_nul()?);
-                    self.affected = tag
-                        .rsplit(' ')
-                        .next()
-                        .and_then(|count| count.parse().ok())
-                        .unwrap_or(0);
+                    let last_word = tag.rsplit(' ').next().unwrap_or_default();
+                    self.affected = last_word.parse().unwrap_or(0);
                 }
                 READY => self.pending = self.pending.saturating_sub(1),
                 _ => {}
@@ -227,7 +224,7 @@ impl Wire {
         Ok(())
     }
 
-    /// The same, and gives the last row that came.
+    /// Reads as [`Wire::finish`] does, and gives the last row that came.
     pub async fn last_record(&mut self) -> Result<Record, Fault> {
         let mut record = Record::default();
         while self.is_busy() {
@@ -255,7 +252,9 @@ impl Wire {
     /// Gives back the memory that one long row or statement took.
     pub fn shrink(&mut self) {
         if self.buffer.len() > BUFFER_BYTES && self.unread.is_empty() {
-            (self.buffer, self.unread, self.body) = (vec![0; BUFFER_BYTES], 0..0, 0..0);
+            self.buffer = vec![0; BUFFER_BYTES];
+            self.unread = 0..0;
+            self.body = 0..0;
         }
         if self.out.capacity() > BUFFER_BYTES {
             self.out = BytesMut::new();

@@ -1,14 +1,11 @@
 //! What libpq takes from the machine when the DSN is silent.
 
+use std::env;
 use std::path::Path;
-use std::{env, fs};
 
-use super::settings::{Parameters, Server, Settings};
-use crate::config::{self, Secret};
-use crate::os;
+use super::parameters::Parameters;
 
-const MAX_PASSWORD_FILE_BYTES: u64 = 1 << 20;
-
+/// Each parameter, and the environment variable that fills it. Of several for one parameter, the first counts.
 const VARIABLES: [(&str, &str); 25] = [
     ("host", "PGHOST"),
     ("hostaddr", "PGHOSTADDR"),
@@ -37,6 +34,7 @@ const VARIABLES: [(&str, &str); 25] = [
     ("datestyle", "PGDATESTYLE"),
 ];
 
+/// Each parameter, and the file under the home folder that fills it if it exists.
 const HOME_FILES: [(&str, &str); 4] = [
     ("passfile", ".pgpass"),
     ("sslrootcert", ".postgresql/root.crt"),
@@ -68,50 +66,4 @@ pub fn fill_gaps(given: &mut Parameters) {
         };
         given.suggest("host", if cfg!(windows) { "localhost" } else { socket });
     }
-}
-
-/// The password from the first `host:port:database:user:password` line of the password file that fits.
-pub fn stored_password(settings: &Settings, server: &Server) -> Option<Secret> {
-    let path = settings.password_file.as_ref()?;
-    if os::permits(&fs::metadata(path).ok()?, 0o077) {
-        log::warn!(
-            "{} is ignored because others can read it; run chmod 600 on it",
-            path.display()
-        );
-        return None;
-    }
-    let port = server.port.to_string();
-    let wanted = [&server.host, &port, &settings.database, &settings.user];
-    let text = config::read_text(path, MAX_PASSWORD_FILE_BYTES);
-    let text = text
-        .inspect_err(|error| log::warn!("{} is ignored: {error}", path.display()))
-        .ok()?;
-    text.lines().find_map(|line| {
-        let mut fields = split_fields(line).into_iter();
-        let fits =
-            wanted
-                .iter()
-                .zip(fields.by_ref())
-                .enumerate()
-                .all(|(index, (wanted, field))| {
-                    field == "*"
-                        || field == **wanted
-                        || (index == 0 && server.is_socket() && field == "localhost")
-                });
-        fields.next().filter(|_| fits).map(Secret::new)
-    })
-}
-
-fn split_fields(line: &str) -> Vec<String> {
-    let (mut fields, mut field) = (Vec::new(), String::new());
-    let mut chars = line.chars();
-    while let Some(c) = chars.next() {
-        match c {
-            '\\' => field.push(chars.next().unwrap_or(c)),
-            ':' => fields.push(std::mem::take(&mut field)),
-            _ => field.push(c),
-        }
-    }
-    fields.push(field);
-    fields
 }

@@ -1,0 +1,102 @@
+//! Opens a connection to the first of the DSN's servers that answers and has the wanted role.
+
+use std::time::Instant;
+
+use super::session::Session;
+use super::settings::{Role, Server, Settings};
+use super::type_cache::TypeCache;
+use super::wire::{self, Fault};
+use super::{Postgres, encoding, link, login};
+use crate::error::{Error, Kind, Result, Step};
+use crate::net::tcp;
+use crate::source::driver::{Connection, Target};
+
+pub async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
+    let settings = Settings::new(target.credentials, target.config)?;
+    let roles = match settings.role {
+        Role::PreferStandby => vec![Role::Standby, Role::Any],
+        role => vec![role],
+    };
+    let mut attempts_left = roles.len() * settings.servers.len();
+    let mut failure = Error::connect(Step::Config, "");
+    for role in roles {
+        failure.message.clear();
+        for server in &settings.servers {
+            let deadline = match settings.connect_timeout {
+                Some(timeout) => target.deadline.min(Instant::now() + timeout),
+                None => tcp::share(target.deadline, attempts_left),
+            };
+            attempts_left -= 1;
+            match open(&settings, server, role, deadline, target).await {
+                Ok(mut session) => {
+                    return Ok(Box::new(Postgres {
+                        login_warnings: std::mem::take(&mut session.wire.warnings),
+                        session,
+                        types: TypeCache::default(),
+                        max_row_bytes: target.config.limits.max_row_bytes,
+                        trust: settings.tls.trust,
+                        allow_cascades: target.config.allow_cascades,
+                        indirect_rows: 0,
+                    }));
+                }
+                Err(error) if matches!(error.kind, Kind::Connect(Step::Login | Step::Config)) => {
+                    return Err(error);
+                }
+                Err(error) if failure.message.is_empty() => failure = error,
+                Err(error) => {
+                    failure = Error::new(
+                        error.kind,
+                        format!("{}; {}", failure.message, error.message),
+                    )
+                }
+            }
+        }
+    }
+    Err(failure)
+}
+
+async fn open(
+    settings: &Settings,
+    server: &Server,
+    role: Role,
+    deadline: Instant,
+    target: &Target<'_>,
+) -> Result<Session> {
+    let wire = login::log_in(settings, server, deadline, target.interrupt).await?;
+    let raw = encoding::choose(
+        &wire.server_encoding,
+        settings.client_encoding.as_deref(),
+        target.config.encoding,
+    )?;
+    let started = Session::start(wire, raw, settings, target.interrupt).await;
+    let session = started.map_err(|fault| explain_start(fault, settings))?;
+    let fits = match role {
+        Role::ReadWrite => !session.facts.is_read_only,
+        Role::ReadOnly => session.facts.is_read_only,
+        Role::Primary => !session.facts.is_standby,
+        Role::Standby => session.facts.is_standby,
+        Role::Any | Role::PreferStandby => true,
+    };
+    if !fits {
+        let message = format!(
+            "{}:{} is not what target_session_attrs asks for",
+            server.host, server.port
+        );
+        return Err(Error::connect(Step::Open, message));
+    }
+    Ok(session)
+}
+
+/// The error of a session that logged in but could not run its first query.
+fn explain_start(fault: Fault, settings: &Settings) -> Error {
+    match fault {
+        Fault::Unsendable(error) => Error::connect(Step::Config, error.message),
+        Fault::Server(error) if !error.is_fatal && !settings.session.is_empty() => {
+            let note = "a DSN parameter that libpq does not know is sent as a server setting";
+            Error::connect(Step::Config, format!("{note}: {}", error.describe()))
+        }
+        Fault::Server(error) => Error::connect(Step::Open, error.describe()),
+        Fault::Io(error) => link::no_answer(&error),
+        Fault::LongRow(_) => link::no_answer(&wire::malformed()),
+    }
+}
