@@ -5,13 +5,14 @@ use crate::query::{Dialect, Value};
 use crate::source::Call;
 use crate::source::schema::Mode;
 
-pub fn statement(call: &Call) -> Result<(String, Vec<Value>)> {
+/// Gives the statement's text, and the values of its `?` in order.
+pub fn build_statement(call: &Call) -> Result<(String, Vec<Value>)> {
     let mut values = Vec::new();
     let mut left_out = None;
-    for (parameter, json) in call
+    let inputs = call
         .parameters()
-        .filter(|(parameter, _)| parameter.mode == Mode::In)
-    {
+        .filter(|(parameter, _)| parameter.mode == Mode::In);
+    for (parameter, json) in inputs {
         match (json, left_out) {
             (None, _) => left_out = left_out.or(Some(&parameter.name)),
             (Some(_), Some(earlier)) => {

@@ -2,12 +2,12 @@
 
 use std::ops::ControlFlow;
 
-use super::cursor::{self, Appetite};
+use super::cursor;
 use super::message::Argument;
 use super::parameters::BIGINT;
 use super::session::Session;
 use super::types::FieldType;
-use super::values::{self, Datum, integer};
+use super::values::{self, Datum};
 use crate::encoding::Encoding;
 use crate::error::Result;
 use crate::source::driver::Visit;
@@ -15,8 +15,9 @@ use crate::source::schema::{
     Column, Depth, ForeignKey, Index, Mode, Name, Parameter, Relation, RelationKind, Routine, Scan,
 };
 
-/// Text comes in the character set NONE, which leaves it in the catalog's own UTF-8 on any connection.
-fn outputs() -> String {
+/// What both blocks return and declare. Text comes in the character set NONE, which leaves it in the catalog's own
+/// UTF-8 on any connection.
+fn block_header() -> String {
     format!(
         "RETURNS (tag VARCHAR(11) CHARACTER SET NONE, name VARCHAR(252) CHARACTER SET NONE,
           other VARCHAR(252) CHARACTER SET NONE, note VARCHAR(8000) CHARACTER SET NONE,
@@ -29,42 +30,70 @@ fn outputs() -> String {
     )
 }
 
-/// One row of [`outputs`]. The tag says what the other fields mean.
+/// One row of [`block_header`]. The tag says what the other fields mean.
 struct Entry {
     tag: String,
     name: String,
+    /// A routine's package, a foreign key's target table, or a value's character set.
     other: Option<String>,
+    /// A comment, or a foreign key's target column.
     note: Option<String>,
+    /// A column's default, or the column of a key or an index.
     detail: Option<String>,
+    /// Marks a view, a NOT NULL column, a unique index, a selectable procedure, or a parameter with a default.
     flag: bool,
+    /// A table's estimated rows, or a text's length.
     amount: i64,
     data_type: String,
 }
 
-pub fn relations(session: &mut Session, scan: &Scan, visit: Visit<'_, Relation>) -> Result<()> {
+pub fn scan_relations(
+    session: &mut Session,
+    scan: &Scan,
+    visit: Visit<'_, Relation>,
+) -> Result<()> {
     let inputs = "with_tables BOOLEAN = ?, with_views BOOLEAN = ?, with_keys BOOLEAN = ?, \
                   wanted VARCHAR(63) CHARACTER SET UTF8 = ?";
     let sql = format!(
         "EXECUTE BLOCK ({inputs}) {} BEGIN {} END",
-        outputs(),
+        block_header(),
         include_str!("relations.sql")
     );
-    let mut arguments =
-        Vec::from([scan.tables, scan.views, scan.depth > Depth::Names].map(Argument::Bool));
-    arguments.push(match &scan.only {
+    let with_keys = scan.depth > Depth::Names;
+    let wanted = match &scan.only {
         Some(only) => Argument::Text(session.encoding().encode(&only.name)?.into_owned()),
         None => Argument::Null,
-    });
-    gather(session, &sql, arguments, relation, add_to_relation, visit)
+    };
+    let arguments = vec![
+        Argument::Bool(scan.tables),
+        Argument::Bool(scan.views),
+        Argument::Bool(with_keys),
+        wanted,
+    ];
+    gather(
+        session,
+        &sql,
+        arguments,
+        start_relation,
+        add_to_relation,
+        visit,
+    )
 }
 
-pub fn routines(session: &mut Session, visit: Visit<'_, Routine>) -> Result<()> {
+pub fn scan_routines(session: &mut Session, visit: Visit<'_, Routine>) -> Result<()> {
     let sql = format!(
         "EXECUTE BLOCK {} BEGIN {} END",
-        outputs(),
+        block_header(),
         include_str!("routines.sql")
     );
-    gather(session, &sql, Vec::new(), routine, add_to_routine, visit)
+    gather(
+        session,
+        &sql,
+        Vec::new(),
+        start_routine,
+        add_to_routine,
+        visit,
+    )
 }
 
 /// Visits each object when the next one starts.
@@ -78,32 +107,27 @@ fn gather<T>(
 ) -> Result<()> {
     let mut open = None;
     let encoding = session.encoding();
-    let description = session.prepare(sql)?;
-    cursor::run(
-        session,
-        &description,
-        arguments,
-        Appetite::ALL,
-        &mut |row| {
-            let entry = Entry::new(row, encoding);
-            if let Some(next) = start(&entry) {
-                open.take().map_or(ControlFlow::Continue(()), &mut *visit)?;
-                open = Some(next);
-            } else if let Some(object) = &mut open {
-                add(object, entry);
+    cursor::run_own(session, sql, arguments, &mut |row| {
+        let entry = Entry::new(row, encoding);
+        if let Some(next) = start(&entry) {
+            if let Some(finished) = open.take() {
+                visit(finished)?;
             }
-            ControlFlow::Continue(())
-        },
-    )?;
+            open = Some(next);
+        } else if let Some(object) = &mut open {
+            add(object, entry);
+        }
+        ControlFlow::Continue(())
+    })?;
     if let Some(last) = open {
         let _ = visit(last);
     }
     Ok(())
 }
 
-fn relation(entry: &Entry) -> Option<Relation> {
+fn start_relation(entry: &Entry) -> Option<Relation> {
     (entry.tag == "relation").then(|| Relation {
-        name: name(None, entry.name.clone()),
+        name: to_name(None, entry.name.clone()),
         kind: if entry.flag {
             RelationKind::View
         } else {
@@ -131,12 +155,13 @@ fn add_to_relation(relation: &mut Relation, entry: Entry) {
         }),
         "PRIMARY KEY" => relation.primary_key.push(detail),
         "FOREIGN KEY" => {
-            let (keys, constraint) = (&mut relation.foreign_keys, Some(entry.name));
+            let keys = &mut relation.foreign_keys;
+            let constraint = Some(entry.name);
             let mut key = keys
                 .pop_if(|key| key.constraint == constraint)
                 .unwrap_or_else(|| ForeignKey {
                     constraint,
-                    target: name(None, entry.other.unwrap_or_default()),
+                    target: to_name(None, entry.other.unwrap_or_default()),
                     ..ForeignKey::default()
                 });
             key.columns.push(detail);
@@ -155,9 +180,9 @@ fn add_to_relation(relation: &mut Relation, entry: Entry) {
 }
 
 /// A package stands where other engines have a schema. A selectable procedure returns `TABLE`.
-fn routine(entry: &Entry) -> Option<Routine> {
+fn start_routine(entry: &Entry) -> Option<Routine> {
     matches!(entry.tag.as_str(), "procedure" | "function").then(|| Routine {
-        name: name(entry.other.clone(), entry.name.clone()),
+        name: to_name(entry.other.clone(), entry.name.clone()),
         is_function: entry.tag == "function",
         comment: entry.note.clone(),
         returns: entry.flag.then(|| "TABLE".to_owned()),
@@ -190,7 +215,7 @@ fn add_to_routine(routine: &mut Routine, entry: Entry) {
     }
 }
 
-fn name(package: Option<String>, name: String) -> Name {
+fn to_name(package: Option<String>, name: String) -> Name {
     Name {
         visible: package.is_none(),
         schema: package,
@@ -200,25 +225,38 @@ fn name(package: Option<String>, name: String) -> Name {
 
 impl Entry {
     fn new(row: &[Datum], encoding: Encoding) -> Self {
-        let text = |at| values::text(row, at, encoding);
-        let other = text(2);
-        let amount = integer(row, 6);
+        let [
+            tag,
+            name,
+            other,
+            note,
+            detail,
+            flag,
+            amount,
+            code,
+            sub_type,
+            scale,
+            digits,
+            dimensions,
+        ] = values::columns(row);
+        let other = other.text(encoding);
+        let amount = amount.integer();
         let field = FieldType {
-            code: integer(row, 7),
-            sub_type: integer(row, 8),
-            scale: integer(row, 9),
-            precision: integer(row, 10),
+            code: code.integer(),
+            sub_type: sub_type.integer(),
+            scale: scale.integer(),
+            precision: digits.integer(),
             characters: amount,
             charset: other.clone(),
-            is_array: integer(row, 11) > 0,
+            is_array: dimensions.integer() > 0,
         };
         Self {
-            tag: text(0).unwrap_or_default(),
-            name: text(1).unwrap_or_default(),
+            tag: tag.text(encoding).unwrap_or_default(),
+            name: name.text(encoding).unwrap_or_default(),
             other,
-            note: text(3),
-            detail: text(4),
-            flag: integer(row, 5) > 0,
+            note: note.text(encoding),
+            detail: detail.text(encoding),
+            flag: flag.integer() > 0,
             amount,
             data_type: field.name(),
         }

@@ -45,6 +45,7 @@ const KNOWN: &[(&str, &str)] = &[
     ("GB18030", "gb18030"),
 ];
 
+/// A character set under Firebird's name, with the encoding that rowgate reads it by.
 #[derive(Clone, Copy)]
 pub struct Charset {
     pub name: &'static str,
@@ -58,20 +59,20 @@ impl Charset {
     };
 
     /// Takes Firebird's names, and the other labels of their encodings.
-    pub fn named(name: &str) -> Option<Self> {
-        let plain = |name: &str| name.to_ascii_uppercase().replace(['_', '-'], "");
-        let name = if plain(name) == "BIG52003" {
+    pub fn from_name(name: &str) -> Option<Self> {
+        let normalise = |name: &str| name.to_ascii_uppercase().replace(['_', '-'], "");
+        let name = if normalise(name) == "BIG52003" {
             "BIG_5"
         } else {
             name
         };
-        known()
-            .find(|known| plain(known.name) == plain(name))
-            .or_else(|| Self::of(Encoding::for_label(name)?))
+        list_known()
+            .find(|known| normalise(known.name) == normalise(name))
+            .or_else(|| Self::from_encoding(Encoding::for_label(name)?))
     }
 
-    pub fn of(encoding: Encoding) -> Option<Self> {
-        known().find(|known| known.encoding == encoding)
+    pub fn from_encoding(encoding: Encoding) -> Option<Self> {
+        list_known().find(|known| known.encoding == encoding)
     }
 }
 
@@ -88,7 +89,7 @@ pub fn character_bytes(number: u8) -> usize {
     }
 }
 
-fn known() -> impl Iterator<Item = Charset> {
+fn list_known() -> impl Iterator<Item = Charset> {
     KNOWN.iter().filter_map(|&(name, label)| {
         Some(Charset {
             name,

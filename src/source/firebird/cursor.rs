@@ -2,13 +2,14 @@
 
 use std::ops::ControlFlow;
 
-use super::describe::{Description, Type};
+use super::describe::{Column, Description, Type};
+use super::limits::FetchLimits;
 use super::message::{self, Argument};
-use super::session::{DRAIN_TIME, Session};
+use super::session::{DRAIN_TIME, Session, WaitLimits};
 use super::values::Datum;
 use super::wire::STOP_TIME;
 use super::{blob, op};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 const BATCH_ROWS: usize = 200;
 /// Rows with BLOBs are held until their batch has ended, since only then can the server be asked for a BLOB.
@@ -17,44 +18,27 @@ const HELD_BYTES: usize = 512 << 10;
 const DATUM_BYTES: usize = 64;
 const END_OF_CURSOR: u32 = 100;
 
+/// Takes each row of a result, and says whether it wants another.
 pub type EachRow<'a> = &'a mut dyn FnMut(&[Datum]) -> ControlFlow<()>;
 
-/// How much of a result is wanted.
-#[derive(Clone, Copy)]
-pub struct Appetite {
-    pub rows: usize,
-    pub row_bytes: usize,
-    pub blob_bytes: usize,
-    /// Whether the statement runs to its end even when no more rows are wanted.
-    pub must_finish: bool,
-}
-
+/// Reads one statement's rows, and hands them to `visit` until it wants no more.
 struct Reader<'a> {
     description: &'a Description,
-    appetite: Appetite,
+    limits: FetchLimits,
     visit: EachRow<'a>,
     /// Set once no more rows are wanted, to what the caller is told.
     outcome: Option<Result<()>>,
 }
 
-impl Appetite {
-    /// For rowgate's own queries, whose rows are short and have no BLOBs.
-    pub const ALL: Self = Self {
-        rows: usize::MAX,
-        row_bytes: usize::MAX,
-        blob_bytes: 0,
-        must_finish: false,
-    };
-}
-
+/// Runs the prepared statement with `arguments`, and gives `visit` its rows.
 pub fn run(
     session: &mut Session,
     description: &Description,
     arguments: Vec<Argument>,
-    appetite: Appetite,
+    limits: FetchLimits,
     visit: EachRow<'_>,
 ) -> Result<()> {
-    let layout = message::row_layout(&description.columns)?;
+    let layout = message::build_row_layout(&description.columns)?;
     let arguments = arguments
         .into_iter()
         .map(|argument| blob::store_if_long(session, argument));
@@ -66,11 +50,11 @@ pub fn run(
         op::EXECUTE
     };
     let head = [operation, session.statement()?, session.transaction()?];
-    message::put_arguments(session.request(&head)?, &arguments);
+    message::put_arguments(session.start_request(&head)?, &arguments);
 
     let mut reader = Reader {
         description,
-        appetite,
+        limits,
         visit,
         outcome: None,
     };
@@ -78,39 +62,47 @@ pub fn run(
         session.wire.put_bytes(&layout).put(&[0]);
         reader.read_only_row(session)?;
     } else {
-        session.response()?;
+        session.read_response()?;
         if description.has_cursor() {
             reader.read_cursor(session, &layout)?;
         }
     }
     // The limits on unwanted rows must not reach the call's next statement.
-    session.set_limits(None, None);
+    session.set_waits(WaitLimits::NONE);
     reader.outcome.unwrap_or(Ok(()))
 }
 
-/// The first row of one of rowgate's own queries. It is empty if there is none.
-pub fn first_row(session: &mut Session, sql: &str) -> Result<Vec<Datum>> {
+/// Runs one of rowgate's own queries.
+pub fn run_own(
+    session: &mut Session,
+    sql: &str,
+    arguments: Vec<Argument>,
+    visit: EachRow<'_>,
+) -> Result<()> {
     let description = session.prepare(sql)?;
+    run(session, &description, arguments, FetchLimits::NONE, visit)
+}
+
+/// The first row of one of rowgate's own queries. It is empty if there is none.
+pub fn fetch_first_row(session: &mut Session, sql: &str) -> Result<Vec<Datum>> {
     let mut first = Vec::new();
-    run(
-        session,
-        &description,
-        Vec::new(),
-        Appetite::ALL,
-        &mut |row| {
-            first = row.to_vec();
-            ControlFlow::Break(())
-        },
-    )?;
+    run_own(session, sql, Vec::new(), &mut |row| {
+        first = row.to_vec();
+        ControlFlow::Break(())
+    })?;
     Ok(first)
 }
 
-pub fn too_long(appetite: Appetite) -> Error {
-    let remedy = "select fewer columns, or part of a long value with SUBSTRING";
-    Error::engine(format!(
-        "a row is longer than max_row_bytes ({}); {remedy}",
-        appetite.row_bytes
-    ))
+/// The most memory that a row takes while it is held, before its BLOBs are loaded.
+fn held_row_bytes(columns: &[Column]) -> usize {
+    let text_bytes = |column: &Column| match column.data_type {
+        Type::Text { bytes, .. } => usize::from(bytes),
+        _ => 0,
+    };
+    columns
+        .iter()
+        .map(|column| DATUM_BYTES + text_bytes(column))
+        .sum()
 }
 
 impl Reader<'_> {
@@ -118,7 +110,7 @@ impl Reader<'_> {
         let mut operation = session.next_operation()?;
         let mut only = None;
         if operation == op::SQL_RESPONSE {
-            if session.wire.number()? > 0 {
+            if session.wire.read_number()? > 0 {
                 only = Some(self.read_row(session)?);
             }
             operation = session.next_operation()?;
@@ -131,28 +123,16 @@ impl Reader<'_> {
     }
 
     fn read_cursor(&mut self, session: &mut Session, layout: &[u8]) -> Result<()> {
-        let types = || {
-            self.description
-                .columns
-                .iter()
-                .map(|column| column.data_type)
-        };
-        let has_blobs = types().any(|data_type| matches!(data_type, Type::Blob { .. }));
-        let mut batch_rows = if self.appetite.must_finish {
+        let columns = &self.description.columns;
+        let is_blob = |column: &Column| matches!(column.data_type, Type::Blob(_));
+        let has_blobs = columns.iter().any(is_blob);
+        let mut batch_rows = if self.limits.must_finish {
             BATCH_ROWS
         } else {
-            self.appetite.rows
+            self.limits.rows
         };
         if has_blobs {
-            let width = |data_type| {
-                if let Type::Text { bytes, .. } = data_type {
-                    bytes.into()
-                } else {
-                    0
-                }
-            };
-            batch_rows = batch_rows
-                .min(HELD_BYTES / types().map(|it| DATUM_BYTES + width(it)).sum::<usize>());
+            batch_rows = batch_rows.min(HELD_BYTES / held_row_bytes(columns));
         }
         let batch_rows = batch_rows.clamp(1, BATCH_ROWS);
 
@@ -160,7 +140,7 @@ impl Reader<'_> {
         while session.has_unread_rows && !self.is_stopping() {
             let statement = session.statement()?;
             session
-                .request(&[op::FETCH, statement])?
+                .start_request(&[op::FETCH, statement])?
                 .put_bytes(layout)
                 .put(&[0, batch_rows as u32]);
             let mut held = Vec::new();
@@ -169,7 +149,9 @@ impl Reader<'_> {
             if batch.is_err() && !self.is_stopping() {
                 return batch;
             }
-            held.into_iter().for_each(|row| self.deliver(session, row));
+            for row in held {
+                self.deliver(session, row);
+            }
         }
         Ok(())
     }
@@ -185,10 +167,11 @@ impl Reader<'_> {
             let operation = session.next_operation()?;
             if operation != op::FETCH_RESPONSE {
                 session.finish_response(operation)?;
-                return Err(session.wire.unexpected(operation));
+                return Err(session.wire.fail_unexpected(operation));
             }
-            session.has_unread_rows = session.wire.number()? != END_OF_CURSOR;
-            if session.wire.number()? == 0 {
+            session.has_unread_rows = session.wire.read_number()? != END_OF_CURSOR;
+            let rows_in_packet = session.wire.read_number()?;
+            if rows_in_packet == 0 {
                 return Ok(());
             }
             let row = self.read_row(session)?;
@@ -208,7 +191,7 @@ impl Reader<'_> {
             &mut session.wire,
             &self.description.columns,
             encoding,
-            self.appetite.row_bytes,
+            self.limits.row_bytes,
         )
     }
 
@@ -216,19 +199,22 @@ impl Reader<'_> {
         if self.outcome.is_some() {
             return;
         }
-        let row = row.ok_or_else(|| too_long(self.appetite));
-        self.outcome = match row.and_then(|row| blob::load_all(session, row, self.appetite)) {
+        let row = row.ok_or_else(|| self.limits.row_too_long());
+        self.outcome = match row.and_then(|row| blob::load_all(session, row, self.limits)) {
             Ok(row) => (self.visit)(&row).is_break().then_some(Ok(())),
             Err(error) => Some(Err(error)),
         };
         if self.is_stopping() {
-            session.set_limits(Some(DRAIN_TIME), Some(STOP_TIME));
+            session.set_waits(WaitLimits {
+                cancel_after: Some(DRAIN_TIME),
+                give_up_after: Some(STOP_TIME),
+            });
         }
     }
 
     fn is_stopping(&self) -> bool {
         self.outcome
             .as_ref()
-            .is_some_and(|outcome| outcome.is_err() || !self.appetite.must_finish)
+            .is_some_and(|outcome| outcome.is_err() || !self.limits.must_finish)
     }
 }

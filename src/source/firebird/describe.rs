@@ -7,6 +7,7 @@ use super::response::{decode_metadata, info_items, info_number};
 use crate::encoding::Encoding;
 use crate::error::{Error, Result};
 
+// The tags of the items that describe a statement, `isc_info_sql_*` in Firebird's sources.
 const TRUNCATED: u8 = 2;
 const COLUMNS: u8 = 4;
 const PARAMETERS: u8 = 5;
@@ -27,6 +28,7 @@ pub const REQUEST: &[u8] = &[
     PARAMETERS, EACH_FIELD, TYPE, SUB_TYPE, SCALE, LENGTH, END_OF_FIELD,
 ];
 
+/// A prepared statement, as the server describes it.
 #[derive(Default)]
 pub struct Description {
     kind: u32,
@@ -34,11 +36,13 @@ pub struct Description {
     pub parameters: Vec<Type>,
 }
 
+/// A column of a result.
 pub struct Column {
     pub name: String,
     pub data_type: Type,
 }
 
+/// The type of a column or a parameter, in as much detail as reading and binding need.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Type {
     Boolean,
@@ -62,13 +66,18 @@ pub enum Type {
         charset: u8,
         is_padded: bool,
     },
-    Blob {
-        is_text: bool,
-    },
-    /// That of the parameter in `? IS NULL`.
+    Blob(Content),
+    /// The type of the parameter in `? IS NULL`.
     Null,
     /// An array, or a type of some later version.
     Unsupported,
+}
+
+/// What a BLOB holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    Text,
+    Binary,
 }
 
 /// The items of one column or parameter.
@@ -134,7 +143,7 @@ impl Type {
             Self::Text {
                 charset: OCTETS,
                 ..
-            } | Self::Blob { is_text: false }
+            } | Self::Blob(Content::Binary)
         )
     }
 
@@ -151,10 +160,11 @@ impl Type {
 
 impl Field {
     fn data_type(&self) -> Type {
-        // Firebird 4's. Each zoned type has a second form, with its offset worked out.
+        // Firebird 4 added these types. Each zoned one has a second form, with its offset worked out.
         const ZONED_TIMESTAMPS: [u32; 2] = [32754, 32748];
         const ZONED_TIMES: [u32; 2] = [32756, 32750];
         const DECFLOATS: [u32; 2] = [32760, 32762];
+        const TEXT_BLOB: u16 = 1;
         match self.code {
             ibase::SQL_BOOLEAN => Type::Boolean,
             ibase::SQL_SHORT | ibase::SQL_LONG | ibase::SQL_INT64 | ibase::SQL_INT128 => {
@@ -175,9 +185,12 @@ impl Field {
                 is_padded: self.code == ibase::SQL_TEXT,
             },
             // A BLOB has its character set in place of a scale.
-            ibase::SQL_BLOB => Type::Blob {
-                is_text: self.sub_type == 1 && self.scale.cast_unsigned() != OCTETS,
-            },
+            ibase::SQL_BLOB
+                if self.sub_type == TEXT_BLOB && self.scale.cast_unsigned() != OCTETS =>
+            {
+                Type::Blob(Content::Text)
+            }
+            ibase::SQL_BLOB => Type::Blob(Content::Binary),
             ibase::SQL_NULL => Type::Null,
             code if ZONED_TIMESTAMPS.contains(&code) => Type::Timestamp { is_zoned: true },
             code if ZONED_TIMES.contains(&code) => Type::Time { is_zoned: true },

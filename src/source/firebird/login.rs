@@ -31,6 +31,7 @@ mod tag {
     pub const ENCRYPTION: u8 = 11;
 }
 
+/// One login, and what its rounds have settled so far.
 struct Login<'a> {
     wire: &'a mut Wire,
     settings: &'a Settings,
@@ -88,7 +89,7 @@ impl Login<'_> {
         if self.settings.needs_encryption && !self.wire.is_encrypted() {
             return Err(not_encrypted());
         }
-        let parameters = self.attachment_parameters(challenge)?;
+        let parameters = self.build_attachment_parameters(challenge)?;
         self.wire.has_session = true;
         self.wire
             .put(&[op::ATTACH, 0])
@@ -100,8 +101,10 @@ impl Login<'_> {
     fn put_greeting(&mut self) {
         const IF_POSSIBLE: u32 = 1;
         let mut client = Vec::new();
-        let mut add =
-            |tag: u8, value: &[u8]| client.extend([&[tag, value.len() as u8][..], value].concat());
+        let mut add = |tag: u8, value: &[u8]| {
+            client.extend([tag, value.len() as u8]);
+            client.extend(value);
+        };
         add(tag::LOGIN, self.settings.user.as_bytes());
         add(tag::PLUGIN_NAME, FIRST_PLUGIN.as_bytes());
         add(tag::PLUGIN_LIST, PLUGINS.as_bytes());
@@ -113,7 +116,7 @@ impl Login<'_> {
         self.wire
             .put(&[op::CONNECT, op::ATTACH, CONNECT_VERSION, ANY_ARCHITECTURE]);
         self.wire.put_bytes(self.settings.database.as_bytes());
-        // One protocol, the client's description, and that protocol: its range of manners and its weight.
+        // One protocol, the client's description, and that protocol: its range of packet types and its weight.
         self.wire
             .put(&[1])
             .put_bytes(&client)
@@ -133,14 +136,14 @@ impl Login<'_> {
             }
             op::RESPONSE => {
                 self.read_response()?;
-                return Err(self.wire.unexpected(operation));
+                return Err(self.wire.fail_unexpected(operation));
             }
-            _ => return Err(self.wire.unexpected(operation)),
+            _ => return Err(self.wire.fail_unexpected(operation)),
         }
-        // The protocol, the architecture and the manner, of which there was no choice.
-        self.wire.array::<12>()?;
+        // The protocol, the architecture and the packet type, of which there was no choice.
+        self.wire.read_array::<12>()?;
         let challenge = self.read_challenge()?;
-        let is_authenticated = self.wire.number()? != 0;
+        let is_authenticated = self.wire.read_number()? != 0;
         self.read_ciphers()?;
         Ok((!is_authenticated).then_some(challenge))
     }
@@ -152,24 +155,24 @@ impl Login<'_> {
                 op::RESPONSE => return self.read_response(),
                 op::CONT_AUTH => {
                     let challenge = self.read_challenge()?;
-                    let _plugins = self.wire.bytes(MAX_FIELD_BYTES)?;
+                    let _plugins = self.wire.read_bytes(MAX_FIELD_BYTES)?;
                     self.read_ciphers()?;
                     self.put_answer(&challenge)?;
                 }
-                other => return Err(self.wire.unexpected(other)),
+                other => return Err(self.wire.fail_unexpected(other)),
             }
         }
         Err(self.wire.fail("the login has no end"))
     }
 
     fn read_challenge(&mut self) -> Result<Challenge> {
-        let data = self.wire.bytes(MAX_FIELD_BYTES)?;
-        let plugin = String::from_utf8_lossy(&self.wire.bytes(MAX_FIELD_BYTES)?).into_owned();
+        let data = self.wire.read_bytes(MAX_FIELD_BYTES)?;
+        let plugin = String::from_utf8_lossy(&self.wire.read_bytes(MAX_FIELD_BYTES)?).into_owned();
         Ok(Challenge { plugin, data })
     }
 
     fn read_ciphers(&mut self) -> Result<()> {
-        let offer = self.wire.bytes(MAX_FIELD_BYTES)?;
+        let offer = self.wire.read_bytes(MAX_FIELD_BYTES)?;
         self.note_ciphers(&offer);
         Ok(())
     }
@@ -203,7 +206,7 @@ impl Login<'_> {
         let hash = match challenge.plugin.as_str() {
             "Srp256" => SrpHash::Sha256,
             "Srp" => SrpHash::Sha1,
-            "Legacy_Auth" => return self.legacy_answer(),
+            "Legacy_Auth" => return self.answer_legacy_auth(),
             _ => {
                 return Err(self
                     .wire
@@ -215,37 +218,36 @@ impl Login<'_> {
         }
         let password = self.settings.password.reveal();
         self.srp.set_hash(hash);
-        let (proof, session_key) = srp::parse_server_data(&challenge.data)
-            .and_then(|(salt, server_key)| {
-                self.srp
-                    .proof(&self.settings.account(), password, &salt, &server_key)
-            })
-            .map_err(|_| self.wire.fail("the server's key is malformed"))?;
+        let account = self.settings.account();
+        let proved = srp::parse_server_data(&challenge.data)
+            .and_then(|(salt, server_key)| self.srp.proof(&account, password, &salt, &server_key));
+        let (proof, session_key) =
+            proved.map_err(|_| self.wire.fail("the server's key is malformed"))?;
         self.session_key = Some(session_key);
         Ok(data_encoding::HEXUPPER.encode(&proof))
     }
 
     /// A DES hash with a fixed salt. Whoever sees it can log in with it, and soon find the password.
-    fn legacy_answer(&mut self) -> Result<String> {
+    fn answer_legacy_auth(&mut self) -> Result<String> {
         let has_tried_srp = self.session_key.take().is_some();
         let is_allowed = self.is_local || self.settings.allows_cleartext_password;
         if !is_allowed || self.settings.needs_encryption {
             let request =
                 "asks for the password in a readable form (Legacy_Auth), without encryption";
-            let remedy = match self.settings.needs_encryption {
-                true => "wire_crypt=required needs an account made with the Srp plugin",
-                false => {
-                    "make the account with the Srp plugin, or add allow_cleartext_password=true to the DSN"
-                }
+            let remedy = if self.settings.needs_encryption {
+                "wire_crypt=required needs an account made with the Srp plugin"
+            } else {
+                "make the account with the Srp plugin, or add allow_cleartext_password=true to the DSN"
             };
-            return Err(match has_tried_srp {
-                true => Error::connect(
+            return Err(if has_tried_srp {
+                Error::connect(
                     Step::Login,
                     format!(
                         "Firebird turned down the user name or password, and now {request}; if both are right, {remedy}"
                     ),
-                ),
-                false => Error::connect(Step::Tls, format!("the server {request}; {remedy}")),
+                )
+            } else {
+                Error::connect(Step::Tls, format!("the server {request}; {remedy}"))
             });
         }
         Ok(legacy::hash(self.settings.password.reveal()))
@@ -266,7 +268,7 @@ impl Login<'_> {
         Ok(())
     }
 
-    fn attachment_parameters(&mut self, challenge: Option<Challenge>) -> Result<Vec<u8>> {
+    fn build_attachment_parameters(&mut self, challenge: Option<Challenge>) -> Result<Vec<u8>> {
         let mut parameters = vec![ibase::isc_dpb_version2 as u8];
         let mut add = |tag: u32, value: &[u8]| {
             parameters.push(tag as u8);

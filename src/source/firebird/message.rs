@@ -12,6 +12,7 @@ pub const MAX_TEXT_BYTES: usize = 32_765;
 /// Room for an INT128 or a DECFLOAT, which the server is asked to write out.
 const DIGITS_BYTES: u8 = 64;
 
+/// The codes of BLR, Firebird's binary language for the layout of a message.
 mod blr {
     pub const SHORT: u8 = 7;
     pub const QUAD: u8 = 9;
@@ -57,8 +58,8 @@ pub fn put_arguments(wire: &mut Wire, arguments: &[Argument]) {
         Argument::Bool(_) => vec![blr::BOOLEAN],
         Argument::Integer(_) => vec![blr::INT64, 0],
         Argument::Double(_) => vec![blr::DOUBLE],
-        Argument::Text(bytes) => sized(&[blr::TEXT], bytes.len()),
-        Argument::Binary(bytes) => sized(&[blr::TEXT_IN_CHARSET, OCTETS, 0], bytes.len()),
+        Argument::Text(bytes) => append_length(&[blr::TEXT], bytes.len()),
+        Argument::Binary(bytes) => append_length(&[blr::TEXT_IN_CHARSET, OCTETS, 0], bytes.len()),
         Argument::Blob(_) => vec![blr::QUAD, 0],
     });
     let mut nulls = vec![0; arguments.len().div_ceil(8)];
@@ -66,7 +67,7 @@ pub fn put_arguments(wire: &mut Wire, arguments: &[Argument]) {
         nulls[at / 8] |= u8::from(matches!(argument, Argument::Null)) << (at % 8);
     }
     // The layout, the message's number, and the count of messages.
-    wire.put_bytes(&layout(types.collect()))
+    wire.put_bytes(&build_layout(types.collect()))
         .put(&[0, 1])
         .put_fixed(&nulls);
     for argument in arguments {
@@ -82,30 +83,38 @@ pub fn put_arguments(wire: &mut Wire, arguments: &[Argument]) {
 }
 
 /// The layout that [`read_row`] reads.
-pub fn row_layout(columns: &[Column]) -> Result<Vec<u8>> {
-    let types = columns.iter().map(|column| {
-        Ok(match column.data_type {
-            Type::Boolean => vec![blr::BOOLEAN],
-            Type::Exact { bytes: ..=8, decimals } => vec![blr::INT64, decimals.wrapping_neg()],
-            Type::Exact { .. } | Type::DecFloat | Type::Null => vec![blr::VARYING, DIGITS_BYTES, 0],
-            Type::Float => vec![blr::FLOAT],
-            Type::Double => vec![blr::DOUBLE],
-            Type::Date => vec![blr::DATE],
-            Type::Time { is_zoned: false } => vec![blr::TIME],
-            Type::Time { is_zoned: true } => vec![blr::TIME_WITH_OFFSET],
-            Type::Timestamp { is_zoned: false } => vec![blr::TIMESTAMP],
-            Type::Timestamp { is_zoned: true } => vec![blr::TIMESTAMP_WITH_OFFSET],
-            Type::Text { bytes, charset, .. } => sized(&[blr::VARYING_IN_CHARSET, charset, 0], bytes.into()),
-            Type::Blob { .. } => vec![blr::QUAD, 0],
-            Type::Unsupported => {
-                return Err(Error::engine(format!(
-                    "{0} is an array, which cannot be read whole. Leave it out, or select its elements, as in {0}[1]",
-                    column.name
-                )));
-            }
-        })
-    });
-    Ok(layout(types.collect::<Result<_>>()?))
+pub fn build_row_layout(columns: &[Column]) -> Result<Vec<u8>> {
+    let types = columns.iter().map(encode_type).collect::<Result<_>>()?;
+    Ok(build_layout(types))
+}
+
+/// The BLR of the type in which a column is fetched.
+fn encode_type(column: &Column) -> Result<Vec<u8>> {
+    Ok(match column.data_type {
+        Type::Boolean => vec![blr::BOOLEAN],
+        Type::Exact {
+            bytes: ..=8,
+            decimals,
+        } => vec![blr::INT64, decimals.wrapping_neg()],
+        Type::Exact { .. } | Type::DecFloat | Type::Null => vec![blr::VARYING, DIGITS_BYTES, 0],
+        Type::Float => vec![blr::FLOAT],
+        Type::Double => vec![blr::DOUBLE],
+        Type::Date => vec![blr::DATE],
+        Type::Time { is_zoned: false } => vec![blr::TIME],
+        Type::Time { is_zoned: true } => vec![blr::TIME_WITH_OFFSET],
+        Type::Timestamp { is_zoned: false } => vec![blr::TIMESTAMP],
+        Type::Timestamp { is_zoned: true } => vec![blr::TIMESTAMP_WITH_OFFSET],
+        Type::Text { bytes, charset, .. } => {
+            append_length(&[blr::VARYING_IN_CHARSET, charset, 0], bytes.into())
+        }
+        Type::Blob(_) => vec![blr::QUAD, 0],
+        Type::Unsupported => {
+            let name = &column.name;
+            return Err(Error::engine(format!(
+                "{name} is an array, which cannot be read whole. Leave it out, or select its elements, as in {name}[1]"
+            )));
+        }
+    })
 }
 
 /// `None` for a row with more text than `max_bytes`, which is read to its end but not kept.
@@ -115,7 +124,7 @@ pub fn read_row(
     encoding: Encoding,
     max_bytes: usize,
 ) -> Result<Option<Vec<Datum>>> {
-    let nulls = wire.fixed(columns.len().div_ceil(8))?;
+    let nulls = wire.read_fixed(columns.len().div_ceil(8))?;
     let mut row = Vec::with_capacity(columns.len());
     let mut bytes = 0usize;
     for (at, column) in columns.iter().enumerate() {
@@ -135,42 +144,48 @@ pub fn read_row(
 
 fn read_datum(wire: &mut Wire, data_type: Type, encoding: Encoding) -> Result<Datum> {
     Ok(match data_type {
-        Type::Boolean => Datum::Bool(wire.array::<4>()?[0] != 0),
+        Type::Boolean => Datum::Bool(wire.read_array::<4>()?[0] != 0),
         Type::Exact {
             bytes: ..=8,
             decimals,
-        } => values::scaled(i64::from_be_bytes(wire.array()?), decimals),
+        } => values::scale(i64::from_be_bytes(wire.read_array()?), decimals),
         Type::Exact { .. } | Type::DecFloat | Type::Null | Type::Unsupported => {
-            let digits = String::from_utf8_lossy(&wire.bytes(DIGITS_BYTES.into())?).into_owned();
+            let digits =
+                String::from_utf8_lossy(&wire.read_bytes(DIGITS_BYTES.into())?).into_owned();
             match (data_type, digits.parse()) {
                 (Type::Exact { decimals: 0, .. }, Ok(integer)) => Datum::Integer(integer),
                 _ => Datum::Decimal(digits),
             }
         }
-        Type::Float => Datum::Float32(f32::from_be_bytes(wire.array()?)),
-        Type::Double => Datum::Float64(f64::from_be_bytes(wire.array()?)),
-        Type::Date => values::date(wire.number()?.cast_signed()),
-        Type::Time { is_zoned } => {
-            values::moment(None, wire.number()?, read_offset(wire, is_zoned)?)
-        }
-        Type::Timestamp { is_zoned } => {
-            let day = wire.number()?.cast_signed();
-            values::moment(Some(day), wire.number()?, read_offset(wire, is_zoned)?)
+        Type::Float => Datum::Float32(f32::from_be_bytes(wire.read_array()?)),
+        Type::Double => Datum::Float64(f64::from_be_bytes(wire.read_array()?)),
+        Type::Date => values::format_date(wire.read_number()?.cast_signed()),
+        Type::Time { is_zoned } | Type::Timestamp { is_zoned } => {
+            let day = match data_type {
+                Type::Timestamp { .. } => Some(wire.read_number()?.cast_signed()),
+                _ => None,
+            };
+            let ticks = wire.read_number()?;
+            let offset_minutes = if is_zoned {
+                Some(read_offset(wire)?)
+            } else {
+                None
+            };
+            values::format_time(day, ticks, offset_minutes)
         }
         Type::Text {
             bytes,
             charset: OCTETS,
             ..
-        } => Datum::Binary(wire.bytes(bytes.into())?),
+        } => Datum::Binary(wire.read_bytes(bytes.into())?),
         Type::Text {
             bytes, is_padded, ..
         } => {
-            let mut text = wire.bytes(bytes.into())?;
+            let mut text = wire.read_bytes(bytes.into())?;
             if is_padded && text.len() > data_type.characters() {
                 // A CHAR arrives padded to its length in bytes, which may be four times that in characters.
-                let excess = encoding
-                    .decode(&text)
-                    .0
+                let (decoded, _) = encoding.decode(&text);
+                let excess = decoded
                     .chars()
                     .count()
                     .saturating_sub(data_type.characters());
@@ -179,29 +194,26 @@ fn read_datum(wire: &mut Wire, data_type: Type, encoding: Encoding) -> Result<Da
             }
             Datum::Text(text)
         }
-        Type::Blob { is_text } => Datum::Blob {
-            id: wire.array()?,
-            is_text,
+        Type::Blob(content) => Datum::Blob {
+            id: wire.read_array()?,
+            content,
         },
     })
 }
 
 /// Minutes east of UTC. They follow the number of the zone.
-fn read_offset(wire: &mut Wire, is_zoned: bool) -> Result<Option<i16>> {
-    if !is_zoned {
-        return Ok(None);
-    }
-    let [.., high, low] = wire.array::<8>()?;
-    Ok(Some(i16::from_be_bytes([high, low])))
+fn read_offset(wire: &mut Wire) -> Result<i16> {
+    let [.., high, low] = wire.read_array::<8>()?;
+    Ok(i16::from_be_bytes([high, low]))
 }
 
-fn sized(head: &[u8], length: usize) -> Vec<u8> {
+fn append_length(head: &[u8], length: usize) -> Vec<u8> {
     [head, &(length as u16).to_le_bytes()].concat()
 }
 
 /// Each value is followed by its NULL flag.
-fn layout(types: Vec<Vec<u8>>) -> Vec<u8> {
-    let mut layout = sized(&blr::HEAD, 2 * types.len());
+fn build_layout(types: Vec<Vec<u8>>) -> Vec<u8> {
+    let mut layout = append_length(&blr::HEAD, 2 * types.len());
     for data_type in types {
         layout.extend(data_type);
         layout.extend([blr::SHORT, 0]);

@@ -9,6 +9,7 @@ mod catalog;
 mod charset;
 mod cursor;
 mod describe;
+mod limits;
 mod login;
 mod message;
 mod op;
@@ -26,12 +27,11 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 
-use self::cursor::Appetite;
 use self::describe::Description;
+use self::limits::FetchLimits;
 use self::message::Argument;
 use self::reuse::Reuse;
 use self::session::{Access, Session};
-use self::values::{integer, text};
 use super::Call;
 use super::driver::{Connection, Driver, Health, Target, Visit};
 use super::schema::{Relation, Routine, Scan};
@@ -46,6 +46,7 @@ pub static DRIVER: Driver = Driver {
     connect: |target| Box::pin(connect(target)),
 };
 
+/// The server's version, whether the account is an administrator, and how many tables it can write to.
 const ACCOUNT: &str = "
     SELECT RDB$GET_CONTEXT('SYSTEM', 'ENGINE_VERSION'),
       IIF(CURRENT_USER = 'SYSDBA' OR CURRENT_ROLE = 'RDB$ADMIN', 1, 0),
@@ -53,14 +54,16 @@ const ACCOUNT: &str = "
        JOIN RDB$RELATIONS r ON r.RDB$RELATION_NAME = p.RDB$RELATION_NAME AND COALESCE(r.RDB$SYSTEM_FLAG, 0) = 0
        WHERE p.RDB$PRIVILEGE IN ('I', 'U', 'D') AND p.RDB$USER IN (CURRENT_USER, CURRENT_ROLE, 'PUBLIC'))
     FROM RDB$DATABASE";
+/// Gives a row if the database records no character set.
 const UNLABELLED: &str =
     "SELECT 1 FROM RDB$DATABASE WHERE COALESCE(RDB$CHARACTER_SET_NAME, 'NONE') = 'NONE'";
 const UNLABELLED_ADVICE: &str = "the database does not record its character set; name it in the source's config, as in encoding = \"WIN1252\"";
-/// The type 8195 is ON TRANSACTION COMMIT.
+/// Finds a trigger that runs at every commit. The type 8195 is ON TRANSACTION COMMIT.
 const COMMIT_TRIGGER: &str = "
     SELECT FIRST 1 RDB$TRIGGER_NAME FROM RDB$TRIGGERS
     WHERE RDB$TRIGGER_TYPE = 8195 AND COALESCE(RDB$TRIGGER_INACTIVE, 0) = 0";
 
+/// One pooled connection.
 struct Firebird {
     session: Session,
     reuse: Reuse,
@@ -102,11 +105,9 @@ impl Connection for Firebird {
         deadline: Instant,
     ) -> Result<Option<String>> {
         self.session.begin(Access::Write, deadline)?;
-        let trigger = text(
-            &cursor::first_row(&mut self.session, COMMIT_TRIGGER)?,
-            0,
-            self.session.encoding(),
-        );
+        let row = cursor::fetch_first_row(&mut self.session, COMMIT_TRIGGER)?;
+        let [trigger] = values::columns(&row);
+        let trigger = trigger.text(self.session.encoding());
         Ok(
             trigger
                 .map(|name| format!("the trigger {name} runs at the commit and may change rows")),
@@ -115,7 +116,7 @@ impl Connection for Firebird {
 
     async fn write(&mut self, write: &Write, sink: &mut Sink, deadline: Instant) -> Result<u64> {
         self.session.begin(Access::Write, deadline)?;
-        let earlier_changes = self.session.all_changes()?;
+        let earlier_changes = self.session.count_all_changes()?;
         let (description, arguments) = self.prepare(write.text(), write.values(), sink)?;
         // Before Firebird 5 it fails on a second row, and gives a row of NULLs where there is none.
         if !description.columns.is_empty() {
@@ -124,16 +125,14 @@ impl Connection for Firebird {
             ));
         }
         self.run(&description, arguments, sink, Access::Write)?;
-        let changes = self.session.statement_changes()?;
+        let changes = self.session.count_statement_changes()?;
         self.direct_changes = earlier_changes.saturating_add(changes);
         Ok(changes)
     }
 
     async fn indirect_rows(&mut self, _deadline: Instant) -> Result<u64> {
-        Ok(self
-            .session
-            .all_changes()?
-            .saturating_sub(self.direct_changes))
+        let all_changes = self.session.count_all_changes()?;
+        Ok(all_changes.saturating_sub(self.direct_changes))
     }
 
     async fn commit(&mut self) -> Result<()> {
@@ -147,12 +146,12 @@ impl Connection for Firebird {
         deadline: Instant,
     ) -> Result<()> {
         self.session.begin(Access::Read, deadline)?;
-        catalog::relations(&mut self.session, scan, visit)
+        catalog::scan_relations(&mut self.session, scan, visit)
     }
 
     async fn routines(&mut self, visit: Visit<'_, Routine>, deadline: Instant) -> Result<()> {
         self.session.begin(Access::Read, deadline)?;
-        catalog::routines(&mut self.session, visit)
+        catalog::scan_routines(&mut self.session, visit)
     }
 
     async fn call(
@@ -162,7 +161,7 @@ impl Connection for Firebird {
         outputs: &mut Sink,
         deadline: Instant,
     ) -> Result<()> {
-        let (sql, values) = call::statement(call)?;
+        let (sql, values) = call::build_statement(call)?;
         self.session.begin(Access::Write, deadline)?;
         let (description, arguments) = self.prepare(&sql, &values, rows)?;
         let sink = if call.routine.returns.is_some() {
@@ -176,14 +175,15 @@ impl Connection for Firebird {
 
     async fn inspect(&mut self, deadline: Instant) -> Result<Health> {
         self.session.begin(Access::Read, deadline)?;
-        let account = cursor::first_row(&mut self.session, ACCOUNT)?;
+        let account = cursor::fetch_first_row(&mut self.session, ACCOUNT)?;
+        let [version, is_administrator, writable] = values::columns(&account);
         let mut warnings = Vec::new();
         let advice = "use one that has only SELECT";
-        if integer(&account, 1) == 1 {
+        if is_administrator.integer() == 1 {
             warnings.push(format!(
                 "the account is an administrator, so it can write anything; {advice}"
             ));
-        } else if let writable @ 1.. = integer(&account, 2) {
+        } else if let writable @ 1.. = writable.integer() {
             warnings.push(format!(
                 "the account can write to {writable} of the tables; {advice}"
             ));
@@ -197,7 +197,7 @@ impl Connection for Firebird {
                 "rows cross the network unencrypted; set WireCrypt = Required on the server".into(),
             );
         }
-        let version = text(&account, 0, self.session.encoding()).unwrap_or_default();
+        let version = version.text(self.session.encoding()).unwrap_or_default();
         let transport = if is_encrypted {
             "wire encryption (Arc4)"
         } else {
@@ -239,14 +239,10 @@ impl Firebird {
         access: Access,
     ) -> Result<()> {
         if !description.columns.is_empty() {
-            sink.set_columns(
-                description
-                    .columns
-                    .iter()
-                    .map(|column| column.name.as_str()),
-            )?;
+            let columns = description.columns.iter();
+            sink.set_columns(columns.map(|column| column.name.as_str()))?;
         }
-        let appetite = Appetite {
+        let limits = FetchLimits {
             rows: sink.rows_wanted(),
             row_bytes: self.max_row_bytes,
             blob_bytes: sink.bytes_wanted(),
@@ -254,22 +250,15 @@ impl Firebird {
         };
         let encoding = self.session.encoding();
         let mut push = |row: &[_]| values::push(row, encoding, sink);
-        cursor::run(
-            &mut self.session,
-            description,
-            arguments,
-            appetite,
-            &mut push,
-        )?;
-        self.session
-            .warnings
-            .drain(..)
-            .for_each(|warning| sink.warn(&warning));
+        cursor::run(&mut self.session, description, arguments, limits, &mut push)?;
+        for warning in self.session.warnings.drain(..) {
+            sink.warn(&warning);
+        }
         Ok(())
     }
 
     fn is_encoding_unknown(&mut self) -> Result<bool> {
         Ok(!self.session.settings.names_charset
-            && !cursor::first_row(&mut self.session, UNLABELLED)?.is_empty())
+            && !cursor::fetch_first_row(&mut self.session, UNLABELLED)?.is_empty())
     }
 }

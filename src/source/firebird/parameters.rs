@@ -12,12 +12,12 @@ use std::borrow::Cow;
 use super::charset::{self, NONE, OCTETS};
 use super::describe::{Description, Type};
 use super::message::{Argument, MAX_TEXT_BYTES};
-use super::placeholder::{self, Placeholder, Role, with_casts};
+use super::placeholder::{self, Placeholder, Role, insert_casts};
 use super::session::Session;
 use crate::error::{Error, Kind, Result};
 use crate::query::{Value, hex_bytes};
 
-/// A database of dialect 1 refuses this type by its name.
+/// BIGINT, by way of a system column that has it. A database of dialect 1 refuses the type by its name.
 pub const BIGINT: &str = "TYPE OF COLUMN RDB$GENERATORS.RDB$INITIAL_VALUE";
 const DOUBLE: &str = "DOUBLE PRECISION";
 const DECFLOAT_DIGITS: usize = 34;
@@ -46,17 +46,17 @@ pub fn prepare(
     let mut has_new_casts = false;
     for (placeholder, &place) in placeholders.iter_mut().zip(&description.parameters) {
         if placeholder.cast.is_none() {
-            placeholder.cast = needed_cast(session, placeholder, place)?;
+            placeholder.cast = choose_cast(session, placeholder, place)?;
             has_new_casts |= placeholder.cast.is_some();
         }
     }
     if has_new_casts {
-        description = session.prepare(&with_casts(sql, &placeholders))?;
+        description = session.prepare(&insert_casts(sql, &placeholders))?;
     }
     let arguments = values
         .iter()
         .zip(&description.parameters)
-        .map(|(value, &place)| argument(session, value, place));
+        .map(|(value, &place)| to_argument(session, value, place));
     let arguments = arguments.collect::<Result<_>>()?;
     Ok((description, arguments))
 }
@@ -71,12 +71,10 @@ fn cast_untyped_numbers(
     // The server does not say which placeholder it minds. Mostly it is an operand, so those are tried first.
     for role in [Role::Operand, Role::Other] {
         let mut has_new_casts = false;
-        for placeholder in placeholders
-            .iter_mut()
-            .filter(|it| it.role == role && is_number(it.value))
-        {
+        let is_suspect = |it: &&mut Placeholder<'_>| it.role == role && is_number(it.value);
+        for placeholder in placeholders.iter_mut().filter(is_suspect) {
             // Too many digits are an error only if the cast turns out to be needed.
-            let exact_type = number_type(session, &spelling(placeholder.value)?);
+            let exact_type = choose_number_type(session, &to_text(placeholder.value)?);
             placeholder.cast = exact_type.unwrap_or_else(|_| Some(DOUBLE.into()));
             has_new_casts = true;
         }
@@ -86,9 +84,9 @@ fn cast_untyped_numbers(
                 .collect();
             remove_needless_casts(session, sql, placeholders, &cast)?;
             for placeholder in placeholders.iter_mut().filter(|it| it.cast.is_some()) {
-                placeholder.cast = number_type(session, &spelling(placeholder.value)?)?;
+                placeholder.cast = choose_number_type(session, &to_text(placeholder.value)?)?;
             }
-            return session.prepare(&with_casts(sql, placeholders)).map(Some);
+            return session.prepare(&insert_casts(sql, placeholders)).map(Some);
         }
     }
     Ok(None)
@@ -121,14 +119,14 @@ fn remove_needless_casts(
 }
 
 fn is_accepted(session: &mut Session, sql: &str, placeholders: &[Placeholder<'_>]) -> Result<bool> {
-    match session.prepare(&with_casts(sql, placeholders)) {
+    match session.prepare(&insert_casts(sql, placeholders)) {
         Err(error) if error.kind == Kind::Engine => Ok(false),
         outcome => outcome.map(|_| true),
     }
 }
 
 /// `None` if the type of the place holds the value as it is.
-fn needed_cast(
+fn choose_cast(
     session: &Session,
     placeholder: &Placeholder<'_>,
     place: Type,
@@ -137,14 +135,11 @@ fn needed_cast(
     if matches!(value, Value::Null | Value::Bool(_)) {
         return Ok(None);
     }
-    let text = spelling(value)?;
+    let text = to_text(value)?;
     if placeholder.role == Role::RowCount {
         // The server would round it.
-        if text
-            .trim()
-            .parse::<f64>()
-            .is_ok_and(|count| count.fract() != 0.0)
-        {
+        let count = text.trim().parse::<f64>();
+        if count.is_ok_and(|count| count.fract() != 0.0) {
             return Err(Error::invalid(format!(
                 "the parameter {text:.64} counts rows; give a whole number"
             )));
@@ -156,21 +151,23 @@ fn needed_cast(
         Type::Exact { bytes, decimals } if !is_operand && integer_fits(&text, bytes, decimals) => {
             Ok(None)
         }
-        Type::Exact { .. } => number_type(session, &text),
+        Type::Exact { .. } => choose_number_type(session, &text),
         // A FLOAT is shown by its shortest digits, and those must find it again.
         Type::Float if !is_operand && is_shown_float(&text) => Ok(None),
         Type::Float => Ok(Some(DOUBLE.into())),
-        Type::DecFloat if significant_digits(&text) > DECFLOAT_DIGITS => Err(too_precise(&text)),
+        Type::DecFloat if count_significant_digits(&text) > DECFLOAT_DIGITS => {
+            Err(too_precise(&text))
+        }
         Type::DecFloat => Ok(Some(format!("DECFLOAT({DECFLOAT_DIGITS})"))),
         Type::Double | Type::Null => Ok(None),
         // A whole number can stand for a code that is stored as text.
         Type::Text { .. } if is_number(value) && (is_operand || text.parse::<i128>().is_err()) => {
-            number_type(session, &text)
+            choose_number_type(session, &text)
         }
         Type::Text {
             charset, is_padded, ..
         } => {
-            let length = match argument(session, value, place)? {
+            let length = match to_argument(session, value, place)? {
                 Argument::Text(bytes) | Argument::Binary(bytes)
                     if matches!(charset, NONE | OCTETS) =>
                 {
@@ -178,11 +175,11 @@ fn needed_cast(
                 }
                 _ => text.chars().count(),
             };
-            Ok((is_padded || length > place.characters())
-                .then(|| text_type(session, length, charset)))
+            let needs_cast = is_padded || length > place.characters();
+            Ok(needs_cast.then(|| choose_text_type(session, length, charset)))
         }
-        Type::Blob { .. } => Ok(None),
-        _ if is_number(value) => number_type(session, &text),
+        Type::Blob(_) => Ok(None),
+        _ if is_number(value) => choose_number_type(session, &text),
         Type::Date if has_zone(&text) && session.has_wide_types => {
             Ok(Some("TIMESTAMP WITH TIME ZONE".into()))
         }
@@ -191,11 +188,11 @@ fn needed_cast(
     }
 }
 
-fn argument(session: &Session, value: &Value, place: Type) -> Result<Argument> {
+fn to_argument(session: &Session, value: &Value, place: Type) -> Result<Argument> {
     let text = match value {
         Value::Null => return Ok(Argument::Null),
         Value::Bool(flag) => return Ok(Argument::Bool(*flag)),
-        _ => spelling(value)?,
+        _ => to_text(value)?,
     };
     // The server's own reading of a float is not always the nearest one.
     let converted = match place {
@@ -231,7 +228,7 @@ fn argument(session: &Session, value: &Value, place: Type) -> Result<Argument> {
     }
 }
 
-fn spelling(value: &Value) -> Result<Cow<'_, str>> {
+fn to_text(value: &Value) -> Result<Cow<'_, str>> {
     match value {
         Value::Integer(number) => Ok(number.to_string().into()),
         Value::Number(text) | Value::Text(text) => Ok(text.into()),
@@ -244,10 +241,11 @@ fn is_number(value: &Value) -> bool {
 }
 
 fn integer_fits(text: &str, bytes: usize, decimals: u8) -> bool {
-    let stored = text
-        .parse::<i128>()
-        .ok()
-        .and_then(|it| it.checked_mul(10i128.checked_pow(decimals.into())?));
+    let Ok(number) = text.parse::<i128>() else {
+        return false;
+    };
+    let factor = 10i128.checked_pow(decimals.into());
+    let stored = factor.and_then(|factor| number.checked_mul(factor));
     stored.is_some_and(|stored| match bytes {
         2 => i16::try_from(stored).is_ok(),
         4 => i32::try_from(stored).is_ok(),
@@ -263,7 +261,7 @@ fn is_shown_float(text: &str) -> bool {
     shown == Ok(text.parse())
 }
 
-fn significant_digits(text: &str) -> usize {
+fn count_significant_digits(text: &str) -> usize {
     let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
     mantissa
         .replace(|c: char| !c.is_ascii_digit(), "")
@@ -272,7 +270,7 @@ fn significant_digits(text: &str) -> usize {
 }
 
 /// The type that these digits would have as a literal. `None` for text that is no number, which the server rejects.
-fn number_type(session: &Session, text: &str) -> Result<Option<String>> {
+fn choose_number_type(session: &Session, text: &str) -> Result<Option<String>> {
     let text = text.trim();
     if text.parse::<f64>().is_err() || !text.contains(|c: char| c.is_ascii_digit()) {
         return Ok(None);
@@ -307,7 +305,7 @@ fn too_precise(text: &str) -> Error {
     ))
 }
 
-fn text_type(session: &Session, length: usize, charset: u8) -> String {
+fn choose_text_type(session: &Session, length: usize, charset: u8) -> String {
     let name = match charset {
         NONE => "NONE",
         OCTETS => "OCTETS",
@@ -347,11 +345,9 @@ fn respell_time(session: &Session, text: &str) -> Result<String> {
         .find(':')
         .and_then(|colon| Some(colon + text[colon..].find('.')?));
     if let Some(point) = point {
-        let decimals = text[point + 1..]
-            .bytes()
-            .take_while(u8::is_ascii_digit)
-            .count();
-        let surplus = point + 1 + decimals.min(TIME_DECIMALS)..point + 1 + decimals;
+        let start = point + 1;
+        let decimals = text[start..].bytes().take_while(u8::is_ascii_digit).count();
+        let surplus = start + decimals.min(TIME_DECIMALS)..start + decimals;
         if text[surplus.clone()].contains(|digit| digit != '0') {
             return Err(Error::invalid(format!(
                 "the parameter {text:.64} is finer than Firebird's times. Give {TIME_DECIMALS} decimals at most"

@@ -2,6 +2,7 @@
 
 use crate::query::{Dialect, Lexer, TokenKind, Value};
 
+/// A `?` of a statement, with its value and the type that it is cast to, if any.
 pub struct Placeholder<'a> {
     pub value: &'a Value,
     pub role: Role,
@@ -10,6 +11,7 @@ pub struct Placeholder<'a> {
     start: usize,
 }
 
+/// What a placeholder does in its statement, which decides whether it may or must be cast.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     /// It stands next to `+`, `-`, `*` or `/`, so its type decides the digits of the result.
@@ -42,7 +44,7 @@ pub fn find<'a>(sql: &str, values: &'a [Value]) -> Vec<Placeholder<'a>> {
     placeholders
 }
 
-pub fn with_casts(sql: &str, placeholders: &[Placeholder<'_>]) -> String {
+pub fn insert_casts(sql: &str, placeholders: &[Placeholder<'_>]) -> String {
     let mut typed = String::new();
     let mut copied = 0;
     for placeholder in placeholders {

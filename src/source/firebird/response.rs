@@ -19,16 +19,18 @@ const CHARACTER_SET_ERRORS: [u32; 2] = [335_544_565, 335_544_849];
 /// The database or this attachment has been shut down.
 const SHUTDOWNS: [u32; 2] = [335_544_528, 335_544_856];
 
+/// An `op_response` packet.
 pub struct Response {
     pub handle: u32,
     pub blob_id: [u8; 8],
     pub data: Vec<u8>,
     /// One for each level of detail. Empty on success.
-    pub errors: Vec<Line>,
-    pub warnings: Vec<Line>,
+    pub errors: Vec<StatusLine>,
+    pub warnings: Vec<StatusLine>,
 }
 
-pub struct Line {
+/// One message of a status. The code 0 marks text that the server has worded itself.
+pub struct StatusLine {
     pub code: u32,
     /// What stands in the gaps of the code's text.
     arguments: Vec<String>,
@@ -38,38 +40,40 @@ impl Response {
     /// Reads what follows the packet's code.
     pub fn read(wire: &mut Wire, encoding: Encoding) -> Result<Self> {
         let mut response = Self {
-            handle: wire.number()?,
-            blob_id: wire.array()?,
-            data: wire.bytes(MAX_DATA_BYTES)?,
+            handle: wire.read_number()?,
+            blob_id: wire.read_array()?,
+            data: wire.read_bytes(MAX_DATA_BYTES)?,
             errors: Vec::new(),
             warnings: Vec::new(),
         };
         let mut lines = &mut response.errors;
         let mut room = MAX_STATUS_BYTES;
         for _ in 0..MAX_STATUS_ITEMS {
-            let tag = wire.number()?;
+            let tag = wire.read_number()?;
             let argument = match tag {
                 ibase::isc_arg_end => return Ok(response),
                 ibase::isc_arg_gds | ibase::isc_arg_warning => {
                     if tag == ibase::isc_arg_warning {
                         lines = &mut response.warnings;
                     }
-                    let code = wire.number()?;
-                    lines.extend((code != 0).then_some(Line {
-                        code,
-                        arguments: Vec::new(),
-                    }));
+                    let code = wire.read_number()?;
+                    if code != 0 {
+                        lines.push(StatusLine {
+                            code,
+                            arguments: Vec::new(),
+                        });
+                    }
                     continue;
                 }
                 ibase::isc_arg_string | ibase::isc_arg_interpreted | ibase::isc_arg_sql_state => {
-                    let bytes = wire.bytes(room)?;
+                    let bytes = wire.read_bytes(room)?;
                     room -= bytes.len();
                     decode_metadata(&bytes, encoding)
                 }
-                _ => wire.number()?.cast_signed().to_string(),
+                _ => wire.read_number()?.cast_signed().to_string(),
             };
             if tag == ibase::isc_arg_interpreted {
-                lines.push(Line {
+                lines.push(StatusLine {
                     code: 0,
                     arguments: vec![argument],
                 });
@@ -88,7 +92,7 @@ impl Response {
         if self.errors.is_empty() {
             return Ok(self);
         }
-        let message = sentence(&self.errors);
+        let message = format_lines(&self.errors);
         if self.has_error(&SHUTDOWNS) {
             return Err(Error::new(
                 Kind::Disconnected,
@@ -96,12 +100,12 @@ impl Response {
             ));
         }
         let mut error = Error::engine(message);
-        error.unknown_table = self
+        // The table's name is the line after the code.
+        let mut from_code = self
             .errors
             .iter()
-            .skip_while(|line| line.code != TABLE_UNKNOWN)
-            .nth(1)
-            .map(text);
+            .skip_while(|line| line.code != TABLE_UNKNOWN);
+        error.unknown_table = from_code.nth(1).map(format_line);
         if self.has_error(&CHARACTER_SET_ERRORS) {
             error.message += "\nIf this text is stored in the character set NONE, the source's encoding must name \
                               what it is really in, as in encoding = \"WIN1252\".";
@@ -114,22 +118,26 @@ impl Response {
     }
 }
 
-pub fn sentence(lines: &[Line]) -> String {
+/// Joins a status into one message, without the "Dynamic SQL Error" that says nothing.
+pub fn format_lines(lines: &[StatusLine]) -> String {
     lines
         .iter()
         .filter(|line| line.code != DSQL_ERROR)
-        .map(text)
+        .map(format_line)
         .collect::<Vec<_>>()
         .join("; ")
 }
 
 /// The catalog is in UTF-8, unless a client with the character set NONE wrote it. Messages may be in either.
 pub fn decode_metadata(bytes: &[u8], encoding: Encoding) -> String {
-    str::from_utf8(bytes).map_or_else(|_| encoding.decode(bytes).0.into_owned(), str::to_owned)
+    match str::from_utf8(bytes) {
+        Ok(text) => text.to_owned(),
+        Err(_) => encoding.decode(bytes).0.into_owned(),
+    }
 }
 
 /// The server sends only the number of a message, and what goes into its gaps.
-fn text(line: &Line) -> String {
+fn format_line(line: &StatusLine) -> String {
     let template = match firebird_wire::gds::message_template(line.code.cast_signed()) {
         Some(template) => template,
         _ if line.code == 0 => return line.arguments.join(" "),

@@ -8,19 +8,19 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::ControlFlow;
 use std::time::Instant;
 
-use super::cursor::{self, Appetite};
+use super::cursor;
 use super::session::{Access, Session};
 use super::wire::STOP_TIME;
 use crate::error::{Error, Kind, Result, Step};
 
-/// The server lists the variables in the order of their names.
+/// The role and the session variables, which the server lists in the order of their names.
 const STATE: &str = "
     SELECT CAST(CURRENT_ROLE AS VARCHAR(252) CHARACTER SET OCTETS),
       CAST(MON$VARIABLE_NAME AS VARCHAR(320) CHARACTER SET OCTETS),
       CAST(MON$VARIABLE_VALUE AS VARCHAR(32765) CHARACTER SET OCTETS)
     FROM RDB$DATABASE LEFT JOIN MON$CONTEXT_VARIABLES ON MON$ATTACHMENT_ID = CURRENT_CONNECTION";
 
-/// The terms on which an attachment serves another call.
+/// When an attachment serves another call.
 #[derive(Clone, Copy)]
 pub enum Reuse {
     /// The session must still have this fingerprint, which it had when it was new.
@@ -58,19 +58,12 @@ fn take_fingerprint(session: &mut Session, deadline: Instant) -> Result<u64> {
         // The call's own transaction will not do: it sees the monitoring tables as they were when it first read them.
         session.begin(Access::Read, deadline)?;
         let mut hasher = DefaultHasher::new();
-        let description = session.prepare(STATE)?;
-        cursor::run(
-            session,
-            &description,
-            Vec::new(),
-            Appetite::ALL,
-            &mut |row| {
-                row.iter().for_each(|datum| datum.bytes().hash(&mut hasher));
-                ControlFlow::Continue(())
-            },
-        )?;
+        cursor::run_own(session, STATE, Vec::new(), &mut |row| {
+            row.iter().for_each(|datum| datum.bytes().hash(&mut hasher));
+            ControlFlow::Continue(())
+        })?;
         session.roll_back()?;
-        session.all_changes()?.hash(&mut hasher);
+        session.count_all_changes()?.hash(&mut hasher);
         Ok(hasher.finish())
     })
 }

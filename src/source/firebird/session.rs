@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rsfbclient_core::ibase;
 
 use super::describe::{self, Description};
-use super::response::{MAX_DATA_BYTES, Response, info_items, info_number, sentence};
+use super::response::{MAX_DATA_BYTES, Response, format_lines, info_items, info_number};
 use super::settings::Settings;
 use super::wire::{CANCEL_INTERVAL, STOP_TIME, Wire};
 use super::{login, op};
@@ -25,6 +25,8 @@ const STRUCTURE_WITH_WIDE_TYPES: u64 = 13;
 const FIRST_USER_TABLE: u64 = 128;
 /// The server keeps this size in 16 bits. It holds the counts of 5,000 tables.
 const DATABASE_INFO_BYTES: u32 = 32_000;
+/// Room for a statement's counts of rows.
+const STATEMENT_INFO_BYTES: u32 = 128;
 
 /// What can be asked about a database or a statement.
 mod info {
@@ -37,6 +39,7 @@ mod info {
     pub const STATEMENT_CHANGES: [u8; 3] = [14, 15, 16];
 }
 
+/// An attached database. Dropping it rolls back and detaches.
 pub struct Session {
     pub wire: Wire,
     pub settings: Settings,
@@ -47,11 +50,11 @@ pub struct Session {
     pub has_wide_types: bool,
     /// The server has rows of a cursor left, and may be looking for them unasked.
     pub has_unread_rows: bool,
-    /// The server's, since the transaction began.
+    /// The server's warnings since the transaction began.
     pub warnings: Vec<String>,
     database: u32,
     transaction: Option<u32>,
-    /// That of the transaction.
+    /// What the open transaction may do.
     access: Access,
     statement: Option<u32>,
     /// How many answers the server holds back until the next one.
@@ -64,10 +67,27 @@ pub struct Session {
     interrupt: Interrupt,
 }
 
+/// Whether a transaction may write.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Read,
     Write,
+}
+
+/// How long the coming waits for the server may last.
+#[derive(Clone, Copy)]
+pub struct WaitLimits {
+    /// After this, the server is asked to stop what it is doing.
+    pub cancel_after: Option<Duration>,
+    /// After this, the wait fails and the wire is broken.
+    pub give_up_after: Option<Duration>,
+}
+
+impl WaitLimits {
+    pub const NONE: Self = Self {
+        cancel_after: None,
+        give_up_after: None,
+    };
 }
 
 impl Session {
@@ -104,17 +124,15 @@ impl Session {
             deadline: None,
             interrupt: target.interrupt.clone(),
         };
-        let facts = session.database_info(&[info::DIALECT, info::STRUCTURE_VERSION]);
-        for (tag, value) in info_items(
-            &facts.map_err(|error| Error::connect(Step::Open, error.message))?,
-            &[],
-        ) {
+        let facts = session.ask_database(&[info::DIALECT, info::STRUCTURE_VERSION]);
+        let facts = facts.map_err(|error| Error::connect(Step::Open, error.message))?;
+        for (tag, value) in info_items(&facts, &[]) {
             match tag {
                 info::DIALECT => session.is_dialect_1 = info_number(value) == 1,
                 _ => session.has_wide_types = info_number(value) >= STRUCTURE_WITH_WIDE_TYPES,
             }
         }
-        session.set_limits(None, None);
+        session.set_waits(WaitLimits::NONE);
         Ok(session)
     }
 
@@ -129,49 +147,32 @@ impl Session {
         }
         self.roll_back()?;
         self.access = access;
-        let seconds = deadline.saturating_duration_since(Instant::now()).as_secs();
-        let mut options = vec![ibase::isc_tpb_version3, ibase::isc_tpb_wait];
-        options.extend([
-            ibase::isc_tpb_lock_timeout,
-            1,
-            seconds.clamp(1, MAX_LOCK_WAIT_SECONDS) as i8,
-        ]);
-        match access {
-            Access::Read => options.extend([ibase::isc_tpb_read, ibase::isc_tpb_concurrency]),
-            Access::Write => {
-                options.extend([
-                    ibase::isc_tpb_write,
-                    ibase::isc_tpb_read_committed,
-                    ibase::isc_tpb_rec_version,
-                ]);
-            }
-        }
-        let options: Vec<_> = options.into_iter().map(i8::cast_unsigned).collect();
+        let options = build_transaction_options(access, deadline);
         self.is_clean &= access == Access::Read;
         self.warnings.clear();
 
         let database = self.database;
-        self.request(&[op::TRANSACTION, database])?
+        self.start_request(&[op::TRANSACTION, database])?
             .put_bytes(&options);
-        self.set_limits(None, self.is_reused.then_some(FIRST_ANSWER));
-        let begun = self.response();
-        self.set_limits(None, None);
-        self.transaction = Some(
-            begun
-                .map_err(|error| Error {
-                    kind: Kind::Stale,
-                    ..error
-                })?
-                .handle,
-        );
+        self.set_waits(WaitLimits {
+            cancel_after: None,
+            give_up_after: self.is_reused.then_some(FIRST_ANSWER),
+        });
+        let begun = self.read_response();
+        self.set_waits(WaitLimits::NONE);
+        let begun = begun.map_err(|error| Error {
+            kind: Kind::Stale,
+            ..error
+        })?;
+        self.transaction = Some(begun.handle);
         Ok(())
     }
 
     /// A transaction that fails to commit stays open, for the rollback.
     pub fn commit(&mut self) -> Result<()> {
         let transaction = self.transaction()?;
-        self.request(&[op::COMMIT, transaction])?;
-        self.response()?;
+        self.start_request(&[op::COMMIT, transaction])?;
+        self.read_response()?;
         self.transaction = None;
         Ok(())
     }
@@ -182,7 +183,7 @@ impl Session {
         let transaction = self.transaction()?;
         let database = self.database;
         self.free_statement();
-        self.request(&[op::ALLOCATE_STATEMENT, database])?;
+        self.start_request(&[op::ALLOCATE_STATEMENT, database])?;
         self.wire.put(&[
             op::PREPARE_STATEMENT,
             transaction,
@@ -193,19 +194,19 @@ impl Session {
             .put_bytes(&sql)
             .put_bytes(describe::REQUEST)
             .put(&[MAX_DATA_BYTES as u32]);
-        let allocated = self.response();
-        let prepared = self.response();
+        let allocated = self.read_response();
+        let prepared = self.read_response();
         self.statement = Some(allocated?.handle);
         Description::parse(&prepared?.data, self.encoding())
     }
 
     /// The rows that the statement itself changed.
-    pub fn statement_changes(&mut self) -> Result<u64> {
+    pub fn count_statement_changes(&mut self) -> Result<u64> {
         let statement = self.statement()?;
-        self.request(&[op::INFO_SQL, statement, 0])?
+        self.start_request(&[op::INFO_SQL, statement, 0])?
             .put_bytes(&[info::STATEMENT_ROWS])
-            .put(&[128]);
-        let data = self.response()?.data;
+            .put(&[STATEMENT_INFO_BYTES]);
+        let data = self.read_response()?.data;
         let counts = info_items(&data, &[]).flat_map(|(_, counts)| info_items(counts, &[]));
         let changes = counts.filter(|(tag, _)| info::STATEMENT_CHANGES.contains(tag));
         Ok(changes
@@ -214,8 +215,8 @@ impl Session {
     }
 
     /// The rows of users' tables that this attachment has changed so far, by any means.
-    pub fn all_changes(&mut self) -> Result<u64> {
-        let data = self.database_info(&info::TABLE_CHANGES)?;
+    pub fn count_all_changes(&mut self) -> Result<u64> {
+        let data = self.ask_database(&info::TABLE_CHANGES)?;
         let lists: Vec<_> = info_items(&data, &[])
             .filter(|(tag, _)| info::TABLE_CHANGES.contains(tag))
             .collect();
@@ -231,7 +232,7 @@ impl Session {
     }
 
     /// Starts a packet, unless the call has been abandoned.
-    pub fn request(&mut self, head: &[u32]) -> Result<&mut Wire> {
+    pub fn start_request(&mut self, head: &[u32]) -> Result<&mut Wire> {
         if self.wire.is_abandoned() {
             return Err(Error::new(Kind::Disconnected, "the call was abandoned"));
         }
@@ -244,7 +245,7 @@ impl Session {
         self.deferred += 1;
     }
 
-    pub fn response(&mut self) -> Result<Response> {
+    pub fn read_response(&mut self) -> Result<Response> {
         let operation = self.next_operation()?;
         self.finish_response(operation)
     }
@@ -255,7 +256,7 @@ impl Session {
             self.deferred -= 1;
             match self.wire.next_operation()? {
                 op::RESPONSE => Response::read(&mut self.wire, self.settings.charset.encoding)?,
-                other => return Err(self.wire.unexpected(other)),
+                other => return Err(self.wire.fail_unexpected(other)),
             };
         }
         self.wire.next_operation()
@@ -263,11 +264,11 @@ impl Session {
 
     pub fn finish_response(&mut self, operation: u32) -> Result<Response> {
         if operation != op::RESPONSE {
-            return Err(self.wire.unexpected(operation));
+            return Err(self.wire.fail_unexpected(operation));
         }
         let response = Response::read(&mut self.wire, self.settings.charset.encoding)?;
         if !response.warnings.is_empty() && self.warnings.len() < Sink::MAX_WARNINGS {
-            self.warnings.push(sentence(&response.warnings));
+            self.warnings.push(format_lines(&response.warnings));
         }
         response.into_result()
     }
@@ -282,23 +283,22 @@ impl Session {
             .ok_or_else(|| Error::new(Kind::Internal, "no statement is prepared"))
     }
 
-    /// Says after how long the coming waits start to cancel, and give up. An abandoned call keeps its own limits.
-    pub fn set_limits(&mut self, cancel_after: Option<Duration>, give_up_after: Option<Duration>) {
+    /// An abandoned call keeps its own limits.
+    pub fn set_waits(&mut self, limits: WaitLimits) {
         if !self.wire.is_abandoned() {
-            self.wire.cancel_at = cancel_after.map(|wait| Instant::now() + wait);
-            self.wire.give_up_at = give_up_after
-                .map(|wait| Instant::now() + wait)
-                .or(self.deadline);
+            let from_now = |wait| Instant::now() + wait;
+            self.wire.cancel_at = limits.cancel_after.map(from_now);
+            self.wire.give_up_at = limits.give_up_after.map(from_now).or(self.deadline);
         }
     }
 
     /// Limits work outside a call, which nobody would abandon.
     pub fn finish_by<T>(&mut self, deadline: Instant, work: impl FnOnce(&mut Self) -> T) -> T {
         self.deadline = Some(deadline);
-        self.set_limits(None, None);
+        self.set_waits(WaitLimits::NONE);
         let outcome = work(self);
         self.deadline = None;
-        self.set_limits(None, None);
+        self.set_waits(WaitLimits::NONE);
         outcome
     }
 
@@ -306,9 +306,12 @@ impl Session {
     pub fn end_call(&mut self) -> bool {
         self.is_reused = true;
         let has_unread_rows = std::mem::take(&mut self.has_unread_rows);
-        self.set_limits(has_unread_rows.then_some(DRAIN_TIME), Some(STOP_TIME));
+        self.set_waits(WaitLimits {
+            cancel_after: has_unread_rows.then_some(DRAIN_TIME),
+            give_up_after: Some(STOP_TIME),
+        });
         let is_rolled_back = self.roll_back().is_ok();
-        self.set_limits(None, None);
+        self.set_waits(WaitLimits::NONE);
         is_rolled_back && self.is_clean && !self.wire.has_cancelled
     }
 
@@ -317,7 +320,7 @@ impl Session {
         self.free_statement();
         if let Some(transaction) = self.transaction {
             self.wire.put(&[op::ROLLBACK, transaction]);
-            self.response()?;
+            self.read_response()?;
             self.transaction = None;
         }
         Ok(())
@@ -329,25 +332,28 @@ impl Session {
         }
     }
 
-    fn database_info(&mut self, items: &[u8]) -> Result<Vec<u8>> {
+    fn ask_database(&mut self, items: &[u8]) -> Result<Vec<u8>> {
         let database = self.database;
-        self.request(&[op::INFO_DATABASE, database, 0])?
+        self.start_request(&[op::INFO_DATABASE, database, 0])?
             .put_bytes(items)
             .put(&[DATABASE_INFO_BYTES]);
-        Ok(self.response()?.data)
+        Ok(self.read_response()?.data)
     }
 
     fn detach(&mut self) -> Result<()> {
         self.roll_back()?;
         self.wire.put(&[op::DETACH, self.database]);
-        self.response().map(drop)
+        self.read_response().map(drop)
     }
 }
 
 /// Waits until the server has ended the session, so that it never has more of them than the pool has slots.
 impl Drop for Session {
     fn drop(&mut self) {
-        self.set_limits(Some(CANCEL_INTERVAL), Some(STOP_TIME));
+        self.set_waits(WaitLimits {
+            cancel_after: Some(CANCEL_INTERVAL),
+            give_up_after: Some(STOP_TIME),
+        });
         // A cancel that came late for the work may hit the rollback instead.
         if self.detach().or_else(|_| self.detach()).is_ok() && self.wire.is_abandoned() {
             self.interrupt.confirm_stop();
@@ -355,4 +361,25 @@ impl Drop for Session {
         // Without a goodbye the server writes an error to its log.
         self.wire.put(&[op::DISCONNECT]).flush().ok();
     }
+}
+/// A read sees one snapshot. A write sees what others have committed. Both wait only briefly for a lock.
+fn build_transaction_options(access: Access, deadline: Instant) -> Vec<u8> {
+    let seconds = deadline.saturating_duration_since(Instant::now()).as_secs();
+    let mut options = vec![ibase::isc_tpb_version3, ibase::isc_tpb_wait];
+    options.extend([
+        ibase::isc_tpb_lock_timeout,
+        1,
+        seconds.clamp(1, MAX_LOCK_WAIT_SECONDS) as i8,
+    ]);
+    match access {
+        Access::Read => options.extend([ibase::isc_tpb_read, ibase::isc_tpb_concurrency]),
+        Access::Write => {
+            options.extend([
+                ibase::isc_tpb_write,
+                ibase::isc_tpb_read_committed,
+                ibase::isc_tpb_rec_version,
+            ]);
+        }
+    }
+    options.into_iter().map(i8::cast_unsigned).collect()
 }

@@ -22,8 +22,10 @@ const INPUT_BYTES: usize = 32 << 10;
 pub const CANCEL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long the server has to stop abandoned work, to clean up, or to take what is being sent.
 pub const STOP_TIME: Duration = Duration::from_secs(5);
-const RAISE_CANCEL: u32 = 3;
+/// The kind of cancel that fails the running statement and keeps the attachment.
+const CANCEL_RAISE: u32 = 3;
 
+/// One connection's socket, with what has been put but not sent and what has come but is not read.
 pub struct Wire {
     socket: Async<TcpStream>,
     input: Box<[u8]>,
@@ -47,6 +49,7 @@ pub struct Wire {
     pub has_cancelled: bool,
 }
 
+/// Arc4 keeps a state for each direction.
 struct Ciphers {
     incoming: Rc4,
     outgoing: Rc4,
@@ -135,36 +138,36 @@ impl Wire {
     pub fn next_operation(&mut self) -> Result<u32> {
         self.flush()?;
         loop {
-            match self.number()? {
+            match self.read_number()? {
                 op::DUMMY => {}
                 operation => return Ok(operation),
             }
         }
     }
 
-    pub fn number(&mut self) -> Result<u32> {
-        self.array().map(u32::from_be_bytes)
+    pub fn read_number(&mut self) -> Result<u32> {
+        self.read_array().map(u32::from_be_bytes)
     }
 
     /// `N` must be a multiple of 4.
-    pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
+    pub fn read_array<const N: usize>(&mut self) -> Result<[u8; N]> {
         let mut bytes = [0; N];
         self.read_exact(&mut bytes)?;
         Ok(bytes)
     }
 
-    pub fn fixed(&mut self, length: usize) -> Result<Vec<u8>> {
+    pub fn read_fixed(&mut self, length: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; length.next_multiple_of(4)];
         self.read_exact(&mut bytes)?;
         bytes.truncate(length);
         Ok(bytes)
     }
 
-    pub fn bytes(&mut self, most: usize) -> Result<Vec<u8>> {
-        match self.number()? as usize {
-            length if length <= most => self.fixed(length),
+    pub fn read_bytes(&mut self, max_bytes: usize) -> Result<Vec<u8>> {
+        match self.read_number()? as usize {
+            length if length <= max_bytes => self.read_fixed(length),
             length => Err(self.fail(format!(
-                "the server announced {length} bytes where {most} is the most"
+                "the server announced {length} bytes where {max_bytes} is the most"
             ))),
         }
     }
@@ -178,7 +181,7 @@ impl Wire {
         )
     }
 
-    pub fn unexpected(&mut self, operation: u32) -> Error {
+    pub fn fail_unexpected(&mut self, operation: u32) -> Error {
         self.fail(format!(
             "the server sent an unexpected packet ({operation})"
         ))
@@ -207,7 +210,7 @@ impl Wire {
             self.act_on_limits()?;
             let alarm = self.cancel_at.into_iter().chain(self.give_up_at).min();
             let read = async { Some(self.socket.read(&mut self.input).await) };
-            let rung = async {
+            let timed_out = async {
                 alarm.map_or_else(Timer::never, Timer::at).await;
                 None
             };
@@ -218,7 +221,7 @@ impl Wire {
                 self.abandoned.recv().await.ok();
                 None
             };
-            match smol::block_on(future::or(read, future::or(rung, abandoned))) {
+            match smol::block_on(future::or(read, future::or(timed_out, abandoned))) {
                 None => {}
                 Some(Ok(0)) => return Err(self.fail("the server closed it")),
                 Some(Ok(count)) => {
@@ -246,7 +249,7 @@ impl Wire {
         if self.cancel_at.is_some_and(|time| time <= now) {
             self.cancel_at = Some(now + CANCEL_INTERVAL);
             self.has_cancelled = true;
-            self.put(&[op::CANCEL, RAISE_CANCEL]).flush()?;
+            self.put(&[op::CANCEL, CANCEL_RAISE]).flush()?;
         }
         Ok(())
     }
