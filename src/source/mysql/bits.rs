@@ -7,6 +7,7 @@ use mysql_common::constants::{ColumnFlags, ColumnType};
 use mysql_common::packets::Column;
 
 use super::names;
+use super::variables::Flavor;
 
 const AGGREGATES: [&str; 18] = [
     "avg",
@@ -29,22 +30,28 @@ const AGGREGATES: [&str; 18] = [
     "variance",
 ];
 
+/// The value of a BIT that came without a cursor, and how sure it is.
 pub enum Bits {
     Certain(u64),
     /// Right unless a view computes the column, since MySQL labels that as it does a table's.
     Likely(u64),
-    Open,
+    Ambiguous,
 }
 
 /// The rows of a cursor are first stored in a table, and then every BIT comes as bytes.
-pub fn wants_cursor(sql: &str, columns: &[Column], is_mariadb: bool) -> bool {
+pub fn wants_cursor(sql: &str, columns: &[Column], flavor: Flavor) -> bool {
     let has = |words: &[&str]| names::tokens(sql).any(|token| token.is_any(words));
-    columns.iter().any(|column| column.column_type() == ColumnType::MYSQL_TYPE_BIT)
-        && names::starts_with(sql, &["select", "with", "table", "values", "("])
-        // Beside an aggregate, MariaDB stores an expression's digits as if they were its bytes. A window prevents it.
-        && !(is_mariadb
-            && (has(&["group"]) || has(&AGGREGATES))
-            && (!has(&["over"]) || has(&["union", "intersect", "except"])))
+    let is_bit = |column: &Column| column.column_type() == ColumnType::MYSQL_TYPE_BIT;
+    if !columns.iter().any(is_bit)
+        || !names::starts_with(sql, &["select", "with", "table", "values", "("])
+    {
+        return false;
+    }
+    // Beside an aggregate, MariaDB stores an expression's digits as if they were its bytes. A window prevents it.
+    let aggregates = has(&["group"]) || has(&AGGREGATES);
+    let has_window = has(&["over"]) && !has(&["union", "intersect", "except"]);
+    let stores_digits = flavor == Flavor::MariaDb && aggregates && !has_window;
+    !stores_digits
 }
 
 pub fn from_bytes(bytes: &[u8]) -> u64 {
@@ -54,7 +61,8 @@ pub fn from_bytes(bytes: &[u8]) -> u64 {
 }
 
 /// Without a cursor, a value is known only if just one of its readings fits the column.
-pub fn without_cursor(column: &Column, bytes: &[u8], is_mariadb: bool) -> Bits {
+pub fn read_without_cursor(column: &Column, bytes: &[u8], flavor: Flavor) -> Bits {
+    let is_mariadb = flavor == Flavor::MariaDb;
     let may_be_computed = column.flags().contains(ColumnFlags::BINARY_FLAG);
     if is_mariadb && !may_be_computed {
         return Bits::Certain(from_bytes(bytes));
@@ -74,6 +82,6 @@ pub fn without_cursor(column: &Column, bytes: &[u8], is_mariadb: bool) -> Bits {
     match (as_bytes, as_digits) {
         (Some(value), None) | (None, Some(value)) => Bits::Certain(value),
         (Some(value), Some(_)) if is_named => Bits::Likely(value),
-        _ => Bits::Open,
+        _ => Bits::Ambiguous,
     }
 }

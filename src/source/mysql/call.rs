@@ -6,16 +6,23 @@ use std::ops::ControlFlow;
 
 use super::columns::Class;
 use super::fields::Field;
-use super::names::literal;
+use super::names::to_literal;
 use super::parameters;
 use super::session::{Event, Session};
-use super::values::Printer;
+use super::values::ResultWriter;
 use crate::error::Result;
 use crate::query::{Dialect, Value};
 use crate::rows::Sink;
 use crate::source::Call;
 use crate::source::schema::{Mode, Parameter};
 
+/// An OUT or INOUT parameter, and the user variable that holds its value.
+struct Output<'a> {
+    variable: String,
+    parameter: &'a Parameter,
+}
+
+/// Gives `rows` the routine's first result, and `outputs` one row of its OUT parameters.
 pub async fn run(
     session: &mut Session,
     call: &Call,
@@ -24,7 +31,7 @@ pub async fn run(
 ) -> Result<()> {
     let schema = call.routine.name.schema.as_deref().unwrap_or_default();
     let name = &call.routine.name.name;
-    let in_latin1 = latin1_parameters(session, schema, name).await?;
+    let in_latin1 = find_latin1_parameters(session, schema, name).await?;
     let values = call
         .parameters()
         .map(|(_, json)| json.map_or(Ok(Value::Null), Value::scalar));
@@ -34,11 +41,9 @@ pub async fn run(
     let mut bound = Vec::new();
     let mut returned = Vec::new();
     for (position, ((parameter, _), value)) in call.parameters().zip(&values).enumerate() {
-        let class = Class::of(
-            &parameter.data_type,
-            in_latin1.contains(&parameter.name).then_some("latin1"),
-        );
-        let value = parameters::for_class(value, class, &session.variables)?;
+        let character_set = in_latin1.contains(&parameter.name).then_some("latin1");
+        let class = Class::from_type(&parameter.data_type, character_set);
+        let value = parameters::convert_for_class(value, class, &session.variables)?;
         if parameter.mode == Mode::In {
             arguments.push("?".to_owned());
             bound.push(value);
@@ -46,26 +51,29 @@ pub async fn run(
         }
         let variable = format!("@rowgate_{position}");
         if parameter.mode == Mode::InOut {
+            let sql = format!("SET {variable} = ?");
             session
-                .run(&format!("SET {variable} = ?"), &[value], &mut |_| {
-                    Ok(ControlFlow::Continue(()))
-                })
+                .run(&sql, &[value], &mut |_| Ok(ControlFlow::Continue(())))
                 .await?;
         }
         arguments.push(variable.clone());
-        returned.push((variable, parameter));
+        returned.push(Output {
+            variable,
+            parameter,
+        });
     }
 
-    let [schema, name] = [schema, name].map(|name| Dialect::MySql.quote_name(name));
+    let schema = Dialect::MySql.quote_name(schema);
+    let name = Dialect::MySql.quote_name(name);
     let target = format!("{schema}.{name}({})", arguments.join(", "));
     let sql = if call.routine.is_function {
         format!("SELECT {target} AS {name}")
     } else {
         format!("CALL {target}")
     };
-    let mut printer = Printer::new(rows, &session.variables);
+    let mut writer = ResultWriter::new(rows, &session.variables);
     let outcome = session
-        .run(&sql, &bound, &mut |event| printer.take_and_go_on(event))
+        .run(&sql, &bound, &mut |event| writer.take_and_continue(event))
         .await?;
     outcome.warnings.pass_on(rows);
     if returned.is_empty() {
@@ -77,47 +85,38 @@ pub async fn run(
 
 async fn read_outputs(
     session: &mut Session,
-    returned: &[(String, &Parameter)],
+    returned: &[Output<'_>],
     sink: &mut Sink,
 ) -> Result<()> {
     let variables: Vec<_> = returned
         .iter()
-        .map(|(variable, _)| variable.as_str())
+        .map(|output| output.variable.as_str())
         .collect();
-    let parameters = || returned.iter().map(|(_, parameter)| *parameter);
-    let mut printer = Printer::new(sink, &session.variables);
+    let parameters = || returned.iter().map(|output| output.parameter);
+    let mut writer = ResultWriter::new(sink, &session.variables);
     let mut listener = |event: Event<'_, '_>| match event {
         Event::Columns { columns, is_stored } => {
-            printer.begin(
-                columns,
-                is_stored,
-                parameters().map(|parameter| parameter.name.as_str()),
-            )?;
+            let names = parameters().map(|parameter| parameter.name.as_str());
+            writer.begin(columns, is_stored, names)?;
             for (index, parameter) in parameters().enumerate() {
                 match base_type(parameter) {
-                    "json" => printer.read_as_json(index),
-                    "timestamp" => printer.warn_of_zone(&parameter.name),
+                    "json" => writer.read_as_json(index),
+                    "timestamp" => writer.warn_of_zone(&parameter.name),
                     _ => {}
                 }
             }
             Ok(ControlFlow::Continue(()))
         }
         Event::Row(columns, fields) => {
-            fields
-                .iter_mut()
-                .zip(parameters())
-                .for_each(|(field, parameter)| restore_type(field, parameter));
-            printer.take_and_go_on(Event::Row(columns, fields))
+            for (field, parameter) in fields.iter_mut().zip(parameters()) {
+                restore_type(field, parameter);
+            }
+            writer.take_and_continue(Event::Row(columns, fields))
         }
     };
-    session
-        .run(
-            &format!("SELECT {}", variables.join(", ")),
-            &[],
-            &mut listener,
-        )
-        .await
-        .map(drop)
+    let sql = format!("SELECT {}", variables.join(", "));
+    session.run(&sql, &[], &mut listener).await?;
+    Ok(())
 }
 
 /// A user variable holds only a number or a string, so each value gets its parameter's type back.
@@ -146,7 +145,7 @@ fn base_type(parameter: &Parameter) -> &str {
 }
 
 /// The names of the parameters that the source's `encoding` applies to.
-async fn latin1_parameters(
+async fn find_latin1_parameters(
     session: &mut Session,
     schema: &str,
     routine: &str,
@@ -156,11 +155,11 @@ async fn latin1_parameters(
         let query = format!(
             "SELECT PARAMETER_NAME FROM information_schema.PARAMETERS \
              WHERE SPECIFIC_SCHEMA = {} AND SPECIFIC_NAME = {} AND CHARACTER_SET_NAME = 'latin1'",
-            literal(schema),
-            literal(routine),
+            to_literal(schema),
+            to_literal(routine),
         );
         session
-            .each_text(&query, &mut |[name]| names.extend(name))
+            .for_each_row(&query, &mut |[name]| names.extend(name))
             .await?;
     }
     Ok(names)

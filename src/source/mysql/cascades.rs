@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::change::{Change, Table};
 use super::grants::Grants;
-use super::names::{self, literal};
+use super::names::{self, to_literal};
 use super::session::Session;
 use crate::error::{Error, Kind, Result};
 
@@ -16,23 +16,34 @@ const MAX_HELD: usize = 1000;
 #[derive(Default)]
 struct Updated {
     assigned: HashSet<String>,
-    /// Those that the server computes anew.
+    /// The columns that the server computes anew.
     computed: HashSet<String>,
-    /// Through a trigger, or a view's own names for them.
+    /// Any column may change, through a trigger or under a view's own names for them.
     may_be_any: bool,
+    /// The table may have a trigger that the account cannot see.
     may_hide_trigger: bool,
 }
 
+/// The kinds of change to a parent's rows that a foreign key can pass on.
+#[derive(Clone, Copy)]
+pub struct RowEvents {
+    pub deletes: bool,
+    pub updates: bool,
+}
+
+/// A foreign key that cascades, or sets NULL or a default.
 struct Key {
     name: String,
     child_schema: String,
     child: String,
+    /// In lower case.
     parent: String,
+    /// Whether a delete that was asked about sets it off. If not, an update does.
     on_delete: bool,
 }
 
 /// Names a foreign key that the statement itself may set off, or says why the catalog cannot tell.
-pub async fn of_statement(
+pub async fn find_for_statement(
     session: &mut Session,
     change: &Change,
     grants: &Grants,
@@ -42,27 +53,26 @@ pub async fn of_statement(
     }
     search_statement(session, change, grants)
         .await
-        .or_else(unreadable_catalog)
+        .or_else(explain_unreadable_catalog)
 }
 
-/// The same for the rows that its triggers have deleted or updated, in whatever table.
-pub async fn of_triggers(
+/// Names a foreign key that the statement's triggers may have set off, in whatever table.
+pub async fn find_for_triggers(
     session: &mut Session,
     change: &Change,
     grants: &Grants,
-    deleted: bool,
-    updated: bool,
+    events: RowEvents,
 ) -> Result<Option<String>> {
-    if !deleted && !updated {
+    if !events.deletes && !events.updates {
         return Ok(None);
     }
-    search_triggers(session, change, grants, deleted, updated)
+    search_triggers(session, change, grants, events)
         .await
-        .or_else(unreadable_catalog)
+        .or_else(explain_unreadable_catalog)
 }
 
 /// The search for foreign keys opens every table, so one that is broken can fail it. Any key may then exist.
-fn unreadable_catalog(error: Error) -> Result<Option<String>> {
+fn explain_unreadable_catalog(error: Error) -> Result<Option<String>> {
     match error.kind {
         Kind::Engine => Ok(Some(format!(
             "the foreign keys cannot be listed ({})",
@@ -77,13 +87,13 @@ async fn search_statement(
     change: &Change,
     grants: &Grants,
 ) -> Result<Option<String>> {
-    for named in change.tables(session).await? {
+    for named in change.find_tables(session).await? {
         let updated = Updated::read(session, change, grants, &named).await?;
         if !change.deletes && updated.is_none() {
             continue;
         }
-        let Some(stored) = named.stored_tables(session).await? else {
-            return Ok(Some(hidden_tables(&named)));
+        let Some(stored) = named.find_stored_tables(session).await? else {
+            return Ok(Some(describe_hidden_tables(&named)));
         };
         for table in &stored {
             let cascade =
@@ -110,18 +120,26 @@ async fn search_table(
         "SELECT COLUMN_NAME FROM information_schema.STATISTICS WHERE {}",
         table.filter()
     );
-    let indexed = column_names(session, &query).await?;
+    let indexed = fetch_column_names(session, &query).await?;
     let assigns_key = updated.may_be_any || !indexed.is_disjoint(&updated.assigned);
     let may_update_key =
         assigns_key || updated.may_hide_trigger || !indexed.is_disjoint(&updated.computed);
     if !deletes && !may_update_key {
         return Ok(None);
     }
-    let keys = keys(session, Some(table), deletes, may_update_key).await?;
+    let keys = find_keys(
+        session,
+        Some(table),
+        RowEvents {
+            deletes,
+            updates: may_update_key,
+        },
+    )
+    .await?;
     for key in &keys {
         if key.on_delete
             || updated.may_be_any
-            || updated.has_any(&key.parent_columns(session).await?)
+            || updated.has_any(&key.fetch_parent_columns(session).await?)
         {
             return Ok(Some(key.describe()));
         }
@@ -132,32 +150,31 @@ async fn search_table(
             "{key} if a trigger changes its columns, and this account cannot see triggers"
         )));
     }
-    Ok(
-        ((deletes || assigns_key) && !grants.sees_all_keys(&table.schema))
-            .then(|| hidden_keys(table)),
-    )
+    let may_hide_key = (deletes || assigns_key) && !grants.sees_all_keys(&table.schema);
+    Ok(may_hide_key.then(|| describe_hidden_keys(table)))
 }
 
 async fn search_triggers(
     session: &mut Session,
     change: &Change,
     grants: &Grants,
-    deleted: bool,
-    updated: bool,
+    events: RowEvents,
 ) -> Result<Option<String>> {
-    let keys = keys(session, None, deleted, updated).await?;
-    for named in change.tables(session).await? {
-        let Some(stored) = named.stored_tables(session).await? else {
-            return Ok(Some(hidden_tables(&named)));
+    let keys = find_keys(session, None, events).await?;
+    for named in change.find_tables(session).await? {
+        let Some(stored) = named.find_stored_tables(session).await? else {
+            return Ok(Some(describe_hidden_tables(&named)));
         };
         for table in &stored {
-            let reached = parents_in_programs(session, &table.schema, &keys).await?;
+            let reached = find_parents_in_programs(session, &table.schema, &keys).await?;
             let is_reached = |key: &&Key| {
                 reached
                     .as_ref()
                     .is_none_or(|reached| reached.contains(&key.parent))
             };
-            if let Some(key) = keys.iter().find(is_reached).or(keys.get(MAX_HELD - 1)) {
+            // A full list may have left out the key that matters.
+            let last_of_full_list = keys.get(MAX_HELD - 1);
+            if let Some(key) = keys.iter().find(is_reached).or(last_of_full_list) {
                 return Ok(Some(format!(
                     "a trigger may have changed {}, and {}",
                     key.parent,
@@ -165,7 +182,7 @@ async fn search_triggers(
                 )));
             }
             if !grants.sees_all_keys(&table.schema) {
-                return Ok(Some(hidden_keys(table)));
+                return Ok(Some(describe_hidden_keys(table)));
             }
         }
     }
@@ -196,15 +213,15 @@ impl Updated {
                 updated.computed.insert(name);
             }
         };
-        session.each_text(&query, &mut add).await?;
+        session.for_each_row(&query, &mut add).await?;
         if updated.assigned.is_empty() {
             return Ok(None);
         }
         let query = format!(
             "SELECT ACTION_TIMING = 'BEFORE' AND EVENT_MANIPULATION = 'UPDATE' FROM information_schema.TRIGGERS \
              WHERE EVENT_OBJECT_SCHEMA = {} AND EVENT_OBJECT_TABLE = {}",
-            literal(&table.schema),
-            literal(&table.name),
+            to_literal(&table.schema),
+            to_literal(&table.name),
         );
         updated.may_hide_trigger = !grants.sees_all_triggers(&table.schema)
             && !session.variables.lists_triggers_to_writers();
@@ -212,7 +229,7 @@ impl Updated {
             updated.may_hide_trigger = false;
             updated.may_be_any |= sets_columns.is_some_and(|it| it == "1");
         };
-        session.each_text(&query, &mut add).await?;
+        session.for_each_row(&query, &mut add).await?;
         Ok(Some(updated))
     }
 
@@ -221,24 +238,24 @@ impl Updated {
     }
 }
 
-fn hidden_keys(table: &Table) -> String {
+fn describe_hidden_keys(table: &Table) -> String {
     format!(
         "a foreign key that this account cannot see may cascade from {}, since it has no grant on all of {}",
         table.name, table.schema
     )
 }
 
-fn hidden_tables(view: &Table) -> String {
+fn describe_hidden_tables(view: &Table) -> String {
     format!(
         "a foreign key may cascade from the tables beneath the view {}, which this account cannot see",
         view.name
     )
 }
 
-async fn column_names(session: &mut Session, query: &str) -> Result<HashSet<String>> {
+async fn fetch_column_names(session: &mut Session, query: &str) -> Result<HashSet<String>> {
     let mut names = HashSet::new();
     session
-        .each_text(query, &mut |[name]| {
+        .for_each_row(query, &mut |[name]| {
             names.extend(name.map(|name| name.to_lowercase()))
         })
         .await?;
@@ -246,15 +263,15 @@ async fn column_names(session: &mut Session, query: &str) -> Result<HashSet<Stri
 }
 
 impl Key {
-    async fn parent_columns(&self, session: &mut Session) -> Result<HashSet<String>> {
+    async fn fetch_parent_columns(&self, session: &mut Session) -> Result<HashSet<String>> {
         let query = format!(
             "SELECT REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE \
              WHERE TABLE_SCHEMA = {} AND TABLE_NAME = {} AND CONSTRAINT_NAME = {}",
-            literal(&self.child_schema),
-            literal(&self.child),
-            literal(&self.name),
+            to_literal(&self.child_schema),
+            to_literal(&self.child),
+            to_literal(&self.name),
         );
-        column_names(session, &query).await
+        fetch_column_names(session, &query).await
     }
 
     fn describe(&self) -> String {
@@ -263,24 +280,30 @@ impl Key {
 }
 
 /// The keys that cascade from one table, or from any.
-async fn keys(
+async fn find_keys(
     session: &mut Session,
     parent: Option<&Table>,
-    on_delete: bool,
-    on_update: bool,
+    events: RowEvents,
 ) -> Result<Vec<Key>> {
+    let RowEvents {
+        deletes: on_delete,
+        updates: on_update,
+    } = events;
+    let (parent_schema, parent_name) = match parent {
+        Some(table) => (to_literal(&table.schema), to_literal(&table.name)),
+        None => (
+            "UNIQUE_CONSTRAINT_SCHEMA".into(),
+            "REFERENCED_TABLE_NAME".into(),
+        ),
+    };
     let deletion = format!("({on_delete} AND DELETE_RULE IN {CASCADING})");
     // MySQL 5.7 and MariaDB open the tables of every database that the first condition passes.
     let query = format!(
         "SELECT CONSTRAINT_NAME, CONSTRAINT_SCHEMA, TABLE_NAME, REFERENCED_TABLE_NAME, {deletion} \
          FROM information_schema.REFERENTIAL_CONSTRAINTS \
          WHERE CONSTRAINT_SCHEMA NOT IN ('information_schema', 'performance_schema', 'sys') \
-         AND UNIQUE_CONSTRAINT_SCHEMA = {} AND REFERENCED_TABLE_NAME = {} \
+         AND UNIQUE_CONSTRAINT_SCHEMA = {parent_schema} AND REFERENCED_TABLE_NAME = {parent_name} \
          AND ({deletion} OR ({on_update} AND UPDATE_RULE IN {CASCADING})) LIMIT {MAX_HELD}",
-        parent.map_or("UNIQUE_CONSTRAINT_SCHEMA".into(), |table| literal(
-            &table.schema
-        )),
-        parent.map_or("REFERENCED_TABLE_NAME".into(), |table| literal(&table.name)),
     );
     let mut keys = Vec::new();
     let mut add = |row: [Option<String>; 5]| {
@@ -293,17 +316,17 @@ async fn keys(
             on_delete: deletes == "1",
         });
     };
-    session.each_text(&query, &mut add).await?;
+    session.for_each_row(&query, &mut add).await?;
     Ok(keys)
 }
 
 /// The parents that the database's triggers, routines and views mention. `None` if the account cannot read those.
-async fn parents_in_programs(
+async fn find_parents_in_programs(
     session: &mut Session,
     schema: &str,
     keys: &[Key],
 ) -> Result<Option<HashSet<String>>> {
-    let schema = literal(schema);
+    let schema = to_literal(schema);
     let query = format!(
         "SELECT ACTION_STATEMENT, 'trigger' FROM information_schema.TRIGGERS WHERE TRIGGER_SCHEMA = {schema};\
          SELECT ROUTINE_DEFINITION FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA = {schema};\
@@ -317,12 +340,9 @@ async fn parents_in_programs(
         let body = body.unwrap_or_default().to_lowercase();
         // A procedure that the account may not run is not even listed.
         is_hidden |= body.is_empty() || names::mentions(&body, &["call"]);
-        parents.extend(
-            keys.iter()
-                .filter(|key| body.contains(&key.parent))
-                .map(|key| key.parent.clone()),
-        );
+        let mentioned = keys.iter().filter(|key| body.contains(&key.parent));
+        parents.extend(mentioned.map(|key| key.parent.clone()));
     };
-    session.each_text(&query, &mut add).await?;
+    session.for_each_row(&query, &mut add).await?;
     Ok((sees_triggers && !is_hidden).then_some(parents))
 }

@@ -3,7 +3,7 @@
 //! Each scan is one sorted UNION: an object's own row comes first and its parts follow, so one object is held at
 //! a time. Joining these tables would make MariaDB and MySQL 5.7 open every table once per row.
 
-use super::names::literal;
+use super::names::to_literal;
 use super::session::Session;
 use super::{latin1, secrets};
 use crate::error::Result;
@@ -15,6 +15,7 @@ use crate::source::schema::{
 const SYSTEM_SCHEMAS: &str = "'information_schema', 'mysql', 'performance_schema', 'sys'";
 const DETAILS: usize = 6;
 
+/// The values of a line, in the order of its [`Part::details`]. Whoever reads them gives them names.
 type Details = [Option<String>; DETAILS];
 /// The schema, the object's name, the part's tag, and its details.
 type Line = [Option<String>; 3 + DETAILS];
@@ -95,18 +96,19 @@ const PARAMETER: Part<'_> = Part {
     ..ROUTINE
 };
 
-pub async fn relations(
+pub async fn scan_relations(
     session: &mut Session,
     database: Option<&str>,
     scan: &Scan,
     visit: Visit<'_, Relation>,
 ) -> Result<()> {
-    let index = match session.variables.has_expression_indexes() {
-        true => Part {
+    let index = if session.variables.has_expression_indexes() {
+        Part {
             details: &["INDEX_NAME", "COLUMN_NAME", "NON_UNIQUE", "EXPRESSION"],
             ..INDEX
-        },
-        false => INDEX,
+        }
+    } else {
+        INDEX
     };
     let parts: &[_] = match scan.depth {
         // Any more detail makes the server open each table.
@@ -117,7 +119,7 @@ pub async fn relations(
         Depth::Keys => &[TABLE, COLUMN, KEY],
         Depth::Full => &[TABLE, COLUMN, KEY, index],
     };
-    let reveal = revealer(session);
+    let recode = make_recoder(session);
     let start = |name: Name, [kind, comment, rows, engine, ..]: Details| {
         let is_view = kind.as_deref() == Some("VIEW");
         let is_wanted = if is_view {
@@ -137,43 +139,36 @@ pub async fn relations(
             } else {
                 RelationKind::Table
             },
-            // A view's is always the word VIEW.
+            // A view's comment is always the word VIEW.
             comment: comment
                 .filter(|it| !is_view && !secrets::is_secret_comment(engine.as_deref(), it))
-                .map(reveal),
+                .map(recode),
             row_estimate: rows.and_then(|rows| rows.parse().ok()).filter(|_| !is_view),
             ..Relation::default()
         })
     };
     let add = |relation: &mut Relation, tag: &str, details| match tag {
-        "column" => relation.columns.push(column(details, reveal)),
+        "column" => relation.columns.push(to_column(details, recode)),
         "key" => add_key(relation, details, database),
         _ => add_index(relation, details),
     };
-    assemble(
-        session,
-        query(parts, database, scan.only.as_ref()),
-        database,
-        &start,
-        &add,
-        visit,
-    )
-    .await
+    let sql = build_query(parts, database, scan.only.as_ref());
+    assemble(session, sql, database, &start, &add, visit).await
 }
 
-pub async fn routines(
+pub async fn scan_routines(
     session: &mut Session,
     database: Option<&str>,
     visit: Visit<'_, Routine>,
 ) -> Result<()> {
-    let reveal = revealer(session);
+    let recode = make_recoder(session);
     let start = |name, [kind, comment, returns, ..]: Details| {
         let is_function = kind.as_deref() == Some("FUNCTION");
         // The other kinds are MariaDB's packages.
         (is_function || kind.as_deref() == Some("PROCEDURE")).then(|| Routine {
             name,
             is_function,
-            comment: comment.map(reveal),
+            comment: comment.map(recode),
             returns,
             ..Routine::default()
         })
@@ -185,26 +180,20 @@ pub async fn routines(
             _ => Mode::In,
         };
         // A function's result is listed as a parameter without a name.
-        let data_type = data_type.unwrap_or_default();
-        routine.parameters.extend(name.map(|name| Parameter {
-            name,
-            data_type,
-            mode,
-            has_default: false,
-        }));
+        if let Some(name) = name {
+            routine.parameters.push(Parameter {
+                name,
+                data_type: data_type.unwrap_or_default(),
+                mode,
+                has_default: false,
+            });
+        }
     };
-    assemble(
-        session,
-        query(&[ROUTINE, PARAMETER], database, None),
-        database,
-        &start,
-        &add,
-        visit,
-    )
-    .await
+    let sql = build_query(&[ROUTINE, PARAMETER], database, None);
+    assemble(session, sql, database, &start, &add, visit).await
 }
 
-fn query(parts: &[Part<'_>], database: Option<&str>, only: Option<&Name>) -> String {
+fn build_query(parts: &[Part<'_>], database: Option<&str>, only: Option<&Name>) -> String {
     let mut branches = Vec::new();
     for part in parts {
         let Part {
@@ -222,10 +211,10 @@ fn query(parts: &[Part<'_>], database: Option<&str>, only: Option<&Name>) -> Str
             (0..DETAILS).map(|at| format!("{} d{at}", bytes(details.get(at).unwrap_or(&"NULL"))));
         let filter = match (only, database) {
             (Some(only), _) => {
-                let own_schema = literal(only.schema.as_deref().unwrap_or_default());
+                let own_schema = to_literal(only.schema.as_deref().unwrap_or_default());
                 format!(
                     "{schema} = {own_schema} AND {name} = {}",
-                    literal(&only.name)
+                    to_literal(&only.name)
                 )
             }
             (None, Some(_)) => format!("{schema} = DATABASE()"),
@@ -253,43 +242,49 @@ async fn assemble<T>(
     visit: Visit<'_, T>,
 ) -> Result<()> {
     let mut current = None;
-    let mut owner = (None, None);
+    let mut current_schema = None;
+    let mut current_name = None;
     let mut is_done = false;
-    session
-        .each_text(&sql, &mut |[schema, name, tag, details @ ..]: Line| {
-            let tag = tag.unwrap_or_default();
-            if tag == TABLE.tag {
-                is_done |= current
-                    .take()
-                    .is_some_and(|object| visit(object).is_break());
-                owner = (schema.clone(), name.clone());
-                let name = Name {
-                    schema,
-                    name: name.unwrap_or_default(),
-                    visible: database.is_some(),
-                };
-                current = start(name, details).filter(|_| !is_done);
-            } else if let Some(object) = current.as_mut().filter(|_| owner == (schema, name)) {
-                add(object, &tag, details);
+    let mut take_line = |[schema, name, tag, details @ ..]: Line| {
+        let tag = tag.unwrap_or_default();
+        if tag == TABLE.tag {
+            if let Some(finished) = current.take() {
+                is_done |= visit(finished).is_break();
             }
-        })
-        .await?;
-    let _ = current.map(visit);
+            current_schema = schema.clone();
+            current_name = name.clone();
+            let name = Name {
+                schema,
+                name: name.unwrap_or_default(),
+                visible: database.is_some(),
+            };
+            current = start(name, details).filter(|_| !is_done);
+        } else if let Some(object) = &mut current
+            && schema == current_schema
+            && name == current_name
+        {
+            add(object, &tag, details);
+        }
+    };
+    session.for_each_row(&sql, &mut take_line).await?;
+    if let Some(last) = current {
+        let _ = visit(last);
+    }
     Ok(())
 }
 
 /// Applies the source's `encoding` to a comment, a default or a list of labels. A name stays as the server has it,
 /// since a query must spell it so.
-fn revealer(session: &Session) -> impl Fn(String) -> String + Copy + use<> {
+fn make_recoder(session: &Session) -> impl Fn(String) -> String + Copy + use<> {
     let encoding = session.variables.encoding;
     move |text| {
         encoding
-            .and_then(|encoding| latin1::reveal(&text, encoding))
+            .and_then(|encoding| latin1::from_latin1(&text, encoding))
             .unwrap_or(text)
     }
 }
 
-fn column(details: Details, reveal: impl Fn(String) -> String + Copy) -> Column {
+fn to_column(details: Details, recode: impl Fn(String) -> String + Copy) -> Column {
     let [name, data_type, nullable, comment, default, extra] = details;
     let is_filled_in = |extra: &String| {
         ["auto_increment", " GENERATED"]
@@ -298,14 +293,14 @@ fn column(details: Details, reveal: impl Fn(String) -> String + Copy) -> Column 
     };
     Column {
         name: name.unwrap_or_default(),
-        // That of an ENUM or SET lists its labels.
-        data_type: reveal(data_type.unwrap_or_default()),
+        // The type of an ENUM or SET lists its labels.
+        data_type: recode(data_type.unwrap_or_default()),
         nullable: nullable.as_deref() == Some("YES"),
-        comment: comment.map(reveal),
+        comment: comment.map(recode),
         // MariaDB spells out the default of a nullable column.
         default: default
             .filter(|default| default != "NULL")
-            .map(reveal)
+            .map(recode)
             .or(extra.filter(is_filled_in)),
         enum_labels: Vec::new(),
     }
@@ -314,15 +309,13 @@ fn column(details: Details, reveal: impl Fn(String) -> String + Copy) -> Column 
 fn add_key(relation: &mut Relation, details: Details, database: Option<&str>) {
     let [constraint, column, schema, table, target_column, _] = details;
     let Some(name) = table else {
-        return relation
-            .primary_key
-            .extend(column.filter(|_| constraint.as_deref() == Some("PRIMARY")));
+        if constraint.as_deref() == Some("PRIMARY") {
+            relation.primary_key.extend(column);
+        }
+        return;
     };
-    if relation
-        .foreign_keys
-        .last()
-        .is_none_or(|key| key.constraint != constraint)
-    {
+    let last_key = relation.foreign_keys.last();
+    if last_key.is_none_or(|key| key.constraint != constraint) {
         let visible = database.is_some() && schema == relation.name.schema;
         let target = Name {
             schema,
@@ -345,11 +338,8 @@ fn add_index(relation: &mut Relation, [name, column, non_unique, expression, ..]
     let Some(name) = name.filter(|name| name != "PRIMARY") else {
         return;
     };
-    if relation
-        .indexes
-        .last()
-        .is_none_or(|index| index.name != name)
-    {
+    let last_index = relation.indexes.last();
+    if last_index.is_none_or(|index| index.name != name) {
         relation.indexes.push(Index {
             name,
             columns: Vec::new(),

@@ -11,6 +11,7 @@ use crate::query::{Defined, Dialect, Token};
 /// The most columns that are held. With more, none is known.
 const MAX_COLUMNS: usize = 20_000;
 
+/// The column types that need a value sent in the same form.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Class {
     Binary,
@@ -23,7 +24,7 @@ pub enum Class {
     Other,
 }
 
-/// All names are in lower case.
+/// The columns of every table that a statement may name. All names are in lower case.
 #[derive(Default)]
 pub struct Columns {
     by_name: HashMap<String, Vec<Column>>,
@@ -32,6 +33,7 @@ pub struct Columns {
     defined: Defined,
 }
 
+/// One table's column of some name.
 struct Column {
     table: String,
     /// Its place in an INSERT that lists no columns.
@@ -41,7 +43,7 @@ struct Column {
 
 impl Class {
     /// `data_type` may have a length and attributes.
-    pub fn of(data_type: &str, character_set: Option<&str>) -> Self {
+    pub fn from_type(data_type: &str, character_set: Option<&str>) -> Self {
         match data_type.split(['(', ' ']).next().unwrap_or_default() {
             "binary" | "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" | "vector" => {
                 Self::Binary
@@ -63,7 +65,7 @@ impl Columns {
         let query = format!(
             "SELECT TABLE_NAME, COLUMN_NAME, DATA_TYPE, CHARACTER_SET_NAME, EXTRA FROM information_schema.COLUMNS \
              WHERE {} ORDER BY TABLE_SCHEMA, TABLE_NAME, ORDINAL_POSITION LIMIT {MAX_COLUMNS}",
-            Names::of(names::tokens(sql))?.filter("TABLE_SCHEMA", "TABLE_NAME"),
+            Names::parse(names::tokens(sql))?.filter("TABLE_SCHEMA", "TABLE_NAME"),
         );
         let mut columns = Self::default();
         let mut widths = HashMap::<String, usize>::new();
@@ -74,7 +76,7 @@ impl Columns {
             let width = widths.entry(table.clone()).or_default();
             let index = (!extra.contains("invisible")).then_some(*width);
             *width += usize::from(index.is_some());
-            let class = Class::of(&data_type, Some(&character_set));
+            let class = Class::from_type(&data_type, Some(&character_set));
             columns.by_name.entry(name).or_default().push(Column {
                 table,
                 index,
@@ -82,7 +84,7 @@ impl Columns {
             });
             count += 1;
         };
-        session.each_text(&query, &mut add).await?;
+        session.for_each_row(&query, &mut add).await?;
         if count == MAX_COLUMNS {
             return Ok(Self::default());
         }
@@ -100,10 +102,10 @@ impl Columns {
         Ok(columns)
     }
 
-    /// `None` unless all the columns that it could be agree.
+    /// The class of an operand. `None` unless all the columns that it could be agree.
     pub fn class_of(&self, operand: Operand<'_>) -> Option<Class> {
         let candidates: Vec<_> = match operand {
-            Operand::Column { qualifier, name } => self.named(qualifier, name)?,
+            Operand::Column { qualifier, name } => self.find_by_name(qualifier, name)?,
             Operand::Position { table, index } => {
                 let table = lower_name(table)?;
                 self.all()
@@ -129,7 +131,7 @@ impl Columns {
     }
 
     /// The stored columns that a name could be. `None` if it could be one that the statement defines.
-    fn named(&self, qualifier: Option<Token<'_>>, token: Token<'_>) -> Option<Vec<&Column>> {
+    fn find_by_name(&self, qualifier: Option<Token<'_>>, token: Token<'_>) -> Option<Vec<&Column>> {
         let name = lower_name(token)?;
         let all = self.by_name.get(&name)?;
         let qualifier = qualifier.and_then(lower_name).unwrap_or_default();

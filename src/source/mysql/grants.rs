@@ -16,6 +16,7 @@ const SEEING_KEYS: [&str; 5] = ["ALL PRIVILEGES", "INSERT", "UPDATE", "DELETE", 
 /// The most lines that are held for whole databases. An account with more is taken to lack the others.
 const MAX_DATABASES: usize = 1000;
 
+/// The account's privileges, as far as they decide what can be counted and what the catalog hides.
 #[derive(Default)]
 pub struct Grants {
     /// The privileges that allow more than reading, in order.
@@ -24,7 +25,7 @@ pub struct Grants {
     pub has_process: bool,
     /// The databases in which it sees every foreign key, as GRANT patterns.
     keyed_databases: Vec<String>,
-    /// Those in which it sees every trigger.
+    /// The databases in which it sees every trigger.
     triggered_databases: Vec<String>,
 }
 
@@ -32,7 +33,7 @@ impl Grants {
     pub async fn read(session: &mut Session) -> Result<Self> {
         let mut grants = Self::default();
         session
-            .each_text("SHOW GRANTS", &mut |[line]| {
+            .for_each_row("SHOW GRANTS", &mut |[line]| {
                 grants.add(&line.unwrap_or_default())
             })
             .await?;
@@ -49,10 +50,8 @@ impl Grants {
 
     /// The line's end can hold a password hash, and is never kept.
     fn add(&mut self, line: &str) {
-        let Some((list, rest)) = line
-            .strip_prefix("GRANT ")
-            .and_then(|rest| rest.split_once(" ON "))
-        else {
+        let grant = line.strip_prefix("GRANT ").unwrap_or_default();
+        let Some((list, rest)) = grant.split_once(" ON ") else {
             return;
         };
         // A privilege may be followed by its columns, in brackets.
@@ -72,12 +71,10 @@ impl Grants {
             return;
         };
         self.has_process |= database == "*" && has(&["ALL PRIVILEGES", "PROCESS"]);
-        let pattern = if database == "*" {
-            "%"
-        } else {
-            database.trim_matches(['`', '"'])
-        }
-        .replace('\\', "");
+        let pattern = match database {
+            "*" => "%".to_owned(),
+            _ => database.trim_matches(['`', '"']).replace('\\', ""),
+        };
         if has(&SEEING_KEYS) && self.keyed_databases.len() < MAX_DATABASES {
             self.keyed_databases.push(pattern.clone());
         }

@@ -10,36 +10,36 @@ use crate::encoding::Encoding;
 use crate::error::{Error, Result};
 
 /// The letters that the server must be sent, so that a latin1 column gets the bytes of `text`.
-pub fn disguise(text: &str, encoding: Encoding) -> Result<String> {
-    Ok(WINDOWS_1252
-        .decode_without_bom_handling(&encoding.encode(text)?)
-        .0
-        .into_owned())
+pub fn to_latin1(text: &str, encoding: Encoding) -> Result<String> {
+    let bytes = encoding.encode(text)?;
+    let (letters, _) = WINDOWS_1252.decode_without_bom_handling(&bytes);
+    Ok(letters.into_owned())
 }
 
-/// The same inside a string literal. In Shift JIS, GBK and Big5 a letter can end in the byte of a backslash.
-pub fn disguise_literal(
+/// Converts a string literal as [`to_latin1`] does, and escapes the backslashes that this makes. In Shift JIS, GBK
+/// and Big5 a letter can end in the byte of one.
+pub fn to_latin1_literal(
     literal: &str,
     encoding: Encoding,
     backslash_escapes: bool,
 ) -> Result<String> {
     let mut text = String::new();
     for letter in literal.chars() {
-        let letters = disguise(letter.encode_utf8(&mut [0; 4]), encoding)?;
-        text += &if backslash_escapes && !letter.is_ascii() {
-            letters.replace('\\', r"\\")
+        let letters = to_latin1(letter.encode_utf8(&mut [0; 4]), encoding)?;
+        if backslash_escapes && !letter.is_ascii() {
+            text += &letters.replace('\\', r"\\");
         } else {
-            letters
-        };
+            text += &letters;
+        }
     }
     Ok(text)
 }
 
 /// What a comment or a default of the catalog says, if it reached the server as latin1.
-pub fn reveal(text: &str, encoding: Encoding) -> Option<String> {
+pub fn from_latin1(text: &str, encoding: Encoding) -> Option<String> {
     let (bytes, _, is_beyond_latin1) = WINDOWS_1252.encode(text);
-    let (revealed, has_errors) = encoding.decode(&bytes);
-    (!is_beyond_latin1 && !has_errors).then(|| revealed.into_owned())
+    let (decoded, has_errors) = encoding.decode(&bytes);
+    (!is_beyond_latin1 && !has_errors).then(|| decoded.into_owned())
 }
 
 /// How to read a column that comes as it is stored.

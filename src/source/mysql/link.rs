@@ -15,6 +15,8 @@ const FULL_FRAME: usize = 0xff_ffff;
 /// COM_QUIT, with its header.
 const GOODBYE: [u8; 5] = [1, 0, 0, 0, 1];
 
+/// A connection's packets, which travel in frames of at most 16 MiB.
+///
 /// Holds one packet of at most `max_bytes`, and 16 KiB that were read ahead.
 pub struct Link {
     stream: Stream,
@@ -31,6 +33,7 @@ pub struct Link {
     sequence: u8,
 }
 
+/// What [`Link::receive`] found.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Arrival {
     /// The packet is in [`Link::packet`].

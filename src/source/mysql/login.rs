@@ -14,9 +14,10 @@ use mysql_common::proto::MySerialize;
 use mysql_common::{crypto, scramble};
 use smol::Async;
 
+use super::code;
 use super::link::{Arrival, Link};
 use super::settings::{Server, Settings, SslMode};
-use super::wire::{ServerError, Wire, malformed};
+use super::wire::{END_MARK, OK_MARK, ServerError, Wire, malformed};
 use crate::error::{Error, Result, Step};
 use crate::net::Stream;
 use crate::net::tcp::{self, Keepalive};
@@ -39,6 +40,12 @@ const LEAST_PACKET_BYTES: usize = 1 << 20;
 /// The protocol's own limit. The link has a lower one.
 const MAX_PACKET_BYTES: u32 = 1 << 30;
 const UTF8MB4_GENERAL_CI: u8 = 45;
+const PROTOCOL_VERSION: u8 = 10;
+// The messages of caching_sha2_password. The server's come after `MORE_DATA`.
+const MORE_DATA: u8 = 1;
+const SEND_YOUR_KEY: u8 = 2;
+const FAST_AUTH_SUCCESS: u8 = 3;
+const PERFORM_FULL_AUTH: u8 = 4;
 const NONCE_BYTES: usize = 20;
 /// Room for an RSA key of 16,384 bits, as PEM.
 const MAX_KEY_BYTES: usize = 4096;
@@ -52,6 +59,7 @@ pub struct Dialer {
     peer: Option<SocketAddr>,
 }
 
+/// A connection that has logged in.
 pub struct Login {
     pub wire: Wire,
     /// The server's number for the session.
@@ -59,6 +67,7 @@ pub struct Login {
     pub tls_version: Option<&'static str>,
 }
 
+/// The server's first packet.
 struct Greeting {
     id: u32,
     capabilities: Capabilities,
@@ -104,15 +113,12 @@ impl Dialer {
             (Server::Socket(path), _) => {
                 let socket =
                     os::connect_local_socket(&path.to_string_lossy()).map_err(|error| {
+                        let path = path.display();
                         let advice = "check that the server runs and has its socket there";
-                        Error::connect(
-                            Step::Tcp,
-                            format!("cannot reach {}: {error}; {advice}", path.display()),
-                        )
+                        Error::connect(Step::Tcp, format!("cannot reach {path}: {error}; {advice}"))
                     })?;
-                Ok(Box::new(
-                    Async::new(std::os::unix::net::UnixStream::from(socket)).map_err(failed)?,
-                ))
+                let stream = std::os::unix::net::UnixStream::from(socket);
+                Ok(Box::new(Async::new(stream).map_err(failed)?))
             }
             (Server::Host(host, port), None) => {
                 let stream =
@@ -133,8 +139,8 @@ impl Dialer {
     }
 
     async fn shake_hands(&self, mut link: Link) -> Result<Login> {
-        let greeting =
-            Greeting::parse(&self.receive(&mut link).await?).map_err(|error| no_answer(&error))?;
+        let packet = self.receive(&mut link).await?;
+        let greeting = Greeting::parse(&packet).map_err(|error| no_answer(&error))?;
         let mut capabilities = greeting.capabilities & CAPABILITIES;
         capabilities.set(
             Capabilities::CLIENT_CONNECT_WITH_DB,
@@ -146,7 +152,7 @@ impl Dialer {
         {
             capabilities |= Capabilities::CLIENT_SSL;
             let request = SslRequest::new(capabilities, MAX_PACKET_BYTES, UTF8MB4_GENERAL_CI);
-            self.send(&mut link, &serialized(&request)).await?;
+            self.send(&mut link, &serialize(&request)).await?;
             let secure = async |stream| {
                 let stream = client.handshake(host, stream).await?;
                 tls_version = Some(tls::version(&stream));
@@ -155,7 +161,7 @@ impl Dialer {
             link = link
                 .wrap(secure)
                 .await
-                .map_err(|error| self.with_tls_advice(error))?;
+                .map_err(|error| self.add_tls_advice(error))?;
         } else if self.settings.ssl_mode == SslMode::Required {
             return Err(Error::connect(
                 Step::Tls,
@@ -165,7 +171,7 @@ impl Dialer {
 
         let attributes = HashMap::from([("program_name".to_owned(), "rowgate".to_owned())]);
         let response = HandshakeResponse::new(
-            Some(self.proof(&greeting.method, &greeting.nonce)?),
+            Some(self.prove_password(&greeting.method, &greeting.nonce)?),
             // Only the character set depends on the version, and this one has utf8mb4.
             (5, 7, 0),
             Some(self.settings.user.as_bytes()),
@@ -177,7 +183,7 @@ impl Dialer {
                 .then_some(attributes),
             MAX_PACKET_BYTES,
         );
-        self.send(&mut link, &serialized(&response)).await?;
+        self.send(&mut link, &serialize(&response)).await?;
         let is_private = tls_version.is_some() || matches!(self.settings.server, Server::Socket(_));
         self.authenticate(&mut link, greeting.nonce, is_private)
             .await?;
@@ -194,33 +200,34 @@ impl Dialer {
         mut nonce: Vec<u8>,
         is_private: bool,
     ) -> Result<()> {
-        const SEND_YOUR_KEY: u8 = 2;
         let mut packet = self.receive(link).await?;
-        if packet.first() == Some(&0xfe) {
+        // The account has another login method than the server's default.
+        if packet.first() == Some(&END_MARK) {
             let switch: AuthSwitchRequest<'_> = ParseBuf(&packet)
                 .parse(())
                 .map_err(|_| unsupported_method())?;
             nonce = switch.plugin_data().to_vec();
             nonce.resize(NONCE_BYTES, 0);
-            self.send(link, &self.proof(&switch.auth_plugin(), &nonce)?)
+            self.send(link, &self.prove_password(&switch.auth_plugin(), &nonce)?)
                 .await?;
             packet = self.receive(link).await?;
         }
         // Under caching_sha2_password, the server says whether it has the account's hash at hand.
         match packet[..] {
-            [1, 3] => packet = self.receive(link).await?,
-            [1, 4] => {
+            [MORE_DATA, FAST_AUTH_SUCCESS] => packet = self.receive(link).await?,
+            [MORE_DATA, PERFORM_FULL_AUTH] => {
                 let mut password = [self.password(), &[0]].concat();
                 if !is_private {
                     self.send(link, &[SEND_YOUR_KEY]).await?;
-                    password = encrypted(&password, &nonce, &self.receive(link).await?)?;
+                    let key = self.receive(link).await?;
+                    password = encrypt_password(&password, &nonce, &key)?;
                 }
                 self.send(link, &password).await?;
                 packet = self.receive(link).await?;
             }
             _ => {}
         }
-        if packet.first() == Some(&0) {
+        if packet.first() == Some(&OK_MARK) {
             Ok(())
         } else {
             Err(no_answer(&malformed()))
@@ -228,7 +235,7 @@ impl Dialer {
     }
 
     /// An empty password has an empty proof.
-    fn proof(&self, method: &AuthPlugin<'_>, nonce: &[u8]) -> Result<Vec<u8>> {
+    fn prove_password(&self, method: &AuthPlugin<'_>, nonce: &[u8]) -> Result<Vec<u8>> {
         let proof = match method {
             AuthPlugin::MysqlNativePassword => {
                 scramble::scramble_native(nonce, self.password()).map(Vec::from)
@@ -258,8 +265,10 @@ impl Dialer {
         if link.receive().await.map_err(|error| self.explain(&error))? == Arrival::TooLong {
             return Err(no_answer(&malformed()));
         }
-        ServerError::parse(link.packet())
-            .map_or_else(|| Ok(link.packet().to_vec()), |error| Err(refusal(&error)))
+        match ServerError::parse(link.packet()) {
+            Some(error) => Err(explain_refusal(&error)),
+            None => Ok(link.packet().to_vec()),
+        }
     }
 
     fn explain(&self, error: &io::Error) -> Error {
@@ -269,7 +278,7 @@ impl Dialer {
             .unwrap_or_else(|| no_answer(error))
     }
 
-    fn with_tls_advice(&self, mut error: Error) -> Error {
+    fn add_tls_advice(&self, mut error: Error) -> Error {
         if self.settings.ssl_mode == SslMode::Preferred {
             error.message += ". A server without TLS 1.2 needs ssl-mode=disabled";
         }
@@ -281,7 +290,7 @@ impl Greeting {
     fn parse(packet: &[u8]) -> io::Result<Self> {
         let greeting: HandshakePacket<'_> = ParseBuf(packet).parse(())?;
         let capabilities = greeting.capabilities();
-        if greeting.protocol_version() != 10
+        if greeting.protocol_version() != PROTOCOL_VERSION
             || !capabilities.contains(Capabilities::CLIENT_PROTOCOL_41)
         {
             return Err(malformed());
@@ -300,13 +309,13 @@ impl Greeting {
     }
 }
 
-fn serialized(packet: &impl MySerialize) -> Vec<u8> {
+fn serialize(packet: &impl MySerialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     packet.serialize(&mut bytes);
     bytes
 }
 
-fn encrypted(password: &[u8], nonce: &[u8], key_packet: &[u8]) -> Result<Vec<u8>> {
+fn encrypt_password(password: &[u8], nonce: &[u8], key_packet: &[u8]) -> Result<Vec<u8>> {
     let salted: Vec<_> = password
         .iter()
         .zip(nonce.iter().cycle())
@@ -323,14 +332,14 @@ fn encrypted(password: &[u8], nonce: &[u8], key_packet: &[u8]) -> Result<Vec<u8>
         })
 }
 
-fn refusal(error: &ServerError) -> Error {
+fn explain_refusal(error: &ServerError) -> Error {
     match error.code {
-        // Access denied; no password; expired password; locked account.
-        // A denied database (1044) is not among them: the password was right, and other sources may use it.
-        1045 | 1698 | 1820 | 1862 | 3118 | 3955 | 4150 | 4151 => {
+        number if code::REJECTED_LOGINS.contains(&number) => {
             Error::connect(Step::Login, error.to_string())
         }
-        3159 => Error::connect(Step::Tls, format!("{error}; set ssl-mode=required")),
+        code::SECURE_TRANSPORT_REQUIRED => {
+            Error::connect(Step::Tls, format!("{error}; set ssl-mode=required"))
+        }
         _ => Error::connect(Step::Open, error.to_string()),
     }
 }

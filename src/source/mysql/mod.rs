@@ -8,6 +8,7 @@ mod call;
 mod cascades;
 mod catalog;
 mod change;
+mod code;
 mod columns;
 mod fields;
 mod grants;
@@ -38,9 +39,9 @@ use self::grants::Grants;
 use self::login::Dialer;
 use self::session::Session;
 use self::settings::Settings;
-use self::tally::{Counters, Survey, Tally};
-use self::values::Printer;
-use self::variables::Access;
+use self::tally::{Counters, Tally, WriteContext};
+use self::values::ResultWriter;
+use self::variables::{Access, PartialDates};
 use self::warnings::Warnings;
 use super::Call;
 use super::driver::{Connection, Driver, Health, Rollback, Target, Visit};
@@ -59,6 +60,7 @@ pub static DRIVER: Driver = Driver {
 /// The objects that keep the `sql_mode` under which they were defined.
 const STORED_PROGRAMS: [&str; 5] = ["procedure", "function", "trigger", "event", "package"];
 
+/// One pooled connection.
 struct MySql {
     session: Session,
     /// The DSN's database. With one, the catalog shows no other.
@@ -66,10 +68,12 @@ struct MySql {
     blocked_keywords: Vec<String>,
     allow_cascades: bool,
     max_affected_rows: u64,
-    /// That of the coming write, if the gateway has asked about its effects.
-    survey: Option<Survey>,
-    /// That of the last write, if its rows are held against a cap, and the count that it gave.
-    tally: Option<(Tally, u64)>,
+    /// What is known of the coming write, if the gateway has asked about its effects.
+    context: Option<WriteContext>,
+    /// The tally of the last write, if its rows are held against a cap.
+    tally: Option<Tally>,
+    /// The count that the last write gave.
+    affected: u64,
 }
 
 async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
@@ -82,15 +86,16 @@ async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
         blocked_keywords: target.config.blocked_keywords.clone(),
         allow_cascades: target.config.allow_cascades,
         max_affected_rows: target.config.max_affected_rows as u64,
-        survey: None,
+        context: None,
         tally: None,
+        affected: 0,
     }))
 }
 
 impl MySql {
     /// The statement as this server and database read it, if the guard would still pass it.
-    fn checked<'a>(&self, sql: &'a str, effects: Effects) -> Result<Cow<'a, str>> {
-        let sql = quoting::as_the_server_reads(
+    fn check_statement<'a>(&self, sql: &'a str, effects: Effects) -> Result<Cow<'a, str>> {
+        let sql = quoting::apply_ansi_quotes(
             sql,
             effects,
             &self.session.variables,
@@ -118,20 +123,20 @@ impl MySql {
         sql: &str,
         statement: &Statement,
         sink: &mut Sink,
-        keeps_partial_dates: bool,
+        partial_dates: PartialDates,
         deadline: Instant,
     ) -> Result<Warnings> {
         let access = Access::Read {
             max_rows: sink.rows_wanted(),
-            keeps_partial_dates,
+            partial_dates,
         };
         self.begin(sql, access, sink, deadline).await?;
         let bound = parameters::bind(&mut self.session, sql, statement.values(), sink).await?;
-        let mut printer = Printer::new(sink, &self.session.variables);
+        let mut writer = ResultWriter::new(sink, &self.session.variables);
         let outcome = self
             .session
             .run(&bound.sql, &bound.parameters, &mut |event| {
-                printer.take(event)
+                writer.take(event)
             })
             .await?;
         Ok(outcome.warnings)
@@ -146,15 +151,19 @@ impl Connection for MySql {
         sink: &mut Sink,
         deadline: Instant,
     ) -> Result<()> {
-        let sql = self.checked(statement.text(), Effects::default())?;
-        let mut warnings = self.fetch(&sql, statement, sink, false, deadline).await?;
+        let sql = self.check_statement(statement.text(), Effects::default())?;
+        let mut warnings = self
+            .fetch(&sql, statement, sink, PartialDates::AsConfigured, deadline)
+            .await?;
         // Under NO_ZERO_IN_DATE, a stored 2020-07-00 becomes 0000-00-00 in a UNION, a window or a cursor.
         if warnings.has_partial_date
             && self.session.variables.has_mode("NO_ZERO_IN_DATE")
             && self.session.reset().await
         {
             sink.clear();
-            warnings = self.fetch(&sql, statement, sink, true, deadline).await?;
+            warnings = self
+                .fetch(&sql, statement, sink, PartialDates::Keep, deadline)
+                .await?;
             sink.warn(
                 "The query met a date whose month or day is 0, so it ran without NO_ZERO_IN_DATE.",
             );
@@ -165,39 +174,34 @@ impl Connection for MySql {
 
     async fn write(&mut self, write: &Write, sink: &mut Sink, deadline: Instant) -> Result<u64> {
         let effects = write.effects();
-        let sql = self.checked(write.text(), effects)?;
+        let sql = self.check_statement(write.text(), effects)?;
         let defines_program =
             effects.changes_schema && names::tokens(&sql).any(|it| it.is_any(&STORED_PROGRAMS));
-        self.begin(
-            &sql,
-            if defines_program {
-                Access::Define
-            } else {
-                Access::Write
-            },
-            sink,
-            deadline,
-        )
-        .await?;
+        let access = if defines_program {
+            Access::Define
+        } else {
+            Access::Write
+        };
+        self.begin(&sql, access, sink, deadline).await?;
         let session = &mut self.session;
         let bound = parameters::bind(session, &sql, write.values(), sink).await?;
         let mut watch = None;
         if write.is_guarded() && effects.changes_rows {
-            let survey = match self.survey.take() {
-                Some(survey) => survey,
-                None => Survey::new(session, &sql).await?,
+            let context = match self.context.take() {
+                Some(context) => context,
+                None => WriteContext::new(session, &sql).await?,
             };
-            watch = Some((survey, Counters::read(session).await?));
+            watch = Some((context, Counters::read(session).await?));
         }
 
-        let mut printer = Printer::new(sink, &session.variables);
+        let mut writer = ResultWriter::new(sink, &session.variables);
         let outcome = session
             .run(&bound.sql, &bound.parameters, &mut |it| {
-                printer.take_and_go_on(it)
+                writer.take_and_continue(it)
             })
             .await?;
         // With MariaDB's RETURNING, the rows come in place of a count.
-        let changed = outcome.summary.changed.max(printer.rows);
+        let changed = outcome.summary.changed.max(writer.rows);
         // Even in strict mode, the server only warns of some values that it cannot read, such as those in a WHERE.
         if let Some(warning) = outcome.warnings.altered_value()
             && !effects.changes_schema
@@ -211,15 +215,16 @@ impl Connection for MySql {
         // The server leaves out a row that already had the new values. Other engines count it, and its triggers ran.
         let counts_matches = write.is_guarded() && effects.is_update;
         let affected = if counts_matches {
-            changed.max(rows_matched(&outcome.summary.info))
+            changed.max(parse_rows_matched(&outcome.summary.info))
         } else {
             changed
         };
-        if let Some((survey, before)) = watch {
+        if let Some((context, before)) = watch {
             let all = Counters::read(session).await?.since(before);
-            let tally = Tally::new(survey, all, &sql, changed, session.variables.is_mariadb());
+            let tally = Tally::new(context, all, &sql, changed, session.variables.flavor());
             tally.warn(sink);
-            self.tally = Some((tally, affected));
+            self.tally = Some(tally);
+            self.affected = affected;
         }
         Ok(affected)
     }
@@ -229,12 +234,11 @@ impl Connection for MySql {
         write: &Write,
         deadline: Instant,
     ) -> Result<Option<String>> {
-        let sql = self.checked(write.text(), write.effects())?;
+        let sql = self.check_statement(write.text(), write.effects())?;
         self.session.begin(Access::Write, deadline).await?;
-        let survey = self
-            .survey
-            .insert(Survey::new(&mut self.session, &sql).await?);
-        let effect = survey.uncounted_effect(&mut self.session).await?;
+        let context = WriteContext::new(&mut self.session, &sql).await?;
+        let context = self.context.insert(context);
+        let effect = context.uncounted_effect(&mut self.session).await?;
         if effect.is_some() {
             // If the server would not run it at all, its reason comes first.
             self.session.prepare(&sql).await?;
@@ -243,10 +247,10 @@ impl Connection for MySql {
     }
 
     async fn indirect_rows(&mut self, _deadline: Instant) -> Result<u64> {
-        let Some((tally, affected)) = self.tally.take() else {
+        let Some(tally) = self.tally.take() else {
             return Ok(0);
         };
-        let room = self.max_affected_rows.checked_sub(affected);
+        let room = self.max_affected_rows.checked_sub(self.affected);
         tally
             .indirect_rows(&mut self.session, room, self.allow_cascades)
             .await
@@ -261,7 +265,7 @@ impl Connection for MySql {
     }
 
     async fn check_undoable(&mut self, write: &Write, deadline: Instant) -> Result<()> {
-        let sql = self.checked(write.text(), write.effects())?;
+        let sql = self.check_statement(write.text(), write.effects())?;
         self.session.begin(Access::Catalog, deadline).await?;
         undo::check(&mut self.session, self.database.as_deref(), &sql).await
     }
@@ -273,12 +277,12 @@ impl Connection for MySql {
         deadline: Instant,
     ) -> Result<()> {
         self.session.begin(Access::Catalog, deadline).await?;
-        catalog::relations(&mut self.session, self.database.as_deref(), scan, visit).await
+        catalog::scan_relations(&mut self.session, self.database.as_deref(), scan, visit).await
     }
 
     async fn routines(&mut self, visit: Visit<'_, Routine>, deadline: Instant) -> Result<()> {
         self.session.begin(Access::Catalog, deadline).await?;
-        catalog::routines(&mut self.session, self.database.as_deref(), visit).await
+        catalog::scan_routines(&mut self.session, self.database.as_deref(), visit).await
     }
 
     async fn call(
@@ -325,14 +329,14 @@ impl Connection for MySql {
     }
 
     async fn reset(&mut self) -> bool {
-        self.survey = None;
+        self.context = None;
         self.tally = None;
         self.session.reset().await
     }
 }
 
 /// The first number in an UPDATE's "Rows matched: 3  Changed: 1", in whatever language.
-fn rows_matched(info: &str) -> u64 {
+fn parse_rows_matched(info: &str) -> u64 {
     info.split(|c: char| !c.is_ascii_digit())
         .find_map(|digits| digits.parse().ok())
         .unwrap_or(0)

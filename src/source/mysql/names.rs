@@ -18,7 +18,7 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn of<'a>(tokens: impl Iterator<Item = Token<'a>>) -> Result<Self> {
+    pub fn parse<'a>(tokens: impl Iterator<Item = Token<'a>>) -> Result<Self> {
         let mut names = BTreeSet::new();
         for name in tokens.filter_map(name).filter(|name| can_be_stored(name)) {
             names.insert(name);
@@ -37,21 +37,21 @@ impl Names {
     /// The same tables, in the databases that these tokens name.
     pub fn in_databases<'a>(self, tokens: impl Iterator<Item = Token<'a>>) -> Result<Self> {
         Ok(Self {
-            databases: Self::of(tokens)?.databases,
+            databases: Self::parse(tokens)?.databases,
             ..self
         })
     }
 
     /// A condition on a table of `information_schema`, with these columns, that passes what may be named here.
     pub fn filter(&self, schema_column: &str, name_column: &str) -> String {
-        let databases = continued_list(&self.databases);
-        let tables = continued_list(&self.tables);
+        let databases = format_list_tail(&self.databases);
+        let tables = format_list_tail(&self.tables);
         format!("{schema_column} IN (DATABASE(){databases}) AND {name_column} IN (NULL{tables})")
     }
 }
 
-/// Each name after a comma.
-fn continued_list(names: &BTreeSet<String>) -> String {
+/// Writes each name after a comma, to continue an IN list.
+fn format_list_tail(names: &BTreeSet<String>) -> String {
     // A server may fold the names of tables to lower case.
     let spellings: BTreeSet<_> = names
         .iter()
@@ -59,7 +59,7 @@ fn continued_list(names: &BTreeSet<String>) -> String {
         .collect();
     spellings
         .iter()
-        .map(|name| format!(", {}", literal(name)))
+        .map(|name| format!(", {}", to_literal(name)))
         .collect()
 }
 
@@ -93,7 +93,7 @@ pub fn starts_with(sql: &str, words: &[&str]) -> bool {
 }
 
 /// A name as a string that reads the same under every `sql_mode`.
-pub fn literal(name: &str) -> String {
+pub fn to_literal(name: &str) -> String {
     let name = if can_be_stored(name) { name } else { "" };
     format!("_utf8 x'{}'", HEXLOWER.encode(name.as_bytes()))
 }

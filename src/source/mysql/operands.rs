@@ -46,6 +46,7 @@ pub struct Place<'a> {
     pub stands_alone: bool,
 }
 
+/// The column that a value meets.
 #[derive(Clone, Copy)]
 pub enum Operand<'a> {
     Column {
@@ -71,6 +72,7 @@ struct Places<'a, Tokens: Iterator<Item = Token<'a>>> {
     values: std::slice::Iter<'a, Value>,
     /// The last three tokens, the latest first.
     seen: [Token<'a>; 3],
+    /// The column of a comparison that is under way.
     comparison: Option<(Operand<'a>, Stage)>,
     insert: Option<Insert<'a>>,
     depth: usize,
@@ -83,7 +85,7 @@ struct Insert<'a> {
     index: usize,
 }
 
-pub fn places<'a>(sql: &'a str, values: &'a [Value]) -> impl Iterator<Item = Place<'a>> {
+pub fn find_places<'a>(sql: &'a str, values: &'a [Value]) -> impl Iterator<Item = Place<'a>> {
     let mut tokens = names::tokens(sql).peekable();
     let mut after_head = tokens.clone();
     let insert = Insert::parse(&mut after_head);
@@ -111,7 +113,8 @@ impl<'a, Tokens: Iterator<Item = Token<'a>> + Clone> Iterator for Places<'a, Tok
                 self.follow_comparison(token);
                 self.follow_insert(token);
             }
-            self.seen = [token, self.seen[0], self.seen[1]];
+            let [previous, earlier, _] = self.seen;
+            self.seen = [token, previous, earlier];
             if place.is_some() {
                 return place;
             }
@@ -124,18 +127,19 @@ impl<'a, Tokens: Iterator<Item = Token<'a>> + Clone> Places<'a, Tokens> {
         let (end, value) = match token.kind {
             TokenKind::String => (token.end(), None),
             TokenKind::Positional => (token.end(), Some(self.values.next()?)),
-            _ if token.is("cast") && self.is_decimal_cast() => (
-                self.tokens.nth(DECIMAL_CAST.len() - 1)?.end(),
-                self.values.next(),
-            ),
+            _ if token.is("cast") && self.is_decimal_cast() => {
+                let last = self.tokens.nth(DECIMAL_CAST.len() - 1)?;
+                (last.end(), self.values.next())
+            }
             _ => return None,
         };
         let next = self.tokens.peek().copied().unwrap_or(Token::NONE);
-        let stands_alone = !next.is_any(&ARITHMETIC) && !self.seen[0].is_any(&ARITHMETIC);
+        let [previous, ..] = self.seen;
+        let stands_alone = !next.is_any(&ARITHMETIC) && !previous.is_any(&ARITHMETIC);
         let operand = self
-            .compared_column()
-            .or_else(|| self.inserted_column())
-            .or_else(|| self.column_ahead());
+            .take_compared_column()
+            .or_else(|| self.find_inserted_column())
+            .or_else(|| self.find_column_ahead());
         Some(Place {
             span: token.start..end,
             value,
@@ -155,7 +159,7 @@ impl<'a, Tokens: Iterator<Item = Token<'a>> + Clone> Places<'a, Tokens> {
             && DECIMAL_CAST.iter().all(&mut fits)
     }
 
-    fn compared_column(&mut self) -> Option<Operand<'a>> {
+    fn take_compared_column(&mut self) -> Option<Operand<'a>> {
         let (column, stage) = self
             .comparison
             .take()
@@ -166,7 +170,7 @@ impl<'a, Tokens: Iterator<Item = Token<'a>> + Clone> Places<'a, Tokens> {
         Some(column)
     }
 
-    fn inserted_column(&self) -> Option<Operand<'a>> {
+    fn find_inserted_column(&self) -> Option<Operand<'a>> {
         let Insert {
             table,
             columns,
@@ -184,8 +188,8 @@ impl<'a, Tokens: Iterator<Item = Token<'a>> + Clone> Places<'a, Tokens> {
         })
     }
 
-    /// As in `? = t.column`.
-    fn column_ahead(&self) -> Option<Operand<'a>> {
+    /// Finds a column that follows its value, as in `? = t.column`.
+    fn find_column_ahead(&self) -> Option<Operand<'a>> {
         let mut ahead = self.tokens.clone();
         ahead.next_if(|token| token.is_any(&COMPARISONS))?;
         while ahead.next_if(|token| token.is_any(&COMPARISONS)).is_some() {}
@@ -230,13 +234,11 @@ impl<'a, Tokens: Iterator<Item = Token<'a>> + Clone> Places<'a, Tokens> {
                 } else {
                     previous
                 };
-                (!before.is_any(&ARITHMETIC)).then_some((
-                    Operand::Column {
-                        qualifier,
-                        name: token,
-                    },
-                    Stage::Column,
-                ))
+                let column = Operand::Column {
+                    qualifier,
+                    name: token,
+                };
+                (!before.is_any(&ARITHMETIC)).then_some((column, Stage::Column))
             }
             _ => None,
         };

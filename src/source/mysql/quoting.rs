@@ -12,7 +12,7 @@ use crate::query::{self, Dialect, Effects, TokenKind};
 use crate::rows::Sink;
 
 /// Under ANSI_QUOTES, writes each `"x"` as a name in backticks, and has the guard judge the statement again.
-pub fn as_the_server_reads<'a>(
+pub fn apply_ansi_quotes<'a>(
     sql: &'a str,
     effects: Effects,
     variables: &Variables,
@@ -24,11 +24,8 @@ pub fn as_the_server_reads<'a>(
     let mut text = String::with_capacity(sql.len());
     let mut copied = 0;
     for token in names::tokens(sql).filter(|token| token.kind == TokenKind::String) {
-        if let Some(name) = token
-            .text
-            .strip_prefix('"')
-            .and_then(|rest| rest.strip_suffix('"'))
-        {
+        let opened = token.text.strip_prefix('"');
+        if let Some(name) = opened.and_then(|rest| rest.strip_suffix('"')) {
             text += &sql[copied..token.start];
             text += &format!("`{}`", name.replace("\"\"", "\"").replace('`', "``"));
             copied = token.end();

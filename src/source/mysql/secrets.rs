@@ -17,6 +17,19 @@ const OPTION_COLUMNS: [(&str, &[&str]); 2] = [
     ("partitions", &["partition_comment"]),
 ];
 
+/// The words before the table of an INSERT. Its columns follow it in brackets, and yet it is no call.
+const BEFORE_TARGET: [&str; 9] = [
+    "into",
+    "insert",
+    "replace",
+    "ignore",
+    "delayed",
+    "table",
+    ".",
+    "low_priority",
+    "high_priority",
+];
+
 /// In a system database, a bare `user` is `mysql.user`. So the guard is asked about each name in full.
 pub fn refuse_bare_names(sql: &str, database: Option<&str>) -> Result<()> {
     let database = database.unwrap_or_default().to_lowercase();
@@ -27,15 +40,10 @@ pub fn refuse_bare_names(sql: &str, database: Option<&str>) -> Result<()> {
     let mut is_target = false;
     while let Some(token) = tokens.next() {
         let is_call = !is_target && tokens.peek().is_some_and(|next| next.is("("));
-        // The table of an INSERT is followed by its columns.
-        is_target = token.is_any(&[
-            "into", "insert", "replace", "ignore", "delayed", "table", ".",
-        ]) || token.is_any(&["low_priority", "high_priority"]);
+        is_target = token.is_any(&BEFORE_TARGET);
         if let Some(name) = names::name(token).filter(|_| !is_call) {
-            query::effects(
-                Dialect::MySql,
-                &format!("SELECT 1 FROM {database}.`{}`", name.replace('`', "``")),
-            )?;
+            let probe = format!("SELECT 1 FROM {database}.`{}`", name.replace('`', "``"));
+            query::effects(Dialect::MySql, &probe)?;
         }
     }
     Ok(())
@@ -53,7 +61,7 @@ pub async fn refuse_table_options(session: &mut Session, sql: &str) -> Result<()
         "SELECT 1 FROM information_schema.ENGINES WHERE ENGINE IN ('{engines}') AND SUPPORT <> 'NO' LIMIT 1"
     );
     session
-        .each_text(&query, &mut |[]| has_engine = true)
+        .for_each_row(&query, &mut |[]| has_engine = true)
         .await?;
     if !has_engine {
         return Ok(());
@@ -67,7 +75,7 @@ pub async fn refuse_table_options(session: &mut Session, sql: &str) -> Result<()
         all = u32::MAX
     );
     session
-        .each_text(&query, &mut |[text]| {
+        .for_each_row(&query, &mut |[text]| {
             has_password |= text.is_some_and(|it| holds_password(&it))
         })
         .await?;
@@ -81,7 +89,7 @@ pub async fn refuse_table_options(session: &mut Session, sql: &str) -> Result<()
 }
 
 /// The output of SHOW CREATE TABLE without the table's options, if those may hold a password.
-pub fn without_options(definition: &[u8]) -> Option<String> {
+pub fn hide_options(definition: &[u8]) -> Option<String> {
     let definition = String::from_utf8_lossy(definition);
     let (columns, options) = definition.split_once("\n)")?;
     let engine = options
@@ -102,14 +110,6 @@ pub fn is_secret_comment(engine: Option<&str>, comment: &str) -> bool {
     may_be_remote(engine) && holds_password(comment)
 }
 
-/// Some of the server's errors quote a table's connection string.
-pub fn hide_in_message(code: u16, message: &mut String) {
-    const BAD_CONNECTION_STRING: [u16; 3] = [1432, 1433, 12501];
-    if BAD_CONNECTION_STRING.contains(&code) {
-        *message = "the connection string of a remote table is not valid".into();
-    }
-}
-
 fn may_be_remote(engine: Option<&str>) -> bool {
     engine.is_none_or(|engine| {
         REMOTE_ENGINES
@@ -125,11 +125,8 @@ fn holds_password(text: &str) -> bool {
 
 fn reads_table_options(sql: &str) -> bool {
     if names::starts_with(sql, &["show"]) {
-        return names::tokens(sql)
-            .skip(1)
-            .take(2)
-            .any(|token| token.is("status"))
-            && names::mentions(sql, &["table"]);
+        let mut subject = names::tokens(sql).skip(1).take(2);
+        return subject.any(|token| token.is("status")) && names::mentions(sql, &["table"]);
     }
     // `TABLE t` and `*` name no column, and a natural join compares columns that it does not name.
     let mut pairs = names::tokens(sql).zip(names::tokens(sql).skip(1));

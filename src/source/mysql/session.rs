@@ -11,11 +11,11 @@ use smol::future;
 
 use super::fields::{self, Field, Parameter};
 use super::login::{Dialer, Login};
-use super::stop::{Patience, Stopper};
+use super::stop::{Stopper, WhenRefused};
 use super::variables::{Access, TIMEOUT_MARGIN, Variables};
 use super::warnings::Warnings;
 use super::wire::{self, Reply, Request, ServerError, Summary, Wire};
-use super::{bits, secrets};
+use super::{bits, code};
 use crate::error::{Error, Kind, Result, Step};
 use crate::runtime;
 use crate::source::driver::{FIRST_ANSWER, Interrupt, Rollback, Target};
@@ -27,6 +27,7 @@ const OVERTIME: Duration = Duration::from_secs(5);
 /// How long an abandoned login may go on. A server shuts out a host that breaks off too many.
 const LOGIN_GRACE: Duration = Duration::from_secs(1);
 
+/// A logged-in connection, whose every wait ends when its call is abandoned.
 pub struct Session {
     wire: Wire,
     stopper: Stopper,
@@ -43,6 +44,7 @@ pub struct Session {
     state: State,
 }
 
+/// What a running statement tells its [`Listener`].
 pub enum Event<'a, 'row> {
     /// A result begins. `is_stored` says that the server reads its rows out of a table of its own.
     Columns {
@@ -52,7 +54,7 @@ pub enum Event<'a, 'row> {
     Row(&'a [Column], &'a mut [Field<'row>]),
 }
 
-/// `Break` ends the statement.
+/// Takes a statement's results. `Break` ends the statement.
 pub type Listener<'a> = &'a mut dyn FnMut(Event<'_, '_>) -> Result<ControlFlow<()>>;
 
 /// How a statement ended that the server accepted.
@@ -61,6 +63,7 @@ pub struct Outcome {
     pub warnings: Warnings,
 }
 
+/// Whether a session has served a call, and whether it has been reset since.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     New,
@@ -106,7 +109,7 @@ impl Session {
         };
         let mut variables = session.variables.clone();
         let learned = session
-            .each_text(&Variables::query(), &mut |row| variables.learn(row))
+            .for_each_row(&Variables::query(), &mut |row| variables.learn(row))
             .await;
         learned.map_err(|error| Error::connect(Step::Open, error.message))?;
         session.variables = variables;
@@ -130,11 +133,8 @@ impl Session {
         self.deadline = deadline;
         self.state = State::InTransaction;
         let mut zone = [None, None];
-        let opened = self
-            .each_text(&self.variables.opening(access, deadline), &mut |row| {
-                zone = row
-            })
-            .await;
+        let opening = self.variables.build_opening(access, deadline);
+        let opened = self.for_each_row(&opening, &mut |row| zone = row).await;
         self.variables.learn_zone(zone);
         self.answer_limit = deadline + OVERTIME;
         opened.map_err(|error| match error.kind {
@@ -148,11 +148,8 @@ impl Session {
 
     /// Has the server check a statement's syntax, names and privileges.
     pub async fn prepare(&mut self, sql: &str) -> Result<()> {
-        self.exchange(
-            Request::Prepare,
-            &wire::command(Command::COM_STMT_PREPARE, sql.as_bytes()),
-        )
-        .await
+        let command = wire::encode_command(Command::COM_STMT_PREPARE, sql.as_bytes());
+        self.exchange(Request::Prepare, &command).await
     }
 
     /// Runs one statement of the caller's. It is prepared, since a prepared text can hold one statement only.
@@ -164,7 +161,7 @@ impl Session {
     ) -> Result<Outcome> {
         let mut warnings = Warnings::default();
         self.prepare(sql).await?;
-        let wants_cursor = bits::wants_cursor(sql, &self.wire.columns, self.variables.is_mariadb());
+        let wants_cursor = bits::wants_cursor(sql, &self.wire.columns, self.variables.flavor());
         if self.wire.summary.warnings > 0 {
             self.fetch_warnings(&mut warnings, self.wire.summary.warnings)
                 .await?;
@@ -175,31 +172,27 @@ impl Session {
         } else {
             Request::Results
         };
-        self.send(
-            request,
-            &fields::execute(self.wire.statement, wants_cursor, parameters),
-        )
-        .await?;
+        let command = fields::encode_execute(self.wire.statement, wants_cursor, parameters);
+        self.send(request, &command).await?;
         let mut flow = self.stream(listener).await;
         if self.wire.summary.has_cursor && matches!(flow, Ok(ControlFlow::Continue(()))) {
             let rows = u32::try_from(self.access.max_rows()).unwrap_or(u32::MAX);
-            self.send(Request::Fetch, &fields::fetch(self.wire.statement, rows))
-                .await?;
+            let command = fields::encode_fetch(self.wire.statement, rows);
+            self.send(Request::Fetch, &command).await?;
             flow = self.stream(listener).await;
         }
         let is_cut_short = !self.wire.is_idle() && !self.wire.is_lost();
         if is_cut_short {
             let limit = Instant::now() + CLEAN_UP_TIME;
-            if !self
+            let stopping = self
                 .stopper
-                .stop(&mut self.wire, limit, Patience::GiveUp)
-                .await
-            {
+                .stop(&mut self.wire, limit, WhenRefused::GiveUp);
+            if !stopping.await {
                 self.wire.close().await;
             }
         }
         if flow?.is_continue() && Instant::now() >= self.deadline {
-            return Err(timeout());
+            return Err(timeout_error());
         }
 
         let summary = self.wire.summary.clone();
@@ -214,21 +207,18 @@ impl Session {
 
     /// Runs SQL of ours to its end, and gives the first `N` values of each row as text. In a read, a query
     /// without a LIMIT is cut at the caller's row cap.
-    pub async fn each_text<const N: usize>(
+    pub async fn for_each_row<const N: usize>(
         &mut self,
         sql: &str,
         visit: &mut dyn FnMut([Option<String>; N]),
     ) -> Result<()> {
-        self.send(
-            Request::Results,
-            &wire::command(Command::COM_QUERY, sql.as_bytes()),
-        )
-        .await?;
+        let command = wire::encode_query(sql);
+        self.send(Request::Results, &command).await?;
         let mut outcome = Ok(());
         while let Some(reply) = self.next().await? {
             match reply {
-                Reply::Row => visit(fields::text_row(self.wire.row())),
-                Reply::LongRow => outcome = Err(long_row(self.max_row_bytes)),
+                Reply::Row => visit(fields::parse_text_row(self.wire.row())),
+                Reply::LongRow => outcome = Err(long_row_error(self.max_row_bytes)),
                 Reply::Columns | Reply::Failed(_) => {}
             }
         }
@@ -236,20 +226,14 @@ impl Session {
     }
 
     pub async fn commit(&mut self) -> Result<()> {
-        self.exchange(
-            Request::Results,
-            &wire::command(Command::COM_QUERY, b"COMMIT"),
-        )
-        .await
+        let command = wire::encode_query("COMMIT");
+        self.exchange(Request::Results, &command).await
     }
 
     /// The one warning that ROLLBACK gives says that a table kept its changes.
     pub async fn roll_back(&mut self) -> Result<Rollback> {
-        self.exchange(
-            Request::Results,
-            &wire::command(Command::COM_QUERY, b"ROLLBACK"),
-        )
-        .await?;
+        let command = wire::encode_query("ROLLBACK");
+        self.exchange(Request::Results, &command).await?;
         Ok(if self.wire.summary.warnings == 0 {
             Rollback::Whole
         } else {
@@ -282,13 +266,11 @@ impl Session {
                     is_stored: self.wire.summary.has_cursor,
                 })?,
                 Reply::Row if self.wire.row().len() <= self.max_row_bytes => {
-                    let row = fields::binary_row(columns, self.wire.row());
-                    listener(Event::Row(
-                        columns,
-                        &mut row.ok_or_else(|| lost(&wire::malformed()))?,
-                    ))?
+                    let row = fields::parse_binary_row(columns, self.wire.row());
+                    let mut row = row.ok_or_else(|| lost_error(&wire::malformed()))?;
+                    listener(Event::Row(columns, &mut row))?
                 }
-                _ => return Err(long_row(self.max_row_bytes)),
+                _ => return Err(long_row_error(self.max_row_bytes)),
             };
             if flow.is_break() {
                 return Ok(flow);
@@ -299,7 +281,7 @@ impl Session {
 
     async fn fetch_warnings(&mut self, warnings: &mut Warnings, count: u16) -> Result<()> {
         let mut listed = 0;
-        self.each_text(Warnings::QUERY, &mut |row| {
+        self.for_each_row(Warnings::QUERY, &mut |row| {
             listed += 1;
             warnings.add(row);
         })
@@ -316,39 +298,34 @@ impl Session {
     }
 
     async fn send(&mut self, request: Request, payload: &[u8]) -> Result<()> {
-        let sent = wait(
-            &self.abandonment,
-            self.answer_limit,
-            self.wire.send(request, payload),
-        )
-        .await;
-        self.settle(sent).await
+        let sending = self.wire.send(request, payload);
+        let sent = wait(&self.abandonment, self.answer_limit, sending).await;
+        self.finish_wait(sent).await
     }
 
     /// Never gives [`Reply::Failed`].
     async fn next(&mut self) -> Result<Option<Reply>> {
         let reply = wait(&self.abandonment, self.answer_limit, self.wire.next()).await;
-        match self.settle(reply).await? {
+        match self.finish_wait(reply).await? {
             Some(Reply::Failed(error)) => Err(self.explain(error)),
             reply => Ok(reply),
         }
     }
 
     /// After any failure here the session is closed. So no COMMIT follows a killed `SLEEP()`, which reports success.
-    async fn settle<T>(&mut self, waited: Option<io::Result<T>>) -> Result<T> {
+    async fn finish_wait<T>(&mut self, waited: Option<io::Result<T>>) -> Result<T> {
         let error = match waited {
             Some(Ok(value)) => return Ok(value),
-            Some(Err(error)) => lost(&error),
+            Some(Err(error)) => lost_error(&error),
             // The server runs nothing of a command that it got only in part.
-            None if self.wire.is_lost() => lost(&"the call was abandoned"),
+            None if self.wire.is_lost() => lost_error(&"the call was abandoned"),
             None => {
-                if self
-                    .stopper
-                    .stop(&mut self.wire, self.answer_limit, Patience::KeepWaiting)
-                    .await
-                {
+                let stopping =
+                    self.stopper
+                        .stop(&mut self.wire, self.answer_limit, WhenRefused::KeepWaiting);
+                if stopping.await {
                     self.interrupt.confirm_stop();
-                    timeout()
+                    timeout_error()
                 } else {
                     log::warn!(
                         "MySQL did not confirm the stop of a query, which is left to its own timeout"
@@ -370,27 +347,15 @@ impl Session {
     }
 
     fn explain(&self, mut error: ServerError) -> Error {
-        const NO_SUCH_TABLE: u16 = 1146;
-        const SHUTTING_DOWN_KILLED_OR_IDLE: [u16; 3] = [1053, 1927, 4031];
-        secrets::hide_in_message(error.code, &mut error.message);
+        code::hide_secrets(error.code, &mut error.message);
         if Instant::now() + TIMEOUT_MARGIN >= self.deadline {
-            return timeout();
+            return timeout_error();
         }
-        if SHUTTING_DOWN_KILLED_OR_IDLE.contains(&error.code) {
-            return lost(&error);
+        if code::DISCONNECTIONS.contains(&error.code) {
+            return lost_error(&error);
         }
-        let name = error
-            .message
-            .split('\'')
-            .nth(1)
-            .filter(|_| error.code == NO_SUCH_TABLE);
-        let table = name.map(|name| {
-            name.split_once('.')
-                .map_or(name, |(_, table)| table)
-                .to_owned()
-        });
         Error {
-            unknown_table: table,
+            unknown_table: error.unknown_table(),
             ..Error::engine(error.to_string())
         }
     }
@@ -415,24 +380,28 @@ async fn wait<T>(
         };
         Some(runtime::until(limit, work).await.unwrap_or_else(silent))
     };
-    future::or(work, async { abandonment.recv().await.ok().and(None) }).await
+    let abandoned = async {
+        abandonment.recv().await.ok();
+        None
+    };
+    future::or(work, abandoned).await
 }
 
-fn lost(cause: &dyn std::fmt::Display) -> Error {
+fn lost_error(cause: &dyn std::fmt::Display) -> Error {
     Error::new(
         Kind::Disconnected,
         format!("the connection to MySQL was lost: {cause}"),
     )
 }
 
-fn long_row(max_row_bytes: usize) -> Error {
+fn long_row_error(max_row_bytes: usize) -> Error {
     Error::engine(format!(
         "a row is longer than max_row_bytes ({max_row_bytes}); select fewer columns, or part of the long value \
          with LEFT()"
     ))
 }
 
-fn timeout() -> Error {
+fn timeout_error() -> Error {
     Error::new(
         Kind::Timeout,
         "the query ran past query_timeout and was stopped; narrow it or add a filter",

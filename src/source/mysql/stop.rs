@@ -6,8 +6,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mysql_common::constants::Command;
-
 use super::fields;
 use super::login::Dialer;
 use super::wire::{self, Reply, Request, Wire};
@@ -23,8 +21,10 @@ const KILL_TIME: Duration = Duration::from_secs(3);
 /// A server that answers no login for this long is given up.
 const SILENCE: Duration = Duration::from_secs(5);
 
+/// What it takes to kill one session's statement from another.
 pub struct Stopper {
     pub dialer: Dialer,
+    /// The server's number for the session.
     id: u32,
     /// The address and port that the server sees the session come from, if it says.
     origin: Option<String>,
@@ -45,7 +45,7 @@ enum Attempt {
 
 /// What to do when the server has no room for the second login.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Patience {
+pub enum WhenRefused {
     /// The statement is sending rows, so hanging up stops it too.
     GiveUp,
     KeepWaiting,
@@ -53,7 +53,7 @@ pub enum Patience {
 
 impl Stopper {
     pub async fn new(dialer: Dialer, account: Arc<Account>, wire: &mut Wire, id: u32) -> Self {
-        let origin = origin(wire, id).await.unwrap_or_default();
+        let origin = ask_origin(wire, id).await.unwrap_or_default();
         Self {
             dialer,
             id,
@@ -64,7 +64,12 @@ impl Stopper {
     }
 
     /// Says whether the server has shown the statement to have ended, by `limit` or one kill later.
-    pub async fn stop(&mut self, wire: &mut Wire, limit: Instant, patience: Patience) -> bool {
+    pub async fn stop(
+        &mut self,
+        wire: &mut Wire,
+        limit: Instant,
+        when_refused: WhenRefused,
+    ) -> bool {
         let mut wait = FIRST_WAIT;
         let mut last_heard = Instant::now();
         loop {
@@ -79,7 +84,7 @@ impl Stopper {
                 // Nothing more can be learned on a link that is lost.
                 _ if wire.is_lost() => return false,
                 Attempt::Sent => last_heard = Instant::now(),
-                _ if patience == Patience::GiveUp => return false,
+                _ if when_refused == WhenRefused::GiveUp => return false,
                 Attempt::Refused => last_heard = Instant::now(),
                 Attempt::Missed => {}
             }
@@ -95,7 +100,7 @@ impl Stopper {
             login.end(outcome.as_mut().err());
             let mut wire = outcome?.wire;
             // After a restart, or behind a load balancer, the number may be someone else's.
-            if self.origin.is_some() && origin(&mut wire, self.id).await? != self.origin {
+            if self.origin.is_some() && ask_origin(&mut wire, self.id).await? != self.origin {
                 return Ok(Attempt::Missed);
             }
             self.has_killed = true;
@@ -105,11 +110,8 @@ impl Stopper {
         };
         match runtime::until(limit, attempt).await {
             Some(Ok(attempt)) => attempt,
-            Some(Err(Error {
-                kind: Kind::Connect(Step::Tcp),
-                ..
-            }))
-            | None => Attempt::Missed,
+            Some(Err(error)) if error.kind == Kind::Connect(Step::Tcp) => Attempt::Missed,
+            None => Attempt::Missed,
             Some(Err(_)) => Attempt::Refused,
         }
     }
@@ -123,27 +125,20 @@ async fn drain(wire: &mut Wire, limit: Instant) -> bool {
     wire.is_idle()
 }
 
-async fn origin(wire: &mut Wire, id: u32) -> Result<Option<String>> {
-    ask(
-        wire,
-        &format!("SELECT HOST FROM information_schema.PROCESSLIST WHERE ID = {id} LIMIT 1"),
-    )
-    .await
+async fn ask_origin(wire: &mut Wire, id: u32) -> Result<Option<String>> {
+    let sql = format!("SELECT HOST FROM information_schema.PROCESSLIST WHERE ID = {id} LIMIT 1");
+    ask(wire, &sql).await
 }
 
 /// Runs a statement that gives one value at most.
 async fn ask(wire: &mut Wire, sql: &str) -> Result<Option<String>> {
     let lost = |error: std::io::Error| Error::new(Kind::Disconnected, error.to_string());
-    wire.send(
-        Request::Results,
-        &wire::command(Command::COM_QUERY, sql.as_bytes()),
-    )
-    .await
-    .map_err(lost)?;
+    let command = wire::encode_query(sql);
+    wire.send(Request::Results, &command).await.map_err(lost)?;
     let mut value = None;
     while let Some(reply) = wire.next().await.map_err(lost)? {
         match reply {
-            Reply::Row => [value] = fields::text_row(wire.row()),
+            Reply::Row => [value] = fields::parse_text_row(wire.row()),
             Reply::Failed(error) => return Err(Error::engine(error.to_string())),
             Reply::Columns | Reply::LongRow => {}
         }

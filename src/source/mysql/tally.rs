@@ -5,11 +5,12 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::cascades;
+use super::cascades::{self, RowEvents};
 use super::change::Change;
 use super::grants::Grants;
 use super::names;
 use super::session::Session;
+use super::variables::Flavor;
 use crate::error::{Error, Result};
 use crate::rows::Sink;
 use crate::source::driver::Rollback;
@@ -20,26 +21,28 @@ const COUNTERS: &str = "SHOW SESSION STATUS WHERE Variable_name IN ('Handler_wri
 /// InnoDB renews its list of transactions only after nobody has read it for 100 ms. So writers that wait for
 /// it all read on the same tick of the server's clock, five times a second, and leave it alone in between.
 const UNTIL_NEXT_TICK: &str = "SLEEP((200000 - MICROSECOND(NOW(6)) % 200000) * 0.000001)";
-const MOST_READS: u32 = 12;
-const BLURRED: &str =
+const MAX_READS: u32 = 12;
+const WHY_UPPER_BOUND: &str =
     "the statement used a temporary table, whose rows MySQL counts together with those of triggers";
 
 /// What is known before a write.
-pub struct Survey {
+pub struct WriteContext {
     change: Change,
     grants: Grants,
 }
 
 /// A write that has run, and is not committed yet.
 pub struct Tally {
-    survey: Survey,
+    context: WriteContext,
     /// What the statement did with its triggers, and without its cascades.
     all: Counters,
+    /// What the statement did by itself.
     own: Counters,
     /// Whether `all` has the rows of the server's temporary tables too, and so is only an upper bound.
-    is_blurred: bool,
+    is_upper_bound: bool,
 }
 
+/// The session's status counters at one time, or their growth between two times.
 #[derive(Clone, Copy, Default)]
 pub struct Counters {
     inserted: u64,
@@ -50,10 +53,10 @@ pub struct Counters {
     temporary_tables: u64,
 }
 
-impl Survey {
+impl WriteContext {
     pub async fn new(session: &mut Session, sql: &str) -> Result<Self> {
         Ok(Self {
-            change: Change::of(sql)?,
+            change: Change::parse(sql)?,
             grants: Grants::read(session).await?,
         })
     }
@@ -62,7 +65,7 @@ impl Survey {
         if self.grants.has_process {
             return Ok(None);
         }
-        let cascade = cascades::of_statement(session, &self.change, &self.grants).await?;
+        let cascade = cascades::find_for_statement(session, &self.change, &self.grants).await?;
         Ok(cascade.map(|cascade| format!("{cascade}; the account lacks the PROCESS privilege")))
     }
 }
@@ -81,7 +84,7 @@ impl Counters {
             };
             *counter = counter.saturating_add(value.parse().unwrap_or(0));
         };
-        session.each_text(COUNTERS, &mut add).await?;
+        session.for_each_row(COUNTERS, &mut add).await?;
         Ok(counters)
     }
 
@@ -110,7 +113,13 @@ impl Counters {
 
 impl Tally {
     /// `changed` is the server's own count for the statement.
-    pub fn new(survey: Survey, all: Counters, sql: &str, changed: u64, is_mariadb: bool) -> Self {
+    pub fn new(
+        context: WriteContext,
+        all: Counters,
+        sql: &str,
+        changed: u64,
+        flavor: Flavor,
+    ) -> Self {
         let mut own = Counters::default();
         if names::starts_with(sql, &["update"]) {
             own.updated = changed;
@@ -120,23 +129,26 @@ impl Tally {
             own.inserted = changed;
         }
         // MariaDB has separate counters for its temporary tables.
-        let is_blurred = !is_mariadb && all.has_nested_writes() && all.temporary_tables > 0;
+        let is_upper_bound =
+            flavor == Flavor::MySql && all.has_nested_writes() && all.temporary_tables > 0;
         Self {
-            survey,
+            context,
             all,
             own,
-            is_blurred,
+            is_upper_bound,
         }
     }
 
     pub fn warn(&self, sink: &mut Sink) {
-        if self.is_blurred && !self.survey.grants.has_process {
+        if self.is_upper_bound && !self.context.grants.has_process {
             sink.warn(&format!(
-                "Triggers ran, and their rows are left out of the count: {BLURRED}."
+                "Triggers ran, and their rows are left out of the count: {WHY_UPPER_BOUND}."
             ));
         }
     }
 
+    /// Counts the rows of triggers and cascades.
+    ///
     /// `room` is what the cap leaves for these rows, and `None` if the statement's own have passed it.
     ///
     /// Unless `allow_cascades`, rolls back and refuses if it turns out that rows went uncounted.
@@ -146,16 +158,16 @@ impl Tally {
         room: Option<u64>,
         allow_cascades: bool,
     ) -> Result<u64> {
-        if self.survey.grants.has_process
+        if self.context.grants.has_process
             && self.needs_innodb(session).await?
-            && let Some(in_innodb) = rows_in_innodb(session).await?
+            && let Some(in_innodb) = count_rows_in_innodb(session).await?
         {
-            return self.beyond_own(session, in_innodb).await;
+            return self.count_beyond_own(session, in_innodb).await;
         }
         let Some(room) = room.filter(|_| !allow_cascades) else {
             return Ok(self.known_by_triggers());
         };
-        let Some(doubt) = self.doubt(session, room).await? else {
+        let Some(doubt) = self.find_doubt(session, room).await? else {
             return Ok(self.known_by_triggers());
         };
         let ending = match session.roll_back().await? {
@@ -164,9 +176,10 @@ impl Tally {
                 "It was rolled back, but its changes to a table without transactions stay"
             }
         };
-        let other_way = match self.survey.grants.has_process {
-            true => "another try, since other clients kept InnoDB's count from being renewed",
-            false => "an account with the PROCESS privilege",
+        let other_way = if self.context.grants.has_process {
+            "another try, since other clients kept InnoDB's count from being renewed"
+        } else {
+            "an account with the PROCESS privilege"
         };
         Err(Error::refused(format!(
             "the rows of the write's triggers and cascades could not be counted against max_affected_rows: \
@@ -183,7 +196,7 @@ impl Tally {
     }
 
     fn known_by_triggers(&self) -> u64 {
-        if self.is_blurred {
+        if self.is_upper_bound {
             0
         } else {
             self.most_by_triggers()
@@ -191,32 +204,32 @@ impl Tally {
     }
 
     fn may_cascade_itself(&self) -> bool {
-        self.survey.change.alters_rows() && self.own.rows() > 0
+        self.context.change.alters_rows() && self.own.rows() > 0
     }
 
     /// The catalog can hide a key, a trigger or a view's tables, so its silence is no reason to skip the count.
     async fn needs_innodb(&self, session: &mut Session) -> Result<bool> {
         if self.all.has_nested_writes() {
-            return Ok(self.is_blurred || self.all.updated > 0 || self.all.deleted > 0);
+            return Ok(self.is_upper_bound || self.all.updated > 0 || self.all.deleted > 0);
         }
         if !self.may_cascade_itself() {
             return Ok(false);
         }
         // A write to another engine would never show in InnoDB's list.
-        let tables = self.survey.change.tables(session).await?;
+        let tables = self.context.change.find_tables(session).await?;
         Ok(tables.is_empty() || tables.iter().any(|table| table.is_view || table.is_innodb))
     }
 
-    async fn beyond_own(&self, session: &mut Session, in_innodb: u64) -> Result<u64> {
+    async fn count_beyond_own(&self, session: &mut Session, in_innodb: u64) -> Result<u64> {
         let by_triggers = self.known_by_triggers();
         // InnoDB knows nothing of a trigger's rows in a table of another engine.
         let rows = in_innodb.saturating_sub(self.own.rows()).max(by_triggers);
         // It counts a row twice whose primary key has changed. Only the catalog can tell that from a cascade.
         let may_be_twice =
-            !self.is_blurred && (1..=self.all.updated).contains(&(rows - by_triggers));
+            !self.is_upper_bound && (1..=self.all.updated).contains(&(rows - by_triggers));
         if may_be_twice
-            && self.own_cascade(session).await?.is_none()
-            && self.nested_cascade(session).await?.is_none()
+            && self.find_own_cascade(session).await?.is_none()
+            && self.find_nested_cascade(session).await?.is_none()
         {
             return Ok(by_triggers);
         }
@@ -224,75 +237,67 @@ impl Tally {
     }
 
     /// Why the session's counters do not show that the write kept to the cap.
-    async fn doubt(&self, session: &mut Session, room: u64) -> Result<Option<String>> {
-        if self.is_blurred && self.most_by_triggers() > room {
-            return Ok(Some(BLURRED.into()));
+    async fn find_doubt(&self, session: &mut Session, room: u64) -> Result<Option<String>> {
+        if self.is_upper_bound && self.most_by_triggers() > room {
+            return Ok(Some(WHY_UPPER_BOUND.into()));
         }
         // Without PROCESS, this was asked before the write.
-        if self.survey.grants.has_process
-            && let Some(cascade) = self.own_cascade(session).await?
+        if self.context.grants.has_process
+            && let Some(cascade) = self.find_own_cascade(session).await?
         {
             return Ok(Some(cascade));
         }
         // The updates that seem to be a trigger's may be those of a GROUP BY, so no key is to blame.
-        let cascade = self.nested_cascade(session).await?;
+        let cascade = self.find_nested_cascade(session).await?;
         Ok(cascade.map(|cascade| {
-            if self.is_blurred {
-                BLURRED.into()
+            if self.is_upper_bound {
+                WHY_UPPER_BOUND.into()
             } else {
                 cascade
             }
         }))
     }
 
-    async fn own_cascade(&self, session: &mut Session) -> Result<Option<String>> {
+    async fn find_own_cascade(&self, session: &mut Session) -> Result<Option<String>> {
         if !self.may_cascade_itself() {
             return Ok(None);
         }
-        cascades::of_statement(session, &self.survey.change, &self.survey.grants).await
+        cascades::find_for_statement(session, &self.context.change, &self.context.grants).await
     }
 
-    async fn nested_cascade(&self, session: &mut Session) -> Result<Option<String>> {
-        let deleted = self.all.has_nested_writes() && self.all.deleted > self.own.deleted;
-        let updated = self.all.has_nested_writes() && self.all.updated > self.own.updated;
-        cascades::of_triggers(
-            session,
-            &self.survey.change,
-            &self.survey.grants,
-            deleted,
-            updated,
-        )
-        .await
+    async fn find_nested_cascade(&self, session: &mut Session) -> Result<Option<String>> {
+        let has_nested_writes = self.all.has_nested_writes();
+        let events = RowEvents {
+            deletes: has_nested_writes && self.all.deleted > self.own.deleted,
+            updates: has_nested_writes && self.all.updated > self.own.updated,
+        };
+        cascades::find_for_triggers(session, &self.context.change, &self.context.grants, events)
+            .await
     }
 }
 
 /// `None` if InnoDB gave no list that is newer than the write.
-async fn rows_in_innodb(session: &mut Session) -> Result<Option<u64>> {
+async fn count_rows_in_innodb(session: &mut Session) -> Result<Option<u64>> {
     static WRITES: AtomicU64 = AtomicU64::new(0);
     // The list has each transaction's current statement, so a fresh one has a query with this mark.
     let mark = format!("SELECT {},", WRITES.fetch_add(1, Ordering::Relaxed));
-    for _ in 0..MOST_READS {
+    for _ in 0..MAX_READS {
         let query = format!(
             "{mark} trx_query, trx_rows_modified FROM information_schema.INNODB_TRX \
              WHERE trx_mysql_thread_id = CONNECTION_ID()"
         );
         let mut rows = None;
         let mut take = |[_, statement, count]: [Option<String>; 3]| {
-            rows = count
-                .filter(|_| statement.is_some_and(|it| it.starts_with(&mark)))
-                .and_then(|it| it.parse().ok());
+            let is_fresh = statement.is_some_and(|it| it.starts_with(&mark));
+            rows = count.filter(|_| is_fresh).and_then(|it| it.parse().ok());
         };
-        session.each_text(&query, &mut take).await?;
+        session.for_each_row(&query, &mut take).await?;
         if rows.is_some() {
             return Ok(rows);
         }
-        // Under the mark, so that a list which someone else renews meanwhile will do too.
-        session
-            .each_text(
-                &format!("{mark} {UNTIL_NEXT_TICK}"),
-                &mut |_: [Option<String>; 2]| {},
-            )
-            .await?;
+        // The sleep has the mark too, so that a list which someone else renews meanwhile will do.
+        let sleep = format!("{mark} {UNTIL_NEXT_TICK}");
+        session.for_each_row(&sleep, &mut |[_, _]| {}).await?;
     }
     Ok(None)
 }

@@ -31,7 +31,7 @@ pub async fn check(session: &mut Session, database: Option<&str>, sql: &str) -> 
     let mut schemas_in_reach = HashSet::new();
     for query in INDIRECT {
         session
-            .each_text(query, &mut |row| {
+            .for_each_row(query, &mut |row| {
                 let [schema, name] = row.map(Option::unwrap_or_default);
                 if is_named(&schema, &name) {
                     schemas_in_reach.insert(schema);
@@ -41,7 +41,7 @@ pub async fn check(session: &mut Session, database: Option<&str>, sql: &str) -> 
     }
     let mut found = None;
     session
-        .each_text(WITHOUT_TRANSACTIONS, &mut |row| {
+        .for_each_row(WITHOUT_TRANSACTIONS, &mut |row| {
             let [schema, table, engine] = row.map(Option::unwrap_or_default);
             if is_named(&schema, &table) {
                 found = Some(format!("it names the {engine} table {table}"));
@@ -52,9 +52,10 @@ pub async fn check(session: &mut Session, database: Option<&str>, sql: &str) -> 
             }
         })
         .await?;
-    found.map_or(Ok(()), |reason| {
-        Err(Error::refused(format!(
-            "this statement has no dry run: {reason}, where nothing can be rolled back. Count the rows with a SELECT"
-        )))
-    })
+    let Some(reason) = found else {
+        return Ok(());
+    };
+    Err(Error::refused(format!(
+        "this statement has no dry run: {reason}, where nothing can be rolled back. Count the rows with a SELECT"
+    )))
 }

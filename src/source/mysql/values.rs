@@ -8,7 +8,7 @@ use mysql_common::packets::Column;
 use super::bits::{self, Bits};
 use super::fields::Field;
 use super::session::Event;
-use super::variables::Variables;
+use super::variables::{Flavor, Variables};
 use super::{latin1, secrets};
 use crate::encoding::Encoding;
 use crate::error::{Error, Result};
@@ -18,18 +18,20 @@ use crate::rows::{Cell, Sink};
 const BINARY: u16 = 63;
 
 /// Takes the events of one statement. Only its first result goes to the sink.
-pub struct Printer<'a> {
+pub struct ResultWriter<'a> {
     sink: &'a mut Sink,
     encoding: Option<Encoding>,
     zone: String,
-    is_mariadb: bool,
+    flavor: Flavor,
     /// How the strings of each column are read.
     readings: Vec<Reading>,
+    /// How many results have begun.
     results: usize,
     /// How many rows the first result had.
     pub rows: u64,
 }
 
+/// What the strings of a column stand for.
 #[derive(Clone, Copy)]
 enum Reading {
     Text(Encoding),
@@ -43,13 +45,13 @@ enum Reading {
     Definition,
 }
 
-impl<'a> Printer<'a> {
+impl<'a> ResultWriter<'a> {
     pub fn new(sink: &'a mut Sink, variables: &Variables) -> Self {
         Self {
             sink,
             encoding: variables.encoding,
             zone: variables.zone.clone(),
-            is_mariadb: variables.is_mariadb(),
+            flavor: variables.flavor(),
             readings: Vec::new(),
             results: 0,
             rows: 0,
@@ -73,7 +75,7 @@ impl<'a> Printer<'a> {
     }
 
     /// For a statement that must run to its end, however full the sink is.
-    pub fn take_and_go_on(&mut self, event: Event<'_, '_>) -> Result<ControlFlow<()>> {
+    pub fn take_and_continue(&mut self, event: Event<'_, '_>) -> Result<ControlFlow<()>> {
         self.take(event).map(|_| ControlFlow::Continue(()))
     }
 
@@ -87,7 +89,7 @@ impl<'a> Printer<'a> {
         self.results = 1;
         self.readings = columns
             .iter()
-            .map(|it| self.reading(it, is_stored))
+            .map(|it| self.choose_reading(it, is_stored))
             .collect::<Result<_>>()?;
         self.sink.set_columns(names)
     }
@@ -106,7 +108,7 @@ impl<'a> Printer<'a> {
         ));
     }
 
-    fn reading(&self, column: &Column, is_stored: bool) -> Result<Reading> {
+    fn choose_reading(&self, column: &Column, is_stored: bool) -> Result<Reading> {
         Ok(match (column.column_type(), self.encoding) {
             (ColumnType::MYSQL_TYPE_DECIMAL | ColumnType::MYSQL_TYPE_NEWDECIMAL, _) => {
                 Reading::Decimal
@@ -136,29 +138,33 @@ impl<'a> Printer<'a> {
         }
         self.rows += 1;
         for (index, (column, field)) in columns.iter().zip(fields.iter_mut()).enumerate() {
-            self.settle(column, self.readings[index], field)?;
+            self.convert_string(column, self.readings[index], field)?;
         }
         let readings = &self.readings;
         Ok(self.sink.push(|row| {
-            fields
-                .iter()
-                .zip(readings)
-                .for_each(|(it, how)| row.cell(cell(it, *how)))
+            for (field, reading) in fields.iter().zip(readings) {
+                row.cell(to_cell(field, *reading));
+            }
         }))
     }
 
     /// Gives a string its final form.
-    fn settle(&mut self, column: &Column, reading: Reading, field: &mut Field<'_>) -> Result<()> {
+    fn convert_string(
+        &mut self,
+        column: &Column,
+        reading: Reading,
+        field: &mut Field<'_>,
+    ) -> Result<()> {
         let Field::Bytes(bytes) = field else {
             return Ok(());
         };
         match reading {
             Reading::Bits { is_stored: true } => *field = Field::unsigned(bits::from_bytes(bytes)),
             Reading::Bits { is_stored: false } => {
-                *field = Field::unsigned(self.bits_without_cursor(column, bytes)?)
+                *field = Field::unsigned(self.read_bits_without_cursor(column, bytes)?)
             }
             Reading::Definition => {
-                if let Some(shown) = secrets::without_options(bytes) {
+                if let Some(shown) = secrets::hide_options(bytes) {
                     *bytes = shown.into_bytes().into();
                 }
             }
@@ -167,10 +173,10 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
-    fn bits_without_cursor(&mut self, column: &Column, bytes: &[u8]) -> Result<u64> {
+    fn read_bits_without_cursor(&mut self, column: &Column, bytes: &[u8]) -> Result<u64> {
         let name = column.name_str();
         let advice = "CAST(… AS UNSIGNED) around it settles the value";
-        match bits::without_cursor(column, bytes, self.is_mariadb) {
+        match bits::read_without_cursor(column, bytes, self.flavor) {
             Bits::Certain(value) => Ok(value),
             Bits::Likely(value) => {
                 self.sink.warn(&format!(
@@ -178,14 +184,14 @@ impl<'a> Printer<'a> {
                 ));
                 Ok(value)
             }
-            Bits::Open => Err(Error::engine(format!(
+            Bits::Ambiguous => Err(Error::engine(format!(
                 "the server sent the BIT '{name}' in a doubtful form; {advice}"
             ))),
         }
     }
 }
 
-fn cell<'a>(field: &'a Field<'_>, reading: Reading) -> Cell<'a> {
+fn to_cell<'a>(field: &'a Field<'_>, reading: Reading) -> Cell<'a> {
     match field {
         Field::Null => Cell::Null,
         Field::Integer(value) => Cell::Integer(*value),

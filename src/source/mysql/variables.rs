@@ -8,7 +8,7 @@ use crate::encoding::Encoding;
 /// The server's timeout comes just after ours, because some functions answer it with a value and no error.
 pub const TIMEOUT_MARGIN: Duration = Duration::from_millis(20);
 
-/// These change what a query gives. The account or `init_connect` may have set them, and a reset forgets that.
+/// These variables change what a query gives. The account or `init_connect` may have set them, and a reset forgets that.
 const KEPT: [&str; 7] = [
     "time_zone",
     "lc_time_names",
@@ -24,37 +24,77 @@ const TIMEOUTS: [&str; 4] = [
     "lock_wait_timeout",
     "innodb_lock_wait_timeout",
 ];
-/// Limits whose defaults cut ordinary answers: the name, the default, and ours. Any other value is the choice of
-/// the server's owner, and stays. Ours still end a runaway query, and its warning is passed on.
-const RAISED: [(&str, u64, u64); 4] = [
-    ("max_recursive_iterations", 1000, 100_000),
-    ("cte_max_recursion_depth", 1000, 100_000),
-    ("group_concat_max_len", 1024, 1 << 20),
-    ("max_error_count", 64, 1024),
+/// Limits whose defaults cut ordinary answers. Any other value is the choice of the server's owner, and stays. Ours
+/// still end a runaway query, and its warning is passed on.
+const RAISED: [RaisedLimit; 4] = [
+    RaisedLimit {
+        name: "max_recursive_iterations",
+        default: 1000,
+        ours: 100_000,
+    },
+    RaisedLimit {
+        name: "cte_max_recursion_depth",
+        default: 1000,
+        ours: 100_000,
+    },
+    RaisedLimit {
+        name: "group_concat_max_len",
+        default: 1024,
+        ours: 1 << 20,
+    },
+    RaisedLimit {
+        name: "max_error_count",
+        default: 64,
+        ours: 1024,
+    },
 ];
 
+/// A variable that is set to `ours` if it has the server's `default`.
+struct RaisedLimit {
+    name: &'static str,
+    default: u64,
+    ours: u64,
+}
+
+/// What the server and the session were like at login.
 #[derive(Clone)]
 pub struct Variables {
     at_login: BTreeMap<String, String>,
-    /// The source's, for text that the server takes for latin1.
+    /// The source's encoding, for text that the server takes for latin1.
     pub encoding: Option<Encoding>,
     /// The session's time zone, in words.
     pub zone: String,
 }
 
+/// What a transaction is for, which decides its settings.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     /// The server stops after `max_rows`, unless the statement has a LIMIT of its own.
     Read {
         max_rows: usize,
-        /// Whether to leave NO_ZERO_IN_DATE out of the server's mode.
-        keeps_partial_dates: bool,
+        partial_dates: PartialDates,
     },
     Catalog,
     /// In strict mode, so that a value that does not fit is an error and is not cut.
     Write,
     /// A write that stores a routine or a trigger, and the session's `sql_mode` with it.
     Define,
+}
+
+/// How a read treats dates whose month or day is 0.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PartialDates {
+    /// As the server's `sql_mode` says.
+    AsConfigured,
+    /// NO_ZERO_IN_DATE is left out of the mode.
+    Keep,
+}
+
+/// Which of the two products a server is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flavor {
+    MySql,
+    MariaDb,
 }
 
 impl Access {
@@ -76,13 +116,13 @@ impl Variables {
         }
     }
 
-    /// Its rows are for [`Self::learn`].
+    /// Asks for the variables at login. Its rows are for [`Self::learn`].
     pub fn query() -> String {
         let names = [
             &["version", "sql_mode"][..],
             &KEPT,
             &TIMEOUTS,
-            &RAISED.map(|limit| limit.0),
+            &RAISED.map(|limit| limit.name),
         ]
         .concat();
         format!(
@@ -97,7 +137,7 @@ impl Variables {
         self.at_login.insert(name, value.replace(['\'', '\\'], ""));
     }
 
-    /// Takes the one row of [`Self::opening`].
+    /// Takes the one row of [`Self::build_opening`].
     pub fn learn_zone(&mut self, row: [Option<String>; 2]) {
         let [system_zone, offset] = row.map(Option::unwrap_or_default);
         let sign = if offset.starts_with('-') { "" } else { "+" };
@@ -113,26 +153,8 @@ impl Variables {
     }
 
     /// The statements that start a transaction.
-    pub fn opening(&self, access: Access, deadline: Instant) -> String {
-        let mode = match (access, self.get("sql_mode")) {
-            (Access::Catalog, _) => String::new(),
-            (Access::Write, mode) => format!("{mode},STRICT_ALL_TABLES")
-                .trim_start_matches(',')
-                .into(),
-            (
-                Access::Read {
-                    keeps_partial_dates: true,
-                    ..
-                },
-                mode,
-            ) => {
-                let modes = mode
-                    .split(',')
-                    .filter(|mode| !["NO_ZERO_IN_DATE", "TRADITIONAL"].contains(mode));
-                modes.collect::<Vec<_>>().join(",")
-            }
-            (Access::Read { .. } | Access::Define, mode) => mode.into(),
-        };
+    pub fn build_opening(&self, access: Access, deadline: Instant) -> String {
+        let mode = self.choose_mode(access);
         let mut script = format!(
             "SET NAMES utf8mb4, sql_mode='{mode}', sql_select_limit={}",
             access.max_rows()
@@ -141,11 +163,8 @@ impl Variables {
             // Each column then comes as it is stored, labelled with its own character set.
             script += ", character_set_results=NULL";
         }
-        for (name, value) in self
-            .kept()
-            .chain(self.raised())
-            .chain(self.timeouts(deadline))
-        {
+        let limits = self.raised().chain(self.timeouts(deadline));
+        for (name, value) in self.kept().chain(limits) {
             script += &format!(", {name}={value}");
         }
         script += ";SELECT @@system_time_zone, TIMEDIFF(NOW(), UTC_TIMESTAMP());";
@@ -164,17 +183,21 @@ impl Variables {
         self.get("version").contains("MariaDB")
     }
 
-    /// Such as `MariaDB 10.11.6`.
+    pub fn flavor(&self) -> Flavor {
+        if self.is_mariadb() {
+            Flavor::MariaDb
+        } else {
+            Flavor::MySql
+        }
+    }
+
+    /// The product and its version, such as `MariaDB 10.11.6`.
     pub fn product(&self) -> String {
-        format!(
-            "{} {}",
-            if self.is_mariadb() {
-                "MariaDB"
-            } else {
-                "MySQL"
-            },
-            self.version()
-        )
+        let name = match self.flavor() {
+            Flavor::MariaDb => "MariaDB",
+            Flavor::MySql => "MySQL",
+        };
+        format!("{name} {}", self.version())
     }
 
     pub fn has_expression_indexes(&self) -> bool {
@@ -184,6 +207,25 @@ impl Variables {
     /// Whether an account sees the triggers of a table that it may write, even without the TRIGGER privilege.
     pub fn lists_triggers_to_writers(&self) -> bool {
         self.is_mariadb() && self.is_at_least([10, 11, 0])
+    }
+
+    /// The `sql_mode` of a transaction.
+    fn choose_mode(&self, access: Access) -> String {
+        let own = self.get("sql_mode");
+        match access {
+            Access::Catalog => String::new(),
+            Access::Write => format!("{own},STRICT_ALL_TABLES")
+                .trim_start_matches(',')
+                .into(),
+            Access::Read {
+                partial_dates: PartialDates::Keep,
+                ..
+            } => {
+                let is_kept = |mode: &&str| !["NO_ZERO_IN_DATE", "TRADITIONAL"].contains(mode);
+                own.split(',').filter(is_kept).collect::<Vec<_>>().join(",")
+            }
+            Access::Read { .. } | Access::Define => own.into(),
+        }
     }
 
     fn is_at_least(&self, version: [u32; 3]) -> bool {
@@ -210,24 +252,25 @@ impl Variables {
     }
 
     fn raised(&self) -> impl Iterator<Item = (&str, String)> {
-        RAISED.into_iter().filter_map(|(name, default, ours)| {
+        RAISED.into_iter().filter_map(|limit| {
+            let RaisedLimit {
+                name,
+                default,
+                ours,
+            } = limit;
             let theirs: u64 = self.get(name).parse().ok()?;
             // From MySQL 8.0 on, it takes a privilege to set this one, whose default is ours.
             let may_set =
                 name != "max_error_count" || self.is_mariadb() || self.version().starts_with("5.");
-            may_set.then(|| {
-                (
-                    name,
-                    if theirs == default { ours } else { theirs }.to_string(),
-                )
-            })
+            let value = if theirs == default { ours } else { theirs };
+            may_set.then(|| (name, value.to_string()))
         })
     }
 
     /// The account's own limits are never loosened.
     fn timeouts(&self, deadline: Instant) -> impl Iterator<Item = (&str, String)> {
-        let millis = (deadline.saturating_duration_since(Instant::now()) + TIMEOUT_MARGIN)
-            .as_millis() as f64;
+        let left = deadline.saturating_duration_since(Instant::now()) + TIMEOUT_MARGIN;
+        let millis = left.as_millis() as f64;
         TIMEOUTS.into_iter().filter_map(move |name| {
             let theirs: f64 = self.get(name).parse().ok()?;
             // For a statement, zero means that it has no limit.
@@ -235,6 +278,7 @@ impl Variables {
             let limit = match name {
                 "max_execution_time" => statement_limit.min(millis),
                 "max_statement_time" => statement_limit.min(millis / 1000.0),
+                // A wait for a lock gets half of the time, in whole seconds.
                 _ => theirs.min((millis / 2000.0).floor().max(1.0)),
             };
             Some((name, limit.to_string()))

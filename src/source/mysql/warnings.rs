@@ -1,20 +1,12 @@
 //! The server's warnings about one statement.
 
-use super::secrets;
+use super::code::{self, ALTERED_VALUES, HARMLESS, INCORRECT_VALUE, LOSSES};
 use crate::rows::Sink;
 
-/// Notes on how a query was planned, and on syntax that a later version will drop. They cast no doubt on an answer.
-const HARMLESS: [u16; 8] = [1003, 1249, 1276, 1287, 1681, 3005, 3719, 3720];
-/// The server left something out: the end of a `group_concat`, a value past `max_allowed_packet`, or the rows past
-/// a limit on recursion or on rows examined.
-const LOSSES: [u16; 3] = [1260, 1301, 1931];
-/// The server used another value than the one that it was given.
-const ALTERED_VALUES: [u16; 9] = [1048, 1263, 1264, 1265, 1292, 1365, 1366, 1406, 1411];
-const INCORRECT_VALUE: u16 = 1292;
 /// One cause often gives a warning for each row, and must not crowd out the others.
-const MOST_OF_ONE_CODE: usize = 2;
+const MAX_OF_ONE_CODE: usize = 2;
 
-/// Holds twice [`Sink::MAX_WARNINGS`] at most.
+/// The warnings worth passing on, twice [`Sink::MAX_WARNINGS`] at most.
 #[derive(Default)]
 pub struct Warnings {
     kept: Vec<Warning>,
@@ -24,6 +16,7 @@ pub struct Warnings {
     pub has_partial_date: bool,
 }
 
+/// One row of SHOW WARNINGS.
 struct Warning {
     code: u16,
     is_note: bool,
@@ -31,13 +24,13 @@ struct Warning {
 }
 
 impl Warnings {
-    /// Its rows are for [`Self::add`].
+    /// Lists the last statement's warnings. Its rows are for [`Self::add`].
     pub const QUERY: &str = "SHOW WARNINGS LIMIT 65535";
 
     pub fn add(&mut self, row: [Option<String>; 3]) {
         let [level, code, mut message] = row.map(Option::unwrap_or_default);
         let code = code.parse().unwrap_or_default();
-        secrets::hide_in_message(code, &mut message);
+        code::hide_secrets(code, &mut message);
         self.has_partial_date |=
             code == INCORRECT_VALUE && message.split('\'').nth(1).is_some_and(is_partial_date);
         let warning = Warning {
@@ -53,7 +46,7 @@ impl Warnings {
         // An error here is that of our own kill, or one that came after the rows that were wanted.
         let is_wanted = level != "Error" && !HARMLESS.contains(&code);
         let is_new =
-            alike().count() < MOST_OF_ONE_CODE && alike().all(|kept| kept.text != warning.text);
+            alike().count() < MAX_OF_ONE_CODE && alike().all(|kept| kept.text != warning.text);
         let room = if warning.spoils_a_write() {
             2 * Sink::MAX_WARNINGS
         } else {

@@ -11,17 +11,25 @@ use mysql_common::packets::{
     Column, CommonOkPacket, OkPacketDeserializer, OkPacketKind, OldEofPacket, StmtPacket,
 };
 
+use super::code;
 use super::link::{Arrival, Link};
 
 /// The most that the definitions of one result's columns may take. The widest table needs a third of it.
 const MAX_DEFINITION_BYTES: usize = 1 << 20;
 const MAX_COLUMNS: usize = 16_384;
 
+// The first byte of a packet that is no row.
+pub const OK_MARK: u8 = 0;
+/// Ends a list of columns or rows. During the login it asks for another method.
+pub const END_MARK: u8 = 0xfe;
+const ERROR_MARK: u8 = 0xff;
+
+/// One connection's place in the answer to its last command.
 pub struct Wire {
     link: Link,
     expect: Expect,
     request: Request,
-    /// Those of the current result, or of the statement that was just prepared.
+    /// The columns of the current result, or of the statement that was just prepared.
     pub columns: Vec<Column>,
     definition_bytes: usize,
     /// The number of the statement that was prepared last.
@@ -49,10 +57,11 @@ pub struct Summary {
     pub has_cursor: bool,
 }
 
+/// One step of an answer.
 pub enum Reply {
     /// A result begins, with [`Wire::columns`].
     Columns,
-    /// It is in [`Wire::row`].
+    /// A row has come, and is in [`Wire::row`].
     Row,
     /// A row that is too long to hold.
     LongRow,
@@ -60,12 +69,14 @@ pub enum Reply {
     Failed(ServerError),
 }
 
+/// An error packet, with the server's number and SQLSTATE.
 pub struct ServerError {
     pub code: u16,
     pub state: String,
     pub message: String,
 }
 
+/// What the server's next packet must be.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Expect {
     Nothing,
@@ -168,7 +179,7 @@ impl Wire {
         }
         let mut packet = ParseBuf(self.link.packet());
         // A row that starts with this byte holds a value of 16 MiB.
-        let is_end = packet.0.first() == Some(&0xfe) && packet.len() < 9;
+        let is_end = packet.0.first() == Some(&END_MARK) && packet.len() < 9;
         match self.expect {
             Expect::Prepared => {
                 let prepared: StmtPacket = packet.parse(())?;
@@ -195,7 +206,7 @@ impl Wire {
                     columns,
                 };
             }
-            Expect::Result if packet.0.first() == Some(&0) => {
+            Expect::Result if packet.0.first() == Some(&OK_MARK) => {
                 self.end_result::<CommonOkPacket>()?
             }
             Expect::Result => {
@@ -284,7 +295,7 @@ impl Drop for Wire {
 
 impl ServerError {
     pub fn parse(packet: &[u8]) -> Option<Self> {
-        let [0xff, low, high, rest @ ..] = packet else {
+        let [ERROR_MARK, low, high, rest @ ..] = packet else {
             return None;
         };
         // An error in place of the greeting has no SQLSTATE.
@@ -298,6 +309,16 @@ impl ServerError {
             message: String::from_utf8_lossy(message).into_owned(),
         })
     }
+
+    /// The name in `Table 'database.name' doesn't exist`, without its database.
+    pub fn unknown_table(&self) -> Option<String> {
+        if self.code != code::NO_SUCH_TABLE {
+            return None;
+        }
+        let name = self.message.split('\'').nth(1)?;
+        let table = name.split_once('.').map_or(name, |(_, table)| table);
+        Some(table.to_owned())
+    }
 }
 
 /// The form that the server's own client prints.
@@ -307,7 +328,11 @@ impl fmt::Display for ServerError {
     }
 }
 
-pub fn command(command: Command, body: &[u8]) -> Vec<u8> {
+pub fn encode_query(sql: &str) -> Vec<u8> {
+    encode_command(Command::COM_QUERY, sql.as_bytes())
+}
+
+pub fn encode_command(command: Command, body: &[u8]) -> Vec<u8> {
     [&[command as u8], body].concat()
 }
 
