@@ -3,7 +3,8 @@
 use crate::encoding::Encoding;
 use crate::error::{Error, Result, Step};
 
-/// In these encodings the second byte of a letter can be a backslash or a brace, which the server would take for its own.
+/// In these encodings the second byte of a letter can be a backslash or a brace, which the server would take for
+/// its own.
 const UNSAFE_IN_SQL: [&str; 4] = ["Shift_JIS", "Big5", "GBK", "gb18030"];
 
 /// The encoding in which rowgate exchanges the stored bytes, or `None` if the server converts them to UTF-8.
@@ -58,8 +59,8 @@ pub fn choose(
 
 /// The encoding in which to read the catalog's stored bytes, though the server converts all else.
 ///
-/// The EUC encodings have user-defined letters that the server cannot convert, and one in a comment would fail a whole listing.
-/// rowgate cannot write every letter that they do have, so statements are left to the server.
+/// The EUC encodings have user-defined letters that the server cannot convert, and one in a comment would fail a
+/// whole listing. rowgate cannot write every letter that they do have, so statements are left to the server.
 pub fn for_catalog(database: &str) -> Option<Encoding> {
     matches!(database, "EUC_JP" | "EUC_KR" | "EUC_CN")
         .then(|| find_by_name(&normalise(database)))
