@@ -160,6 +160,7 @@ impl Agent {
             message["type"].as_str(),
             call["params"]["arguments"]["query"].as_str(),
         ) {
+            (Some("hello"), _) => return Ok(()),
             (Some("watch_catalog"), _) => {
                 let source = |name| json!({"name": name, "engine": "mssql", "description": "x".repeat(80), "queries": true});
                 let sources = ["db", "erp", "historian"].map(source);

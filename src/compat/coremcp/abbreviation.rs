@@ -1,4 +1,4 @@
-//! Halves the memory of a whole schema while it waits to be sent.
+//! Keeps a whole schema small in memory while it waits to be sent.
 //!
 //! Most of that JSON is the same few phrases. Each is held as one control character, which JSON never contains, and
 //! is spelled out again piece by piece as the link sends the message. Any other message passes through unchanged.
