@@ -184,10 +184,11 @@ impl Session {
         let is_cut_short = !self.wire.is_idle() && !self.wire.is_lost();
         if is_cut_short {
             let limit = Instant::now() + CLEAN_UP_TIME;
-            let stopping = self
+            let has_stopped = self
                 .stopper
-                .stop(&mut self.wire, limit, WhenRefused::GiveUp);
-            if !stopping.await {
+                .stop(&mut self.wire, limit, WhenRefused::GiveUp)
+                .await;
+            if !has_stopped {
                 self.wire.close().await;
             }
         }
@@ -298,8 +299,8 @@ impl Session {
     }
 
     async fn send(&mut self, request: Request, payload: &[u8]) -> Result<()> {
-        let sending = self.wire.send(request, payload);
-        let sent = wait(&self.abandonment, self.answer_limit, sending).await;
+        let limit = self.answer_limit;
+        let sent = wait(&self.abandonment, limit, self.wire.send(request, payload)).await;
         self.finish_wait(sent).await
     }
 
@@ -320,10 +321,11 @@ impl Session {
             // The server runs nothing of a command that it got only in part.
             None if self.wire.is_lost() => lost_error(&"the call was abandoned"),
             None => {
-                let stopping =
-                    self.stopper
-                        .stop(&mut self.wire, self.answer_limit, WhenRefused::KeepWaiting);
-                if stopping.await {
+                let has_stopped = self
+                    .stopper
+                    .stop(&mut self.wire, self.answer_limit, WhenRefused::KeepWaiting)
+                    .await;
+                if has_stopped {
                     self.interrupt.confirm_stop();
                     timeout_error()
                 } else {

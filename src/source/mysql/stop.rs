@@ -80,7 +80,8 @@ impl Stopper {
                 return false;
             }
             wait = (wait * 2).min(LONGEST_WAIT);
-            match self.kill().await {
+            // A login's future is large. Unboxed, it would be part of every wait of the session, on a small stack.
+            match Box::pin(self.kill()).await {
                 // Nothing more can be learned on a link that is lost.
                 _ if wire.is_lost() => return false,
                 Attempt::Sent => last_heard = Instant::now(),
