@@ -61,7 +61,7 @@ pub async fn join(
 
 /// The first line of a source's outline.
 pub fn heading(source: &SourceConfig) -> String {
-    let engine = source.engine_name().unwrap_or("unknown");
+    let engine = source.engine_name();
     let access = if source.readonly { ", read-only" } else { "" };
     let mut heading = format!("{HEADING}{} ({engine}{access})", source.name);
     if !source.description.is_empty() {

@@ -5,7 +5,7 @@ use super::dsn::{self, Host, Pairs, Url};
 use super::dsn_form::Form;
 use super::secret::Secret;
 use super::sections::sources::SourceConfig;
-use crate::engine::{self, Engine, Location};
+use crate::engine::{Engine, Location};
 
 /// A setting with one of these in its name says where to log in, as whom, or with what proof.
 const LOGIN_WORDS: [&str; 12] = [
@@ -16,7 +16,7 @@ const LOGIN_WORDS: [&str; 12] = [
 /// Equal for credentials that one server would judge alike.
 #[derive(Clone, PartialEq, Eq)]
 pub struct AccountKey {
-    engine_name: &'static str,
+    engine: &'static Engine,
     /// A source that a relay wrote must not make the operator's own sources wait.
     is_trusted: bool,
     login: Login,
@@ -33,15 +33,11 @@ enum Login {
 }
 
 impl AccountKey {
-    pub fn new(
-        config: &SourceConfig,
-        engine_name: &'static str,
-        credentials: &Credentials,
-    ) -> Self {
+    pub fn new(config: &SourceConfig, engine: &'static Engine, credentials: &Credentials) -> Self {
         let dsn = &credentials.dsn;
-        let parts = engine::find(engine_name).and_then(|engine| split_login(engine, dsn.reveal()));
+        let parts = split_login(engine, dsn.reveal());
         Self {
-            engine_name,
+            engine,
             is_trusted: config.trusted,
             login: parts.unwrap_or_else(|| Login::WholeDsn(dsn.clone())),
             password: credentials.password.clone(),
@@ -93,7 +89,7 @@ mod tests {
 
     fn key(dsn: &str) -> AccountKey {
         let config = Defaults::default().source("db".into(), dsn);
-        let engine = config.engine_name().unwrap();
+        let engine = config.engine().unwrap();
         AccountKey::new(&config, engine, &config.credentials(engine).unwrap())
     }
 

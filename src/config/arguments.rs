@@ -146,7 +146,7 @@ mod tests {
         Ok(config
             .sources
             .iter()
-            .map(|it| format!("{} {}", it.name, it.engine_name().unwrap()))
+            .map(|it| format!("{} {}", it.name, it.engine_name()))
             .collect())
     }
 

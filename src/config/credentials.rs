@@ -32,13 +32,15 @@ impl SourceConfig {
         dsn_form::identify(None, dsn.reveal()).map_err(unusable_error)
     }
 
-    pub fn engine_name(&self) -> Result<&'static str> {
-        Ok(self.engine()?.name)
+    /// The engine as a list shows it. It is unknown while the file that holds the DSN is missing.
+    pub fn engine_name(&self) -> &'static str {
+        self.engine().map_or("unknown", |engine| engine.name)
     }
 
-    /// Reads the referenced files and variables for the engine named `driver`. Called at each connect, so that secrets
-    /// can rotate.
-    pub fn credentials(&self, driver: &str) -> Result<Credentials> {
+    /// Reads the referenced files and variables for the driver of `expected`.
+    ///
+    /// It is called at each connect, so that secrets can rotate.
+    pub fn credentials(&self, expected: &Engine) -> Result<Credentials> {
         self.check_trust()?;
         let dsn = match self.alias {
             #[cfg(feature = "sqlite")]
@@ -49,10 +51,10 @@ impl SourceConfig {
         // A driver must never see another engine's DSN: SQLite would quote it as a missing path.
         let engine =
             dsn_form::identify(self.declared_type.as_deref(), dsn).map_err(unusable_error)?;
-        if engine.name != driver {
+        if engine != expected {
             return Err(unusable_error(format!(
-                "the DSN has changed from {driver} to {}; restart rowgate, or set type and reload",
-                engine.name
+                "the DSN has changed from {} to {}; restart rowgate, or set type and reload",
+                expected.name, engine.name
             )));
         }
         redact::refuse_misplaced_secret(dsn, engine).map_err(unusable_error)?;

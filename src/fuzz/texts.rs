@@ -113,8 +113,8 @@ pub fn dsn(input: &[u8]) -> bool {
         dsn::ado_settings(text),
     );
     match config.engine_name() {
-        Ok("postgres") => postgres::settings::Settings::new(&credentials, &config).is_ok(),
-        Ok("mssql") => mssql::settings::Settings::new(&credentials, Path::new("")).is_ok(),
+        "postgres" => postgres::settings::Settings::new(&credentials, &config).is_ok(),
+        "mssql" => mssql::settings::Settings::new(&credentials, Path::new("")).is_ok(),
         _ => false,
     }
 }

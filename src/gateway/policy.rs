@@ -84,11 +84,6 @@ impl<'a> Policy<'a> {
         self.source.config()
     }
 
-    /// The engine as a list shows it. It is unknown while the file that holds the DSN is missing.
-    pub fn engine_name(&self) -> &'static str {
-        self.config().engine_name().unwrap_or("unknown")
-    }
-
     /// Fails if the engine is unknown, or this build has no driver for it.
     pub fn language(&self) -> Result<Language> {
         Ok(self.source.driver()?.engine.language)

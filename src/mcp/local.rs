@@ -44,7 +44,7 @@ impl Host for Caller {
     fn list_sources(&self) -> Box<dyn Iterator<Item = SourceName> + '_> {
         Box::new(self.sources().map(|policy| SourceName {
             name: policy.config().name.clone(),
-            engine: policy.engine_name().into(),
+            engine: policy.config().engine_name().into(),
         }))
     }
 

@@ -96,7 +96,7 @@ impl Source {
         if let Some(driver) = self.driver.get() {
             return Ok(driver);
         }
-        let driver = registry::find(self.config().engine_name()?)?;
+        let driver = registry::find(self.config().engine()?)?;
         Ok(self.driver.get_or_init(|| driver))
     }
 

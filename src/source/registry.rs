@@ -1,7 +1,7 @@
 //! The drivers of this build.
 
 use super::driver::Driver;
-use crate::engine::MYSQL;
+use crate::engine::{Engine, MYSQL};
 use crate::error::{Error, Result, Step};
 
 static DRIVERS: &[&Driver] = &[
@@ -26,16 +26,17 @@ static DRIVERS: &[&Driver] = &[
     &super::graphql::DRIVER,
 ];
 
-/// Finds the driver of the engine with this name, or says how to get a build that has it.
-pub fn find(engine: &str) -> Result<&'static Driver> {
-    if let Some(driver) = DRIVERS.iter().find(|driver| driver.engine.name == engine) {
+/// Finds the driver of an engine, or says how to get a build that has it.
+pub fn find(engine: &Engine) -> Result<&'static Driver> {
+    if let Some(driver) = DRIVERS.iter().find(|driver| driver.engine == engine) {
         return Ok(driver);
     }
-    let remedy = if cfg!(windows) && engine == MYSQL.name {
+    let name = engine.name;
+    let remedy = if cfg!(windows) && *engine == MYSQL {
         "there is none for Windows, so run the Linux build under WSL".into()
     } else {
-        format!("use a build that has the cargo feature `{engine}`")
+        format!("use a build that has the cargo feature `{name}`")
     };
-    let message = format!("this rowgate has no {engine} driver; {remedy}");
+    let message = format!("this rowgate has no {name} driver; {remedy}");
     Err(Error::connect(Step::Config, message))
 }

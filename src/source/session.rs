@@ -125,7 +125,7 @@ impl Session {
 
     async fn connect(&mut self, deadline: Instant) -> Result<()> {
         let config = &self.endpoint.config;
-        let engine = self.driver.engine.name;
+        let engine = self.driver.engine;
         let credentials = config.credentials(engine)?;
         let account = Account::find(AccountKey::new(config, engine, &credentials));
         *lock(&self.endpoint.account) = Some(account.clone());

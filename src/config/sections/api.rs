@@ -117,7 +117,10 @@ mod tests {
     fn the_keys_survive_the_dsn_and_are_redacted() {
         let keys = "type = 'rest'\nbase_url = 'HTTP://h:81/v2'\napi_key = 'k+&= /@%41'\ntimeout = 5\n\
                     spec_url = 'https://h/s?a=b'\nheaders = { X-Line = 'İzmir & co' }";
-        let credentials = source(keys).unwrap().credentials("rest").unwrap();
+        let credentials = source(keys)
+            .unwrap()
+            .credentials(&crate::engine::REST)
+            .unwrap();
         let url = Url::parse(credentials.dsn.reveal()).unwrap();
         assert_eq!(
             (&*url.scheme, url.hosts[0].port, &*url.path),

@@ -6,7 +6,9 @@ use crate::config::section::Section;
 use crate::error::Result;
 use crate::query::{Input, InputType};
 
-const BUILT_IN: &[&str] = &[
+/// The names that config format 1 keeps for built-in tools. A later tool is not added here, since a stored config may
+/// already use its name: the operator's tool then takes its place.
+const RESERVED: &[&str] = &[
     "list_sources",
     "query_database",
     "list_tables",
@@ -17,7 +19,7 @@ const BUILT_IN: &[&str] = &[
     "execute_write",
     "query_fleet",
 ];
-const BUILT_IN_PREFIX: &str = "db_";
+const RESERVED_PREFIX: &str = "db_";
 /// MCP clients take no longer name.
 const MAX_NAME_BYTES: usize = 64;
 const TYPES: &[(&str, InputType)] = &[
@@ -74,9 +76,9 @@ fn check_name(name: &str, earlier: &[CustomTool]) -> Result<(), String> {
         Err(format!(
             "must be a word of up to {MAX_NAME_BYTES} ASCII letters, digits, _, - and ."
         ))
-    } else if BUILT_IN.contains(&&*lower) || lower.starts_with(BUILT_IN_PREFIX) {
+    } else if RESERVED.contains(&&*lower) || lower.starts_with(RESERVED_PREFIX) {
         Err(format!(
-            "{name} is kept for a built-in tool, as is {BUILT_IN_PREFIX}*; choose another name"
+            "{name} is kept for a built-in tool, as is {RESERVED_PREFIX}*; choose another name"
         ))
     } else if earlier.iter().any(|tool| tool.name == name) {
         Err(format!("another tool is already named {name}"))

@@ -12,8 +12,8 @@ keys! {
     /// The port on which rowgate listens, and who may reach it.
     #[derive(Clone, Debug)]
     pub struct HttpConfig {
-        /// The files of the certificate chain and of its key, from [`TlsKeys`].
-        pub tls: Option<(PathBuf, PathBuf)> = None,
+        /// From [`TlsKeys`].
+        pub tls: Option<TlsFiles> = None,
         /// The web pages that may call, in lower case.
         pub allowed_origins: Vec<String> = Vec::new() => read_addresses,
         /// The names that the `Host` header may have, in lower case.
@@ -33,6 +33,13 @@ keys! {
         pub tls_cert: Option<PathBuf> = None => read::path,
         pub tls_key: Option<PathBuf> = None => read::path,
     }
+}
+
+/// The files with which the port speaks TLS.
+#[derive(Clone, Debug)]
+pub struct TlsFiles {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
 }
 
 /// Who gets in through the port.
@@ -62,7 +69,8 @@ pub fn read(section: &mut Section<'_>, http: &mut HttpConfig) -> Result<()> {
     http.tls = match (tls.tls_cert, tls.tls_key) {
         (Some(_), None) => return Err(section.error("tls_cert", "needs tls_key beside it")),
         (None, Some(_)) => return Err(section.error("tls_key", "needs tls_cert beside it")),
-        (certificate, key) => certificate.zip(key),
+        (Some(certificate), Some(key)) => Some(TlsFiles { certificate, key }),
+        (None, None) => None,
     };
     Ok(())
 }

@@ -47,7 +47,7 @@ fn list(
         let source = policy.config();
         page.add("sources", &source.name, || SourceEntry {
             name: &source.name,
-            engine: policy.engine_name(),
+            engine: source.engine_name(),
             description: rows::shorten(&source.description, DESCRIPTION_BYTES, None),
             writable: policy.offer().writes,
             procedures_may_write: source.opens_procedures(),

@@ -21,6 +21,7 @@ pub use tool::{Argument, Family, Invocation, Role, Tool};
 
 #[cfg(feature = "sqlite")]
 use crate::compat::aliases::tools as db;
+use crate::config::CustomTool;
 use crate::error::Result;
 use crate::gateway::Caller;
 
@@ -70,6 +71,7 @@ pub fn list(caller: &Caller) -> Vec<Declaration<'_>> {
     let built_in = TOOLS
         .iter()
         .filter(is_listed)
+        .filter(|tool| find_custom(caller, tool.name).is_none())
         .map(|tool| tool.declare(has_several_sources));
     built_in
         .chain(caller.custom_tools().map(custom::declare))
@@ -96,15 +98,19 @@ pub fn list_for_fleet(offer: crate::gateway::Offer) -> Vec<Declaration<'static>>
 /// A standard tool runs even if it is not listed, since its refusal names the setting that it lacks.
 pub async fn run(name: &str, invocation: &Invocation<'_>) -> Option<Result<Answer>> {
     let caller = invocation.call.caller();
-    if let Some(tool) = find(name)
-        && let Some(run) = tool.runner_for(caller)
-    {
-        tool.note_arguments(invocation);
-        return Some(match (tool.family, caller.require_sources()) {
-            (Family::Standard { .. }, Err(error)) => Err(error),
-            _ => run(invocation).await,
-        });
+    if let Some(tool) = find_custom(caller, name) {
+        return Some(custom::run(invocation.call, tool, &invocation.arguments).await);
     }
-    let tool = caller.custom_tools().find(|tool| tool.name == name)?;
-    Some(custom::run(invocation.call, tool, &invocation.arguments).await)
+    let tool = find(name)?;
+    let run = tool.runner_for(caller)?;
+    tool.note_arguments(invocation);
+    Some(match (tool.family, caller.require_sources()) {
+        (Family::Standard { .. }, Err(error)) => Err(error),
+        _ => run(invocation).await,
+    })
+}
+
+/// An operator's tool goes before a built-in one of the same name, so that a new release breaks no config.
+fn find_custom<'a>(caller: &'a Caller, name: &str) -> Option<&'a CustomTool> {
+    caller.custom_tools().find(|tool| tool.name == name)
 }

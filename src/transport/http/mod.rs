@@ -89,7 +89,13 @@ pub fn acceptor(config: &HttpConfig) -> Result<Option<TlsAcceptor>> {
     config
         .tls
         .clone()
-        .map(|(certificate, key)| tls::Identity { certificate, key }.acceptor())
+        .map(|files| {
+            tls::Identity {
+                certificate: files.certificate,
+                key: files.key,
+            }
+            .acceptor()
+        })
         .transpose()
 }
 

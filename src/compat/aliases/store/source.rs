@@ -184,7 +184,7 @@ mod tests {
                 ("::1", "x?sslkey=/k&y=@#+"),
             ] {
                 let credentials = store_alias(db_type, host, dbname)
-                    .credentials(db_type)
+                    .credentials(crate::engine::find(db_type).unwrap())
                     .unwrap();
                 let url = Url::parse(credentials.dsn.reveal()).unwrap();
                 assert_eq!(url.user.as_deref(), Some(r"PLANT\a@b:c"));

@@ -93,7 +93,7 @@ pub fn open<'a>(call: &'a Call<'a>, alias: &str, copies: Copies) -> Result<(Acce
 
 /// A source's type as the older tool spells it.
 pub fn name_type(policy: Policy<'_>) -> &str {
-    match (&policy.config().alias, policy.engine_name()) {
+    match (&policy.config().alias, policy.config().engine_name()) {
         (Some(alias), _) => &alias.db_type,
         (None, "mongodb") => "mongo",
         (None, engine) => engine,
