@@ -2,10 +2,9 @@
 //!
 //! The product is the `rowgate` binary; this library holds its code and promises only [`main`].
 
-// Shared code serves every driver, so a build that leaves some out does not use all of it.
-#![cfg_attr(not(all(unix, feature = "full")), allow(dead_code, unused_imports))]
+// Shared code serves every driver, so a build with fewer than the default ones does not use all of it.
+#![cfg_attr(not(all(unix, feature = "default")), allow(dead_code, unused_imports))]
 
-mod calendar;
 mod catalog;
 mod cli;
 mod compat;

@@ -5,7 +5,7 @@ use super::dsn::{self, Host, Pairs, Url};
 use super::dsn_form::Form;
 use super::secret::Secret;
 use super::sections::sources::SourceConfig;
-use crate::engine::{Engine, Location};
+use crate::engine::{Engine, Location, MSSQL};
 
 /// A setting with one of these in its name says where to log in, as whom, or with what proof.
 const LOGIN_WORDS: [&str; 12] = [
@@ -66,7 +66,7 @@ fn split_login(engine: &Engine, dsn: &str) -> Option<Login> {
                 settings.push(("password".into(), password));
             }
             // SQL Server's path names an instance, which has accounts of its own.
-            if *engine == engine::MSSQL {
+            if *engine == MSSQL {
                 settings.push(("server".into(), Secret::new(url.path)));
             }
             settings

@@ -11,6 +11,7 @@ use crate::compat::coremcp::config_file as coremcp;
 use crate::error::{Error, Result};
 
 /// A hub has the room of this many boxes.
+#[cfg(feature = "hub")]
 const HUB_CAPACITY: usize = 8;
 /// A hub's config of this size lists about 17,000 agents.
 const MAX_CONFIG_BYTES: u64 = if cfg!(feature = "hub") {
@@ -65,6 +66,7 @@ impl Config {
         Document::read(search::search().ok())?.build(&[], WithoutSources::Accept)
     }
 
+    #[cfg(feature = "hub")]
     pub fn load_for_hub(file: &Path) -> Result<Self> {
         let mut config = Self::load_without_search(Some(file))?;
         if config.has_sources() {

@@ -45,11 +45,11 @@ pub use root::Config;
 pub use secret::{Secret, SecretSource};
 pub use sections::audit::AuditConfig;
 pub use sections::custom_tools::CustomTool;
+#[cfg(feature = "http")]
 pub use sections::http::{Admission, HttpConfig};
 pub use sections::logging::{LogFormat, Logging};
 pub use sections::relay::RelayConfig;
 pub use sections::security::{Defaults, Limits, PiiPattern, TempConfig};
 pub use sections::server::ResultFormat;
 pub use sections::sources::{AliasRights, SourceConfig, is_source_name};
-pub use template_check::dialect_of;
 pub use token::TokenHash;

@@ -47,12 +47,6 @@ impl PendingTools<'_> {
     }
 }
 
-/// The SQL dialect of the engine that has exactly this name.
-pub fn dialect_of(engine_name: &str) -> Option<Dialect> {
-    let engine = engine::find(engine_name).filter(|engine| engine.name == engine_name)?;
-    engine.dialect()
-}
-
 fn unknown_source_error(unchecked: &UncheckedTool<'_>, sources: &[SourceConfig]) -> Error {
     let names: Vec<_> = sources.iter().map(|source| &*source.name).collect();
     let tool = &unchecked.tool.name;

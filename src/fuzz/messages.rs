@@ -15,7 +15,8 @@ const MAX_REQUEST_BYTES: usize = 1024;
 
 /// Feeds the input to stdio's framer and dispatcher. Says whether any request got a result.
 pub fn codec(input: &[u8]) -> bool {
-    let caller = Caller::new(build_gateway(), None);
+    let gateway = build_gateway();
+    let caller = Caller::new(gateway.clone(), None);
     let session = Session::default();
     let mut framer = LineFramer::new(MAX_REQUEST_BYTES);
     let mut frames = Vec::<Frame>::new();
@@ -36,7 +37,7 @@ pub fn codec(input: &[u8]) -> bool {
                 has_result |= reply.contains(r#""result":"#);
             }
         }
-        caller.gateway().close().await;
+        gateway.close().await;
         has_result
     })
 }

@@ -27,7 +27,7 @@ pub fn guard(input: &[u8]) -> bool {
     let _ = Statement::graphql(text, &params, &[]);
     let mut has_passed = false;
     for dialect in DIALECTS {
-        query::blanked(Some(Language::Sql(dialect)), text, 64);
+        query::blank_values(Some(Language::Sql(dialect)), text, 64);
         let _ = query::refuse_blocked(dialect, text, &["group by".into()]);
         let _ = placeholders::name_placeholders(dialect, text, &params, style);
         let is_write = Write::new(dialect, text, &params).is_ok();

@@ -121,7 +121,7 @@ impl<'a> Call<'a> {
     /// Notes a statement, with its values blanked.
     pub fn note_statement(&self, language: Option<Language>, text: &str) {
         self.note(|line| {
-            line.statement = Some(query::blanked(language, text, Line::LONGEST_STATEMENT))
+            line.statement = Some(query::blank_values(language, text, Line::LONGEST_STATEMENT))
         });
     }
 

@@ -80,7 +80,7 @@ impl Caller {
         }
     }
 
-    pub fn gateway(&self) -> &Gateway {
+    pub(super) fn gateway(&self) -> &Gateway {
         &self.gateway
     }
 

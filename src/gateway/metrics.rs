@@ -86,6 +86,7 @@ impl Metrics {
         change(&mut self.counts.borrow_mut());
     }
 
+    #[cfg(feature = "hub")]
     pub fn denials(&self) -> u64 {
         self.counts.borrow().denials
     }

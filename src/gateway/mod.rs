@@ -33,11 +33,15 @@ mod write;
 
 pub use access::Access;
 pub use backlog::Backlog;
-pub use byte_budget::{ByteBudget, Full, Reservation};
+#[cfg(feature = "http")]
+pub use byte_budget::Full;
+pub use byte_budget::{ByteBudget, Reservation};
 pub use call::{Call, Flag};
 pub use caller::{Caller, Identity};
 pub use current::CurrentGateway;
-pub use metrics::{Figures, LATENCY_MS};
+pub use metrics::Figures;
+#[cfg(feature = "http")]
+pub use metrics::LATENCY_MS;
 pub use policy::{Offer, Policy, Query, WriteMode};
 pub use service::Gateway;
 pub use sources::SourceStore;

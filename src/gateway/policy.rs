@@ -135,7 +135,7 @@ impl<'a> Policy<'a> {
             return Ok(false);
         };
         let sql = self.refuse_blocked_words(dialect, query)?;
-        Ok(!query::effects(dialect, &sql)?.is_read())
+        Ok(!query::find_effects(dialect, &sql)?.is_read())
     }
 
     /// Passes a write that the source's settings permit, and says when it may be committed.
@@ -147,7 +147,7 @@ impl<'a> Policy<'a> {
         let config = self.config();
         let dialect = self.check_write_mode(mode)?;
         let sql = self.refuse_blocked_words(dialect, query)?;
-        let effects = query::effects(dialect, &sql)?;
+        let effects = query::find_effects(dialect, &sql)?;
         if effects.is_read() {
             return Err(Error::invalid(
                 "this statement only reads. Send it to query_database",
@@ -170,7 +170,7 @@ impl<'a> Policy<'a> {
             allow_cascades: config.allow_cascades,
             is_dry_run: mode == WriteMode::DryRun,
         };
-        Ok((bind()?.guarded(rule.is_dry_run)?, rule))
+        Ok((bind()?.check_bounded(rule.is_dry_run)?, rule))
     }
 
     /// Refuses at once if no routine of this source could run, which spares a scan of its catalog.

@@ -29,7 +29,7 @@ impl<'a> Access<'a> {
             .policy
             .check_read(&query)
             .map_err(|error| self.policy.mask_and_cut(error))?;
-        self.call.warn(query.params.misquoted(query.sql));
+        self.call.warn(query.params.find_misquoted(query.sql));
         let mut table = match self.config().cache_ttl {
             Some(ttl) => self.read_through_cache(query, statement, ttl).await?,
             None => self.read_afresh(query, statement).await?,

@@ -34,7 +34,7 @@ impl Access<'_> {
             .policy
             .check_write(&query, mode)
             .map_err(|error| self.policy.mask_and_cut(error))?;
-        self.call.warn(query.params.misquoted(query.sql));
+        self.call.warn(query.params.find_misquoted(query.sql));
         let (sink, _queued) = self.admit(&query, write.text(), write.values());
         drop(query);
 

@@ -45,7 +45,7 @@ impl CatalogSource {
         let offer = policy.offer();
         Self {
             name: source.name.clone(),
-            engine: policy.engine_name().into(),
+            engine: policy.config().engine_name().into(),
             description: cut(&source.description, DESCRIPTION_BYTES),
             queries: offer.queries,
             calls: offer.calls,

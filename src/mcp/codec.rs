@@ -91,7 +91,7 @@ pub fn decode(bytes: &[u8]) -> Incoming<'_> {
 
 /// Builds the reply to a message that will not be handled, or `None` if none is due.
 #[cfg(feature = "relay")]
-pub fn refuse(bytes: &[u8], reason: &str) -> Option<super::Reply> {
+pub fn refuse(bytes: &[u8], reason: &str) -> Option<super::reply::Reply> {
     match decode(bytes) {
         Incoming::Single(Message::Notification { .. } | Message::Ignored) => None,
         incoming => Some(Fault::new(INVALID_REQUEST, reason).reply(incoming.id())),

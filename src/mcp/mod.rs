@@ -22,7 +22,7 @@ pub use host::Advice;
 #[cfg(feature = "http")]
 pub use host::Service;
 pub use object::Object;
-pub use reply::{Reply, Summary};
+pub use reply::Summary;
 pub use revision::Revision;
 pub use session::Session;
 #[cfg(feature = "hub")]
@@ -30,6 +30,6 @@ pub use {
     codec::Request,
     host::{Host, SourceName},
     methods::{answer, reply_for_tool, schema_uri},
-    reply::Fault,
+    reply::{Fault, Reply},
     results::Responder,
 };

@@ -55,6 +55,7 @@ impl Session {
         self.negotiated.set(Some(revision.min(Revision::Nov2025)));
     }
 
+    #[cfg(feature = "http")]
     pub fn cancel_all(&self) {
         for running in self.running.borrow().iter() {
             running.cancelled.notify(1);

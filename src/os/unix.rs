@@ -45,6 +45,7 @@ pub fn permits(file: &Metadata, bits: u32) -> bool {
 }
 
 /// Whether no user but this one and root can read or change it.
+#[cfg(feature = "http")]
 pub fn is_private(file: &Metadata) -> bool {
     let is_ours = file.uid() == 0 || file.uid() == rustix::process::geteuid().as_raw();
     is_ours && !permits(file, 0o077)
@@ -93,6 +94,7 @@ pub fn wait_for_hang_up(stream: impl AsFd) {
 }
 
 /// Raises the limit on open files to its maximum, and gives the limit that then holds, if there is one.
+#[cfg(feature = "hub")]
 pub fn raise_open_file_limit() -> Option<u64> {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     let raised = Rlimit {

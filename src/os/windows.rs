@@ -39,6 +39,7 @@ pub fn permits(_: &Metadata, _bits: u32) -> bool {
     false
 }
 
+#[cfg(feature = "http")]
 pub fn is_private(_: &Metadata) -> bool {
     true
 }
@@ -68,6 +69,7 @@ pub fn stderr_has_room(_wait: Duration) -> bool {
     true
 }
 
+#[cfg(feature = "hub")]
 pub fn raise_open_file_limit() -> Option<u64> {
     None
 }

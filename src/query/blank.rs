@@ -4,7 +4,7 @@ use super::lexer::{Kind, Lexer, Token};
 use super::{Dialect, Language};
 
 /// Writes `text` without its values, and stops soon after `max_bytes`.
-pub fn blanked(language: Option<Language>, text: &str, max_bytes: usize) -> String {
+pub fn blank_values(language: Option<Language>, text: &str, max_bytes: usize) -> String {
     match language {
         Some(Language::Sql(dialect)) => blank_sql(dialect, text, max_bytes),
         Some(Language::Mongo | Language::GraphQl) => blank_document(text, max_bytes),
@@ -118,7 +118,7 @@ fn string_length(text: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use super::Dialect::{MySql, Oracle, Postgres, Sqlite, TSql};
-    use super::{Language, blanked};
+    use super::{Language, blank_values};
 
     #[test]
     fn values_go_and_the_shape_stays() {
@@ -177,7 +177,7 @@ mod tests {
             ),
             (None, "SELECT a FROM t", "SELECT a FROM t"),
         ] {
-            assert_eq!(blanked(language, text, 1000), expected);
+            assert_eq!(blank_values(language, text, 1000), expected);
         }
     }
 
@@ -185,7 +185,7 @@ mod tests {
     fn a_long_statement_is_not_read_to_its_end() {
         for language in [Language::Sql(Postgres), Language::Mongo] {
             for text in ["é".repeat(9000), "a ".repeat(9000)] {
-                assert!((101..220).contains(&blanked(Some(language), &text, 100).len()));
+                assert!((101..220).contains(&blank_values(Some(language), &text, 100).len()));
             }
         }
     }

@@ -25,19 +25,19 @@ mod tests;
 mod turkish;
 mod words;
 
-pub use blank::blanked;
+pub use blank::blank_values;
 pub use blocked::refuse_blocked;
 #[cfg(any(feature = "mysql", feature = "oracle"))]
 pub use defined::Defined;
 pub use dialect::Dialect;
 #[cfg(feature = "graphql")]
 pub use graphql::is_name as is_graphql_name;
-pub use guard::{Effects, effects, is_reading_pragma};
+pub use guard::{Effects, find_effects, is_reading_pragma};
 pub use language::Language;
 pub use lexer::{Kind as TokenKind, Lexer, Token};
 #[cfg(feature = "mongodb")]
 pub use mongo::MongoQuery;
-pub use params::{Params, Value, decimal_parts, hex_bytes, members};
+pub use params::{Params, Value, decode_hex, read_members, split_decimal};
 pub use statement::{Statement, Write};
 pub use template::{Input, InputType, Template};
 pub use turkish::{fold_turkish, repair_turkish};

@@ -4,7 +4,7 @@
 
 use serde_json::value::RawValue;
 
-use super::params::read_members;
+use super::params::parse_members;
 use super::{Params, Statement};
 use crate::error::{Error, Result};
 
@@ -113,7 +113,7 @@ impl<'a> MongoQuery<'a> {
 
     /// The members of an object in their order, or the elements of an array under empty keys.
     pub fn members(json: &RawValue) -> Result<Vec<(String, &RawValue)>> {
-        read_members(json)
+        parse_members(json)
             .map_err(|error| Error::invalid(format!("the query cannot be read: {error}")))
     }
 }

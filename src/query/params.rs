@@ -43,14 +43,14 @@ pub enum Value {
 }
 
 /// The bytes of a text such as "0xbeef", which is how a result prints binary.
-pub fn hex_bytes(text: &str) -> Option<Vec<u8>> {
+pub fn decode_hex(text: &str) -> Option<Vec<u8>> {
     data_encoding::HEXLOWER_PERMISSIVE
         .decode(text.strip_prefix("0x")?.as_bytes())
         .ok()
 }
 
 /// The digits before and after the point of a text such as "-12.50", which is how a result prints a decimal.
-pub fn decimal_parts(text: &str) -> Option<(&str, &str)> {
+pub fn split_decimal(text: &str) -> Option<(&str, &str)> {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     let is_plain = !whole.is_empty()
@@ -72,7 +72,7 @@ impl Params {
                 r#"params must be a JSON object, such as {"id": 7} for :id"#,
             ));
         }
-        Self::from_members(members(object)?)
+        Self::from_members(read_members(object)?)
     }
 
     /// Takes values that are already named. No name may come twice.
@@ -125,7 +125,7 @@ impl Params {
     }
 
     /// Once `sql` is bound, the warning for a value whose only placeholder stands inside quotes, as in `':name'`.
-    pub fn misquoted(&self, sql: &str) -> Option<String> {
+    pub fn find_misquoted(&self, sql: &str) -> Option<String> {
         if self.is_used.iter().all(Cell::get) {
             return None;
         }
@@ -194,12 +194,12 @@ impl Value {
 }
 
 /// The members of an object, or the elements of an array under empty keys.
-pub fn members(json: &RawValue) -> Result<Vec<(String, &RawValue)>> {
-    read_members(json).map_err(unreadable_error)
+pub fn read_members(json: &RawValue) -> Result<Vec<(String, &RawValue)>> {
+    parse_members(json).map_err(unreadable_error)
 }
 
-/// Reads what [`members`] does, and leaves the wording of a failure to the caller.
-pub(super) fn read_members(json: &RawValue) -> serde_json::Result<Vec<(String, &RawValue)>> {
+/// Reads what [`read_members`] does, and leaves the wording of a failure to the caller.
+pub(super) fn parse_members(json: &RawValue) -> serde_json::Result<Vec<(String, &RawValue)>> {
     serde_json::Deserializer::from_str(json.get()).deserialize_any(Members)
 }
 

@@ -15,6 +15,10 @@ use crate::error::{Error, Result};
 pub struct Statement {
     text: String,
     values: Vec<Value>,
+    #[cfg_attr(
+        not(feature = "oracle"),
+        expect(dead_code, reason = "only Oracle reads it")
+    )]
     schema: Option<String>,
 }
 
@@ -24,7 +28,7 @@ pub struct Write {
     statement: Statement,
     dialect: Dialect,
     effects: Effects,
-    is_guarded: bool,
+    is_bounded: bool,
 }
 
 impl Statement {
@@ -86,6 +90,7 @@ impl Statement {
     }
 
     /// On Oracle, the schema that is current for this statement alone: 1 to 128 letters, digits, `_`, `$` or `#`.
+    #[cfg(feature = "oracle")]
     pub fn schema(&self) -> Option<&str> {
         self.schema.as_deref()
     }
@@ -99,7 +104,7 @@ impl Statement {
 impl Write {
     /// Guards and binds DML or DDL. The caller decides whether its [`Effects`] are permitted.
     pub fn new(dialect: Dialect, sql: &str, params: &Params) -> Result<Self> {
-        let effects = guard::effects(dialect, sql)?;
+        let effects = guard::find_effects(dialect, sql)?;
         if effects.is_read() {
             return Err(Error::invalid(
                 "this statement only reads. Send it as a query",
@@ -109,7 +114,7 @@ impl Write {
         let binds_params = !effects.changes_schema || !params.is_empty();
         let params = binds_params.then_some(params);
         let (text, values) = bind::bind(dialect, sql, params)?;
-        if text != sql && guard::effects(dialect, &text)? != effects {
+        if text != sql && guard::find_effects(dialect, &text)? != effects {
             return Err(Error::refused(
                 "binding its parameters changes what the statement does",
             ));
@@ -119,12 +124,12 @@ impl Write {
             statement: Statement::new(text, values),
             dialect,
             effects,
-            is_guarded: false,
+            is_bounded: false,
         })
     }
 
     /// Refuses what has no filter, what cannot be counted and, for a dry run, what cannot be undone.
-    pub fn guarded(self, is_dry_run: bool) -> Result<Self> {
+    pub fn check_bounded(self, is_dry_run: bool) -> Result<Self> {
         let dialect = self.dialect;
         if self.effects.hides_rows && dialect != Dialect::Postgres {
             return Err(Error::refused(format!(
@@ -147,15 +152,15 @@ impl Write {
             ));
         }
         Ok(Self {
-            is_guarded: true,
+            is_bounded: true,
             ..self
         })
     }
 
-    /// Whether the write has passed [`Self::guarded`]. Its row count is then held against a bound, and must not
+    /// Whether the write has passed [`Self::check_bounded`]. Its row count is then held against a bound, and must not
     /// leave out rows that the engine's own count does.
-    pub fn is_guarded(&self) -> bool {
-        self.is_guarded
+    pub fn is_bounded(&self) -> bool {
+        self.is_bounded
     }
 
     /// Whether it is sure to change no row unless it is committed. A table of MySQL may have no transactions.
@@ -188,7 +193,7 @@ impl Write {
         let Cow::Owned(text) = paging::translate(self.text(), self.values(), major_version)? else {
             return Ok(Cow::Borrowed(self));
         };
-        if guard::effects(Dialect::TSql, &text)? != self.effects {
+        if guard::find_effects(Dialect::TSql, &text)? != self.effects {
             return Err(Error::refused(
                 "writing its LIMIT as T-SQL changes what the statement does",
             ));
@@ -210,6 +215,7 @@ impl Write {
         self.statement.values()
     }
 
+    #[cfg(feature = "oracle")]
     pub fn schema(&self) -> Option<&str> {
         self.statement.schema()
     }

@@ -40,7 +40,7 @@ pub(super) struct Rewritten {
 impl<'a> Document<'a> {
     /// Checks the syntax of the part within [`Self::reach`], and gives `None` if that is not JSON.
     pub fn new(text: &'a str, max_bytes: usize) -> Option<Self> {
-        let (text, partial) = clip(text, Self::reach(max_bytes));
+        let (text, partial) = clip(text, Self::max_bytes_read(max_bytes));
         // Half a number would count as a syntax error, not as an early end.
         let checked = if partial {
             text.trim_end_matches(['-', '+', '.', 'e', 'E'])
@@ -59,7 +59,7 @@ impl<'a> Document<'a> {
 
     /// The most source bytes that are read. From the last token on, that is enough for `max_bytes` and the
     /// masker's lookahead even if every character is a six-byte escape.
-    pub fn reach(max_bytes: usize) -> usize {
+    pub fn max_bytes_read(max_bytes: usize) -> usize {
         let longest_string = max_bytes.saturating_add(2 * LOOKAHEAD).saturating_mul(6);
         Self::last_token_offset(max_bytes).saturating_add(longest_string)
     }

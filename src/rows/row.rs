@@ -284,7 +284,7 @@ impl Row<'_> {
 
     fn text(&mut self, bytes: &[u8], encoding: Encoding, room: usize) -> bool {
         let needed = if self.masker.is_some() {
-            Masker::reach(room)
+            Masker::max_bytes_read(room)
         } else {
             room
         };

@@ -116,11 +116,13 @@ impl Sink {
     }
 
     /// Replaces the note's advice on a cut value, which is worded for SQL. Keep it to one short sentence.
+    #[cfg(any(feature = "api", feature = "mongodb", feature = "oracle"))]
     pub fn advise_on_cut(&mut self, advice: &'static str) {
         self.table.cut_advice = Some(advice);
     }
 
     /// Replaces the note's advice on rows that were left out.
+    #[cfg(feature = "mongodb")]
     pub fn advise_on_paging(&mut self, advice: &'static str) {
         self.table.paging_advice = advice;
     }
@@ -134,7 +136,7 @@ impl Sink {
     pub fn bytes_wanted(&self) -> usize {
         let shown = self.table.max_cell_bytes.min(self.table.max_result_bytes);
         (if self.masker.is_some() {
-            Masker::reach(shown)
+            Masker::max_bytes_read(shown)
         } else {
             shown
         })

@@ -7,7 +7,6 @@ use std::time::Instant;
 
 use smol::future::{self, BoxedLocal, FutureExt};
 use smol::{LocalExecutor, Task, Timer};
-pub use until as until_lazily;
 
 thread_local! {
     // Leaked, so that no task is dropped in the middle of the thread's teardown.

@@ -40,6 +40,10 @@ pub struct Target<'a> {
     pub config: &'a SourceConfig,
     pub credentials: &'a Credentials,
     /// A driver that logs in again later must ask this first, so that its rejections count too.
+    #[cfg_attr(
+        not(feature = "mysql"),
+        expect(dead_code, reason = "only MySQL logs in again")
+    )]
     pub account: &'a Arc<Account>,
     pub deadline: Instant,
     pub interrupt: &'a Interrupt,
@@ -139,6 +143,10 @@ pub trait Connection {
 pub enum Rollback {
     Whole,
     /// Changes to a table without transactions stay.
+    #[cfg_attr(
+        not(feature = "mysql"),
+        expect(dead_code, reason = "only MySQL has such tables")
+    )]
     Partial,
 }
 

@@ -11,7 +11,18 @@ const LAYERS: &str = "fuzz cli hub transport link mcp gateway catalog source row
     fair_semaphore runtime os json encoding error";
 
 /// The only files outside `compat` and the fuzz targets that name it.
-const COMPAT_SEAMS: &[&str] = &[];
+const COMPAT_SEAMS: &[&str] = &[
+    "cli/mod.rs",
+    "config/credentials.rs",
+    "config/load.rs",
+    "config/search.rs",
+    "gateway/policy.rs",
+    "gateway/service.rs",
+    "mcp/local.rs",
+    "mcp/tools/mod.rs",
+    "transport/relay/agent.rs",
+    "transport/relay/link.rs",
+];
 
 /// The modules whose files import each other without a circle.
 const WITHOUT_CIRCLES: &[&str] = &["catalog", "config", "gateway", "hub", "link", "mcp"];

@@ -28,7 +28,7 @@ pub fn read_params(json: &RawValue) -> Result<(Params, Style)> {
     if !json.get().starts_with('[') {
         return Ok((Params::from_json(json)?, Style::Keyed));
     }
-    let numbered = query::members(json)?
+    let numbered = query::read_members(json)?
         .into_iter()
         .zip(1..)
         .map(|((_, value), number)| (format!("_{number}"), value));

@@ -24,7 +24,7 @@ pub struct Registry {
 impl Registry {
     pub fn open() -> Result<Self> {
         Ok(Self {
-            store: Store::locate()?.waiting(LOCK_WAIT),
+            store: Store::locate()?.with_lock_wait(LOCK_WAIT),
             policy: Policy::from_env(),
             stamp: Cell::default(),
             problems: RefCell::default(),

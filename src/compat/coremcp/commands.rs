@@ -126,11 +126,10 @@ impl Responder<'_> {
     }
 
     async fn list_sources(&self, call: &Call<'_>) -> String {
+        call.forget_source();
         let sources = call.caller().sources();
         let attempts = sources.map(|policy| try_source(call, &policy.config().name));
         let states = runtime::join_all(attempts).await;
-        // The call is about no single source.
-        call.forget_source();
         self.respond(&Data::ListSources {
             count: states.len(),
             sources: &states,

@@ -23,6 +23,7 @@ keys! {
         /// Where the token of a port without `[[clients]]` is kept, in place of the usual folders.
         pub token_file: Option<PathBuf> = None => read::path,
         /// Settled by the command that opens the port.
+        #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only a port reads it"))]
         pub admission: Admission = Admission::Clients,
     }
 }
@@ -37,6 +38,10 @@ keys! {
 
 /// The files with which the port speaks TLS.
 #[derive(Clone, Debug)]
+#[cfg_attr(
+    not(feature = "http"),
+    expect(dead_code, reason = "only a port reads them")
+)]
 pub struct TlsFiles {
     pub certificate: PathBuf,
     pub key: PathBuf,
@@ -44,6 +49,10 @@ pub struct TlsFiles {
 
 /// Who gets in through the port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(
+    not(feature = "http"),
+    expect(dead_code, reason = "only a port sets it")
+)]
 pub enum Admission {
     /// Those in `[[clients]]`, which may be nobody.
     Clients,

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use super::{Binder, Form, mysql};
 use crate::error::{Error, Result};
 use crate::query::Dialect::{Firebird, MySql, Oracle, Postgres, Sqlite, TSql};
-use crate::query::params::{MAX_VALUES, Value, members};
+use crate::query::params::{MAX_VALUES, Value, read_members};
 
 /// SQL Server takes 2,100 parameters, two of which carry the statement.
 const MAX_TSQL_VALUES: usize = 2098;
@@ -47,7 +47,7 @@ impl Binder<'_> {
         array: &RawValue,
         write_element: fn(&mut Self, &RawValue) -> Result<()>,
     ) -> Result<()> {
-        for (position, (_, element)) in members(array)?.into_iter().enumerate() {
+        for (position, (_, element)) in read_members(array)?.into_iter().enumerate() {
             if position > 0 {
                 self.text.push(',');
             }
@@ -77,7 +77,7 @@ impl Binder<'_> {
                 "an array in params nests more than {MAX_DIMENSIONS} deep. To pass it as JSON, write :name::jsonb"
             )));
         }
-        let elements = members(json)?
+        let elements = read_members(json)?
             .into_iter()
             .map(|(_, element)| self.read_list(element, dimension + 1));
         elements.collect::<Result<_>>().map(Value::List)

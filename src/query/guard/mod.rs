@@ -29,7 +29,7 @@ pub fn check(dialect: Dialect, sql: &str) -> Result<()> {
 }
 
 /// What one statement would change. It is a read exactly when [`check`] passes it.
-pub fn effects(dialect: Dialect, sql: &str) -> Result<Effects> {
+pub fn find_effects(dialect: Dialect, sql: &str) -> Result<Effects> {
     let Err(not_a_read) = check(dialect, sql) else {
         return Ok(Effects::default());
     };

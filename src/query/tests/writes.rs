@@ -1,13 +1,13 @@
 use super::verdicts;
 use crate::error::Kind;
 use crate::query::Dialect::{self, Firebird, MySql, Oracle, Postgres, Sqlite, TSql};
-use crate::query::{Params, Statement, Write, effects};
+use crate::query::{Params, Statement, Write, find_effects};
 
 /// Lines of a verdict and SQL, under a line that names the dialect. The verdicts are model-labelled.
 const WRITES: &str = include_str!("verdicts/writes.txt");
 
 fn verdict(dialect: Dialect, sql: &str) -> String {
-    match effects(dialect, sql).map(|effects| (effects.changes_rows, effects.changes_schema)) {
+    match find_effects(dialect, sql).map(|effects| (effects.changes_rows, effects.changes_schema)) {
         Ok((false, false)) => "read".into(),
         Ok((true, false)) => "dml".into(),
         Ok((false, true)) => "ddl".into(),
@@ -30,7 +30,10 @@ fn a_statement_is_classified_as_a_whole() {
                 .find(|each| each.to_string() == sql)
                 .unwrap();
         } else if verdict(dialect, sql) != expected {
-            wrong.push(format!("{dialect}: {line}: {:?}", effects(dialect, sql)));
+            wrong.push(format!(
+                "{dialect}: {line}: {:?}",
+                find_effects(dialect, sql)
+            ));
         } else if matches!(expected, "dml" | "ddl" | "both") {
             assert!(
                 Write::new(dialect, sql, &Params::default()).is_ok(),
@@ -107,8 +110,8 @@ fn an_update_or_delete_needs_a_where_of_its_own() {
         (Oracle, "DELETE (SELECT * FROM t WHERE a = 1)", false),
         (Firebird, "UPDATE OR INSERT INTO t (a) VALUES (1)", true),
     ] {
-        let outcome =
-            Write::new(dialect, sql, &Params::default()).and_then(|write| write.guarded(false));
+        let outcome = Write::new(dialect, sql, &Params::default())
+            .and_then(|write| write.check_bounded(false));
         match outcome {
             Ok(_) => assert!(passes, "{sql}"),
             Err(error) => assert!(
@@ -130,6 +133,7 @@ fn both_guards_agree_on_what_a_read_is() {
     }
 }
 
+#[cfg(feature = "oracle")]
 #[test]
 fn a_schema_is_one_plain_name() {
     let in_schema = |name: &str| {

@@ -86,8 +86,8 @@ impl Masker {
     }
 
     /// The most bytes of a text that [`Self::mask`] reads.
-    pub(super) fn reach(max_bytes: usize) -> usize {
-        Document::reach(Self::with_lookahead(max_bytes))
+    pub(super) fn max_bytes_read(max_bytes: usize) -> usize {
+        Document::max_bytes_read(Self::with_lookahead(max_bytes))
     }
 
     /// Adds enough for the lookahead, and for one more character to show that the text goes on.
@@ -103,7 +103,7 @@ impl Masker {
                 Document::new(text, max_bytes)?.rewrite(Pass::InPlace, Some(self), &mut out);
             return Some((Cow::Owned(out), result.cut));
         }
-        let (within_reach, _) = clip(text, Self::reach(max_bytes));
+        let (within_reach, _) = clip(text, Self::max_bytes_read(max_bytes));
         if !within_reach.contains('\\') {
             return None;
         }

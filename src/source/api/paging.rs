@@ -4,7 +4,7 @@ use hyper::header::LINK;
 use hyper::{HeaderMap, StatusCode};
 use serde_json::value::RawValue;
 
-use crate::query::members;
+use crate::query::read_members;
 
 /// Keys are in lower case and without punctuation, so `hasMore` and `has_more` are one.
 const FLAGS: [&str; 4] = ["hasmore", "hasnext", "hasnextpage", "moreavailable"];
@@ -72,7 +72,7 @@ fn find_telling_key(json: &RawValue, depth: usize) -> Option<String> {
     if !json.get().starts_with('{') || depth > MAX_DEPTH {
         return None;
     }
-    let members = members(json).ok()?;
+    let members = read_members(json).ok()?;
     let counts_pages = members.iter().any(|(key, _)| key == "totalPages");
     members.into_iter().find_map(|(key, value)| {
         let name = key

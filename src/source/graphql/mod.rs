@@ -19,7 +19,7 @@ use super::schema::{Relation, Routine, Scan};
 use crate::engine;
 use crate::error::{Error, Kind, Result, Step};
 use crate::json::{self, Encoded};
-use crate::query::{Statement, Value, members};
+use crate::query::{Statement, Value, read_members};
 use crate::rows::{Cell, Sink};
 
 pub static DRIVER: Driver = Driver {
@@ -250,7 +250,7 @@ impl Answer<'_> {
     fn has_data(&self) -> bool {
         let fields = self
             .data
-            .and_then(|data| members(data).ok())
+            .and_then(|data| read_members(data).ok())
             .unwrap_or_default();
         fields.iter().any(|(_, value)| value.get() != "null")
     }

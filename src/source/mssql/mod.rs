@@ -208,7 +208,7 @@ impl Connection for SqlServer {
             .await?;
         nulls::drop_if_harmless(&mut remarks, &sql);
         result.finish(&remarks)?;
-        if count.is_none() && write.is_guarded() && write.effects().changes_rows {
+        if count.is_none() && write.is_bounded() && write.effects().changes_rows {
             return Err(Error::engine(
                 "the server gave no count of rows, so the write was rolled back",
             ));

@@ -154,7 +154,7 @@ impl Session {
         let answer_by = std::mem::take(&mut self.was_idle).then(|| Instant::now() + FIRST_ANSWER);
         let prelude = request::build_prelude(purpose, deadline);
         let answer = match answer_by {
-            Some(limit) => runtime::until_lazily(limit, self.run_command(&prelude)).await,
+            Some(limit) => runtime::until(limit, self.run_command(&prelude)).await,
             None => Some(self.run_command(&prelude).await),
         };
         let answer = answer

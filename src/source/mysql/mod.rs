@@ -186,7 +186,7 @@ impl Connection for MySql {
         let session = &mut self.session;
         let bound = parameters::bind(session, &sql, write.values(), sink).await?;
         let mut watch = None;
-        if write.is_guarded() && effects.changes_rows {
+        if write.is_bounded() && effects.changes_rows {
             let context = match self.context.take() {
                 Some(context) => context,
                 None => WriteContext::new(session, &sql).await?,
@@ -213,7 +213,7 @@ impl Connection for MySql {
         }
         outcome.warnings.pass_on(sink);
         // The server leaves out a row that already had the new values. Other engines count it, and its triggers ran.
-        let counts_matches = write.is_guarded() && effects.is_update;
+        let counts_matches = write.is_bounded() && effects.is_update;
         let affected = if counts_matches {
             changed.max(parse_rows_matched(&outcome.summary.info))
         } else {

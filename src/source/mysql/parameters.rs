@@ -10,7 +10,7 @@ use super::session::Session;
 use super::variables::Variables;
 use super::{latin1, names};
 use crate::error::{Error, Result};
-use crate::query::{Value, decimal_parts, hex_bytes};
+use crate::query::{Value, decode_hex, split_decimal};
 use crate::rows::Sink;
 
 /// A double holds any number of this many digits.
@@ -77,7 +77,7 @@ pub fn convert_for_class<'a>(
     variables: &Variables,
 ) -> Result<Parameter<'a>> {
     let converted = match (class, value, variables.encoding) {
-        (Class::Binary, Value::Text(text), _) => hex_bytes(text).map(Parameter::Binary),
+        (Class::Binary, Value::Text(text), _) => decode_hex(text).map(Parameter::Binary),
         (Class::Float, ..) => widen_float(value).map(Parameter::Double),
         // As text, it would be compared as a double.
         (Class::Exact, Value::Text(text), _) => {
@@ -140,7 +140,7 @@ impl Doubts {
         self.has_float |= stands_alone && value.and_then(widen_float).is_some();
         self.has_foreign_text |= !written.is_ascii();
         if let Some(Value::Text(text)) = value {
-            self.has_hex |= hex_bytes(text).is_some();
+            self.has_hex |= decode_hex(text).is_some();
             self.has_foreign_text |= !text.is_ascii();
             self.has_long_number |= is_long_number(text);
         }
@@ -212,7 +212,7 @@ fn convert_as_is(value: &Value) -> Result<Parameter<'_>> {
 
 fn depends_on_column(value: &Value, variables: &Variables) -> bool {
     let is_open_text = |text: &str| {
-        hex_bytes(text).is_some()
+        decode_hex(text).is_some()
             || is_long_number(text)
             || parse_partial_date(text).is_some()
             || (variables.encoding.is_some() && !text.is_ascii())
@@ -229,7 +229,7 @@ fn is_long_number(text: &str) -> bool {
 /// How many digits a plain decimal has.
 fn count_decimal_digits(text: &str) -> Option<usize> {
     const MAX_PRECISION: usize = 65;
-    let (whole, fraction) = decimal_parts(text)?;
+    let (whole, fraction) = split_decimal(text)?;
     Some(whole.len() + fraction.len()).filter(|&digits| digits <= MAX_PRECISION)
 }
 

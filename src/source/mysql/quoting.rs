@@ -33,7 +33,7 @@ pub fn apply_ansi_quotes<'a>(
     }
     text += &sql[copied..];
     query::refuse_blocked(Dialect::MySql, &text, blocked_keywords)?;
-    if query::effects(Dialect::MySql, &text)? != effects {
+    if query::find_effects(Dialect::MySql, &text)? != effects {
         return Err(Error::refused(
             "under this server's ANSI_QUOTES, the statement does something else",
         ));

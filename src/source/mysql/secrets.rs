@@ -43,7 +43,7 @@ pub fn refuse_bare_names(sql: &str, database: Option<&str>) -> Result<()> {
         is_target = token.is_any(&BEFORE_TARGET);
         if let Some(name) = names::name(token).filter(|_| !is_call) {
             let probe = format!("SELECT 1 FROM {database}.`{}`", name.replace('`', "``"));
-            query::effects(Dialect::MySql, &probe)?;
+            query::find_effects(Dialect::MySql, &probe)?;
         }
     }
     Ok(())

@@ -78,7 +78,7 @@ impl Connection for Postgres {
 
     async fn write(&mut self, write: &Write, sink: &mut Sink, deadline: Instant) -> Result<u64> {
         let mut parameters: Vec<_> = write.values().iter().map(Parameter::new).collect();
-        if write.is_guarded() && write.effects().changes_rows {
+        if write.is_bounded() && write.effects().changes_rows {
             self.change_and_count(write, &mut parameters, sink, deadline)
                 .await
         } else {

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use percent_encoding::percent_decode_str;
 use serde_json::value::RawValue;
 
-use crate::query::members;
+use crate::query::read_members;
 
 /// Ends a circle of references.
 const MAX_HOPS: usize = 16;
@@ -95,7 +95,10 @@ impl<'a> Document<'a> {
 
 impl<'a> Object<'a> {
     pub fn new(json: Option<&'a RawValue>) -> Self {
-        Self(json.and_then(|json| members(json).ok()).unwrap_or_default())
+        Self(
+            json.and_then(|json| read_members(json).ok())
+                .unwrap_or_default(),
+        )
     }
 
     pub fn get(&self, key: &str) -> Option<&'a RawValue> {

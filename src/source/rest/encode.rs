@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::operation::{Format, Input, Operation, Place, Style};
 use crate::error::{Error, Result};
-use crate::query::members;
+use crate::query::read_members;
 
 use crate::source::api::{self, Client, Content, Request, is_plain_segment};
 use crate::source::call::Call;
@@ -248,7 +248,7 @@ fn encode_pairs<'a>(
             Style::Json => push(key, encode(value.get()))?,
             Style::Joined(separator) => push(key, encode_list(&flatten(value)?, separator))?,
             Style::Repeated | Style::Deep if value.get().starts_with('{') => {
-                for (field, value) in members(value)? {
+                for (field, value) in read_members(value)? {
                     let key = if *style == Style::Deep {
                         format!("{key}[{field}]")
                     } else {
@@ -275,7 +275,7 @@ fn flatten(value: &RawValue) -> Result<Vec<String>> {
         return Ok(vec![to_text(value)]);
     }
     let has_keys = value.get().starts_with('{');
-    let members = members(value)?.into_iter();
+    let members = read_members(value)?.into_iter();
     Ok(members
         .flat_map(|(key, value)| has_keys.then_some(key).into_iter().chain([to_text(value)]))
         .collect())

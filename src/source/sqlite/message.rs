@@ -70,7 +70,7 @@ pub struct WriteRequest<'a> {
     #[serde(borrow)]
     pub query: Query<'a>,
     pub changes_schema: bool,
-    pub is_guarded: bool,
+    pub is_bounded: bool,
 }
 
 /// One message from the helper: a part of the answer, a question, or the end of the call.

@@ -217,7 +217,7 @@ impl Connection for Sqlite {
         let work = Work::Write(WriteRequest {
             query: build_query(write.text(), write.values(), sink),
             changes_schema: write.effects().changes_schema,
-            is_guarded: write.is_guarded(),
+            is_bounded: write.is_bounded(),
         });
         let outcome = self.call(work, Receiver::Rows(sink, self.encoding)).await?;
         self.indirect_rows = outcome.indirect_rows;

@@ -62,7 +62,7 @@ impl Store {
     }
 
     /// Changes how long to wait for another program's lock.
-    pub fn waiting(self, lock_wait: Duration) -> Self {
+    pub fn with_lock_wait(self, lock_wait: Duration) -> Self {
         Self { lock_wait, ..self }
     }
 

@@ -186,7 +186,7 @@ async fn find_documents(
     query: Query<'_>,
 ) -> Result<Answer> {
     let filter = read_filter(query.sql)?;
-    if query::members(filter).is_ok_and(|members| members.is_empty()) {
+    if query::read_members(filter).is_ok_and(|members| members.is_empty()) {
         return Ok(Data {
             error: Some(EMPTY_FILTER),
             ..Data::EMPTY

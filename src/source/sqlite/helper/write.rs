@@ -60,7 +60,7 @@ impl OpenWrite {
         drop(rows);
         Ok(match db.changes() {
             // All that a write to a view changes, its triggers change.
-            0 if request.is_guarded => db.total_changes(),
+            0 if request.is_bounded => db.total_changes(),
             changes => changes,
         })
     }

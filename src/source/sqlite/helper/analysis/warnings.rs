@@ -4,7 +4,7 @@ use super::origin::{Origin, SOME_DATE, UNIX_TIME};
 use super::sampler::{Kinds, Sampler, Scope};
 use super::terms::{self, Term};
 use super::words::starts_like;
-use crate::query::{Value, decimal_parts};
+use crate::query::{Value, split_decimal};
 
 const TIME_ARITHMETIC: &str = "is a time stored as text, so arithmetic used only its first number, such as the \
     year. Write unixepoch(x) - unixepoch(y) for seconds, or datetime(x, '+1 hour').";
@@ -211,7 +211,7 @@ fn find_mismatch(
 /// Whether the text is a number of up to 15 digits. A longer one may be an integer that rowgate printed as a string,
 /// which `printed` lets match.
 fn is_short_number(text: &str) -> bool {
-    decimal_parts(text).is_some_and(|(whole, _)| whole.len() <= 15)
+    split_decimal(text).is_some_and(|(whole, _)| whole.len() <= 15)
 }
 
 /// Whether this may be a date, but neither `YYYY-MM-DD` nor the start of that.
