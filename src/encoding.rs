@@ -135,6 +135,13 @@ impl Encoding {
     }
 }
 
+/// Decodes hex digits in either letter case.
+// The library's decoder takes 9 kB wherever it is inlined.
+#[inline(never)]
+pub fn decode_hex(digits: &[u8]) -> Option<Vec<u8>> {
+    data_encoding::HEXLOWER_PERMISSIVE.decode(digits).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::Encoding;

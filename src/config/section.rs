@@ -120,10 +120,9 @@ impl<'a> Section<'a> {
                     sections.push(self.child(key, *line, entries));
                 }
             }
+            Some(Value::Table(entries)) if self.is_yaml() && entries.is_empty() => {}
             Some(Value::Table(entries)) if self.is_yaml() => {
-                if !entries.is_empty() {
-                    sections.push(self.child(key, self.line_of(key), entries));
-                }
+                sections.push(self.child(key, self.line_of(key), entries));
             }
             Some(_) => return Err(self.not_a_list_error(key)),
         }

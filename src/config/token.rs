@@ -31,7 +31,7 @@ impl Tokens {
     pub fn read_last_key(&mut self, section: &mut Section<'_>) -> Result<TokenHash> {
         let digits = read::text(section, KEY)?.unwrap_or_default();
         section.reject_unknown()?;
-        let bytes = data_encoding::HEXLOWER_PERMISSIVE.decode(digits.trim().as_bytes());
+        let bytes = crate::encoding::decode_hex(digits.trim().as_bytes());
         let Ok(hash) = bytes.unwrap_or_default().try_into().map(TokenHash) else {
             let problem =
                 "must be the 64 hex digits that `rowgate token` prints, not the token itself";

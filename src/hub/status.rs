@@ -115,7 +115,7 @@ pub fn serve_hub_metrics(roster: &Roster, caller: &Caller) -> Response {
         out.family(name, help);
         for ScopedAgent { agent, .. } in &agents {
             if let Some(value) = read(agent) {
-                out.sample("", Some(("agent", &agent.id)), &value);
+                out.sample("", Some(("agent", &agent.id)), value);
             }
         }
     };

@@ -12,7 +12,6 @@ use std::time::Duration;
 
 use async_signal::Signal;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::Socket;
 
 pub const STOP_SIGNALS: &[Signal] = &[Signal::Int, Signal::Term];
@@ -96,6 +95,8 @@ pub fn wait_for_hang_up(stream: impl AsFd) {
 /// Raises the limit on open files to its maximum, and gives the limit that then holds, if there is one.
 #[cfg(feature = "hub")]
 pub fn raise_open_file_limit() -> Option<u64> {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     let raised = Rlimit {
         current: maximum,

@@ -37,7 +37,7 @@ pub use language::Language;
 pub use lexer::{Kind as TokenKind, Lexer, Token};
 #[cfg(feature = "mongodb")]
 pub use mongo::MongoQuery;
-pub use params::{Params, Value, decode_hex, read_members, split_decimal};
+pub use params::{Params, Value, parse_binary, read_members, split_decimal};
 pub use statement::{Statement, Write};
 pub use template::{Input, InputType, Template};
 pub use turkish::{fold_turkish, repair_turkish};

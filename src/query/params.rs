@@ -43,10 +43,8 @@ pub enum Value {
 }
 
 /// The bytes of a text such as "0xbeef", which is how a result prints binary.
-pub fn decode_hex(text: &str) -> Option<Vec<u8>> {
-    data_encoding::HEXLOWER_PERMISSIVE
-        .decode(text.strip_prefix("0x")?.as_bytes())
-        .ok()
+pub fn parse_binary(text: &str) -> Option<Vec<u8>> {
+    crate::encoding::decode_hex(text.strip_prefix("0x")?.as_bytes())
 }
 
 /// The digits before and after the point of a text such as "-12.50", which is how a result prints a decimal.

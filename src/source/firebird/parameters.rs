@@ -15,7 +15,7 @@ use super::message::{Argument, MAX_TEXT_BYTES};
 use super::placeholder::{self, Placeholder, Role, insert_casts};
 use super::session::Session;
 use crate::error::{Error, Kind, Result};
-use crate::query::{Value, decode_hex};
+use crate::query::{Value, parse_binary};
 
 /// BIGINT, by way of a system column that has it. A database of dialect 1 refuses the type by its name.
 pub const BIGINT: &str = "TYPE OF COLUMN RDB$GENERATORS.RDB$INITIAL_VALUE";
@@ -217,7 +217,7 @@ fn to_argument(session: &Session, value: &Value, place: Type) -> Result<Argument
             Some(Argument::Text(respell_time(session, &text)?.into_bytes()))
         }
         Type::Null => Some(Argument::Text(Vec::new())),
-        _ if place.is_binary() => decode_hex(&text).map(Argument::Binary),
+        _ if place.is_binary() => parse_binary(&text).map(Argument::Binary),
         _ => None,
     };
     match converted {

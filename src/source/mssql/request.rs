@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::wire::Argument;
 use crate::encoding::Encoding;
 use crate::error::{Error, Result};
-use crate::query::{Value, decode_hex};
+use crate::query::{Value, parse_binary};
 use crate::source::Call;
 use crate::source::schema::{Mode, Parameter};
 
@@ -187,7 +187,7 @@ fn bind_for_parameter(
         (name, _) if name.ends_with(" READONLY") => {
             Err(unfit("a table cannot be passed, so leave it out"))
         }
-        ("binary" | "varbinary" | "image" | "rowversion", Value::Text(text)) => decode_hex(text)
+        ("binary" | "varbinary" | "image" | "rowversion", Value::Text(text)) => parse_binary(text)
             .map(Argument::Binary)
             .ok_or_else(|| unfit("write its value in hex, as \"0x1f2e\"")),
         ("datetime" | "smalldatetime", Value::Text(text)) => Ok(Argument::Text(

@@ -10,7 +10,7 @@ use super::session::Session;
 use super::variables::Variables;
 use super::{latin1, names};
 use crate::error::{Error, Result};
-use crate::query::{Value, decode_hex, split_decimal};
+use crate::query::{Value, parse_binary, split_decimal};
 use crate::rows::Sink;
 
 /// A double holds any number of this many digits.
@@ -77,7 +77,7 @@ pub fn convert_for_class<'a>(
     variables: &Variables,
 ) -> Result<Parameter<'a>> {
     let converted = match (class, value, variables.encoding) {
-        (Class::Binary, Value::Text(text), _) => decode_hex(text).map(Parameter::Binary),
+        (Class::Binary, Value::Text(text), _) => parse_binary(text).map(Parameter::Binary),
         (Class::Float, ..) => widen_float(value).map(Parameter::Double),
         // As text, it would be compared as a double.
         (Class::Exact, Value::Text(text), _) => {
@@ -140,7 +140,7 @@ impl Doubts {
         self.has_float |= stands_alone && value.and_then(widen_float).is_some();
         self.has_foreign_text |= !written.is_ascii();
         if let Some(Value::Text(text)) = value {
-            self.has_hex |= decode_hex(text).is_some();
+            self.has_hex |= parse_binary(text).is_some();
             self.has_foreign_text |= !text.is_ascii();
             self.has_long_number |= is_long_number(text);
         }
@@ -212,7 +212,7 @@ fn convert_as_is(value: &Value) -> Result<Parameter<'_>> {
 
 fn depends_on_column(value: &Value, variables: &Variables) -> bool {
     let is_open_text = |text: &str| {
-        decode_hex(text).is_some()
+        parse_binary(text).is_some()
             || is_long_number(text)
             || parse_partial_date(text).is_some()
             || (variables.encoding.is_some() && !text.is_ascii())

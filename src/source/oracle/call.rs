@@ -4,7 +4,7 @@ use oracledb::{DbType, ToDbValue};
 
 use super::{parameters, spellings};
 use crate::error::{Error, Result};
-use crate::query::{Dialect, Value, decode_hex};
+use crate::query::{Dialect, Value, parse_binary};
 use crate::source::Call;
 use crate::source::schema::{Mode, Parameter};
 
@@ -147,7 +147,7 @@ fn convert_input(value: &Value, data_type: &str) -> Box<dyn ToDbValue> {
         {
             span
         }
-        (Value::Text(text), oracledb::DB_TYPE_BLOB) if let Some(bytes) = decode_hex(text) => {
+        (Value::Text(text), oracledb::DB_TYPE_BLOB) if let Some(bytes) = parse_binary(text) => {
             Box::new(bytes)
         }
         (

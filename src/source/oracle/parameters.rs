@@ -11,7 +11,7 @@ use super::places::{self, Place};
 use super::session::{Access, Binds, Session};
 use super::{dates, spellings};
 use crate::error::Result;
-use crate::query::{Token, Value, decode_hex};
+use crate::query::{Token, Value, parse_binary};
 use crate::rows::Sink;
 
 /// Within NUMBER's precision and range. The crate panics on a number outside them.
@@ -263,7 +263,7 @@ impl Meaning {
                 }
             }
             Self::Interval => spellings::parse_interval(text)?,
-            Self::Binary => Box::new(decode_hex(text)?),
+            Self::Binary => Box::new(parse_binary(text)?),
             Self::Float => Box::new(spellings::parse_special_float(text)?),
         })
     }

@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use data_encoding::HEXLOWER_PERMISSIVE;
-
 use super::types::{Scalar, Type};
 use crate::encoding::Encoding;
 use crate::rows::{Cell, Row};
@@ -184,7 +182,7 @@ fn push_time<'a>(time: &str, out: &'a mut String) -> &'a str {
 
 fn decode_bytea(value: &[u8]) -> Option<Vec<u8>> {
     let digits = value.strip_prefix(b"\\x")?;
-    HEXLOWER_PERMISSIVE.decode(digits).ok()
+    crate::encoding::decode_hex(digits)
 }
 
 #[cfg(test)]

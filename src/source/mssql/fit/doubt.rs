@@ -1,7 +1,7 @@
 //! The values whose meaning depends on the type that they meet, and how to tell that type from an error.
 
 use super::sites::{Given, Site};
-use crate::query::{Value, decode_hex};
+use crate::query::{Value, parse_binary};
 use crate::source::mssql::fault::ServerError;
 use crate::source::mssql::request;
 use crate::source::mssql::wire::Argument;
@@ -79,7 +79,7 @@ impl Doubt {
             // With a `T`, the form is the same under every language.
             (!text.contains('T')).then_some(Self::Date)
         } else if text.starts_with("0x") {
-            decode_hex(text).map(|_| Self::Hex)
+            parse_binary(text).map(|_| Self::Hex)
         } else {
             let is_decimal = is_bound && site.is_operand && text.contains('.');
             (is_decimal && matches!(request::parse_number(text), Some(Argument::Decimal { .. })))

@@ -23,7 +23,7 @@ use super::session::Session;
 use super::wire::Argument;
 use crate::encoding::Encoding;
 use crate::error::{Error, Result};
-use crate::query::{Value, decode_hex};
+use crate::query::{Value, parse_binary};
 
 const BUILT_DATE_ADVICE: &str = "This login reads the text '2024-03-05' as 3 May in a datetime, and the statement \
     builds such a text. Use CAST(x AS date), DATEFROMPARTS or style 112, or put COLLATE DATABASE_DEFAULT after text.";
@@ -204,7 +204,7 @@ impl Fitter<'_> {
                 real.filter(|real| real.is_finite()).map(Argument::Real)
             }
             (Value::Number(digits), _) => request::parse_float(digits),
-            (Value::Text(text), Doubt::Hex) => decode_hex(text).map(Argument::Binary),
+            (Value::Text(text), Doubt::Hex) => parse_binary(text).map(Argument::Binary),
             (Value::Text(text), Doubt::Decimal) => request::parse_number(text),
             (Value::Text(text), _) => Some(Argument::Text(self.fit_text(text, wanted)?)),
             _ => None,
