@@ -51,6 +51,7 @@ const REFUSAL_TIME: Duration = Duration::from_millis(10);
 const OVERLOADED: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
+/// A request whose body is still to be read.
 pub type Request = hyper::Request<Incoming>;
 
 /// The routes beyond `/healthz`. An `Err` is a response too, which lets `?` refuse.
