@@ -127,10 +127,9 @@ fn explain_no_answer(first_error: Option<Error>, merged: &Merged, limits: &Limit
     let cause = first_error.unwrap_or(Error::new(Kind::Stale, "no agent answered"));
     let taken = merged.json.len() + "refused: \n".len();
     let room = limits.max_result_bytes.saturating_sub(taken);
-    Error {
-        message: format!("{}\n{}", cut(&cause.message, room), merged.json),
-        ..cause
-    }
+    let message = format!("{}\n{}", cut(&cause.message, room), merged.json);
+    // The cause's lead is left out: it is an agent's text, which nothing here has cut.
+    Error::new(cause.kind, message)
 }
 
 impl FleetQuery {

@@ -217,7 +217,8 @@ impl Fleet<'_> {
             name: tool.name,
             arguments: arguments.0.with(SOURCE, &source_json),
         };
-        let outcome = tool_call.send(&to, OWN_REVISION, &params).await;
+        let permitted = tool_call.permit(&to.agent).await?;
+        let outcome = tool_call.send(&to, OWN_REVISION, &params, permitted).await;
         match tool_call.finish(&to.agent, &outcome) {
             // The agent would suggest names without its own in front. A released one gives no finer kind than `Engine`.
             Err(error)

@@ -63,7 +63,10 @@ impl AgentProxy<'_> {
                 None => call.note_source(&agent.id),
             }
             tool_call.note_statement(Some(&self.to), &source.unwrap_or_default());
-            outcome = tool_call.send(&self.to, revision, params).await;
+            outcome = match tool_call.permit(agent).await {
+                Ok(permitted) => tool_call.send(&self.to, revision, params, permitted).await,
+                Err(refusal) => Err(refusal),
+            };
             let answer = tool_call.finish(agent, &outcome);
             judge_request(&outcome).and(answer)
         })

@@ -14,6 +14,7 @@ use crate::gateway::{Call, Flag};
 use crate::link::Capability;
 use crate::mcp::Revision;
 use crate::mcp::tools::{self, Answer, Arguments, Family, Role, Tool};
+use crate::query::Language;
 
 pub const METHOD: &str = "tools/call";
 pub const QUERY_DATABASE: &str = "query_database";
@@ -24,6 +25,11 @@ pub struct ToolCall<'a> {
     /// `None` for a custom tool, whose arguments are values whatever their names.
     tool: Option<&'static Tool>,
     arguments: &'a Arguments<'a>,
+}
+
+/// Proof that a call has passed [`ToolCall::permit`].
+pub struct Permitted {
+    deadline: Instant,
 }
 
 /// The `params` of a tool call that the hub words itself.
@@ -58,32 +64,38 @@ impl<'a> ToolCall<'a> {
             // An agent could name another engine than its own, but it sees the statement anyway.
             let source = to.and_then(|to| to.find_source(source_at_agent));
             let engine = source.and_then(|source| engine::find(&source.listed.engine));
-            let language = engine.map(|engine| engine.language);
-            self.call.note_statement(language, &statement);
+            // Whatever is not SQL is blanked by the strictest rule, that for an unknown language.
+            let dialect = engine.and_then(|engine| engine.dialect());
+            self.call
+                .note_statement(dialect.map(Language::Sql), &statement);
         }
     }
 
-    /// Sends the call, unless the hub must refuse it. `params` are those of `tools/call`. Pass the outcome to
-    /// [`Self::finish`].
+    /// Refuses what the hub must not send, and announces a write. Nothing can be sent without what this gives.
+    pub async fn permit(&self, agent: &Agent) -> Result<Permitted> {
+        self.refuse_unknown_offset(agent)?;
+        let deadline = remote::choose_deadline(self.call.caller());
+        if self.may_write() {
+            self.announce_write(deadline).await?;
+        }
+        Ok(Permitted { deadline })
+    }
+
+    /// Sends the call. `params` are those of `tools/call`. Pass the outcome to [`Self::finish`].
     pub async fn send(
         &self,
         to: &ScopedAgent,
         revision: Revision,
         params: &impl Serialize,
+        Permitted { deadline }: Permitted,
     ) -> Result<Reply> {
-        self.refuse_unknown_offset(&to.agent)?;
-        let deadline = remote::choose_deadline(self.call.caller());
-        let may_write = self.tool.is_some_and(|tool| !tool.hints.read_only);
-        if may_write {
-            self.announce_write(deadline).await?;
-        }
         let remote = Remote {
             to,
             revision,
             method: METHOD,
             params,
             deadline,
-            may_write,
+            may_write: self.may_write(),
         };
         remote.send().await
     }
@@ -101,6 +113,10 @@ impl<'a> ToolCall<'a> {
             self.call.note_rows(rows);
         }
         answer
+    }
+
+    fn may_write(&self) -> bool {
+        self.tool.is_some_and(|tool| !tool.hints.read_only)
     }
 
     /// An agent that does not know `offset` ignores it, and its first page would pass for a later one.

@@ -362,6 +362,7 @@ impl Drop for Session {
         self.wire.put(&[op::DISCONNECT]).flush().ok();
     }
 }
+
 /// A read sees one snapshot. A write sees what others have committed. Both wait only briefly for a lock.
 fn build_transaction_options(access: Access, deadline: Instant) -> Vec<u8> {
     let seconds = deadline.saturating_duration_since(Instant::now()).as_secs();

@@ -21,7 +21,6 @@ use async_trait::async_trait;
 use oracledb::{Cursor, Row};
 
 use self::call::Block;
-
 use self::session::{Access, Binds, Guarded, Session, texts};
 use self::values::{Encoder, Selected};
 use super::Call;

@@ -16,6 +16,7 @@ pub fn register(suite: &mut Suite) {
         tests![
             only_an_accepted_login_is_greeted,
             a_summary_counts_and_words_do_not,
+            words_before_a_refusal_cannot_pass_the_byte_cap,
             an_agent_without_a_greeting_is_judged_by_its_words,
             a_mistake_that_the_agent_finds_is_invalid,
         ],
@@ -130,6 +131,15 @@ fn a_summary_counts_and_words_do_not() {
     assert_contains(&slow, r#""timed_out":["box"]"#);
     let failed = ask_fleet(&hub, &mut agent, "timed out", &json!({"error": "engine"}));
     assert_lacks(&failed, "timed_out");
+}
+
+fn words_before_a_refusal_cannot_pass_the_byte_cap() {
+    let hub = Hub::start(&["box"], "[security]\nmax_result_bytes = 1024\n");
+    let mut agent = start_greeting_agent(&hub, "box");
+    let text = "x".repeat(9000) + " refused: no";
+    let error = ask_fleet(&hub, &mut agent, &text, &json!({"error": "refused"}));
+    assert!(error.len() <= 1024, "{} bytes", error.len());
+    assert_contains(&error, "refused: no");
 }
 
 fn an_agent_without_a_greeting_is_judged_by_its_words() {

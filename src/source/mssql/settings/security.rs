@@ -166,7 +166,6 @@ fn read_tds(given: &mut Parameters) -> Result<Tds> {
         Some("7.1") if cfg!(not(feature = "mssql2000")) => Err(invalid(
             "this rowgate has no TDS 7.1; use a build that has the cargo feature `mssql2000`, as the full one does",
         )),
-
         Some("7.1") => Ok(Tds::Legacy),
         _ => Ok(Tds::Modern),
     }
