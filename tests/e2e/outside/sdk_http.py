@@ -8,9 +8,8 @@ import json
 import sys
 
 import httpx2
-from mcp.client.streamable_http import streamable_http_client
-
 from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
 
 
 async def main(revision: str, url: str, token: str, sql: str) -> None:
