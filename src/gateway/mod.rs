@@ -1,6 +1,6 @@
 //! The one path from any transport or command to a database.
 //!
-//! Each type on the path can be had only from the one before it, so no entry point can skip a step:
+//! Each type on the path holds the one before it, and cannot be made without it, so no entry point can skip a step:
 //!
 //! | Type | Stands for | Adds |
 //! |---|---|---|
