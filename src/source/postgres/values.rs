@@ -110,22 +110,26 @@ fn push_array(
     rest.split_off_first();
 }
 
-/// Consumes one `"…"` from `rest`.
+/// Consumes one `"…"` from `rest`. Its text is copied only if it has an escape after its start, which a bytea has not.
 fn unquote<'a>(rest: &mut &'a [u8]) -> Cow<'a, [u8]> {
     rest.split_off_first();
-    let mut unescaped = Vec::new();
+    let mut text = Cow::<[u8]>::default();
+    // After a backslash, the first byte of the next run stands for itself.
+    let mut escaped_bytes = 0;
     loop {
-        let length = memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len());
+        let unescaped = rest.get(escaped_bytes..).unwrap_or_default();
+        let end = memchr::memchr2(b'"', b'\\', unescaped);
+        let length = end.map_or(rest.len(), |end| escaped_bytes + end);
         let run = rest.split_off(..length).unwrap_or_default();
-        let is_escape = rest.split_off_first() == Some(&b'\\');
-        if !is_escape && unescaped.is_empty() {
-            return run.into();
+        if text.is_empty() {
+            text = run.into();
+        } else {
+            text.to_mut().extend_from_slice(run);
         }
-        unescaped.extend_from_slice(run);
-        if !is_escape {
-            return unescaped.into();
+        if rest.split_off_first() != Some(&b'\\') {
+            return text;
         }
-        unescaped.extend(rest.split_off_first());
+        escaped_bytes = 1;
     }
 }
 
@@ -188,6 +192,22 @@ fn decode_bytea(value: &[u8]) -> Option<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_element_is_unquoted_and_copied_only_for_an_inner_escape() {
+        for (quoted, expected, after, is_copied) in [
+            (r#""",x"#, "", ",x", false),
+            (r#""\\x7878"}"#, r"\x7878", "}", false),
+            (r#""\"a\\\"b\\"}"#, r#""a\"b\"#, "}", true),
+            (r#""cut\"#, "cut", "", true),
+        ] {
+            let mut rest = quoted.as_bytes();
+            let text = unquote(&mut rest);
+            assert_eq!(text, expected.as_bytes(), "{quoted}");
+            assert_eq!(rest, after.as_bytes(), "{quoted}");
+            assert_eq!(matches!(text, Cow::Owned(_)), is_copied, "{quoted}");
+        }
+    }
 
     #[test]
     fn money_is_plain_digits_in_any_locale() {
