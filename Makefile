@@ -37,6 +37,7 @@ lint:
 	cargo fmt --check
 	rustfmt --check --edition 2024 tests/fuzz/parsers.rs
 	cargo clippy --locked --all-targets --features full -- -D warnings
+	cargo clippy --locked --features full --test bench --test hub_bench --test soak --test boot -- -D warnings
 	cargo clippy --locked -- -D warnings
 	for feature in $(ALL_FEATURES); do cargo check --locked --no-default-features --features $$feature || exit; done
 	shellcheck -x $(SCRIPTS)

@@ -117,7 +117,7 @@ impl Agent {
                 backoff.reset()
             } else {
                 self.counts.failures.fetch_add(1, Ordering::Relaxed);
-                backoff.after_failure()
+                backoff.count_failure()
             };
         }
     }
