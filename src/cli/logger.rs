@@ -1,6 +1,6 @@
 //! Writes log records to stderr, one line each. A reader that stalls loses lines, and holds nothing up.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
@@ -11,6 +11,7 @@ use crate::config::{Config, LogFormat, Logging};
 use crate::error::Result;
 use crate::json;
 use crate::os::stderr_has_room;
+use crate::runtime::lock;
 
 const LEVEL_VARIABLE: &str = "ROWGATE_LOG";
 /// Even as JSON, a line then fits the 4,096 bytes that a pipe with any room takes at once.
@@ -30,7 +31,7 @@ pub fn install() {
 
 /// Runs `load` and takes on its `[logging]`, which then holds for what `load` itself logged too.
 pub fn configure(load: impl FnOnce() -> Result<Config>) -> Result<Config> {
-    *lock_output() = Output::Hold(Vec::new());
+    *lock(&OUTPUT) = Output::Hold(Vec::new());
     let config = load();
     let logging = config
         .as_ref()
@@ -43,7 +44,7 @@ pub fn apply(logging: Logging) {
     let level = level_from_variable().unwrap_or(logging.level);
     log::set_max_level(level);
     if let Output::Hold(records) =
-        std::mem::replace(&mut *lock_output(), Output::Write(logging.format))
+        std::mem::replace(&mut *lock(&OUTPUT), Output::Write(logging.format))
     {
         for (severity, message) in records.iter().filter(|(severity, _)| *severity <= level) {
             write(logging.format, *severity, message);
@@ -53,7 +54,7 @@ pub fn apply(logging: Logging) {
 
 /// Whether a write to stderr would hang, as the last line's did.
 pub fn is_stalled() -> bool {
-    *DROPPED.lock().unwrap_or_else(PoisonError::into_inner) > 0 && !stderr_has_room(READER_WAIT)
+    *lock(&DROPPED) > 0 && !stderr_has_room(READER_WAIT)
 }
 
 /// Where records go.
@@ -85,7 +86,7 @@ impl Log for Logger {
             return;
         }
         let message = record.args().to_string();
-        let format = match &mut *lock_output() {
+        let format = match &mut *lock(&OUTPUT) {
             Output::Hold(records) => return records.push((record.level(), message)),
             Output::Write(format) => *format,
         };
@@ -93,10 +94,6 @@ impl Log for Logger {
     }
 
     fn flush(&self) {}
-}
-
-fn lock_output() -> MutexGuard<'static, Output> {
-    OUTPUT.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn level_from_variable() -> Option<LevelFilter> {
@@ -111,7 +108,7 @@ fn level_from_variable() -> Option<LevelFilter> {
 }
 
 fn write(format: LogFormat, level: Level, message: &str) {
-    let mut dropped = DROPPED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut dropped = lock(&DROPPED);
     if *dropped > 0 && stderr_has_room(Duration::ZERO) {
         let notice = format!("{dropped} log lines were dropped, because nothing read them");
         terminal::print_to_stderr(&format_line(format, Level::Warn, &notice));

@@ -1,6 +1,6 @@
 //! A write on its connection: it runs once, and is then committed or rolled back by its rule.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use async_trait::async_trait;
@@ -9,6 +9,7 @@ use super::cache::Invalidation;
 use crate::error::{Error, Kind, Result};
 use crate::query::Write;
 use crate::rows::Sink;
+use crate::runtime::lock;
 use crate::source::{Connection, Job, Rollback};
 
 const UNKNOWN: &str = "\nThe outcome of the write is unknown: check before sending it again.";
@@ -147,7 +148,7 @@ struct Progress(Arc<Mutex<Stage>>);
 impl Progress {
     /// Moves on unless the write is abandoned, and gives the stage before.
     fn move_to(&self, next: Stage) -> Stage {
-        let mut stage = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut stage = lock(&self.0);
         if *stage == Stage::Abandoned {
             *stage
         } else {

@@ -2,11 +2,13 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Instant;
 
 use smol::io::{AsyncRead, AsyncWrite};
+
+use crate::runtime::lock;
 
 /// The time of a peer's last sign of life, shared with the stream that notes it.
 #[derive(Clone)]
@@ -22,11 +24,11 @@ pub struct Watched<S> {
 
 impl Activity {
     pub fn last(&self) -> Instant {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        *lock(&self.0)
     }
 
     fn note(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        *lock(&self.0) = Instant::now();
     }
 }
 

@@ -2,13 +2,14 @@
 //! name, and a silent name server costs one thread a name however many calls give up on it.
 
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
 use event_listener::Event;
 
 use crate::error::{Error, Result, Step};
 use crate::runtime;
+use crate::runtime::lock;
 
 static LOOKUPS: Mutex<Vec<Weak<Lookup>>> = Mutex::new(Vec::new());
 
@@ -55,7 +56,7 @@ async fn ask_resolver(host: &str) -> Result<Vec<SocketAddr>, String> {
 }
 
 fn join_or_start(host: &str) -> Arc<Lookup> {
-    let mut lookups = LOOKUPS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut lookups = lock(&LOOKUPS);
     lookups.retain(|lookup| lookup.strong_count() > 0);
     let is_wanted = |lookup: &Arc<Lookup>| lookup.host == host && lookup.answer.get().is_none();
     if let Some(lookup) = lookups.iter().filter_map(Weak::upgrade).find(is_wanted) {

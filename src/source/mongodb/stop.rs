@@ -2,7 +2,7 @@
 //!
 //! A closed socket is not enough: a later batch runs on without it, and a proxy may not pass the close on.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use mongodb::Client;
@@ -12,6 +12,8 @@ use mongodb::error::Result;
 use mongodb::event::EventHandler;
 use mongodb::event::cmap::CmapEvent;
 use mongodb::options::{SelectionCriteria, ServerAddress};
+
+use crate::runtime::lock;
 
 const PAUSE: Duration = Duration::from_millis(20);
 
@@ -37,18 +39,14 @@ impl WorkTracker {
         let server = Arc::clone(&self.server);
         EventHandler::callback(move |event| {
             if let CmapEvent::ConnectionCheckedOut(event) = event {
-                *server.lock().unwrap_or_else(PoisonError::into_inner) = Some(event.address);
+                *lock(&server) = Some(event.address);
             }
         })
     }
 
     /// Returns once the server lists no such operation or cursor. Any account may list and kill its own.
     pub async fn kill_all(&self, client: &Client) -> Result<()> {
-        let address = self
-            .server
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
+        let address = lock(&self.server).clone();
         let server = SelectionCriteria::Predicate(Arc::new(move |server| {
             Some(server.address()) == address.as_ref()
         }));

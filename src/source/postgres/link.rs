@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,7 @@ use crate::error::{Error, Result, Step};
 use crate::net::tcp::{self, Keepalive};
 use crate::net::{Stream, tls};
 use crate::os;
+use crate::runtime::lock;
 use crate::source::driver::Interrupt;
 
 /// How long a cancel request may take.
@@ -215,7 +216,7 @@ impl Link {
 
 impl SharedSocket {
     fn limits(&self) -> MutexGuard<'_, Limits> {
-        self.limits.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.limits)
     }
 
     fn check_limits(&self) -> io::Result<()> {

@@ -5,12 +5,13 @@
 
 use std::io;
 use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll};
 
 use smol::future;
 use smol::io::{AsyncRead, AsyncWrite};
 
+use crate::runtime::lock;
 use crate::source::mssql::columns::Column;
 use crate::source::mssql::fault::Fault;
 use crate::source::mssql::form::{Form, Frame};
@@ -88,7 +89,7 @@ impl Adapter {
     }
 
     fn buffers(&self) -> MutexGuard<'_, Buffers> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 
