@@ -18,6 +18,8 @@ pub struct Error {
     pub unknown_column: Option<String>,
     /// Whether the engine gave up waiting for a lock.
     pub is_lock_wait: bool,
+    /// Whether the access rules may have judged the statement by a schema that has changed since.
+    pub is_outdated: bool,
     /// Words that a caller has put before the message, such as what it was trying to do.
     pub lead: String,
     /// Why a TLS handshake failed, where that decides the next try or the advice.
@@ -85,6 +87,7 @@ impl Error {
             unknown_table: None,
             unknown_column: None,
             is_lock_wait: false,
+            is_outdated: false,
             lead: String::new(),
             tls_failure: None,
         }

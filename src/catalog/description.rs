@@ -214,6 +214,7 @@ impl Fetcher {
 impl Reader for Fetcher {
     fn selection(&self) -> Selection {
         Selection::Relations(Scan {
+            is_for_rules: false,
             tables: true,
             views: true,
             only: Some(self.name.clone()),

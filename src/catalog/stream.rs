@@ -32,6 +32,7 @@ impl Selection {
     /// Every table and view.
     pub fn all_relations(depth: Depth) -> Self {
         Self::Relations(Scan {
+            is_for_rules: false,
             tables: true,
             views: true,
             only: None,

@@ -207,6 +207,7 @@ impl TableList {
 impl Reader for TableList {
     fn selection(&self) -> Selection {
         Selection::Relations(Scan {
+            is_for_rules: false,
             tables: !self.of_views,
             views: self.of_views,
             only: None,

@@ -48,6 +48,7 @@ pub use notes_file::MAX_NOTES_BYTES;
 pub use redact::is_secret;
 pub use root::Config;
 pub use secret::{Secret, SecretSource, unusable_error};
+pub use sections::access::AccessRule;
 pub use sections::audit::AuditConfig;
 pub use sections::custom_tools::CustomTool;
 #[cfg(feature = "http")]

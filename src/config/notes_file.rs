@@ -161,7 +161,7 @@ fn add_codes(legend: &mut Vec<(String, String)>, code: Option<&str>, value: &Val
     Some(())
 }
 
-fn to_column_pattern(name: &str, has_paths: bool) -> Option<ColumnPattern> {
+pub(super) fn to_column_pattern(name: &str, has_paths: bool) -> Option<ColumnPattern> {
     let parts = split_name(name);
     let (table, column) = parts.split_at(if has_paths { 1 } else { parts.len() - 1 });
     let pattern = ColumnPattern {
@@ -172,7 +172,7 @@ fn to_column_pattern(name: &str, has_paths: bool) -> Option<ColumnPattern> {
 }
 
 /// Leaves out a database's name before the schema's, and the empty schema of `erp..orders`.
-fn to_table_pattern(parts: &[String]) -> Caseless {
+pub(super) fn to_table_pattern(parts: &[String]) -> Caseless {
     match parts {
         [.., schema, table] if !schema.is_empty() => Caseless::new(&format!("{schema}.{table}")),
         [.., table] => Caseless::new(table),
@@ -181,7 +181,7 @@ fn to_table_pattern(parts: &[String]) -> Caseless {
 }
 
 /// Splits a name at the dots that stand outside quotes and brackets, and takes those off. It gives one part at least.
-fn split_name(name: &str) -> Vec<String> {
+pub(super) fn split_name(name: &str) -> Vec<String> {
     let mut parts = Vec::new();
     let mut part = String::new();
     let mut closer = None;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::keys::keys;
 use super::read::{self, MAX_BYTES};
 use super::section::{ONLY_IF_TRUSTED, Section};
+use super::sections::access::{self, AccessRule};
 use super::sections::audit::{self, AuditConfig};
 use super::sections::cache;
 use super::sections::clients::{self, Client};
@@ -44,6 +45,7 @@ keys! {
         pub logging: Logging = Logging::default(),
         pub sources: Vec<SourceConfig> = Vec::new(),
         pub custom_tools: Vec<CustomTool> = Vec::new(),
+        pub access: Vec<Arc<AccessRule>> = Vec::new(),
         pub relay: RelayConfig = RelayConfig::default(),
         pub http: HttpConfig = HttpConfig::default(),
         pub clients: Vec<Client> = Vec::new(),
@@ -71,6 +73,7 @@ impl Config {
         let security = &mut root.open("security")?;
         let mut sources = root.open_list("sources")?;
         let custom_tools = root.open_list("custom_tools")?;
+        let access = root.open_list("access")?;
         let cache = &mut root.open("cache")?;
         if !root.origin.is_trusted {
             for key in TRUSTED_SECTIONS {
@@ -96,6 +99,7 @@ impl Config {
         relay::read(relay, &mut self.relay)?;
         http::read(http, &mut self.http)?;
         self.clients = clients::read(clients, &mut tokens)?;
+        self.access = access::read(access)?;
         hub::read(hub, &mut self.hub, &mut tokens)?;
         self.audit = audit::read(audit)?.map(Arc::new);
         self.cache_bytes = cache::read(cache)?.max_bytes;

@@ -3,6 +3,7 @@
 mod bind;
 mod blank;
 mod blocked;
+mod clearance;
 #[cfg(any(feature = "mysql", feature = "oracle"))]
 mod defined;
 mod dialect;
@@ -29,6 +30,7 @@ mod words;
 
 pub use blank::blank_values;
 pub use blocked::refuse_blocked;
+pub use clearance::{Clearance, ClearedTable, Replacement};
 #[cfg(any(feature = "mysql", feature = "oracle"))]
 pub use defined::Defined;
 pub use dialect::Dialect;

@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use super::clearance::Clearance;
 use super::dialect::Dialect;
 use super::guard::{self, Effects};
 use super::lexer::{Kind, Lexer};
@@ -20,6 +21,7 @@ pub struct Statement {
         expect(dead_code, reason = "only Oracle reads it")
     )]
     schema: Option<String>,
+    clearance: Option<Box<Clearance>>,
 }
 
 /// One statement that the guard has passed as a write. It is no [`Statement`], so no read can run it.
@@ -48,6 +50,7 @@ impl Statement {
             text,
             values,
             schema: None,
+            clearance: None,
         }
     }
 
@@ -66,6 +69,15 @@ impl Statement {
             schema: schema.map(String::from),
             ..self
         })
+    }
+
+    pub fn with_clearance(self, clearance: Option<Box<Clearance>>) -> Self {
+        Self { clearance, ..self }
+    }
+
+    /// What the access rules found the statement to read, if there are any.
+    pub fn clearance(&self) -> Option<&Clearance> {
+        self.clearance.as_deref()
     }
 
     /// This T-SQL statement with its LIMIT and OFFSET written for that version: 8 is SQL Server 2000, 11 is 2012.
@@ -177,6 +189,15 @@ impl Write {
             statement: self.statement.in_schema(schema)?,
             ..self
         })
+    }
+
+    pub fn with_clearance(mut self, clearance: Option<Box<Clearance>>) -> Self {
+        self.statement.clearance = clearance;
+        self
+    }
+
+    pub fn clearance(&self) -> Option<&Clearance> {
+        self.statement.clearance()
     }
 
     /// Translates LIMIT and OFFSET as [`Statement::for_sql_server`] does. DDL stays as it is, unless it is a view or

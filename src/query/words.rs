@@ -31,6 +31,13 @@ pub enum List {
     Pragma,
     /// Pragmas whose argument only says what to read.
     PragmaWithArgument,
+    /// All that may stand before a parenthesis under access rules, beside reserved words: built-in functions that
+    /// look at nothing but their arguments, types that take a length, and words of syntax.
+    Harmless,
+    /// The functions that may stand in the place of a table under access rules.
+    HarmlessTable,
+    /// On PostgreSQL, the first words of the types that may be named under access rules.
+    HarmlessType,
 }
 
 impl Dialect {
@@ -73,7 +80,7 @@ impl Dialect {
 }
 
 /// The titles of the sections, in the order of [`List`].
-const SECTIONS: [&str; 10] = [
+const SECTIONS: [&str; 13] = [
     "keyword",
     "reserved",
     "quoted",
@@ -84,6 +91,9 @@ const SECTIONS: [&str; 10] = [
     "modifier",
     "pragma",
     "pragma with argument",
+    "harmless",
+    "harmless table",
+    "harmless type",
 ];
 
 /// A dialect's entries, indexed by [`List`].

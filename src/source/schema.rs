@@ -13,6 +13,9 @@ pub struct Scan {
     /// Only the relation with this schema and name. Without a schema, the one that a query reaches by the name.
     pub only: Option<Name>,
     pub depth: Depth,
+    /// Whether the scan is for access rules. Only then are [`Ties`] and formulas filled, synonyms visited as views,
+    /// and the engine's own catalogs found by `only`.
+    pub is_for_rules: bool,
 }
 
 /// How much a scan says of each relation. Each depth includes those before it. A driver may give more than was asked.
@@ -71,6 +74,31 @@ pub struct Relation {
     pub has_hidden_columns: bool,
     pub foreign_keys: Vec<ForeignKey>,
     pub indexes: Vec<Index>,
+    pub ties: Ties,
+}
+
+/// How a relation's rows are tied to those of others, which access rules have to know. It is filled from
+/// [`Depth::Keys`] on, in a scan for rules.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ties {
+    /// Whether it is the engine's or an extension's own: a catalog, statistics, a log or an index's storage.
+    pub is_system: bool,
+    /// The database that it is in, where a name can have that before its schema.
+    pub database: Option<String>,
+    /// The tables whose rules it follows, at any distance: those that it is a partition, an heir or the history of.
+    pub ancestors: Vec<Name>,
+    /// The tables whose rows it gives too, at any distance.
+    pub heirs: Vec<Name>,
+    /// The database's own functions that a view calls, where its definition may not show them as such.
+    pub calls: Vec<Name>,
+    /// Whether a write to it is known to set off no trigger or rule. Filled by a scan with `only`.
+    pub is_free_of_triggers: bool,
+    /// The foreign keys that refer to it, turned round: `columns` are its own, and `target` is the table that has
+    /// the key. Filled by a scan with `only`.
+    pub referrers: Vec<ForeignKey>,
+    /// Changes with its kind, its columns, its indexes, its definition and its lineage. A driver that gives one
+    /// checks it before each statement with a clearance. Without one, the relation is read again for each statement.
+    pub version: Option<u64>,
 }
 
 /// One column of a relation, with its type and default in the engine's own spelling.
@@ -82,6 +110,8 @@ pub struct Column {
     pub comment: Option<String>,
     pub default: Option<String>,
     pub enum_labels: Vec<String>,
+    /// The whole expression of a computed column, in a scan for rules. It is empty if it cannot be read.
+    pub formula: Option<String>,
 }
 
 /// A reference to another table. `columns` and `target_columns` pair up by position.

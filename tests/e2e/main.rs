@@ -49,6 +49,7 @@
 
 pub mod support;
 
+mod access;
 mod aliases;
 mod api;
 mod api_limits;
@@ -116,6 +117,7 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let mut suite = support::Suite::default();
+    access::register(&mut suite);
     aliases::register(&mut suite);
     api::register(&mut suite);
     api_limits::register(&mut suite);

@@ -48,6 +48,7 @@ impl ViewReader {
 impl Reader for ViewReader {
     fn selection(&self) -> Selection {
         Selection::Relations(Scan {
+            is_for_rules: false,
             tables: false,
             views: true,
             only: None,

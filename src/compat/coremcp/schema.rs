@@ -71,6 +71,7 @@ pub async fn export_tables(access: &Access<'_>) -> Result<AbbreviatedList> {
 impl Reader for Export {
     fn selection(&self) -> Selection {
         Selection::Relations(Scan {
+            is_for_rules: false,
             tables: true,
             views: false,
             only: None,

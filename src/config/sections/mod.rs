@@ -1,5 +1,6 @@
 //! One file for each section of the config. `sources` imports `api` and `security`, and no other imports a sibling.
 
+pub mod access;
 pub mod api;
 pub mod audit;
 pub mod cache;

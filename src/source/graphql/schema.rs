@@ -311,6 +311,7 @@ impl Schema {
             .and_then(|of| of.enum_values.as_deref())
             .unwrap_or_default();
         Column {
+            formula: None,
             name: field.name.clone(),
             data_type: field.data_type.trim_end_matches('!').into(),
             nullable: !field.data_type.ends_with('!'),

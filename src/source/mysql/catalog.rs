@@ -357,6 +357,7 @@ fn to_column(details: Details, recode: impl Fn(String) -> String + Copy) -> Colu
             .any(|word| extra.contains(word))
     };
     Column {
+        formula: None,
         name: name.unwrap_or_default(),
         // The type of an ENUM or SET lists its labels.
         data_type: recode(data_type.unwrap_or_default()),

@@ -94,6 +94,7 @@ pub fn parse_relation(row: &str) -> io::Result<Relation> {
         _ => RelationKind::Table,
     };
     let mut relation = Relation {
+        ties: Default::default(),
         name: to_name(name),
         kind,
         comment,
@@ -220,6 +221,7 @@ fn to_name((schema, name, visible): NameRow) -> Name {
 
 fn to_column((name, data_type, nullable, comment, default, labels): ColumnRow) -> Column {
     Column {
+        formula: None,
         name,
         data_type,
         nullable,

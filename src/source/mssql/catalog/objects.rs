@@ -50,6 +50,7 @@ impl Relations {
                 relation.partitions = partitions.filter(|&count| count > 1).unwrap_or(0);
             }
             Some(Detail::Column) => relation.columns.push(Column {
+                formula: None,
                 name: fields.text(Field::Name).into(),
                 data_type: fields.data_type(),
                 nullable: fields.flag(Field::IsNullable),

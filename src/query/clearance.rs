@@ -1,0 +1,75 @@
+//! What the access rules found a statement to read, so that a driver can hold it against what its engine finds.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
+
+/// Goes with each statement that has passed access rules. Without rules there is none, and nothing is checked.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Clearance {
+    /// All that the statement may read: what it names, what those views read, and what the row filters read.
+    pub tables: Vec<ClearedTable>,
+    /// Names that the rules took for built-in functions. None may stand for one of the database's own.
+    pub built_in_calls: Vec<String>,
+    /// Names that the rules could not account for as columns, in places where the engine calls a function without
+    /// parentheses. None may stand for a function.
+    pub possible_calls: Vec<String>,
+    /// The parts of the caller's text that were replaced, in their order.
+    pub replacements: Vec<Replacement>,
+}
+
+/// One table or view, under its name in the catalog.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ClearedTable {
+    pub schema: Option<String>,
+    pub name: String,
+    /// The version that the driver gave when the table was judged. If it has another now, or is gone, the statement
+    /// must fail with [`Clearance::outdated`] before it runs.
+    pub version: Option<u64>,
+    /// The columns that must not be read. Those that a row filter uses are not among them.
+    pub hidden_columns: Vec<String>,
+    /// Whether some of its rows are hidden.
+    pub is_filtered: bool,
+    /// Whether the owner answers for all that it reads, as for a view that the rules name exactly.
+    pub is_vouched_for: bool,
+}
+
+/// A part of the caller's text, and the length of what stands in its place. All three count characters.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replacement {
+    pub start: usize,
+    pub old_length: usize,
+    pub new_length: usize,
+}
+
+impl Clearance {
+    /// The error for a table that has changed since it was judged. The gateway then judges it afresh.
+    pub fn outdated() -> Error {
+        Error {
+            is_outdated: true,
+            ..Error::engine("the schema is being changed. Try again")
+        }
+    }
+
+    /// The error for a statement in which the engine finds more than the rules did. It names nothing.
+    pub fn exceeded() -> Error {
+        Error {
+            is_outdated: true,
+            ..Error::refused("the access rules close something that this statement uses")
+        }
+    }
+
+    /// Turns a position in the text that was sent into one in the caller's text. Both count characters from 0.
+    pub fn restore_position(&self, mut position: usize) -> usize {
+        for replacement in &self.replacements {
+            let Some(offset) = position.checked_sub(replacement.start) else {
+                break;
+            };
+            if offset < replacement.new_length {
+                return replacement.start;
+            }
+            position = position - replacement.new_length + replacement.old_length;
+        }
+        position
+    }
+}
