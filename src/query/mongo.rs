@@ -2,6 +2,8 @@
 //!
 //! Keys are judged after their escapes are decoded, and every one is judged, repeats included.
 
+use std::collections::BTreeSet;
+
 use serde_json::value::RawValue;
 
 use super::params::parse_members;
@@ -13,6 +15,7 @@ const MAX_BOUND_BYTES: usize = 1 << 20;
 
 const FORMAT: &str = r#"A MongoDB query is one JSON object. To find: {"collection":"orders","filter":{"qty":{"$gt":5}},"projection":{"qty":1},"sort":{"qty":-1},"skip":0}, where only collection is required. To aggregate: {"collection":"orders","pipeline":[{"$group":{"_id":"$line","n":{"$sum":1}}}]}. Write an id as {"$oid":"…"} and a date as {"$date":"2024-01-02T03:04:05Z"}"#;
 
+/// Access rules rely on [`Guard::check_stage`] to know each of these that can name a collection.
 const READING_STAGES: &str = "$addFields $bucket $bucketAuto $count $densify $facet $fill $geoNear \
     $graphLookup $group $limit $lookup $match $project $redact $replaceRoot $replaceWith $sample $search \
     $searchMeta $set $setWindowFields $skip $sort $sortByCount $unionWith $unset $unwind $vectorSearch";
@@ -42,6 +45,7 @@ impl Statement {
             blocked,
             is_find: query.pipeline.is_none(),
             bound: Vec::new(),
+            collections: BTreeSet::new(),
         };
         guard.check_collection(&query.collection)?;
         if let Some(filter) = query.filter {
@@ -111,6 +115,22 @@ impl<'a> MongoQuery<'a> {
         Ok(query)
     }
 
+    /// Finds the collections that the pipeline joins, at any depth. The query must be a [`Statement`]'s, which bounds
+    /// that depth. A stage that the guard does not know is an error, so none can go unseen.
+    pub fn find_joined(&self) -> Result<BTreeSet<String>> {
+        let mut guard = Guard {
+            params: &Params::default(),
+            blocked: &[],
+            is_find: false,
+            bound: Vec::new(),
+            collections: BTreeSet::new(),
+        };
+        if let Some(pipeline) = self.pipeline {
+            guard.check_pipeline(pipeline)?;
+        }
+        Ok(guard.collections)
+    }
+
     /// The members of an object in their order, or the elements of an array under empty keys.
     pub fn members(json: &RawValue) -> Result<Vec<(String, &RawValue)>> {
         parse_members(json)
@@ -118,12 +138,13 @@ impl<'a> MongoQuery<'a> {
     }
 }
 
-/// One pass over the JSON of a query, which judges each key and collects the parameters.
+/// One pass over the JSON of a query, which judges each key and collects the parameters and the collections.
 struct Guard<'a> {
     params: &'a Params,
     blocked: &'a [String],
     is_find: bool,
     bound: Vec<Binding<'a>>,
+    collections: BTreeSet<String>,
 }
 
 /// One use of a parameter.
@@ -222,7 +243,7 @@ impl<'a> Guard<'a> {
     }
 
     /// [`Self::check_value`] has bounded the depth.
-    fn check_pipeline(&self, json: &RawValue) -> Result<()> {
+    fn check_pipeline(&mut self, json: &RawValue) -> Result<()> {
         if !json.get().starts_with('[') {
             return Err(refuse_with_format("a pipeline must be an array of stages"));
         }
@@ -239,7 +260,7 @@ impl<'a> Guard<'a> {
         Ok(())
     }
 
-    fn check_stage(&self, name: &str, body: &RawValue) -> Result<()> {
+    fn check_stage(&mut self, name: &str, body: &RawValue) -> Result<()> {
         if !READING_STAGES.split(' ').any(|stage| stage == name) {
             return Err(Error::refused(format!(
                 "{name:.40} is not among the reading stages: {READING_STAGES}"
@@ -267,13 +288,14 @@ impl<'a> Guard<'a> {
         Ok(())
     }
 
-    fn check_collection(&self, name: &str) -> Result<()> {
+    fn check_collection(&mut self, name: &str) -> Result<()> {
         if name.starts_with("system.") || name.contains(['$', '\0']) {
             return Err(Error::refused(
                 "the server's own collections hold accounts, keys and other sessions' queries. \
                  Use one that list_tables shows",
             ));
         }
+        self.collections.insert(name.into());
         self.check_name(name)
     }
 

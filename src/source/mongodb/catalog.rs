@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use mongodb::bson::{Bson, Document, RawArrayBuf, RawBsonRef, RawDocument, RawDocumentBuf, rawdoc};
 
-use super::collections::{Collection, Storage, list};
+use super::collections::{Collection, Storage, is_system, list};
 use super::link::Database;
 use super::to_json::{Json, malformed};
 use crate::error::{Error, Kind, Result};
@@ -40,6 +40,8 @@ pub async fn scan_relations(
             kind,
             ..Relation::default()
         };
+        relation.ties.is_system =
+            scan.is_for_rules && is_system(database.name(), &relation.name.name);
         if scan.depth >= Depth::Keys {
             describe(database, &mut relation, storage, deadline).await?;
         }
@@ -47,9 +49,11 @@ pub async fn scan_relations(
             relation.indexes =
                 default_if_denied(fetch_indexes(database, &relation.name.name, deadline).await)?;
         }
-        if scan.depth == Depth::Full && kind == RelationKind::View {
-            relation.definition =
-                default_if_denied(fetch_definition(database, &relation.name.name, deadline).await)?;
+        // Rules judge a view at the depth of names, at which no document is sampled.
+        if (scan.depth == Depth::Full || scan.is_for_rules) && kind == RelationKind::View {
+            let name = &relation.name.name;
+            let definition = fetch_definition(database, name, scan.is_for_rules, deadline).await;
+            relation.definition = default_if_denied(definition)?;
         }
         if visit(relation).is_break() {
             break;
@@ -287,16 +291,19 @@ fn express_fields(object: &str, prefix: &str, level: u32) -> RawDocumentBuf {
     rawdoc! { "$reduce": { "input": members, "initialValue": [], "in": { "$concatArrays": lists } } }
 }
 
-/// Gives a view's source and pipeline, as `{"viewOn":…,"pipeline":[…]}`.
+/// Gives a view's source and pipeline, as `{"viewOn":…,"pipeline":[…]}` or as the query that they amount to.
 async fn fetch_definition(
     database: &Database,
     view: &str,
+    as_query: bool,
     deadline: Instant,
 ) -> Result<Option<String>> {
     let mut definition = None;
     let mut each = |entry: &RawDocument| {
         let options = entry.get_document("options").map_err(malformed)?;
-        definition = to_definition(Json::new(options, MAX_DEFINITION_BYTES)?.text);
+        let query = as_query.then(|| to_query(options)).transpose()?;
+        let shown = query.as_deref().unwrap_or(options);
+        definition = to_definition(Json::new(shown, MAX_DEFINITION_BYTES)?.text);
         Ok(ControlFlow::Continue(()))
     };
     let command = rawdoc! { "listCollections": 1, "filter": { "name": view } };
@@ -304,6 +311,12 @@ async fn fetch_definition(
         .visit_documents(command, deadline, &mut each)
         .await?;
     Ok(definition)
+}
+
+fn to_query(view_options: &RawDocument) -> Result<RawDocumentBuf> {
+    let collection = view_options.get_str("viewOn").map_err(malformed)?;
+    let pipeline = view_options.get_array("pipeline").map_err(malformed)?;
+    Ok(rawdoc! { "collection": collection, "pipeline": pipeline.to_owned() })
 }
 
 /// Whether an index holds every document by the plain value of its first field, and the planner may use it.

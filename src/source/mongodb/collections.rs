@@ -1,17 +1,13 @@
-//! The collections that a query reads, and those of the server's own that no query may read.
+//! The collections of a database, and those of the server's own that no query may read.
 
-use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::time::Instant;
 
 use mongodb::bson::{RawDocument, rawdoc};
-use serde_json::value::RawValue;
 
 use super::link::Database;
 use super::to_json::malformed;
-use super::{from_json, reading};
 use crate::error::{Error, Result};
-use crate::query::MongoQuery;
 
 const MAX_COLLECTIONS: usize = 50_000;
 /// Copies of accounts and keys that are kept outside the `system.*` collections, which the guard refuses.
@@ -25,6 +21,9 @@ const HOLD_SECRETS: [(&str, &str); 7] = [
     ("local", "replset."),
     ("local", "startup_log"),
 ];
+
+/// How the collections start that the server makes for encrypted indexes, `$out` and map-reduce.
+const WORKING_PREFIXES: [&str; 3] = ["enxcol_.", "tmp.agg_out.", "tmp.mr."];
 
 /// A collection or a view that the account may read.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -80,13 +79,10 @@ pub async fn list(
     Ok(names)
 }
 
-/// Finds the collections that a pipeline joins, at any depth.
-pub fn find_joined(query: &MongoQuery<'_>) -> BTreeSet<String> {
-    let mut names = BTreeSet::new();
-    if let Some(pipeline) = query.pipeline {
-        add_joined(pipeline, &mut names);
-    }
-    names
+/// Whether a collection is the server's own, or may hold a copy of what another one has.
+pub fn is_system(database: &str, collection: &str) -> bool {
+    HOLD_SECRETS.iter().any(|(own, _)| *own == database)
+        || WORKING_PREFIXES.iter().any(|it| collection.starts_with(it))
 }
 
 /// A view in `admin` can show `system.users` under any name.
@@ -115,22 +111,4 @@ pub async fn refuse_secrets(
         )));
     }
     Ok(())
-}
-
-fn add_joined(pipeline: &RawValue, names: &mut BTreeSet<String>) {
-    let stages = from_json::items(pipeline).unwrap_or_default();
-    for (stage, body) in stages.into_iter().filter_map(from_json::object).flatten() {
-        if stage == "$unionWith" {
-            names.extend(reading::parse_string(body));
-        }
-        for (key, json) in from_json::object(body).unwrap_or_default() {
-            match (stage.as_str(), key.as_str()) {
-                ("$facet", _) | ("$lookup" | "$unionWith", "pipeline") => add_joined(json, names),
-                ("$lookup" | "$graphLookup", "from") | ("$unionWith", "coll") => {
-                    names.extend(reading::parse_string(json));
-                }
-                _ => {}
-            }
-        }
-    }
 }

@@ -95,7 +95,7 @@ impl Connection for Mongo {
         self.link.run(deadline, async {
             database.wake().await?;
             collections::refuse_secrets(database, &query.collection, deadline).await?;
-            for joined in collections::find_joined(&query) {
+            for joined in query.find_joined()? {
                 collections::refuse_secrets(database, &joined, deadline).await?;
                 catalog::require(database, &joined, deadline).await?;
             }
