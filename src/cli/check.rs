@@ -48,6 +48,11 @@ impl Check {
         config.max_concurrent_calls = source_count.max(1);
 
         with_gateway(config, async |gateway| {
+            let mut idle_patterns = gateway.find_idle_source_patterns();
+            idle_patterns.extend(gateway.config().find_idle_client_patterns());
+            if !idle_patterns.is_empty() {
+                return Err(Failure::Usage(idle_patterns.join("\n")));
+            }
             if self.offline {
                 gateway
                     .config()

@@ -17,6 +17,7 @@ pub fn refuse_in_hub(config: &Config) -> Result<()> {
     let usual_limits = Limits::default();
     let usual_temp = TempConfig::default();
     let settings = [
+        ("access", !config.access.is_empty()),
         ("security.enable_pii_masking", *enable_pii_masking),
         ("security.pii_patterns", config.pii_patterns.is_some()),
         ("security.blocked_keywords", !blocked_keywords.is_empty()),

@@ -5,8 +5,8 @@ use std::path::{self, Path};
 use super::file::{self, Found};
 use super::root::Config;
 use super::section::{Origin, Section};
-use super::tree::{Format, Table};
-use super::{agent_only, arguments, safeguards, search, toml_syntax};
+use super::tree::{Format, Table, error_at};
+use super::{access_check, agent_only, arguments, safeguards, search, toml_syntax};
 use crate::compat::coremcp::config_file as coremcp;
 use crate::error::{Error, Result};
 
@@ -19,6 +19,9 @@ const MAX_CONFIG_BYTES: u64 = if cfg!(feature = "hub") {
 } else {
     256 << 10
 };
+
+/// A reload may loosen the access rules only if the file ends with this line.
+const END_MARK: &str = "# end";
 
 /// What a config with no sources leads to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,6 +40,10 @@ struct Document {
     root: Table,
     /// Whether the last value may have been cut short, which only YAML allows.
     ends_within_line: bool,
+    /// The number of the first line that is [`END_MARK`].
+    end_mark_line: Option<usize>,
+    /// The number of the last line that is not blank.
+    last_line: usize,
 }
 
 impl Config {
@@ -113,6 +120,8 @@ impl Document {
             format,
             root: Table::new(),
             ends_within_line: false,
+            end_mark_line: None,
+            last_line: 0,
         }
     }
 
@@ -134,7 +143,10 @@ impl Document {
             Format::Toml => toml_syntax::parse(&found.path, &text)?,
             Format::Yaml => coremcp::parse(&found.path, &text)?,
         };
+        let end_mark = text.lines().position(|line| line.trim() == END_MARK);
         Ok(Self {
+            end_mark_line: end_mark.map(|index| index + 1),
+            last_line: text.trim_end().lines().count(),
             file: Some(found),
             format,
             root,
@@ -150,12 +162,29 @@ impl Document {
         }
         config.path = self.file.as_ref().map(|file| file.path.clone());
         config.stated.ends_within_line = self.ends_within_line;
+        config.stated.has_end_mark = self.end_mark_line == Some(self.last_line);
+        // Whoever wrote the file could otherwise choose the rules for these sources.
+        if !origin.is_trusted && !dsns.is_empty() {
+            return Err(Error::invalid(format!(
+                "{}: this file is not trusted, so it takes no DSN beside it; give -c its path",
+                origin.file.display()
+            )));
+        }
 
         let tools = config.read_sections(&mut Section::root(&origin, &self.root))?;
         arguments::add_sources(&mut config.sources, dsns, &config.defaults)?;
         // `check` must find in a hub's config what `hub` would.
         if cfg!(feature = "hub") && !config.hub.agents.is_empty() && config.sources.is_empty() {
             agent_only::refuse_in_hub(&config)?;
+        }
+        access_check::check_engines(&config)?;
+        // A file that was cut right after such a line would look whole.
+        if let Some(line) = self.end_mark_line
+            && line < self.last_line
+            && !config.access.is_empty()
+        {
+            let problem = "with access rules, `# end` must be the last line; move it there";
+            return Err(error_at(origin.file, line, "", problem));
         }
         if !config.has_sources() {
             self.judge_lack_of_sources(&mut config, without_sources)?;

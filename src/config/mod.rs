@@ -9,8 +9,9 @@
 //! | reading keys | `section`, `read`, `keys`, `stated`, `token` |
 //! | the keys | `notes`, `notes_file`, `sections/` |
 //! | one source | `trust`, `credentials`, `account`, `arguments`, `template_check` |
-//! | a whole config | `root`, `agent_only`, `safeguards`, `search`, `load` |
+//! | a whole config | `root`, `access_check`, `agent_only`, `safeguards`, `search`, `load` |
 
+mod access_check;
 mod account;
 mod agent_only;
 mod arguments;

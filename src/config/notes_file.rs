@@ -180,24 +180,46 @@ pub(super) fn to_table_pattern(parts: &[String]) -> Caseless {
     }
 }
 
-/// Splits a name at the dots that stand outside quotes and brackets, and takes those off. It gives one part at least.
-pub(super) fn split_name(name: &str) -> Vec<String> {
-    let mut parts = Vec::new();
-    let mut part = String::new();
-    let mut closer = None;
-    let mut chars = name.chars().peekable();
-    while let Some(c) = chars.next() {
-        match closer {
-            Some(mark) if c == mark && chars.next_if_eq(&mark).is_none() => closer = None,
-            None if c == '.' => parts.push(std::mem::take(&mut part)),
-            None if part.is_empty() && c == ' ' => {}
-            None if part.is_empty() && matches!(c, '"' | '`') => closer = Some(c),
-            None if part.is_empty() && c == '[' => closer = Some(']'),
-            _ => part.push(c),
+fn split_name(name: &str) -> Vec<String> {
+    WrittenName::read(name).parts
+}
+
+/// A name, split at the dots that stand outside quotes and brackets.
+pub(super) struct WrittenName {
+    /// One at least, without their quotes.
+    pub parts: Vec<String>,
+    /// All that stood outside quotes.
+    pub unquoted: String,
+    pub has_open_quote: bool,
+}
+
+impl WrittenName {
+    pub fn read(name: &str) -> Self {
+        let mut parts = Vec::new();
+        let mut part = String::new();
+        let mut unquoted = String::new();
+        let mut closer = None;
+        let mut chars = name.chars().peekable();
+        while let Some(c) = chars.next() {
+            if closer.is_none() {
+                unquoted.push(c);
+            }
+            match closer {
+                Some(mark) if c == mark && chars.next_if_eq(&mark).is_none() => closer = None,
+                None if c == '.' => parts.push(std::mem::take(&mut part)),
+                None if part.is_empty() && c == ' ' => {}
+                None if part.is_empty() && matches!(c, '"' | '`') => closer = Some(c),
+                None if part.is_empty() && c == '[' => closer = Some(']'),
+                _ => part.push(c),
+            }
+        }
+        parts.push(part);
+        Self {
+            parts,
+            unquoted,
+            has_open_quote: closer.is_some(),
         }
     }
-    parts.push(part);
-    parts
 }
 
 #[cfg(test)]

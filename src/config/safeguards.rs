@@ -4,9 +4,12 @@
 //! still be valid, so a reload must tell a key that is gone from a key that was turned off. A row in one of the tables
 //! here gives a key both protections.
 
+use super::access_check;
 use super::root::Config;
 use super::secret::SecretSource;
+use super::sections::access::RULE_KEYS;
 use super::sections::sources::SourceConfig;
+use super::tree::{Entry, Value};
 
 /// A safeguard that one config has and the next has not.
 pub struct Loss {
@@ -34,6 +37,7 @@ struct Limit<T> {
 const SET_FALSE: &str = "set it to false";
 const NEW_VALUE: &str = "give its new value";
 const END_LINE: &str = "end the file with a line break";
+const MARK_END: &str = "make `# end` its last line";
 const UNBLOCK: &str = r#"keep the list with "" in the place of each word"#;
 
 /// Keys that have no row as a safeguard, and that must not be misspelt either.
@@ -166,12 +170,31 @@ const GENERAL_LIMITS: &[Limit<Config>] = &[
 ];
 
 /// Whether an unknown key is a safeguard in the wrong place, or is spelled nearly like one.
-pub fn resembles_key(key: &str) -> bool {
-    let spelling = key.to_lowercase();
-    let is_near = |known: &str| strsim::osa_distance(&spelling, known) <= known.len().div_ceil(6);
+pub fn resembles_key(entry: &Entry) -> bool {
+    let is_near = |known: &str| is_near(&entry.key, known);
     SOURCE_SAFEGUARDS.iter().any(|row| is_near(row.key))
         || GENERAL_SAFEGUARDS.iter().any(|row| is_near(row.key))
         || OTHER_STRICT_KEYS.iter().any(|key| is_near(key))
+        || holds_access_rule(entry)
+}
+
+/// Whether a key, or one at any depth below it, looks like a part of the access rules.
+pub fn holds_access_rule(Entry { key, node }: &Entry) -> bool {
+    fn holds_below(value: &Value) -> bool {
+        match value {
+            Value::Table(entries) => entries.iter().any(holds_access_rule),
+            Value::List(items) => items.iter().any(|item| holds_below(&item.value)),
+            _ => false,
+        }
+    }
+    let is_section = matches!(node.value, Value::Table(_) | Value::List(_));
+    (is_section && is_near(key, "access"))
+        || RULE_KEYS.iter().any(|known| is_near(key, known))
+        || holds_below(&node.value)
+}
+
+fn is_near(key: &str, known: &str) -> bool {
+    strsim::osa_distance(&key.to_lowercase(), known) <= known.len().div_ceil(6)
 }
 
 /// Lists what `now` gives up: first the safeguards, then the limits that it raises.
@@ -217,6 +240,15 @@ pub fn losses(before: &Config, now: &Config) -> Vec<Loss> {
                 remedy: END_LINE,
             });
         }
+    }
+
+    // Counting keys cannot tell an entry that was cut off from one that was taken out, so the file must show its end.
+    for rule in access_check::find_loosened(before, now) {
+        comparison.losses.push(Loss {
+            what: format!("some of the access rules that were in line {}", rule.line),
+            is_omitted: !now.stated.has_end_mark,
+            remedy: MARK_END,
+        });
     }
 
     for (old, new) in kept_sources() {

@@ -20,7 +20,7 @@ pub struct Origin<'a> {
     pub is_trusted: bool,
     pub quirks: Quirks,
     /// Tells whether an unknown key must be an error even in YAML.
-    pub resembles_safeguard: fn(key: &str) -> bool,
+    pub resembles_safeguard: fn(&Entry) -> bool,
 }
 
 /// What a file may rely on because another program's config had it. A `prefix` is a section's name and a dot.
@@ -142,10 +142,19 @@ impl<'a> Section<'a> {
     /// Call this before reporting a missing key, which is most often a misspelt one. In YAML it only warns, unless
     /// the key looks like a safeguard.
     pub fn reject_unknown(&mut self) -> Result<()> {
+        self.reject_unknown_if(self.origin.resembles_safeguard)
+    }
+
+    /// Like [`Self::reject_unknown`], for a section in which every key is a safeguard.
+    pub fn reject_any_unknown(&mut self) -> Result<()> {
+        self.reject_unknown_if(|_| true)
+    }
+
+    fn reject_unknown_if(&mut self, is_safeguard: fn(&Entry) -> bool) -> Result<()> {
         for key in (self.origin.quirks.list_ignored_keys)(&self.prefix) {
             self.ask_file(key);
         }
-        for Entry { key, .. } in &self.entries {
+        for entry @ Entry { key, .. } in &self.entries {
             // By custom, a key that starts with `x-` only holds an anchor.
             let holds_anchor = self.is_yaml() && key.starts_with("x-");
             let is_known = self.known.iter().any(|known| self.is_same_key(known, key));
@@ -153,7 +162,7 @@ impl<'a> Section<'a> {
                 continue;
             }
             let error = self.unknown_key_error(key);
-            if (self.origin.resembles_safeguard)(key) {
+            if is_safeguard(entry) {
                 return Err(error);
             }
             self.tolerate(error, "")?;
@@ -180,7 +189,12 @@ impl<'a> Section<'a> {
 
     fn error_in_file(&self, line: usize, key: &str, problem: &str) -> Error {
         let full_key = format!("{}{key}", self.prefix);
-        error_at(self.origin.file, line, &full_key, problem)
+        error_at(
+            self.origin.file,
+            line,
+            full_key.trim_end_matches('.'),
+            problem,
+        )
     }
 
     fn not_a_list_error(&self, key: &str) -> Error {

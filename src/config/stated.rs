@@ -9,6 +9,8 @@ pub struct Stated {
     keys: Vec<StatedKey>,
     /// YAML has no closing quote, so a last line without its line break may have been cut anywhere.
     pub ends_within_line: bool,
+    /// Whether the last line is `# end`, which shows that nothing was cut off.
+    pub has_end_mark: bool,
 }
 
 /// One key in one section.

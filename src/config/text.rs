@@ -24,6 +24,8 @@ pub fn find_advice(message: &str, line: &str) -> Option<&'static str> {
         Some("; remove the ``` lines that were pasted with it")
     } else if line.contains('\\') && is_about_escape {
         Some(BACKSLASH_ADVICE)
+    } else if line.contains('*') && (message.contains("anchor") || message.contains("alias")) {
+        Some("; put a pattern that starts with * in quotes")
     } else {
         None
     }

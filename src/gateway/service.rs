@@ -82,9 +82,22 @@ impl Gateway {
                 log::warn!("source {}: {}", source.config().name, error.message);
             }
         }
+        for problem in self.find_idle_source_patterns() {
+            log::warn!("{problem}");
+        }
         if let Some(problem) = self.audit_problem() {
             log::warn!("{problem}; reads go unrecorded and writes are refused");
         }
+    }
+
+    /// Names each pattern in the `sources` of the access rules that fits no source, and so protects nothing.
+    pub fn find_idle_source_patterns(&self) -> Vec<String> {
+        if self.config.access.is_empty() {
+            return Vec::new();
+        }
+        let sources = self.all_sources();
+        let names: Vec<_> = sources.iter().map(|it| &*it.config().name).collect();
+        self.config.find_idle_source_patterns(&names)
     }
 
     /// What keeps the audit log from being opened, if anything does.

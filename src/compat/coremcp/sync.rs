@@ -135,6 +135,16 @@ fn admit_source(
     if engine.location == Location::Api && source.allow_hosts.is_none() {
         return Err("an API source needs allow_hosts in [relay]".into());
     }
+    for rule in &config.access {
+        // The relay chooses the name, so it could give a restricted database one that the entry does not fit.
+        if !rule.covers_source(&source.name) {
+            return Err(format!(
+                "a relay's source must fit the sources of every [[access]] entry, and that of line {} leaves it out",
+                rule.line
+            ));
+        }
+        rule.check_engine(&source.name, engine)?;
+    }
     if let Some(rows) = security.max_row_limit
         && !config.defaults.sets_row_limit
     {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
+use crate::config::safeguards::holds_access_rule;
 use crate::config::text::{CURLY_QUOTES, ODD_SPACES, find_advice};
 use crate::config::tree::{Entry, Node, Table, Value, error_at};
 use crate::error::{Error, Result};
@@ -37,7 +38,11 @@ pub fn parse(path: &Path, text: &str) -> Result<Table> {
             Value::Null => {}
             _ if root.is_some() => {
                 let problem = "only the first document counts; remove the ---";
-                log::warn!("{}", error_at(path, line, "", problem));
+                let error = error_at(path, line, "", problem);
+                if matches!(&value, Value::Table(keys) if keys.iter().any(holds_access_rule)) {
+                    return Err(error);
+                }
+                log::warn!("{error}");
             }
             Value::Table(table) => root = Some(table),
             _ => return Err(reader.syntax_error(line, "expected keys, such as sources:")),

@@ -67,9 +67,12 @@ struct Done {
     status: String,
 }
 
-/// A client that may use only some sources must not be able to make others.
+/// A client that may use only some sources must not be able to make others. Nor may an agent give a restricted
+/// database a second name, which the access rules do not fit.
 fn is_offered(caller: &Caller) -> bool {
-    caller.config().server.use_aliases
+    let config = caller.config();
+    config.server.use_aliases
+        && config.access.iter().all(|rule| rule.covers_every_source())
         && caller.identity().is_none()
         && Policy::from_env().allow_admin_tools
 }
