@@ -12,7 +12,7 @@ use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::error::Result;
-use crate::query::Value;
+use crate::query::{Clearance, Value};
 use crate::source::Health;
 use crate::source::schema::{Relation, Scan, Survey};
 
@@ -61,6 +61,8 @@ pub enum Work<'a> {
 pub struct Query<'a> {
     pub sql: &'a str,
     pub values: Cow<'a, [Value]>,
+    /// `None` without access rules.
+    pub clearance: Option<Cow<'a, Clearance>>,
     pub rows_wanted: usize,
     /// How much of each text or blob to send.
     pub bytes_wanted: usize,

@@ -10,6 +10,7 @@ mod process;
 pub mod settings;
 mod temp_space;
 
+use std::borrow::Cow;
 use std::ops::ControlFlow;
 use std::time::Instant;
 
@@ -27,7 +28,7 @@ use crate::config::TempConfig;
 use crate::encoding::Encoding;
 use crate::engine;
 use crate::error::{Error, Result};
-use crate::query::{Statement, Value, Write};
+use crate::query::{Clearance, Statement, Value, Write};
 use crate::rows::{Cell, Row, Sink};
 
 pub static DRIVER: Driver = Driver {
@@ -209,7 +210,12 @@ impl Connection for Sqlite {
     ) -> Result<()> {
         self.deadline = deadline;
         loop {
-            let work = Work::Read(build_query(statement.text(), statement.values(), sink));
+            let work = Work::Read(build_query(
+                statement.text(),
+                statement.values(),
+                statement.clearance(),
+                sink,
+            ));
             let receiver = Receiver::Rows(sink, self.encoding);
             if let Some(outcome) = self.call_unless_displaced(work, receiver).await {
                 return outcome.map(drop);
@@ -227,7 +233,7 @@ impl Connection for Sqlite {
         }
         self.deadline = deadline;
         let work = Work::Write(WriteRequest {
-            query: build_query(write.text(), write.values(), sink),
+            query: build_query(write.text(), write.values(), write.clearance(), sink),
             changes_schema: write.effects().changes_schema,
             is_bounded: write.is_bounded(),
         });
@@ -328,10 +334,16 @@ impl Receiver<'_, '_> {
     }
 }
 
-fn build_query<'a>(sql: &'a str, values: &'a [Value], sink: &Sink) -> Query<'a> {
+fn build_query<'a>(
+    sql: &'a str,
+    values: &'a [Value],
+    clearance: Option<&'a Clearance>,
+    sink: &Sink,
+) -> Query<'a> {
     Query {
         sql,
         values: values.into(),
+        clearance: clearance.map(Cow::Borrowed),
         rows_wanted: sink.rows_wanted(),
         bytes_wanted: sink.bytes_wanted(),
     }

@@ -110,7 +110,7 @@ fn try_once(
     let outcome = read(&database);
     let lacks_table = outcome
         .as_ref()
-        .is_err_and(|error| error.unknown_table.is_some());
+        .is_err_and(|error| error.unknown_table.is_some() || error.is_outdated);
     // A writer that has just rotated its file has yet to make the tables.
     let is_new = lacks_table && database.has_no_tables();
     // Whatever SQLite made of a file that changed under it does not count, and neither does an error.

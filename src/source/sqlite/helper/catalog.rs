@@ -2,22 +2,24 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, ErrorCode, Result, Row, Statement};
+use rusqlite::{Connection, ErrorCode, Result, Statement};
 
+use super::cells::{is_true, read_cells, to_count, to_optional_text, to_text};
 use super::database::Database;
 use super::rough_rows::Guesser;
-use super::{encoding, errors, parent};
+use super::{definitions, encoding, errors, parent, ties};
 use crate::error::Error;
-use crate::query::{Dialect, Lexer};
 use crate::source::driver::Visit;
 use crate::source::schema::{Column, Depth, ForeignKey, Index, Name, Relation, RelationKind, Scan};
 use crate::source::sqlite::message::{Reply, Settings};
 
 /// Leaves out SQLite's own tables and those in which a virtual table keeps its data. The `_content` table of
 /// FTS3 and FTS4 stays: without their module it is the only way to the text.
+///
+/// With `?5` they are all found.
 ///
 /// `pragma_table_list` knows shadow tables too, but compiles every view and holds the whole list at once.
 const RELATIONS: &str = "
@@ -27,10 +29,9 @@ const RELATIONS: &str = "
         ('rtree', 'node'), ('rtree', 'rowid'), ('rtree', 'parent'))
     SELECT name, type = 'view', rootpage, rowid FROM sqlite_schema
     WHERE (type = 'table' AND ?1 OR type = 'view' AND ?2) AND (?3 IS NULL OR name COLLATE NOCASE IN (?3, ?4))
-      AND name NOT LIKE 'sqlite\\_%' ESCAPE '\\'
-      AND name NOT IN (
+      AND (?5 OR name NOT LIKE 'sqlite\\_%' ESCAPE '\\' AND name NOT IN (
         SELECT name || '_' || suffix FROM sqlite_schema CROSS JOIN storage
-        WHERE type = 'table' AND rootpage = 0 AND lower(sql) GLOB '*using*' || module || '*')
+        WHERE type = 'table' AND rootpage = 0 AND lower(sql) GLOB '*using*' || module || '*'))
     ORDER BY name";
 
 /// `hidden` is 1 for a virtual table's control columns, and 2 or 3 for generated columns.
@@ -46,10 +47,10 @@ const INDEXES: &str = "
 
 const INDEX_SQL: &str = "SELECT sql FROM sqlite_schema WHERE type = 'index' AND name = ?1";
 
-const VIEW_SQL: &str = "SELECT sql FROM sqlite_schema WHERE rowid = ?1";
+const ENTRY_SQL: &str = "SELECT sql FROM sqlite_schema WHERE rowid = ?1";
 
 /// The first number of `stat` counts an index's rows, which for a partial index is not all of them.
-const ESTIMATES: &str = "SELECT tbl, max(CAST(stat AS INTEGER)) FROM sqlite_stat1 WHERE ?1 IS NULL OR tbl = ?1 GROUP BY tbl";
+const ESTIMATES: &str = "SELECT tbl, max(CAST(stat AS INTEGER)) FROM sqlite_stat1 WHERE ?1 IS NULL OR tbl = ?1 COLLATE NOCASE GROUP BY tbl";
 
 /// What one call has sent. Relations cannot be taken back as rows can, so a later attempt goes on after them.
 #[derive(Default)]
@@ -68,7 +69,11 @@ impl Listing {
         settings: &Settings,
     ) -> Result<(), Error> {
         let mut met = Self::default();
-        let outcome = scan(&database.db, wanted, &mut |relation| {
+        let failed = |error| errors::explain_call(&error, "", settings.max_row_bytes);
+        let version = wanted.is_for_rules.then(|| database.read_version());
+        let version = version.transpose().map_err(failed)?;
+        let outcome = scan(&database.db, wanted, &mut |mut relation| {
+            relation.ties.version = version;
             if met.count < self.count {
                 met.add(&relation);
                 let differs = met.count == self.count && !met.is_same_as(self);
@@ -88,7 +93,7 @@ impl Listing {
                 "the database's tables changed while they were being read; try again",
             )),
             Err(_) if met.is_same_as(self) && parent::has_enough() => Ok(()),
-            Err(error) => Err(errors::explain_call(&error, "", settings.max_row_bytes)),
+            Err(error) => Err(failed(error)),
         }
     }
 
@@ -107,16 +112,27 @@ impl Listing {
 
 pub fn scan(db: &Connection, scan: &Scan, visit: Visit<'_, Relation>) -> Result<()> {
     let only = scan.only.as_ref().map(|only| only.name.as_str());
+    let mut virtual_tables = Vec::new();
+    if scan.is_for_rules {
+        let schema = scan.only.as_ref().and_then(|only| only.schema.as_ref());
+        if schema.is_some_and(|schema| !schema.eq_ignore_ascii_case("main")) {
+            return Ok(());
+        }
+        virtual_tables = ties::list_virtual_tables(db)?;
+    }
     let mut relations = db.prepare(RELATIONS)?;
     let mut details = (scan.depth > Depth::Names)
-        .then(|| Details::new(db, only))
+        .then(|| Details::new(db, only, scan.is_for_rules))
         .transpose()?;
     let stored_name = only.and_then(|name| encoding::current().encode(name).ok());
     let stored_name = stored_name
         .as_deref()
         .map_or(ValueRef::Null, ValueRef::Text);
-    let mut rows = relations.query((scan.tables, scan.views, only, stored_name))?;
+    let is_lookup = scan.is_for_rules && only.is_some();
+    let mut rows = relations.query((scan.tables, scan.views, only, stored_name, is_lookup))?;
+    let mut is_found = false;
     while let Some(row) = rows.next()? {
+        is_found = true;
         let [name, is_view, root_page, entry] = read_cells(row);
         let kind = if is_true(is_view) {
             RelationKind::View
@@ -138,10 +154,23 @@ pub fn scan(db: &Connection, scan: &Scan, visit: Visit<'_, Relation>) -> Result<
                 }
                 outcome => outcome?,
             }
+            if is_lookup && relation.is_stored() {
+                relation.ties.is_free_of_triggers = ties::has_no_trigger(db, name)?;
+                relation.ties.referrers = details.read_referrers(name, &relation.name)?;
+            }
+        }
+        if scan.is_for_rules {
+            ties::mark_storage(&mut relation, &virtual_tables);
         }
         if visit(relation).is_break() {
             break;
         }
+    }
+    if let (Some(name), Some(details)) = (only, &mut details)
+        && (is_lookup && !is_found && scan.tables && scan.views)
+        && let Some(relation) = details.read_built_in(name)?
+    {
+        let _ = visit(relation);
     }
     Ok(())
 }
@@ -149,18 +178,19 @@ pub fn scan(db: &Connection, scan: &Scan, visit: Visit<'_, Relation>) -> Result<
 /// The statements that describe one relation, prepared once for a whole scan.
 struct Details<'db> {
     db: &'db Connection,
+    is_for_rules: bool,
     columns: Statement<'db>,
     foreign_keys: Statement<'db>,
     indexes: Statement<'db>,
     index_sql: Statement<'db>,
-    view_sql: Statement<'db>,
+    entry_sql: Statement<'db>,
     guesser: Guesser<'db>,
     /// `sqlite_stat1` has no index, so it is read once rather than searched for each table.
     estimates: HashMap<String, u64>,
 }
 
 impl<'db> Details<'db> {
-    fn new(db: &'db Connection, only: Option<&str>) -> Result<Self> {
+    fn new(db: &'db Connection, only: Option<&str>, is_for_rules: bool) -> Result<Self> {
         let mut estimates = HashMap::new();
         if db.table_exists(None, "sqlite_stat1")? {
             let mut statement = db.prepare(ESTIMATES)?;
@@ -175,12 +205,13 @@ impl<'db> Details<'db> {
         }
         Ok(Self {
             db,
+            is_for_rules,
             columns: db.prepare(COLUMNS)?,
             foreign_keys: db.prepare(FOREIGN_KEYS)?,
             indexes: db.prepare(INDEXES)?,
             index_sql: db.prepare(INDEX_SQL)?,
-            view_sql: db.prepare(VIEW_SQL)?,
-            guesser: Guesser::new(db)?,
+            entry_sql: db.prepare(ENTRY_SQL)?,
+            guesser: Guesser::new(db, is_for_rules)?,
             estimates,
         })
     }
@@ -195,14 +226,20 @@ impl<'db> Details<'db> {
     ) -> Result<()> {
         // This comes first, since it shows what is wrong with a view whose columns cannot be read.
         if relation.kind == RelationKind::View && depth == Depth::Full {
-            let sql = self
-                .view_sql
-                .query_row([entry], |row| row.get_ref(0).map(to_text))?;
-            relation.set_definition(sql);
+            relation.set_definition(read_text(&mut self.entry_sql, entry)?);
         }
         let (columns, primary_key) = self.read_columns_and_key(table)?;
         relation.columns = columns;
         relation.primary_key = primary_key;
+        if relation.columns.iter().any(|it| it.formula.is_some()) {
+            let sql = read_text(&mut self.entry_sql, entry)?;
+            let terms = definitions::list_terms(&sql);
+            for (column, term) in relation.columns.iter_mut().zip(terms) {
+                if let Some(formula) = &mut column.formula {
+                    formula.push_str(definitions::find_formula(term).unwrap_or_default());
+                }
+            }
+        }
         if relation.kind == RelationKind::Table {
             relation.row_estimate = self.estimates.get(&relation.name.name).copied();
             relation.foreign_keys = self.read_foreign_keys(table)?;
@@ -217,6 +254,39 @@ impl<'db> Details<'db> {
             };
         }
         Ok(())
+    }
+
+    /// Describes a table that the schema does not list, such as `sqlite_schema`, `dbstat` or a pragma's.
+    fn read_built_in(&mut self, name: &str) -> Result<Option<Relation>> {
+        let mut relation = Relation {
+            name: Name::bare(name.to_ascii_lowercase()),
+            ..Relation::default()
+        };
+        relation.ties.is_system = true;
+        relation.columns = match self.read_columns_and_key(ValueRef::Text(name.as_bytes())) {
+            Err(error) if is_own_fault(&error) => return Ok(None),
+            outcome => outcome?.0,
+        };
+        Ok((!relation.columns.is_empty()).then_some(relation))
+    }
+
+    /// Reads the foreign keys that refer to a table, turned round. `table` is its name as it is stored.
+    fn read_referrers(&mut self, table: ValueRef<'_>, name: &Name) -> Result<Vec<ForeignKey>> {
+        let mut referrers = Vec::new();
+        for referrer in ties::list_referrers(self.db, table)? {
+            let referrer = ValueRef::Text(&referrer);
+            for key in self.read_foreign_keys(referrer)? {
+                if key.target.name.eq_ignore_ascii_case(&name.name) {
+                    referrers.push(ForeignKey {
+                        constraint: None,
+                        columns: key.target_columns,
+                        target: Name::bare(to_text(referrer)),
+                        target_columns: key.columns,
+                    });
+                }
+            }
+        }
+        Ok(referrers)
     }
 
     fn read_columns_and_key(&mut self, table: ValueRef<'_>) -> Result<(Vec<Column>, Vec<String>)> {
@@ -245,6 +315,7 @@ impl<'db> Details<'db> {
                 nullable: !is_true(is_not_null),
                 default: to_optional_text(default),
                 comment: is_true(is_generated).then(|| "generated".to_owned()),
+                formula: (self.is_for_rules && is_true(is_generated)).then(String::new),
                 ..Column::default()
             });
         }
@@ -281,14 +352,19 @@ impl<'db> Details<'db> {
         // `REFERENCES parent` without columns means the parent's primary key.
         for key in keys.iter_mut().filter(|key| key.target_columns.is_empty()) {
             let parent = ValueRef::Text(key.target.name.as_bytes());
-            let (_, primary_key) = self.read_columns_and_key(parent)?;
-            key.target_columns = primary_key;
+            match self.read_columns_and_key(parent) {
+                // What is wrong with the parent, which may be hidden, is not to be told of this table.
+                Err(error) if is_own_fault(&error) => {}
+                outcome => key.target_columns = outcome?.1,
+            }
         }
         Ok(keys)
     }
 
     fn read_indexes(&mut self, table: ValueRef<'_>) -> Result<Vec<Index>> {
         let mut indexes: Vec<Index> = Vec::new();
+        // The positions of those whose conditions the rules have to see.
+        let mut partial = Vec::new();
         let mut rows = self.indexes.query([table])?;
         while let Some(row) = rows.next()? {
             let [
@@ -300,6 +376,9 @@ impl<'db> Details<'db> {
                 collation,
             ] = read_cells(row);
             if to_count(place_in_index) == 0 {
+                if self.is_for_rules && is_true(is_partial) {
+                    partial.push(indexes.len());
+                }
                 indexes.push(Index {
                     name: to_text(name),
                     columns: Vec::new(),
@@ -314,18 +393,29 @@ impl<'db> Details<'db> {
             let column = match to_optional_text(column) {
                 Some(column) => column,
                 None => {
-                    let sql = self
-                        .index_sql
-                        .query_row([&index.name], |row| row.get_ref(0).map(to_text))?;
-                    find_index_term(&sql, index.columns.len())
-                        .unwrap_or("(expression)")
+                    let sql =
+                        read_text(&mut self.index_sql, ValueRef::Text(index.name.as_bytes()))?;
+                    let terms = definitions::list_terms(&sql);
+                    terms
+                        .get(index.columns.len())
+                        .map_or("(expression)", |term| term)
                         .to_owned()
                 }
             };
             index.columns.push(column);
         }
+        for position in partial {
+            let index = &mut indexes[position];
+            let sql = read_text(&mut self.index_sql, ValueRef::Text(index.name.as_bytes()))?;
+            let condition = definitions::find_clause(&sql, "where").unwrap_or(&sql);
+            index.columns.push(condition.to_owned());
+        }
         Ok(indexes)
     }
+}
+
+fn read_text(statement: &mut Statement<'_>, key: ValueRef<'_>) -> Result<String> {
+    statement.query_row([key], |row| row.get_ref(0).map(to_text))
 }
 
 /// Whether a column compares by this collation, as an index must to serve it. An expression has no `column`.
@@ -354,55 +444,4 @@ fn is_own_fault(error: &rusqlite::Error) -> bool {
         error.sqlite_error_code(),
         None | Some(Unknown | DatabaseCorrupt | AuthorizationForStatementDenied)
     )
-}
-
-/// Finds one term of a `CREATE INDEX` statement, which is the only record of an indexed expression.
-fn find_index_term(sql: &str, position: usize) -> Option<&str> {
-    let mut lexer = Lexer::new(Dialect::Sqlite, sql);
-    lexer.find(|token| token.is("("))?;
-    let mut depth = 0;
-    let mut term = 0;
-    let mut span: Option<Range<usize>> = None;
-    loop {
-        let token = lexer.next_code()?;
-        if depth == 0 && (token.is(",") || token.is(")")) {
-            if term == position {
-                return sql.get(span?);
-            }
-            term += 1;
-            span = None;
-        } else {
-            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
-            let start = span.map_or(token.start, |span| span.start);
-            span = Some(start..token.end());
-        }
-    }
-}
-
-/// Gives a row's values as an array, so that a pattern can name them in the order of the statement.
-fn read_cells<'row, const N: usize>(row: &'row Row<'_>) -> [ValueRef<'row>; N] {
-    std::array::from_fn(|index| row.get_ref(index).unwrap_or(ValueRef::Null))
-}
-
-fn is_true(value: ValueRef<'_>) -> bool {
-    to_count(value) != 0
-}
-
-fn to_count(value: ValueRef<'_>) -> usize {
-    match value {
-        ValueRef::Integer(integer) => integer.try_into().unwrap_or_default(),
-        _ => 0,
-    }
-}
-
-fn to_text(value: ValueRef<'_>) -> String {
-    to_optional_text(value).unwrap_or_default()
-}
-
-/// SQLite stores whatever bytes a program gave it, valid UTF-8 or not.
-fn to_optional_text(value: ValueRef<'_>) -> Option<String> {
-    match value {
-        ValueRef::Text(bytes) => Some(encoding::decode_name(bytes).into_owned()),
-        _ => None,
-    }
 }

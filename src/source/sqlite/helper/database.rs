@@ -1,5 +1,6 @@
 //! The connection that reads: opened on the [`view`] of the file, and able to do nothing else.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,7 @@ use rusqlite::limits::Limit;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::view::{self, Access, ViewError};
-use super::{authorizer, deadline, encoding, errors, functions, heap, parent};
+use super::{authorizer, deadline, encoding, errors, functions, heap, parent, survey};
 use crate::source::sqlite::message::Settings;
 
 /// SQLite applies its length limit to the schema's own text too, so a small `max_row_bytes` must not lower it.
@@ -34,6 +35,7 @@ pub struct Database {
     view: Option<view::Open>,
     pub path: Option<PathBuf>,
     pub schema_bytes: usize,
+    version: Cell<Option<u64>>,
 }
 
 impl Database {
@@ -51,6 +53,7 @@ impl Database {
                     view,
                     path,
                     schema_bytes,
+                    version: Cell::new(None),
                 });
             }
             Err(error) => error,
@@ -69,6 +72,16 @@ impl Database {
     /// Begins another call, unless the file is no longer as this connection knows it.
     pub fn resume(&self) -> bool {
         self.view.as_ref().is_none_or(view::Open::resume)
+    }
+
+    /// The version of every relation, for access rules. It is read once, since a connection sees one state of the file.
+    pub fn read_version(&self) -> rusqlite::Result<u64> {
+        let version = match self.version.get() {
+            Some(version) => version,
+            None => survey::hash_definitions(&self.db)?,
+        };
+        self.version.set(Some(version));
+        Ok(version)
     }
 
     pub fn has_no_tables(&self) -> bool {

@@ -18,8 +18,11 @@ mod attempts;
 mod authorizer;
 mod bind;
 mod catalog;
+mod cells;
+mod cleared;
 mod database;
 mod deadline;
+mod definitions;
 mod encoding;
 mod errors;
 mod functions;
@@ -29,10 +32,13 @@ mod paging;
 mod parent;
 mod read;
 mod rough_rows;
+#[cfg(test)]
+mod rules_tests;
 mod spill;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod ties;
 mod vfs;
 mod view;
 mod wording;

@@ -9,7 +9,7 @@ use rusqlite::{Connection, Row, Statement};
 
 use super::bind::{bind_used, check_values};
 use super::database::Database;
-use super::{analysis, errors, paging, parent, spill};
+use super::{analysis, cleared, errors, paging, parent, spill};
 use crate::error::Result;
 use crate::source::sqlite::message::{Bytes, Field, Query, Reply, Settings};
 
@@ -18,6 +18,7 @@ pub type Offer<'a> = &'a mut dyn FnMut(&Reply<'_>) -> ControlFlow<()>;
 
 /// Runs a read, and sends its answer to rowgate.
 pub fn run(database: &Database, query: &Query<'_>, settings: &Settings) -> Result<()> {
+    cleared::check_version(query, settings, &|| database.read_version())?;
     let outcome = stream(
         &database.db,
         query,
@@ -39,7 +40,7 @@ pub fn stream(
     offer: Offer<'_>,
 ) -> Result<()> {
     let failed = |error| errors::explain_call(&error, query.sql, max_row_bytes);
-    let statement = db.prepare(query.sql).map_err(failed)?;
+    let statement = cleared::prepare(db, query)?.map_err(failed)?;
     if !statement.readonly() {
         return Err(errors::not_a_read());
     }
@@ -54,6 +55,7 @@ pub fn stream(
     let adapted = Query {
         sql: &sql,
         values: Cow::Borrowed(&query.values),
+        clearance: query.clearance.as_deref().map(Cow::Borrowed),
         ..*query
     };
     let statement = db.prepare(&sql).map_err(failed)?;

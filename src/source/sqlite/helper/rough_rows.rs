@@ -24,7 +24,15 @@ pub struct Guesser<'db> {
 }
 
 impl<'db> Guesser<'db> {
-    pub fn new(db: &'db Connection) -> Result<Self> {
+    pub fn new(db: &'db Connection, is_for_rules: bool) -> Result<Self> {
+        if is_for_rules {
+            // Hidden tables count towards the file's size and the rows read, so neither may shape a guess.
+            return Ok(Self {
+                db,
+                file_bytes: u64::MAX,
+                rows_read: MOST_READ_ROWS_IN_ALL,
+            });
+        }
         let read_number = |pragma| db.query_row(pragma, [], |row| row.get::<_, i64>(0));
         let file_bytes = read_number("PRAGMA page_count")? * read_number("PRAGMA page_size")?;
         Ok(Self {

@@ -33,7 +33,7 @@ fn describe_zone(offset_seconds: i64) -> String {
 }
 
 /// `PRAGMA schema_version` would be quicker, but a file that takes this one's place may have the same number.
-fn hash_definitions(db: &Connection) -> Result<u64> {
+pub fn hash_definitions(db: &Connection) -> Result<u64> {
     let mut digest = DefaultHasher::new();
     let mut statement = db.prepare("SELECT sql FROM sqlite_schema")?;
     let mut rows = statement.raw_query();

@@ -277,7 +277,7 @@ fn the_stamp_follows_definitions_and_needs_none_of_them_parsed() {
     assert_ne!(plain, stamp("CREATE TABLE t (a); ANALYZE"));
 }
 
-fn database(sql: &str) -> (TempDir, Connection) {
+pub fn database(sql: &str) -> (TempDir, Connection) {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("test.db");
     Connection::open(&path).unwrap().execute_batch(sql).unwrap();
@@ -302,6 +302,7 @@ fn run(db: &Connection, sql: &str) -> Result<String> {
     let query = Query {
         sql,
         values: Vec::new().into(),
+        clearance: None,
         rows_wanted: 100,
         bytes_wanted: 1000,
     };

@@ -6,7 +6,10 @@ use std::time::Duration;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::database::{self, Database};
-use super::{analysis, authorizer, bind, deadline, encoding, errors, heap, parent, read, view};
+use super::{
+    analysis, authorizer, bind, cleared, deadline, encoding, errors, heap, parent, read, survey,
+    view,
+};
 use crate::error::{Error, Kind, Result};
 use crate::query::{Dialect, Lexer};
 use crate::source::sqlite::message::{Reply, Settings, WriteRequest};
@@ -35,7 +38,8 @@ impl OpenWrite {
         let query = &request.query;
         let db = &self.0;
         let failed = |error| explain_write(&error, query.sql, settings);
-        let mut statement = db.prepare(query.sql).map_err(failed)?;
+        cleared::check_version(query, settings, &|| survey::hash_definitions(db))?;
+        let mut statement = cleared::prepare(db, query)?.map_err(failed)?;
         let _ = parent::offer(&Reply::Columns(statement.column_names().collect()));
         bind::check_values(&statement, &query.values)?;
         // A mistyped name would be a string, and its WHERE could match every row.

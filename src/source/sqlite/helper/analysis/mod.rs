@@ -19,8 +19,7 @@ mod words;
 
 pub use refusals::{check_meaning, check_quoted_names};
 use rusqlite::Connection;
-pub use sampler::note_read;
-pub use words::quote_name;
+pub use words::{is_among, quote_name};
 
 use self::sampler::Sampler;
 use super::encoding;

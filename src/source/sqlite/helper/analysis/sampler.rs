@@ -1,13 +1,12 @@
 //! What a statement's columns hold. In SQLite only the values can tell, so this looks at a table's first rows.
 
-use std::cell::RefCell;
-
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 
 use super::origin::Column;
 use super::words::{contains_ignoring_case, is_decimal_type, quote_name, starts_like};
 use crate::query::Value;
+use crate::source::sqlite::helper::authorizer::{self, Action};
 use crate::source::sqlite::helper::bind::bind_used;
 use crate::source::sqlite::helper::wording;
 
@@ -19,11 +18,6 @@ const MAX_SEARCHED_ROWS: usize = 100_000;
 /// How many searches for a midnight one statement may cause.
 const MAX_SEARCHES: usize = 4;
 const MAX_NOTED_COLUMNS: usize = 4096;
-
-thread_local! {
-    /// Each table and column that the authorizer is asked about, while someone wants to know.
-    static NOTED: RefCell<Option<Vec<ReadColumn>>> = const { RefCell::new(None) };
-}
 
 /// The kinds of value that were seen.
 #[derive(Clone, Copy, Default)]
@@ -77,21 +71,6 @@ struct Sample {
     scope: Scope,
     /// `None` for a view.
     kinds: Option<Kinds>,
-}
-
-/// Notes a column that a statement reads. The authorizer calls this, and hears of the tables behind a view too.
-pub fn note_read(table: &str, column: &str) {
-    NOTED.with_borrow_mut(|noted| {
-        if let Some(noted) = noted
-            .as_mut()
-            .filter(|noted| noted.len() < MAX_NOTED_COLUMNS)
-        {
-            noted.push(ReadColumn {
-                table: table.to_owned(),
-                column: column.to_owned(),
-            });
-        }
-    });
 }
 
 impl<'a> Sampler<'a> {
@@ -211,9 +190,16 @@ impl<'a> Sampler<'a> {
     /// The columns that the statement reads. Compiling it again makes the authorizer name them.
     fn columns(&mut self) -> &[ReadColumn] {
         self.columns.get_or_insert_with(|| {
-            NOTED.set(Some(Vec::new()));
-            drop(self.db.prepare(self.sql));
-            NOTED.take().unwrap_or_default()
+            let mut columns = Vec::new();
+            for used in authorizer::note_uses(&mut || drop(self.db.prepare(self.sql))) {
+                if used.action == Action::Read && columns.len() < MAX_NOTED_COLUMNS {
+                    columns.push(ReadColumn {
+                        table: used.table,
+                        column: used.column,
+                    });
+                }
+            }
+            columns
         })
     }
 }
