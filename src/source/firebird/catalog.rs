@@ -9,7 +9,7 @@ use super::response::decode_metadata;
 use super::session::Session;
 use super::types::FieldType;
 use super::values::{self, Datum};
-use super::{cursor, rough_rows};
+use super::{clearance, cursor, rough_rows};
 use crate::encoding::Encoding;
 use crate::error::Result;
 use crate::source::driver::Visit;
@@ -37,17 +37,17 @@ fn block_header() -> String {
 struct Entry {
     tag: String,
     name: String,
-    /// A routine's package, a foreign key's target table, or a value's character set.
+    /// A routine's package, a foreign key's other table, or a value's character set.
     other: Option<String>,
     /// A comment, or a foreign key's target column.
     note: Option<String>,
-    /// A column's default, or the column of a key or an index.
+    /// A column's default or formula, or the column of a key or an index.
     detail: Option<String>,
     /// A piece of a view's text, which may end within a letter.
     piece: Vec<u8>,
-    /// Marks a view, a NOT NULL column, a unique index, a selectable procedure, or a parameter with a default.
+    /// Marks a view, a system table, a NOT NULL column, a unique index, a selectable procedure, or a parameter with a default.
     flag: bool,
-    /// A table's estimated rows, or a text's length.
+    /// A table's estimated rows or its version, or a text's length.
     amount: i64,
     data_type: String,
 }
@@ -65,16 +65,20 @@ pub fn scan_relations(
     visit: Visit<'_, Relation>,
 ) -> Result<()> {
     let inputs = "with_tables BOOLEAN = ?, with_views BOOLEAN = ?, with_keys BOOLEAN = ?, \
-                  with_details BOOLEAN = ?, wanted VARCHAR(63) CHARACTER SET UTF8 = ?";
+                  with_details BOOLEAN = ?, with_system BOOLEAN = ?, wanted VARCHAR(63) CHARACTER SET UTF8 = ?";
+    let mut body = include_str!("relations.sql").to_owned();
+    if scan.is_for_rules {
+        let ties = include_str!("ties.sql").replace("/* version */", clearance::VERSION);
+        body = body.replace("/* ties */", &ties);
+    }
     let sql = format!(
         "EXECUTE BLOCK ({inputs}) {}
          DECLARE is_external INT;
          DECLARE view_source TYPE OF COLUMN RDB$RELATIONS.RDB$VIEW_SOURCE;
          DECLARE view_bytes BLOB SUB_TYPE TEXT CHARACTER SET NONE;
          DECLARE max_text_bytes INT = {MAX_DEFINITION_BYTES};
-         BEGIN {} END",
-        block_header(),
-        include_str!("relations.sql")
+         BEGIN {body} END",
+        block_header()
     );
     let with_keys = scan.depth > Depth::Names;
     let wanted = match &scan.only {
@@ -86,6 +90,7 @@ pub fn scan_relations(
         Argument::Bool(scan.views),
         Argument::Bool(with_keys),
         Argument::Bool(scan.depth == Depth::Full),
+        Argument::Bool(scan.is_for_rules && scan.only.is_some()),
         wanted,
     ];
     let mut guesses = HashMap::new();
@@ -94,9 +99,11 @@ pub fn scan_relations(
     }
     let encoding = session.encoding();
     let mut finish = |OpenRelation { relation, text }| {
+        // A part of a definition does not show all that the view reads.
+        let is_wanted = !scan.is_for_rules || text.len() < MAX_DEFINITION_BYTES;
         visit(Relation {
             rough_rows: guesses.remove(&relation.name.name),
-            definition: to_definition(decode_text(&text, encoding)),
+            definition: to_definition(decode_text(&text, encoding)).filter(|_| is_wanted),
             ..relation
         })
     };
@@ -205,9 +212,23 @@ fn add_to_relation(OpenRelation { relation, text }: &mut OpenRelation, entry: En
                 index.is_ordered |= index.columns.first() == Some(&detail);
             }
         }
+        "version" => {
+            relation.ties.is_system = entry.flag;
+            relation.ties.version = Some(entry.amount.unsigned_abs());
+        }
+        "formula" => {
+            if let Some(column) = relation.columns.iter_mut().find(|it| it.name == entry.name) {
+                column.formula = Some(detail);
+            }
+        }
+        "call" => relation.ties.calls.push(to_name(entry.other, entry.name)),
+        "untriggered" => relation.ties.is_free_of_triggers = true,
         "PRIMARY KEY" => relation.primary_key.push(detail),
-        "FOREIGN KEY" => {
-            let keys = &mut relation.foreign_keys;
+        tag @ ("FOREIGN KEY" | "referrer") => {
+            let keys = match tag {
+                "referrer" => &mut relation.ties.referrers,
+                _ => &mut relation.foreign_keys,
+            };
             let constraint = Some(entry.name);
             let mut key = keys
                 .pop_if(|key| key.constraint == constraint)

@@ -8,6 +8,7 @@ mod blob;
 mod call;
 mod catalog;
 mod charset;
+mod clearance;
 mod cursor;
 mod describe;
 mod limits;
@@ -98,6 +99,9 @@ impl Connection for Firebird {
         deadline: Instant,
     ) -> Result<()> {
         self.session.begin(Access::Read, deadline)?;
+        if let Some(clearance) = statement.clearance() {
+            clearance::check(&mut self.session, clearance)?;
+        }
         let (description, arguments) = self.prepare(statement.text(), statement.values(), sink)?;
         if !description.is_select() {
             return Err(Error::invalid("Firebird reads with SELECT or WITH only"));
@@ -122,6 +126,9 @@ impl Connection for Firebird {
 
     async fn write(&mut self, write: &Write, sink: &mut Sink, deadline: Instant) -> Result<u64> {
         self.session.begin(Access::Write, deadline)?;
+        if let Some(clearance) = write.clearance() {
+            clearance::check(&mut self.session, clearance)?;
+        }
         let earlier_changes = self.session.count_all_changes()?;
         let (description, arguments) = self.prepare(write.text(), write.values(), sink)?;
         // Before Firebird 5 it fails on a second row, and gives a row of NULLs where there is none.
