@@ -5,12 +5,13 @@
 
 use super::names::to_literal;
 use super::session::Session;
-use super::{latin1, secrets};
+use super::{latin1, secrets, ties};
 use crate::error::Result;
 use crate::source::driver::Visit;
 use crate::source::facts::{MAX_DEFINITION_BYTES, to_definition};
 use crate::source::schema::{
     Column, Depth, ForeignKey, Index, Mode, Name, Parameter, Relation, RelationKind, Routine, Scan,
+    Ties,
 };
 
 const SYSTEM_SCHEMAS: &str = "'information_schema', 'mysql', 'performance_schema', 'sys'";
@@ -87,6 +88,19 @@ const INDEX: Part<'_> = Part {
     position: "SEQ_IN_INDEX",
     ..TABLE
 };
+/// A generated column has no default, so its formula takes that place.
+const COLUMN_WITH_FORMULA: Part<'_> = Part {
+    details: &[
+        "COLUMN_NAME",
+        "COLUMN_TYPE",
+        "IS_NULLABLE",
+        "COLUMN_COMMENT",
+        "COALESCE(CAST(IF(EXTRA LIKE '% GENERATED%', GENERATION_EXPRESSION, NULL) AS BINARY), \
+         CAST(COLUMN_DEFAULT AS BINARY))",
+        "EXTRA",
+    ],
+    ..COLUMN
+};
 /// Its text is empty for an account without SHOW VIEW.
 const VIEW: Part<'_> = Part {
     tag: "view",
@@ -140,10 +154,15 @@ pub async fn scan_relations(
         ..INDEX
     };
     // A row that is too long to receive or to sort would fail the whole scan.
-    let definition = format!(
-        "LEFT(CAST(VIEW_DEFINITION AS BINARY), LEAST({}, @@sort_buffer_size DIV 4))",
-        MAX_DEFINITION_BYTES.min(session.max_row_bytes / 2)
-    );
+    let room = MAX_DEFINITION_BYTES.min(session.max_row_bytes / 2);
+    let room = format!("LEAST({room}, @@sort_buffer_size DIV 4)");
+    let mut definition = format!("LEFT(CAST(VIEW_DEFINITION AS BINARY), {room})");
+    let mut column = COLUMN;
+    if scan.is_for_rules {
+        // A part of a definition does not show all that the view reads.
+        definition = format!("IF(LENGTH(VIEW_DEFINITION) < {room}, {definition}, NULL)");
+        column = COLUMN_WITH_FORMULA;
+    }
     let view = Part {
         details: &[&definition],
         ..VIEW
@@ -155,26 +174,43 @@ pub async fn scan_relations(
     };
     let parts: &[_] = match scan.depth {
         Depth::Names => &[kind_only],
-        Depth::Keys if !scan.tables => &[kind_only, COLUMN],
-        Depth::Full if !scan.tables => &[kind_only, COLUMN, view],
-        Depth::Keys => &[TABLE, COLUMN, KEY],
-        Depth::Full if scan.views => &[TABLE, COLUMN, KEY, index, view],
-        Depth::Full => &[TABLE, COLUMN, KEY, index],
+        Depth::Keys if !scan.tables => &[kind_only, column],
+        Depth::Full if !scan.tables => &[kind_only, column, view],
+        Depth::Keys => &[TABLE, column, KEY],
+        Depth::Full if scan.views => &[TABLE, column, KEY, index, view],
+        Depth::Full => &[TABLE, column, KEY, index],
     };
     let recode = make_recoder(session);
+    let variables = session.variables.clone();
     let start = |name: Name, [kind, comment, rows, engine, ..]: Details| {
         let is_view = kind.as_deref() == Some("VIEW");
+        let is_sequence = kind.as_deref() == Some("SEQUENCE");
         let is_wanted = if is_view {
             scan.views
         } else {
-            scan.tables && kind.as_deref() != Some("SEQUENCE")
+            scan.tables && (!is_sequence || (scan.is_for_rules && scan.only.is_some()))
         };
         // The server's own comparison may ignore case. Some servers keep every name in lower case.
-        let is_named = scan.only.as_ref().is_none_or(|only| match only.schema {
+        let is_named = scan.only.as_ref().is_none_or(|only| match &only.schema {
+            Some(schema) if scan.is_for_rules => {
+                variables.is_same_table_name(&only.name, &name.name)
+                    && variables
+                        .is_same_table_name(schema, name.schema.as_deref().unwrap_or_default())
+            }
             Some(_) => only.name == name.name && only.schema == name.schema,
             None => only.name == name.name || only.name.to_lowercase() == name.name,
         });
+        let is_system = scan.is_for_rules && ties::is_system(&name);
+        let is_foreign = if scan.is_for_rules {
+            !is_system && (is_sequence || !ties::is_self_contained(engine.as_deref()))
+        } else {
+            is_foreign(engine.as_deref())
+        };
         (is_wanted && is_named).then(|| Relation {
+            ties: Ties {
+                is_system,
+                ..Ties::default()
+            },
             name,
             kind: if is_view {
                 RelationKind::View
@@ -186,13 +222,24 @@ pub async fn scan_relations(
                 .filter(|it| !is_view && !secrets::is_secret_comment(engine.as_deref(), it))
                 .map(recode),
             row_estimate: rows.and_then(|rows| rows.parse().ok()).filter(|_| !is_view),
-            is_foreign: !is_view && scan.depth > Depth::Names && is_foreign(engine.as_deref()),
+            is_foreign: !is_view && scan.depth > Depth::Names && is_foreign,
             has_unordered_key: matches!(engine.as_deref(), Some("MEMORY" | "ndbcluster")),
             ..Relation::default()
         })
     };
     let add = |relation: &mut Relation, tag: &str, details: Details| match tag {
-        "column" => relation.columns.push(to_column(details, recode)),
+        "column" => {
+            let mut details = details;
+            let [.., default, extra] = &mut details;
+            let is_generated = extra.as_ref().is_some_and(|it| it.contains(" GENERATED"));
+            let formula = (scan.is_for_rules && is_generated)
+                .then(|| default.take().unwrap_or_default())
+                .and_then(|text| ties::to_formula(text, variables.has_data_dictionary()));
+            relation.columns.push(Column {
+                formula,
+                ..to_column(details, recode)
+            });
+        }
         "key" => add_key(relation, details, database),
         "view" => {
             let [text, ..] = details;

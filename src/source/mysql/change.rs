@@ -66,7 +66,12 @@ impl Change {
     }
 
     pub async fn find_tables(&self, session: &mut Session) -> Result<Vec<Table>> {
-        find_tables_where(session, &self.tables.filter("TABLE_SCHEMA", "TABLE_NAME")).await
+        let filter = self.tables.filter("TABLE_SCHEMA", "TABLE_NAME");
+        let mut tables = find_tables_where(session, &filter).await?;
+        if let Some(screen) = &session.screen {
+            tables.retain(|table| screen.has_table(&table.schema, &table.name));
+        }
+        Ok(tables)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The numbers of the server's errors and warnings by which the driver decides.
 
 pub const NO_SUCH_COLUMN: u16 = 1054;
+pub const SYNTAX_ERROR: u16 = 1064;
 pub const NO_SUCH_TABLE: u16 = 1146;
 pub const LOCK_WAIT_TIMEOUT: u16 = 1205;
 pub const INCORRECT_VALUE: u16 = 1292;
@@ -58,6 +59,9 @@ pub const ALTERED_VALUES: [u16; 9] = [
     1406,            // too long for its column
     1411,            // incorrect for a function
 ];
+
+/// These end with the number of a row.
+pub const NAME_A_ROW: [u16; 7] = [1263, 1264, 1265, INCORRECT_VALUE, 1366, 1367, 1406];
 
 /// These errors quote a remote table's connection string.
 const BAD_CONNECTION_STRINGS: [u16; 3] = [

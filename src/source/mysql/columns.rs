@@ -63,16 +63,25 @@ impl Class {
 impl Columns {
     pub async fn look_up(session: &mut Session, sql: &str) -> Result<Self> {
         let query = format!(
-            "SELECT TABLE_NAME, COLUMN_NAME, DATA_TYPE, CHARACTER_SET_NAME, EXTRA FROM information_schema.COLUMNS \
-             WHERE {} ORDER BY TABLE_SCHEMA, TABLE_NAME, ORDINAL_POSITION LIMIT {MAX_COLUMNS}",
+            "SELECT TABLE_NAME, COLUMN_NAME, DATA_TYPE, CHARACTER_SET_NAME, EXTRA, TABLE_SCHEMA \
+             FROM information_schema.COLUMNS WHERE {} ORDER BY TABLE_SCHEMA, TABLE_NAME, ORDINAL_POSITION LIMIT {MAX_COLUMNS}",
             Names::parse(names::tokens(sql))?.filter("TABLE_SCHEMA", "TABLE_NAME"),
         );
         let mut columns = Self::default();
         let mut widths = HashMap::<String, usize>::new();
         let mut count = 0;
-        let mut add = |row: [Option<String>; 5]| {
-            let [table, name, data_type, character_set, extra] =
-                row.map(|it| it.unwrap_or_default().to_lowercase());
+        let screen = session.screen.clone();
+        let mut add = |row: [Option<String>; 6]| {
+            count += 1;
+            let row = row.map(Option::unwrap_or_default);
+            let [table, name, .., schema] = &row;
+            if screen
+                .as_ref()
+                .is_some_and(|it| !it.has_column(schema, table, name))
+            {
+                return;
+            }
+            let [table, name, data_type, character_set, extra, _] = row.map(|it| it.to_lowercase());
             let width = widths.entry(table.clone()).or_default();
             let index = (!extra.contains("invisible")).then_some(*width);
             *width += usize::from(index.is_some());
@@ -82,7 +91,6 @@ impl Columns {
                 index,
                 class,
             });
-            count += 1;
         };
         session.for_each_row(&query, &mut add).await?;
         if count == MAX_COLUMNS {

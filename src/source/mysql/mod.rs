@@ -9,6 +9,7 @@ mod call;
 mod cascades;
 mod catalog;
 mod change;
+mod clearance;
 mod code;
 mod columns;
 mod fields;
@@ -21,12 +22,14 @@ mod operands;
 mod options;
 mod parameters;
 mod quoting;
+mod screen;
 mod secrets;
 mod session;
 mod settings;
 mod stop;
 mod survey;
 mod tally;
+mod ties;
 mod undo;
 mod values;
 mod variables;
@@ -34,12 +37,14 @@ mod warnings;
 mod wire;
 
 use std::borrow::Cow;
+use std::ops::ControlFlow;
 use std::time::Instant;
 
 use async_trait::async_trait;
 
 use self::grants::Grants;
 use self::login::Connector;
+use self::screen::Screen;
 use self::session::Session;
 use self::settings::Settings;
 use self::tally::{Counters, Tally, WriteContext};
@@ -48,10 +53,10 @@ use self::variables::{Access, PartialDates};
 use self::warnings::Warnings;
 use super::Call;
 use super::driver::{Connection, Driver, Health, Rollback, Target, Visit};
-use super::schema::{Relation, Routine, Scan, Survey};
+use super::schema::{Depth, Name, Relation, RelationKind, Routine, Scan, Survey};
 use crate::engine;
 use crate::error::{Error, Result};
-use crate::query::{Effects, Statement, Write};
+use crate::query::{Clearance, Effects, Statement, Write};
 use crate::rows::Sink;
 
 pub static DRIVER: Driver = Driver {
@@ -70,6 +75,7 @@ struct MySql {
     /// The DSN's database. With one, the catalog shows no other.
     database: Option<String>,
     blocked_keywords: Vec<String>,
+    allow_writes: bool,
     allow_cascades: bool,
     max_affected_rows: u64,
     /// What is known of the coming write, if the gateway has asked about its effects.
@@ -88,6 +94,7 @@ async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
         session: Session::open(connector, target).await?,
         database,
         blocked_keywords: target.config.blocked_keywords.clone(),
+        allow_writes: target.config.allow_writes,
         allow_cascades: target.config.allow_cascades,
         max_affected_rows: target.config.max_affected_rows as u64,
         context: None,
@@ -98,7 +105,16 @@ async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
 
 impl MySql {
     /// The statement as this server and database read it, if the guard would still pass it.
-    fn check_statement<'a>(&self, sql: &'a str, effects: Effects) -> Result<Cow<'a, str>> {
+    fn check_statement<'a>(
+        &mut self,
+        sql: &'a str,
+        effects: Effects,
+        clearance: Option<&Clearance>,
+    ) -> Result<Cow<'a, str>> {
+        self.session.screen = clearance.map(|clearance| Screen::new(clearance, sql));
+        if clearance.is_some() {
+            clearance::refuse_side_doors(sql)?;
+        }
         let sql = quoting::apply_ansi_quotes(
             sql,
             effects,
@@ -113,12 +129,16 @@ impl MySql {
     async fn begin(
         &mut self,
         sql: &str,
+        clearance: Option<&Clearance>,
         access: Access,
         sink: &mut Sink,
         deadline: Instant,
     ) -> Result<()> {
         quoting::check_backslashes(sql, &self.session.variables, sink)?;
-        self.session.begin(access, deadline).await?;
+        match clearance {
+            Some(it) => clearance::begin(&mut self.session, it, sql, access, deadline).await?,
+            None => self.session.begin(access, deadline).await?,
+        }
         secrets::refuse_table_options(&mut self.session, sql).await
     }
 
@@ -134,7 +154,8 @@ impl MySql {
             max_rows: sink.rows_wanted(),
             partial_dates,
         };
-        self.begin(sql, access, sink, deadline).await?;
+        self.begin(sql, statement.clearance(), access, sink, deadline)
+            .await?;
         let bound = parameters::bind(&mut self.session, sql, statement.values(), sink).await?;
         let mut writer = ResultWriter::new(sink, &self.session.variables);
         let outcome = self
@@ -144,6 +165,48 @@ impl MySql {
             })
             .await?;
         Ok(outcome.warnings)
+    }
+
+    /// Finds the relation that a statement would reach by this name, with all that access rules ask of it.
+    async fn look_up(
+        &mut self,
+        name: &Name,
+        scan: &Scan,
+        deadline: Instant,
+    ) -> Result<Option<Relation>> {
+        let session = &mut self.session;
+        let database = self.database.as_deref();
+        let Some(name) = ties::resolve(name, database, &session.variables) else {
+            return Ok(None);
+        };
+        // The version comes first, so that a change during the scan makes it an old one.
+        let mut version = None;
+        if scan.depth > Depth::Names && !ties::is_system(&name) {
+            version = clearance::fetch_version(session, &name, deadline).await?;
+        }
+        session.begin(Access::Catalog, deadline).await?;
+        let visible = name.visible;
+        let scan = Scan {
+            only: Some(name),
+            ..scan.clone()
+        };
+        let mut found = None;
+        let mut keep = |relation| {
+            found = Some(relation);
+            ControlFlow::Break(())
+        };
+        catalog::scan_relations(session, database, &scan, &mut keep).await?;
+        if let Some(relation) = &mut found {
+            relation.name.visible = visible;
+            relation.ties.version = version;
+            if self.allow_writes
+                && scan.depth > Depth::Names
+                && relation.kind == RelationKind::Table
+            {
+                ties::add_write_effects(session, relation).await?;
+            }
+        }
+        Ok(found)
     }
 }
 
@@ -155,7 +218,8 @@ impl Connection for MySql {
         sink: &mut Sink,
         deadline: Instant,
     ) -> Result<()> {
-        let sql = self.check_statement(statement.text(), Effects::default())?;
+        let sql =
+            self.check_statement(statement.text(), Effects::default(), statement.clearance())?;
         let mut warnings = self
             .fetch(&sql, statement, sink, PartialDates::AsConfigured, deadline)
             .await?;
@@ -178,7 +242,7 @@ impl Connection for MySql {
 
     async fn write(&mut self, write: &Write, sink: &mut Sink, deadline: Instant) -> Result<u64> {
         let effects = write.effects();
-        let sql = self.check_statement(write.text(), effects)?;
+        let sql = self.check_statement(write.text(), effects, write.clearance())?;
         let defines_program =
             effects.changes_schema && names::tokens(&sql).any(|it| it.is_any(&STORED_PROGRAMS));
         let access = if defines_program {
@@ -186,7 +250,8 @@ impl Connection for MySql {
         } else {
             Access::Write
         };
-        self.begin(&sql, access, sink, deadline).await?;
+        self.begin(&sql, write.clearance(), access, sink, deadline)
+            .await?;
         let session = &mut self.session;
         let bound = parameters::bind(session, &sql, write.values(), sink).await?;
         let mut watch = None;
@@ -238,7 +303,7 @@ impl Connection for MySql {
         write: &Write,
         deadline: Instant,
     ) -> Result<Option<String>> {
-        let sql = self.check_statement(write.text(), write.effects())?;
+        let sql = self.check_statement(write.text(), write.effects(), write.clearance())?;
         self.session.begin(Access::Write, deadline).await?;
         let context = WriteContext::new(&mut self.session, &sql).await?;
         let context = self.context.insert(context);
@@ -269,7 +334,7 @@ impl Connection for MySql {
     }
 
     async fn check_undoable(&mut self, write: &Write, deadline: Instant) -> Result<()> {
-        let sql = self.check_statement(write.text(), write.effects())?;
+        let sql = self.check_statement(write.text(), write.effects(), write.clearance())?;
         self.session.begin(Access::Catalog, deadline).await?;
         undo::check(&mut self.session, self.database.as_deref(), &sql).await
     }
@@ -280,6 +345,12 @@ impl Connection for MySql {
         visit: Visit<'_, Relation>,
         deadline: Instant,
     ) -> Result<()> {
+        if let Some(name) = scan.only.as_ref().filter(|_| scan.is_for_rules) {
+            if let Some(relation) = self.look_up(name, scan, deadline).await? {
+                let _ = visit(relation);
+            }
+            return Ok(());
+        }
         self.session.begin(Access::Catalog, deadline).await?;
         catalog::scan_relations(&mut self.session, self.database.as_deref(), scan, visit).await
     }
@@ -341,6 +412,7 @@ impl Connection for MySql {
     async fn reset(&mut self) -> bool {
         self.context = None;
         self.tally = None;
+        self.session.screen = None;
         self.session.reset().await
     }
 }

@@ -6,7 +6,8 @@ use super::session::Session;
 use crate::error::{Error, Result};
 use crate::query::{self, Dialect};
 
-const SYSTEM_DATABASES: [&str; 4] = ["mysql", "sys", "performance_schema", "information_schema"];
+pub const SYSTEM_DATABASES: [&str; 4] =
+    ["mysql", "sys", "performance_schema", "information_schema"];
 /// Engines that keep another server's login in a table's options or comment.
 const REMOTE_ENGINES: [&str; 3] = ["FEDERATED", "CONNECT", "SPIDER"];
 /// How those engines, and the connection strings that they take, give a password.
@@ -52,7 +53,12 @@ pub fn refuse_bare_names(sql: &str, database: Option<&str>) -> Result<()> {
 /// Refuses a read of tables' comments and options while one of them holds a password. Hiding it in the result
 /// would not do, since the query can encode it or test it letter by letter.
 pub async fn refuse_table_options(session: &mut Session, sql: &str) -> Result<()> {
-    if !reads_table_options(sql) {
+    // Under access rules, a word that is no table of the catalog must not tell of a hidden one.
+    let may_read_catalog = session.screen.as_ref().is_none_or(|screen| {
+        let mut tables = screen.clearance.tables.iter();
+        tables.any(|table| table.schema.as_deref() == Some("information_schema"))
+    });
+    if !may_read_catalog || !reads_table_options(sql) {
         return Ok(());
     }
     let engines = REMOTE_ENGINES.join("', '");

@@ -11,6 +11,7 @@ use smol::future;
 
 use super::fields::{self, Field, Parameter};
 use super::login::{Connector, Login};
+use super::screen::Screen;
 use super::stop::{Stopper, WhenRefused};
 use super::variables::{Access, TIMEOUT_MARGIN, Variables};
 use super::warnings::Warnings;
@@ -37,6 +38,8 @@ pub struct Session {
     pub variables: Variables,
     pub tls_summary: Option<String>,
     pub max_row_bytes: usize,
+    /// Set for a statement that has passed access rules.
+    pub screen: Option<Screen>,
     access: Access,
     deadline: Instant,
     /// When the wait for the server's next packet ends.
@@ -103,6 +106,7 @@ impl Session {
             variables: Variables::new(target.config.encoding, assignments),
             tls_summary,
             max_row_bytes: target.config.limits.max_row_bytes,
+            screen: None,
             access: Access::Catalog,
             deadline: target.deadline,
             answer_limit: target.deadline,
@@ -128,6 +132,17 @@ impl Session {
 
     /// Opens a transaction. Nothing of the caller's has been sent yet, so a dead connection is only stale.
     pub async fn begin(&mut self, access: Access, deadline: Instant) -> Result<()> {
+        self.begin_with(access, deadline, "", &mut |_| {}).await
+    }
+
+    /// Opens a transaction, and runs `script` in the same round trip. Each statement of it starts with a semicolon.
+    pub async fn begin_with(
+        &mut self,
+        access: Access,
+        deadline: Instant,
+        script: &str,
+        visit: &mut dyn FnMut([Option<String>; 2]),
+    ) -> Result<()> {
         if !self.reset().await {
             return Err(Error::new(Kind::Stale, "the connection to MySQL was lost"));
         }
@@ -138,10 +153,14 @@ impl Session {
         self.access = access;
         self.deadline = deadline;
         self.state = State::InTransaction;
-        let mut zone = [None, None];
-        let opening = self.variables.build_opening(access, deadline);
-        let opened = self.for_each_row(&opening, &mut |row| zone = row).await;
-        self.variables.learn_zone(zone);
+        let mut zone = None;
+        let mut take = |row| match zone {
+            None => zone = Some(row),
+            Some(_) => visit(row),
+        };
+        let opening = self.variables.build_opening(access, deadline) + script;
+        let opened = self.for_each_row(&opening, &mut take).await;
+        self.variables.learn_zone(zone.unwrap_or_default());
         self.answer_limit = deadline + OVERTIME;
         opened.map_err(|error| match error.kind {
             Kind::Disconnected => Error {
@@ -288,11 +307,14 @@ impl Session {
 
     async fn fetch_warnings(&mut self, warnings: &mut Warnings, count: u16) -> Result<()> {
         let mut listed = 0;
-        self.for_each_row(Warnings::QUERY, &mut |row| {
+        let screen = self.screen.take();
+        let mut add = |row| {
             listed += 1;
-            warnings.add(row);
-        })
-        .await?;
+            warnings.add(row, screen.as_ref());
+        };
+        let fetched = self.for_each_row(Warnings::QUERY, &mut add).await;
+        self.screen = screen;
+        fetched?;
         warnings.note_unlisted(usize::from(count).saturating_sub(listed));
         Ok(())
     }
@@ -356,6 +378,9 @@ impl Session {
 
     fn explain(&self, mut error: ServerError) -> Error {
         code::hide_secrets(error.code, &mut error.message);
+        if let Some(screen) = &self.screen {
+            screen.clean(error.code, &mut error.message);
+        }
         if Instant::now() + TIMEOUT_MARGIN >= self.deadline {
             return timeout_error();
         }

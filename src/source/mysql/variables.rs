@@ -133,7 +133,12 @@ impl Variables {
     /// Asks for the variables at login. Its rows are for [`Self::learn`].
     pub fn query() -> String {
         let names = [
-            &["version", "sql_mode", STATISTICS_AGE][..],
+            &[
+                "version",
+                "sql_mode",
+                "lower_case_table_names",
+                STATISTICS_AGE,
+            ][..],
             &KEPT,
             &TIMEOUTS,
             &RAISED.map(|limit| limit.name),
@@ -200,6 +205,12 @@ impl Variables {
 
     pub fn has_mode(&self, mode: &str) -> bool {
         self.get("sql_mode").split(',').any(|it| it == mode)
+    }
+
+    /// Whether two names of tables, or of databases, are the same to this server.
+    pub fn is_same_table_name(&self, one: &str, other: &str) -> bool {
+        let ignores_case = matches!(self.get("lower_case_table_names"), "1" | "2");
+        one == other || (ignores_case && one.to_lowercase() == other.to_lowercase())
     }
 
     pub fn is_mariadb(&self) -> bool {

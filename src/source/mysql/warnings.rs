@@ -1,6 +1,7 @@
 //! The server's warnings about one statement.
 
 use super::code::{self, ALTERED_VALUES, HARMLESS, INCORRECT_VALUE, LOSSES};
+use super::screen::Screen;
 use crate::rows::Sink;
 
 /// One cause often gives a warning for each row, and must not crowd out the others.
@@ -27,10 +28,13 @@ impl Warnings {
     /// Lists the last statement's warnings. Its rows are for [`Self::add`].
     pub const QUERY: &str = "SHOW WARNINGS LIMIT 65535";
 
-    pub fn add(&mut self, row: [Option<String>; 3]) {
+    pub fn add(&mut self, row: [Option<String>; 3], screen: Option<&Screen>) {
         let [level, code, mut message] = row.map(Option::unwrap_or_default);
         let code = code.parse().unwrap_or_default();
         code::hide_secrets(code, &mut message);
+        if let Some(screen) = screen {
+            screen.clean(code, &mut message);
+        }
         self.has_partial_date |=
             code == INCORRECT_VALUE && message.split('\'').nth(1).is_some_and(is_partial_date);
         let warning = Warning {
