@@ -35,6 +35,13 @@ impl Dialect {
                 .any(|&list| self.lists(list, &name).is_some())
     }
 
+    /// Whether the word is a built-in function that access rules let stand in the place of a table.
+    #[cfg(feature = "mssql")]
+    pub fn is_harmless_in_from(self, word: &str) -> bool {
+        let name = Name::fold(self, word.chars());
+        self.lists(List::HarmlessTable, &name).is_some()
+    }
+
     /// Whether the name reads as one word and survives the engine's case folding.
     fn is_plain(self, name: &str) -> bool {
         let folds_up = matches!(self, Self::Oracle | Self::Firebird);

@@ -10,6 +10,7 @@ use crate::query::lexer::{Kind, Lexer, Token};
 pub const SET_OPERATORS: &[&str] = &["union", "except", "intersect"];
 /// The most that T-SQL can count.
 pub const ALL_ROWS: u64 = i64::MAX as u64;
+pub const ALL_ROWS_ON_2000: u64 = i32::MAX as u64;
 
 /// A paging clause in any of its spellings: skip so many rows, then give so many.
 #[derive(Clone)]

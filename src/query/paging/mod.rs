@@ -10,7 +10,7 @@ mod write;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use self::clause::{Page, SET_OPERATORS, Tokens};
+use self::clause::{ALL_ROWS, ALL_ROWS_ON_2000, Page, SET_OPERATORS, Tokens};
 use super::Value;
 use super::lexer::{Kind, Token};
 use crate::error::{Error, Result};
@@ -191,7 +191,10 @@ impl Pager<'_> {
         };
         let place = first.start..ahead.previous.end();
         let is_valid = first.kind == Kind::Number || (first.is("(") && !is_old);
-        let text = if is_valid {
+        // Access rules write such a TOP to fence hidden rows off.
+        let text = if is_old && count == ALL_ROWS {
+            format!(" {ALL_ROWS_ON_2000} ")
+        } else if is_valid {
             self.sql[place.clone()].to_owned()
         } else {
             format!(" {count} ")

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::clause::{ALL_ROWS, Page};
+use super::clause::{ALL_ROWS, ALL_ROWS_ON_2000, Page};
 use super::columns::Columns;
 use super::{Edit, Format, Pager, SQL_SERVER_2005, SQL_SERVER_2012, Top};
 use crate::error::{Error, Result};
@@ -152,8 +152,10 @@ impl<'a> Pager<'a> {
                 "it would change the names in FOR XML or FOR JSON. Page in a subquery",
             ));
         }
+        // The TOP of all rows that access rules write stays as it is, and so can move with its key.
+        let is_fence = |edit: &Edit| edit.text.parse() == Ok(ALL_ROWS);
         let keys = match query.order {
-            Some(order) if order.edits_before < self.edits.len() => {
+            Some(order) if !self.edits.iter().skip(order.edits_before).all(is_fence) => {
                 return Err(unwritable_error(
                     "a sort key has a LIMIT or TOP of its own. Select it, and sort by its name",
                 ));
@@ -212,7 +214,7 @@ impl<'a> Pager<'a> {
     /// A TOP is written even for all rows, since a subquery may sort only with a TOP.
     fn format_top(&self, page: &Page) -> String {
         let most = if self.major_version < SQL_SERVER_2005 {
-            i32::MAX as u64
+            ALL_ROWS_ON_2000
         } else {
             ALL_ROWS
         };

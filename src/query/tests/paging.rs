@@ -134,6 +134,24 @@ fn sql_server_2000_takes_only_a_plain_top() {
 }
 
 #[test]
+fn the_fence_of_access_rules_suits_every_version() {
+    let fenced = |top: &str| format!("(SELECT TOP {top} a FROM t) x");
+    let fence = fenced("9223372036854775807");
+    let on_2000 = fenced("2147483647");
+    check(
+        &[8],
+        &format!("SELECT a FROM {fence} LIMIT 5 => SELECT TOP 5 a FROM {on_2000}"),
+    );
+    check(
+        &[9, 15],
+        &format!("SELECT a FROM {fence} LIMIT 5 => SELECT TOP 5 a FROM {fence}"),
+    );
+    let sorted = format!("SELECT b FROM u ORDER BY (SELECT MAX(a) FROM {fence}) LIMIT 5 OFFSET 5");
+    let sent = paged(9, &sorted).unwrap();
+    assert_eq!(sent.matches(&fence).count(), 1, "{sent}");
+}
+
+#[test]
 fn any_mix_of_clauses_is_written_or_refused() {
     let pieces: Vec<_> =
         "SELECT a|SELECT|DISTINCT|TOP 1|TOP|FROM t|(|)|(SELECT a|LIMIT 2)|,|*|ş|UNION|ORDER BY|\

@@ -37,6 +37,7 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 
+use self::catalog::VersionCheck;
 use self::channel::Channel;
 use self::first_result::FirstResult;
 use self::fit::{Access, Fitted, Fitter, ServerBehaviour};
@@ -161,10 +162,17 @@ impl Connection for SqlServer {
         let purpose = Purpose::Read {
             no_lock: self.no_lock,
         };
+        let check = VersionCheck::new(statement.clearance(), self.facts.major);
         self.has_read = true;
         let mut remarks = self
             .session
-            .run(purpose, request, &mut |event| result.take(event), deadline)
+            .run_checked(
+                check,
+                purpose,
+                request,
+                &mut |event| result.take(event),
+                deadline,
+            )
             .await?;
         nulls::drop_if_harmless(&mut remarks, &sql);
         result.finish(&remarks)
@@ -206,10 +214,11 @@ impl Connection for SqlServer {
                 Continue(())
             }
         };
+        let check = VersionCheck::new(write.clearance(), self.facts.major);
         self.has_read = true;
         let mut remarks = self
             .session
-            .run(Purpose::Write, request, &mut take, deadline)
+            .run_checked(check, Purpose::Write, request, &mut take, deadline)
             .await?;
         nulls::drop_if_harmless(&mut remarks, &sql);
         result.finish(&remarks)?;
@@ -257,7 +266,7 @@ impl Connection for SqlServer {
         deadline: Instant,
     ) -> Result<()> {
         let sql = (catalog::queries(self.facts.major).relations)(scan, self.facts.major);
-        let mut relations = catalog::Relations::default();
+        let mut relations = catalog::Relations::new(scan);
         let flow = self
             .scan(&sql, &mut |row| relations.push(row, visit), deadline)
             .await?;

@@ -245,7 +245,7 @@ fn quote_type(data_type: &str) -> String {
     }
 }
 
-fn quote(name: &str) -> String {
+pub fn quote(name: &str) -> String {
     format!("[{}]", name.replace(']', "]]"))
 }
 

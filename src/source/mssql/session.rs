@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use smol::channel::{self, Receiver};
 use smol::future;
 
+use super::catalog::{Found, VersionCheck};
 use super::channel::Channel;
 use super::fault::{Fault, ServerError};
 use super::reader::{Reader, Remarks, Rules};
@@ -78,6 +79,19 @@ impl Session {
         take: Take<'_>,
         deadline: Instant,
     ) -> Result<Remarks> {
+        self.run_checked(None, purpose, request, take, deadline)
+            .await
+    }
+
+    /// As [`Self::run`], but the request is sent only if `check`, which goes with the prelude, passes.
+    pub async fn run_checked(
+        &mut self,
+        check: Option<VersionCheck<'_>>,
+        purpose: Purpose,
+        request: Request<'_>,
+        take: Take<'_>,
+        deadline: Instant,
+    ) -> Result<Remarks> {
         // The probes of one call share a transaction.
         let is_started = purpose == Purpose::Probe && self.state == State::InTransaction(purpose);
         if !is_started && !self.clean_up().await {
@@ -89,7 +103,7 @@ impl Session {
         let abandoned = self.abandoned.clone();
         let work = async {
             if !is_started {
-                self.start(purpose, deadline).await?;
+                self.start(purpose, check, deadline).await?;
             }
             self.perform(purpose, request, take).await
         };
@@ -114,6 +128,7 @@ impl Session {
         self.state = State::Spent;
         self.run_command("COMMIT TRANSACTION")
             .await
+            .map(drop)
             .map_err(|fault| self.explain(fault, Kind::Disconnected))
     }
 
@@ -153,17 +168,27 @@ impl Session {
     }
 
     /// Sends the settings and opens the transaction, which the server does at once.
-    async fn start(&mut self, purpose: Purpose, deadline: Instant) -> Result<()> {
+    async fn start(
+        &mut self,
+        purpose: Purpose,
+        check: Option<VersionCheck<'_>>,
+        deadline: Instant,
+    ) -> Result<()> {
         self.state = State::Spent;
         let answer_by = std::mem::take(&mut self.was_idle).then(|| Instant::now() + FIRST_ANSWER);
-        let prelude = request::build_prelude(purpose, deadline);
+        let mut prelude = request::build_prelude(purpose, deadline);
+        if let Some(check) = &check {
+            prelude.extend([";\n", &check.sql]);
+        }
         let answer = match answer_by {
             Some(limit) => runtime::until(limit, self.run_command(&prelude)).await,
             None => Some(self.run_command(&prelude).await),
         };
         let answer = answer
             .unwrap_or_else(|| Err(Fault::Broken("the server no longer answers on it".into())));
-        answer.map_err(|fault| self.explain(fault, Kind::Stale))
+        let found = answer.map_err(|fault| self.explain(fault, Kind::Stale))?;
+        self.state = State::InTransaction(purpose);
+        check.map_or(Ok(()), |check| check.judge(&found))
     }
 
     async fn perform(
@@ -230,13 +255,24 @@ impl Session {
         }
     }
 
-    async fn run_command(&mut self, sql: &str) -> Result<(), Fault> {
-        let mut reader = Reader::new(&mut self.channel, self.rules, 0);
+    /// Runs a batch of rowgate's own. Only one with a [`VersionCheck`] gives rows.
+    async fn run_command(&mut self, sql: &str) -> Result<Vec<Found>, Fault> {
+        let rules = Rules {
+            max_row_bytes: CATALOG_ROW_BYTES,
+            ..self.rules
+        };
+        let mut reader = Reader::new(&mut self.channel, rules, CATALOG_ROW_BYTES);
+        let mut found = Vec::new();
+        let mut take = |event: Event<'_>| {
+            if let Event::Row([name, version]) = event {
+                found.push(Found::read(name.to_text(), version.to_text()));
+            }
+            ControlFlow::Continue(())
+        };
         self.wire
-            .run(Request::batch(sql), &mut reader, &mut |_| {
-                ControlFlow::Continue(())
-            })
-            .await
+            .run(Request::batch(sql), &mut reader, &mut take)
+            .await?;
+        Ok(found)
     }
 
     /// Words a fault for the caller. `lost` is what a broken connection means at this point.

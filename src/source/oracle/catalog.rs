@@ -1,21 +1,24 @@
-//! Tables, views and routines, from the `ALL_` views that every account can read.
+//! Tables and views, from the `ALL_` views that every account can read.
 
 use std::ops::ControlFlow;
 
 use oracledb::{Row, ToDbValue};
 
+use super::effects::Table;
 use super::session::{Session, texts};
+use super::ties;
 use crate::error::{Kind, Result};
 use crate::source::driver::Visit;
 use crate::source::facts::{MAX_DEFINITION_BYTES, to_definition};
-use crate::source::schema::{
-    Column, Depth, ForeignKey, Index, Mode, Name, Parameter, Relation, RelationKind, Routine, Scan,
-};
+use crate::source::schema::{Column, Depth, ForeignKey, Index, Name, Relation, RelationKind, Scan};
 
-const HOME: &str = "SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA')";
+pub const HOME: &str = "SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA')";
 /// The test that an object `o`, whose owner is `u`, is not one of Oracle's own.
 pub const IS_USERS: &str =
     "(u.oracle_maintained = 'N' OR o.owner = SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA'))";
+/// The test that Oracle has not made an object `o` for itself, as a log, as an index's storage or for its recycle bin.
+pub const IS_ORDINARY: &str = "o.secondary = 'N' AND (o.generated = 'N' OR o.object_type = 'TABLE PARTITION')
+    AND o.object_name NOT LIKE 'BIN$%' AND o.object_name NOT LIKE 'MLOG$%' AND o.object_name NOT LIKE 'RUPD$%'";
 
 /// The values of the column `part`, which tells what a row of the union says about its relation.
 const RELATION: i64 = 0;
@@ -47,7 +50,7 @@ UNION ALL
 SELECT r.owner, r.name, 1, c.nullable, c.column_id, c.column_name, c.data_type, m.comments, c.char_used,
   c.data_precision, c.data_scale, CASE WHEN c.char_length > 0 THEN c.char_length ELSE c.data_length END
 FROM r
-JOIN all_tab_columns c ON c.owner = r.owner AND c.table_name = r.name
+JOIN all_tab_columns c ON c.owner = r.base_owner AND c.table_name = r.base_name
 LEFT JOIN all_col_comments m ON m.owner = c.owner AND m.table_name = c.table_name AND m.column_name = c.column_name
 UNION ALL
 SELECT r.owner, r.name, CASE WHEN c.constraint_type = 'P' THEN 2 ELSE 3 END, c.constraint_name, k.position,
@@ -86,7 +89,8 @@ pub fn scan_relations(
         binds.push(Box::new(only.schema.as_deref().unwrap_or(home).to_owned()));
         binds.push(Box::new(only.name.clone()));
     }
-    let mut finish = |mut relation: Relation| -> Result<ControlFlow<()>> {
+    // Only a scan for rules gives a `base`, the table that has the relation's columns.
+    let mut finish = |mut relation: Relation, base: Option<Table>| -> Result<ControlFlow<()>> {
         if scan.depth == Depth::Full && !binds.is_empty() {
             for row in session.rows(DEFAULTS, &binds)? {
                 add_default(&mut relation, &row?);
@@ -96,18 +100,29 @@ pub fn scan_relations(
             }
         }
         if scan.depth == Depth::Full {
-            relation.definition = fetch_definition(session, &relation)?;
+            if relation.definition.is_none() {
+                relation.definition = fetch_definition(session, &relation)?;
+            }
             relation.has_unordered_key |= lacks_ordered_key_index(&relation);
+        }
+        if let Some(base) = &base {
+            ties::fetch_formulas(session, &mut relation, base)?;
+            if scan.only.is_some() && relation.kind == RelationKind::Table {
+                ties::fetch_write_ties(session, &mut relation, base, home)?;
+            }
         }
         Ok(visit(relation))
     };
+    let mut base = None;
     let mut current: Option<Relation> = None;
     for row in session.rows(&build_relations_query(scan), &binds)? {
         let row = row?;
         match (number(&row, "part"), &mut current) {
+            // A public synonym comes after the session's own object of that name, which hides it.
+            (Some(RELATION), Some(_)) if scan.only.is_some() => break,
             (Some(RELATION), _) => {
                 if let Some(done) = current.replace(read_relation(&row, home))
-                    && finish(done)?.is_break()
+                    && finish(done, base.take())?.is_break()
                 {
                     return Ok(());
                 }
@@ -120,50 +135,12 @@ pub fn scan_relations(
                 relation.has_unordered_key = number(&row, "n1") != Some(1);
             }
             (Some(FOREIGN_KEY), Some(relation)) => add_foreign_key_column(relation, &row, home),
+            (Some(ties::TIES), Some(relation)) => base = Some(ties::add_ties(relation, &row)),
+            (Some(ties::CALL), Some(relation)) => ties::add_call(relation, &row, home),
             (_, Some(relation)) => add_index_column(relation, &row),
         }
     }
-    current.map(finish).transpose().map(drop)
-}
-
-/// A package's routine is named `PACKAGE.ROUTINE`, so one with a dot in its own name is left out.
-pub fn scan_routines(session: &Session, home: &str, visit: Visit<'_, Routine>) -> Result<()> {
-    let sql = format!(
-        "SELECT p.owner, p.object_name, p.procedure_name, p.subprogram_id,
-           a.position, a.argument_name, a.data_type, a.in_out, a.defaulted
-         FROM all_procedures p
-         JOIN all_users u ON u.username = p.owner
-         LEFT JOIN all_arguments a ON a.owner = p.owner AND a.object_id = p.object_id
-           AND a.subprogram_id = p.subprogram_id AND a.data_level = 0
-         WHERE (u.oracle_maintained = 'N' OR p.owner = {HOME}) AND p.object_name NOT LIKE '%.%'
-           AND (p.object_type IN ('PROCEDURE', 'FUNCTION') OR p.object_type = 'PACKAGE' AND p.procedure_name IS NOT NULL)
-         ORDER BY CASE WHEN p.owner = {HOME} THEN 0 ELSE 1 END, p.owner, p.object_name, p.procedure_name,
-           p.subprogram_id, a.position"
-    );
-    let mut current: Option<Routine> = None;
-    let mut current_overload = None;
-    for row in session.rows(&sql, &[])? {
-        let row = row?;
-        let name = read_routine_name(&row, home);
-        let overload = number(&row, "subprogram_id");
-        let is_finished =
-            |routine: &mut Routine| routine.name != name || current_overload != overload;
-        if let Some(done) = current.take_if(is_finished)
-            && visit(done).is_break()
-        {
-            return Ok(());
-        }
-        current_overload = overload;
-        let routine = current.get_or_insert_with(|| Routine {
-            name,
-            ..Routine::default()
-        });
-        add_parameter(routine, &row);
-    }
-    if let Some(last) = current {
-        _ = visit(last);
-    }
-    Ok(())
+    current.map(|last| finish(last, base)).transpose().map(drop)
 }
 
 /// Gives the warnings of `rowgate check` about an account that can do more than read.
@@ -216,24 +193,21 @@ fn fetch_definition(session: &Session, relation: &Relation) -> Result<Option<Str
         Err(error) if error.kind == Kind::Engine => Ok(None),
         outcome => Ok(outcome?
             .and_then(|row| row.get(0).ok())
+            // The catalog may count characters, and so let more bytes through.
+            .filter(|text: &String| text.len() <= MAX_DEFINITION_BYTES)
             .and_then(to_definition)),
     }
 }
 
-fn text(row: &Row, column: &str) -> Option<String> {
+pub fn text(row: &Row, column: &str) -> Option<String> {
     row.get(column).ok()
 }
 
-fn number(row: &Row, column: &str) -> Option<i64> {
+pub fn number(row: &Row, column: &str) -> Option<i64> {
     row.get(column).ok()
 }
 
 fn build_relations_query(scan: &Scan) -> String {
-    let only = if scan.only.is_some() {
-        "AND o.owner = :1 AND o.object_name = :2"
-    } else {
-        ""
-    };
     let kinds = match (scan.tables, scan.views) {
         (true, false) => "'TABLE'",
         (false, _) => "'VIEW', 'MATERIALIZED VIEW'",
@@ -244,25 +218,41 @@ fn build_relations_query(scan: &Scan) -> String {
         Depth::Keys => (KEYS, ""),
         Depth::Full => (KEYS, INDEXES),
     };
-    // A materialized view is also a table of the same name, and MIN picks the former.
+    let objects = match scan.is_for_rules {
+        true => ties::select_objects(scan, kinds),
+        false => select_objects(scan, kinds),
+    };
+    let ties = match scan.is_for_rules && scan.depth >= Depth::Keys {
+        true => ties::select_parts(),
+        false => String::new(),
+    };
     format!(
-        "WITH r AS (
-           SELECT o.owner, o.object_name AS name, MIN(o.object_type) AS kind,
-             SUM(CASE WHEN o.object_type = 'TABLE PARTITION' THEN 1 ELSE 0 END) AS parts
-           FROM all_objects o JOIN all_users u ON u.username = o.owner
-           WHERE {IS_USERS}
-             AND o.object_type IN ('TABLE', 'TABLE PARTITION', 'VIEW', 'MATERIALIZED VIEW') AND o.secondary = 'N'
-             AND (o.generated = 'N' OR o.object_type = 'TABLE PARTITION')
-             AND o.object_name NOT LIKE 'BIN$%' AND o.object_name NOT LIKE 'MLOG$%' AND o.object_name NOT LIKE 'RUPD$%'
-             {only}
-           GROUP BY o.owner, o.object_name HAVING MIN(o.object_type) IN ({kinds}))
-         SELECT x.* FROM ({facts} {indexes}) x
+        "WITH r AS ({objects})
+         SELECT x.* FROM ({facts} {indexes} {ties}) x
          ORDER BY CASE WHEN x.owner = {HOME} THEN 0 ELSE 1 END, x.owner, x.name, x.part,
            CASE WHEN x.part > 1 THEN x.item END, x.seq"
     )
 }
 
-fn qualify(schema: Option<String>, name: String, home: &str) -> Name {
+/// A materialized view is also a table of the same name, and MIN picks the former.
+fn select_objects(scan: &Scan, kinds: &str) -> String {
+    let only = if scan.only.is_some() {
+        "AND o.owner = :1 AND o.object_name = :2"
+    } else {
+        ""
+    };
+    format!(
+        "SELECT o.owner, o.object_name AS name, MIN(o.object_type) AS kind,
+           SUM(CASE WHEN o.object_type = 'TABLE PARTITION' THEN 1 ELSE 0 END) AS parts,
+           o.owner AS base_owner, o.object_name AS base_name
+         FROM all_objects o JOIN all_users u ON u.username = o.owner
+         WHERE {IS_USERS} AND {IS_ORDINARY} {only}
+           AND o.object_type IN ('TABLE', 'TABLE PARTITION', 'VIEW', 'MATERIALIZED VIEW')
+         GROUP BY o.owner, o.object_name HAVING MIN(o.object_type) IN ({kinds})"
+    )
+}
+
+pub fn qualify(schema: Option<String>, name: String, home: &str) -> Name {
     Name {
         visible: schema.as_deref() == Some(home),
         schema,
@@ -272,7 +262,7 @@ fn qualify(schema: Option<String>, name: String, home: &str) -> Name {
 
 fn read_relation(row: &Row, home: &str) -> Relation {
     let kind = match text(row, "item").as_deref() {
-        Some("VIEW") => RelationKind::View,
+        Some("VIEW" | "SYNONYM") => RelationKind::View,
         Some("MATERIALIZED VIEW") => RelationKind::MaterializedView,
         _ => RelationKind::Table,
     };
@@ -358,36 +348,6 @@ fn lacks_ordered_key_index(relation: &Relation) -> bool {
     };
     let leads = |index: &Index| index.is_ordered && index.columns.first() == Some(first);
     !relation.indexes.iter().any(leads)
-}
-
-fn read_routine_name(row: &Row, home: &str) -> Name {
-    let parts = [text(row, "object_name"), text(row, "procedure_name")];
-    let parts: Vec<_> = parts.into_iter().flatten().collect();
-    qualify(text(row, "owner"), parts.join("."), home)
-}
-
-/// Position 0 is a function's result.
-fn add_parameter(routine: &mut Routine, row: &Row) {
-    // Before 18c a routine without parameters has one row without a type.
-    let Some(data_type) = text(row, "data_type") else {
-        return;
-    };
-    if number(row, "position") == Some(0) {
-        routine.is_function = true;
-        routine.returns = Some(data_type);
-        return;
-    }
-    let mode = match text(row, "in_out").as_deref() {
-        Some("OUT") => Mode::Out,
-        Some("IN/OUT") => Mode::InOut,
-        _ => Mode::In,
-    };
-    routine.parameters.push(Parameter {
-        name: text(row, "argument_name").unwrap_or_default(),
-        data_type,
-        mode,
-        has_default: text(row, "defaulted").as_deref() == Some("Y"),
-    });
 }
 
 /// Reads a column's type, and spells it as a declaration does.

@@ -4,7 +4,7 @@ use oracledb::ToDbValue;
 
 use super::places::{stored_name, tokenize};
 use super::session::{Session, texts};
-use crate::error::{Kind, Result};
+use crate::error::{Error, Kind, Result};
 use crate::query::Token;
 
 const MAX_SYNONYM_HOPS: usize = 5;
@@ -31,11 +31,16 @@ const HIDDEN_CHILDREN: &str = "SELECT 1 FROM all_constraints k
         WHERE g.table_schema = k.owner AND g.table_name = k.table_name AND g.privilege = 'REFERENCES')
       OR EXISTS (SELECT 1 FROM all_col_privs g
         WHERE g.table_schema = k.owner AND g.table_name = k.table_name AND g.privilege = 'REFERENCES'))";
+/// These count the foreign keys that a table has, and those that refer to it.
+const OWN_KEYS: &str = "SELECT COUNT(*) FROM all_constraints WHERE owner = :1 AND table_name = :2 AND constraint_type = 'R'";
+const CHILDREN: &str = "SELECT COUNT(*) FROM dba_constraints p
+    JOIN dba_constraints c ON c.r_owner = p.owner AND c.r_constraint_name = p.constraint_name
+    WHERE p.owner = :1 AND p.table_name = :2";
 
 /// A table, by the names that the catalog has for it.
-struct Table {
-    owner: String,
-    name: String,
+pub struct Table {
+    pub owner: String,
+    pub name: String,
 }
 
 /// What the name after a write's verb turned out to be.
@@ -148,7 +153,7 @@ impl Table {
         }
     }
 
-    fn find_trigger(&self, session: &Session, events: &[&str]) -> Result<Option<String>> {
+    pub fn find_trigger(&self, session: &Session, events: &[&str]) -> Result<Option<String>> {
         let look_in = |view: &str| -> Result<Option<String>> {
             for trigger in session.rows(&TRIGGERS.replace("{triggers}", view), &self.binds())? {
                 let trigger = trigger?;
@@ -197,6 +202,23 @@ impl Table {
         }))
     }
 
+    /// Whether it is sure to have no more foreign keys than `own`, and no more than `referring` that refer to it.
+    pub fn has_only_keys(&self, session: &Session, own: usize, referring: usize) -> Result<bool> {
+        let counts = |sql, expected: usize| {
+            let count = self
+                .first_row(session, sql)?
+                .and_then(|row| row.get::<i64>(0).ok());
+            Ok::<_, Error>(count == Some(expected as i64))
+        };
+        let shows_children = match counts(CHILDREN, referring) {
+            Err(error) if error.kind == Kind::Engine => {
+                self.first_row(session, HIDDEN_CHILDREN)?.is_none()
+            }
+            outcome => outcome?,
+        };
+        Ok(shows_children && counts(OWN_KEYS, own)?)
+    }
+
     fn fetch_kind(&self, session: &Session) -> Result<Option<String>> {
         let row = self.first_row(session, OBJECT_KIND)?;
         let [object_type] = row.as_ref().map(texts).unwrap_or_default();
@@ -207,7 +229,7 @@ impl Table {
         session.first_row(sql, &self.binds())
     }
 
-    fn binds(&self) -> Vec<Box<dyn ToDbValue>> {
+    pub fn binds(&self) -> Vec<Box<dyn ToDbValue>> {
         vec![Box::new(self.owner.clone()), Box::new(self.name.clone())]
     }
 }

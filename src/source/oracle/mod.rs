@@ -11,14 +11,17 @@ mod listener;
 mod options;
 mod parameters;
 mod places;
+mod routines;
 mod session;
 mod settings;
 mod spellings;
 mod stop;
 mod survey;
+mod ties;
 mod tunnel;
 mod values;
 mod verifier;
+mod versions;
 
 use std::time::{Duration, Instant};
 
@@ -126,6 +129,7 @@ impl Connection for Oracle {
             self.enter(statement.schema())?;
             session.execute("SET TRANSACTION READ ONLY", &[]).map(drop)
         })?;
+        versions::check(session, statement.clearance())?;
         let rows_wanted = sink.rows_wanted();
         // A parameter that does not convert may show only at the first fetch.
         let open = |sql: &str, binds: &Binds| {
@@ -167,6 +171,7 @@ impl Connection for Oracle {
                 .ping()
                 .and_then(|()| self.enter(write.schema()))
         })?;
+        versions::check(session, write.clearance())?;
         sink.set_columns([])?;
         let execute = |sql: &str, binds: &Binds| session.execute(sql, binds);
         let done = parameters::run_with_binds(
@@ -213,7 +218,7 @@ impl Connection for Oracle {
 
     async fn routines(&mut self, visit: Visit<'_, Routine>, deadline: Instant) -> Result<()> {
         self.session.begin(deadline)?;
-        catalog::scan_routines(&self.session, &self.home, visit)
+        routines::scan_routines(&self.session, &self.home, visit)
     }
 
     async fn call(

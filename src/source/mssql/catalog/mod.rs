@@ -3,14 +3,17 @@
 mod objects;
 mod queries;
 mod survey;
+mod sys_ties;
 mod sys_views;
 #[cfg(feature = "mssql2000")]
 mod system_tables;
+mod versions;
 
 use self::objects::first_columns;
 pub use self::objects::{Relations, Routines};
 use self::queries::{Queries, quote_text};
 pub use self::survey::{build_survey_query, name_product, read_survey_row};
+pub use self::versions::{Found, VersionCheck};
 use super::target::WriteTarget;
 
 /// Picks the queries for a server's major version.

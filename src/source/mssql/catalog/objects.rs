@@ -3,23 +3,38 @@
 use std::ops::ControlFlow;
 
 use super::queries::{Detail, Field};
+use super::versions::hash_version;
 use crate::source::driver::Visit;
-use crate::source::facts::to_definition;
+use crate::source::facts::{MAX_DEFINITION_BYTES, to_definition};
 use crate::source::schema::{
-    Column, ForeignKey, Index, Mode, Name, Parameter, Relation, RelationKind, Routine,
+    Column, Depth, ForeignKey, Index, Mode, Name, Parameter, Relation, RelationKind, Routine, Scan,
+    Ties,
 };
 
 /// The codes of the types of object.
-const VIEW: &str = "V";
+const VIEWS_AND_SYNONYMS: [&str; 2] = ["V", "SN"];
 const PROCEDURES: [&str; 2] = ["P", "PC"];
 const SCALAR_FUNCTIONS: [&str; 2] = ["FN", "FS"];
 const TABLE_FUNCTIONS: [&str; 3] = ["IF", "TF", "FT"];
 
 /// Holds the table or view whose rows are being read.
-#[derive(Default)]
-pub struct Relations(Option<Relation>);
+pub struct Relations {
+    current: Option<Relation>,
+    /// The size of the current view's whole text on the server, in a scan for rules.
+    text_bytes: Option<usize>,
+    /// Whether the rows tell the users' objects from the server's.
+    has_ties: bool,
+}
 
 impl Relations {
+    pub fn new(scan: &Scan) -> Self {
+        Self {
+            current: None,
+            text_bytes: None,
+            has_ties: scan.is_for_rules && scan.depth >= Depth::Keys,
+        }
+    }
+
     /// Visits the previous relation if `row` starts another.
     pub fn push(&mut self, row: &[Option<String>], visit: Visit<'_, Relation>) -> ControlFlow<()> {
         let ObjectRow {
@@ -28,17 +43,21 @@ impl Relations {
             detail,
             fields,
         } = ObjectRow::read(row);
-        if let Some(finished) = self.0.take_if(|relation| relation.name != name) {
-            visit(complete(finished))?;
+        if let Some(finished) = self.current.take_if(|relation| relation.name != name) {
+            visit(complete(finished, self.text_bytes.take()))?;
         }
-        let kind = if object_type == VIEW {
+        let kind = if VIEWS_AND_SYNONYMS.contains(&object_type) {
             RelationKind::View
         } else {
             RelationKind::Table
         };
-        let relation = self.0.get_or_insert_with(|| Relation {
+        let relation = self.current.get_or_insert_with(|| Relation {
             name,
             kind,
+            ties: Ties {
+                is_system: self.has_ties,
+                ..Ties::default()
+            },
             ..Relation::default()
         });
         match detail {
@@ -61,9 +80,15 @@ impl Relations {
             Some(Detail::Key) => add_key_column(relation, fields),
             Some(Detail::ForeignKey) => add_foreign_key_column(&mut relation.foreign_keys, fields),
             Some(Detail::Definition) => {
-                *relation.definition.get_or_insert_default() += fields.text(Field::Text)
+                *relation.definition.get_or_insert_default() += fields.text(Field::Text);
+                self.text_bytes = fields.text(Field::TextBytes).parse().ok();
             }
             Some(Detail::External) => relation.is_foreign = true,
+            Some(Detail::Formula) => add_formula(&mut relation.columns, fields),
+            Some(Detail::Ancestor) => relation.ties.ancestors.push(fields.target()),
+            Some(Detail::Referrer) => add_foreign_key_column(&mut relation.ties.referrers, fields),
+            Some(Detail::Ties) => add_ties(&mut relation.ties, fields),
+            Some(Detail::FreeOfTriggers) => relation.ties.is_free_of_triggers = true,
             Some(Detail::Parameter) | None => {}
         }
         ControlFlow::Continue(())
@@ -71,14 +96,38 @@ impl Relations {
 
     /// Visits the last relation, once the rows have ended.
     pub fn finish(self, visit: Visit<'_, Relation>) {
-        let _ = self.0.map(complete).map(visit);
+        if let Some(last) = self.current {
+            _ = visit(complete(last, self.text_bytes));
+        }
     }
 }
 
-/// Judges a view's text, now that all its pieces have come.
-fn complete(mut relation: Relation) -> Relation {
-    relation.definition = relation.definition.and_then(to_definition);
+/// Judges a view's text, now that all its pieces have come. If its size is given, it is kept whole or not at all.
+fn complete(mut relation: Relation, text_bytes: Option<usize>) -> Relation {
+    let is_whole = |text: &String| {
+        text_bytes.is_none_or(|bytes| {
+            text.len() <= MAX_DEFINITION_BYTES && bytes == 2 * text.encode_utf16().count()
+        })
+    };
+    relation.definition = relation.definition.filter(is_whole).and_then(to_definition);
     relation
+}
+
+fn add_formula(columns: &mut [Column], fields: Fields<'_>) {
+    let name = fields.text(Field::KeyColumn);
+    if let Some(column) = columns.iter_mut().find(|column| column.name == name) {
+        column.formula = Some(fields.text(Field::Text).into());
+    }
+}
+
+fn add_ties(ties: &mut Ties, fields: Fields<'_>) {
+    // Which rules a history table follows is unknown if the account cannot see its table.
+    let is_orphan = fields.flag(Field::IsHistory) && ties.ancestors.is_empty();
+    ties.is_system = !fields.flag(Field::IsUsers) || is_orphan;
+    ties.database = fields.optional(Field::Database);
+    ties.version = fields
+        .optional(Field::Version)
+        .map(|text| hash_version(&text));
 }
 
 /// Holds the procedure or function whose rows are being read. Parameters lose their `@`.
@@ -176,6 +225,15 @@ impl<'a> Fields<'a> {
         self.number(field) == 1
     }
 
+    /// The other table of a foreign key or a lineage.
+    fn target(self) -> Name {
+        Name {
+            schema: self.optional(Field::TargetSchema),
+            name: self.text(Field::TargetTable).into(),
+            visible: self.flag(Field::TargetIsVisible),
+        }
+    }
+
     /// The type of a column or parameter, as a declaration spells it.
     fn data_type(self) -> String {
         let name = self.text(Field::TypeName);
@@ -215,12 +273,12 @@ fn add_key_column(relation: &mut Relation, fields: Fields<'_>) {
 
 fn add_foreign_key_column(keys: &mut Vec<ForeignKey>, fields: Fields<'_>) {
     let constraint = fields.optional(Field::Name);
-    if keys.last().is_none_or(|key| key.constraint != constraint) {
-        let target = Name {
-            schema: fields.optional(Field::TargetSchema),
-            name: fields.text(Field::TargetTable).into(),
-            visible: fields.flag(Field::TargetIsVisible),
-        };
+    let target = fields.target();
+    // Keys in two schemas may share a name.
+    if keys
+        .last()
+        .is_none_or(|key| key.constraint != constraint || key.target != target)
+    {
         keys.push(ForeignKey {
             constraint,
             target,

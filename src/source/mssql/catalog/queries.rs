@@ -3,6 +3,7 @@
 //! A row starts with its object's schema, name, visibility and type. The number of a [`Detail`] follows, and then
 //! the [`Field`]s of that detail.
 
+use crate::source::mssql::request::quote;
 use crate::source::mssql::target::WriteTarget;
 use crate::source::schema::Scan;
 
@@ -18,6 +19,8 @@ pub struct Queries {
     pub stamp: &'static str,
     /// Given the ids of a write's tables as a list, statements whose rows [`super::describe_effect`] reads.
     pub effects: fn(&WriteTarget, &str) -> Vec<String>,
+    /// Given ids as a list, the name and version of each of those objects.
+    pub versions: fn(&str) -> String,
 }
 
 /// What a row says about its object. An object's rows come in this order.
@@ -33,6 +36,15 @@ pub enum Detail {
     Definition,
     /// It has no fields, and marks a table whose rows lie outside the database.
     External,
+    /// From here on they are for access rules. This one gives the expression of a computed column.
+    Formula,
+    Ancestor,
+    /// A foreign key that refers to the object.
+    Referrer,
+    /// An object without such a row is the server's own.
+    Ties,
+    /// It has no fields.
+    FreeOfTriggers,
 }
 
 impl Detail {
@@ -47,6 +59,11 @@ impl Detail {
             Self::Parameter,
             Self::Definition,
             Self::External,
+            Self::Formula,
+            Self::Ancestor,
+            Self::Referrer,
+            Self::Ties,
+            Self::FreeOfTriggers,
         ];
         all.into_iter().find(|detail| *detail as u8 == number)
     }
@@ -78,6 +95,12 @@ pub enum Field {
     IsOutput,
     IsReadOnly,
     Text,
+    /// The size of the whole text that a piece is from.
+    TextBytes,
+    Version,
+    Database,
+    IsUsers,
+    IsHistory,
 }
 
 /// The characters that each column of fields holds. They keep a row under the 8,060 bytes that a sort can hold.
@@ -90,10 +113,14 @@ impl Field {
     /// The column that carries this field. Fields of different details share one, since all are in one UNION.
     pub fn slot(self) -> usize {
         match self {
-            Self::Name | Self::ObjectComment | Self::RowCount | Self::Text => 0,
-            Self::TypeName | Self::KeyColumn | Self::PartitionCount => 1,
-            Self::TypeBytes | Self::IsPrimary | Self::TargetColumn => 2,
-            Self::Precision | Self::IsUnique | Self::TargetSchema => 3,
+            Self::Name | Self::ObjectComment | Self::RowCount | Self::Text | Self::Version => 0,
+            Self::TypeName | Self::KeyColumn | Self::PartitionCount | Self::Database => 1,
+            Self::TypeBytes
+            | Self::IsPrimary
+            | Self::TargetColumn
+            | Self::TextBytes
+            | Self::IsUsers => 2,
+            Self::Precision | Self::IsUnique | Self::TargetSchema | Self::IsHistory => 3,
             Self::Scale | Self::IsOrdered | Self::TargetTable => 4,
             Self::IsNullable | Self::TargetIsVisible | Self::IsOutput => 5,
             Self::ColumnComment | Self::IsReadOnly => 6,
@@ -126,6 +153,13 @@ impl Part {
         self
     }
 
+    /// Adds the name of the other table `t`, whose schema is `u`.
+    pub fn with_target(self, visible: &str) -> Self {
+        self.with(Field::TargetSchema, "u.name")
+            .with(Field::TargetTable, "t.name")
+            .with(Field::TargetIsVisible, visible)
+    }
+
     fn to_select(&self, collate: &str) -> String {
         let mut select = self.head.clone();
         for (slot, field) in self.fields.iter().enumerate() {
@@ -147,6 +181,14 @@ pub fn select_definitions(table: &str, [id, item, text]: [&str; 3], count: usize
         format!("{table} JOIN ({numbers}) z ON z.n * {PIECE_LENGTH} * 2 < DATALENGTH({text})");
     let piece = format!("SUBSTRING({text}, z.n * {PIECE_LENGTH} + 1, {PIECE_LENGTH})");
     Part::new(Detail::Definition, [id, item, "z.n"], &from).with(Field::Text, &piece)
+}
+
+/// Builds the part that gives the formula `text` of each column `c`, unless it is too long for a slot.
+pub fn select_formula(id: &str, text: &str, from: &str) -> Part {
+    let whole = format!("CASE WHEN DATALENGTH({text}) <= {PIECE_LENGTH} * 2 THEN {text} END");
+    Part::new(Detail::Formula, [id, "0", "0"], from)
+        .with(Field::KeyColumn, "c.name")
+        .with(Field::Text, &whole)
 }
 
 /// What the parts add to the select list, the joins and the order of a query for objects.
@@ -175,17 +217,29 @@ pub fn join_parts(parts: &[Part], id: &str, collate: &str) -> Clauses {
     }
 }
 
-/// Picks the objects `o` of a scan, given their type's column and the test that a bare name reaches one.
-pub fn filter_relations(scan: &Scan, type_column: &str, visible: &str) -> String {
+/// Picks the objects `o` of a scan, given their columns of id and type, and the test that a bare name reaches one.
+pub fn filter_relations(scan: &Scan, [id_column, type_column]: [&str; 2], visible: &str) -> String {
     let kinds = match (scan.tables, scan.views) {
         (true, true) => "'U', 'V'",
         (true, false) => "'U'",
         (false, true) => "'V'",
         (false, false) => "''",
     };
-    let mut filter = format!("{type_column} IN ({kinds})");
+    let more_kinds = match (scan.is_for_rules, scan.tables, scan.views) {
+        (true, true, true) => ", 'S', 'SN'",
+        (true, false, true) => ", 'SN'",
+        _ => "",
+    };
+    let mut filter = format!("{type_column} IN ({kinds}{more_kinds})");
     if let Some(only) = &scan.only {
         let place = match &only.schema {
+            // The server knows best what a name reaches: `dbo.sysobjects` is a view in `sys`.
+            schema if scan.is_for_rules => {
+                format!(
+                    "{id_column} = {}",
+                    select_object_id(schema.as_deref(), &only.name)
+                )
+            }
             Some(schema) => format!("s.name = {}", quote_text(schema)),
             None => format!("{visible} = N'1'"),
         };
@@ -204,6 +258,20 @@ pub fn test_assignment(target: &WriteTarget, column: &str) -> String {
         }
         _ => "1 = 1".into(),
     }
+}
+
+/// Builds the expression that gives the id of what a query reaches by this name.
+pub fn select_object_id(schema: Option<&str>, name: &str) -> String {
+    let path = match schema {
+        Some(schema) => format!("{}.{}", quote(schema), quote(name)),
+        None => quote(name),
+    };
+    format!("OBJECT_ID({})", quote_text(&path))
+}
+
+/// Whether a scan finds the server's own objects too.
+pub fn finds_system_objects(scan: &Scan) -> bool {
+    scan.is_for_rules && scan.only.is_some()
 }
 
 pub fn quote_text(text: &str) -> String {

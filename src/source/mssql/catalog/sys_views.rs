@@ -4,9 +4,10 @@
 //! use joins and subqueries only. Catalog columns differ in collation, so each one in a UNION is given the same.
 
 use super::queries::{
-    Clauses, Detail, Field, PIECE_LENGTH, Part, Queries, filter_relations, join_parts,
-    select_definitions, test_assignment,
+    Clauses, Detail, Field, PIECE_LENGTH, Part, Queries, filter_relations, finds_system_objects,
+    join_parts, select_definitions, test_assignment,
 };
+use super::sys_ties;
 use crate::source::facts::MAX_DEFINITION_BYTES;
 use crate::source::mssql::target::WriteTarget;
 use crate::source::schema::{Depth, Scan};
@@ -14,7 +15,7 @@ use crate::source::schema::{Depth, Scan};
 /// The major version that brought filtered indexes and table parameters.
 const SQL_SERVER_2008: u32 = 10;
 /// Azure gives this major version too.
-const SQL_SERVER_2014: u32 = 12;
+pub const SQL_SERVER_2014: u32 = 12;
 
 pub const QUERIES: Queries = Queries {
     account: || ACCOUNT.into(),
@@ -22,7 +23,18 @@ pub const QUERIES: Queries = Queries {
     routines: select_routines,
     stamp: STAMP,
     effects: select_effects,
+    versions: sys_ties::select_versions,
 };
+
+/// Tests an object `o`. Management Studio's diagram objects are not marked as shipped, but carry a property.
+pub const IS_USERS: &str = "o.is_ms_shipped = 0
+    AND NOT EXISTS (SELECT 1 FROM sys.extended_properties m WHERE m.class = 1 AND m.major_id = o.object_id
+      AND m.minor_id = 0 AND m.name = N'microsoft_database_tools_support')";
+
+/// Each foreign key `f`, with each of its columns `c` and the column `r` that it refers to.
+pub const FOREIGN_KEYS: &str = "sys.foreign_keys f JOIN sys.foreign_key_columns k ON k.constraint_object_id = f.object_id
+    JOIN sys.columns c ON c.object_id = k.parent_object_id AND c.column_id = k.parent_column_id
+    JOIN sys.columns r ON r.object_id = k.referenced_object_id AND r.column_id = k.referenced_column_id";
 
 /// Any ALTER sets its object's date. Comments are left out, since there may be one for every column.
 const STAMP: &str = "CONVERT(nvarchar(20), SUM(CONVERT(bigint, BINARY_CHECKSUM(object_id, schema_id, name, modify_date)))),
@@ -50,9 +62,6 @@ fn select_effects(target: &WriteTarget, ids: &str) -> Vec<String> {
         "({} OR (c.is_computed = 1 AND {updates} = 1))",
         test_assignment(target, "c.name")
     );
-    let may = |right| {
-        format!("COALESCE(HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', '{right}'), 0)")
-    };
     vec![
         format!(
             "SELECT 'trigger' AS effect, t.name, OBJECT_NAME(t.parent_id)
@@ -75,11 +84,16 @@ fn select_effects(target: &WriteTarget, ids: &str) -> Vec<String> {
                  JOIN sys.index_columns k ON k.object_id = i.object_id AND k.index_id = i.index_id
                  JOIN sys.columns c ON c.object_id = k.object_id AND c.column_id = k.column_id
                  WHERE i.object_id = o.object_id AND i.is_unique = 1 AND k.key_ordinal > 0 AND {changes_key}))",
-            may("VIEW DEFINITION"),
-            may("SELECT"),
+            test_database_right("VIEW DEFINITION"),
+            test_database_right("SELECT"),
         ),
         format!("SELECT 'view' AS effect, o.name FROM sys.objects o WHERE o.object_id IN ({ids}) AND o.type <> 'U'"),
     ]
+}
+
+/// Builds an expression that is 1 if the account has a right on the whole database, and otherwise 0.
+pub fn test_database_right(right: &str) -> String {
+    format!("COALESCE(HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', '{right}'), 0)")
 }
 
 fn select_relations(scan: &Scan, major: u32) -> String {
@@ -88,25 +102,33 @@ fn select_relations(scan: &Scan, major: u32) -> String {
         parts = vec![
             select_comments(),
             select_row_estimates(),
-            select_columns(scan.depth),
+            select_columns(scan.depth, "sys.columns c", "c.object_id"),
             select_keys(scan.depth, major),
             select_foreign_keys(),
         ];
         if major >= SQL_SERVER_2014 {
             parts.push(select_external_tables());
         }
+        if scan.is_for_rules {
+            parts.extend(sys_ties::select_all(scan, major));
+        }
     }
     if scan.depth == Depth::Full && scan.views {
-        parts.push(select_definitions(
+        let mut texts = select_definitions(
             "sys.sql_modules q JOIN sys.views v ON v.object_id = q.object_id",
             ["q.object_id", "0", "q.definition"],
             MAX_DEFINITION_BYTES / PIECE_LENGTH,
-        ));
+        );
+        if scan.is_for_rules {
+            texts = texts.with(Field::TextBytes, "DATALENGTH(q.definition)");
+        }
+        parts.push(texts);
     }
-    select_objects(
-        &filter_relations(scan, "o.type", &test_visibility("o")),
-        &parts,
-    )
+    let filter = filter_relations(scan, ["o.object_id", "o.type"], &test_visibility("o"));
+    if finds_system_objects(scan) {
+        return select_objects("sys.all_objects", &filter, &parts);
+    }
+    select_objects("sys.objects", &format!("{filter} AND {IS_USERS}"), &parts)
 }
 
 fn select_routines(major: u32) -> String {
@@ -114,12 +136,12 @@ fn select_routines(major: u32) -> String {
     let filter = "o.type IN ('P', 'PC', 'FN', 'FS', 'IF', 'TF', 'FT')
       AND NOT (LOWER(o.name) LIKE '[sx]p[_]%' AND EXISTS (SELECT 1 FROM sys.system_objects y
         WHERE y.name COLLATE DATABASE_DEFAULT = o.name COLLATE DATABASE_DEFAULT))";
-    select_objects(filter, &[select_comments(), select_parameters(major)])
+    let parts = [select_comments(), select_parameters(major)];
+    select_objects("sys.objects", &format!("{filter} AND {IS_USERS}"), &parts)
 }
 
-/// Selects the users' objects `o` that pass `filter`, each with its rows of `parts`. Management Studio's diagram
-/// objects are not marked as shipped, but carry a property.
-fn select_objects(filter: &str, parts: &[Part]) -> String {
+/// Selects the objects `o` of the view `objects` that pass `filter`, each with its rows of `parts`.
+fn select_objects(objects: &str, filter: &str, parts: &[Part]) -> String {
     let Clauses {
         fields,
         join,
@@ -127,10 +149,8 @@ fn select_objects(filter: &str, parts: &[Part]) -> String {
     } = join_parts(parts, "o.object_id", " COLLATE DATABASE_DEFAULT");
     format!(
         "SELECT s.name AS schema_name, o.name AS object_name, {visible}, CONVERT(nvarchar(2), o.type){fields}
-         FROM sys.objects o JOIN sys.schemas s ON s.schema_id = o.schema_id {join}
-         WHERE {filter} AND o.is_ms_shipped = 0
-           AND NOT EXISTS (SELECT 1 FROM sys.extended_properties m WHERE m.class = 1 AND m.major_id = o.object_id
-             AND m.minor_id = 0 AND m.name = N'microsoft_database_tools_support')
+         FROM {objects} o JOIN sys.schemas s ON s.schema_id = o.schema_id {join}
+         WHERE {filter}
          ORDER BY CASE WHEN o.schema_id = SCHEMA_ID() THEN 0 ELSE 1 END, s.name, o.name{order}",
         visible = test_visibility("o"),
     )
@@ -155,11 +175,12 @@ fn select_external_tables() -> Part {
     Part::new(Detail::External, ["x.object_id", "0", "0"], from)
 }
 
-fn select_columns(depth: Depth) -> Part {
-    let mut from =
-        "sys.columns c LEFT JOIN sys.extended_properties e ON e.class = 1 AND e.major_id = c.object_id
+/// Selects the columns `c` that `columns` gives, as those of the object `id`.
+pub fn select_columns(depth: Depth, columns: &str, id: &str) -> Part {
+    let mut from = format!(
+        "{columns} LEFT JOIN sys.extended_properties e ON e.class = 1 AND e.major_id = c.object_id
         AND e.minor_id = c.column_id AND e.name = N'MS_Description'"
-            .to_owned();
+    );
     let mut default = "NULL";
     if depth == Depth::Full {
         from += " LEFT JOIN sys.default_constraints k ON k.object_id = c.default_object_id";
@@ -167,7 +188,7 @@ fn select_columns(depth: Depth) -> Part {
             "CASE WHEN c.is_identity = 1 THEN N'identity' WHEN c.is_computed = 1 THEN N'computed'
                ELSE k.definition END";
     }
-    let part = Part::new(Detail::Column, ["c.object_id", "c.column_id", "0"], &from);
+    let part = Part::new(Detail::Column, [id, "c.column_id", "0"], &from);
     add_name_and_type(part)
         .with(Field::IsNullable, "c.is_nullable")
         .with(Field::ColumnComment, "e.value")
@@ -209,23 +230,20 @@ fn select_keys(depth: Depth, major: u32) -> Part {
 }
 
 fn select_foreign_keys() -> Part {
-    let from = "sys.foreign_keys f JOIN sys.foreign_key_columns k ON k.constraint_object_id = f.object_id
-        JOIN sys.columns c ON c.object_id = k.parent_object_id AND c.column_id = k.parent_column_id
-        JOIN sys.columns r ON r.object_id = k.referenced_object_id AND r.column_id = k.referenced_column_id
-        JOIN sys.objects t ON t.object_id = k.referenced_object_id
-        JOIN sys.schemas u ON u.schema_id = t.schema_id";
+    let from = format!(
+        "{FOREIGN_KEYS} JOIN sys.objects t ON t.object_id = k.referenced_object_id
+         JOIN sys.schemas u ON u.schema_id = t.schema_id"
+    );
     let order = [
         "f.parent_object_id",
         "f.object_id",
         "k.constraint_column_id",
     ];
-    Part::new(Detail::ForeignKey, order, from)
+    Part::new(Detail::ForeignKey, order, &from)
         .with(Field::Name, "f.name")
         .with(Field::KeyColumn, "c.name")
         .with(Field::TargetColumn, "r.name")
-        .with(Field::TargetSchema, "u.name")
-        .with(Field::TargetTable, "t.name")
-        .with(Field::TargetIsVisible, &test_visibility("t"))
+        .with_target(&test_visibility("t"))
 }
 
 fn select_parameters(major: u32) -> Part {
@@ -253,7 +271,7 @@ fn add_name_and_type(part: Part) -> Part {
 
 /// Builds the test that a bare name reaches an object.
 /// Such a name is looked for in the account's default schema, and then in `dbo`, which is schema 1.
-fn test_visibility(object: &str) -> String {
+pub fn test_visibility(object: &str) -> String {
     format!(
         "CASE WHEN {object}.schema_id = SCHEMA_ID() THEN N'1' WHEN {object}.schema_id <> 1 THEN N'0'
            WHEN EXISTS (SELECT 1 FROM sys.objects x WHERE x.schema_id = SCHEMA_ID() AND x.name = {object}.name)

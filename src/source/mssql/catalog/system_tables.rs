@@ -4,8 +4,8 @@
 //! needed, as all system tables of a database share one collation.
 
 use super::queries::{
-    Clauses, Detail, Field, PIECE_LENGTH, Part, Queries, filter_relations, join_parts,
-    select_definitions, test_assignment,
+    Clauses, Detail, Field, PIECE_LENGTH, Part, Queries, filter_relations, finds_system_objects,
+    join_parts, select_definitions, select_formula, test_assignment,
 };
 use crate::source::facts::MAX_DEFINITION_BYTES;
 use crate::source::mssql::target::WriteTarget;
@@ -17,7 +17,14 @@ pub const QUERIES: Queries = Queries {
     routines: select_routines,
     stamp: STAMP,
     effects: select_effects,
+    versions: |ids| {
+        format!("SELECT o.name, {VERSION} AS version FROM dbo.sysobjects o WHERE o.id IN ({ids})")
+    },
 };
+
+/// Only of a table does the manual say that `schema_ver` counts its changes, so a view has no version.
+const VERSION: &str = "CASE WHEN o.xtype = 'U' THEN CONVERT(nvarchar(12), o.id) + N' ' + CONVERT(nvarchar(12), o.uid)
+    + N' ' + CONVERT(nvarchar(30), o.crdate, 121) + N' ' + CONVERT(nvarchar(12), o.schema_ver) + N' ' + o.name END";
 
 /// `schema_ver` counts the changes to a table.
 const STAMP: &str = "CONVERT(nvarchar(20), SUM(CONVERT(bigint, BINARY_CHECKSUM(id, uid, name, crdate, schema_ver)))),
@@ -72,7 +79,10 @@ fn select_effects(target: &WriteTarget, ids: &str) -> Vec<String> {
 }
 
 fn select_relations(scan: &Scan, _major: u32) -> String {
-    let filter = filter_relations(scan, "o.xtype", &test_visibility("o"));
+    let mut filter = filter_relations(scan, ["o.id", "o.xtype"], &test_visibility("o"));
+    if !finds_system_objects(scan) {
+        filter += &format!(" AND {IS_USERS}");
+    }
     if scan.depth < Depth::Keys {
         return select_objects(&filter, &[]);
     }
@@ -84,7 +94,13 @@ fn select_relations(scan: &Scan, _major: u32) -> String {
             select_foreign_keys(),
         ];
         if scan.depth == Depth::Full && scan.views {
-            parts.push(select_view_texts());
+            parts.push(select_view_texts(scan));
+        }
+        if scan.is_for_rules {
+            parts.extend([select_ties(), select_formulas()]);
+        }
+        if scan.is_for_rules && scan.only.is_some() {
+            parts.extend([select_referrers(), select_tables_without_triggers()]);
         }
         parts
     })
@@ -94,7 +110,8 @@ fn select_routines(_major: u32) -> String {
     // A call to a user's procedure that is named like a system one runs the system one.
     let filter = "o.xtype IN ('P', 'FN', 'IF', 'TF')
       AND NOT (LOWER(o.name) LIKE '[sx]p[_]%' AND OBJECT_ID(N'master.dbo.' + QUOTENAME(o.name)) IS NOT NULL)";
-    select_with_comments_if_allowed(filter, |_| vec![select_parameters()])
+    let filter = format!("{filter} AND {IS_USERS}");
+    select_with_comments_if_allowed(&filter, |_| vec![select_parameters()])
 }
 
 /// Comments are in a table that an account may be unable to read, and that must not cost it the whole schema.
@@ -121,7 +138,7 @@ fn select_objects(filter: &str, parts: &[Part]) -> String {
     format!(
         "SELECT s.name AS schema_name, o.name AS object_name, {visible}, CONVERT(nvarchar(2), o.xtype){fields}
          FROM dbo.sysobjects o JOIN dbo.sysusers s ON s.uid = o.uid {join}
-         WHERE {filter} AND {IS_USERS} AND PERMISSIONS(o.id) <> 0
+         WHERE {filter} AND PERMISSIONS(o.id) <> 0
          ORDER BY CASE WHEN o.uid = USER_ID() THEN 0 ELSE 1 END, s.name, o.name{order}",
         visible = test_visibility("o"),
     )
@@ -132,13 +149,51 @@ fn select_row_estimates() -> Part {
     Part::new(Detail::RowEstimate, ["p.id", "0", "0"], from).with(Field::RowCount, "p.rowcnt")
 }
 
-fn select_view_texts() -> Part {
+fn select_view_texts(scan: &Scan) -> Part {
     let table = format!(
         "dbo.syscomments q JOIN dbo.sysobjects v ON v.id = q.id AND v.xtype = 'V' AND q.encrypted = 0 AND q.colid <= {}",
         MAX_DEFINITION_BYTES.div_ceil(TEXT_ROW_LENGTH)
     );
     let count = TEXT_ROW_LENGTH.div_ceil(PIECE_LENGTH);
-    select_definitions(&table, ["q.id", "q.colid", "q.[text]"], count)
+    let texts = select_definitions(&table, ["q.id", "q.colid", "q.[text]"], count);
+    if !scan.is_for_rules {
+        return texts;
+    }
+    let bytes = "(SELECT SUM(DATALENGTH(w.[text])) FROM dbo.syscomments w WHERE w.id = q.id)";
+    texts.with(Field::TextBytes, bytes)
+}
+
+fn select_ties() -> Part {
+    let is_users = format!("CASE WHEN o.xtype <> 'S' AND {IS_USERS} THEN 1 ELSE 0 END");
+    Part::new(Detail::Ties, ["o.id", "0", "0"], "dbo.sysobjects o")
+        .with(Field::Version, VERSION)
+        .with(Field::Database, "DB_NAME()")
+        .with(Field::IsUsers, &is_users)
+}
+
+/// A formula is filed under its table's id and its column's number. One that fills a row is too long for a slot.
+fn select_formulas() -> Part {
+    let from = "dbo.syscolumns c LEFT JOIN dbo.syscomments k ON k.id = c.id AND k.number = c.colid AND k.colid = 1
+        WHERE c.iscomputed = 1";
+    select_formula("c.id", "k.[text]", from)
+}
+
+fn select_referrers() -> Part {
+    let from = "dbo.sysforeignkeys k JOIN dbo.sysobjects t ON t.id = k.fkeyid JOIN dbo.sysusers u ON u.uid = t.uid";
+    Part::new(Detail::Referrer, ["k.rkeyid", "k.constid", "k.keyno"], from)
+        .with(Field::Name, "OBJECT_NAME(k.constid)")
+        .with(Field::KeyColumn, "COL_NAME(k.rkeyid, k.rkey)")
+        .with(Field::TargetColumn, "COL_NAME(k.fkeyid, k.fkey)")
+        .with_target(&test_visibility("t"))
+}
+
+/// A check that calls a function, as in `[dbo].[f](…)`, counts as a trigger.
+fn select_tables_without_triggers() -> Part {
+    let from = "dbo.sysobjects o WHERE o.xtype = 'U'
+        AND NOT EXISTS (SELECT 1 FROM dbo.sysobjects g WHERE g.parent_obj = o.id AND g.xtype = 'TR')
+        AND NOT EXISTS (SELECT 1 FROM dbo.sysobjects g JOIN dbo.syscomments k ON k.id = g.id
+          WHERE g.parent_obj = o.id AND g.xtype = 'C' AND k.[text] LIKE N'%](%')";
+    Part::new(Detail::FreeOfTriggers, ["o.id", "0", "0"], from)
 }
 
 fn select_columns(depth: Depth, comments: Comments) -> Part {
@@ -195,9 +250,7 @@ fn select_foreign_keys() -> Part {
     .with(Field::Name, "OBJECT_NAME(k.constid)")
     .with(Field::KeyColumn, "COL_NAME(k.fkeyid, k.fkey)")
     .with(Field::TargetColumn, "COL_NAME(k.rkeyid, k.rkey)")
-    .with(Field::TargetSchema, "u.name")
-    .with(Field::TargetTable, "t.name")
-    .with(Field::TargetIsVisible, &test_visibility("t"))
+    .with_target(&test_visibility("t"))
 }
 
 /// Number 0 holds a scalar function's parameters and its nameless result, but a table function's columns.
