@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
+use crate::pattern::{fold, matches};
 
 /// Goes with each statement that has passed access rules. Without rules there is none, and nothing is checked.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -14,6 +15,8 @@ pub struct Clearance {
     /// Names that the rules could not account for as columns, in places where the engine calls a function without
     /// parentheses. None may stand for a function.
     pub possible_calls: Vec<String>,
+    /// The patterns in `allow_functions` of each entry, for the calls that only the engine can find.
+    pub allowed_functions: Vec<Vec<String>>,
     /// The parts of the caller's text that were replaced, in their order.
     pub replacements: Vec<Replacement>,
 }
@@ -57,6 +60,21 @@ impl Clearance {
             is_outdated: true,
             ..Error::refused("the access rules close something that this statement uses")
         }
+    }
+
+    /// Whether every entry of the rules allows one of the database's own functions.
+    pub fn allows_function(&self, schema: &str, name: &str) -> bool {
+        let qualified = format!("{schema}.{name}");
+        let fits = |pattern: &String| {
+            let name = if pattern.contains('.') {
+                &qualified
+            } else {
+                name
+            };
+            matches(&fold(pattern), &fold(name))
+        };
+        let entries = &self.allowed_functions;
+        !entries.is_empty() && entries.iter().all(|patterns| patterns.iter().any(fits))
     }
 
     /// Turns a position in the text that was sent into one in the caller's text. Both count characters from 0.

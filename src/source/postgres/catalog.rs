@@ -2,16 +2,10 @@
 //!
 //! The details are subqueries in the select list, which the server works out only for the rows that are fetched.
 
-use std::io;
+use super::fragments::{IS_LOCKED, USER_SCHEMA, VIEW_DEPENDENCIES, column_names, name_of};
+use super::ties;
+use crate::source::schema::{Depth, MAX_DEFINITION_BYTES, Scan};
 
-use super::message::from_json;
-use crate::source::schema::{
-    Column, Depth, ForeignKey, Index, MAX_DEFINITION_BYTES, Mode, Name, Parameter, Relation,
-    RelationKind, Routine, Scan,
-};
-
-/// Schemas of the engine, and those where TimescaleDB keeps a table for every chunk.
-const USER_SCHEMA: &str = "n.nspname !~ '^(pg_|information_schema$|_timescaledb_)'";
 /// Table `c` and its partitions at every depth, as an array.
 const PARTITION_TREE: &str = "ARRAY(WITH RECURSIVE tree(id) AS (SELECT c.oid
     UNION ALL SELECT unnest(ARRAY(SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = id)) FROM tree)
@@ -21,9 +15,6 @@ const PARTITION_TREE: &str = "ARRAY(WITH RECURSIVE tree(id) AS (SELECT c.oid
 const HAS_WHOLE_COUNTERS: &str =
     "(SELECT pg_stat_get_tuples_inserted('pg_catalog.pg_class'::regclass) >= count(*)
     AND current_setting('track_counts')::bool FROM pg_catalog.pg_class WHERE oid >= 16384)";
-/// Pairs each view `r.ev_class` with itself and with each relation that it reads, as `d.refobjid`.
-const VIEW_SOURCES: &str = "pg_catalog.pg_rewrite r JOIN pg_catalog.pg_depend d ON d.objid = r.oid
-    AND d.classid = 'pg_catalog.pg_rewrite'::regclass AND d.refclassid = 'pg_catalog.pg_class'::regclass";
 /// Whether other tables inherit from `c`. Its key and indexes do not cover their rows, as they do a partition's.
 const HAS_HEIRS: &str =
     "(c.relkind = 'r' AND EXISTS (SELECT FROM pg_catalog.pg_inherits WHERE inhparent = c.oid))";
@@ -59,9 +50,14 @@ pub fn relations_query(scan: &Scan, version: u32) -> String {
     } else {
         details(scan, version)
     };
+    let ties = if scan.is_for_rules && scan.depth > Depth::Names {
+        ties::describe(scan, version)
+    } else {
+        "NULL".to_owned()
+    };
     format!(
         "SELECT json_build_array(json_build_array(c.nspname, c.relname, pg_table_is_visible(c.oid)), c.relkind,
-           {details})
+           {details}, {ties})
          FROM (SELECT c.oid, n.nspname, c.relname, c.relkind, {is_partition} AS relispartition,
              c.reltuples, c.relpages
            FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
@@ -78,43 +74,6 @@ pub fn is_partition(version: u32) -> &'static str {
     } else {
         "false"
     }
-}
-
-/// Reads a row of [`relations_query`].
-pub fn parse_relation(row: &str) -> io::Result<Relation> {
-    let (name, kind, details): (NameRow, String, Option<DetailsRow>) = from_json(row)?;
-    let (comment, storage, access, columns, primary_key, foreign_keys, indexes, definition) =
-        details.unwrap_or_default();
-    let (row_estimate, rough_rows, partitions, has_foreign_part) = storage;
-    let (has_unordered_key, has_row_security, has_hidden_columns) = access;
-    let is_foreign = kind == "f" || has_foreign_part;
-    let kind = match kind.as_str() {
-        "v" => RelationKind::View,
-        "m" => RelationKind::MaterializedView,
-        _ => RelationKind::Table,
-    };
-    let mut relation = Relation {
-        ties: Default::default(),
-        name: to_name(name),
-        kind,
-        comment,
-        row_estimate,
-        rough_rows: rough_rows.filter(|_| !is_foreign),
-        is_foreign,
-        partitions,
-        has_unordered_key,
-        has_row_security,
-        has_hidden_columns,
-        columns: convert_all(columns, to_column),
-        primary_key: primary_key.unwrap_or_default(),
-        foreign_keys: convert_all(foreign_keys, to_foreign_key),
-        indexes: convert_all(indexes, to_index),
-        definition: None,
-    };
-    if let Some(sql) = definition {
-        relation.set_definition(sql);
-    }
-    Ok(relation)
 }
 
 /// Functions and procedures that the account may call, without aggregates, triggers and extensions' own.
@@ -146,19 +105,6 @@ pub fn routines_query(version: u32) -> String {
     )
 }
 
-/// Reads a row of [`routines_query`].
-pub fn parse_routine(row: &str) -> io::Result<Routine> {
-    let (name, is_function, comment, returns, parameters) = from_json(row)?;
-    Ok(Routine {
-        only_reads: false,
-        name: to_name(name),
-        is_function,
-        comment,
-        parameters: convert_all(parameters, to_parameter),
-        returns,
-    })
-}
-
 /// The version, whether the account is a superuser, its roles that reach the server's files or programs, and
 /// how many tables it can change with one of their names.
 pub fn account_query() -> String {
@@ -172,95 +118,6 @@ pub fn account_query() -> String {
          WHERE c.relkind IN ('r', 'p', 'f') AND {USER_SCHEMA} AND has_schema_privilege(n.oid, 'USAGE')
            AND (has_table_privilege(c.oid, 'DELETE, TRUNCATE') OR has_any_column_privilege(c.oid, 'INSERT, UPDATE'))"
     )
-}
-
-// The server sends arrays, which spares a large catalog the names of their members. Each function below names them.
-
-/// What `json_agg` gives, which is NULL for no rows.
-type List<T> = Option<Vec<T>>;
-/// The array that [`details`] builds and [`parse_relation`] reads.
-type DetailsRow = (
-    Option<String>,
-    (Option<u64>, Option<u64>, u32, bool),
-    (bool, bool, bool),
-    List<ColumnRow>,
-    List<String>,
-    List<ForeignKeyRow>,
-    List<IndexRow>,
-    Option<String>,
-);
-/// A [`Name`] as the server sends it.
-type NameRow = (String, String, bool);
-/// A [`Column`] as the server sends it.
-type ColumnRow = (
-    String,
-    String,
-    bool,
-    Option<String>,
-    Option<String>,
-    List<String>,
-);
-/// A [`ForeignKey`] as the server sends it.
-type ForeignKeyRow = (String, Vec<String>, NameRow, Vec<String>);
-/// An [`Index`] as the server sends it.
-type IndexRow = (String, Vec<String>, bool, bool);
-/// A routine's [`Parameter`] as the server sends it.
-type ParameterRow = (String, String, String, bool);
-
-fn convert_all<R, T>(rows: List<R>, convert: fn(R) -> T) -> Vec<T> {
-    rows.unwrap_or_default().into_iter().map(convert).collect()
-}
-
-fn to_name((schema, name, visible): NameRow) -> Name {
-    Name {
-        schema: Some(schema),
-        name,
-        visible,
-    }
-}
-
-fn to_column((name, data_type, nullable, comment, default, labels): ColumnRow) -> Column {
-    Column {
-        formula: None,
-        name,
-        data_type,
-        nullable,
-        comment,
-        default,
-        enum_labels: labels.unwrap_or_default(),
-    }
-}
-
-fn to_foreign_key((constraint, columns, target, target_columns): ForeignKeyRow) -> ForeignKey {
-    ForeignKey {
-        constraint: Some(constraint),
-        columns,
-        target: to_name(target),
-        target_columns,
-    }
-}
-
-fn to_index((name, columns, unique, is_ordered): IndexRow) -> Index {
-    Index {
-        name,
-        columns,
-        unique,
-        is_ordered,
-    }
-}
-
-fn to_parameter((name, data_type, mode, has_default): ParameterRow) -> Parameter {
-    let mode = match mode.as_str() {
-        "o" => Mode::Out,
-        "b" => Mode::InOut,
-        _ => Mode::In,
-    };
-    Parameter {
-        name,
-        data_type,
-        mode,
-        has_default,
-    }
 }
 
 /// Everything about relation `c` beyond its name.
@@ -323,21 +180,25 @@ fn storage(version: u32) -> String {
 /// To print it, the server takes a reader's lock on all that the view reads, and keeps it until the scan ends. So a
 /// view is left out while anything that it reads is locked against readers, or is about to be. A scan of all views
 /// also leaves out the newest, from the one at which it would hold a quarter of the server's room for locks.
+///
+/// Access rules would hide a view that has no definition, so their look at one view waits as a query of it would.
 fn definition(scan: &Scan) -> String {
-    let has_room = match scan.only {
-        Some(_) => "true".to_owned(),
+    let sources = format!("{VIEW_DEPENDENCIES} AND d.refclassid = 'pg_catalog.pg_class'::regclass");
+    let is_unlocked = format!(
+        "NOT EXISTS (SELECT FROM {sources} WHERE r.ev_class = c.oid AND d.refobjid {IS_LOCKED})"
+    );
+    let is_wanted = match scan.only {
+        Some(_) if scan.is_for_rules => "true".to_owned(),
+        Some(_) => is_unlocked,
         None => format!(
-            "coalesce(c.oid < (SELECT min(r.ev_class) FROM {VIEW_SOURCES}
+            "coalesce(c.oid < (SELECT min(r.ev_class) FROM {sources}
                WHERE r.ev_class >= 16384 GROUP BY d.refobjid ORDER BY 1 LIMIT 1
                OFFSET current_setting('max_locks_per_transaction')::bigint * current_setting('max_connections')::int / 4),
-             true)"
+             true) AND {is_unlocked}"
         ),
     };
     format!(
-        "CASE WHEN c.relkind IN ('v', 'm') AND {has_room} AND NOT EXISTS (SELECT FROM {VIEW_SOURCES}
-           WHERE r.ev_class = c.oid AND d.refobjid = ANY (ARRAY(
-             SELECT relation FROM pg_catalog.pg_locks WHERE mode = 'AccessExclusiveLock' AND database =
-               (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()))))
+        "CASE WHEN c.relkind IN ('v', 'm') AND {is_wanted}
          THEN left(ltrim(pg_get_viewdef(c.oid, true)), {MAX_DEFINITION_BYTES}) END"
     )
 }
@@ -345,11 +206,7 @@ fn definition(scan: &Scan) -> String {
 /// The foreign keys of relation `c`. A partitioned table also has those that only its partitions declare, each once.
 fn foreign_keys() -> String {
     format!(
-        "(SELECT json_agg(json_build_array(conname, own::json,
-             (SELECT json_build_array(n.nspname, t.relname, pg_table_is_visible(t.oid))
-               FROM pg_catalog.pg_class t JOIN pg_catalog.pg_namespace n ON n.oid = t.relnamespace
-               WHERE t.oid = confrelid),
-             target::json) ORDER BY conname)
+        "(SELECT json_agg(json_build_array(conname, own::json, {target_name}, target::json) ORDER BY conname)
            FROM (SELECT DISTINCT ON (1, 2, 3) {key_columns}::text AS own, k.confrelid,
                {target_columns}::text AS target, k.conname
              FROM pg_catalog.pg_constraint k
@@ -357,6 +214,7 @@ fn foreign_keys() -> String {
                AND k.contype = 'f' AND (k.conislocal OR c.relispartition AND k.conrelid = c.oid)
              ORDER BY 1, 2, 3, k.conrelid <> c.oid, k.conname) k)",
         key_columns = column_names("k.conrelid", "k.conkey"),
+        target_name = name_of("confrelid"),
         target_columns = column_names("k.confrelid", "k.confkey"),
     )
 }
@@ -398,13 +256,6 @@ fn indexes(version: u32) -> String {
              i.indisunique AND i.indpred IS NULL, {IS_ORDERED} AND NOT {HAS_HEIRS}) ORDER BY x.relname)
            FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid
            WHERE i.indrelid = c.oid AND i.indisvalid AND NOT i.indisprimary)"
-    )
-}
-
-fn column_names(table: &str, numbers: &str) -> String {
-    format!(
-        "(SELECT json_agg(attname ORDER BY array_position({numbers}, attnum)) FROM pg_catalog.pg_attribute
-           WHERE attrelid = {table} AND attnum = ANY ({numbers}))"
     )
 }
 

@@ -6,7 +6,7 @@ use super::parameters::Parameter;
 use super::wire::Fault;
 use super::{Postgres, catalog};
 use crate::error::{Error, Kind, Result};
-use crate::query::{Dialect, Lexer, Value, Write};
+use crate::query::{Clearance, Dialect, Lexer, Value, Write};
 use crate::rows::Sink;
 
 /// Parsing a write locks its targets, those under a view too. `$1` holds its events as `pg_trigger.tgtype` does.
@@ -41,12 +41,13 @@ impl Postgres {
     pub(super) async fn change(
         &mut self,
         sql: &str,
+        clearance: Option<&Clearance>,
         parameters: &mut [Parameter<'_>],
         sink: &mut Sink,
         deadline: Instant,
     ) -> Result<u64> {
         self.session.may_write = true;
-        let fields = self.prepare(sql, parameters, deadline).await?;
+        let fields = self.prepare(sql, clearance, parameters, deadline).await?;
         self.fetch(&fields, parameters, sink).await?;
         Ok(self.session.wire.affected)
     }
@@ -61,7 +62,9 @@ impl Postgres {
     ) -> Result<u64> {
         let effects = write.effects();
         self.session.may_write = true;
-        let fields = self.prepare(write.text(), parameters, deadline).await?;
+        let fields = self
+            .prepare(write.text(), write.clearance(), parameters, deadline)
+            .await?;
         let before = self.read_tally().await?;
         if !before.is_kept && effects.hides_rows {
             return Err(Error::refused(
@@ -120,7 +123,7 @@ impl Postgres {
     ) -> Result<Option<String>> {
         let mut parameters: Vec<_> = write.values().iter().map(Parameter::new).collect();
         self.session.may_write = true;
-        self.prepare(write.text(), &mut parameters, deadline)
+        self.prepare(write.text(), write.clearance(), &mut parameters, deadline)
             .await?;
         let mut lexer = Lexer::new(Dialect::Postgres, write.text());
         let mut events = 0;

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::clearance::Prepared;
 use super::session::Session;
 use super::settings::{Role, Server, Settings};
 use super::survey::LastStamp;
@@ -42,6 +43,7 @@ pub async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
                         allow_cascades: target.config.allow_cascades,
                         indirect_rows: 0,
                         last_stamp: LastStamp::default(),
+                        prepared: Prepared::default(),
                     }));
                 }
                 Err(error) => failover.note_failure(error)?,

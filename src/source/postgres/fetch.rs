@@ -103,6 +103,7 @@ impl Postgres {
         deadline: Instant,
     ) -> Result<()> {
         let session = &mut self.session;
+        session.wire.clearance = None;
         // A large catalog looks costly enough to compile, which takes longer than running it.
         let mut setup = String::new();
         if session.facts.version >= 110_000 {
@@ -115,7 +116,7 @@ impl Postgres {
             setup += "SET LOCAL client_encoding=SQL_ASCII";
             session.wire.encoding = stored;
         }
-        let outcome = match session.begin(&setup, sql, parameters, deadline).await {
+        let outcome = match session.begin(&setup, sql, parameters, &[], deadline).await {
             Ok(_) => session
                 .each_row(parameters, visit)
                 .await

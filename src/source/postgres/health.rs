@@ -9,7 +9,7 @@ use crate::source::driver::Health;
 impl Postgres {
     pub(super) async fn check_health(&mut self, deadline: Instant) -> Result<Health> {
         let sql = catalog::account_query();
-        let begun = self.session.begin("", &sql, &[], deadline).await;
+        let begun = self.session.begin("", &sql, &[], &[], deadline).await;
         begun.map_err(|fault| self.session.explain(fault, Kind::Stale))?;
         let account = self
             .session

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use super::sqlstate;
 use crate::encoding::Encoding;
-use crate::query::{Dialect, Lexer};
+use crate::query::{Clearance, Dialect, Lexer};
 
 /// An error or a notice.
 #[derive(Debug, Default)]
@@ -17,6 +17,8 @@ pub struct ServerError {
     pub hint: Option<String>,
     /// Where the fault is, in characters of the statement, from 1.
     pub position: Option<usize>,
+    /// The same place in the caller's text, if access rules have rewritten that.
+    restored_position: Option<usize>,
     /// The server closes the connection after it.
     pub is_fatal: bool,
     /// The severity in English, whatever the server's language.
@@ -100,6 +102,26 @@ impl ServerError {
         error
     }
 
+    /// Makes an error in a rewritten statement fit the caller's text.
+    pub fn restore(&mut self, clearance: &Clearance) {
+        let Some(offset) = self.position.and_then(|position| position.checked_sub(1)) else {
+            return;
+        };
+        let restored = clearance.restore_position(offset);
+        self.restored_position = Some(restored + 1);
+        // Within a replacement the real table is in scope. Only a row filter can miss a column there, and the server
+        // would name it and suggest hidden ones.
+        let is_replaced = offset > 0
+            && clearance.restore_position(offset - 1) == clearance.restore_position(offset + 1);
+        if is_replaced && self.code == sqlstate::UNDEFINED_COLUMN {
+            self.message =
+                "a row filter of the access rules names a column that its table lacks".into();
+            self.position = None;
+            self.detail = None;
+            self.hint = None;
+        }
+    }
+
     /// Whether a notice bears on the answer. The server's own do, such as that of a name which it has cut short.
     /// A function's plain `RAISE NOTICE` only reports progress.
     pub fn raises_doubt(&self) -> bool {
@@ -160,7 +182,7 @@ impl ServerError {
     /// Everything the server said.
     pub fn describe(&self) -> String {
         let mut text = format!("{} (SQLSTATE {})", self.message, self.code);
-        if let Some(position) = self.position {
+        if let Some(position) = self.restored_position.or(self.position) {
             text += &format!("\nPosition: character {position}");
         }
         for (label, line) in [("Detail", &self.detail), ("Hint", &self.hint)] {

@@ -5,14 +5,17 @@
 mod call;
 mod catalog;
 mod changes;
+mod clearance;
 mod connect;
 mod encoding;
 mod facts;
 mod fetch;
+mod fragments;
 mod health;
 mod link;
 mod login;
 mod message;
+mod objects;
 mod opening;
 mod parameters;
 mod password_file;
@@ -22,6 +25,7 @@ mod settings;
 mod sqlstate;
 mod stop;
 mod survey;
+mod ties;
 mod type_cache;
 mod types;
 mod values;
@@ -31,6 +35,7 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 
+use self::clearance::Prepared;
 use self::parameters::Parameter;
 use self::session::Session;
 use self::survey::LastStamp;
@@ -55,6 +60,7 @@ struct Postgres {
     session: Session,
     types: TypeCache,
     last_stamp: LastStamp,
+    prepared: Prepared,
     max_row_bytes: usize,
     allow_cascades: bool,
     /// What the last write changed beyond its own count.
@@ -73,7 +79,12 @@ impl Connection for Postgres {
     ) -> Result<()> {
         let mut parameters: Vec<_> = statement.values().iter().map(Parameter::new).collect();
         let fields = self
-            .prepare(statement.text(), &mut parameters, deadline)
+            .prepare(
+                statement.text(),
+                statement.clearance(),
+                &mut parameters,
+                deadline,
+            )
             .await?;
         self.fetch(&fields, &parameters, sink).await
     }
@@ -84,8 +95,14 @@ impl Connection for Postgres {
             self.change_and_count(write, &mut parameters, sink, deadline)
                 .await
         } else {
-            self.change(write.text(), &mut parameters, sink, deadline)
-                .await
+            self.change(
+                write.text(),
+                write.clearance(),
+                &mut parameters,
+                sink,
+                deadline,
+            )
+            .await
         }
     }
 
@@ -127,7 +144,7 @@ impl Connection for Postgres {
         self.scan(
             &sql,
             &parameters,
-            &mut |row| catalog::parse_relation(row).map(&mut *visit),
+            &mut |row| objects::parse_relation(row).map(&mut *visit),
             deadline,
         )
         .await
@@ -142,7 +159,7 @@ impl Connection for Postgres {
         self.scan(
             &sql,
             &[],
-            &mut |row| catalog::parse_routine(row).map(&mut *visit),
+            &mut |row| objects::parse_routine(row).map(&mut *visit),
             deadline,
         )
         .await
@@ -171,7 +188,8 @@ impl Connection for Postgres {
         } else {
             outputs
         };
-        self.change(&sql, &mut parameters, sink, deadline).await?;
+        self.change(&sql, None, &mut parameters, sink, deadline)
+            .await?;
         self.commit().await
     }
 

@@ -13,6 +13,7 @@ use super::sqlstate;
 use super::types::{Scalar, Type};
 use super::wire::{Fault, ServerError};
 use crate::error::{Error, Kind, Result};
+use crate::query::Clearance;
 
 /// The errors that another type for a parameter may cure.
 const MISMATCHES: [&str; 3] = [
@@ -33,10 +34,14 @@ impl Postgres {
     pub(super) async fn prepare(
         &mut self,
         sql: &str,
+        clearance: Option<&Clearance>,
         parameters: &mut [Parameter<'_>],
         deadline: Instant,
     ) -> Result<Vec<Field>> {
-        let settled = self.settle_types(sql, parameters, deadline).await;
+        self.session.wire.clearance = clearance.cloned().map(Box::new);
+        let settled = self
+            .settle_types(sql, clearance, parameters, deadline)
+            .await;
         settled.map_err(|fault| {
             let unknown_column = match &fault {
                 Fault::Server(error) => error.unknown_column(sql),
@@ -52,19 +57,20 @@ impl Postgres {
     async fn settle_types(
         &mut self,
         sql: &str,
+        clearance: Option<&Clearance>,
         parameters: &mut [Parameter<'_>],
         deadline: Instant,
     ) -> Result<Vec<Field>, Fault> {
         parameters::note_places(sql, parameters);
-        self.adopt_types(Doubt::MayBeReal, sql, parameters, deadline)
+        self.adopt_types(Doubt::MayBeReal, sql, clearance, parameters, deadline)
             .await?;
-        let mut outcome = self.describe(sql, parameters, deadline).await;
+        let mut outcome = self.describe(sql, clearance, parameters, deadline).await;
         if matches!(&outcome, Err(Fault::Server(error)) if MISMATCHES.contains(&&*error.code))
             && self
-                .adopt_types(Doubt::Mismatch, sql, parameters, deadline)
+                .adopt_types(Doubt::Mismatch, sql, clearance, parameters, deadline)
                 .await?
         {
-            outcome = self.describe(sql, parameters, deadline).await;
+            outcome = self.describe(sql, clearance, parameters, deadline).await;
         }
         let mut description = outcome?;
         if self.types.learn(&mut self.session, &description).await? {
@@ -81,6 +87,7 @@ impl Postgres {
         &mut self,
         doubt: Doubt,
         sql: &str,
+        clearance: Option<&Clearance>,
         parameters: &mut [Parameter<'_>],
         deadline: Instant,
     ) -> Result<bool, Fault> {
@@ -94,7 +101,7 @@ impl Postgres {
             .iter()
             .map(|it| if is_doubtful(it) { it.inferred() } else { *it })
             .collect();
-        let description = match self.describe(sql, &mut trial, deadline).await {
+        let description = match self.describe(sql, clearance, &mut trial, deadline).await {
             // The types of literals stand, and the next parse reports whatever is still wrong.
             Err(Fault::Server(error)) if !error.is_fatal => return Ok(false),
             outcome => outcome?,
@@ -113,11 +120,18 @@ impl Postgres {
     async fn describe(
         &mut self,
         sql: &str,
+        clearance: Option<&Clearance>,
         parameters: &mut [Parameter<'_>],
         deadline: Instant,
     ) -> Result<Description, Fault> {
         loop {
-            match self.session.begin("", sql, parameters, deadline).await {
+            let outcome = match clearance {
+                Some(clearance) => {
+                    Box::pin(self.begin_cleared(sql, parameters, clearance, deadline)).await
+                }
+                None => self.session.begin("", sql, parameters, &[], deadline).await,
+            };
+            match outcome {
                 Err(Fault::Server(error))
                     if find_untyped_parameter(&error)
                         .and_then(|index| parameters.get_mut(index))

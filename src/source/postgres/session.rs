@@ -1,14 +1,12 @@
 //! One connection's transactions.
 //!
-//! Every setting is local to a transaction and no statement has a name, so a pooler may hand each
+//! Every setting is local to a transaction, and behind a pooler no statement outlives one. So a pooler may hand each
 //! transaction to another backend.
 
 use std::io;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use bytes::BufMut;
-use postgres_protocol::IsNull;
 use postgres_protocol::message::frontend;
 
 use super::facts::{self, Facts};
@@ -81,6 +79,8 @@ enum State {
 pub struct Description {
     pub parameter_oids: Vec<u32>,
     pub fields: Vec<Field>,
+    /// The rows of the questions that were sent behind it.
+    pub answers: Vec<Record>,
 }
 
 /// A column of a result.
@@ -128,7 +128,7 @@ impl Session {
         })
     }
 
-    /// In one round trip: opens a transaction, runs `setup` and has `sql` parsed.
+    /// In one round trip: opens a transaction, runs `setup`, has `sql` parsed and sends the messages in `questions`.
     ///
     /// Nothing of `sql` runs yet, so a connection that proves dead here is only stale.
     pub async fn begin(
@@ -136,6 +136,7 @@ impl Session {
         setup: &str,
         sql: &str,
         parameters: &[Parameter<'_>],
+        questions: &[u8],
         deadline: Instant,
     ) -> Result<Description, Fault> {
         if let Some(error) = &self.too_old {
@@ -157,13 +158,14 @@ impl Session {
             self.settings,
             opening::timeouts(&self.facts, deadline),
         ))?;
-        let is_pipelined = sql.len() + 4 * parameters.len() <= MAX_PIPELINED_BYTES;
+        let is_pipelined =
+            sql.len() + 4 * parameters.len() + questions.len() <= MAX_PIPELINED_BYTES;
         if is_pipelined {
-            self.queue_parse(&sql, parameters)?;
+            self.queue_parse(&sql, parameters, questions)?;
         }
         self.open_transaction().await?;
         if !is_pipelined {
-            self.queue_parse(&sql, parameters)?;
+            self.queue_parse(&sql, parameters, questions)?;
             self.wire.send().await?;
         }
         self.read_description().await
@@ -175,7 +177,7 @@ impl Session {
         sql: &str,
         parameters: &[Parameter<'_>],
     ) -> Result<Description, Fault> {
-        self.queue_parse(&self.wire.encode(sql)?, parameters)?;
+        self.queue_parse(&self.wire.encode(sql)?, parameters, &[])?;
         self.wire.send().await?;
         self.read_description().await
     }
@@ -186,24 +188,9 @@ impl Session {
         parameters: &[Parameter<'_>],
         max_rows: i32,
     ) -> Result<(), Fault> {
-        let mut values = Vec::with_capacity(parameters.len());
-        for parameter in parameters {
-            let value = match parameter.text() {
-                Some(text) => Some(self.wire.encode(&text)?.into_owned()),
-                None => None,
-            };
-            values.push(value);
-        }
-        let write = |value: Option<Vec<u8>>, out: &mut bytes::BytesMut| {
-            let Some(value) = value else {
-                return Ok(IsNull::Yes);
-            };
-            out.put_slice(&value);
-            Ok(IsNull::No)
-        };
-        frontend::bind("", "", None, values, write, None, &mut self.wire.out).map_err(|_| {
-            io::Error::new(io::ErrorKind::InvalidInput, "there are too many parameters")
-        })?;
+        let mut out = std::mem::take(&mut self.wire.out);
+        self.wire.bind("", parameters, &mut out)?;
+        self.wire.out = out;
         Ok(self.resume(max_rows).await?)
     }
 
@@ -240,7 +227,7 @@ impl Session {
         parameters: &[Parameter<'_>],
     ) -> Result<Record, Fault> {
         self.wire.max_row_bytes = MAX_CATALOG_ROW_BYTES;
-        self.queue_parse(sql.as_bytes(), parameters)?;
+        self.queue_parse(sql.as_bytes(), parameters, &[])?;
         self.execute(parameters, ALL_ROWS).await?;
         self.wire.last_record().await
     }
@@ -251,6 +238,12 @@ impl Session {
         self.wire.queue_query(sql)?;
         self.wire.send().await?;
         self.wire.finish().await
+    }
+
+    /// Whether the same backend serves every transaction, as it may not behind a pooler.
+    pub fn has_own_backend(&self) -> bool {
+        let key = self.wire.link.cancel_key;
+        key.is_some_and(|key| key.process == self.facts.backend)
     }
 
     /// Ends whatever the last call left, and says whether the connection can serve another.
@@ -380,10 +373,16 @@ impl Session {
         Ok(())
     }
 
-    fn queue_parse(&mut self, sql: &[u8], parameters: &[Parameter<'_>]) -> io::Result<()> {
+    fn queue_parse(
+        &mut self,
+        sql: &[u8],
+        parameters: &[Parameter<'_>],
+        questions: &[u8],
+    ) -> io::Result<()> {
         let oids: Vec<_> = parameters.iter().map(|parameter| parameter.oid).collect();
         self.wire.queue_parse(sql, &oids)?;
         frontend::describe(b'S', "", &mut self.wire.out)?;
+        self.wire.out.extend_from_slice(questions);
         self.wire.queue_sync();
         Ok(())
     }
@@ -397,6 +396,10 @@ impl Session {
                 for _ in 0..body.count()? {
                     description.parameter_oids.push(body.oid()?);
                 }
+            } else if tag == wire::DATA_ROW {
+                description
+                    .answers
+                    .push(Record::parse(body, self.wire.encoding)?);
             } else if tag == wire::ROW_DESCRIPTION {
                 for _ in 0..body.count()? {
                     let name = self.wire.encoding.decode(body.until_nul()?).0.into_owned();
@@ -425,9 +428,10 @@ impl Session {
         let is_confirmed = match self.state {
             State::Ended { is_confirmed } => is_confirmed,
             state => {
-                let peer = match self.wire.link.cancel_key {
-                    Some(key) if key.process == self.facts.backend => Peer::Backend,
-                    _ => Peer::Pooler,
+                let peer = if self.has_own_backend() {
+                    Peer::Backend
+                } else {
+                    Peer::Pooler
                 };
                 let patience = if state == State::Idle {
                     FIRST_ANSWER

@@ -5,12 +5,15 @@ use std::io;
 use std::ops::Range;
 
 use bytes::{BufMut, BytesMut};
+use postgres_protocol::IsNull;
 use postgres_protocol::message::frontend;
 
 use super::link::Link;
 pub use super::message::{Body, Record, ServerError, malformed};
+use super::parameters::Parameter;
 use crate::encoding::Encoding;
 use crate::error::Error;
+use crate::query::Clearance;
 use crate::rows::Sink;
 
 pub const AUTHENTICATION: u8 = b'R';
@@ -50,6 +53,8 @@ pub struct Wire {
     pub encoding: Encoding,
     /// The server's warnings that nobody has taken yet.
     pub warnings: Vec<String>,
+    /// That of the current statement, if access rules have rewritten it.
+    pub clearance: Option<Box<Clearance>>,
     /// A write failed, so the server may hold part of a message.
     pub is_out_of_step: bool,
     buffer: Vec<u8>,
@@ -70,7 +75,7 @@ pub enum Fault {
     Server(Box<ServerError>),
     /// A row of this many bytes.
     LongRow(usize),
-    /// A statement or value that the server cannot be given. Nothing of it was sent.
+    /// A statement or value that the server cannot be given, or may not run. Nothing of it has run.
     Unsendable(Error),
 }
 
@@ -85,6 +90,7 @@ impl Wire {
             major_version: 0,
             encoding: Encoding::UTF_8,
             warnings: Vec::new(),
+            clearance: None,
             is_out_of_step: false,
             buffer: vec![0; BUFFER_BYTES],
             unread: 0..0,
@@ -121,6 +127,33 @@ impl Wire {
         self.out.put_u16(count);
         parameter_oids.iter().for_each(|oid| self.out.put_u32(*oid));
         Ok(())
+    }
+
+    /// Writes the message that gives a parsed statement its parameters, with text for those and for its results.
+    pub fn bind(
+        &self,
+        statement: &str,
+        parameters: &[Parameter<'_>],
+        out: &mut BytesMut,
+    ) -> Result<(), Fault> {
+        let mut values = Vec::with_capacity(parameters.len());
+        for parameter in parameters {
+            let value = match parameter.text() {
+                Some(text) => Some(self.encode(&text)?.into_owned()),
+                None => None,
+            };
+            values.push(value);
+        }
+        let write = |value: Option<Vec<u8>>, out: &mut BytesMut| {
+            let Some(value) = value else {
+                return Ok(IsNull::Yes);
+            };
+            out.put_slice(&value);
+            Ok(IsNull::No)
+        };
+        frontend::bind("", statement, None, values, write, None, out).map_err(|_| {
+            io::Error::new(io::ErrorKind::InvalidInput, "there are too many parameters").into()
+        })
     }
 
     pub fn encode<'a>(&self, text: &'a str) -> Result<Cow<'a, [u8]>, Fault> {
@@ -185,8 +218,7 @@ impl Wire {
             match tag {
                 NOTICE => self.note_notice(),
                 ERROR => {
-                    let error = ServerError::parse(self.body().0, self.encoding);
-                    return Err(Fault::Server(error.into()));
+                    return Err(Fault::Server(self.read_error().into()));
                 }
                 COMMAND_COMPLETE => {
                     let tag = String::from_utf8_lossy(self.body().until_nul()?);
@@ -261,11 +293,19 @@ impl Wire {
         }
     }
 
+    fn read_error(&self) -> ServerError {
+        let mut error = ServerError::parse(self.body().0, self.encoding);
+        if let Some(clearance) = &self.clearance {
+            error.restore(clearance);
+        }
+        error
+    }
+
     fn note_notice(&mut self) {
         if self.warnings.len() >= Sink::MAX_WARNINGS {
             return;
         }
-        let notice = ServerError::parse(self.body().0, self.encoding);
+        let notice = self.read_error();
         let text = notice.describe();
         if notice.raises_doubt() && !self.warnings.contains(&text) {
             self.warnings.push(text);
