@@ -29,6 +29,7 @@ mod os;
 mod pattern;
 mod query;
 mod rows;
+mod rules;
 mod runtime;
 mod source;
 mod transport;

@@ -41,7 +41,7 @@ pub use finder::{RoutineFinder, TableFinder, parameter_key};
 pub use legends::Legends;
 pub use map::{MappedTable, Mapper, SchemaMap};
 pub use nearest::{Nearest, cut_name};
-pub use notes::TableNotes;
+pub use notes::{FoldedName, TableNotes};
 pub use notes_check::NotesCheck;
 pub use overview::Order;
 pub use page::{Head, Page};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::backlog::Backlog;
 use super::metrics::{self, Figures, SourceFigures};
-use super::policy::{Offer, Policy};
+use super::policy::{Offer, Policy, Standing};
 use super::service::Gateway;
 use super::sources::SourceList;
 use crate::catalog::{Nearest, cut_name};
@@ -201,7 +201,13 @@ impl Caller {
     }
 
     fn policy<'a>(&'a self, source: &'a Rc<Source>) -> Policy<'a> {
-        Policy::new(source, &self.gateway.masker)
+        let gateway = &self.gateway;
+        let standing = Standing {
+            client: self.name(),
+            entries: &gateway.config().access,
+            generation: gateway.generation(),
+        };
+        Policy::new(source, &gateway.masker, standing)
     }
 
     fn source_names(&self) -> impl Iterator<Item = &str> {

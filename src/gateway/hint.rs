@@ -54,7 +54,7 @@ impl Access<'_> {
 
         let gateway = self.call.caller().gateway();
         let mut hasher = DefaultHasher::new();
-        (self.policy.source.id, gateway.generation()).hash(&mut hasher);
+        self.policy.sight().hash(&mut hasher);
         found.tables.iter().for_each(|it| it.name.hash(&mut hasher));
         found
             .filters

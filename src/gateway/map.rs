@@ -43,7 +43,21 @@ impl Access<'_> {
     /// The map that is remembered, if any. The server is not asked, so its schema may have changed since.
     pub(super) fn peek_at_map(&self) -> Option<Arc<SchemaMap>> {
         let process = &self.call.caller().gateway().process;
-        process.maps.peek(self.policy.source.id)
+        process.maps.peek(self.policy.sight())
+    }
+
+    /// A server that will not tell of itself gives an empty survey.
+    pub(super) async fn take_survey(&self) -> Result<Survey> {
+        match self.run(TakeSurvey(Survey::default())).await {
+            Ok(TakeSurvey(survey)) => Ok(survey),
+            Err(error) if error.kind == Kind::Engine => Ok(Survey::default()),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(super) fn find_edition(&self, survey: &Survey) -> Option<Edition> {
+        let sight = self.policy.sight();
+        survey.schema_stamp.map(|stamp| Edition { sight, stamp })
     }
 
     async fn find_map(
@@ -51,18 +65,10 @@ impl Access<'_> {
         search: &Arc<Search>,
         suits: &dyn Fn(&SchemaMap) -> bool,
     ) -> Result<Known> {
-        let survey = match self.run(TakeSurvey(Survey::default())).await {
-            Ok(TakeSurvey(survey)) => survey,
-            Err(error) if error.kind == Kind::Engine => Survey::default(),
-            Err(error) => return Err(error),
-        };
+        let survey = self.take_survey().await?;
         let caller = self.call.caller();
         let process = &caller.gateway().process;
-        let edition = survey.schema_stamp.map(|stamp| Edition {
-            source_id: self.policy.source.id,
-            generation: caller.gateway().generation(),
-            stamp,
-        });
+        let edition = self.find_edition(&survey);
         let recall = || process.maps.get(edition?).filter(|map| suits(map));
         let mut _turn = None;
         if recall().is_none() {

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::policy::Sight;
 use crate::catalog::SchemaMap;
 
 /// For the maps of all sources together. Those that were used longest ago give way.
@@ -11,16 +12,14 @@ const MOST_BYTES: usize = 5 << 20;
 /// No stamp tells of new rows, so sizes are read again after this long.
 const MOST_AGE: Duration = Duration::from_secs(300);
 
-/// One map for each source, the last used last.
+/// One map for each way of seeing a source, the last used last.
 #[derive(Default)]
 pub struct MapMemory(RefCell<Vec<Remembered>>);
 
 /// The state of one source's schema that a map shows.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Edition {
-    pub source_id: usize,
-    /// Stands for the masking rules, which the map's comments have passed.
-    pub generation: usize,
+pub(super) struct Edition {
+    pub sight: Sight,
     pub stamp: u64,
 }
 
@@ -33,11 +32,11 @@ struct Remembered {
 
 impl MapMemory {
     /// Also forgets the maps that are too old, and this source's if its schema has changed.
-    pub fn get(&self, edition: Edition) -> Option<Arc<SchemaMap>> {
+    pub(super) fn get(&self, edition: Edition) -> Option<Arc<SchemaMap>> {
         let mut maps = self.0.borrow_mut();
         maps.retain(|it| {
-            let has_changed = it.edition.source_id == edition.source_id && it.edition != edition;
-            let is_reloaded = it.edition.generation < edition.generation;
+            let has_changed = it.edition.sight == edition.sight && it.edition != edition;
+            let is_reloaded = it.edition.sight.generation < edition.sight.generation;
             it.read_at.elapsed() < MOST_AGE && !has_changed && !is_reloaded
         });
         let position = maps.iter().position(|it| it.edition == edition)?;
@@ -48,16 +47,16 @@ impl MapMemory {
     }
 
     /// A source's map, whether its schema has changed since or not.
-    pub fn peek(&self, source_id: usize) -> Option<Arc<SchemaMap>> {
+    pub(super) fn peek(&self, sight: Sight) -> Option<Arc<SchemaMap>> {
         let maps = self.0.borrow();
-        let own = maps.iter().find(|it| it.edition.source_id == source_id);
+        let own = maps.iter().find(|it| it.edition.sight == sight);
         own.filter(|it| it.read_at.elapsed() < MOST_AGE)
             .map(|it| it.map.clone())
     }
 
-    pub fn put(&self, edition: Edition, read_at: Instant, map: Arc<SchemaMap>) {
+    pub(super) fn put(&self, edition: Edition, read_at: Instant, map: Arc<SchemaMap>) {
         let mut maps = self.0.borrow_mut();
-        maps.retain(|it| it.edition.source_id != edition.source_id);
+        maps.retain(|it| it.edition.sight != edition.sight);
         maps.push(Remembered {
             edition,
             read_at,

@@ -9,12 +9,13 @@ use std::sync::Arc;
 use super::transaction::CommitRule;
 use crate::catalog::{Class, Probe, Style, cut_name, holds_credential};
 use crate::compat;
-use crate::config::{Limits, SourceConfig};
+use crate::config::{AccessRule, Limits, SourceConfig};
 use crate::engine;
 use crate::error::{Error, Result};
 use crate::pattern::{self, fold};
 use crate::query::{self, Dialect, Language, Params, Statement, Write};
 use crate::rows::{self, Layout, Masker, Sink};
+use crate::rules::Rules;
 use crate::source::Source;
 use crate::source::schema::{Column, Routine};
 
@@ -26,7 +27,31 @@ const ERROR_BYTES: usize = 8000;
 pub struct Policy<'a> {
     pub(super) source: &'a Rc<Source>,
     masker: Option<&'a Arc<Masker>>,
+    standing: Standing<'a>,
 }
+
+/// What decides which access rules apply to a caller.
+#[derive(Clone, Copy)]
+pub(super) struct Standing<'a> {
+    pub client: Option<&'a str>,
+    /// All entries of the config.
+    pub entries: &'a [Arc<AccessRule>],
+    /// The number of reloads before that config.
+    pub generation: usize,
+}
+
+/// The same for all callers who see a source alike. Whatever is remembered of a source is kept under one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Sight {
+    pub source_id: usize,
+    /// Stands for the masking and the access rules of one config.
+    pub generation: usize,
+    /// It is 0 without rules.
+    pub rules_id: u64,
+}
+
+/// A statement that has passed the guard, and has yet to pass the access rules in `clear`.
+pub(super) struct Guarded<T>(pub T);
 
 /// A statement as a caller sent it, and how the caller wants its rows.
 #[derive(Default)]
@@ -79,10 +104,15 @@ pub(super) struct RoutineRules {
 impl<'a> Policy<'a> {
     pub const ABOUT_BYTES: usize = 600;
 
-    pub(super) fn new(source: &'a Rc<Source>, masker: &'a Arc<Masker>) -> Self {
+    pub(super) fn new(
+        source: &'a Rc<Source>,
+        masker: &'a Arc<Masker>,
+        standing: Standing<'a>,
+    ) -> Self {
         Self {
             source,
             masker: source.config().enable_pii_masking.then_some(masker),
+            standing,
         }
     }
 
@@ -93,6 +123,26 @@ impl<'a> Policy<'a> {
     /// Fails if the engine is unknown, or this build has no driver for it.
     pub fn language(&self) -> Result<Language> {
         Ok(self.source.driver()?.engine.language)
+    }
+
+    /// The access rules of this caller at this source, if there are any.
+    pub fn rules(&self) -> Option<Rules> {
+        let Standing {
+            client, entries, ..
+        } = self.standing;
+        if entries.is_empty() {
+            return None;
+        }
+        let language = self.language().unwrap_or(Language::None);
+        Rules::find(entries, &self.config().name, client, language)
+    }
+
+    pub(super) fn sight(&self) -> Sight {
+        Sight {
+            source_id: self.source.id,
+            generation: self.standing.generation,
+            rules_id: self.rules().map_or(0, |rules| rules.id),
+        }
     }
 
     /// What the owner says of the whole source, masked and on one short line. It is empty if there is nothing.
@@ -120,9 +170,9 @@ impl<'a> Policy<'a> {
     }
 
     /// Passes a statement that only reads.
-    pub(super) fn check_read(&self, query: &Query<'_>) -> Result<Statement> {
+    pub(super) fn check_read(&self, query: &Query<'_>) -> Result<Guarded<Statement>> {
         let config = self.config();
-        match self.language()? {
+        let statement = match self.language()? {
             Language::Sql(dialect) => {
                 let mut sql = self.refuse_blocked_words(dialect, query)?;
                 if dialect == Dialect::TSql && config.normalize_turkish {
@@ -139,7 +189,8 @@ impl<'a> Policy<'a> {
             _ => Err(Error::invalid(
                 "this source takes no SQL; see list_procedures",
             )),
-        }
+        };
+        statement.map(Guarded)
     }
 
     /// Whether the source lets rowgate read any rows unasked.
@@ -210,7 +261,7 @@ impl<'a> Policy<'a> {
         &self,
         query: &Query<'_>,
         mode: WriteMode,
-    ) -> Result<(Write, CommitRule)> {
+    ) -> Result<(Guarded<Write>, CommitRule)> {
         let config = self.config();
         let dialect = self.check_write_mode(mode)?;
         let sql = self.refuse_blocked_words(dialect, query)?;
@@ -223,7 +274,7 @@ impl<'a> Policy<'a> {
         let bind = || Write::new(dialect, &sql, &query.params)?.in_schema(query.schema);
         if mode == WriteMode::Unbounded {
             compat::aliases::check_write(config, effects)?;
-            return Ok((bind()?, CommitRule::default()));
+            return Ok((Guarded(bind()?), CommitRule::default()));
         }
         if effects.changes_schema && !config.allow_ddl {
             return Err(Error::refused(
@@ -237,7 +288,7 @@ impl<'a> Policy<'a> {
             allow_cascades: config.allow_cascades,
             is_dry_run: mode == WriteMode::DryRun,
         };
-        Ok((bind()?.check_bounded(rule.is_dry_run)?, rule))
+        Ok((Guarded(bind()?.check_bounded(rule.is_dry_run)?), rule))
     }
 
     /// Refuses at once if no routine of this source could run, which spares a scan of its catalog.

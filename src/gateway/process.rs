@@ -9,6 +9,7 @@ use super::cache::Cache;
 use super::map_memory::MapMemory;
 use super::metrics::Metrics;
 use super::recent_hints::RecentHints;
+use super::rule_memory::RuleMemory;
 use crate::fair_semaphore::FairSemaphore;
 
 /// The state that every config and every caller share.
@@ -18,6 +19,7 @@ pub struct Process {
     pub audit: Writer,
     pub cache: Cache,
     pub maps: MapMemory,
+    pub rules: RuleMemory,
     pub hints: RecentHints,
     pub metrics: Metrics,
     /// The queue of all callers together.
@@ -36,6 +38,7 @@ impl Process {
             audit: Writer::default(),
             cache: Cache::default(),
             maps: MapMemory::default(),
+            rules: RuleMemory::default(),
             hints: RecentHints::default(),
             metrics: Metrics::new(),
             backlog: Backlog::new(capacity),

@@ -9,8 +9,9 @@ use super::call::{Call, Flag};
 use super::policy::Query;
 use super::run::Cause;
 use crate::error::{Error, Result};
-use crate::query::{Language, Statement, Template};
+use crate::query::{Clearance, Language, Params, Statement, Template};
 use crate::rows::{Layout, Sink, Table};
+use crate::rules::Author;
 use crate::runtime;
 use crate::source::{Connection, Job};
 
@@ -22,7 +23,7 @@ pub(super) struct Read {
 
 impl<'a> Access<'a> {
     /// Runs one statement that only reads.
-    pub async fn read(&self, query: Query<'_>) -> Result<Table> {
+    pub async fn read(&self, mut query: Query<'_>) -> Result<Table> {
         self.call
             .note_statement(self.policy.language().ok(), query.sql);
         let statement = self
@@ -30,10 +31,16 @@ impl<'a> Access<'a> {
             .check_read(&query)
             .map_err(|error| self.policy.mask_and_cut(error))?;
         self.call.warn(query.params.find_misquoted(query.sql));
+        // The statement has its own copy of the values, and only that is counted while the call waits.
+        query.params = Params::default();
         let sql = query.sql;
-        let table = match self.config().cache_ttl {
-            Some(ttl) => self.read_through_cache(query, statement, ttl).await?,
-            None => self.read_afresh(query, statement).await?,
+        let read = async |statement| match self.config().cache_ttl {
+            Some(ttl) => self.read_through_cache(&query, statement, ttl).await,
+            None => self.read_afresh(&query, statement).await,
+        };
+        let table = match self.clear_and_run(statement, Author::Caller, read).await {
+            Ok(table) => table,
+            Err(error) => return Err(Box::pin(self.suggest_names(error, sql)).await),
         };
         let mut table = self.add_notes(table, sql);
         self.add_warnings(&mut table);
@@ -71,17 +78,16 @@ impl<'a> Access<'a> {
 
     async fn read_through_cache(
         &self,
-        query: Query<'_>,
+        query: &Query<'_>,
         statement: Statement,
         ttl: Duration,
     ) -> Result<Table> {
         let caller = self.call.caller();
         let gateway = caller.gateway();
         let cache = &gateway.process.cache;
-        // The source's id and the generation stand for its limits and for the masking rules.
+        // The sight stands for the source's limits, for masking and for the access rules.
         let settings = (
-            self.policy.source.id,
-            gateway.generation(),
+            self.policy.sight(),
             self.limits.max_result_bytes,
             query.limit,
             query.offset,
@@ -110,26 +116,26 @@ impl<'a> Access<'a> {
         }
     }
 
-    async fn read_afresh(&self, query: Query<'_>, statement: Statement) -> Result<Table> {
-        let (sink, _queued) = self.admit(&query, statement.text(), statement.values());
-        let sql = query.sql;
-        let wants_hint = query.wants_hint && query.offset == 0;
-        // The statement has its own copy of the values, and only that is counted while the call waits.
-        drop(query);
-        let sink = sink.with_room_for_age(self.config().cache_ttl.is_some());
-        match self.run(Read { statement, sink }).await {
-            Ok(read) if wants_hint => Ok(self.add_hint(read.sink.finish(), &read.statement).await),
-            Ok(read) => Ok(read.sink.finish()),
-            Err(error) => Err(Box::pin(self.suggest_names(error, sql)).await),
+    async fn read_afresh(&self, query: &Query<'_>, statement: Statement) -> Result<Table> {
+        let (sink, _queued) = self.admit(query, statement.text(), statement.values());
+        let sink = sink
+            .with_room_for_age(self.config().cache_ttl.is_some())
+            .with_clearance(statement.share_clearance());
+        let read = self.run(Read { statement, sink }).await?;
+        let table = read.sink.finish();
+        if query.wants_hint && query.offset == 0 {
+            return Ok(self.add_hint(table, read.statement.original()).await);
         }
+        Ok(table)
     }
 }
 
 #[async_trait(?Send)]
 impl Job for Read {
     async fn run(&mut self, connection: &mut dyn Connection, deadline: Instant) -> Result<()> {
-        connection
+        let outcome = connection
             .read(&self.statement, &mut self.sink, deadline)
-            .await
+            .await;
+        outcome.map_err(|error| Clearance::restore_error(self.statement.clearance(), error))
     }
 }

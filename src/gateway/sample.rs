@@ -13,6 +13,7 @@ use crate::config::Limits;
 use crate::error::{Error, Kind, Result};
 use crate::query::Language;
 use crate::rows::{Layout, ResultSet};
+use crate::rules::Author;
 use crate::source::schema::{Column, Relation};
 
 /// A table with no more rows than this is read whole. Of a larger one, two thirds are its first rows.
@@ -226,14 +227,17 @@ impl<'a> Access<'a> {
             max_cell_bytes: self.sampled_cell_bytes(),
             ..self.limits
         };
-        let sink = self.policy.build_sink(&limits, None, Layout::Arrays);
         self.call.note_sampled_table(&probe.relation.name);
-        let read = Read { statement, sink };
-        let result = match style.language {
-            #[cfg(feature = "mongodb")]
-            Language::Mongo => self.read_fields(read, &probe, &limits).await?,
-            _ => self.run(read).await?.sink.finish().into_result(),
+        let run = async |statement| {
+            let sink = self.policy.build_sink(&limits, None, Layout::Arrays);
+            let read = Read { statement, sink };
+            match style.language {
+                #[cfg(feature = "mongodb")]
+                Language::Mongo => self.read_fields(read, &probe, &limits).await,
+                _ => Ok(self.run(read).await?.sink.finish().into_result()),
+            }
         };
+        let result = self.clear_and_run(statement, Author::Rowgate, run).await?;
         self.call.note_sampled_rows(result.row_count());
         Ok(result)
     }

@@ -1,6 +1,8 @@
 //! The one catalog stream. Whatever is said of a schema passes through here.
 
 use std::any::Any;
+use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -10,7 +12,8 @@ use super::policy::RoutineRules;
 use crate::catalog::{Fetcher, Reader, Selection, Style, TableFinder, hint};
 use crate::error::{Error, Kind, Result};
 use crate::query::{Language, Mentions, Rows, TableMention};
-use crate::source::schema::{Name, Relation};
+use crate::rules::{Rules, Shown};
+use crate::source::schema::{Depth, Name, Relation, Routine};
 use crate::source::{Connection, Job};
 
 /// Each table of a query that is looked at costs a read of the catalog.
@@ -22,6 +25,8 @@ const COLUMN_TIME: Duration = Duration::from_secs(1);
 struct Scan {
     reader: Box<dyn Reader>,
     routine_rules: RoutineRules,
+    /// The caller's access rules, if there are any, and the relations that they show.
+    sieve: Option<(Rules, Arc<Shown>)>,
 }
 
 impl Access<'_> {
@@ -30,16 +35,14 @@ impl Access<'_> {
         self.policy.build_style(&self.limits)
     }
 
-    /// Streams the catalog past `reader`, and gives the reader back with what it kept.
+    /// Streams what the caller may see of the catalog past `reader`, and gives the reader back with what it kept.
     pub async fn scan<R: Reader>(&self, reader: R) -> Result<R> {
-        let reader: Box<dyn Any> = self.scan_boxed(Box::new(reader)).await?;
-        match reader.downcast() {
-            Ok(reader) => Ok(*reader),
-            Err(_) => Err(Error::new(
-                Kind::Internal,
-                "another call's reader came back",
-            )),
-        }
+        downcast(self.scan_with_rules(Box::new(reader)).await?)
+    }
+
+    /// The same for the reader of the rules themselves, which is shown everything.
+    pub(super) async fn scan_without_rules<R: Reader>(&self, reader: R) -> Result<R> {
+        downcast(self.scan_boxed(Box::new(reader), None).await?)
     }
 
     /// Waits for the right to keep a whole schema in memory, which one call at a time has.
@@ -110,28 +113,69 @@ impl Access<'_> {
         hint::suggest_columns(column, &tables, &self.config().notes, &style)
     }
 
-    async fn scan_boxed(&self, reader: Box<dyn Reader>) -> Result<Box<dyn Reader>> {
+    async fn scan_with_rules(&self, reader: Box<dyn Reader>) -> Result<Box<dyn Reader>> {
+        match self.policy.rules() {
+            Some(rules) => Box::pin(self.scan_visible(reader, rules)).await,
+            None => self.scan_boxed(reader, None).await,
+        }
+    }
+
+    async fn scan_visible(
+        &self,
+        mut reader: Box<dyn Reader>,
+        rules: Rules,
+    ) -> Result<Box<dyn Reader>> {
+        let shown = match reader.selection() {
+            Selection::Routines => Arc::default(),
+            Selection::Relations(scan) => match &scan.only {
+                None => self.list_shown(&rules).await?,
+                Some(name) => {
+                    if let Some(judged) = self.judge(&rules, name, Depth::Full).await? {
+                        let _ = reader.read_relation(rules.sieve(judged.relation));
+                    }
+                    return Ok(reader);
+                }
+            },
+        };
+        self.scan_boxed(reader, Some((rules, shown))).await
+    }
+
+    async fn scan_boxed(
+        &self,
+        reader: Box<dyn Reader>,
+        sieve: Option<(Rules, Arc<Shown>)>,
+    ) -> Result<Box<dyn Reader>> {
         let routine_rules = self.policy.routine_rules();
-        Ok(self
-            .run(Scan {
-                reader,
-                routine_rules,
-            })
-            .await?
-            .reader)
+        let scan = Scan {
+            reader,
+            routine_rules,
+            sieve,
+        };
+        Ok(self.run(scan).await?.reader)
     }
 }
 
 #[async_trait(?Send)]
 impl Job for Scan {
     async fn run(&mut self, connection: &mut dyn Connection, deadline: Instant) -> Result<()> {
+        let sieve = self.sieve.as_ref();
         match self.reader.selection() {
-            Selection::Relations(scan) => {
-                let mut visit = |relation| self.reader.read_relation(relation);
+            Selection::Relations(mut scan) => {
+                scan.is_for_rules |= sieve.is_some();
+                let mut visit = |relation: Relation| match sieve {
+                    None => self.reader.read_relation(relation),
+                    Some((rules, shown)) if shown.has(&relation.name) => {
+                        self.reader.read_relation(rules.sieve(relation))
+                    }
+                    Some(_) => ControlFlow::Continue(()),
+                };
                 connection.relations(&scan, &mut visit, deadline).await
             }
             Selection::Routines => {
-                let mut visit = |routine| {
+                let mut visit = |routine: Routine| {
+                    if sieve.is_some_and(|(rules, _)| !rules.allows_function(&routine.name)) {
+                        return ControlFlow::Continue(());
+                    }
                     let may_run = self.routine_rules.check(&routine).is_ok();
                     self.reader.read_routine(routine, may_run)
                 };
@@ -139,4 +183,10 @@ impl Job for Scan {
             }
         }
     }
+}
+
+fn downcast<R: Reader>(reader: Box<dyn Reader>) -> Result<R> {
+    let reader = (reader as Box<dyn Any>).downcast();
+    let mixed_up = |_| Error::new(Kind::Internal, "another call's reader came back");
+    reader.map(|reader| *reader).map_err(mixed_up)
 }

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::cache::Invalidation;
 use crate::error::{Error, Kind, Result};
-use crate::query::Write;
+use crate::query::{Clearance, Write};
 use crate::rows::Sink;
 use crate::runtime::lock;
 use crate::source::{Connection, Job, Rollback};
@@ -192,7 +192,8 @@ impl Job for Transaction {
             .await
         {
             Ok(affected) => affected,
-            Err(mut error) => {
+            Err(error) => {
+                let mut error = Clearance::restore_error(self.write.clearance(), error);
                 match error.kind {
                     // The one failure that the pool retries: the connection was dead before the statement was sent.
                     Kind::Stale => _ = self.progress.move_to(Stage::Unsent),

@@ -35,8 +35,13 @@ impl Access<'_> {
             .check_write(&query, mode)
             .map_err(|error| self.policy.mask_and_cut(error))?;
         self.call.warn(query.params.find_misquoted(query.sql));
-        let (sink, _queued) = self.admit(&query, write.text(), write.values());
         let sql = query.sql;
+        let write = match self.clear_write(write).await {
+            Ok(write) => write,
+            Err(error) => return Err(Box::pin(self.suggest_names(error, sql)).await),
+        };
+        let (sink, _queued) = self.admit(&query, write.text(), write.values());
+        let sink = sink.with_clearance(write.share_clearance());
         drop(query);
 
         let invalidation = self.call.announce_write(self.deadline).await?;

@@ -37,15 +37,19 @@ pub struct ClearedTable {
     pub is_vouched_for: bool,
 }
 
-/// A part of the caller's text, and the length of what stands in its place. All three count characters.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// A part of the caller's text, and what stands in its place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Replacement {
+    /// The number of characters before it in the caller's text.
     pub start: usize,
-    pub old_length: usize,
-    pub new_length: usize,
+    pub old: String,
+    pub new: String,
 }
 
 impl Clearance {
+    /// Stands at the start of each derived table, so that a quotation of one can be told even if it is cut short.
+    pub const MARK: &str = "/*rules*/ ";
+
     /// The error for a table that has changed since it was judged. The gateway then judges it afresh.
     pub fn outdated() -> Error {
         Error {
@@ -77,16 +81,39 @@ impl Clearance {
         !entries.is_empty() && entries.iter().all(|patterns| patterns.iter().any(fits))
     }
 
+    /// Puts the caller's own words back where an engine quotes the text that was sent, as in the name of a column.
+    pub fn restore_text(&self, quoted: &str) -> String {
+        let mut text = quoted.to_owned();
+        for Replacement { old, new, .. } in &self.replacements {
+            if !new.trim().is_empty() {
+                text = text.replace(new, old);
+            }
+        }
+        if let Some(mark) = text.to_ascii_lowercase().find(Self::MARK.trim_end()) {
+            text.replace_range(mark.., "…");
+        }
+        text
+    }
+
+    /// Does the same for the error of a statement, which may have no clearance.
+    pub fn restore_error(clearance: Option<&Self>, mut error: Error) -> Error {
+        if let Some(clearance) = clearance {
+            error.message = clearance.restore_text(&error.message);
+        }
+        error
+    }
+
     /// Turns a position in the text that was sent into one in the caller's text. Both count characters from 0.
     pub fn restore_position(&self, mut position: usize) -> usize {
         for replacement in &self.replacements {
             let Some(offset) = position.checked_sub(replacement.start) else {
                 break;
             };
-            if offset < replacement.new_length {
+            let new_length = replacement.new.chars().count();
+            if offset < new_length {
                 return replacement.start;
             }
-            position = position - replacement.new_length + replacement.old_length;
+            position = position - new_length + replacement.old.chars().count();
         }
         position
     }

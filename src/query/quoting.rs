@@ -15,15 +15,24 @@ impl Dialect {
         if self.is_plain(name) && !self.is_reserved(name) && !was_reserved {
             return Cow::Borrowed(name);
         }
+        Cow::Owned(self.put_in_quotes(name))
+    }
+
+    /// Writes a name so that no keyword of any version can be mistaken for it. Firebird's dialect 1 has no quotes.
+    pub fn quote_always(self, name: &str) -> String {
+        match self {
+            Self::Firebird => self.quote_name(name).into_owned(),
+            _ => self.put_in_quotes(name),
+        }
+    }
+
+    fn put_in_quotes(self, name: &str) -> String {
         let (open, close) = match self {
             Self::TSql => ('[', "]"),
             Self::MySql => ('`', "`"),
             _ => ('"', "\""),
         };
-        Cow::Owned(format!(
-            "{open}{}{close}",
-            name.replace(close, &close.repeat(2))
-        ))
+        format!("{open}{}{close}", name.replace(close, &close.repeat(2)))
     }
 
     /// Whether the bare word is a keyword that cannot name a column.

@@ -2,6 +2,7 @@
 //! can build or change one without the guard.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::clearance::Clearance;
 use super::dialect::Dialect;
@@ -16,12 +17,10 @@ use crate::error::{Error, Result};
 pub struct Statement {
     text: String,
     values: Vec<Value>,
-    #[cfg_attr(
-        not(feature = "oracle"),
-        expect(dead_code, reason = "only Oracle reads it")
-    )]
     schema: Option<String>,
-    clearance: Option<Box<Clearance>>,
+    clearance: Option<Arc<Clearance>>,
+    /// What it was before the access rules rewrote it.
+    original: Option<Box<Self>>,
 }
 
 /// One statement that the guard has passed as a write. It is no [`Statement`], so no read can run it.
@@ -51,6 +50,7 @@ impl Statement {
             values,
             schema: None,
             clearance: None,
+            original: None,
         }
     }
 
@@ -71,13 +71,34 @@ impl Statement {
         })
     }
 
-    pub fn with_clearance(self, clearance: Option<Box<Clearance>>) -> Self {
-        Self { clearance, ..self }
+    /// Guards the text that the access rules have made of this read.
+    pub fn replace(
+        &self,
+        dialect: Dialect,
+        text: String,
+        values: Vec<Value>,
+        clearance: Clearance,
+    ) -> Result<Self> {
+        guard::check(dialect, &text).map_err(|_| Clearance::exceeded())?;
+        Ok(Self {
+            clearance: Some(Arc::new(clearance)),
+            original: Some(Box::new(self.clone())),
+            ..Self::new(text, values)
+        })
+    }
+
+    /// The statement in the caller's own terms, whether access rules have rewritten it or not.
+    pub fn original(&self) -> &Self {
+        self.original.as_deref().unwrap_or(self)
     }
 
     /// What the access rules found the statement to read, if there are any.
     pub fn clearance(&self) -> Option<&Clearance> {
         self.clearance.as_deref()
+    }
+
+    pub fn share_clearance(&self) -> Option<Arc<Clearance>> {
+        self.clearance.clone()
     }
 
     /// This T-SQL statement with its LIMIT and OFFSET written for that version: 8 is SQL Server 2000, 11 is 2012.
@@ -102,7 +123,6 @@ impl Statement {
     }
 
     /// On Oracle, the schema that is current for this statement alone: 1 to 128 letters, digits, `_`, `$` or `#`.
-    #[cfg(feature = "oracle")]
     pub fn schema(&self) -> Option<&str> {
         self.schema.as_deref()
     }
@@ -191,9 +211,20 @@ impl Write {
         })
     }
 
-    pub fn with_clearance(mut self, clearance: Option<Box<Clearance>>) -> Self {
-        self.statement.clearance = clearance;
-        self
+    /// Guards the text that the access rules have made of this write.
+    pub fn replace(self, text: String, values: Vec<Value>, clearance: Clearance) -> Result<Self> {
+        if guard::find_effects(self.dialect, &text).ok() != Some(self.effects) {
+            return Err(Clearance::exceeded());
+        }
+        let statement = Statement {
+            clearance: Some(Arc::new(clearance)),
+            ..Statement::new(text, values)
+        };
+        Ok(Self { statement, ..self })
+    }
+
+    pub fn share_clearance(&self) -> Option<Arc<Clearance>> {
+        self.statement.share_clearance()
     }
 
     pub fn clearance(&self) -> Option<&Clearance> {
@@ -236,7 +267,6 @@ impl Write {
         self.statement.values()
     }
 
-    #[cfg(feature = "oracle")]
     pub fn schema(&self) -> Option<&str> {
         self.statement.schema()
     }

@@ -10,6 +10,7 @@ use super::warnings::{self, WARNING_BYTES};
 use super::{Layout, Masker, Row, clip, misread, push_json_string};
 use crate::config::Limits;
 use crate::error::Result;
+use crate::query::Clearance;
 
 /// About the length of a cut mark. Cutting a value shorter than this saves nothing.
 const MARK_BYTES: usize = 28;
@@ -28,6 +29,8 @@ pub struct Sink {
     masker: Option<Arc<Masker>>,
     unmasked_columns: Vec<String>,
     lower_case_names: bool,
+    /// Set if access rules have rewritten the statement, which a name or a warning may then quote.
+    clearance: Option<Arc<Clearance>>,
     columns: Vec<Column>,
     has_undecodable_text: bool,
     scratch: String,
@@ -52,6 +55,7 @@ impl Sink {
             masker: None,
             unmasked_columns: Vec::new(),
             lower_case_names: false,
+            clearance: None,
             columns: Vec::new(),
             has_undecodable_text: false,
             scratch: String::new(),
@@ -75,6 +79,10 @@ impl Sink {
         }
     }
 
+    pub fn with_clearance(self, clearance: Option<Arc<Clearance>>) -> Self {
+        Self { clearance, ..self }
+    }
+
     pub fn with_offset(self, offset: usize) -> Self {
         Self { offset, ..self }
     }
@@ -88,11 +96,16 @@ impl Sink {
     /// Call once, before the first row, and also when there are no rows.
     pub fn set_columns<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
         let names: Vec<&str> = names.into_iter().collect();
-        if !self.lower_case_names {
+        if !self.lower_case_names && self.clearance.is_none() {
             return self.name_columns(&names);
         }
-        let lowered: Vec<String> = names.iter().map(|name| name.to_lowercase()).collect();
-        self.name_columns(&lowered.iter().map(String::as_str).collect::<Vec<_>>())
+        let mut shown: Vec<String> = names.iter().map(|name| self.restore(name)).collect();
+        if self.lower_case_names {
+            shown
+                .iter_mut()
+                .for_each(|name| *name = name.to_lowercase());
+        }
+        self.name_columns(&shown.iter().map(String::as_str).collect::<Vec<_>>())
     }
 
     /// Forgets the columns, rows and warnings so far, for a query that starts again.
@@ -104,13 +117,13 @@ impl Sink {
 
     /// Adds a reason why the answer may be wrong. It is masked, since a server's warning can quote a value.
     pub fn warn(&mut self, text: &str) {
-        let text = self.mask_warning(text);
+        let text = self.mask_warning(&self.restore(text));
         self.table.warnings.add(&text);
     }
 
     /// Adds a warning that the server left something out of the answer, which is therefore truncated.
     pub fn warn_of_loss(&mut self, text: &str) {
-        let text = self.mask_warning(text);
+        let text = self.mask_warning(&self.restore(text));
         self.table.warnings.add_first(&text);
         self.table.has_server_loss = true;
     }
@@ -167,6 +180,13 @@ impl Sink {
         // Settles which rows stay, so that their count is final.
         self.table.fit();
         self.table
+    }
+
+    fn restore(&self, text: &str) -> String {
+        match &self.clearance {
+            Some(clearance) => clearance.restore_text(text),
+            None => text.into(),
+        }
     }
 
     fn mask_warning(&self, text: &str) -> String {

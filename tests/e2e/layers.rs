@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::support::{Suite, tests};
 
 /// Each may use only those after it. `compat` stands beside them, and may use any.
-const LAYERS: &str = "fuzz cli hub transport link mcp gateway catalog source rows net config engine query pattern \
+const LAYERS: &str = "fuzz cli hub transport link mcp gateway rules catalog source rows net config engine query pattern \
     fair_semaphore runtime os json encoding error";
 
 /// The only files outside `compat` and the fuzz targets that name it.

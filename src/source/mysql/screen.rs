@@ -77,10 +77,10 @@ impl Screen {
     /// How many characters lie between a position and the next text that the rules put in.
     fn count_own_letters(&self, mut position: usize) -> usize {
         for replacement in &self.clearance.replacements {
-            if position < replacement.start + replacement.new_length {
+            if position < replacement.start + replacement.new.chars().count() {
                 return replacement.start.saturating_sub(position);
             }
-            position = position - replacement.new_length + replacement.old_length;
+            position = position - replacement.new.chars().count() + replacement.old.chars().count();
         }
         usize::MAX
     }

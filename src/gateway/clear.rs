@@ -1,0 +1,196 @@
+//! Takes a statement from the guard through the access rules. There is no other way from the one to a driver.
+
+use std::rc::Rc;
+
+use super::access::Access;
+use super::policy::Guarded;
+use crate::catalog::cut_name;
+use crate::error::{Error, Result};
+use crate::query::{Dialect, References, Role, Statement, Value, Write, to_key};
+use crate::rules::{Author, Rewrite, Rewritten, Rules, VisibleTable, to_name};
+use crate::source::schema::{ForeignKey, Name};
+
+/// The most tables that a write is followed to through foreign keys.
+const MOST_TIED_TABLES: usize = 64;
+
+/// Whether the tables of a statement may come from memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Recall {
+    Allowed,
+    Forbidden,
+}
+
+/// A statement as the guard has left it.
+struct Draft<'a> {
+    text: &'a str,
+    values: &'a [Value],
+    /// Where a name without a schema is looked up, if not in the default one.
+    schema: Option<&'a str>,
+    author: Author,
+    may_write: bool,
+}
+
+impl Access<'_> {
+    /// Gives `run` a read as the rules let it be sent. If the schema has changed since they last saw it, they look
+    /// again and `run` is called once more.
+    pub(super) async fn clear_and_run<T>(
+        &self,
+        Guarded(statement): Guarded<Statement>,
+        author: Author,
+        run: impl AsyncFn(Statement) -> Result<T>,
+    ) -> Result<T> {
+        let Some(rules) = self.policy.rules() else {
+            return run(statement).await;
+        };
+        let attempt =
+            async |recall| run(self.clear_read(&rules, &statement, author, recall).await?).await;
+        let may_be_outdated = |error: &Error| {
+            error.is_outdated || error.unknown_table.is_some() || error.unknown_column.is_some()
+        };
+        match Box::pin(attempt(Recall::Allowed)).await {
+            Err(error) if may_be_outdated(&error) => Box::pin(attempt(Recall::Forbidden)).await,
+            outcome => outcome,
+        }
+    }
+
+    /// A write is never sent twice, so its tables are always read afresh.
+    pub(super) async fn clear_write(&self, Guarded(write): Guarded<Write>) -> Result<Write> {
+        let Some(rules) = self.policy.rules() else {
+            return Ok(write);
+        };
+        if write.effects().changes_schema {
+            return Err(Error::refused("the access rules close DDL and grants"));
+        }
+        let draft = Draft {
+            text: write.text(),
+            values: write.values(),
+            schema: write.schema(),
+            author: Author::Caller,
+            may_write: true,
+        };
+        let rewritten = Box::pin(self.rewrite(&rules, draft, Recall::Forbidden)).await?;
+        write.replace(rewritten.text, rewritten.values, rewritten.clearance)
+    }
+
+    async fn clear_read(
+        &self,
+        rules: &Rules,
+        statement: &Statement,
+        author: Author,
+        recall: Recall,
+    ) -> Result<Statement> {
+        let draft = Draft {
+            text: statement.text(),
+            values: statement.values(),
+            schema: statement.schema(),
+            author,
+            may_write: false,
+        };
+        let Rewritten {
+            text,
+            values,
+            clearance,
+        } = self.rewrite(rules, draft, recall).await?;
+        statement.replace(require_dialect(rules)?, text, values, clearance)
+    }
+
+    async fn rewrite(&self, rules: &Rules, draft: Draft<'_>, recall: Recall) -> Result<Rewritten> {
+        let dialect = require_dialect(rules)?;
+        let memory = &self.call.caller().gateway().process.rules;
+        let sight = self.policy.sight();
+        let found = References::find(dialect, draft.text, draft.may_write)?;
+        let mut tables: Vec<Option<Rc<VisibleTable>>> = Vec::new();
+        let mut names: Vec<Name> = Vec::new();
+        for reference in &found.tables {
+            let path = &reference.path;
+            let name = to_name(path.qualifier().or(draft.schema), path.last());
+            let is_usable =
+                |table: &Rc<VisibleTable>| table.is_lasting && recall == Recall::Allowed;
+            let is_same = |&at: &usize| names[at] == name && tables[at].is_some();
+            let table = match (0..names.len()).find(is_same) {
+                _ if reference.cte.is_some() => None,
+                Some(earlier) => tables[earlier].clone(),
+                None => match memory.get_table(sight, &name).filter(is_usable) {
+                    Some(table) => Some(table),
+                    None => self.learn_table(rules, dialect, &name).await?,
+                },
+            };
+            let table = table.filter(|table| table.is_in_database_of(path));
+            if table.is_none() && reference.cte.is_none() {
+                return Err(Error {
+                    unknown_table: Some(name.name),
+                    ..Error::invalid(format!(
+                        "Table not found: {}.",
+                        cut_name(&path.parts.join("."))
+                    ))
+                });
+            }
+            if let Some(table) = table.as_ref().filter(|_| reference.role == Role::Target) {
+                self.check_target(rules, dialect, table, &found).await?;
+            }
+            tables.push(table);
+            names.push(name);
+        }
+        if draft.may_write && found.tables.iter().all(|it| it.role != Role::Target) {
+            return Err(found.tokens.refuse(0));
+        }
+        Rewrite::new(rules, &found, draft.values, &tables).finish(draft.author)
+    }
+
+    /// Refuses a write whose count or failure could depend on something hidden, or that could change something hidden.
+    async fn check_target(
+        &self,
+        rules: &Rules,
+        dialect: Dialect,
+        target: &VisibleTable,
+        found: &References<'_>,
+    ) -> Result<()> {
+        let refuse = |problem: &str| {
+            let name = cut_name(&target.name.name);
+            Error::refused(format!("{name} takes no such write: {problem}"))
+        };
+        let tied = || refuse("a foreign key ties it to something that the access rules restrict");
+        if let Some(problem) = target.write_problem {
+            return Err(refuse(problem));
+        }
+        let is_set = |key: &ForeignKey| {
+            let mut names = found.names.iter().filter(|name| name.is_in_set);
+            names.any(|name| key.columns.iter().any(|it| to_key(it) == name.key))
+        };
+        for key in target
+            .foreign_keys
+            .iter()
+            .filter(|it| found.inserts || is_set(it))
+        {
+            let parent = self.learn_table(rules, dialect, &key.target).await?;
+            let parent = parent.filter(|it| it.filter.is_none()).ok_or_else(tied)?;
+            let is_visible = |name: &String| parent.columns.iter().any(|it| it.name == *name);
+            if !key.target_columns.iter().all(is_visible) {
+                return Err(tied());
+            }
+        }
+        let touched = target
+            .referrers
+            .iter()
+            .filter(|it| found.deletes || is_set(it));
+        let mut children: Vec<Name> = touched.map(|key| key.target.clone()).collect();
+        let mut next = 0;
+        while let Some(name) = children.get(next) {
+            let child = self.learn_table(rules, dialect, name).await?;
+            let is_open =
+                |it: &Rc<VisibleTable>| it.write_problem.is_none() && next < MOST_TIED_TABLES;
+            for key in &child.filter(is_open).ok_or_else(tied)?.referrers {
+                if !children.contains(&key.target) {
+                    children.push(key.target.clone());
+                }
+            }
+            next += 1;
+        }
+        Ok(())
+    }
+}
+
+fn require_dialect(rules: &Rules) -> Result<Dialect> {
+    let refusal = || Error::refused("this source's engine cannot keep its access rules");
+    rules.dialect().ok_or_else(refusal)
+}

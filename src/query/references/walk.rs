@@ -1,0 +1,410 @@
+//! The one pass that fills [`References`]: clauses, common table expressions, calls and names.
+//!
+//! A list of tables starts at each FROM and JOIN that is not known to mean something else, and ends only at words
+//! that cannot be a name.
+
+use super::tokens::{Tokens, to_key};
+use super::{CallReference, Cte, NameReference, References, Role, Select};
+use crate::error::{Error, Result};
+use crate::query::Dialect::{self, MySql, Oracle, Postgres, Sqlite, TSql};
+use crate::query::lexer::Kind;
+
+/// The work of a rewrite grows with the product of these two.
+const MOST_TABLES: usize = 256;
+const MOST_NAMES: usize = 10_000;
+/// The functions among whose arguments FROM leads to no table.
+const TAKE_FROM: &[&str] = &["extract", "mid", "overlay", "substr", "substring", "trim"];
+const USE_ALL_COLUMNS: &[&str] = &["natural", "pivot", "unpivot", "match_recognize"];
+/// Any other word before a string is a type to PostgreSQL, unless it is reserved.
+const BEFORE_STRINGS: &[&str] = &[
+    "between",
+    "by",
+    "escape",
+    "zone",
+    "precision",
+    "varying",
+    "value",
+    "uescape",
+    "rows",
+    "range",
+    "groups",
+];
+const QUERY_STARTS: &[&str] = &["select", "with", "values", "table", "("];
+const VERBS: &[&str] = &["insert", "update", "delete", "merge", "replace", "upsert"];
+
+/// Walks through a statement once.
+pub struct Walk<'a> {
+    pub found: References<'a>,
+    pub dialect: Dialect,
+    pub at: usize,
+    pub may_write: bool,
+}
+
+/// The state within the statement, or within one pair of brackets.
+#[derive(Default)]
+pub struct Group {
+    pub start: usize,
+    pub end: usize,
+    pub clause: Clause,
+    /// The `SELECT` that this lies in.
+    pub select: Option<usize>,
+    /// What the next token has to be a table for.
+    pub expects: Option<Role>,
+    /// Whether it declares columns, each perhaps with a type.
+    pub lists_columns: bool,
+    is_in_list: bool,
+    is_in_set: bool,
+    is_recursive: bool,
+}
+
+/// The part of a statement, as far as that tells tables from other names.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Clause {
+    #[default]
+    None,
+    List,
+    From,
+    /// The tables of an UPDATE.
+    Targets,
+    Set,
+    Other,
+}
+
+impl<'a> References<'a> {
+    /// Reads a statement that has passed the guard, as a read or, with `may_write`, as DML.
+    pub fn find(dialect: Dialect, sql: &'a str, may_write: bool) -> Result<Self> {
+        let tokens = Tokens::new(dialect, sql)?;
+        let is_explained = tokens.get(0).is("explain") && !may_write;
+        let is_start = |&at: &usize| {
+            let is_options = dialect == Postgres && at == 1 && !starts_query(&tokens, at + 1);
+            starts_query(&tokens, at) && !(is_options && tokens.get(at).is("("))
+        };
+        let start = match is_explained {
+            true => tokens.outermost(0..tokens.count()).find(is_start),
+            false => Some(0),
+        };
+        let is_known = |&at: &usize| {
+            let first = tokens.get(at);
+            first.is_any(QUERY_STARTS) || first.is_any(VERBS) || first.is("declare")
+        };
+        let start = start.filter(is_known).ok_or_else(|| {
+            Error::refused(format!(
+                "the access rules close {:.20}. Use list_tables and describe_table to learn the schema",
+                tokens.get(0).text.to_uppercase()
+            ))
+        })?;
+        let mut found = Walk::run(tokens, start, may_write)?;
+        found.is_explained = is_explained;
+        Ok(found)
+    }
+
+    /// Reads a view's definition, which may start with CREATE.
+    pub fn find_in_view(dialect: Dialect, sql: &'a str) -> Result<Self> {
+        let tokens = Tokens::new(dialect, sql)?;
+        let is_start =
+            |&at: &usize| starts_query(&tokens, at) && (at == 0 || tokens.before(at, 1).is("as"));
+        let start = tokens.outermost(0..tokens.count()).find(is_start);
+        let start = start.ok_or_else(|| tokens.refuse(0))?;
+        Walk::run(tokens, start, false)
+    }
+}
+
+impl<'a> Walk<'a> {
+    fn run(tokens: Tokens<'a>, start: usize, may_write: bool) -> Result<References<'a>> {
+        let statement = Group {
+            start,
+            end: tokens.count(),
+            ..Group::default()
+        };
+        let mut walk = Self {
+            dialect: tokens.dialect,
+            at: start,
+            may_write,
+            found: References {
+                tokens,
+                tables: Vec::new(),
+                ctes: Vec::new(),
+                selects: Vec::new(),
+                calls: Vec::new(),
+                types: Vec::new(),
+                names: Vec::new(),
+                is_explained: false,
+                reads_all_columns: false,
+                inserts: false,
+                deletes: false,
+            },
+        };
+        walk.read_group(statement)?;
+        walk.resolve_tables();
+        Ok(walk.found)
+    }
+
+    pub fn tokens(&self) -> &Tokens<'a> {
+        &self.found.tokens
+    }
+
+    /// Whether the token `distance` places on is one of these.
+    pub fn is_ahead(&self, distance: usize, words: &[&str]) -> bool {
+        self.tokens().get(self.at + distance).is_any(words)
+    }
+
+    /// Moves past the current token if it is one of these.
+    pub fn take(&mut self, words: &[&str]) -> bool {
+        let is_there = self.is_ahead(0, words);
+        self.at += usize::from(is_there);
+        is_there
+    }
+
+    /// The state for the bracket that opens at the current token.
+    pub fn open_group(&self, outer: &Group) -> Group {
+        Group {
+            start: self.at + 1,
+            end: self.tokens().skip(self.at) - 1,
+            select: outer.select,
+            is_in_list: outer.is_in_list,
+            is_in_set: outer.is_in_set,
+            ..Group::default()
+        }
+    }
+
+    /// Reads a group, and moves past its closing bracket.
+    pub fn read_group(&mut self, mut group: Group) -> Result<()> {
+        self.at = group.start;
+        while self.at < group.end {
+            self.step(&mut group)?;
+            let found = &self.found;
+            if found.tables.len() + found.ctes.len() > MOST_TABLES
+                || found.names.len() + found.calls.len() + found.types.len() > MOST_NAMES
+            {
+                return Err(Error::refused(format!(
+                    "under access rules a statement names at most {MOST_TABLES} tables and {MOST_NAMES} columns"
+                )));
+            }
+        }
+        self.at = group.end + 1;
+        Ok(())
+    }
+
+    fn step(&mut self, group: &mut Group) -> Result<()> {
+        if let Some(role) = group.expects.take() {
+            return self.read_table(group, role);
+        }
+        if self.is_ahead(0, &["(", "["]) {
+            return self.read_group(self.open_group(group));
+        }
+        if self.read_cte(group)? {
+            return Ok(());
+        }
+        let is_call = self.is_ahead(0, &["insert", "replace"]) && self.is_ahead(1, &["("]);
+        if self.may_write
+            && group.clause == Clause::None
+            && self.tokens().is_keyword(self.at, VERBS)
+            && !is_call
+        {
+            return self.read_verb(group);
+        }
+        if self.lead_to_table(group)? || self.follow_clause(group) {
+            group.is_in_list = group.clause == Clause::List;
+            group.is_in_set = group.clause == Clause::Set;
+            self.at += 1;
+            return Ok(());
+        }
+        self.read_other(group)
+    }
+
+    /// Takes note if a table must follow the current token, and says whether that token is used up.
+    fn lead_to_table(&mut self, group: &mut Group) -> Result<bool> {
+        let tokens = self.tokens();
+        let at = self.at;
+        let token = tokens.get(at);
+        let next = tokens.get(at + 1);
+        let joins = token.is("join")
+            || (token.is("straight_join") && self.dialect == MySql && group.clause != Clause::List)
+            || (token.is("apply") && tokens.before(at, 1).is_any(&["cross", "outer"]));
+        // MySQL's `LIMIT 1, 2` may follow the tables.
+        let is_count = matches!(next.kind, Kind::Number | Kind::Positional | Kind::Parameter);
+        let lists_tables = matches!(group.clause, Clause::From | Clause::Targets);
+        let goes_on = token.is(",") && lists_tables && !is_count;
+        if (joins || goes_on) && group.clause == Clause::Targets {
+            group.expects = Some(Role::Target);
+        } else if (joins && !next.is_any(&[")", ","])) || goes_on || self.starts_from(group) {
+            group.clause = Clause::From;
+            group.expects = Some(Role::From);
+        } else if token.is("in") && self.dialect == Sqlite && !next.is("(") {
+            group.expects = Some(Role::List);
+        } else if tokens.is_keyword(at, &["table"]) && matches!(self.dialect, Postgres | MySql) {
+            group.expects = Some(Role::WholeQuery);
+        } else if tokens.is_keyword(at, &["table", "into", "plan"]) && tokens.is_reserved(at) {
+            return Err(tokens.refuse(at));
+        } else if (token.is("type") && next.is("of")) || (token.is("value") && next.is("for")) {
+            // These name a table's column for its type, and a sequence.
+            let is_substring = tokens.before(group.start, 2).is_any(TAKE_FROM);
+            if !is_substring && !tokens.get(at + 2).is_any(&["xml", "json"]) {
+                return Err(tokens.refuse(at));
+            }
+        }
+        Ok(group.expects.is_some())
+    }
+
+    fn starts_from(&self, group: &Group) -> bool {
+        let tokens = self.tokens();
+        let at = self.at;
+        let is_back = |distance: usize, word| tokens.is_keyword(at.wrapping_sub(distance), &[word]);
+        let compares = || {
+            is_back(1, "distinct") && (is_back(2, "is") || (is_back(2, "not") && is_back(3, "is")))
+        };
+        let is_argument = || {
+            group.clause == Clause::None
+                && tokens.before(group.start, 1).is("(")
+                && tokens.before(group.start, 2).is_any(TAKE_FROM)
+        };
+        tokens.get(at).is("from") && !compares() && !is_argument()
+    }
+
+    /// Takes note if the current token starts a clause that lists no tables.
+    fn follow_clause(&mut self, group: &mut Group) -> bool {
+        let tokens = self.tokens();
+        let at = self.at;
+        let is = |words: &[&str]| tokens.is_keyword(at, words);
+        let follows = |distance, words: &[&str]| tokens.before(at, distance).is_any(words);
+        let sets = match self.dialect {
+            _ if is(&["set"]) && group.clause == Clause::Targets => true,
+            MySql => is(&["update"]) && follows(1, &["key"]),
+            _ => is(&["set"]) && follows(1, &["update"]) && follows(2, &["do", "then"]),
+        };
+        group.clause = if is(&["select"]) {
+            group.select = Some(self.found.selects.len());
+            self.found.selects.push(Select {
+                position: at,
+                has_star: false,
+            });
+            Clause::List
+        } else if sets {
+            Clause::Set
+        } else if tokens.starts_clause(at) {
+            Clause::Other
+        } else {
+            return false;
+        };
+        true
+    }
+
+    /// Finds a definition by its shape wherever it stands, so that none keeps a name that could hide a table.
+    fn read_cte(&mut self, group: &mut Group) -> Result<bool> {
+        let tokens = self.tokens();
+        let position = self.at;
+        let previous = tokens.before(position, 1);
+        if !previous.is_any(&["with", "recursive", ","]) || !tokens.can_be_name(position) {
+            return Ok(false);
+        }
+        let has_columns = self.is_ahead(1, &["("]);
+        let mut body = tokens.skip(position + usize::from(has_columns));
+        if !tokens.get(body).is("as") {
+            return Ok(false);
+        }
+        while tokens.get(body).is_any(&["as", "not", "materialized"]) {
+            body += 1;
+        }
+        let has_statement = starts_query(tokens, body + 1) || tokens.get(body + 1).is_any(VERBS);
+        if !tokens.get(body).is("(") || !has_statement {
+            return Ok(false);
+        }
+        group.is_recursive |= previous.is("recursive");
+        let start = match self.dialect {
+            Sqlite => group.start,
+            _ if group.is_recursive => group.start,
+            TSql | Oracle => position,
+            _ => tokens.skip(body),
+        };
+        let cte = Cte {
+            position,
+            name: tokens.spell(position),
+            scope: start..group.end,
+        };
+        self.found.ctes.push(cte);
+        self.at += 1;
+        if has_columns {
+            self.read_group(self.open_group(group))?;
+        }
+        self.at = body;
+        self.read_group(self.open_group(group))?;
+        Ok(true)
+    }
+
+    /// Reads a star, a call, a type or any other name, or else moves past one token.
+    fn read_other(&mut self, group: &mut Group) -> Result<()> {
+        let tokens = &self.found.tokens;
+        let at = self.at;
+        let token = tokens.get(at);
+        let previous = tokens.before(at, 1);
+        self.at += 1;
+        let is_model = self.dialect == Oracle && token.is("model");
+        self.found.reads_all_columns |= token.is_any(USE_ALL_COLUMNS) || is_model;
+        let is_plain_string = self.dialect == Sqlite && !tokens.get(at + 1).is(".");
+        if token.is("*") {
+            self.note_star(group, at);
+        }
+        let tokens = &self.found.tokens;
+        if !tokens.can_be_name(at) || (token.kind == Kind::String && is_plain_string) {
+            return Ok(());
+        }
+        let path = tokens.read_path(at);
+        self.at = path.span.end;
+        let is_member = previous.is(".") || path.parts.len() > 1;
+        let next = tokens.get(self.at);
+        let follows_as = tokens.is_keyword(at.wrapping_sub(1), &["as"]);
+        let is_cast = follows_as && tokens.before(group.start, 2).is_any(&["cast", "treat"]);
+        // A reserved word may be a name on another version, so it still counts as one below.
+        let is_syntax = || !is_member && tokens.is_reserved(at);
+        let is_type = self.dialect == Postgres
+            && (previous.is("::")
+                || is_cast
+                || (previous.is("returning") && !self.may_write)
+                || self.is_column_type(group, at)
+                || (next.kind == Kind::String
+                    && !is_syntax()
+                    && (is_member || !token.is_any(BEFORE_STRINGS))));
+        if is_type {
+            self.found.types.push(path);
+        } else if next.is("(") && follows_as {
+            let mut columns = self.open_group(group);
+            columns.lists_columns = true;
+            self.read_group(columns)?;
+        } else if next.is("(") && !is_syntax() {
+            let is_table = false;
+            self.found.calls.push(CallReference { path, is_table });
+        } else {
+            self.found.names.push(NameReference {
+                key: to_key(path.last()),
+                path,
+                is_member,
+                is_selected: group.is_in_list,
+                is_in_set: group.is_in_set,
+            });
+        }
+        Ok(())
+    }
+
+    /// Whether this is the second word of an item in a list of columns.
+    fn is_column_type(&self, group: &Group, at: usize) -> bool {
+        let is_second = at == group.start + 1 || self.tokens().before(at, 2).is(",");
+        group.lists_columns && is_second && self.tokens().before(at, 1).is_name()
+    }
+
+    fn note_star(&mut self, group: &Group, at: usize) {
+        let tokens = self.tokens();
+        let next = tokens.get(at + 1);
+        let is_product = !next.is_any(&["from", ",", ")", "where", ""]);
+        let is_count =
+            tokens.before(at, 1).is("(") && tokens.before(at, 2).is_any(&["count", "count_big"]);
+        match group.select {
+            _ if is_product || is_count => {}
+            Some(select) if !self.may_write => self.found.selects[select].has_star = true,
+            _ => self.found.reads_all_columns = true,
+        }
+    }
+}
+
+pub fn starts_query(tokens: &Tokens<'_>, at: usize) -> bool {
+    tokens.get(at).is_any(QUERY_STARTS)
+}

@@ -1,0 +1,118 @@
+//! Accounts for the calls, the types and the other names of a statement.
+
+use std::collections::HashSet;
+
+use super::rewrite::Rewrite;
+use super::to_name;
+use crate::catalog::cut_name;
+use crate::error::{Error, Result};
+use crate::pattern::fold;
+use crate::query::{Clearance, Dialect, NameReference, Path, to_key};
+
+impl Rewrite<'_> {
+    /// Refuses what could reach something hidden, and notes the names that only the engine can judge.
+    pub(super) fn account_for_names(&self, clearance: &mut Clearance) -> Result<()> {
+        let found = self.found;
+        if found.is_explained && !self.rules.allows_explain() {
+            return Err(Error::refused(
+                "the access rules close EXPLAIN. Send the query itself",
+            ));
+        }
+        for call in &found.calls {
+            let path = &call.path;
+            if self.allows(path) {
+                continue;
+            }
+            if !found.is_harmless(call) {
+                return Err(Error::refused(format!(
+                    "the access rules close the function {}, if there is one. Use the engine's built-in functions, \
+                     or ask the operator to add it to allow_functions",
+                    cut_name(path.last())
+                )));
+            }
+            clearance.built_in_calls.push(path.last().into());
+        }
+        if let Some(path) = found.types.iter().find(|path| !self.is_open_type(path)) {
+            return Err(Error::refused(format!(
+                "the access rules close the type {}, if there is one. Use a built-in type",
+                cut_name(path.last())
+            )));
+        }
+        let columns = self.tables.iter().flatten().flat_map(|it| &it.columns);
+        let columns: HashSet<&str> = columns.map(|column| &*column.key).collect();
+        let others = found.names.iter();
+        for name in others.filter(|name| name.key != "*" && !columns.contains(&*name.key)) {
+            self.refuse_stray_table(name)?;
+            self.note_possible_call(name, clearance);
+        }
+        Ok(())
+    }
+
+    fn allows(&self, path: &Path) -> bool {
+        let has_any = !self.rules.entries[0].allow_functions.is_empty();
+        has_any
+            && self
+                .rules
+                .allows_function(&to_name(path.qualifier(), path.last()))
+    }
+
+    /// A visible column's type is open too, such as an enum.
+    fn is_open_type(&self, path: &Path) -> bool {
+        let is_built_in = path.qualifier().is_none_or(|it| it == "pg_catalog")
+            && Dialect::Postgres.is_harmless_type(path.last());
+        let written = path.parts.join(".");
+        let mut columns = self.tables.iter().flatten().flat_map(|it| &it.columns);
+        is_built_in
+            || columns.any(|it| it.data_type.replace('"', "").trim_end_matches("[]") == written)
+    }
+
+    /// Stops a name that the rules give to a table, unless it is known to be something else here. No place for a
+    /// table is known that the walk misses, so this guards against the syntax of a later version.
+    fn refuse_stray_table(&self, name: &NameReference) -> Result<()> {
+        let found = self.found;
+        let written = name.path.last();
+        let folded = fold(written);
+        let is_restricted = self.rules.entries.iter().any(|entry| {
+            let filtered = entry.row_filters.iter().map(|it| &it.table);
+            let narrowed = entry.hide_columns.iter().map(|it| &it.table);
+            let mut patterns = entry.hide_tables.iter().chain(filtered).chain(narrowed);
+            patterns.any(|it| !it.written.starts_with('*') && it.matches(&folded))
+        });
+        let is_known = || {
+            let mut names = found.names.iter();
+            names.any(|other| other.is_selected && other.key == name.key)
+                || found.tables.iter().any(|it| to_key(&it.called) == name.key)
+                || found.tokens.is_reserved(name.path.span.start)
+                || found.tokens.dialect.is_harmless(written)
+        };
+        if !is_restricted || is_known() {
+            return Ok(());
+        }
+        Err(Error {
+            unknown_column: Some(written.into()),
+            ..Error::invalid(format!("Column not found: {}.", cut_name(written)))
+        })
+    }
+
+    /// PostgreSQL reads `t.f` as `f(t)`, and Oracle needs no parentheses at all.
+    fn note_possible_call(&self, name: &NameReference, clearance: &mut Clearance) {
+        let tokens = &self.found.tokens;
+        let path = &name.path;
+        match tokens.dialect {
+            Dialect::Postgres if name.is_member && !self.allows(path) => {
+                // After a value, each part may be a call. Otherwise the first is a table.
+                let follows_value = tokens.before(path.span.start, 1).is(".");
+                for part in &path.parts[usize::from(!follows_value)..] {
+                    match Dialect::Postgres.is_harmless(part) {
+                        true => clearance.built_in_calls.push(part.clone()),
+                        false => clearance.possible_calls.push(part.clone()),
+                    }
+                }
+            }
+            Dialect::Oracle if !tokens.is_reserved(path.span.start) && !self.allows(path) => {
+                clearance.possible_calls.extend_from_slice(&path.parts);
+            }
+            _ => {}
+        }
+    }
+}

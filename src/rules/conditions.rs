@@ -1,0 +1,350 @@
+//! Finds the caller's conditions that cannot fail or warn, whatever a row holds.
+//!
+//! Only those may meet a hidden row. They are what lets an index serve a query on a filtered table.
+
+use std::ops::Range;
+
+use chrono::NaiveDate;
+
+use super::rewrite::Rewrite;
+use super::visible::VisibleColumn;
+use crate::catalog::Class;
+use crate::query::Dialect::{Firebird, MySql, Oracle, Postgres, Sqlite};
+use crate::query::{Role, TokenKind, Value};
+
+/// A longer number could overflow a conversion, and a longer pattern a limit of the engine's.
+const LONGEST_NUMBER: usize = 18;
+const LONGEST_PATTERN: usize = 64;
+/// What may follow the last condition, beside the sure start of a clause.
+const AFTER_CONDITIONS: &[&str] = &[
+    "limit",
+    "offset",
+    "fetch",
+    "for",
+    "option",
+    "rows",
+    "except",
+    "intersect",
+    "minus",
+];
+const JOINING_WORDS: &[&str] = &[
+    "(", ")", ",", "and", "or", "not", "on", "as", "join", "inner", "left", "right", "full",
+    "outer", "cross",
+];
+const CLOCKS: &[&str] = &["current_date", "current_timestamp", "sysdate"];
+const CLOCK_FUNCTIONS: &[&str] = &[
+    "now",
+    "getdate",
+    "curdate",
+    "dateadd",
+    "date_add",
+    "date_sub",
+    "date",
+    "datetime",
+    "strftime",
+    "unixepoch",
+];
+const UNITS: &[&str] = &["minute", "hour", "day", "week", "month"];
+
+/// A column of a visible table, compared with values or with another such column.
+pub struct Comparison<'a> {
+    /// The position of the column's table among the statement's.
+    pub table: usize,
+    pub column: &'a VisibleColumn,
+    /// The operator and what follows it.
+    pub rest: Range<usize>,
+    /// Whether it is compared with values, in a way that no null passes.
+    is_selective: bool,
+}
+
+impl<'a> Rewrite<'a> {
+    /// The conditions that every row of a `SELECT` has to meet, and that may be copied into its derived tables.
+    pub(super) fn list_selective(&self, select: usize) -> Vec<Comparison<'a>> {
+        let tokens = &self.found.tokens;
+        let mut comparisons = Vec::new();
+        let Some(clause) = self.found.find_clause(&self.found.selects[select], "where") else {
+            return comparisons;
+        };
+        // After a pivot or within a hierarchy, a condition is not about a table's own rows.
+        let binds_loosely = |at| tokens.get(at).is_any(&["or", "xor", "|", ":=", "connect"]);
+        if self.found.reads_all_columns || tokens.outermost(clause.clone()).any(binds_loosely) {
+            return comparisons;
+        }
+        let mut is_in_between = false;
+        let mut starts = true;
+        for at in tokens.outermost(clause.clone()) {
+            let token = tokens.get(at);
+            if token.is_any(&["case", "start"]) {
+                break;
+            }
+            if starts && let Some(comparison) = self.read_comparison(at, select) {
+                let end = comparison.rest.end;
+                let is_last = end == clause.end || tokens.get(end).is_any(AFTER_CONDITIONS);
+                if comparison.is_selective && (is_last || tokens.get(end).is("and")) {
+                    comparisons.push(comparison);
+                }
+            }
+            let is_and = tokens.is_keyword(at, &["and"]);
+            starts = is_and && !is_in_between;
+            is_in_between = token.is("between") || (is_in_between && !is_and);
+        }
+        comparisons
+    }
+
+    /// Whether the statement is one `SELECT` in which nothing but such comparisons can meet a row before its filter.
+    pub(super) fn is_plain(&self) -> bool {
+        let found = self.found;
+        let tokens = &found.tokens;
+        let [select] = &found.selects[..] else {
+            return false;
+        };
+        let Some(from) = found.find_clause(select, "from") else {
+            return false;
+        };
+        // The other engines may work out a select list or a sort key before they filter.
+        let filters_first = matches!(tokens.dialect, Sqlite | Postgres | MySql);
+        let end = found
+            .find_clause(select, "where")
+            .map_or(from.end, |it| it.end);
+        let is_after_end = |at| tokens.is_keyword(at, &["having", "union"]);
+        if select.position > 0
+            || (end..tokens.count()).any(is_after_end)
+            || !(filters_first
+                || self.only_lists(0..from.start) && self.only_lists(end..tokens.count()))
+        {
+            return false;
+        }
+        let mut at = from.start;
+        while at < end {
+            let is_here = |span: &Range<usize>| span.start == at;
+            at = if let Some(table) = found.tables.iter().find(|it| is_here(&it.span)) {
+                if table.role != Role::From || table.renames_columns {
+                    return false;
+                }
+                table.hints.end
+            } else if let Some(comparison) = self.read_comparison(at, 0) {
+                comparison.rest.end
+            } else if tokens.get(at).is_any(JOINING_WORDS) || tokens.get(at).is("where") {
+                at + 1
+            } else {
+                let is_page = tokens.get(at).is_any(&["limit", "offset", "fetch"]);
+                return is_page && self.is_page(at..end);
+            };
+        }
+        true
+    }
+
+    /// Whether a range has only names, counts and aggregates of plain columns.
+    fn only_lists(&self, range: Range<usize>) -> bool {
+        let tokens = &self.found.tokens;
+        let aggregates = ["count", "count_big", "sum", "min", "max", "avg", "top"];
+        range.into_iter().all(|at| {
+            let token = tokens.get(at);
+            let previous = tokens.before(at, 1);
+            match token.kind {
+                TokenKind::Symbol if token.is("(") => previous.is_any(&aggregates),
+                TokenKind::Symbol if token.is("*") => {
+                    tokens.get(at + 1).is_any(&["from", ",", ")"])
+                }
+                TokenKind::Symbol => token.is_any(&[")", ",", "."]),
+                _ => !token.is_any(&["case", "collate", "at"]),
+            }
+        })
+    }
+
+    /// Whether a range is a count of rows, and so no column with the name of such a clause.
+    fn is_page(&self, mut range: Range<usize>) -> bool {
+        let tokens = &self.found.tokens;
+        let words = [
+            "limit", "offset", "fetch", "first", "next", "row", "rows", "only", ",",
+        ];
+        range.all(|at| tokens.get(at).is_any(&words) || self.find_value(at).is_some())
+    }
+
+    fn read_comparison(&self, start: usize, select: usize) -> Option<Comparison<'a>> {
+        let tokens = &self.found.tokens;
+        let (table, column, operator) = self.read_column(start, select)?;
+        let is = |at: usize, words: &[&str]| tokens.get(at).is_any(words);
+        let mut is_selective = true;
+        let end = if is(operator, &["is"]) {
+            is_selective = false;
+            let null = operator + 1 + usize::from(is(operator + 1, &["not"]));
+            is(null, &["null"]).then_some(null + 1)?
+        } else if is(operator, &["between"]) {
+            let and = self.skip_value(operator + 1, column)?;
+            self.skip_value(is(and, &["and"]).then_some(and + 1)?, column)?
+        } else if is(operator, &["in"]) && is(operator + 1, &["("]) {
+            let mut at = self.skip_value(operator + 2, column)?;
+            while is(at, &[","]) {
+                at = self.skip_value(at + 1, column)?;
+            }
+            is(at, &[")"]).then_some(at + 1)?
+        } else if is(operator, &["like"]) {
+            // PostgreSQL rejects a final backslash only once a row has matched that far.
+            let is_safe = |text: &str| text.len() <= LONGEST_PATTERN && !text.contains('\\');
+            let has_text = column.class.is_text() || tokens.dialect == Sqlite;
+            let pattern = self.find_value(operator + 1)?;
+            matches!(pattern, Value::Text(text) if has_text && is_safe(&text))
+                .then_some(operator + 2)?
+        } else {
+            let marks = ["=", "<", ">", "!"];
+            let operand = (operator..).find(|&at| !is(at, &marks))?;
+            if !["=", "<", ">", "<=", ">=", "<>", "!="].contains(&tokens.text(&(operator..operand)))
+            {
+                return None;
+            }
+            self.skip_value(operand, column).or_else(|| {
+                is_selective = false;
+                let (_, other, end) = self.read_column(operand, select)?;
+                self.can_meet(column, other).then_some(end)
+            })?
+        };
+        Some(Comparison {
+            table,
+            column,
+            rest: operator..end,
+            is_selective,
+        })
+    }
+
+    /// Finds the one table of a `SELECT` that has the column named here. It gives the position past the name too.
+    pub(super) fn read_column(
+        &self,
+        at: usize,
+        select: usize,
+    ) -> Option<(usize, &'a VisibleColumn, usize)> {
+        let tokens = &self.found.tokens;
+        if !tokens.get(at).is_name() || tokens.is_reserved(at) {
+            return None;
+        }
+        let path = tokens.read_path(at);
+        let is_named = |column: &&VisibleColumn| match tokens.dialect {
+            Postgres | Oracle | Firebird => column.name == path.last(),
+            _ => column.name.eq_ignore_ascii_case(path.last()),
+        };
+        let pairs = self.found.tables.iter().zip(self.tables).enumerate();
+        let mut owners = pairs.filter_map(|(position, (reference, table))| {
+            let is_called = path.qualifier().is_none_or(|it| it == reference.called);
+            let fits = reference.select == Some(select) && is_called && !reference.renames_columns;
+            let column = table
+                .as_ref()
+                .filter(|_| fits)?
+                .columns
+                .iter()
+                .find(is_named)?;
+            Some((position, column, path.span.end))
+        });
+        let is_call = tokens.get(path.span.end).is("(");
+        owners
+            .next()
+            .filter(|_| !is_call && path.parts.len() <= 2 && owners.next().is_none())
+    }
+
+    /// Whether two columns compare without a conversion that could fail.
+    fn can_meet(&self, one: &VisibleColumn, other: &VisibleColumn) -> bool {
+        let is_exact = |class| matches!(class, Class::Integer | Class::Decimal);
+        self.found.tokens.dialect == Sqlite
+            || (one.class != Class::Bulky && one.data_type == other.data_type)
+            || (one.class.is_text() && other.class.is_text())
+            || (is_exact(one.class) && is_exact(other.class))
+    }
+
+    /// Gives the position past a value that the column can be compared with, and that leaves the column unconverted.
+    fn skip_value(&self, start: usize, column: &VisibleColumn) -> Option<usize> {
+        let tokens = &self.found.tokens;
+        let dialect = tokens.dialect;
+        let is_time = column.class == Class::Time;
+        if (is_time || dialect == Sqlite)
+            && let Some(end) = self.skip_clock(start)
+        {
+            return Some(end);
+        }
+        let has_type =
+            tokens.get(start).is_any(&["date", "timestamp"]) && is_time && dialect != Sqlite;
+        let is_negative = tokens.get(start).is("-");
+        let at = start + usize::from(has_type || is_negative);
+        let fits = match self.find_value(at)? {
+            Value::Integer(_) | Value::Number(_) if has_type => false,
+            Value::Integer(_) => column.class.is_number() || dialect == Sqlite,
+            Value::Number(digits) => {
+                let is_short = digits.len() <= LONGEST_NUMBER && !digits.contains(['e', 'E']);
+                (column.class.is_number() && is_short) || dialect == Sqlite
+            }
+            Value::Text(_) if is_negative => false,
+            // PostgreSQL converts a text to the column's type before it reads any row.
+            Value::Text(_) if matches!(dialect, Sqlite | Postgres) => column.class != Class::Bulky,
+            Value::Text(text) => column.class.is_text() || (is_time && is_moment(&text)),
+            _ => false,
+        };
+        let has_cast = tokens.get(at + 1).is("::")
+            && tokens
+                .get(at + 2)
+                .is_any(&["date", "timestamp", "timestamptz"])
+            && tokens.get(at).kind == TokenKind::String
+            && is_time;
+        fits.then_some(at + if has_cast { 3 } else { 1 })
+    }
+
+    /// Gives the position past a short sum of the clock and small constants, such as `now() - interval '7 days'`.
+    fn skip_clock(&self, start: usize) -> Option<usize> {
+        const MOST_TOKENS: usize = 16;
+        let tokens = &self.found.tokens;
+        let mut depth = 0;
+        let mut end = start;
+        while end < start + MOST_TOKENS {
+            let token = tokens.get(end);
+            let previous = tokens.before(end, 1);
+            let next = tokens.get(end + 1);
+            let is_count = |kind| matches!(kind, TokenKind::Number | TokenKind::String);
+            let fits = match token.kind {
+                _ if token.is_any(CLOCKS) => tokens.is_reserved(end),
+                _ if token.is_any(CLOCK_FUNCTIONS) => next.is("(") && !previous.is("."),
+                _ if end == start => return None,
+                _ if token.is_any(UNITS) => {
+                    is_count(previous.kind) || tokens.before(end, 2).is("dateadd")
+                }
+                _ if token.is("interval") => is_count(next.kind),
+                TokenKind::Number => token.text.len() <= 3,
+                TokenKind::String => {
+                    let is_short = token.text.matches(char::is_numeric).count() <= 3;
+                    tokens.dialect == Sqlite || (previous.is("interval") && is_short)
+                }
+                _ => token.is_any(&["(", "+", "-"]) || (depth > 0 && token.is_any(&[")", ","])),
+            };
+            if !fits {
+                break;
+            }
+            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+            end += 1;
+        }
+        let is_whole = depth == 0 && !tokens.before(end, 1).is_any(&["+", "-"]);
+        (end > start && is_whole).then_some(end)
+    }
+
+    /// The value of a plain literal or of a placeholder.
+    fn find_value(&self, at: usize) -> Option<Value> {
+        let token = self.found.tokens.get(at);
+        match token.kind {
+            TokenKind::Number if token.text.starts_with("0x") => None,
+            TokenKind::Number => Some(Value::Number(token.text.into())),
+            TokenKind::String => {
+                let inner = token
+                    .text
+                    .trim_start_matches(['N', 'n'])
+                    .strip_prefix('\'')?;
+                Some(Value::Text(inner.strip_suffix('\'')?.into()))
+            }
+            _ => self.find_bound_value(at).cloned(),
+        }
+    }
+}
+
+/// Whether a text is a day, with or without a time, that every type of every engine takes.
+fn is_moment(text: &str) -> bool {
+    let Ok((day, clock)) = NaiveDate::parse_and_remainder(text, "%Y-%m-%d") else {
+        return false;
+    };
+    let is_clock = |format| chrono::NaiveTime::parse_from_str(&clock[1..], format).is_ok();
+    let has_clock = clock.starts_with([' ', 'T']) && !clock.ends_with("60") && is_clock("%H:%M:%S");
+    (1900..2079).contains(&chrono::Datelike::year(&day)) && (clock.is_empty() || has_clock)
+}

@@ -1,0 +1,132 @@
+//! Access rules: what one caller may see of one source. No I/O.
+//!
+//! The promise is that a change to what is hidden changes no answer. So what is sent to an engine depends only on
+//! the rules and on the visible schema, and a hidden table takes the same way as one that does not exist.
+//!
+//! | Step | File |
+//! |---|---|
+//! | what one entry says of one relation | `restriction` |
+//! | what that means for the views over it | `graph` |
+//! | a relation as the schema tools show it | `sieve` |
+//! | a relation as a statement may use it | `visible` |
+//! | the calls, types and other names of a statement | `account` |
+//! | the statement that is sent | `rewrite`, with `conditions` and `grouping` |
+
+mod account;
+mod conditions;
+mod graph;
+mod grouping;
+mod restriction;
+mod rewrite;
+mod sieve;
+mod visible;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+pub use self::graph::Graph;
+use self::restriction::Restriction;
+pub use self::rewrite::{Author, Rewrite, Rewritten};
+pub use self::sieve::{Listing, Shown};
+pub use self::visible::VisibleTable;
+use crate::catalog::FoldedName;
+use crate::config::AccessRule;
+use crate::query::{Dialect, Language};
+use crate::source::schema::{Name, Relation};
+
+/// The entries that apply to one caller at one source. There is at least one.
+#[derive(Clone)]
+pub struct Rules {
+    pub entries: Vec<Arc<AccessRule>>,
+    pub language: Language,
+    /// The same for all callers who have the same entries of one config.
+    pub id: u64,
+}
+
+impl Rules {
+    pub fn find(
+        all: &[Arc<AccessRule>],
+        source: &str,
+        client: Option<&str>,
+        language: Language,
+    ) -> Option<Self> {
+        let mut entries = Vec::new();
+        let mut id = DefaultHasher::new();
+        for (position, entry) in all.iter().enumerate() {
+            if entry.covers_source(source) && entry.covers_client(client) {
+                entries.push(entry.clone());
+                position.hash(&mut id);
+            }
+        }
+        (!entries.is_empty()).then(|| Self {
+            entries,
+            language,
+            id: id.finish(),
+        })
+    }
+
+    /// `None` for a source that takes no SQL.
+    pub fn dialect(&self) -> Option<Dialect> {
+        match self.language {
+            Language::Sql(dialect) => Some(dialect),
+            _ => None,
+        }
+    }
+
+    /// Whether every entry allows one of the database's own functions or procedures.
+    pub fn allows_function(&self, name: &Name) -> bool {
+        self.entries
+            .iter()
+            .all(|entry| restriction::allows_function(entry, name))
+    }
+
+    /// A plan shows filters, indexes and statistics, so no wildcard opens it.
+    pub fn allows_explain(&self) -> bool {
+        self.entries.iter().all(|entry| {
+            let mut patterns = entry.allow_functions.iter();
+            patterns.any(|pattern| pattern.written.eq_ignore_ascii_case("explain"))
+        })
+    }
+
+    /// Whether a table's name alone shows it to be hidden.
+    pub fn hides_table(&self, table: &Name) -> bool {
+        let names = [self.fold(table)];
+        let mut entries = self.entries.iter();
+        entries.any(|entry| restriction::close_by_name(entry, &names).is_some())
+    }
+
+    /// Whether the names alone show a column to be hidden.
+    pub fn hides_column(&self, table: &Name, column: &str) -> bool {
+        let names = [self.fold(table)];
+        let mut entries = self.entries.iter();
+        entries.any(|entry| restriction::hide_column(entry, &names, column).is_some())
+    }
+
+    /// Each entry's verdict on a relation.
+    fn restrict(&self, relation: &Relation) -> Vec<Restriction> {
+        let entries = self.entries.iter();
+        entries
+            .map(|entry| Restriction::find(self, entry, relation))
+            .collect()
+    }
+
+    /// A table's name as patterns are held against it. SQLite's one schema is called `main`.
+    pub fn fold(&self, name: &Name) -> FoldedName {
+        if self.dialect() != Some(Dialect::Sqlite) {
+            return FoldedName::new(name);
+        }
+        FoldedName::new(&Name {
+            schema: Some("main".into()),
+            ..name.clone()
+        })
+    }
+}
+
+/// The name that a statement asks the catalog for.
+pub fn to_name(schema: Option<&str>, name: &str) -> Name {
+    Name {
+        schema: schema.map(String::from),
+        name: name.into(),
+        visible: schema.is_none(),
+    }
+}

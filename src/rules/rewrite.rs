@@ -1,0 +1,414 @@
+//! Writes the statement that is sent under rules.
+//!
+//! Each table gets its full name from the catalog, so that the engine reads the one that was judged. One that is
+//! partly hidden becomes a derived table with only its visible columns and rows, and the engine resolves the rest.
+//! Each common table expression gets a name of rowgate's own: if its scope is misjudged, the statement fails.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::Rules;
+use super::visible::{VisibleColumn, VisibleTable};
+use crate::catalog::Class;
+use crate::error::{Error, Result};
+use crate::query::Dialect::{Firebird, MySql, Oracle, Postgres, Sqlite, TSql};
+use crate::query::{
+    Clearance, ClearedTable, References, Replacement, Role, TableReference, TokenKind, Value,
+    to_key,
+};
+
+const MOST_BYTES: usize = 2 << 20;
+/// As a limit on rows this is none, but no engine moves a condition across a limit.
+const ALL_ROWS: i64 = i64::MAX;
+
+/// One statement, and the tables that it names.
+pub struct Rewrite<'a> {
+    pub rules: &'a Rules,
+    pub found: &'a References<'a>,
+    pub values: &'a [Value],
+    /// One for each of the statement's tables. A common table expression has none.
+    pub tables: &'a [Option<Rc<VisibleTable>>],
+    /// The positions of the `?` placeholders, where each takes the next value.
+    marks: Vec<usize>,
+}
+
+/// Who wrote a statement.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Author {
+    Caller,
+    /// A probe of rowgate's own, which has no expression that could fail on a hidden row.
+    Rowgate,
+}
+
+/// A statement as it is sent.
+pub struct Rewritten {
+    pub text: String,
+    pub values: Vec<Value>,
+    pub clearance: Clearance,
+}
+
+/// Some tokens, and what takes their place.
+#[derive(Default)]
+struct Edit {
+    span: Range<usize>,
+    text: String,
+    /// The values of the `?` placeholders in the text.
+    values: Vec<Value>,
+}
+
+impl<'a> Rewrite<'a> {
+    pub fn new(
+        rules: &'a Rules,
+        found: &'a References<'a>,
+        values: &'a [Value],
+        tables: &'a [Option<Rc<VisibleTable>>],
+    ) -> Self {
+        let tokens = &found.tokens;
+        let is_mark = |&at: &usize| tokens.get(at).text == "?";
+        let has_marks = matches!(tokens.dialect, MySql | Firebird);
+        Self {
+            rules,
+            found,
+            values,
+            tables,
+            marks: (0..if has_marks { tokens.count() } else { 0 })
+                .filter(is_mark)
+                .collect(),
+        }
+    }
+
+    pub fn finish(&self, author: Author) -> Result<Rewritten> {
+        let mut clearance = Clearance::default();
+        self.account_for_names(&mut clearance)?;
+        let mut edits = Edits::default();
+        for (position, cte) in self.found.ctes.iter().enumerate() {
+            edits.add(cte.position..cte.position + 1, name_cte(position))?;
+        }
+        let is_plain = author == Author::Rowgate || self.is_plain();
+        for (position, reference) in self.found.tables.iter().enumerate() {
+            match &self.tables[position] {
+                Some(table) if table.is_narrowed && !self.is_changed(table) => {
+                    let is_ordered = table.has_hidden_order && author == Author::Caller;
+                    let is_fenced = is_ordered || (table.filter.is_some() && !is_plain);
+                    self.narrow(position, table, is_fenced, &mut edits)?;
+                }
+                Some(table) => {
+                    let name = write_name(reference, table);
+                    edits.add(reference.span.clone(), self.place(reference, &name, false))?;
+                    edits.add(reference.hints.clone(), self.keep_hints(reference).into())?;
+                }
+                None => {
+                    let name = name_cte(reference.cte.unwrap_or_default());
+                    edits.add(reference.span.clone(), self.place(reference, &name, true))?;
+                    edits.add(reference.hints.clone(), String::new())?;
+                }
+            }
+        }
+        for table in self.tables.iter().flatten() {
+            table
+                .cleared
+                .iter()
+                .for_each(|it| add_cleared(&mut clearance.tables, it));
+        }
+        Ok(self.apply(edits.list, clearance))
+    }
+
+    /// The value of the placeholder at this position, if it is one.
+    pub(super) fn find_bound_value(&self, at: usize) -> Option<&'a Value> {
+        let token = self.found.tokens.get(at);
+        if !matches!(token.kind, TokenKind::Positional | TokenKind::Parameter) {
+            return None;
+        }
+        let index = match self.marks.binary_search(&at) {
+            Ok(index) => index,
+            Err(_) => {
+                let digits = token.text.strip_prefix("@P").or(token.text.get(1..))?;
+                digits.parse::<usize>().ok()?.checked_sub(1)?
+            }
+        };
+        self.values.get(index)
+    }
+
+    /// A table that a write changes has nothing hidden, and must be the same table wherever it is named.
+    fn is_changed(&self, table: &VisibleTable) -> bool {
+        let mut pairs = self.found.tables.iter().zip(self.tables);
+        pairs.any(|(reference, other)| {
+            reference.role == Role::Target && other.as_ref().is_some_and(|it| it.path == table.path)
+        })
+    }
+
+    /// Puts a table, or a derived one, where the statement had this reference.
+    fn place(&self, reference: &TableReference, table: &str, needs_alias: bool) -> String {
+        let alias = match reference.alias {
+            None if needs_alias => self.found.tokens.before(reference.path.span.end, 1).text,
+            _ => "",
+        };
+        match reference.role {
+            Role::From | Role::Target => format!("{table} {alias}"),
+            Role::WholeQuery => format!("SELECT * FROM {table} {alias}"),
+            Role::List => format!("(SELECT * FROM {table})"),
+        }
+    }
+
+    /// Other hints could choose an index that has a hidden column, or tell whether there is one.
+    fn keep_hints(&self, reference: &TableReference) -> &'static str {
+        let tokens = &self.found.tokens;
+        let is_dirty = |at| tokens.get(at).is_any(&["nolock", "readuncommitted"]);
+        match tokens.dialect == TSql && reference.hints.clone().any(is_dirty) {
+            true => " WITH (NOLOCK)",
+            false => "",
+        }
+    }
+
+    fn narrow(
+        &self,
+        position: usize,
+        table: &VisibleTable,
+        is_fenced: bool,
+        edits: &mut Edits,
+    ) -> Result<()> {
+        let tokens = &self.found.tokens;
+        let reference = &self.found.tables[position];
+        let (columns, list) = self.choose_columns(reference, table, is_fenced);
+        let mut values = Vec::new();
+        let mut conditions: Vec<String> = table.filter.iter().cloned().collect();
+        let select = reference
+            .select
+            .filter(|_| is_fenced && reference.role == Role::From);
+        for comparison in select.map(|it| self.list_selective(it)).unwrap_or_default() {
+            if comparison.table == position {
+                let rest = disarm_hints(tokens.text(&comparison.rest));
+                conditions.push(format!("{} {rest}", comparison.column.quoted));
+                values.extend_from_slice(self.list_marked_values(&comparison.rest));
+            }
+        }
+        if is_fenced && tokens.dialect == Oracle {
+            conditions.push("ROWNUM > 0".into());
+        }
+        let (start, end) = match tokens.dialect {
+            _ if !is_fenced => Default::default(),
+            Postgres => (String::new(), " OFFSET 0".into()),
+            Sqlite => (String::new(), " LIMIT -1 OFFSET 0".into()),
+            MySql => (String::new(), format!(" LIMIT {ALL_ROWS}")),
+            TSql => (format!("TOP {ALL_ROWS} "), String::new()),
+            Firebird => (format!("FIRST {ALL_ROWS} "), String::new()),
+            Oracle => Default::default(),
+        };
+        let name = write_name(reference, table);
+        let hints = self.keep_hints(reference);
+        let mut query = format!(
+            "(SELECT {}{start}{list} FROM {name}{hints}",
+            Clearance::MARK
+        );
+        if !conditions.is_empty() {
+            query += &format!(" WHERE {}", conditions.join(" AND "));
+        }
+        if is_fenced && table.has_hidden_order {
+            query += &write_order(table, &columns);
+        }
+        query += &format!("{end})");
+        edits.add_edit(Edit {
+            span: reference.span.clone(),
+            text: self.place(reference, &query, true),
+            values,
+        })?;
+        edits.add(reference.hints.clone(), String::new())?;
+        self.shorten_qualifiers(reference, edits)?;
+        if tokens.dialect == Postgres
+            && let Some((at, text)) = self.extend_grouping(position, &columns)
+        {
+            edits.add(at..at, text)?;
+        }
+        Ok(())
+    }
+
+    /// The columns that the statement may use, and their select list. An engine may store all that the list has.
+    fn choose_columns<'t>(
+        &self,
+        reference: &TableReference,
+        table: &'t VisibleTable,
+        is_fenced: bool,
+    ) -> (Vec<&'t VisibleColumn>, String) {
+        let is_postgres = self.found.tokens.dialect == Postgres;
+        let is_column = |key: &str| table.columns.iter().any(|it| it.key == key);
+        // PostgreSQL's `t.row_to_json` takes the whole row.
+        let takes_row = is_postgres
+            && self.found.names.iter().any(|name| {
+                name.path.qualifier() == Some(&reference.called) && !is_column(&name.key)
+            });
+        let keys = self.found.find_columns(reference).filter(|_| !takes_row);
+        let is_used = |key: &str| keys.as_ref().is_none_or(|keys| keys.contains(key));
+        let columns: Vec<_> = table.columns.iter().filter(|it| is_used(&it.key)).collect();
+        let mut items = Vec::new();
+        for VisibleColumn { quoted, class, .. } in &columns {
+            // The planner tries a caller's patterns on a plain column's statistics, which cover the hidden rows.
+            let may_fail = !class.is_number() && !matches!(class, Class::Time | Class::Boolean);
+            items.push(match is_postgres && is_fenced && may_fail {
+                true => format!("COALESCE({quoted}) AS {quoted}"),
+                false => quoted.clone(),
+            });
+        }
+        if table.has_rowid && keys.is_some() && is_used("ROWID") && !is_column("ROWID") {
+            items.push("_rowid_ AS rowid".into());
+        }
+        if items.is_empty() {
+            items.push("1 AS rowgate_row".into());
+        }
+        (columns, items.join(", "))
+    }
+
+    /// In `schema.table.column`, the table is now a derived one, which has no schema.
+    fn shorten_qualifiers(&self, reference: &TableReference, edits: &mut Edits) -> Result<()> {
+        let called = to_key(&reference.called);
+        for name in self
+            .found
+            .names
+            .iter()
+            .filter(|_| reference.alias.is_none())
+        {
+            let path = &name.path;
+            if path.parts.len() > 2 && path.qualifier().is_some_and(|it| to_key(it) == called) {
+                edits.add(path.span.start..path.span.end - 3, String::new())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn list_marked_values(&self, span: &Range<usize>) -> &'a [Value] {
+        let count_before = |end: usize| self.marks.partition_point(|&at| at < end);
+        let marked = count_before(span.start)..count_before(span.end);
+        self.values.get(marked).unwrap_or_default()
+    }
+
+    fn apply(&self, edits: Vec<Edit>, mut clearance: Clearance) -> Rewritten {
+        let tokens = &self.found.tokens;
+        let mut text = String::new();
+        let mut values = Vec::new();
+        let mut next_token = 0;
+        let mut next_byte = 0;
+        let mut characters = 0;
+        let copy = |text: &mut String, bytes: Range<usize>, from: usize, to: usize| {
+            let mut copied = bytes.start;
+            for at in from..to {
+                let token = tokens.get(at);
+                *text += &disarm_hints(&tokens.sql[copied..token.start]);
+                *text += token.text;
+                copied = token.end();
+            }
+            *text += &disarm_hints(&tokens.sql[copied..bytes.end]);
+        };
+        for edit in edits {
+            let bytes = tokens.find_bytes(&edit.span);
+            copy(
+                &mut text,
+                next_byte..bytes.start,
+                next_token,
+                edit.span.start,
+            );
+            characters += tokens.sql[next_byte..bytes.start].chars().count();
+            values.extend_from_slice(self.list_marked_values(&(next_token..edit.span.start)));
+            values.extend(edit.values);
+            let replacement = Replacement {
+                start: characters,
+                old: tokens.sql[bytes.clone()].into(),
+                new: format!(" {} ", edit.text),
+            };
+            text += &replacement.new;
+            characters += replacement.old.chars().count();
+            clearance.replacements.push(replacement);
+            next_token = edit.span.end;
+            next_byte = bytes.end;
+        }
+        copy(
+            &mut text,
+            next_byte..tokens.sql.len(),
+            next_token,
+            tokens.count(),
+        );
+        values.extend_from_slice(self.list_marked_values(&(next_token..tokens.count())));
+        if self.marks.is_empty() {
+            values = self.values.to_vec();
+        }
+        Rewritten {
+            text,
+            values,
+            clearance,
+        }
+    }
+}
+
+/// The edits of one statement, in the order of its text.
+#[derive(Default)]
+struct Edits {
+    list: Vec<Edit>,
+    bytes: usize,
+}
+
+impl Edits {
+    fn add(&mut self, span: Range<usize>, text: String) -> Result<()> {
+        let values = Vec::new();
+        self.add_edit(Edit { span, text, values })
+    }
+
+    fn add_edit(&mut self, edit: Edit) -> Result<()> {
+        self.bytes += edit.text.len();
+        if self.bytes > MOST_BYTES {
+            return Err(Error::refused(
+                "under access rules this statement would grow too long. Name fewer tables or columns",
+            ));
+        }
+        let order = |edit: &Edit| (edit.span.start, edit.span.end);
+        let place = self.list.partition_point(|it| order(it) <= order(&edit));
+        // Two tables of one name shorten the same qualifier.
+        let is_repeated = self.list[..place]
+            .last()
+            .is_some_and(|it| it.span == edit.span);
+        if !edit.text.is_empty() || !(edit.span.is_empty() || is_repeated) {
+            self.list.insert(place, edit);
+        }
+        Ok(())
+    }
+}
+
+fn name_cte(position: usize) -> String {
+    format!("rowgate_cte_{}", position + 1)
+}
+
+fn write_name(reference: &TableReference, table: &VisibleTable) -> String {
+    let only = if reference.is_only { "ONLY " } else { "" };
+    format!("{only}{}", table.path)
+}
+
+/// An order that no hidden column has a part in. Rows that are equal in all the chosen columns look the same.
+fn write_order(table: &VisibleTable, chosen: &[&VisibleColumn]) -> String {
+    let mut columns: Vec<_> = table.key.iter().map(|&at| &table.columns[at]).collect();
+    if columns.is_empty() {
+        columns.extend(chosen.iter().filter(|it| it.class != Class::Bulky));
+    }
+    let names: Vec<_> = columns.iter().map(|it| &*it.quoted).collect();
+    match names.is_empty() {
+        true => String::new(),
+        false => format!(" ORDER BY {}", names.join(", ")),
+    }
+}
+
+/// Makes a plain comment of an optimizer's hint, which could take a fence away. The length stays the same.
+fn disarm_hints(comments: &str) -> std::borrow::Cow<'_, str> {
+    match comments.contains('+') {
+        true => comments.replace("/*+", "/* ").replace("--+", "-- ").into(),
+        false => comments.into(),
+    }
+}
+
+/// A table that is reached in two ways may be read as either of them allows.
+fn add_cleared(tables: &mut Vec<ClearedTable>, table: &ClearedTable) {
+    let is_same = |it: &&mut ClearedTable| it.name == table.name && it.schema == table.schema;
+    let Some(earlier) = tables.iter_mut().find(is_same) else {
+        return tables.push(table.clone());
+    };
+    earlier.version = earlier.version.or(table.version);
+    earlier.is_filtered |= table.is_filtered;
+    earlier.is_vouched_for |= table.is_vouched_for;
+    let is_hidden = |column: &String| table.hidden_columns.contains(column);
+    earlier.hidden_columns.retain(is_hidden);
+}

@@ -1,0 +1,207 @@
+//! A table that the rules let a caller see, in the terms that a statement is rewritten in.
+
+use super::graph::{Graph, is_same_database};
+use super::sieve::has_any;
+use super::to_name;
+use crate::catalog::Class;
+use crate::query::{ClearedTable, Dialect, Path, References, TokenKind, to_key};
+use crate::source::schema::{ForeignKey, Name, Relation, RelationKind};
+
+/// What one caller may see of one table or view.
+pub struct VisibleTable {
+    pub name: Name,
+    /// The quoted name with its schema, which can stand for nothing else.
+    pub path: String,
+    pub columns: Vec<VisibleColumn>,
+    /// Whether a derived table takes its place.
+    pub is_narrowed: bool,
+    /// All of its row filters, as one condition.
+    pub filter: Option<String>,
+    /// The positions in `columns` of its primary key, if all of that is visible.
+    pub key: Vec<usize>,
+    /// Whether an index could put its rows in the order of a hidden column.
+    pub has_hidden_order: bool,
+    /// Whether SQLite's `rowid` tells nothing that is hidden.
+    pub has_rowid: bool,
+    /// The table itself first, and then all that it reads.
+    pub cleared: Vec<ClearedTable>,
+    /// Why it takes no writes, in words for a caller, if it takes none.
+    pub write_problem: Option<&'static str>,
+    pub foreign_keys: Vec<ForeignKey>,
+    pub referrers: Vec<ForeignKey>,
+    /// Whether its driver notices when it changes, so that it may be remembered.
+    pub is_lasting: bool,
+    database: Option<String>,
+}
+
+/// One column that a caller may see.
+#[derive(PartialEq)]
+pub struct VisibleColumn {
+    pub name: String,
+    pub quoted: String,
+    /// The name after [`to_key`].
+    pub key: String,
+    pub data_type: String,
+    pub class: Class,
+}
+
+impl VisibleTable {
+    /// `relation` is the one at `position` in the graph, and has been judged visible.
+    pub fn new(graph: &Graph, position: usize, relation: Relation, dialect: Dialect) -> Self {
+        let restrictions = &graph.nodes[position].restrictions;
+        let is_hidden = |column: &str| restrictions.iter().any(|it| it.hides(column));
+        let mut columns = Vec::new();
+        let mut hidden_keys = Vec::new();
+        for column in &relation.columns {
+            if is_hidden(&column.name) {
+                hidden_keys.push(to_key(&column.name));
+                continue;
+            }
+            columns.push(VisibleColumn {
+                name: column.name.clone(),
+                quoted: dialect.quote_always(&column.name),
+                key: to_key(&column.name),
+                data_type: column.data_type.clone(),
+                class: Class::of(&column.data_type),
+            });
+        }
+        let filters = restrictions.iter().flat_map(|it| &it.filters);
+        // The line break ends a comment that the owner may have put last.
+        let filters: Vec<_> = filters.map(|filter| format!("({filter}\n)")).collect();
+        let filter = (!filters.is_empty()).then(|| filters.join(" AND "));
+        let hides_something = filter.is_some() || !hidden_keys.is_empty();
+        // A derived table would cost a full-text table its searches, so a wide pattern alone does not bring one.
+        let may_hide = restrictions.iter().any(|it| it.may_hide_columns) && !relation.is_foreign;
+
+        let find = |name: &String| columns.iter().position(|it| it.name == *name);
+        let key: Option<Vec<_>> = relation.primary_key.iter().map(find).collect();
+        let mut indexes = relation.indexes.iter();
+        let cleared = graph.list_cleared(position);
+        let is_table = relation.kind == RelationKind::Table && !relation.is_foreign;
+        let write_problem = match relation.ties.is_free_of_triggers {
+            _ if hides_something => Some("the access rules show only a part of it"),
+            _ if !is_table => Some("the access rules let only tables be changed"),
+            false => Some("it may have a trigger, whose work the access rules cannot follow"),
+            true => None,
+        };
+        let schema = relation.name.schema.iter();
+        let parts = schema.chain([&relation.name.name]);
+        let parts: Vec<_> = parts.map(|part| dialect.quote_always(part)).collect();
+        Self {
+            path: parts.join("."),
+            is_narrowed: hides_something || may_hide,
+            has_hidden_order: key.is_none()
+                || indexes.any(|index| has_any(Some(dialect), index, &hidden_keys)),
+            has_rowid: dialect == Dialect::Sqlite && is_table && key.is_some(),
+            key: key
+                .filter(|_| !relation.has_unordered_key)
+                .unwrap_or_default(),
+            is_lasting: cleared.iter().all(|it| it.version.is_some()),
+            columns,
+            filter,
+            cleared,
+            write_problem,
+            name: relation.name,
+            foreign_keys: relation.foreign_keys,
+            referrers: relation.ties.referrers,
+            database: relation.ties.database,
+        }
+    }
+
+    /// Whether it is in the database that a name gives, if that gives one.
+    pub fn is_in_database_of(&self, path: &Path) -> bool {
+        is_same_database(path.database().as_deref(), self.database.as_deref())
+    }
+
+    /// A query that shows whether the filter works by itself. Within another query, a name that the table lacks
+    /// would stand for a column of the caller's.
+    pub fn write_filter_trial(&self) -> Option<String> {
+        let filter = self.filter.as_ref()?;
+        let path = &self.path;
+        Some(format!("SELECT 1 FROM {path} WHERE 1 = 0 AND {filter}"))
+    }
+
+    /// Clears the columns that the filter uses, and gives the names of the other tables that it reads.
+    ///
+    /// It gives `None` for a filter that a caller could have a part in, or that ends its own parenthesis.
+    pub fn admit_filter(&mut self, dialect: Dialect) -> Option<Vec<Name>> {
+        let Some(filter) = &self.filter else {
+            return Some(Vec::new());
+        };
+        let sql = format!("SELECT {filter}");
+        let found = References::find_in_view(dialect, &sql).ok()?;
+        let tokens = &found.tokens;
+        let is_input = |at| {
+            let kind = tokens.get(at).kind;
+            let inputs = [
+                TokenKind::Parameter,
+                TokenKind::Positional,
+                TokenKind::Variable,
+            ];
+            inputs.contains(&kind)
+        };
+        let mut outermost = tokens.outermost(1..tokens.count());
+        if (0..tokens.count()).any(is_input)
+            || !outermost.all(|at| tokens.get(at).is_any(&["(", "and"]))
+        {
+            return None;
+        }
+        let is_used = |key: String| found.names.iter().any(|name| name.key == key);
+        let hidden = &mut self.cleared[0].hidden_columns;
+        hidden.retain(|column| !is_used(to_key(column)));
+        let paths = found.catalog_tables().map(|table| &table.path);
+        Some(paths.map(|it| to_name(it.qualifier(), it.last())).collect())
+    }
+
+    /// Clears a table that the filter reads.
+    pub fn add_filter_table(&mut self, name: Name) {
+        self.cleared.push(ClearedTable {
+            schema: name.schema,
+            name: name.name,
+            is_vouched_for: true,
+            ..ClearedTable::default()
+        });
+    }
+
+    /// Whether a filter that worked for `earlier` needs no new trial.
+    pub fn has_same_shape(&self, earlier: &Self) -> bool {
+        self.columns == earlier.columns && self.cleared == earlier.cleared
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        let keys = self.foreign_keys.len() + self.referrers.len();
+        400 + 200 * self.columns.len() + 150 * self.cleared.len() + 300 * keys
+    }
+}
+
+impl Graph {
+    /// A node and all that it reads, each once.
+    fn list_cleared(&self, position: usize) -> Vec<ClearedTable> {
+        let mut reached = vec![(position, false)];
+        let mut cleared = Vec::new();
+        while let Some(&(position, is_below_vouched)) = reached.get(cleared.len()) {
+            let node = &self.nodes[position];
+            let restrictions = node.restrictions.iter();
+            // To name a table exactly is only to allow it.
+            let vouches = restrictions.clone().any(|it| it.vouches.any()) && node.is_derived;
+            let hidden = restrictions.clone().flat_map(|it| &it.hidden_columns);
+            let hidden = hidden.filter(|_| !is_below_vouched);
+            cleared.push(ClearedTable {
+                schema: node.name.schema.clone(),
+                name: node.name.name.clone(),
+                version: node.version,
+                hidden_columns: hidden.map(|(name, _)| name.clone()).collect(),
+                is_filtered: restrictions.clone().any(|it| !it.filters.is_empty()),
+                is_vouched_for: vouches || is_below_vouched,
+            });
+            for target in node.reads.iter().filter_map(|it| self.find_target(it)) {
+                let next = (target, vouches || is_below_vouched);
+                if !reached.contains(&next) {
+                    reached.push(next);
+                }
+            }
+        }
+        cleared
+    }
+}
