@@ -45,7 +45,7 @@ pub use mentions::{Mentions, Rows, TableMention};
 pub use mongo::MongoQuery;
 pub use name::strip_accents;
 pub use params::{Params, Value, parse_binary, read_members, split_decimal};
-pub use references::{NameReference, Path, References, Role, TableReference, to_key};
+pub use references::{NameReference, Path, Place, References, Role, TableReference, to_key};
 pub use statement::{Statement, Write};
 pub use template::{Input, InputType, Template};
 pub use turkish::{fold_turkish, repair_turkish};

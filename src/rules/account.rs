@@ -40,9 +40,13 @@ impl Rewrite<'_> {
         }
         let columns = self.tables.iter().flatten().flat_map(|it| &it.columns);
         let columns: HashSet<&str> = columns.map(|column| &*column.key).collect();
+        let selected = found.names.iter().filter(|name| name.is_selected);
+        let selected: HashSet<&str> = selected.map(|name| &*name.key).collect();
         let others = found.names.iter();
         for name in others.filter(|name| name.key != "*" && !columns.contains(&*name.key)) {
-            self.refuse_stray_table(name)?;
+            if !selected.contains(&*name.key) {
+                self.refuse_stray_table(name)?;
+            }
             self.note_possible_call(name, clearance);
         }
         Ok(())
@@ -79,9 +83,7 @@ impl Rewrite<'_> {
             patterns.any(|it| !it.written.starts_with('*') && it.matches(&folded))
         });
         let is_known = || {
-            let mut names = found.names.iter();
-            names.any(|other| other.is_selected && other.key == name.key)
-                || found.tables.iter().any(|it| to_key(&it.called) == name.key)
+            found.tables.iter().any(|it| to_key(&it.called) == name.key)
                 || found.tokens.is_reserved(name.path.span.start)
                 || found.tokens.dialect.is_harmless(written)
         };

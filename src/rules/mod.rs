@@ -10,10 +10,12 @@
 //! | a relation as the schema tools show it | `sieve` |
 //! | a relation as a statement may use it | `visible` |
 //! | the calls, types and other names of a statement | `account` |
-//! | the statement that is sent | `rewrite`, with `conditions` and `grouping` |
+//! | the statement that is sent | `rewrite`, with `fence`, `comparison`, `grouping` and `edits` |
 
 mod account;
-mod conditions;
+mod comparison;
+mod edits;
+mod fence;
 mod graph;
 mod grouping;
 mod restriction;

@@ -4,20 +4,19 @@
 //! partly hidden becomes a derived table with only its visible columns and rows, and the engine resolves the rest.
 //! Each common table expression gets a name of rowgate's own: if its scope is misjudged, the statement fails.
 
-use std::ops::Range;
 use std::rc::Rc;
 
 use super::Rules;
+use super::comparison::Comparison;
+use super::edits::{Edit, Edits, disarm_hints};
 use super::visible::{VisibleColumn, VisibleTable};
 use crate::catalog::Class;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::query::Dialect::{Firebird, MySql, Oracle, Postgres, Sqlite, TSql};
 use crate::query::{
-    Clearance, ClearedTable, References, Replacement, Role, TableReference, TokenKind, Value,
-    to_key,
+    Clearance, ClearedTable, References, Role, TableReference, TokenKind, Value, to_key,
 };
 
-const MOST_BYTES: usize = 2 << 20;
 /// As a limit on rows this is none, but no engine moves a condition across a limit.
 const ALL_ROWS: i64 = i64::MAX;
 
@@ -29,7 +28,7 @@ pub struct Rewrite<'a> {
     /// One for each of the statement's tables. A common table expression has none.
     pub tables: &'a [Option<Rc<VisibleTable>>],
     /// The positions of the `?` placeholders, where each takes the next value.
-    marks: Vec<usize>,
+    pub(super) marks: Vec<usize>,
 }
 
 /// Who wrote a statement.
@@ -45,15 +44,6 @@ pub struct Rewritten {
     pub text: String,
     pub values: Vec<Value>,
     pub clearance: Clearance,
-}
-
-/// Some tokens, and what takes their place.
-#[derive(Default)]
-struct Edit {
-    span: Range<usize>,
-    text: String,
-    /// The values of the `?` placeholders in the text.
-    values: Vec<Value>,
 }
 
 impl<'a> Rewrite<'a> {
@@ -79,18 +69,25 @@ impl<'a> Rewrite<'a> {
 
     pub fn finish(&self, author: Author) -> Result<Rewritten> {
         let mut clearance = Clearance::default();
+        for entry in &self.rules.entries {
+            let patterns = entry.allow_functions.iter().map(|it| it.written.clone());
+            clearance.allowed_functions.push(patterns.collect());
+        }
         self.account_for_names(&mut clearance)?;
         let mut edits = Edits::default();
         for (position, cte) in self.found.ctes.iter().enumerate() {
             edits.add(cte.position..cte.position + 1, name_cte(position))?;
         }
-        let is_plain = author == Author::Rowgate || self.is_plain();
+        let mut blocks = Vec::new();
+        blocks.resize_with(self.found.selects.len(), || None);
         for (position, reference) in self.found.tables.iter().enumerate() {
             match &self.tables[position] {
                 Some(table) if table.is_narrowed && !self.is_changed(table) => {
-                    let is_ordered = table.has_hidden_order && author == Author::Caller;
-                    let is_fenced = is_ordered || (table.filter.is_some() && !is_plain);
-                    self.narrow(position, table, is_fenced, &mut edits)?;
+                    let fence = match author {
+                        Author::Caller => self.choose_fence(reference, table, &mut blocks),
+                        Author::Rowgate => None,
+                    };
+                    self.narrow(position, table, fence, &mut edits)?;
                 }
                 Some(table) => {
                     let name = write_name(reference, table);
@@ -110,7 +107,7 @@ impl<'a> Rewrite<'a> {
                 .iter()
                 .for_each(|it| add_cleared(&mut clearance.tables, it));
         }
-        Ok(self.apply(edits.list, clearance))
+        Ok(self.apply(edits, clearance))
     }
 
     /// The value of the placeholder at this position, if it is one.
@@ -164,18 +161,16 @@ impl<'a> Rewrite<'a> {
         &self,
         position: usize,
         table: &VisibleTable,
-        is_fenced: bool,
+        fence: Option<&[Comparison<'_>]>,
         edits: &mut Edits,
     ) -> Result<()> {
+        let is_fenced = fence.is_some();
         let tokens = &self.found.tokens;
         let reference = &self.found.tables[position];
         let (columns, list) = self.choose_columns(reference, table, is_fenced);
         let mut values = Vec::new();
         let mut conditions: Vec<String> = table.filter.iter().cloned().collect();
-        let select = reference
-            .select
-            .filter(|_| is_fenced && reference.role == Role::From);
-        for comparison in select.map(|it| self.list_selective(it)).unwrap_or_default() {
+        for comparison in fence.unwrap_or_default() {
             if comparison.table == position {
                 let rest = disarm_hints(tokens.text(&comparison.rest));
                 conditions.push(format!("{} {rest}", comparison.column.quoted));
@@ -273,101 +268,6 @@ impl<'a> Rewrite<'a> {
         }
         Ok(())
     }
-
-    fn list_marked_values(&self, span: &Range<usize>) -> &'a [Value] {
-        let count_before = |end: usize| self.marks.partition_point(|&at| at < end);
-        let marked = count_before(span.start)..count_before(span.end);
-        self.values.get(marked).unwrap_or_default()
-    }
-
-    fn apply(&self, edits: Vec<Edit>, mut clearance: Clearance) -> Rewritten {
-        let tokens = &self.found.tokens;
-        let mut text = String::new();
-        let mut values = Vec::new();
-        let mut next_token = 0;
-        let mut next_byte = 0;
-        let mut characters = 0;
-        let copy = |text: &mut String, bytes: Range<usize>, from: usize, to: usize| {
-            let mut copied = bytes.start;
-            for at in from..to {
-                let token = tokens.get(at);
-                *text += &disarm_hints(&tokens.sql[copied..token.start]);
-                *text += token.text;
-                copied = token.end();
-            }
-            *text += &disarm_hints(&tokens.sql[copied..bytes.end]);
-        };
-        for edit in edits {
-            let bytes = tokens.find_bytes(&edit.span);
-            copy(
-                &mut text,
-                next_byte..bytes.start,
-                next_token,
-                edit.span.start,
-            );
-            characters += tokens.sql[next_byte..bytes.start].chars().count();
-            values.extend_from_slice(self.list_marked_values(&(next_token..edit.span.start)));
-            values.extend(edit.values);
-            let replacement = Replacement {
-                start: characters,
-                old: tokens.sql[bytes.clone()].into(),
-                new: format!(" {} ", edit.text),
-            };
-            text += &replacement.new;
-            characters += replacement.old.chars().count();
-            clearance.replacements.push(replacement);
-            next_token = edit.span.end;
-            next_byte = bytes.end;
-        }
-        copy(
-            &mut text,
-            next_byte..tokens.sql.len(),
-            next_token,
-            tokens.count(),
-        );
-        values.extend_from_slice(self.list_marked_values(&(next_token..tokens.count())));
-        if self.marks.is_empty() {
-            values = self.values.to_vec();
-        }
-        Rewritten {
-            text,
-            values,
-            clearance,
-        }
-    }
-}
-
-/// The edits of one statement, in the order of its text.
-#[derive(Default)]
-struct Edits {
-    list: Vec<Edit>,
-    bytes: usize,
-}
-
-impl Edits {
-    fn add(&mut self, span: Range<usize>, text: String) -> Result<()> {
-        let values = Vec::new();
-        self.add_edit(Edit { span, text, values })
-    }
-
-    fn add_edit(&mut self, edit: Edit) -> Result<()> {
-        self.bytes += edit.text.len();
-        if self.bytes > MOST_BYTES {
-            return Err(Error::refused(
-                "under access rules this statement would grow too long. Name fewer tables or columns",
-            ));
-        }
-        let order = |edit: &Edit| (edit.span.start, edit.span.end);
-        let place = self.list.partition_point(|it| order(it) <= order(&edit));
-        // Two tables of one name shorten the same qualifier.
-        let is_repeated = self.list[..place]
-            .last()
-            .is_some_and(|it| it.span == edit.span);
-        if !edit.text.is_empty() || !(edit.span.is_empty() || is_repeated) {
-            self.list.insert(place, edit);
-        }
-        Ok(())
-    }
 }
 
 fn name_cte(position: usize) -> String {
@@ -389,14 +289,6 @@ fn write_order(table: &VisibleTable, chosen: &[&VisibleColumn]) -> String {
     match names.is_empty() {
         true => String::new(),
         false => format!(" ORDER BY {}", names.join(", ")),
-    }
-}
-
-/// Makes a plain comment of an optimizer's hint, which could take a fence away. The length stays the same.
-fn disarm_hints(comments: &str) -> std::borrow::Cow<'_, str> {
-    match comments.contains('+') {
-        true => comments.replace("/*+", "/* ").replace("--+", "-- ").into(),
-        false => comments.into(),
     }
 }
 

@@ -17,6 +17,8 @@ pub struct VisibleTable {
     pub is_narrowed: bool,
     /// All of its row filters, as one condition.
     pub filter: Option<String>,
+    /// Whether the filter reads a table. An engine may then apply it as late as a join.
+    pub filter_has_query: bool,
     /// The positions in `columns` of its primary key, if all of that is visible.
     pub key: Vec<usize>,
     /// Whether an index could put its rows in the order of a hidden column.
@@ -43,6 +45,7 @@ pub struct VisibleColumn {
     pub key: String,
     pub data_type: String,
     pub class: Class,
+    pub is_computed: bool,
 }
 
 impl VisibleTable {
@@ -63,6 +66,7 @@ impl VisibleTable {
                 key: to_key(&column.name),
                 data_type: column.data_type.clone(),
                 class: Class::of(&column.data_type),
+                is_computed: column.formula.is_some(),
             });
         }
         let filters = restrictions.iter().flat_map(|it| &it.filters);
@@ -99,6 +103,7 @@ impl VisibleTable {
             is_lasting: cleared.iter().all(|it| it.version.is_some()),
             columns,
             filter,
+            filter_has_query: false,
             cleared,
             write_problem,
             name: relation.name,
@@ -149,6 +154,7 @@ impl VisibleTable {
         let is_used = |key: String| found.names.iter().any(|name| name.key == key);
         let hidden = &mut self.cleared[0].hidden_columns;
         hidden.retain(|column| !is_used(to_key(column)));
+        self.filter_has_query = found.selects.len() > 1;
         let paths = found.catalog_tables().map(|table| &table.path);
         Some(paths.map(|it| to_name(it.qualifier(), it.last())).collect())
     }

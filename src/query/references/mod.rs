@@ -89,7 +89,21 @@ pub struct Cte {
 /// One `SELECT`.
 pub struct Select {
     pub position: usize,
+    pub place: Place,
+    /// The position in `selects` of the one that it is a subquery of.
+    pub parent: Option<usize>,
     has_star: bool,
+}
+
+/// What the rows of a `SELECT` are for, which decides whether an engine may merge it into another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    /// The statement starts with it.
+    Statement,
+    /// It gives one value.
+    Scalar,
+    Exists,
+    Other,
 }
 
 /// A name before a parenthesis.

@@ -166,6 +166,7 @@ impl Walk<'_> {
     fn read_parenthesis(&mut self, group: &Group) -> Result<()> {
         let tokens = self.tokens();
         let mut inner = self.open_group(group);
+        inner.is_table = true;
         // A PostgreSQL table may have this word for its name.
         let is_name =
             self.dialect == Postgres && self.is_ahead(1, &["values"]) && !self.is_ahead(2, &["("]);

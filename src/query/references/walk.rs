@@ -4,7 +4,7 @@
 //! that cannot be a name.
 
 use super::tokens::{Tokens, to_key};
-use super::{CallReference, Cte, NameReference, References, Role, Select};
+use super::{CallReference, Cte, NameReference, Place, References, Role, Select};
 use crate::error::{Error, Result};
 use crate::query::Dialect::{self, MySql, Oracle, Postgres, Sqlite, TSql};
 use crate::query::lexer::Kind;
@@ -29,6 +29,7 @@ const BEFORE_STRINGS: &[&str] = &[
     "range",
     "groups",
 ];
+const BEFORE_VALUES: &[&str] = &["select", ",", "=", "<", ">", "+", "-", "*", "/"];
 const QUERY_STARTS: &[&str] = &["select", "with", "values", "table", "("];
 const VERBS: &[&str] = &["insert", "update", "delete", "merge", "replace", "upsert"];
 
@@ -52,6 +53,8 @@ pub struct Group {
     pub expects: Option<Role>,
     /// Whether it declares columns, each perhaps with a type.
     pub lists_columns: bool,
+    /// Whether it stands in the place of a table.
+    pub is_table: bool,
     is_in_list: bool,
     is_in_set: bool,
     is_recursive: bool,
@@ -273,11 +276,14 @@ impl<'a> Walk<'a> {
             _ => is(&["set"]) && follows(1, &["update"]) && follows(2, &["do", "then"]),
         };
         group.clause = if is(&["select"]) {
-            group.select = Some(self.found.selects.len());
-            self.found.selects.push(Select {
+            let select = Select {
                 position: at,
+                place: self.find_place(group),
+                parent: group.select.filter(|_| at == group.start),
                 has_star: false,
-            });
+            };
+            group.select = Some(self.found.selects.len());
+            self.found.selects.push(select);
             Clause::List
         } else if sets {
             Clause::Set
@@ -287,6 +293,20 @@ impl<'a> Walk<'a> {
             return false;
         };
         true
+    }
+
+    /// Where the `SELECT` at the current token stands.
+    fn find_place(&self, group: &Group) -> Place {
+        let before =
+            |distance, words: &[&str]| self.tokens().before(self.at, distance).is_any(words);
+        let is_argument = before(2, &["("]) && before(3, &["coalesce", "ifnull", "round"]);
+        match self.at {
+            at if at == group.start && !before(1, &["(", "["]) => Place::Statement,
+            at if at != group.start || group.is_table => Place::Other,
+            _ if before(2, &["exists"]) => Place::Exists,
+            _ if before(2, BEFORE_VALUES) || is_argument => Place::Scalar,
+            _ => Place::Other,
+        }
     }
 
     /// Finds a definition by its shape wherever it stands, so that none keeps a name that could hide a table.

@@ -1,6 +1,4 @@
-//! Finds the caller's conditions that cannot fail or warn, whatever a row holds.
-//!
-//! Only those may meet a hidden row. They are what lets an index serve a query on a filtered table.
+//! Reads a caller's comparison that cannot fail or warn, whatever a row holds. Only such a one may meet a hidden row.
 
 use std::ops::Range;
 
@@ -9,28 +7,12 @@ use chrono::NaiveDate;
 use super::rewrite::Rewrite;
 use super::visible::VisibleColumn;
 use crate::catalog::Class;
-use crate::query::Dialect::{Firebird, MySql, Oracle, Postgres, Sqlite};
-use crate::query::{Role, TokenKind, Value};
+use crate::query::Dialect::{Firebird, Oracle, Postgres, Sqlite};
+use crate::query::{TokenKind, Value};
 
 /// A longer number could overflow a conversion, and a longer pattern a limit of the engine's.
 const LONGEST_NUMBER: usize = 18;
 const LONGEST_PATTERN: usize = 64;
-/// What may follow the last condition, beside the sure start of a clause.
-const AFTER_CONDITIONS: &[&str] = &[
-    "limit",
-    "offset",
-    "fetch",
-    "for",
-    "option",
-    "rows",
-    "except",
-    "intersect",
-    "minus",
-];
-const JOINING_WORDS: &[&str] = &[
-    "(", ")", ",", "and", "or", "not", "on", "as", "join", "inner", "left", "right", "full",
-    "outer", "cross",
-];
 const CLOCKS: &[&str] = &["current_date", "current_timestamp", "sysdate"];
 const CLOCK_FUNCTIONS: &[&str] = &[
     "now",
@@ -54,116 +36,13 @@ pub struct Comparison<'a> {
     /// The operator and what follows it.
     pub rest: Range<usize>,
     /// Whether it is compared with values, in a way that no null passes.
-    is_selective: bool,
+    pub is_selective: bool,
 }
 
 impl<'a> Rewrite<'a> {
-    /// The conditions that every row of a `SELECT` has to meet, and that may be copied into its derived tables.
-    pub(super) fn list_selective(&self, select: usize) -> Vec<Comparison<'a>> {
+    pub(super) fn read_comparison(&self, start: usize, select: usize) -> Option<Comparison<'a>> {
         let tokens = &self.found.tokens;
-        let mut comparisons = Vec::new();
-        let Some(clause) = self.found.find_clause(&self.found.selects[select], "where") else {
-            return comparisons;
-        };
-        // After a pivot or within a hierarchy, a condition is not about a table's own rows.
-        let binds_loosely = |at| tokens.get(at).is_any(&["or", "xor", "|", ":=", "connect"]);
-        if self.found.reads_all_columns || tokens.outermost(clause.clone()).any(binds_loosely) {
-            return comparisons;
-        }
-        let mut is_in_between = false;
-        let mut starts = true;
-        for at in tokens.outermost(clause.clone()) {
-            let token = tokens.get(at);
-            if token.is_any(&["case", "start"]) {
-                break;
-            }
-            if starts && let Some(comparison) = self.read_comparison(at, select) {
-                let end = comparison.rest.end;
-                let is_last = end == clause.end || tokens.get(end).is_any(AFTER_CONDITIONS);
-                if comparison.is_selective && (is_last || tokens.get(end).is("and")) {
-                    comparisons.push(comparison);
-                }
-            }
-            let is_and = tokens.is_keyword(at, &["and"]);
-            starts = is_and && !is_in_between;
-            is_in_between = token.is("between") || (is_in_between && !is_and);
-        }
-        comparisons
-    }
-
-    /// Whether the statement is one `SELECT` in which nothing but such comparisons can meet a row before its filter.
-    pub(super) fn is_plain(&self) -> bool {
-        let found = self.found;
-        let tokens = &found.tokens;
-        let [select] = &found.selects[..] else {
-            return false;
-        };
-        let Some(from) = found.find_clause(select, "from") else {
-            return false;
-        };
-        // The other engines may work out a select list or a sort key before they filter.
-        let filters_first = matches!(tokens.dialect, Sqlite | Postgres | MySql);
-        let end = found
-            .find_clause(select, "where")
-            .map_or(from.end, |it| it.end);
-        let is_after_end = |at| tokens.is_keyword(at, &["having", "union"]);
-        if select.position > 0
-            || (end..tokens.count()).any(is_after_end)
-            || !(filters_first
-                || self.only_lists(0..from.start) && self.only_lists(end..tokens.count()))
-        {
-            return false;
-        }
-        let mut at = from.start;
-        while at < end {
-            let is_here = |span: &Range<usize>| span.start == at;
-            at = if let Some(table) = found.tables.iter().find(|it| is_here(&it.span)) {
-                if table.role != Role::From || table.renames_columns {
-                    return false;
-                }
-                table.hints.end
-            } else if let Some(comparison) = self.read_comparison(at, 0) {
-                comparison.rest.end
-            } else if tokens.get(at).is_any(JOINING_WORDS) || tokens.get(at).is("where") {
-                at + 1
-            } else {
-                let is_page = tokens.get(at).is_any(&["limit", "offset", "fetch"]);
-                return is_page && self.is_page(at..end);
-            };
-        }
-        true
-    }
-
-    /// Whether a range has only names, counts and aggregates of plain columns.
-    fn only_lists(&self, range: Range<usize>) -> bool {
-        let tokens = &self.found.tokens;
-        let aggregates = ["count", "count_big", "sum", "min", "max", "avg", "top"];
-        range.into_iter().all(|at| {
-            let token = tokens.get(at);
-            let previous = tokens.before(at, 1);
-            match token.kind {
-                TokenKind::Symbol if token.is("(") => previous.is_any(&aggregates),
-                TokenKind::Symbol if token.is("*") => {
-                    tokens.get(at + 1).is_any(&["from", ",", ")"])
-                }
-                TokenKind::Symbol => token.is_any(&[")", ",", "."]),
-                _ => !token.is_any(&["case", "collate", "at"]),
-            }
-        })
-    }
-
-    /// Whether a range is a count of rows, and so no column with the name of such a clause.
-    fn is_page(&self, mut range: Range<usize>) -> bool {
-        let tokens = &self.found.tokens;
-        let words = [
-            "limit", "offset", "fetch", "first", "next", "row", "rows", "only", ",",
-        ];
-        range.all(|at| tokens.get(at).is_any(&words) || self.find_value(at).is_some())
-    }
-
-    fn read_comparison(&self, start: usize, select: usize) -> Option<Comparison<'a>> {
-        let tokens = &self.found.tokens;
-        let (table, column, operator) = self.read_column(start, select)?;
+        let (table, column, operator) = self.read_stored_column(start, select)?;
         let is = |at: usize, words: &[&str]| tokens.get(at).is_any(words);
         let mut is_selective = true;
         let end = if is(operator, &["is"]) {
@@ -195,7 +74,7 @@ impl<'a> Rewrite<'a> {
             }
             self.skip_value(operand, column).or_else(|| {
                 is_selective = false;
-                let (_, other, end) = self.read_column(operand, select)?;
+                let (_, other, end) = self.read_stored_column(operand, select)?;
                 self.can_meet(column, other).then_some(end)
             })?
         };
@@ -205,6 +84,20 @@ impl<'a> Rewrite<'a> {
             rest: operator..end,
             is_selective,
         })
+    }
+
+    /// The column may be of the `SELECT` around this one too. A computed one could fail by itself.
+    fn read_stored_column(
+        &self,
+        at: usize,
+        select: usize,
+    ) -> Option<(usize, &'a VisibleColumn, usize)> {
+        let is_qualified = self.found.tokens.get(at + 1).is(".");
+        let parent = self.found.selects[select].parent.filter(|_| is_qualified);
+        let column = self
+            .read_column(at, select)
+            .or_else(|| self.read_column(at, parent?));
+        column.filter(|(_, column, _)| !column.is_computed)
     }
 
     /// Finds the one table of a `SELECT` that has the column named here. It gives the position past the name too.
@@ -322,7 +215,7 @@ impl<'a> Rewrite<'a> {
     }
 
     /// The value of a plain literal or of a placeholder.
-    fn find_value(&self, at: usize) -> Option<Value> {
+    pub(super) fn find_value(&self, at: usize) -> Option<Value> {
         let token = self.found.tokens.get(at);
         match token.kind {
             TokenKind::Number if token.text.starts_with("0x") => None,
