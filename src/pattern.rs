@@ -1,7 +1,7 @@
 //! Name patterns, in which `*` stands for any run of characters.
 
 /// A pattern in which letter case does not matter.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Caseless {
     pub written: String,
     folded: String,

@@ -8,8 +8,9 @@ use smol::future;
 use super::terminal::{self, escape};
 use super::{Failure, Outcome, logger, with_gateway};
 use crate::config::{Config, SourceConfig};
-use crate::error::{Kind, Result, Step};
+use crate::error::{Error, Kind, Result, Step};
 use crate::gateway::{Access, Call, Caller};
+use crate::rows::flatten;
 use crate::runtime;
 use crate::source::{self, Health};
 #[cfg(feature = "relay")]
@@ -81,14 +82,17 @@ impl Check {
                 check_relay(gateway.config()),
             )
             .await;
-            if let Some(problem) = gateway.audit_problem() {
-                return Err(Failure::Failed(problem));
-            }
             let mut failed = 0;
             for has_failed in sources {
                 failed += usize::from(has_failed?);
             }
+            // A source that is down may have what a pattern fits, and its account is spared another failed login.
+            let rules_failed = failed == 0 && check_rules(&caller).await?;
+            if let Some(problem) = gateway.audit_problem() {
+                return Err(Failure::Failed(problem));
+            }
             match (failed, relay?) {
+                _ if rules_failed => Err(Failure::Failed("the access rules failed".into())),
                 (0, false) => Ok(()),
                 (0, true) => Err(Failure::Failed("the relay failed".into())),
                 _ => Err(Failure::Failed(format!(
@@ -114,6 +118,37 @@ fn warn_of_unusable_dsn(config: &SourceConfig) {
     }
 }
 
+/// Holds the access rules against the schemas, and says whether they failed.
+async fn check_rules(caller: &Caller) -> Result<bool, Failure> {
+    let config = caller.config();
+    if config.access.is_empty() || caller.all_sources().next().is_none() {
+        return Ok(false);
+    }
+    let findings = Call::audit(caller, "check", async |call| {
+        Box::pin(Access::check_rules(call)).await
+    });
+    let health = findings.await.and_then(|findings| {
+        let mut failures = String::new();
+        let mut warnings = Vec::new();
+        for finding in findings {
+            let problem = flatten(&finding.problem);
+            let problem = config.access_error(&finding.entry, finding.key, &problem);
+            match finding.is_failure {
+                true => failures.extend(["\n", &problem.message]),
+                false => warnings.push(problem.message),
+            }
+        }
+        if !failures.is_empty() {
+            return Err(Error::invalid(format!(
+                "these rules do not do what they say{failures}"
+            )));
+        }
+        let summary = "`rowgate access SOURCE` shows what a caller sees".into();
+        Ok(Health { summary, warnings })
+    });
+    report("access", &health, |_| None)
+}
+
 /// Tries the relay if there is one, and says whether it failed.
 async fn check_relay(config: &Config) -> Result<bool, Failure> {
     if config.relay.server.is_none() {
@@ -122,7 +157,7 @@ async fn check_relay(config: &Config) -> Result<bool, Failure> {
     #[cfg(feature = "relay")]
     let summary = async { relay::probe(&Relay::new(config)?).await }.await;
     #[cfg(not(feature = "relay"))]
-    let summary = Err(crate::error::Error::connect(
+    let summary = Err(Error::connect(
         Step::Config,
         "this build lacks the `relay` feature",
     ));

@@ -1,5 +1,6 @@
 //! The command line: one file per command, or per group of small ones.
 
+mod access;
 mod answer;
 mod arguments;
 mod check;
@@ -84,6 +85,7 @@ enum Command {
     Tables(schema::Tables),
     Describe(schema::Describe),
     Notes(schema::Notes),
+    Access(access::Access),
     Check(check::Check),
     ClientConfig(client_config::ClientConfig),
     #[cfg(feature = "sqlite")]
@@ -144,6 +146,7 @@ fn run() -> Outcome {
             Command::Tables(command) => command.run(),
             Command::Describe(command) => command.run(),
             Command::Notes(command) => command.run(),
+            Command::Access(command) => command.run(),
             Command::Check(check) => check.run(),
             Command::ClientConfig(command) => command.run(),
             #[cfg(feature = "sqlite")]

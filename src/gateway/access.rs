@@ -113,6 +113,9 @@ impl<'a> Access<'a> {
     pub(super) fn open_any(call: &'a Call<'a>, source: Option<&str>) -> Result<Self> {
         call.note_request(source, None);
         let policy = call.caller().find(source)?;
+        if let Some(rules) = policy.rules() {
+            policy.check_engine(&rules.entries)?;
+        }
         let mut limits = policy.config().limits;
         limits.query_timeout = call.caller().timeout().unwrap_or(limits.query_timeout);
         Ok(Self {

@@ -64,7 +64,7 @@ impl Access<'_> {
         let Some(judged) = self.judge(rules, name, Depth::Full).await? else {
             return Ok(None);
         };
-        let mut table = VisibleTable::new(&judged.graph, judged.position, judged.relation, dialect);
+        let mut table = judged.into_table(dialect);
         let broken = Error::refused(format!(
             "the access rules for {} do not work. Ask the operator to run `rowgate check`",
             cut_name(&name.name)
@@ -105,15 +105,19 @@ impl Access<'_> {
         if let Some(shown) = edition.and_then(|edition| memory.get_listing(edition)) {
             return Ok(shown);
         }
-        let shown = Arc::new(self.read_listing(rules).await?.finish());
+        let shown = Arc::new(
+            self.read_listing(Listing::new(rules.clone()))
+                .await?
+                .finish(),
+        );
         if let Some(edition) = edition {
             memory.put_listing(edition, shown.clone());
         }
         Ok(shown)
     }
 
-    pub(super) async fn read_listing(&self, rules: &Rules) -> Result<Listing> {
-        let mut listing = self.scan_without_rules(Listing::new(rules.clone())).await?;
+    pub(super) async fn read_listing(&self, listing: Listing) -> Result<Listing> {
+        let mut listing = self.scan_without_rules(listing).await?;
         listing.turn_to_tables();
         let mut listing = self.scan_without_rules(listing).await?;
         self.complete_graph(&mut listing.graph).await?;
@@ -134,7 +138,7 @@ impl Access<'_> {
     }
 
     /// Looks up what the graph's views read, and then what those read.
-    async fn complete_graph(&self, graph: &mut Graph) -> Result<()> {
+    pub(super) async fn complete_graph(&self, graph: &mut Graph) -> Result<()> {
         let mut unasked = Vec::new();
         let mut look_ups = 0;
         while look_ups < MOST_LOOK_UPS {
@@ -151,6 +155,12 @@ impl Access<'_> {
             }
         }
         Ok(())
+    }
+}
+
+impl Judged {
+    pub fn into_table(self, dialect: Dialect) -> VisibleTable {
+        VisibleTable::new(&self.graph, self.position, self.relation, dialect)
     }
 }
 
@@ -171,6 +181,6 @@ impl Reader for LookUp {
     }
 }
 
-fn is_about_statement(error: &Error) -> bool {
+pub(super) fn is_about_statement(error: &Error) -> bool {
     matches!(error.kind, Kind::Engine | Kind::Invalid | Kind::Refused) && !error.is_lock_wait
 }

@@ -33,6 +33,7 @@ mod procedure;
 mod process;
 mod read;
 mod recent_hints;
+mod report;
 mod rule_memory;
 mod run;
 mod sample;

@@ -137,6 +137,20 @@ impl<'a> Policy<'a> {
         Rules::find(entries, &self.config().name, client, language)
     }
 
+    /// Fails if the source's engine cannot keep these entries. That of an alias or a `dsn_file` shows only now.
+    pub(super) fn check_engine(&self, entries: &[Arc<AccessRule>]) -> Result<()> {
+        for entry in entries {
+            let engine = self.source.driver()?.engine;
+            if let Err(problem) = entry.check_engine(&self.config().name, engine) {
+                return Err(Error::refused(format!(
+                    "the access rules in line {} of the config cannot be kept: {problem}",
+                    entry.line
+                )));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn sight(&self) -> Sight {
         Sight {
             source_id: self.source.id,

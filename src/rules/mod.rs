@@ -11,13 +11,16 @@
 //! | a relation as a statement may use it | `visible` |
 //! | the calls, types and other names of a statement | `account` |
 //! | the statement that is sent | `rewrite`, with `fence`, `comparison`, `grouping` and `edits` |
+//! | what the owner is told | `report` and `check` |
 
 mod account;
+mod check;
 mod comparison;
 mod edits;
 mod fence;
 mod graph;
 mod grouping;
+mod report;
 mod restriction;
 mod rewrite;
 mod sieve;
@@ -26,7 +29,9 @@ mod visible;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+pub use self::check::{Finding, PatternCheck};
 pub use self::graph::Graph;
+pub use self::report::{Groups, Report};
 use self::restriction::Restriction;
 pub use self::rewrite::{Author, Rewrite, Rewritten};
 pub use self::sieve::{Listing, Shown};
@@ -65,6 +70,15 @@ impl Rules {
             language,
             id: id.finish(),
         })
+    }
+
+    /// Entries that the owner asks about. Nothing may be remembered under their `id`.
+    pub fn new(entries: Vec<Arc<AccessRule>>, language: Language) -> Self {
+        Self {
+            entries,
+            language,
+            id: 0,
+        }
     }
 
     /// `None` for a source that takes no SQL.

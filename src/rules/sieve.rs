@@ -17,6 +17,8 @@ pub struct Listing {
     /// The keys of what the views read, once they have all been seen.
     wanted: Option<HashSet<String>>,
     shown: Shown,
+    /// Whether the graph gets every table, read by a view or not.
+    keeps_all: bool,
 }
 
 /// The names of the visible relations, as hashes.
@@ -31,6 +33,14 @@ impl Listing {
             graph,
             wanted: None,
             shown: Shown::default(),
+            keeps_all: false,
+        }
+    }
+
+    pub fn keeping_all(rules: Rules) -> Self {
+        Self {
+            keeps_all: true,
+            ..Self::new(rules)
         }
     }
 
@@ -65,7 +75,7 @@ impl Reader for Listing {
     fn read_relation(&mut self, relation: Relation) -> ControlFlow<()> {
         let keys = self.graph.list_index_keys(&relation.name);
         let is_wanted = |wanted: &HashSet<String>| keys.iter().any(|key| wanted.contains(key));
-        if self.wanted.as_ref().is_none_or(is_wanted) || relation.is_foreign {
+        if self.wanted.as_ref().is_none_or(is_wanted) || relation.is_foreign || self.keeps_all {
             self.graph.add(&relation);
         } else {
             let node = Node::new(&self.graph.rules, &relation);
