@@ -10,6 +10,7 @@ use super::terminal::{self, escape};
 use super::{Failure, Outcome, logger, with_gateway};
 use crate::config::{AccessRule, Config};
 use crate::gateway::{self, Call, Caller, Identity};
+use crate::query::{Dialect, Language};
 use crate::rules::{Groups, Report, Rules};
 
 /// Without `--all`, the most groups under one heading, and the most names in one group.
@@ -105,7 +106,13 @@ impl Access {
         let report = report
             .await
             .map_err(|error| Failure::Failed(error.to_string()))?;
-        terminal::print(|out| self.write_report(out, &entries, &report))
+        terminal::print(|out| self.write_report(out, &entries, &report))?;
+        if language != Language::Sql(Dialect::MySql) {
+            return Ok(());
+        }
+        say(
+            "Not listed: databases other than the DSN's. They are open too, unless allow_tables names the database",
+        )
     }
 
     fn write_report(

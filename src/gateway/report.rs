@@ -127,7 +127,10 @@ impl<'a> Access<'a> {
             return Ok(Some(problem.into()));
         }
         match self.try_filter(&table, dialect).await {
-            Err(error) if is_about_statement(&error) => Ok(Some(error.message)),
+            // The lines after the first give a position in a text that the owner never sees.
+            Err(error) if is_about_statement(&error) => {
+                Ok(Some(error.message.lines().take(1).collect()))
+            }
             outcome => outcome.map(|()| None),
         }
     }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::{Rules, to_name};
 use crate::catalog::{FoldedName, Nearest, Reader, Selection};
 use crate::config::AccessRule;
-use crate::pattern::{Caseless, fold};
-use crate::query::Language;
+use crate::pattern::{self, Caseless, fold};
+use crate::query::{Dialect, Language};
 use crate::source::schema::{Depth, Name, Relation, Routine, Scan};
 
 /// Each name of a catalog is compared with this many of the patterns that still fit nothing, to find the nearest.
@@ -58,6 +58,8 @@ struct Use {
     was_active: bool,
     is_name_found: bool,
     is_found: bool,
+    /// On MySQL, the folded database of a pattern with `*`, while it may be one that a scan passes over.
+    other_database: Option<String>,
     nearest: Nearest,
     /// The schemas of that source in which an exact name in `allow_tables` was found.
     schemas: Vec<String>,
@@ -106,6 +108,10 @@ impl PatternCheck {
             it.is_active = (rules.entries.iter()).any(|entry| Arc::ptr_eq(entry, &it.entry));
             it.was_active |= it.is_active;
             it.schemas.clear();
+            let written = &it.name.written;
+            if it.is_active && rules.dialect() == Some(Dialect::MySql) && written.contains('*') {
+                it.other_database = written.split_once('.').map(|(database, _)| fold(database));
+            }
         }
         self.rules = rules;
         self.reads_routines = false;
@@ -154,7 +160,11 @@ impl PatternCheck {
             let is_function = it.key == Key::AllowFunctions;
             // No catalog lists what is built in, and a typo here opens nothing.
             let may_be_built_in = is_function && advice.is_empty();
+            let may_be_elsewhere = !is_function && it.other_database.is_some();
             let problem = match &it.column {
+                _ if may_be_elsewhere => {
+                    format!("{name} is not checked: it is not in the source's own database")
+                }
                 Some(column) if it.is_name_found => {
                     format!("no column fits {name}.{}. {advice}", column.written)
                 }
@@ -166,7 +176,8 @@ impl PatternCheck {
                 _ if is_function => format!("no function of the database fits {name}. {advice}"),
                 _ => format!("no table fits {name}. {advice}"),
             };
-            self.findings.push(it.report(problem, !may_be_built_in));
+            self.findings
+                .push(it.report(problem, !may_be_built_in && !may_be_elsewhere));
         }
         self.findings
     }
@@ -194,11 +205,14 @@ impl Reader for PatternCheck {
             .chain(&ties.ancestors)
             .chain(&ties.heirs);
         let names: Vec<_> = names.map(|name| self.rules.fold(name)).collect();
+        let schema = fold(own_name.schema.as_deref().unwrap_or_default());
         let mut advised = 0;
         for it in &mut self.uses {
             if !it.is_active || it.key == Key::AllowFunctions {
                 continue;
             }
+            it.other_database
+                .take_if(|database| pattern::matches(database, &schema));
             advised += usize::from(!it.is_found);
             let wants_advice = !it.is_found && advised <= MOST_ADVISED;
             let Some(position) = names.iter().position(|name| name.fits(&it.name)) else {
@@ -252,6 +266,7 @@ impl Use {
             was_active: false,
             is_name_found: false,
             is_found: false,
+            other_database: None,
             nearest: Nearest::new(name.written.rsplit('.').next().unwrap_or_default()),
             schemas: Vec::new(),
         }

@@ -2,6 +2,7 @@
 
 use crate::relay_protocol::source;
 use crate::support::http::Token;
+use crate::support::mysql::Flavor;
 use crate::support::{
     Need, Outcome, Scratch, Suite, assert_contains, assert_lacks, postgres, rowgate, tests,
 };
@@ -39,6 +40,10 @@ pub fn register(suite: &mut Suite) {
     suite.add(
         postgres::NEEDS,
         tests![check_knows_schemas_partitions_and_functions],
+    );
+    suite.add(
+        Flavor::MariaDb.needs(),
+        tests![other_databases_of_a_mariadb_are_not_passed_over_in_silence],
     );
 }
 
@@ -221,6 +226,14 @@ fn check_knows_schemas_partitions_and_functions() {
     assert_contains(&printed, "pg_backend_pid. Keep it only if it is built in");
     assert_eq!(printed.matches("access.").count(), 2, "{printed}");
 
+    let rules = "[[access]]\nallow_tables = ['log_n*', 'hr.*']";
+    let report = run(&["access", "db"], &database.dsn(), rules).success();
+    assert_contains(
+        &report,
+        "Visible in full: 2\n    hr.orders, public.log_new\n",
+    );
+    assert_contains(&report, "allow_tables\n    public.log, public.orders\n");
+
     let outcome = check("allow_functions = ['net_prise']\nrow_filters = { log_new = 'dya > 1' }");
     assert_contains(
         &outcome.stdout,
@@ -228,4 +241,23 @@ fn check_knows_schemas_partitions_and_functions() {
     );
     assert_contains(&outcome.stdout, "it fails on public.log_new of db: ");
     outcome.failure(1);
+}
+
+fn other_databases_of_a_mariadb_are_not_passed_over_in_silence() {
+    let database = Flavor::MariaDb.database("CREATE TABLE staff (id int, branch int)");
+    let run_with =
+        |args: &[&str], keys: &str| run(args, &database.dsn(), &format!("[[access]]\n{keys}"));
+    let keys = "hide_tables = ['payroll.*', 'mysql.user']\nrow_filters.staff = 'branch = 3'";
+    assert_contains(
+        &run_with(&["check"], keys).success(),
+        "payroll.* is not checked",
+    );
+    let report = run_with(&["access", "db"], keys).success();
+    assert_contains(
+        &report,
+        &format!("branch = 3\n    {}.staff\n", database.name),
+    );
+    assert_contains(&report, "Not listed: databases other than the DSN's");
+    let typo = format!("hide_tables = ['{}.stuff*']", database.name);
+    assert_contains(&run_with(&["check"], &typo).stdout, "no table fits");
 }
