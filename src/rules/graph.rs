@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use super::restriction::{Reason, Restriction, allows_function, find_closed_call};
+use super::sieve::has_any;
 use super::{Rules, to_name};
 use crate::query::{Dialect, References, to_key};
 use crate::source::schema::{MAX_DEFINITION_BYTES, Name, Relation, RelationKind};
@@ -32,6 +33,8 @@ pub(super) struct Node {
     pub restrictions: Vec<Restriction>,
     /// Whether it gives the rows of something else.
     pub is_derived: bool,
+    /// Whether an index could put its rows in the order of a hidden column.
+    pub has_hidden_order: bool,
     pub reads: Vec<Read>,
     database: Option<String>,
 }
@@ -173,6 +176,7 @@ impl Node {
             version: relation.ties.version,
             restrictions: rules.restrict(relation),
             is_derived: relation.kind != RelationKind::Table || relation.is_foreign,
+            has_hidden_order: false,
             reads: Vec::new(),
             database: relation.ties.database.clone(),
         };
@@ -181,6 +185,11 @@ impl Node {
             node.read_definition(rules, relation);
         }
         let is_hidden = |column: &str| node.restrictions.iter().any(|it| it.hides(column));
+        let hidden = node.restrictions.iter().flat_map(|it| &it.hidden_columns);
+        let hidden_keys: Vec<_> = hidden.map(|(name, _)| to_key(name)).collect();
+        let mut indexes = relation.indexes.iter();
+        node.has_hidden_order = relation.primary_key.iter().any(|it| is_hidden(it))
+            || indexes.any(|index| has_any(rules.dialect(), index, &hidden_keys));
         let may_hide = node.restrictions.iter().any(|it| it.may_hide_columns);
         if may_hide && relation.columns.iter().all(|it| is_hidden(&it.name)) {
             let reason = Reason::new(&rules.entries[0], "none of its columns is visible");

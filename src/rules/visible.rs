@@ -1,7 +1,6 @@
 //! A table that the rules let a caller see, in the terms that a statement is rewritten in.
 
 use super::graph::{Graph, is_same_database};
-use super::sieve::has_any;
 use super::to_name;
 use crate::catalog::Class;
 use crate::query::{ClearedTable, Dialect, Path, References, TokenKind, to_key};
@@ -54,10 +53,8 @@ impl VisibleTable {
         let restrictions = &graph.nodes[position].restrictions;
         let is_hidden = |column: &str| restrictions.iter().any(|it| it.hides(column));
         let mut columns = Vec::new();
-        let mut hidden_keys = Vec::new();
         for column in &relation.columns {
             if is_hidden(&column.name) {
-                hidden_keys.push(to_key(&column.name));
                 continue;
             }
             columns.push(VisibleColumn {
@@ -73,14 +70,20 @@ impl VisibleTable {
         // The line break ends a comment that the owner may have put last.
         let filters: Vec<_> = filters.map(|filter| format!("({filter}\n)")).collect();
         let filter = (!filters.is_empty()).then(|| filters.join(" AND "));
-        let hides_something = filter.is_some() || !hidden_keys.is_empty();
+        let hides_something = filter.is_some() || columns.len() < relation.columns.len();
         // A derived table would cost a full-text table its searches, so a wide pattern alone does not bring one.
         let may_hide = restrictions.iter().any(|it| it.may_hide_columns) && !relation.is_foreign;
 
         let find = |name: &String| columns.iter().position(|it| it.name == *name);
         let key: Option<Vec<_>> = relation.primary_key.iter().map(find).collect();
-        let mut indexes = relation.indexes.iter();
         let cleared = graph.list_cleared(position);
+        // A view gives its rows in the order in which it reads its tables.
+        let is_read = |name: &Name| {
+            let mut tables = cleared.iter();
+            tables.any(|it| it.name == name.name && it.schema == name.schema)
+        };
+        let mut nodes = graph.nodes.iter();
+        let has_hidden_order = nodes.any(|node| node.has_hidden_order && is_read(&node.name));
         let is_table = relation.kind == RelationKind::Table && !relation.is_foreign;
         let write_problem = match relation.ties.is_free_of_triggers {
             _ if hides_something => Some("the access rules show only a part of it"),
@@ -93,9 +96,8 @@ impl VisibleTable {
         let parts: Vec<_> = parts.map(|part| dialect.quote_always(part)).collect();
         Self {
             path: parts.join("."),
-            is_narrowed: hides_something || may_hide,
-            has_hidden_order: key.is_none()
-                || indexes.any(|index| has_any(Some(dialect), index, &hidden_keys)),
+            is_narrowed: hides_something || may_hide || has_hidden_order,
+            has_hidden_order,
             has_rowid: dialect == Dialect::Sqlite && is_table && key.is_some(),
             key: key
                 .filter(|_| !relation.has_unordered_key)
