@@ -1,6 +1,7 @@
 //! All that is known of one table or view.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -12,6 +13,7 @@ use super::sample::Sample;
 use super::stream::{Reader, Selection};
 use super::style::{NOTE_BYTES, Style, relation_kind};
 use super::words::plain;
+use crate::config::notes::Notes;
 use crate::json::{self, Members};
 use crate::source::schema::{Column, Depth, Name, Relation, Scan};
 
@@ -35,9 +37,9 @@ pub struct Fetcher {
 }
 
 /// All that has been learnt of one table or view.
-pub struct Description<'a> {
+pub struct Description {
     pub relation: Relation,
-    pub notes: TableNotes<'a>,
+    pub notes: Arc<Notes>,
     /// It has no columns if none was taken.
     pub sample: Sample,
     pub likely_joins: Vec<LikelyJoin>,
@@ -128,24 +130,26 @@ struct IndexEntry<'a> {
     unique: bool,
 }
 
-impl Description<'_> {
+impl Description {
     /// One page. `offset` counts columns, folded or not, then foreign keys, then indexes, then likely joins.
     ///
     /// Each page has a sample of its own, so no offset may depend on what that shows.
     pub fn to_page(&self, style: &Style, offset: usize) -> impl Serialize + use<> {
         let relation = &self.relation;
+        let notes = TableNotes::find(&self.notes, &relation.name);
+        let note = notes.note();
         let folds = relation.columns.len() > FOLD_ABOVE && self.sample.row_count() > FOLD_ABOVE;
         let max_bytes = style.max_bytes - if folds { FOLDED_KEYS_BYTES } else { 0 };
         // The head must leave room for the columns.
         let mut text_bytes = NOTE_BYTES;
-        let mut head = Head::new(self, style, offset, text_bytes);
+        let mut head = Head::new(self, note.as_deref(), style, offset, text_bytes);
         while json::to_string(&head).len() > max_bytes / 2 && text_bytes > 32 {
             text_bytes /= 2;
-            head = Head::new(self, style, offset, text_bytes);
+            head = Head::new(self, note.as_deref(), style, offset, text_bytes);
         }
         let mut page = Page::new(head, "columns", offset, max_bytes);
         for column in &relation.columns {
-            let disuse = (folds && !self.matters(column))
+            let disuse = (folds && !self.matters(column, &notes))
                 .then(|| find_disuse(&self.sample, column))
                 .flatten();
             let name = style.quote(&column.name);
@@ -155,7 +159,7 @@ impl Description<'_> {
                     None => name,
                 }),
                 None => page.add("columns", &column.name, || {
-                    ColumnEntry::new(column, self, style)
+                    ColumnEntry::new(column, &self.sample, &notes, style)
                 }),
             }
         }
@@ -187,7 +191,7 @@ impl Description<'_> {
     }
 
     /// Whether a column is shown in full even if the sample has nothing in it.
-    fn matters(&self, column: &Column) -> bool {
+    fn matters(&self, column: &Column, notes: &TableNotes<'_>) -> bool {
         let relation = &self.relation;
         let name = &column.name;
         let plain = plain(name);
@@ -197,7 +201,7 @@ impl Description<'_> {
                 .iter()
                 .any(|it| it.columns.contains(name))
             || column.comment.as_ref().is_some_and(|it| !it.is_empty())
-            || !self.notes.of_column(name).is_empty()
+            || !notes.of_column(name).is_empty()
             || FLAG_PARTS.split(' ').any(|part| plain.contains(part))
     }
 }
@@ -230,7 +234,13 @@ impl Reader for Fetcher {
 
 impl Head {
     /// Each free text takes at most `text_bytes`.
-    fn new(description: &Description<'_>, style: &Style, offset: usize, text_bytes: usize) -> Self {
+    fn new(
+        description: &Description,
+        note: Option<&str>,
+        style: &Style,
+        offset: usize,
+        text_bytes: usize,
+    ) -> Self {
         let relation = &description.relation;
         // The head is on every page, so a long key must leave room for the columns.
         let mut primary_key = style.quote_all(&relation.primary_key);
@@ -262,7 +272,7 @@ impl Head {
         };
         Self {
             warnings: description.warnings.iter().map(cut).collect(),
-            note: show(description.notes.note().as_deref()),
+            note: show(note),
             definition_cut: (definition.as_ref())
                 .is_some_and(|(sql, is_cut)| *is_cut || json::string_len(sql) > sql_bytes),
             definition: definition.map(|(sql, _)| json::cut_to_fit(&sql, sql_bytes).into()),
@@ -279,8 +289,8 @@ impl Head {
 }
 
 impl<'a> ColumnEntry<'a> {
-    fn new(column: &'a Column, description: &Description<'_>, style: &Style) -> Self {
-        let meaning = description.notes.meaning(&column.name);
+    fn new(column: &'a Column, sample: &Sample, notes: &TableNotes<'_>, style: &Style) -> Self {
+        let meaning = notes.meaning(&column.name);
         let labels = &column.enum_labels;
         let share = style.max_bytes / 8;
         let show = |text: &str| style.show_briefly(Some(text)).unwrap_or_default();
@@ -302,7 +312,7 @@ impl<'a> ColumnEntry<'a> {
             unit: style.show_briefly(meaning.unit),
             legend_count: (legend.len() < meaning.legend.len()).then_some(meaning.legend.len()),
             legend: (!legend.is_empty()).then_some(Members(legend)),
-            sample: Profile::new(&description.sample, &column.name, share.min(COMMON_BYTES)),
+            sample: Profile::new(sample, &column.name, share.min(COMMON_BYTES)),
             default: style.show_text(column.default.as_deref(), NOTE_BYTES),
             values: &labels[..labels.len().min(ENUM_LABELS_SHOWN)],
             value_count: (labels.len() > ENUM_LABELS_SHOWN).then_some(labels.len()),

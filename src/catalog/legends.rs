@@ -28,6 +28,15 @@ pub struct Legends<'a> {
     pub map: Option<&'a SchemaMap>,
     pub style: Style,
     pub names_tables: bool,
+    /// Under access rules, the only tables and columns that get notes. A query can give any name to its own values.
+    pub readable: Option<&'a [Readable<'a>]>,
+}
+
+/// A table that access rules have let a query read.
+pub struct Readable<'a> {
+    pub name: Name,
+    /// `None` stands for all.
+    pub columns: Option<Vec<&'a str>>,
 }
 
 /// A table that has notes on its columns, and that a name in the query stands for.
@@ -38,6 +47,8 @@ struct Origin<'a> {
     notes: TableNotes<'a>,
     /// The table that the query names, and the one with the notes. They differ for a view.
     mapped: Option<[MappedTable<'a>; 2]>,
+    /// The columns of the table that the query names, if access rules have told them.
+    columns: Option<&'a [&'a str]>,
 }
 
 /// What the notes say of one column of the query.
@@ -88,6 +99,18 @@ impl<'a> Legends<'a> {
     fn find_origins(&self, named: &Named) -> Vec<Origin<'a>> {
         let mut origins = Vec::new();
         for (mention, (schema, name)) in named.tables.iter().enumerate() {
+            let written = Name {
+                schema: schema.clone(),
+                name: name.clone(),
+                visible: schema.is_none(),
+            };
+            let readable = self
+                .readable
+                .map(|all| all.iter().find(|it| it.is_called(&written)));
+            if matches!(readable, Some(None)) {
+                continue;
+            }
+            let readable = readable.flatten();
             let mut add = |name: Name, mapped: Option<[MappedTable<'a>; 2]>| {
                 let mut label = match &name.schema {
                     Some(schema) if !name.visible => format!("{schema}.{}", name.name),
@@ -106,16 +129,22 @@ impl<'a> Legends<'a> {
                         label,
                         notes,
                         mapped,
+                        columns: readable.and_then(|it| it.columns.as_deref()),
                     });
                 }
             };
-            match self.map.zip(self.find_mapped(schema.as_deref(), name)) {
-                Some((map, table)) => {
+            match (
+                self.map
+                    .zip(self.map.and_then(|map| map.find_meant(&written))),
+                readable,
+            ) {
+                (Some((map, table)), _) => {
                     for behind in map.find_read_by(table, MOST_BEHIND_VIEW) {
                         add(behind.name(), Some([table, behind]));
                     }
                 }
-                None => {
+                (None, Some(table)) => add(table.name.clone(), None),
+                (None, None) => {
                     for name in self.guess_names(schema, name) {
                         add(name, None);
                     }
@@ -123,12 +152,6 @@ impl<'a> Legends<'a> {
             }
         }
         origins
-    }
-
-    fn find_mapped(&self, schema: Option<&str>, name: &str) -> Option<MappedTable<'a>> {
-        let table = self.map?.find(schema, name)?;
-        let is_meant = schema.map_or(table.is_visible(), |it| fold(it) == fold(table.schema()));
-        (is_meant || table.schema().is_empty()).then_some(table)
     }
 
     /// Without a map, a bare name may be in any schema for which the notes have it. The label then says which.
@@ -232,10 +255,26 @@ impl<'a> Legends<'a> {
     }
 }
 
+impl Readable<'_> {
+    fn is_called(&self, written: &Name) -> bool {
+        let is_in_schema = match (&written.schema, &self.name.schema) {
+            (Some(one), Some(other)) => fold(one) == fold(other),
+            _ => self.name.visible,
+        };
+        is_in_schema && fold(&written.name) == fold(&self.name.name)
+    }
+}
+
 impl Origin<'_> {
     /// A pattern such as `*.status` also fits tables that lack the column. Only a map can tell, and it may be too
     /// old to have a new column, so it is not asked about a note that names this very table.
     fn may_have(&self, column: &str) -> bool {
+        let is_it = |name: &&str| {
+            name.eq_ignore_ascii_case(column) || (!name.is_ascii() && fold(name) == fold(column))
+        };
+        if self.columns.is_some_and(|names| !names.iter().any(is_it)) {
+            return false;
+        }
         let Some([named, noted]) = self.mapped else {
             return true;
         };

@@ -38,7 +38,7 @@ pub use definition::censor;
 pub use description::{Description, Fetcher};
 pub use draft::Draft;
 pub use finder::{RoutineFinder, TableFinder, parameter_key};
-pub use legends::Legends;
+pub use legends::{Legends, Readable};
 pub use map::{MappedTable, Mapper, SchemaMap};
 pub use nearest::{Nearest, cut_name};
 pub use notes::{FoldedName, TableNotes};

@@ -24,6 +24,7 @@ const BEFORE_COLUMN: &[&str] = &[
 /// The notes of one source, and its schema.
 pub struct NotesCheck<'a> {
     map: &'a SchemaMap,
+    /// Those of the tables, from their first use on.
     names: Vec<FoldedName>,
     /// Each problem, after the number of its line.
     problems: Vec<(usize, String)>,
@@ -34,7 +35,7 @@ impl<'a> NotesCheck<'a> {
     pub fn run(notes: &Notes, map: &'a SchemaMap, language: Language) -> Vec<(usize, String)> {
         let mut check = Self {
             map,
-            names: map.tables().map(|it| FoldedName::new(&it.name())).collect(),
+            names: Vec::new(),
             problems: Vec::new(),
         };
         for table in &notes.tables {
@@ -52,8 +53,26 @@ impl<'a> NotesCheck<'a> {
         check.problems
     }
 
+    /// Whether the schema has every table and column that a query seems to name.
+    pub fn finds_all_names(map: &'a SchemaMap, language: Language, query: &str) -> bool {
+        let mut check = Self {
+            map,
+            names: Vec::new(),
+            problems: Vec::new(),
+        };
+        check.check_example(0, language, query);
+        check.problems.is_empty()
+    }
+
     /// Gives the tables that a pattern fits, and reports it if there are none.
     fn find_tables(&mut self, line: usize, lead: &str, pattern: &Caseless) -> Vec<MappedTable<'a>> {
+        if self.names.is_empty() {
+            self.names = self
+                .map
+                .tables()
+                .map(|it| FoldedName::new(&it.name()))
+                .collect();
+        }
         let tables = self.map.tables();
         let tables: Vec<_> = tables
             .filter(|it| self.names[it.position].fits(pattern))

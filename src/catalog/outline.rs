@@ -125,7 +125,7 @@ impl Outliner {
         let about = self.style.show_text(Some(&map.notes.about), NOTE_BYTES);
         let about = about.map(|it| format!("-- From the owner: {it}"));
         let mut lines: Vec<_> = server.into_iter().chain(about).collect();
-        for example in map.notes.examples.iter().take(MOST_EXAMPLES) {
+        for example in map.examples().into_iter().take(MOST_EXAMPLES) {
             let line = format!("-- Example: {}", json::to_string(example));
             if line.len() <= self.style.max_bytes / 16 {
                 lines.extend(self.style.show_text(Some(&line), usize::MAX));

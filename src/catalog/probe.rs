@@ -43,6 +43,11 @@ impl<'a> Probe<'a> {
         }
     }
 
+    /// Whether no two rows can be equal in its order.
+    pub fn has_unique_order(&self) -> bool {
+        !self.order.is_empty() && (self.order == self.relation.primary_key || self.order == [ROWID])
+    }
+
     /// Writes the statement, and the values that it binds.
     pub fn write(&self, style: &Style) -> Result<(String, Params)> {
         let among: Vec<_> = self.among.iter().map(|value| value.0).collect();

@@ -9,6 +9,7 @@ use super::class::Class;
 use super::credentials::{
     REDACTED, carries_credential, holds_settings, is_credential_setting, may_name_settings,
 };
+use super::map::Lookup;
 use crate::json;
 use crate::pattern::fold;
 use crate::rows::{self, ResultSet};
@@ -82,6 +83,24 @@ impl Sample {
                 self.cells += if is_hidden { REDACTED } else { cell.get() };
                 self.ends.push(self.cells.len() as u32);
             }
+        }
+    }
+
+    /// Puts the rows in an order that only their values decide.
+    pub fn forget_order(&mut self) {
+        let cells = std::mem::take(&mut self.cells);
+        let ends = std::mem::take(&mut self.ends);
+        let cell = |at: usize| {
+            let start = at.checked_sub(1).map_or(0, |before| ends[before]);
+            &cells[start as usize..ends[at] as usize]
+        };
+        let width = self.columns.len().max(1);
+        let row = |row: usize| (row * width..(row + 1) * width).map(cell);
+        let spell = |at| row(at).flat_map(|cell| [cell, ","]).collect();
+        let alike = Lookup::new(&mut (0..ends.len() / width).map(spell));
+        for cell in alike.groups().flatten().flat_map(row) {
+            self.cells += cell;
+            self.ends.push(self.cells.len() as u32);
         }
     }
 

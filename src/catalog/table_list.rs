@@ -240,10 +240,10 @@ impl Head {
         matcher: &mut Matcher<'_>,
         style: &Style,
     ) -> Self {
-        let examples = &map.notes.examples;
-        let weigh = |it: &Example| matcher.weigh(&it.question) - LEAST_MATCH;
+        let examples = map.examples();
+        let weigh = |it: &&Example| matcher.weigh(&it.question) - LEAST_MATCH;
         let weights: Vec<_> = examples.iter().map(weigh).collect();
-        let best = order_by(&weights).into_iter().map(|at| &examples[at]);
+        let best = order_by(&weights).into_iter().map(|at| examples[at]);
         // A query that was cut would mislead, so one that does not fit is left out.
         let fitting = best.filter(|it| it.question.len() + it.query.len() <= style.max_bytes / 16);
         let show = |text: &str| style.show_text(Some(text), usize::MAX).unwrap_or_default();

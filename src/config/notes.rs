@@ -3,7 +3,7 @@
 use crate::pattern::Caseless;
 
 /// What the owner knows and the schema does not say. A text that was not given is empty.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Notes {
     pub about: String,
     pub tables: Vec<TableNote>,
@@ -14,7 +14,7 @@ pub struct Notes {
 }
 
 /// One `[[tables]]` entry.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TableNote {
     pub line: usize,
     pub name: Caseless,
@@ -23,7 +23,7 @@ pub struct TableNote {
 }
 
 /// One `[[columns]]` entry.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ColumnNote {
     pub line: usize,
     pub name: ColumnPattern,
@@ -36,14 +36,14 @@ pub struct ColumnNote {
 }
 
 /// `TABLE.COLUMN`, where the table may have its schema before it.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ColumnPattern {
     pub table: Caseless,
     pub column: Caseless,
 }
 
 /// One `[[examples]]` entry.
-#[derive(Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Example {
     #[serde(skip)]
     pub line: usize,

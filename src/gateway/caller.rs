@@ -117,11 +117,15 @@ impl Caller {
             .filter(|policy| policy.config().allow_queries)
     }
 
-    /// The operator's own tools, of the sources that the caller may use.
+    /// The operator's own tools that the caller may use.
     pub fn custom_tools(&self) -> impl Iterator<Item = &CustomTool> {
-        let is_reachable =
-            |tool: &&CustomTool| self.all_sources().any(|it| it.config().name == tool.source);
-        self.config().custom_tools.iter().filter(is_reachable)
+        let tools = self.config().custom_tools.iter();
+        tools.filter(|tool| self.may_use_tool(tool))
+    }
+
+    pub fn find_custom_tool(&self, name: &str) -> Option<&CustomTool> {
+        let mut tools = self.config().custom_tools.iter();
+        tools.find(|tool| tool.name == name && self.may_use_tool(tool))
     }
 
     /// The tools that at least one of the caller's sources takes.
@@ -185,6 +189,14 @@ impl Caller {
             let advice = nearest.advice(&self.list_some_sources());
             Error::invalid(format!("Source not found: {}. {advice}", cut_name(name)))
         })
+    }
+
+    /// A tool on something hidden could only fail, and its description would tell of that thing.
+    fn may_use_tool(&self, tool: &CustomTool) -> bool {
+        let policy = self
+            .all_sources()
+            .find(|it| it.config().name == tool.source);
+        policy.is_some_and(|it| it.rules().is_none_or(|it| !it.closes_template(&tool.query)))
     }
 
     fn allowed_sources(&self) -> &SourceList {

@@ -32,18 +32,20 @@ struct Draft<'a> {
 
 impl Access<'_> {
     /// Gives `run` a read as the rules let it be sent. If the schema has changed since they last saw it, they look
-    /// again and `run` is called once more.
+    /// again and `run` is called once more. The outcome comes with the SQL tables that the rules found.
     pub(super) async fn clear_and_run<T>(
         &self,
         Guarded(statement): Guarded<Statement>,
         author: Author,
         run: impl AsyncFn(Statement) -> Result<T>,
-    ) -> Result<T> {
+    ) -> Result<(T, Vec<Rc<VisibleTable>>)> {
         let Some(rules) = self.policy.rules() else {
-            return run(statement).await;
+            return Ok((run(statement).await?, Vec::new()));
         };
-        let attempt =
-            async |recall| run(self.clear_read(&rules, &statement, author, recall).await?).await;
+        let attempt = async |recall| {
+            let (statement, tables) = self.clear_read(&rules, &statement, author, recall).await?;
+            Ok((run(statement).await?, tables))
+        };
         let may_be_outdated = |error: &Error| {
             error.is_outdated || error.unknown_table.is_some() || error.unknown_column.is_some()
         };
@@ -78,7 +80,17 @@ impl Access<'_> {
         statement: &Statement,
         author: Author,
         recall: Recall,
-    ) -> Result<Statement> {
+    ) -> Result<(Statement, Vec<Rc<VisibleTable>>)> {
+        #[cfg(feature = "mongodb")]
+        if rules.language == crate::query::Language::Mongo {
+            for name in crate::rules::list_collections(statement.text())? {
+                let depth = crate::source::schema::Depth::Names;
+                if self.judge(rules, &name, depth).await?.is_none() {
+                    return Err(report_missing(&name.name, &name.name));
+                }
+            }
+            return Ok((statement.clone(), Vec::new()));
+        }
         let draft = Draft {
             text: statement.text(),
             values: statement.values(),
@@ -90,8 +102,10 @@ impl Access<'_> {
             text,
             values,
             clearance,
+            tables,
         } = self.rewrite(rules, draft, recall).await?;
-        statement.replace(require_dialect(rules)?, text, values, clearance)
+        let statement = statement.replace(require_dialect(rules)?, text, values, clearance)?;
+        Ok((statement, tables))
     }
 
     async fn rewrite(&self, rules: &Rules, draft: Draft<'_>, recall: Recall) -> Result<Rewritten> {
@@ -117,13 +131,7 @@ impl Access<'_> {
             };
             let table = table.filter(|table| table.is_in_database_of(path));
             if table.is_none() && reference.cte.is_none() {
-                return Err(Error {
-                    unknown_table: Some(name.name),
-                    ..Error::invalid(format!(
-                        "Table not found: {}.",
-                        cut_name(&path.parts.join("."))
-                    ))
-                });
+                return Err(report_missing(&name.name, &path.parts.join(".")));
             }
             if let Some(table) = table.as_ref().filter(|_| reference.role == Role::Target) {
                 self.check_target(rules, dialect, table, &found).await?;
@@ -187,6 +195,14 @@ impl Access<'_> {
             next += 1;
         }
         Ok(())
+    }
+}
+
+/// The one error for a table that is hidden and for one that does not exist.
+fn report_missing(name: &str, written: &str) -> Error {
+    Error {
+        unknown_table: Some(name.into()),
+        ..Error::invalid(format!("Table not found: {}.", cut_name(written)))
     }
 }
 

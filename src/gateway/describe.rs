@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::access::Access;
-use crate::catalog::{Description, Fetcher, Sample, TableNotes, censor, cut_name};
+use crate::catalog::{Description, Fetcher, Sample, censor, cut_name};
 use crate::error::{Error, Kind, Result};
 use crate::query::Language;
 
@@ -11,9 +11,9 @@ const SAMPLE_TIME: Duration = Duration::from_secs(2);
 const MAP_TIME: Duration = Duration::from_secs(5);
 const JOIN_TIME: Duration = Duration::from_secs(1);
 
-impl<'a> Access<'a> {
+impl Access<'_> {
     /// Describes the table or view that a person would mean by `name`.
-    pub async fn describe(&self, name: &str) -> Result<Description<'a>> {
+    pub async fn describe(&self, name: &str) -> Result<Description> {
         let found = self.find_table(name).await?;
         let Some(mut relation) = self.scan(Fetcher::new(found)).await?.relation else {
             return Err(Error::invalid(format!(
@@ -62,7 +62,7 @@ impl<'a> Access<'a> {
             }
         }
         Ok(Description {
-            notes: TableNotes::find(&self.config().notes, &relation.name),
+            notes: self.notes(),
             relation,
             sample,
             likely_joins,

@@ -8,7 +8,7 @@ use super::access::Access;
 use super::read::Read;
 use crate::catalog::{Reader, Selection, cut_name};
 use crate::error::{Error, Kind, Result};
-use crate::query::{Dialect, Params, Statement};
+use crate::query::{Dialect, Language, Params, Statement};
 use crate::rows::Layout;
 use crate::rules::{Graph, Listing, Rules, Shown, VisibleTable};
 use crate::source::schema::{Depth, Name, Relation, Scan};
@@ -39,10 +39,16 @@ impl Access<'_> {
         depth: Depth,
     ) -> Result<Option<Judged>> {
         let mut graph = Graph::new(rules.clone());
-        let relation = self.look_up_relation(name, depth).await?;
+        let first_depth = rules.limit_depth(depth);
+        let relation = self.look_up_relation(name, first_depth).await?;
         let position = graph.answer(name, relation.as_ref());
         self.complete_graph(&mut graph).await?;
-        let visible = relation.zip(position.filter(|&at| graph.judge()[at].is_none()));
+        let position = position.filter(|&at| graph.judge()[at].is_none());
+        let relation = match position {
+            Some(_) if first_depth < depth => self.look_up_relation(name, depth).await?,
+            _ => relation,
+        };
+        let visible = relation.zip(position);
         Ok(visible.map(|(relation, position)| Judged {
             relation,
             graph,
@@ -101,7 +107,11 @@ impl Access<'_> {
     /// The relations that the caller sees: from memory while the server's stamp holds, or else from two scans.
     pub(super) async fn list_shown(&self, rules: &Rules) -> Result<Arc<Shown>> {
         let memory = &self.call.caller().gateway().process.rules;
-        let edition = self.find_edition(&self.take_survey().await?);
+        // MongoDB's stamp does not show that a view has come to read another collection.
+        let edition = match rules.language {
+            Language::Mongo => None,
+            _ => self.find_edition(&self.take_survey().await?),
+        };
         if let Some(shown) = edition.and_then(|edition| memory.get_listing(edition)) {
             return Ok(shown);
         }
@@ -149,7 +159,8 @@ impl Access<'_> {
                 break;
             };
             if !graph.has_asked(&name) {
-                let found = self.look_up_relation(&name, Depth::Full).await?;
+                let depth = graph.rules.limit_depth(Depth::Full);
+                let found = self.look_up_relation(&name, depth).await?;
                 graph.answer(&name, found.as_ref());
                 look_ups += 1;
             }

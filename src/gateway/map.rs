@@ -65,7 +65,8 @@ impl Access<'_> {
         search: &Arc<Search>,
         suits: &dyn Fn(&SchemaMap) -> bool,
     ) -> Result<Known> {
-        let survey = self.take_survey().await?;
+        let mut survey = self.take_survey().await?;
+        survey.explain.take_if(|_| !self.policy.allows_explain());
         let caller = self.call.caller();
         let process = &caller.gateway().process;
         let edition = self.find_edition(&survey);
@@ -90,8 +91,11 @@ impl Access<'_> {
 
     async fn read_map(&self, search: Arc<Search>) -> Result<SchemaMap> {
         let choose = move |map: &SchemaMap| Order::new(map, &search).positions();
-        let mapper = Mapper::new(self.style()?, self.config().notes.clone(), Box::new(choose));
+        let mapper = Mapper::new(self.style()?, self.notes(), Box::new(choose));
         let mut map = self.scan(mapper).await?.finish();
+        if let Some(rules) = self.policy.rules() {
+            map.choose_examples(&|query, map| rules.shows_example(query, map));
+        }
         let mut views = None;
         if let Language::Sql(dialect) = self.policy.language()?
             && map.tables().any(|table| !table.is_table())

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::pattern::{self, fold};
 use crate::query::{self, Dialect, Language, Params, Statement, Write};
 use crate::rows::{self, Layout, Masker, Sink};
-use crate::rules::Rules;
+use crate::rules::{self, Rules};
 use crate::source::Source;
 use crate::source::schema::{Column, Routine};
 
@@ -151,6 +151,22 @@ impl<'a> Policy<'a> {
         Ok(())
     }
 
+    /// The policy for what only the owner reads, at a terminal.
+    pub(super) fn without_rules(mut self) -> Self {
+        self.standing.entries = &[];
+        self
+    }
+
+    /// Whether the access rules, if there are any, let a query's plan be shown.
+    pub fn allows_explain(&self) -> bool {
+        self.rules().is_none_or(|rules| rules.allows_explain())
+    }
+
+    /// Whether both the source's settings and the access rules could let a routine run that may write.
+    pub fn opens_procedures(&self) -> bool {
+        self.config().opens_procedures() && self.rules().is_none_or(|it| it.allows_some_function())
+    }
+
     pub(super) fn sight(&self) -> Sight {
         Sight {
             source_id: self.source.id,
@@ -161,8 +177,15 @@ impl<'a> Policy<'a> {
 
     /// What the owner says of the whole source, masked and on one short line. It is empty if there is nothing.
     pub fn about(&self) -> String {
-        let about = rows::flatten(&self.config().notes.about);
-        rows::shorten(&about, Self::ABOUT_BYTES, self.masker.map(Arc::as_ref))
+        self.sieve_about(&self.rules().map(|it| it.entries).unwrap_or_default())
+    }
+
+    /// The same for a hub, which shows one text to all its clients. Every entry for the source counts.
+    #[cfg(feature = "relay")]
+    pub fn about_for_anyone(&self) -> String {
+        let mut entries = self.standing.entries.to_vec();
+        entries.retain(|entry| entry.covers_source(&self.config().name));
+        self.sieve_about(&entries)
     }
 
     pub fn offer(&self) -> Offer {
@@ -351,6 +374,12 @@ impl<'a> Policy<'a> {
             message: rows::shorten(&error.message, max_bytes, masker),
             ..error
         }
+    }
+
+    fn sieve_about(&self, entries: &[Arc<AccessRule>]) -> String {
+        let about = rules::sieve_text(entries, &self.config().notes.about, "");
+        let masker = self.masker.map(Arc::as_ref);
+        rows::shorten(&rows::flatten(&about), Self::ABOUT_BYTES, masker)
     }
 
     /// Gives the dialect, unless the source takes no write in this mode whatever the statement is.

@@ -38,11 +38,11 @@ impl<'a> Access<'a> {
             Some(ttl) => self.read_through_cache(&query, statement, ttl).await,
             None => self.read_afresh(&query, statement).await,
         };
-        let table = match self.clear_and_run(statement, Author::Caller, read).await {
-            Ok(table) => table,
+        let (table, visible) = match self.clear_and_run(statement, Author::Caller, read).await {
+            Ok(read) => read,
             Err(error) => return Err(Box::pin(self.suggest_names(error, sql)).await),
         };
-        let mut table = self.add_notes(table, sql);
+        let mut table = self.add_notes(table, sql, &visible);
         self.add_warnings(&mut table);
         self.call.note_result(&table);
         Ok(table)
@@ -56,7 +56,7 @@ impl<'a> Access<'a> {
         layout: Layout,
     ) -> Result<Table> {
         // Only a template from the config may reach a source that takes no other queries.
-        let tool = call.caller().custom_tools().find(|tool| tool.name == name);
+        let tool = call.caller().find_custom_tool(name);
         let tool = tool.ok_or_else(|| Error::invalid("there is no such custom tool"))?;
         let access = Self::open_any(call, Some(&tool.source))?;
         let Language::Sql(dialect) = access.policy.language()? else {

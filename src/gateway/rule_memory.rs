@@ -8,21 +8,25 @@ use std::time::{Duration, Instant};
 
 use super::map_memory::Edition;
 use super::policy::Sight;
+use crate::config::notes::Notes;
 use crate::rules::{Shown, VisibleTable};
 use crate::source::schema::Name;
 
 /// For the tables of all sources together. Past it they are all forgotten, and read again as they are used.
 const MOST_BYTES: usize = 1 << 20;
 const MOST_LISTINGS: usize = 16;
+/// Each may be a copy of a file of up to 256 KiB.
+const MOST_NOTES: usize = 8;
 /// A table's version does not show that its name has come to stand for one in another schema.
 const MOST_AGE: Duration = Duration::from_secs(300);
 
-/// The tables that statements have named, and the last lists of visible relations.
+/// The tables that statements have named, the last lists of visible relations, and the last sieved notes.
 #[derive(Default)]
 pub struct RuleMemory {
     tables: RefCell<HashMap<String, (Instant, Rc<VisibleTable>)>>,
     bytes: Cell<usize>,
     listings: RefCell<Vec<(Edition, Arc<Shown>)>>,
+    notes: RefCell<Vec<(Sight, Arc<Notes>)>>,
 }
 
 impl RuleMemory {
@@ -48,6 +52,20 @@ impl RuleMemory {
         }
         self.bytes.update(|bytes| bytes + table.bytes());
         tables.insert(key, (Instant::now(), table));
+    }
+
+    /// Calls `sieve` unless the notes for this sight are remembered.
+    pub(super) fn recall_notes(&self, sight: Sight, sieve: &dyn Fn() -> Arc<Notes>) -> Arc<Notes> {
+        let mut all = self.notes.borrow_mut();
+        if let Some((_, notes)) = all.iter().find(|(it, _)| *it == sight) {
+            return notes.clone();
+        }
+        if all.len() == MOST_NOTES {
+            all.remove(0);
+        }
+        let notes = sieve();
+        all.push((sight, notes.clone()));
+        notes
     }
 
     pub(super) fn get_listing(&self, edition: Edition) -> Option<Arc<Shown>> {

@@ -169,6 +169,10 @@ impl<'a> Access<'a> {
             if let Some(last) = last {
                 sample.add_rows(&last, backwards.rows);
             }
+            // The plan, and so the order of equal rows, can depend on hidden rows and on the indexes of hidden columns.
+            if self.policy.rules().is_some() && !probe.has_unique_order() {
+                sample.forget_order();
+            }
             return Ok(sample);
         }
     }
@@ -237,8 +241,15 @@ impl<'a> Access<'a> {
                 _ => Ok(self.run(read).await?.sink.finish().into_result()),
             }
         };
-        let result = self.clear_and_run(statement, Author::Rowgate, run).await?;
+        let (result, visible) = self.clear_and_run(statement, Author::Rowgate, run).await?;
         self.call.note_sampled_rows(result.row_count());
+        // Which rows come first could follow the index of a hidden column. One row only shows that there is any.
+        let is_engines_choice = probe.order.is_empty() && !is_whole(&result, probe.rows);
+        if is_engines_choice && probe.rows > 1 && visible.iter().any(|it| it.has_hidden_order) {
+            return Err(Error::refused(
+                "under access rules, a large table needs a key to be sampled by",
+            ));
+        }
         Ok(result)
     }
 

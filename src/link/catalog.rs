@@ -55,7 +55,7 @@ impl CatalogSource {
             engine: policy.config().engine_name().into(),
             description: cut(&source.description, DESCRIPTION_BYTES),
             about: if offer.queries {
-                policy.about()
+                policy.about_for_anyone()
             } else {
                 String::new()
             },

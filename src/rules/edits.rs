@@ -110,6 +110,7 @@ impl<'a> Rewrite<'a> {
             text,
             values,
             clearance,
+            tables: self.tables.iter().flatten().cloned().collect(),
         }
     }
 }

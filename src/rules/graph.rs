@@ -203,6 +203,18 @@ impl Node {
         // A definition is cut between letters, so one that is nearly at the limit may have been.
         let is_whole = |text: &&str| text.len() + 4 <= MAX_DEFINITION_BYTES;
         let definition = relation.definition.as_deref().filter(is_whole);
+        #[cfg(feature = "mongodb")]
+        if rules.language == crate::query::Language::Mongo
+            && let Some(Ok(names)) = definition.map(super::mongo::list_collections)
+        {
+            let to_read = |name| Read {
+                candidates: vec![name],
+                database: None,
+                columns: None,
+            };
+            self.reads = names.into_iter().map(to_read).collect();
+            return;
+        }
         let found = rules.dialect().zip(definition);
         let found = found.and_then(|(dialect, sql)| References::find_in_view(dialect, sql).ok());
         for (entry, restriction) in rules.entries.iter().zip(&mut self.restrictions) {

@@ -9,6 +9,8 @@
 //! | what that means for the views over it | `graph` |
 //! | a relation as the schema tools show it | `sieve` |
 //! | a relation as a statement may use it | `visible` |
+//! | the owner's notes and custom tools | `notes` |
+//! | the collections of a MongoDB query | `mongo` |
 //! | the calls, types and other names of a statement | `account` |
 //! | the statement that is sent | `rewrite`, with `fence`, `comparison`, `grouping` and `edits` |
 //! | what the owner is told | `report` and `check` |
@@ -20,6 +22,9 @@ mod edits;
 mod fence;
 mod graph;
 mod grouping;
+#[cfg(feature = "mongodb")]
+mod mongo;
+mod notes;
 mod report;
 mod restriction;
 mod rewrite;
@@ -31,6 +36,9 @@ use std::sync::Arc;
 
 pub use self::check::{Finding, PatternCheck};
 pub use self::graph::Graph;
+#[cfg(feature = "mongodb")]
+pub use self::mongo::list_collections;
+pub use self::notes::sieve_text;
 pub use self::report::{Groups, Report};
 use self::restriction::Restriction;
 pub use self::rewrite::{Author, Rewrite, Rewritten};
@@ -39,7 +47,7 @@ pub use self::visible::VisibleTable;
 use crate::catalog::FoldedName;
 use crate::config::AccessRule;
 use crate::query::{Dialect, Language};
-use crate::source::schema::{Name, Relation};
+use crate::source::schema::{Depth, Name, Relation};
 
 /// The entries that apply to one caller at one source. There is at least one.
 #[derive(Clone)]
@@ -89,11 +97,25 @@ impl Rules {
         }
     }
 
+    /// The depth of a scan that only serves to judge. A collection's fields would cost a sample, and decide nothing.
+    pub fn limit_depth(&self, depth: Depth) -> Depth {
+        match self.language {
+            Language::Mongo => Depth::Names,
+            _ => depth,
+        }
+    }
+
     /// Whether every entry allows one of the database's own functions or procedures.
     pub fn allows_function(&self, name: &Name) -> bool {
         self.entries
             .iter()
             .all(|entry| restriction::allows_function(entry, name))
+    }
+
+    /// Whether any of the database's own functions or procedures could be allowed.
+    pub fn allows_some_function(&self) -> bool {
+        let mut entries = self.entries.iter();
+        entries.all(|entry| !entry.allow_functions.is_empty())
     }
 
     /// A plan shows filters, indexes and statistics, so no wildcard opens it.

@@ -44,6 +44,8 @@ pub struct Rewritten {
     pub text: String,
     pub values: Vec<Value>,
     pub clearance: Clearance,
+    /// The tables that it names.
+    pub tables: Vec<Rc<VisibleTable>>,
 }
 
 impl<'a> Rewrite<'a> {
@@ -243,8 +245,10 @@ impl<'a> Rewrite<'a> {
                 false => quoted.clone(),
             });
         }
-        if table.has_rowid && keys.is_some() && is_used("ROWID") && !is_column("ROWID") {
-            items.push("_rowid_ AS rowid".into());
+        for key in ["ROWID", "_ROWID_"] {
+            if table.has_rowid && keys.is_some() && is_used(key) && !is_column(key) {
+                items.push(format!("_rowid_ AS {}", key.to_lowercase()));
+            }
         }
         if items.is_empty() {
             items.push("1 AS rowgate_row".into());

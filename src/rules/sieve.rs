@@ -63,11 +63,12 @@ impl Listing {
 impl Reader for Listing {
     fn selection(&self) -> Selection {
         let tables = self.wanted.is_some();
+        let depth = if tables { Depth::Keys } else { Depth::Full };
         Selection::Relations(Scan {
             tables,
             views: !tables,
             only: None,
-            depth: if tables { Depth::Keys } else { Depth::Full },
+            depth: self.graph.rules.limit_depth(depth),
             is_for_rules: true,
         })
     }
@@ -96,7 +97,7 @@ impl Shown {
 impl Rules {
     /// Takes out of a visible relation all that tells of something hidden.
     pub fn sieve(&self, mut relation: Relation) -> Relation {
-        if relation.columns.is_empty() {
+        if relation.columns.is_empty() && self.dialect().is_some() {
             // Nothing but its name was asked for, and nothing more can be judged.
             return Relation {
                 name: relation.name,

@@ -15,7 +15,7 @@ pub use pool::{Id, Pool};
 pub use table::MappedTable;
 
 use self::links::LinkRecord;
-use crate::config::notes::Notes;
+use crate::config::notes::{Example, Notes};
 use crate::pattern::fold;
 use crate::source::schema::{Name, RelationKind};
 
@@ -38,6 +38,8 @@ pub struct SchemaMap {
     pub(super) notes: Arc<Notes>,
     /// What a search sees of each entry of the notes' `tables`, then of their `columns`.
     note_texts: Vec<Id>,
+    /// For each of the notes' examples, whether the caller is not to see it. It is empty without access rules.
+    hidden_examples: Vec<bool>,
     /// How many tables, and how many views, did not fit.
     pub(super) tables_left_out: usize,
     pub(super) views_left_out: usize,
@@ -123,6 +125,28 @@ impl SchemaMap {
             let is_in_schema = schema == Some(fold(table.schema()));
             (is_in_schema, table.bare_name() == name, table.is_visible())
         })
+    }
+
+    /// Finds the table that a query means by a name, in any letter case.
+    pub fn find_meant(&self, name: &Name) -> Option<MappedTable<'_>> {
+        let schema = name.schema.as_deref();
+        let table = self.find(schema, &name.name)?;
+        let is_meant = schema.map_or(table.is_visible(), |it| fold(it) == fold(table.schema()));
+        (is_meant || table.schema().is_empty()).then_some(table)
+    }
+
+    /// Leaves out the owner's examples whose queries fail a test.
+    pub fn choose_examples(&mut self, is_shown: &dyn Fn(&str, &Self) -> bool) {
+        let examples = self.notes.examples.iter();
+        self.hidden_examples = examples.map(|it| !is_shown(&it.query, self)).collect();
+    }
+
+    pub(super) fn examples(&self) -> Vec<&Example> {
+        let mut is_hidden = self.hidden_examples.iter();
+        let examples = self.notes.examples.iter();
+        examples
+            .filter(|_| is_hidden.next() != Some(&true))
+            .collect()
     }
 
     pub fn find_exactly(&self, name: &Name) -> Option<MappedTable<'_>> {

@@ -53,7 +53,7 @@ fn list(
             description: rows::shorten(&source.description, DESCRIPTION_BYTES, None),
             about: json::cut_to_fit(&policy.about(), max_bytes / 4).into(),
             writable: policy.offer().writes,
-            procedures_may_write: source.opens_procedures(),
+            procedures_may_write: policy.opens_procedures(),
         });
     }
     Ok(Answer::json(&page.with_total().finish("")))

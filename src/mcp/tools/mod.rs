@@ -22,9 +22,8 @@ pub use tool::{Argument, Family, Invocation, Role, Tool};
 
 #[cfg(feature = "sqlite")]
 use crate::compat::aliases::tools as db;
-use crate::config::CustomTool;
 use crate::error::Result;
-use crate::gateway::Caller;
+use crate::gateway::{Caller, Policy};
 
 /// Every built-in tool, in the order of `tools/list`.
 static TOOLS: &[&Tool] = &[
@@ -64,6 +63,10 @@ pub fn list(caller: &Caller) -> Vec<Declaration<'_>> {
     // Without any source the tools are still listed, so that their errors can say how to add one.
     offer.queries |= config.is_unconfigured;
     offer.samples |= config.is_unconfigured;
+    // The offer itself also goes to a hub, for clients who may have other rules.
+    let has_calls =
+        |it: Policy<'_>| it.offer().calls && (it.rules().is_none() || it.opens_procedures());
+    offer.calls = caller.sources().any(has_calls);
     let is_listed = |tool: &&&Tool| match tool.family {
         Family::Standard { is_offered } => !config.server.lists_db_tools && is_offered(offer),
         Family::Aliases { is_offered } => config.server.lists_db_tools && is_offered(caller),
@@ -71,11 +74,17 @@ pub fn list(caller: &Caller) -> Vec<Declaration<'_>> {
         Family::Fleet => false,
     };
     let has_several_sources = caller.sources().nth(1).is_some();
+    let closes_explain = caller.sources().any(|policy| !policy.allows_explain());
     let built_in = TOOLS
         .iter()
         .filter(is_listed)
-        .filter(|tool| find_custom(caller, tool.name).is_none())
-        .map(|tool| tool.declare(has_several_sources));
+        .filter(|tool| caller.find_custom_tool(tool.name).is_none())
+        .map(
+            |tool| match tool.name == query_database::TOOL.name && closes_explain {
+                true => query_database::WITHOUT_EXPLAIN.declare(has_several_sources),
+                false => tool.declare(has_several_sources),
+            },
+        );
     built_in
         .chain(caller.custom_tools().map(custom::declare))
         .collect()
@@ -101,7 +110,8 @@ pub fn list_for_fleet(offer: crate::gateway::Offer) -> Vec<Declaration<'static>>
 /// A standard tool runs even if it is not listed, since its refusal names the setting that it lacks.
 pub async fn run(name: &str, invocation: &Invocation<'_>) -> Option<Result<Answer>> {
     let caller = invocation.call.caller();
-    if let Some(tool) = find_custom(caller, name) {
+    // An operator's tool goes before a built-in one of the same name, so that a new release breaks no config.
+    if let Some(tool) = caller.find_custom_tool(name) {
         return Some(custom::run(invocation.call, tool, &invocation.arguments).await);
     }
     let tool = find(name)?;
@@ -111,9 +121,4 @@ pub async fn run(name: &str, invocation: &Invocation<'_>) -> Option<Result<Answe
         (Family::Standard { .. }, Err(error)) => Err(error),
         _ => run(invocation).await,
     })
-}
-
-/// An operator's tool goes before a built-in one of the same name, so that a new release breaks no config.
-fn find_custom<'a>(caller: &'a Caller, name: &str) -> Option<&'a CustomTool> {
-    caller.custom_tools().find(|tool| tool.name == name)
 }

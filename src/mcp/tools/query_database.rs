@@ -26,6 +26,13 @@ pub static TOOL: Tool = Tool {
     run: Some(|invocation| Box::pin(read(invocation))),
 };
 
+/// The tool as a caller is told of it whose access rules close EXPLAIN.
+pub static WITHOUT_EXPLAIN: Tool = Tool {
+    description: "Run one read-only SQL statement. Results are capped, so filter and aggregate in SQL. \
+        Decimals and very large integers come as exact strings.",
+    ..TOOL
+};
+
 async fn read(invocation: &Invocation<'_>) -> Result<Answer> {
     let arguments = &invocation.arguments;
     let layout = choose_layout(invocation.call.caller());

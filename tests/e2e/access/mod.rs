@@ -3,6 +3,8 @@
 mod command;
 mod config;
 mod fleet;
+mod mongodb;
+mod tools;
 
 use crate::support::Suite;
 
@@ -10,4 +12,6 @@ pub fn register(suite: &mut Suite) {
     command::register(suite);
     config::register(suite);
     fleet::register(suite);
+    mongodb::register(suite);
+    tools::register(suite);
 }

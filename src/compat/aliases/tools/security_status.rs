@@ -54,13 +54,18 @@ impl Status {
             status.allow_writes = false;
             status.allow_ddl = false;
         }
+        // Access rules close DDL, whatever the variables say.
+        let aliases = || caller.sources().filter(|it| it.config().alias.is_some());
+        if aliases().next().is_some() && aliases().all(|it| it.rules().is_some()) {
+            status.allow_ddl = false;
+        }
         for policy in caller.sources() {
             let source = policy.config();
             let takes_writes = policy.offer().writes;
-            if source.alias.is_none() && (takes_writes || source.opens_procedures()) {
+            if source.alias.is_none() && (takes_writes || policy.opens_procedures()) {
                 status.readonly = false;
                 status.allow_writes = true;
-                status.allow_ddl |= takes_writes && source.allow_ddl;
+                status.allow_ddl |= takes_writes && source.allow_ddl && policy.rules().is_none();
             }
         }
         let caps = caller
