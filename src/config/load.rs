@@ -163,15 +163,15 @@ impl Document {
         config.path = self.file.as_ref().map(|file| file.path.clone());
         config.stated.ends_within_line = self.ends_within_line;
         config.stated.has_end_mark = self.end_mark_line == Some(self.last_line);
+
+        let tools = config.read_sections(&mut Section::root(&origin, &self.root))?;
         // Whoever wrote the file could otherwise choose the rules for these sources.
-        if !origin.is_trusted && !dsns.is_empty() {
+        if !origin.is_trusted && !dsns.is_empty() && !config.access.is_empty() {
             return Err(Error::invalid(format!(
-                "{}: this file is not trusted, so it takes no DSN beside it; give -c its path",
+                "{}: this file is not trusted, so its access rules take no DSN beside it; give -c its path",
                 origin.file.display()
             )));
         }
-
-        let tools = config.read_sections(&mut Section::root(&origin, &self.root))?;
         arguments::add_sources(&mut config.sources, dsns, &config.defaults)?;
         // `check` must find in a hub's config what `hub` would.
         if cfg!(feature = "hub") && !config.hub.agents.is_empty() && config.sources.is_empty() {

@@ -10,6 +10,9 @@ use super::visible::VisibleColumn;
 use crate::catalog::Class;
 use crate::query::TokenKind;
 
+/// How far the key is looked for, in the GROUP BY and in the select list.
+const MOST_ITEMS: usize = 64;
+
 impl Rewrite<'_> {
     /// The position of the first item of a GROUP BY that has the table's key, and the text to put before it.
     pub(super) fn extend_grouping(
@@ -25,8 +28,13 @@ impl Rewrite<'_> {
         let clause = found.find_clause(&found.selects[select], "group")?;
         let first = clause.start + 1 + usize::from(tokens.get(clause.start + 1).is("distinct"));
         let mut grouped = Vec::new();
-        for item in tokens.split_list(first..clause.end) {
-            let item = self.find_selected(&item, select).unwrap_or(item);
+        let selected = tokens.split_list(found.find_clause(&found.selects[select], "select")?);
+        for item in tokens
+            .split_list(first..clause.end)
+            .into_iter()
+            .take(MOST_ITEMS)
+        {
+            let item = self.find_selected(&item, select, &selected).unwrap_or(item);
             if let Some((owner, column, end)) = self.read_column(item.start, select)
                 && owner == position
                 && (end == item.end || tokens.get(end).is_any(&["as", "limit", "offset", "fetch"]))
@@ -52,16 +60,19 @@ impl Rewrite<'_> {
     }
 
     /// The item of the select list that a GROUP BY gives by its number or its alias.
-    fn find_selected(&self, item: &Range<usize>, select: usize) -> Option<Range<usize>> {
-        let found = self.found;
-        let tokens = &found.tokens;
+    fn find_selected(
+        &self,
+        item: &Range<usize>,
+        select: usize,
+        selected: &[Range<usize>],
+    ) -> Option<Range<usize>> {
+        let tokens = &self.found.tokens;
         let token = tokens.get(item.start);
         let is_alone = item.len() == 1 || tokens.get(item.start + 1).is("limit");
         if !is_alone || self.read_column(item.start, select).is_some() {
             return None;
         }
-        let list = found.find_clause(&found.selects[select], "select")?;
-        let mut selected = tokens.split_list(list).into_iter();
+        let mut selected = selected.iter().take(MOST_ITEMS).cloned();
         if token.kind == TokenKind::Number {
             let number: usize = token.text.parse().ok()?;
             // A star stands for many columns, and shifts the numbers after it.

@@ -63,7 +63,7 @@ impl VisibleTable {
                 key: to_key(&column.name),
                 data_type: column.data_type.clone(),
                 class: Class::of(&column.data_type),
-                is_computed: column.formula.is_some(),
+                is_computed: column.formula.is_some() || relation.kind == RelationKind::View,
             });
         }
         let filters = restrictions.iter().flat_map(|it| &it.filters);

@@ -6,6 +6,8 @@
 
 mod select;
 mod table;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod walk;
 
@@ -29,6 +31,8 @@ pub struct References<'a> {
     pub types: Vec<Path>,
     /// All other names: columns, aliases and the keywords that are not reserved.
     pub names: Vec<NameReference>,
+    /// What it calls its subqueries and table functions, after [`to_key`].
+    subquery_aliases: Vec<String>,
     pub is_explained: bool,
     /// Whether it can use columns that it does not name, as a natural join or a pivot does.
     pub reads_all_columns: bool,
@@ -132,26 +136,33 @@ impl References<'_> {
     }
 
     /// The keys of the names that may be columns of `table`, or `None` if any of its columns may be read.
-    pub fn find_columns(&self, table: &TableReference) -> Option<HashSet<&str>> {
+    pub fn find_columns(&self, table: &TableReference) -> Option<HashSet<String>> {
         let has_star = table.select.is_some_and(|at| self.selects[at].has_star);
         let is_whole = matches!(table.role, Role::WholeQuery | Role::List) || table.renames_columns;
         if self.reads_all_columns || has_star || is_whole {
             return None;
         }
         let called = to_key(&table.called);
+        let others = self.tables.iter().map(|it| to_key(&it.called));
+        let others: Vec<_> = others
+            .chain(self.subquery_aliases.iter().cloned())
+            .collect();
+        let names = self.names.iter().map(|name| &name.path);
+        let methods = self.calls.iter().map(|call| &call.path);
         let mut keys = HashSet::new();
-        for name in &self.names {
-            let qualifier = name.path.qualifier();
-            if qualifier.is_some_and(|qualifier| to_key(qualifier) != called) {
+        // Any part may be the column, as in `t.address.street`.
+        for path in names.chain(methods.filter(|path| path.parts.len() > 1)) {
+            let parts: Vec<_> = path.parts.iter().map(|part| to_key(part)).collect();
+            let (last, qualifiers) = parts.split_last()?;
+            let is_of_another = qualifiers.last().is_some_and(|it| others.contains(it));
+            if is_of_another && !qualifiers.contains(&called) {
                 continue;
             }
-            let is_whole_row = self.tokens.dialect == Dialect::Postgres
-                && qualifier.is_none()
-                && name.key == called;
-            if is_whole_row || name.key == "*" {
+            let is_whole_row = self.tokens.dialect == Dialect::Postgres && parts == [&*called];
+            if is_whole_row || last == "*" {
                 return None;
             }
-            keys.insert(&*name.key);
+            keys.extend(parts);
         }
         Some(keys)
     }

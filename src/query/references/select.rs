@@ -12,7 +12,9 @@ impl Tokens<'_> {
         let is = |words: &[&str]| self.is_keyword(at, words);
         let next = self.get(at + 1);
         is(&["where", "having", "union"])
-            || (is(&["group", "order"]) && next.is_any(&["by", "siblings"]))
+            || (is(&["group", "order"])
+                && next.is_any(&["by", "siblings"])
+                && !self.before(at, 1).is("for"))
             || (is(&["window"]) && self.get(at + 2).is("as") && self.get(at + 3).is("("))
             || (is(&["for"]) && next.is_any(&["xml", "json"]) && self.dialect == TSql)
             || (is(&["returning"]) && matches!(self.dialect, Postgres | Sqlite))
@@ -37,11 +39,18 @@ impl References<'_> {
     /// What follows the first `word` of a `SELECT`, up to the next sure start of a clause. A LIMIT or its like is none.
     pub fn find_clause(&self, select: &Select, word: &str) -> Option<Range<usize>> {
         let tokens = &self.tokens;
-        let is_select = |at: usize| tokens.is_keyword(at, &["select"]);
+        // An upsert's clauses are its own, and not those of its query.
+        let is_other = |at: usize| {
+            tokens.is_keyword(at, &["select"])
+                || (tokens.get(at).is("on")
+                    && tokens.get(at + 1).is_any(&["conflict", "duplicate"]))
+        };
         let mut own = tokens
             .outermost(select.position..tokens.count())
-            .take_while(|&at| at == select.position || !is_select(at));
-        let is_operator = |at: usize| word == "from" && tokens.before(at, 1).is("distinct");
+            .take_while(|&at| at == select.position || !is_other(at));
+        // These are `IS DISTINCT FROM` and `WITHIN GROUP`.
+        let is_operator =
+            |at: usize| tokens.before(at, 1).is_any(&["distinct", "within"]) && word != "where";
         let start = own.find(|&at| tokens.is_keyword(at, &[word]) && !is_operator(at))? + 1;
         let ends = |at: usize| {
             let ends_list = word == "select" && tokens.is_keyword(at, &["from"]);

@@ -1,14 +1,26 @@
 //! Reads what stands in the place of a table, and the start of a write.
 
-use super::tokens::LEADING_WORDS;
+use super::tokens::to_key;
 use super::walk::{Clause, Group, Walk, starts_query};
 use super::{CallReference, Path, Role, TableReference};
 use crate::error::Result;
 use crate::query::Dialect::{Firebird, MySql, Oracle, Postgres, Sqlite, TSql};
+use crate::query::lexer::Kind;
 
-/// Words that may follow a table, though some dialect does not reserve them.
-const FOLLOWERS: &str = "connect cross except fetch for full inner intersect join left limit minus natural offset \
-    outer output overriding pivot returning right rows set start tablesample unpivot using value values when window";
+/// Oracle does not reserve these.
+const JOIN_WORDS: &[&str] = &[
+    "cross", "full", "inner", "left", "natural", "outer", "right",
+];
+/// These may follow the table that a write changes, and not every dialect reserves them.
+const AFTER_TARGET: &[&str] = &[
+    "output",
+    "overriding",
+    "returning",
+    "set",
+    "using",
+    "value",
+    "values",
+];
 /// Without `WITH`, T-SQL takes one of these in parentheses for a hint, and the name before it for a table.
 const BARE_HINTS: &str = "fastfirstrow forcescan forceseek index noexpand nolock nowait readcommitted readpast \
     readuncommitted rowlock snapshot";
@@ -51,7 +63,7 @@ impl Walk<'_> {
         let mut renames_columns = false;
         let mut hints = self.at..self.at;
         if matches!(role, Role::From | Role::Target) {
-            alias = self.read_alias();
+            alias = self.read_alias(role);
             hints = self.at..self.skip_hints(role);
             self.at = hints.end;
             renames_columns = alias.is_some() && self.is_ahead(0, &["("]);
@@ -82,7 +94,7 @@ impl Walk<'_> {
             // This is SQLite's `OR REPLACE` and its like, or Firebird's `UPDATE OR INSERT`.
             self.found.inserts = true;
             self.found.deletes |= !self.is_ahead(0, &["ignore"]);
-            self.at += 1;
+            self.take(&["abort", "fail", "ignore", "insert", "replace", "rollback"]);
         }
         while self.dialect == MySql && self.take(WRITE_MODIFIERS) {}
         if self.dialect == TSql && self.take(&["top"]) && self.is_ahead(0, &["("]) {
@@ -95,14 +107,13 @@ impl Walk<'_> {
             return Err(self.tokens().refuse(self.at));
         }
         self.read_table(group, Role::Target)?;
-        if is_mysql_delete && self.is_ahead(0, &[",", "using"]) {
+        if is_mysql_delete && self.is_ahead(0, &[","]) {
             return Err(self.tokens().refuse(self.at));
         }
         group.clause = if verb.is("update") && !has_preposition {
             Clause::Targets
-        } else if self.take(&["using"]) {
-            group.expects = Some(Role::From);
-            Clause::From
+        } else if verb.is_any(&["delete", "merge"]) {
+            Clause::BeforeUsing
         } else {
             Clause::Other
         };
@@ -193,7 +204,10 @@ impl Walk<'_> {
 
     /// Reads an alias that may declare columns, and says whether there was one.
     fn read_columns_alias(&mut self, group: &Group) -> Result<bool> {
-        let has_alias = self.read_alias().is_some() || self.take(&["as"]);
+        let alias = self.read_alias(Role::From);
+        let called = alias.map(|at| to_key(&self.tokens().spell(at)));
+        self.found.subquery_aliases.extend(called);
+        let has_alias = alias.is_some() || self.take(&["as"]);
         if has_alias && self.is_ahead(0, &["("]) {
             let mut columns = self.open_group(group);
             columns.lists_columns = true;
@@ -202,20 +216,38 @@ impl Walk<'_> {
         Ok(has_alias)
     }
 
-    fn read_alias(&mut self) -> Option<usize> {
+    fn read_alias(&mut self, role: Role) -> Option<usize> {
         let has_as = self.is_ahead(0, &["as"]);
         let at = self.at + usize::from(has_as);
         let tokens = self.tokens();
-        let token = tokens.get(at);
-        let may_follow = FOLLOWERS.split(' ').any(|word| token.is(word))
-            && !has_as
-            && !tokens.get(at + 1).is_any(&[",", ")", "", "on", "where"]);
-        let is_keyword = token.is_any(LEADING_WORDS);
-        if !tokens.can_be_name(at) || tokens.is_reserved(at) || may_follow || is_keyword {
+        let is_keyword = match has_as {
+            true => tokens.get(at).is_any(&["from", "join", "of"]),
+            false => tokens.is_reserved(at) || self.is_at_next_clause(role),
+        };
+        if is_keyword || !tokens.can_be_name(at) {
             return None;
         }
         self.at = at + 1;
         Some(at)
+    }
+
+    /// Whether a word that is not reserved goes on as a keyword does. Otherwise the engine takes it for an alias.
+    fn is_at_next_clause(&self, role: Role) -> bool {
+        let is = |words: &[&str]| self.is_ahead(0, words);
+        let leads_to = |words: &[&str]| self.is_ahead(1, words);
+        let next = self.tokens().get(self.at + 1);
+        let has_count = matches!(next.kind, Kind::Number | Kind::Parameter | Kind::Positional);
+        let is_oracle = self.dialect == Oracle;
+        is(&["join"])
+            || (is_oracle && (is(JOIN_WORDS) || is(&["using"])))
+            || (is_oracle
+                && is(&["pivot", "unpivot"])
+                && leads_to(&["(", "xml", "include", "exclude"]))
+            || (is(&["except", "intersect"]) && leads_to(&["select", "all", "("]))
+            || (is(&["limit", "offset"]) && has_count)
+            || (is(&["fetch"]) && leads_to(&["first", "next"]))
+            || (role == Role::Target && is(AFTER_TARGET))
+            || self.tokens().starts_clause(self.at)
     }
 
     fn is_at_bare_hint(&self) -> bool {

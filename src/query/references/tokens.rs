@@ -12,7 +12,7 @@ use crate::query::name::{spelling, strip_accents};
 const MOST_TOKENS: usize = 100_000;
 const DEEPEST: usize = 100;
 /// The words that lead to a table. They are keywords wherever they stand, even after a dot.
-pub const LEADING_WORDS: &[&str] = &["from", "join", "table", "apply", "straight_join"];
+const LEADING_WORDS: &[&str] = &["from", "join", "table", "apply", "straight_join"];
 
 /// The tokens of one statement, without its comments.
 pub struct Tokens<'a> {

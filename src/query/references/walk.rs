@@ -69,6 +69,8 @@ pub enum Clause {
     From,
     /// The tables of an UPDATE.
     Targets,
+    /// After the table of a DELETE or a MERGE, where USING leads to more.
+    BeforeUsing,
     Set,
     Other,
 }
@@ -130,6 +132,7 @@ impl<'a> Walk<'a> {
                 selects: Vec::new(),
                 calls: Vec::new(),
                 types: Vec::new(),
+                subquery_aliases: Vec::new(),
                 names: Vec::new(),
                 is_explained: false,
                 reads_all_columns: false,
@@ -176,7 +179,10 @@ impl<'a> Walk<'a> {
         while self.at < group.end {
             self.step(&mut group)?;
             let found = &self.found;
-            if found.tables.len() + found.ctes.len() > MOST_TABLES
+            if self.at > group.end {
+                return Err(found.tokens.refuse(group.end));
+            }
+            if found.tables.len() + found.ctes.len() + found.subquery_aliases.len() > MOST_TABLES
                 || found.names.len() + found.calls.len() + found.types.len() > MOST_NAMES
             {
                 return Err(Error::refused(format!(
@@ -228,9 +234,15 @@ impl<'a> Walk<'a> {
         let is_count = matches!(next.kind, Kind::Number | Kind::Positional | Kind::Parameter);
         let lists_tables = matches!(group.clause, Clause::From | Clause::Targets);
         let goes_on = token.is(",") && lists_tables && !is_count;
-        if (joins || goes_on) && group.clause == Clause::Targets {
+        let uses = token.is("using") && group.clause == Clause::BeforeUsing;
+        // MySQL's USING lists the tables to delete from. A hint that comes by here has a list of its own words.
+        let is_hint = token.is_any(&["use", "force", "ignore"]) && next.is_any(&["index", "key"]);
+        if self.dialect == MySql && (uses || is_hint) {
+            return Err(tokens.refuse(at));
+        } else if (joins || goes_on) && group.clause == Clause::Targets {
             group.expects = Some(Role::Target);
-        } else if (joins && !next.is_any(&[")", ","])) || goes_on || self.starts_from(group) {
+        } else if (joins && !next.is_any(&[")", ","])) || goes_on || uses || self.starts_from(group)
+        {
             group.clause = Clause::From;
             group.expects = Some(Role::From);
         } else if token.is("in") && self.dialect == Sqlite && !next.is("(") {
@@ -384,13 +396,15 @@ impl<'a> Walk<'a> {
                 || (next.kind == Kind::String
                     && !is_syntax()
                     && (is_member || !token.is_any(BEFORE_STRINGS))));
+        let is_outer_join =
+            self.dialect == Oracle && self.is_ahead(1, &["+"]) && self.is_ahead(2, &[")"]);
         if is_type {
             self.found.types.push(path);
         } else if next.is("(") && follows_as {
             let mut columns = self.open_group(group);
             columns.lists_columns = true;
             self.read_group(columns)?;
-        } else if next.is("(") && !is_syntax() {
+        } else if next.is("(") && !is_syntax() && !is_outer_join {
             let is_table = false;
             self.found.calls.push(CallReference { path, is_table });
         } else {
