@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use super::rewrite::Rewrite;
 use super::to_name;
+use super::visible::VisibleTable;
 use crate::catalog::cut_name;
 use crate::error::{Error, Result};
 use crate::pattern::fold;
-use crate::query::{Clearance, Dialect, NameReference, Path, to_key};
+use crate::query::{Clearance, Dialect, NameReference, Path, TableReference, to_key};
 
 impl Rewrite<'_> {
     /// Refuses what could reach something hidden, and notes the names that only the engine can judge.
@@ -42,14 +43,59 @@ impl Rewrite<'_> {
         let columns: HashSet<&str> = columns.map(|column| &*column.key).collect();
         let selected = found.names.iter().filter(|name| name.is_selected);
         let selected: HashSet<&str> = selected.map(|name| &*name.key).collect();
-        let others = found.names.iter();
-        for name in others.filter(|name| name.key != "*" && !columns.contains(&*name.key)) {
-            if !selected.contains(&*name.key) {
+        let sure_tables = self.list_sure_tables();
+        for name in found.names.iter().filter(|name| name.key != "*") {
+            let is_column = columns.contains(&*name.key);
+            if !is_column && !selected.contains(&*name.key) {
                 self.refuse_stray_table(name)?;
             }
-            self.note_possible_call(name, clearance);
+            if !is_column || self.may_be_member_call(name, &sure_tables) {
+                self.note_possible_call(name, clearance);
+            }
         }
-        Ok(())
+        self.refuse_array_cast(&clearance.possible_calls)
+    }
+
+    /// On PostgreSQL, the names that stand for a table wherever they qualify a column.
+    ///
+    /// A name that occurs anywhere else may also be the alias of a subquery or a function.
+    fn list_sure_tables(&self) -> Vec<&str> {
+        let found = self.found;
+        if found.tokens.dialect != Dialect::Postgres {
+            return Vec::new();
+        }
+        let mut sure: Vec<_> = found.tables.iter().map(|it| &*it.called).collect();
+        let tokens = &found.tokens;
+        for at in 0..tokens.count() {
+            if !tokens.get(at).is_name() || tokens.get(at + 1).is(".") {
+                continue;
+            }
+            let name = tokens.spell(at);
+            let is_here = |it: &TableReference| it.span.contains(&at) || it.alias == Some(at);
+            if sure.contains(&&*name) && !found.tables.iter().any(is_here) {
+                sure.retain(|it| *it != name);
+            }
+        }
+        sure
+    }
+
+    /// Whether PostgreSQL may read `t.f` as a call, though some table of the statement has a column of that name.
+    fn may_be_member_call(&self, name: &NameReference, sure_tables: &[&str]) -> bool {
+        let tokens = &self.found.tokens;
+        if tokens.dialect != Dialect::Postgres || !name.is_member {
+            return false;
+        }
+        let follows_value = tokens.before(name.path.span.start, 1).is(".");
+        let called = name.path.qualifier().unwrap_or_default();
+        let has_column =
+            |table: &VisibleTable| table.columns.iter().any(|it| it.name == name.path.last());
+        let mut pairs = self.found.tables.iter().zip(self.tables);
+        follows_value
+            || !sure_tables.contains(&called)
+            || pairs.any(|(reference, table)| {
+                reference.called == called
+                    && (reference.renames_columns || !table.as_deref().is_some_and(has_column))
+            })
     }
 
     fn allows(&self, path: &Path) -> bool {
@@ -96,12 +142,35 @@ impl Rewrite<'_> {
         })
     }
 
+    /// PostgreSQL reads `(text)._staff` as a cast to an array of that table's rows. To ask whether there is such a
+    /// type would tell of the table.
+    fn refuse_array_cast(&self, members: &[String]) -> Result<()> {
+        let found = self.found;
+        let tokens = &found.tokens;
+        // Only a value in parentheses or a function in the place of a table can be a text there.
+        let has_text = || {
+            found.calls.iter().any(|call| call.is_table)
+                || (0..tokens.count())
+                    .any(|at| tokens.get(at).is(".") && !tokens.before(at, 1).is_name())
+        };
+        if tokens.dialect == Dialect::Postgres
+            && let Some(member) = members.iter().find(|it| it.starts_with('_'))
+            && has_text()
+        {
+            return Err(Error::refused(format!(
+                "the access rules cannot tell {} after a dot from a type. Leave out what stands before the dot",
+                cut_name(member)
+            )));
+        }
+        Ok(())
+    }
+
     /// PostgreSQL reads `t.f` as `f(t)`, and Oracle needs no parentheses at all.
     fn note_possible_call(&self, name: &NameReference, clearance: &mut Clearance) {
         let tokens = &self.found.tokens;
         let path = &name.path;
         match tokens.dialect {
-            Dialect::Postgres if name.is_member && !self.allows(path) => {
+            Dialect::Postgres if name.is_member => {
                 // After a value, each part may be a call. Otherwise the first is a table.
                 let follows_value = tokens.before(path.span.start, 1).is(".");
                 for part in &path.parts[usize::from(!follows_value)..] {

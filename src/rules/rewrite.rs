@@ -80,11 +80,12 @@ impl<'a> Rewrite<'a> {
         for (position, cte) in self.found.ctes.iter().enumerate() {
             edits.add(cte.position..cte.position + 1, name_cte(position))?;
         }
+        let has_counter = self.names_system_counter();
         let mut blocks = Vec::new();
         blocks.resize_with(self.found.selects.len(), || None);
         for (position, reference) in self.found.tables.iter().enumerate() {
             match &self.tables[position] {
-                Some(table) if table.is_narrowed && !self.is_changed(table) => {
+                Some(table) if (table.is_narrowed || has_counter) && !self.is_changed(table) => {
                     let fence = match author {
                         Author::Caller => self.choose_fence(reference, table, &mut blocks),
                         Author::Rowgate => None,
@@ -126,6 +127,14 @@ impl<'a> Rewrite<'a> {
             }
         };
         self.values.get(index)
+    }
+
+    /// Whether the statement may use a system column of PostgreSQL that counts hidden transactions or objects too.
+    /// A derived table has none.
+    fn names_system_counter(&self) -> bool {
+        let is_counter = |key| matches!(key, "XMIN" | "XMAX" | "CMIN" | "CMAX" | "TABLEOID");
+        self.found.tokens.dialect == Postgres
+            && self.found.names.iter().any(|it| is_counter(&it.key))
     }
 
     /// A table that a write changes has nothing hidden, and must be the same table wherever it is named.

@@ -20,14 +20,10 @@ const BEFORE_STRINGS: &[&str] = &[
     "between",
     "by",
     "escape",
-    "zone",
+    "uescape",
     "precision",
     "varying",
-    "value",
-    "uescape",
-    "rows",
     "range",
-    "groups",
 ];
 const BEFORE_VALUES: &[&str] = &["select", ",", "=", "<", ">", "+", "-", "*", "/"];
 const QUERY_STARTS: &[&str] = &["select", "with", "values", "table", "("];
@@ -385,17 +381,23 @@ impl<'a> Walk<'a> {
         let is_member = previous.is(".") || path.parts.len() > 1;
         let next = tokens.get(self.at);
         let follows_as = tokens.is_keyword(at.wrapping_sub(1), &["as"]);
-        let is_cast = follows_as && tokens.before(group.start, 2).is_any(&["cast", "treat"]);
+        let function = tokens.before(group.start, 2);
+        let is_cast = follows_as && function.is_any(&["cast", "treat", "xmlserialize"]);
+        let is_in_call = function.is_name() && !function.is_any(&["as", "materialized"]);
+        // A type may have a length before its literal, as in `numeric(3) '1'`.
+        let after_length = tokens.get(tokens.skip(self.at));
+        let has_literal =
+            next.kind == Kind::String || (next.is("(") && after_length.kind == Kind::String);
         // A reserved word may be a name on another version, so it still counts as one below.
         let is_syntax = || !is_member && tokens.is_reserved(at);
         let is_type = self.dialect == Postgres
             && (previous.is("::")
                 || is_cast
-                || (previous.is("returning") && !self.may_write)
+                || (previous.is("returning") && (is_in_call || !self.may_write))
                 || self.is_column_type(group, at)
-                || (next.kind == Kind::String
+                || (has_literal
                     && !is_syntax()
-                    && (is_member || !token.is_any(BEFORE_STRINGS))));
+                    && (is_member || !self.is_syntax_before_string(at))));
         let is_outer_join =
             self.dialect == Oracle && self.is_ahead(1, &["+"]) && self.is_ahead(2, &[")"]);
         if is_type {
@@ -417,6 +419,19 @@ impl<'a> Walk<'a> {
             });
         }
         Ok(())
+    }
+
+    /// A word that is a likely name for a table counts as syntax only in its place.
+    fn is_syntax_before_string(&self, at: usize) -> bool {
+        let tokens = self.tokens();
+        let token = tokens.get(at);
+        let previous = tokens.before(at, 1);
+        token.is_any(BEFORE_STRINGS)
+            || (token.is("zone") && previous.is("time"))
+            || (token.is("value") && previous.kind == Kind::String)
+            || (token.is_any(&["content", "document"])
+                && previous.is("(")
+                && tokens.before(at, 2).is_any(&["xmlparse", "xmlserialize"]))
     }
 
     /// Whether this is the second word of an item in a list of columns.
