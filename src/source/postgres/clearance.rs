@@ -175,12 +175,15 @@ impl Question {
             Self::Overloads => format!(
                 "{FUNCTIONS} p.proname = {NAMES} AND CASE WHEN {IS_OWN_FUNCTION} THEN pg_function_is_visible(p.oid) END"
             ),
-            // The server takes `x.name` for a cast too, unless the type is that of a table's rows.
+            // The server takes `x.name` for a cast too. Some types look a name up, and a domain's check may call.
             Self::Members => format!(
                 "{FUNCTIONS} p.proname = {NAMES} AND p.pronargs > 0 AND p.pronargs - p.pronargdefaults <= 1
                    AND pg_function_is_visible(p.oid)
-                 UNION ALL SELECT {number}, typnamespace::regnamespace, typname FROM pg_catalog.pg_type
-                   WHERE typname = {NAMES} AND typrelid = 0 AND typelem = 0 AND typtype <> 'e' AND pg_type_is_visible(oid)"
+                 UNION ALL SELECT {number}, typnamespace::regnamespace, typname FROM pg_catalog.pg_type t
+                   WHERE typname = {NAMES} AND (t.oid < 16384 AND typname ~ '^(reg|aclitem)'
+                     OR EXISTS (SELECT FROM pg_catalog.pg_constraint k JOIN pg_catalog.pg_depend d ON d.objid = k.oid
+                       AND d.classid = k.tableoid AND d.refclassid = 'pg_catalog.pg_proc'::regclass
+                       WHERE k.contypid = t.oid OFFSET 0))"
             ),
             Self::Operators => format!(
                 "{FUNCTIONS} p.oid = ANY (ARRAY(
@@ -209,8 +212,10 @@ fn list_questions(sql: &str, clearance: &Clearance) -> Vec<(Question, Option<Val
     let mut versions = Question::Versions;
     let mut tables = Vec::new();
     for table in &clearance.tables {
-        let schema = table.schema.as_deref().unwrap_or_default();
-        tables.push(format!("{}.{}", quote(schema), quote(&table.name)));
+        tables.push(match &table.schema {
+            Some(schema) => format!("{}.{}", quote(schema), quote(&table.name)),
+            None => quote(&table.name).into_owned(),
+        });
         if table.version.is_some_and(ties::has_lineage) {
             versions = Question::VersionsWithLineage;
         }

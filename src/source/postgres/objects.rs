@@ -5,8 +5,7 @@ use std::io;
 use super::message::from_json;
 use super::ties;
 use crate::source::schema::{
-    Column, ForeignKey, Index, MAX_DEFINITION_BYTES, Mode, Name, Parameter, Relation, RelationKind,
-    Routine, Ties,
+    Column, ForeignKey, Index, Mode, Name, Parameter, Relation, RelationKind, Routine, Ties,
 };
 
 /// Reads a row of `catalog::relations_query`.
@@ -41,8 +40,7 @@ pub fn parse_relation(row: &str) -> io::Result<Relation> {
         indexes: convert_all(indexes, to_index),
         definition: None,
     };
-    // The rules must not judge a view by the start of its definition.
-    if let Some(sql) = definition.filter(|sql| ties.is_none() || sql.len() < MAX_DEFINITION_BYTES) {
+    if let Some(sql) = definition {
         relation.set_definition(sql);
     }
     if let Some(ties) = ties {

@@ -27,12 +27,11 @@ pub fn has_lineage(version: u64) -> bool {
     version & 1 == 1
 }
 
-/// A number that changes with the names of the ancestors and heirs of `c`. It is 0 if there are none.
+/// A number that changes with the names of all the tables that share rows with `c`. It is 0 if there are none.
 pub fn lineage_sum() -> String {
     format!(
-        "(SELECT coalesce(sum(hashtext(id::regclass::text)), 0) FROM unnest({} || {}) id)",
-        ancestors(),
-        heirs()
+        "(SELECT coalesce(sum(hashtext(id::regclass::text)), 0) FROM unnest({}) id)",
+        relatives(&heirs())
     )
 }
 
@@ -48,7 +47,7 @@ pub fn describe(scan: &Scan, version: u32) -> String {
                WHERE classid = 'pg_catalog.pg_class'::regclass AND objid = c.oid AND deptype = 'e' OFFSET 0),
              current_database(),
              (SELECT json_agg({name} ORDER BY id) FROM unnest(ancestors) id),
-             (SELECT json_agg({name} ORDER BY id) FROM unnest(heirs) id),
+             (SELECT json_agg({name} ORDER BY id) FROM unnest({relatives}) id WHERE id <> ALL (ancestors)),
              (SELECT count(*) > 0 FROM pg_catalog.pg_foreign_table WHERE ftrelid = ANY (heirs)),
              (SELECT json_agg(json_build_array(
                  (SELECT nspname FROM pg_catalog.pg_namespace WHERE oid = p.pronamespace),
@@ -60,23 +59,30 @@ pub fn describe(scan: &Scan, version: u32) -> String {
         calls = own_functions(&format!("{VIEW_DEPENDENCIES} WHERE r.ev_class = c.oid AND r.ev_type = '1'")),
         formulas = formulas(scan, version),
         lineage_sum = lineage_sum(),
-        ancestors = ancestors(),
+        relatives = relatives("heirs"),
+        ancestors = follow_inheritance("c.oid", "inhrelid", "inhparent"),
         heirs = heirs(),
     )
 }
 
-fn ancestors() -> String {
-    follow_inheritance("inhrelid", "inhparent")
-}
-
 fn heirs() -> String {
-    follow_inheritance("inhparent", "inhrelid")
+    follow_inheritance("c.oid", "inhparent", "inhrelid")
 }
 
-/// The tables that `pg_inherits` leads to from `c`, at any distance, as an array. It holds partitions too.
-fn follow_inheritance(from: &str, to: &str) -> String {
+/// The ancestors of `c`, these heirs of it, and their ancestors. An heir may have several parents, and has the rules
+/// of each.
+fn relatives(heirs: &str) -> String {
+    follow_inheritance(
+        &format!("unnest({heirs} || c.oid)"),
+        "inhrelid",
+        "inhparent",
+    )
+}
+
+/// Some tables and all that `pg_inherits` leads to from them, but for `c`, as an array. Partitions count too.
+fn follow_inheritance(start: &str, from: &str, to: &str) -> String {
     format!(
-        "ARRAY(WITH RECURSIVE line(id) AS (SELECT c.oid
+        "ARRAY(WITH RECURSIVE line(id) AS (SELECT {start}
            UNION SELECT unnest(ARRAY(SELECT {to} FROM pg_catalog.pg_inherits WHERE {from} = id)) FROM line)
            SELECT id FROM line WHERE id <> c.oid)"
     )

@@ -4,6 +4,7 @@ mod command;
 mod config;
 mod fleet;
 mod mongodb;
+mod postgres;
 mod tools;
 
 use crate::support::Suite;
@@ -14,4 +15,5 @@ pub fn register(suite: &mut Suite) {
     fleet::register(suite);
     mongodb::register(suite);
     tools::register(suite);
+    postgres::register(suite);
 }

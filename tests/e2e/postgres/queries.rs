@@ -1,14 +1,10 @@
 //! Running queries: errors, limits, stopping, and what one call leaves for the next.
 
-use std::process::Command;
-
 use serde_json::json;
 
 use super::serve;
-use crate::support::postgres::{self, Database, NEEDS, PASSWORD, Server, USER};
-use crate::support::{
-    Daemon, Mcp, Need, Scratch, Suite, assert_contains, free_port, program, tests, wait_until,
-};
+use crate::support::postgres::{self, Database, NEEDS, PASSWORD, Server};
+use crate::support::{Mcp, Suite, assert_contains, tests, wait_until};
 
 pub fn register(suite: &mut Suite) {
     suite.add(
@@ -26,11 +22,7 @@ pub fn register(suite: &mut Suite) {
             a_restart_goes_unnoticed,
         ],
     );
-    let pooler = [
-        NEEDS,
-        &[Need::Program("pgbouncer", "apt install pgbouncer")],
-    ]
-    .concat();
+    let pooler = [NEEDS, &[postgres::POOLER]].concat();
     suite.add(&pooler, tests![works_through_transaction_pooling]);
 }
 
@@ -235,24 +227,10 @@ fn works_through_transaction_pooling() {
     let db = postgres::database(
         "CREATE SCHEMA mes; CREATE TYPE a AS ENUM ('a'); CREATE TYPE b AS ENUM ('b'); CREATE TABLE mes.t AS SELECT 1 n",
     );
-    let folder = Scratch::new();
-    let port = free_port();
-    folder.write("users", format!("\"{USER}\" \"{PASSWORD}\"\n"));
-    let settings = format!(
-        "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
-         unix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\n\
-         default_pool_size = 1\n",
-        db.port
-    );
-    let mut command = Command::new(program("pgbouncer").unwrap());
-    command.arg(folder.write("pgbouncer.ini", settings));
-    let mut pooler = Daemon::start_unprivileged(&command, folder.path(), "TERM");
-    pooler.wait_for_port(port);
+    let pooler = postgres::Pooler::start(&db);
 
     // Both clients share the one backend.
-    let dsn = db
-        .dsn()
-        .replace(&format!(":{}/", db.port), &format!(":{port}/"));
+    let dsn = pooler.dsn.clone();
     let mut first = serve(&format!("{dsn}?options=-csearch_path%3Dmes,public"), "");
     let mut second = Mcp::serve(&[&dsn]);
     for label in ["a", "b"] {

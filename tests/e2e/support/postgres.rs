@@ -28,6 +28,8 @@ pub const CONTRIB: Need = Need::Other(
     "PostgreSQL's extensions: apt install postgresql-contrib",
 );
 
+pub const POOLER: Need = Need::Program("pgbouncer", "apt install pgbouncer");
+
 /// The superuser of every server.
 pub const USER: &str = "rowgate";
 pub const PASSWORD: &str = "pw-7f3a9c";
@@ -140,6 +142,36 @@ impl Database {
         };
         database.sql(setup);
         database
+    }
+}
+
+/// PgBouncer in transaction mode, with one backend for all its clients.
+pub struct Pooler {
+    pub dsn: String,
+    _daemon: Daemon,
+    _folder: Scratch,
+}
+
+impl Pooler {
+    pub fn start(db: &Database) -> Self {
+        let folder = Scratch::new();
+        let port = free_port();
+        folder.write("users", format!("\"{USER}\" \"{PASSWORD}\"\n"));
+        let settings = format!(
+            "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
+             unix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\n\
+             default_pool_size = 1\n",
+            db.port
+        );
+        let mut command = Command::new(program("pgbouncer").unwrap());
+        command.arg(folder.write("pgbouncer.ini", settings));
+        let mut daemon = Daemon::start_unprivileged(&command, folder.path(), "TERM");
+        daemon.wait_for_port(port);
+        Self {
+            dsn: Database { port, ..db.clone() }.dsn(),
+            _daemon: daemon,
+            _folder: folder,
+        }
     }
 }
 
