@@ -119,9 +119,10 @@ impl Postgres {
                 frontend::close(b'S', &name, &mut out)?;
             }
         }
+        let setup = self.session.facts.turn_jit_off();
         let description = self
             .session
-            .begin("", parsed, parameters, &out, deadline)
+            .begin(setup, parsed, parameters, &out, deadline)
             .await?;
         self.prepared = prepared;
         Ok(description)

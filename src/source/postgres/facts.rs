@@ -41,6 +41,16 @@ impl Facts {
         )
     }
 
+    /// The SQL that keeps a transaction from compiling its queries. One of a large catalog looks costly enough for
+    /// that, which takes longer than running it.
+    pub fn turn_jit_off(&self) -> &'static str {
+        if self.version >= 110_000 {
+            "SET LOCAL jit=off;"
+        } else {
+            ""
+        }
+    }
+
     /// Reads the row of [`Facts::query`].
     pub fn new(row: &Record) -> Self {
         let [

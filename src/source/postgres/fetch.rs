@@ -104,11 +104,7 @@ impl Postgres {
     ) -> Result<()> {
         let session = &mut self.session;
         session.wire.clearance = None;
-        // A large catalog looks costly enough to compile, which takes longer than running it.
-        let mut setup = String::new();
-        if session.facts.version >= 110_000 {
-            setup += "SET LOCAL jit=off;";
-        }
+        let mut setup = session.facts.turn_jit_off().to_owned();
         let usual = session.wire.encoding;
         if !session.is_raw
             && let Some(stored) = encoding::for_catalog(&session.wire.server_encoding)
