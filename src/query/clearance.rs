@@ -35,6 +35,17 @@ pub struct ClearedTable {
     pub is_filtered: bool,
     /// Whether the owner answers for all that it reads, as for a view that the rules name exactly.
     pub is_vouched_for: bool,
+    /// What a driver may look at for its own warnings. `None` if only a filter or a vouched view reads the table.
+    pub visible: Option<VisiblePart>,
+}
+
+/// What the caller sees of a table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct VisiblePart {
+    /// All of them, those that a row filter uses too.
+    pub hidden_columns: Vec<String>,
+    /// All of its row filters, as one condition.
+    pub filter: Option<String>,
 }
 
 /// A part of the caller's text, and what stands in its place.

@@ -31,7 +31,7 @@ mod words;
 
 pub use blank::blank_values;
 pub use blocked::refuse_blocked;
-pub use clearance::{Clearance, ClearedTable, Replacement};
+pub use clearance::{Clearance, ClearedTable, Replacement, VisiblePart};
 #[cfg(any(feature = "mysql", feature = "oracle"))]
 pub use defined::Defined;
 pub use dialect::Dialect;

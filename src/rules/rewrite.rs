@@ -314,6 +314,9 @@ fn add_cleared(tables: &mut Vec<ClearedTable>, table: &ClearedTable) {
     earlier.version = earlier.version.or(table.version);
     earlier.is_filtered |= table.is_filtered;
     earlier.is_vouched_for |= table.is_vouched_for;
+    if earlier.visible.is_none() {
+        earlier.visible.clone_from(&table.visible);
+    }
     let is_hidden = |column: &String| table.hidden_columns.contains(column);
     earlier.hidden_columns.retain(is_hidden);
 }

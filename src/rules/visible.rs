@@ -1,9 +1,10 @@
 //! A table that the rules let a caller see, in the terms that a statement is rewritten in.
 
 use super::graph::{Graph, is_same_database};
+use super::restriction::Restriction;
 use super::to_name;
 use crate::catalog::Class;
-use crate::query::{ClearedTable, Dialect, Path, References, TokenKind, to_key};
+use crate::query::{ClearedTable, Dialect, Path, References, TokenKind, VisiblePart, to_key};
 use crate::source::schema::{ForeignKey, Name, Relation, RelationKind};
 
 /// What one caller may see of one table or view.
@@ -66,10 +67,7 @@ impl VisibleTable {
                 is_computed: column.formula.is_some() || relation.kind == RelationKind::View,
             });
         }
-        let filters = restrictions.iter().flat_map(|it| &it.filters);
-        // The line break ends a comment that the owner may have put last.
-        let filters: Vec<_> = filters.map(|filter| format!("({filter}\n)")).collect();
-        let filter = (!filters.is_empty()).then(|| filters.join(" AND "));
+        let filter = join_filters(restrictions);
         let hides_something = filter.is_some() || columns.len() < relation.columns.len();
         // A derived table would cost a full-text table its searches, so a wide pattern alone does not bring one.
         let may_hide = restrictions.iter().any(|it| it.may_hide_columns) && !relation.is_foreign;
@@ -195,11 +193,16 @@ impl Graph {
             let vouches = restrictions.clone().any(|it| it.vouches.any()) && node.is_derived;
             let hidden = restrictions.clone().flat_map(|it| &it.hidden_columns);
             let hidden = hidden.filter(|_| !is_below_vouched);
+            let hidden_columns: Vec<_> = hidden.map(|(name, _)| name.clone()).collect();
             cleared.push(ClearedTable {
                 schema: node.name.schema.clone(),
                 name: node.name.name.clone(),
                 version: node.version,
-                hidden_columns: hidden.map(|(name, _)| name.clone()).collect(),
+                visible: (!is_below_vouched).then(|| VisiblePart {
+                    hidden_columns: hidden_columns.clone(),
+                    filter: join_filters(&node.restrictions),
+                }),
+                hidden_columns,
                 is_filtered: restrictions.clone().any(|it| !it.filters.is_empty()),
                 is_vouched_for: vouches || is_below_vouched,
             });
@@ -212,4 +215,11 @@ impl Graph {
         }
         cleared
     }
+}
+
+fn join_filters(restrictions: &[Restriction]) -> Option<String> {
+    let filters = restrictions.iter().flat_map(|it| &it.filters);
+    // The line break ends a comment that the owner may have put last.
+    let filters: Vec<_> = filters.map(|filter| format!("({filter}\n)")).collect();
+    (!filters.is_empty()).then(|| filters.join(" AND "))
 }

@@ -5,6 +5,7 @@ mod config;
 mod fleet;
 mod mongodb;
 mod postgres;
+mod sqlite;
 mod tools;
 
 use crate::support::Suite;
@@ -14,6 +15,7 @@ pub fn register(suite: &mut Suite) {
     config::register(suite);
     fleet::register(suite);
     mongodb::register(suite);
+    sqlite::register(suite);
     tools::register(suite);
     postgres::register(suite);
 }

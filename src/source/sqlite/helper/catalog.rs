@@ -69,7 +69,7 @@ impl Listing {
         settings: &Settings,
     ) -> Result<(), Error> {
         let mut met = Self::default();
-        let failed = |error| errors::explain_call(&error, "", settings.max_row_bytes);
+        let failed = |error| errors::explain_call(&error, None, settings.max_row_bytes);
         let version = wanted.is_for_rules.then(|| database.read_version());
         let version = version.transpose().map_err(failed)?;
         let outcome = scan(&database.db, wanted, &mut |mut relation| {
@@ -149,14 +149,16 @@ pub fn scan(db: &Connection, scan: &Scan, visit: Visit<'_, Relation>) -> Result<
         if let Some(details) = &mut details {
             match details.fill(&mut relation, name, entry, scan.depth) {
                 Err(error) if is_own_fault(&error) => {
-                    relation.comment =
-                        Some(format!("cannot be read: {}", errors::describe(&error)));
+                    relation.comment = Some(format!(
+                        "cannot be read: {}",
+                        errors::describe(&error, None)
+                    ));
                 }
                 outcome => outcome?,
             }
             if is_lookup && relation.is_stored() {
-                relation.ties.is_free_of_triggers = ties::has_no_trigger(db, name)?;
                 relation.ties.referrers = details.read_referrers(name, &relation.name)?;
+                relation.ties.is_free_of_triggers = ties::has_no_trigger(db, name, &relation)?;
             }
         }
         if scan.is_for_rules {

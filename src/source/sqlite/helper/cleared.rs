@@ -3,12 +3,15 @@
 //! The authorizer only takes notes, and they are judged before the statement runs. It could not judge by itself, since
 //! it cannot tell a table from a `WITH` table, nor the caller's statement from those that a virtual table runs.
 
+use std::ops::Range;
+
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY as FOREIGN_KEYS;
 use rusqlite::{Connection, Statement};
 
 use super::analysis::{is_among, quote_name};
 use super::authorizer::{self, Action, Use};
 use super::errors;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::query::{Clearance, ClearedTable};
 use crate::source::sqlite::message::{Query, Settings};
 
@@ -24,8 +27,8 @@ pub fn check_version(
     let Some(clearance) = &query.clearance else {
         return Ok(());
     };
-    let current =
-        read_version().map_err(|error| errors::explain_call(&error, "", settings.max_row_bytes))?;
+    let current = read_version()
+        .map_err(|error| errors::explain_call(&error, None, settings.max_row_bytes))?;
     let is_outdated = |table: &ClearedTable| table.version.is_some_and(|known| known != current);
     if clearance.tables.iter().any(is_outdated) {
         return Err(Clearance::outdated());
@@ -54,6 +57,48 @@ pub fn prepare<'db>(
         return Err(Clearance::exceeded());
     }
     Ok(statement)
+}
+
+/// Does the same for a write. What its foreign keys do is left to the first layer, since no clearance lists that.
+pub fn prepare_write<'db>(
+    db: &'db Connection,
+    query: &Query<'_>,
+) -> Result<rusqlite::Result<Statement<'db>>> {
+    if query.clearance.is_none() {
+        return Ok(db.prepare(query.sql));
+    }
+    let enforce_keys = |is_on| {
+        db.set_db_config(FOREIGN_KEYS, is_on)
+            .map_err(|_| Clearance::exceeded())
+    };
+    enforce_keys(false)?;
+    let without_keys = prepare(db, query);
+    enforce_keys(true)?;
+    if let Err(error) = without_keys? {
+        return Ok(Err(error));
+    }
+    // SQLite's own words would name the table at the key's other end, which may be hidden.
+    let broken = |_| {
+        Error::engine("this write cannot be checked, since a foreign key in the database is broken")
+    };
+    db.prepare(query.sql).map(Ok).map_err(broken)
+}
+
+/// Lists the bytes of a statement that the rules have written, in their order.
+pub fn list_replaced_spans(query: &Query<'_>) -> Vec<Range<usize>> {
+    let mut spans = Vec::new();
+    let mut end = 0;
+    // Where the last one ended, in characters of the caller's text.
+    let mut passed = 0;
+    for replacement in query.clearance.iter().flat_map(|it| &it.replacements) {
+        let kept = query.sql.get(end..).unwrap_or_default().chars();
+        let kept = kept.take(replacement.start.saturating_sub(passed));
+        let start = end + kept.map(char::len_utf8).sum::<usize>();
+        end = start + replacement.new.len();
+        passed = replacement.start + replacement.old.chars().count();
+        spans.push(start..end);
+    }
+    spans
 }
 
 /// Finds the table that the authorizer knows by this name.
@@ -96,5 +141,7 @@ fn compile_all_of<'db>(db: &'db Connection, table: &str) -> rusqlite::Result<Sta
 }
 
 fn is_unknown_table(error: rusqlite::Error) -> bool {
-    errors::explain_call(&error, "", 0).unknown_table.is_some()
+    errors::explain_call(&error, None, 0)
+        .unknown_table
+        .is_some()
 }

@@ -149,7 +149,7 @@ pub fn stop_when_due(db: &mut Connection, is_still_wanted: fn() -> bool) -> rusq
             return false;
         }
         last_check = Instant::now();
-        deadline::has_passed() || !is_still_wanted()
+        deadline::has_passed() || deadline::must_stop_early() || !is_still_wanted()
     };
     db.progress_handler(STEPS_PER_CHECK, Some(must_stop))
 }

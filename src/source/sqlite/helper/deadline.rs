@@ -1,6 +1,7 @@
 //! The time that the current call has left. rowgate ends a helper that overruns it; stopping first gives a better
 //! error.
 
+use std::cell::Cell;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,19 @@ const LOCK_MARGIN: Duration = Duration::from_millis(100);
 const OVERRUN: Duration = Duration::from_millis(800);
 
 static DEADLINE: Mutex<Option<Instant>> = Mutex::new(None);
+
+thread_local! {
+    static EARLY_STOP: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+/// Has statements stopped after this time, though the call goes on. `None` lifts that.
+pub fn set_early_stop(time_left: Option<Duration>) {
+    EARLY_STOP.set(time_left.map(|time_left| Instant::now() + time_left));
+}
+
+pub fn must_stop_early() -> bool {
+    EARLY_STOP.get().is_some_and(|stop| stop <= Instant::now())
+}
 
 pub fn set(time_left: Duration) {
     *lock(&DEADLINE) = Some(Instant::now() + time_left);

@@ -8,11 +8,19 @@ use super::heap::{self, MIB};
 use super::wording::Fault;
 use super::{advice, spill};
 use crate::error::{Error, Kind, Step};
-use crate::query::{Dialect, Lexer};
-use crate::source::sqlite::message::Settings;
+use crate::query::{Clearance, Dialect, Lexer};
+use crate::source::sqlite::message::{Query, Settings};
 
-/// Turns a failure of `sql` into the error that its caller sees.
-pub fn explain_call(error: &rusqlite::Error, sql: &str, max_row_bytes: usize) -> Error {
+/// Turns a failure into the error that the caller sees. `query` is the caller's statement, if that is what failed.
+pub fn explain_call(
+    error: &rusqlite::Error,
+    query: Option<&Query<'_>>,
+    max_row_bytes: usize,
+) -> Error {
+    let clearance = query.and_then(|query| query.clearance.as_deref());
+    let sent = query.map_or("", |query| query.sql);
+    let restored = clearance.map(|it| it.restore_text(sent));
+    let sql = restored.as_deref().unwrap_or(sent);
     let code = error.sqlite_error_code();
     if matches!(code, Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure))
         && let Some(failure) = spill::last_failure()
@@ -33,7 +41,7 @@ pub fn explain_call(error: &rusqlite::Error, sql: &str, max_row_bytes: usize) ->
         {
             not_a_read()
         }
-        _ => add_advice(describe(error), sql),
+        _ => add_advice(describe(error, clearance), sql),
     }
 }
 
@@ -48,7 +56,7 @@ pub fn explain_open(path: &Path, error: &rusqlite::Error, settings: &Settings) -
              about 2,500 bytes for each table",
             settings.max_schema_bytes
         ),
-        _ => describe(error),
+        _ => describe(error, None),
     };
     cannot_open(path, &reason)
 }
@@ -100,7 +108,7 @@ pub fn out_of_memory() -> Error {
 }
 
 /// The engine's message, with its position in the statement or a hint at the remedy.
-pub fn describe(error: &rusqlite::Error) -> String {
+pub fn describe(error: &rusqlite::Error, clearance: Option<&Clearance>) -> String {
     match error {
         rusqlite::Error::SqlInputError {
             msg, sql, offset, ..
@@ -108,7 +116,9 @@ pub fn describe(error: &rusqlite::Error) -> String {
             let offset = usize::try_from(*offset).ok();
             match offset.and_then(|offset| sql.get(..offset)) {
                 Some(before) => {
-                    format!("{msg}\nPosition: character {}", before.chars().count() + 1)
+                    let position = before.chars().count();
+                    let position = clearance.map_or(position, |it| it.restore_position(position));
+                    format!("{msg}\nPosition: character {}", position + 1)
                 }
                 None => msg.clone(),
             }

@@ -162,7 +162,7 @@ impl State {
             }
             Work::Survey => attempt(&mut |database| {
                 outcome.survey = heap::without_caching(|| survey::take(&database.db))
-                    .map_err(|error| errors::explain_call(&error, "", settings.max_row_bytes))?;
+                    .map_err(|error| errors::explain_call(&error, None, settings.max_row_bytes))?;
                 Ok(())
             })?,
             Work::Inspect { may_spill } => attempt(&mut |database| {

@@ -39,12 +39,12 @@ pub fn stream(
     max_row_bytes: usize,
     offer: Offer<'_>,
 ) -> Result<()> {
-    let failed = |error| errors::explain_call(&error, query.sql, max_row_bytes);
+    let failed = |error| errors::explain_call(&error, Some(query), max_row_bytes);
     let statement = cleared::prepare(db, query)?.map_err(failed)?;
     if !statement.readonly() {
         return Err(errors::not_a_read());
     }
-    analysis::check_meaning(db, query.sql)?;
+    analysis::check_meaning(db, query)?;
     check_values(&statement, &query.values)?;
     let Some(sql) = adapt(db, query, offer)? else {
         return offer_page(db, statement, query, max_row_bytes, offer);
@@ -76,7 +76,7 @@ pub fn stream(
 
 /// Offers warnings about a statement that compiles, and gives the text to run if that is not the caller's own.
 pub fn adapt(db: &Connection, query: &Query<'_>, offer: Offer<'_>) -> Result<Option<String>> {
-    analysis::adapt(db, query.sql, &query.values, &mut |text| {
+    analysis::adapt(db, query, &mut |text| {
         let _ = offer(&Reply::Warning(text));
     })
 }
@@ -89,7 +89,7 @@ fn offer_page(
     max_row_bytes: usize,
     offer: Offer<'_>,
 ) -> Result<()> {
-    let failed = |error| errors::explain_call(&error, query.sql, max_row_bytes);
+    let failed = |error| errors::explain_call(&error, Some(query), max_row_bytes);
     bind_used(&mut statement, &query.values)?;
     let whole = 0..query.rows_wanted as u64;
     if let Some(page) = paging::find_deep_page(db, query.sql, &query.values, whole.end) {
@@ -118,7 +118,7 @@ fn offer_rows(
     max_row_bytes: usize,
     offer: Offer<'_>,
 ) -> Result<()> {
-    let failed = |error| errors::explain_call(&error, query.sql, max_row_bytes);
+    let failed = |error| errors::explain_call(&error, Some(query), max_row_bytes);
     let mut rows = statement.raw_query();
     let mut position = 0;
     while position < positions.end

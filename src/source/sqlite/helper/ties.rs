@@ -15,7 +15,10 @@ const VIRTUAL_TABLES: &str = "
 const STORAGE_SUFFIXES: &str =
     "config content data docsize idx node parent rowid segdir segments stat";
 
-const HAS_NO_TRIGGER: &str = "SELECT NOT EXISTS (SELECT 1 FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ?1 COLLATE NOCASE)";
+/// With `ON CONFLICT REPLACE` an insert may delete a row, and so set off a cascade as a trigger could.
+const HAS_NO_TRIGGER: &str = "
+    SELECT NOT EXISTS (SELECT 1 FROM sqlite_schema WHERE tbl_name = ?1 COLLATE NOCASE
+        AND (type = 'trigger' OR ?2 AND sql LIKE '%conflict%replace%'))";
 
 const REFERRERS: &str = "
     SELECT DISTINCT entry.name FROM sqlite_schema AS entry, pragma_foreign_key_list(entry.name) AS key
@@ -56,9 +59,10 @@ pub fn mark_storage(relation: &mut Relation, virtual_tables: &[VirtualTable]) {
     ties.is_system |= !ties.ancestors.is_empty() || find_suffix(name, "sqlite").is_some();
 }
 
-/// `table` is the name as it is stored.
-pub fn has_no_trigger(db: &Connection, table: ValueRef<'_>) -> Result<bool> {
-    db.query_row(HAS_NO_TRIGGER, [table], |row| row.get(0))
+/// `table` is the name as it is stored. The relation's referrers must be filled in.
+pub fn has_no_trigger(db: &Connection, table: ValueRef<'_>, relation: &Relation) -> Result<bool> {
+    let has_referrers = !relation.ties.referrers.is_empty();
+    db.query_row(HAS_NO_TRIGGER, (table, has_referrers), |row| row.get(0))
 }
 
 /// Lists the stored names of the tables that have a foreign key to this one.

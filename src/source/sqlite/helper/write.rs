@@ -12,7 +12,7 @@ use super::{
 };
 use crate::error::{Error, Kind, Result};
 use crate::query::{Dialect, Lexer};
-use crate::source::sqlite::message::{Reply, Settings, WriteRequest};
+use crate::source::sqlite::message::{Query, Reply, Settings, WriteRequest};
 
 /// Whoever holds the lock for longer has undone the write already.
 const RECOVERY_WAIT: Duration = Duration::from_secs(1);
@@ -30,21 +30,21 @@ impl OpenWrite {
         view::locate(Path::new(file))?;
         connect(Path::new(file), settings)
             .map(Self)
-            .map_err(|error| explain_write(&error, "", settings))
+            .map_err(|error| explain_write(&error, None, settings))
     }
 
     /// Gives the number of rows that the statement changed.
     pub fn run(&self, request: &WriteRequest<'_>, settings: &Settings) -> Result<u64> {
         let query = &request.query;
         let db = &self.0;
-        let failed = |error| explain_write(&error, query.sql, settings);
+        let failed = |error| explain_write(&error, Some(query), settings);
         cleared::check_version(query, settings, &|| survey::hash_definitions(db))?;
-        let mut statement = cleared::prepare(db, query)?.map_err(failed)?;
+        let mut statement = cleared::prepare_write(db, query)?.map_err(failed)?;
         let _ = parent::offer(&Reply::Columns(statement.column_names().collect()));
         bind::check_values(&statement, &query.values)?;
         // A mistyped name would be a string, and its WHERE could match every row.
         if !request.changes_schema {
-            analysis::check_meaning(db, query.sql)?;
+            analysis::check_meaning(db, query)?;
             if let Some(sql) = read::adapt(db, query, &mut parent::offer)? {
                 statement = db.prepare(&sql).map_err(failed)?;
             }
@@ -54,7 +54,7 @@ impl OpenWrite {
             ));
         } else if Lexer::new(Dialect::Sqlite, query.sql).any(|token| token.is("select")) {
             // `CREATE TABLE … AS SELECT` would store the string.
-            analysis::check_quoted_names(db, query.sql)?;
+            analysis::check_quoted_names(db, query)?;
         }
         bind::bind_used(&mut statement, &query.values)?;
         let mut rows = statement.raw_query();
@@ -79,7 +79,7 @@ impl OpenWrite {
 pub fn commit(write: Option<OpenWrite>, settings: &Settings) -> Result<()> {
     let OpenWrite(db) = write.ok_or_else(|| Error::new(Kind::Internal, "no write is open"))?;
     db.execute_batch("COMMIT")
-        .map_err(|error| explain_write(&error, "", settings))
+        .map_err(|error| explain_write(&error, None, settings))
 }
 
 /// SQLite undoes an unfinished write by itself, when a connection that may write next reads the file.
@@ -109,7 +109,7 @@ fn connect(path: &Path, settings: &Settings) -> rusqlite::Result<Connection> {
     Ok(db)
 }
 
-fn explain_write(error: &rusqlite::Error, sql: &str, settings: &Settings) -> Error {
+fn explain_write(error: &rusqlite::Error, query: Option<&Query<'_>>, settings: &Settings) -> Error {
     match error.sqlite_error_code() {
         Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => Error::engine(format!(
             "{error}\nHint: rowgate's user must be able to write the file and its folder"
@@ -118,6 +118,6 @@ fn explain_write(error: &rusqlite::Error, sql: &str, settings: &Settings) -> Err
             "database is locked: another program used it for the whole of query_timeout, and nothing was \
              written; try again",
         ),
-        _ => errors::explain_call(error, sql, settings.max_row_bytes),
+        _ => errors::explain_call(error, query, settings.max_row_bytes),
     }
 }

@@ -6,36 +6,46 @@
 //! | [`warnings`] | warns of what is wrong for the values that the columns hold |
 //! | [`printed`] | rewrites comparisons, so that a value which rowgate printed as a string finds its row |
 //! | [`terms`], [`names`], [`origin`] | find each operator's two sides, and where their values come from |
-//! | [`sampler`] | reads a column's first rows |
+//! | [`sampler`], [`source`] | read a column's first rows, or under access rules the first that the caller sees |
 
 mod names;
 mod origin;
 mod printed;
 mod refusals;
 mod sampler;
+mod source;
 mod terms;
 mod warnings;
 mod words;
+
+use std::time::Duration;
 
 pub use refusals::{check_meaning, check_quoted_names};
 use rusqlite::Connection;
 pub use words::{is_among, quote_name};
 
 use self::sampler::Sampler;
-use super::encoding;
+use super::{deadline, encoding};
 use crate::error::Result;
-use crate::query::Value;
+use crate::source::sqlite::message::Query;
+
+/// How long one statement's samples may take if a row filter applies, since its first rows may lie anywhere.
+const FILTERED_SAMPLING_TIME: Duration = Duration::from_millis(100);
 
 /// Passes each warning about the statement to `warn`, and gives the text to run if that is not the caller's own.
 pub fn adapt(
     db: &Connection,
-    sql: &str,
-    values: &[Value],
+    query: &Query<'_>,
     warn: &mut dyn FnMut(&str),
 ) -> Result<Option<String>> {
-    let mut sampler = Sampler::new(db, sql);
-    warnings::find(sql, values, &mut sampler, warn);
-    let rewritten = printed::rewrite(sql, values, &mut sampler, warn);
+    let sql = query.sql;
+    let clearance = query.clearance.as_deref();
+    let has_filter = clearance.is_some_and(|it| it.tables.iter().any(|table| table.is_filtered));
+    deadline::set_early_stop(has_filter.then_some(FILTERED_SAMPLING_TIME));
+    let mut sampler = Sampler::new(db, sql, clearance);
+    warnings::find(query, &mut sampler, warn);
+    let rewritten = printed::rewrite(sql, &query.values, &mut sampler, warn);
+    deadline::set_early_stop(None);
     let encoded = encoding::encode_strings(rewritten.as_deref().unwrap_or(sql))?;
     Ok(encoded.or(rewritten))
 }

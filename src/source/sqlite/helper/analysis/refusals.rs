@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::query::{Dialect, Lexer, TokenKind};
 use crate::source::sqlite::helper::errors;
 use crate::source::sqlite::helper::wording::Fault;
+use crate::source::sqlite::message::Query;
 
 /// Other engines' types, and what SQLite has in place of a cast to them.
 const TIME_TYPES: [(&[&str], &str); 4] = [
@@ -32,9 +33,9 @@ const TIME_TYPES: [(&[&str], &str); 4] = [
 ];
 
 /// Refuses a mistake with times, and a double-quoted name that matches no column.
-pub fn check_meaning(db: &Connection, sql: &str) -> Result<()> {
-    let (construct, remedy) = match find_time_mistake(sql) {
-        None => return check_quoted_names(db, sql),
+pub fn check_meaning(db: &Connection, query: &Query<'_>) -> Result<()> {
+    let (construct, remedy) = match find_time_mistake(query.sql) {
+        None => return check_quoted_names(db, query),
         Some(TimeMistake::Cast(remedy)) => ("this CAST", remedy),
         Some(TimeMistake::Arithmetic) => (
             "+ or - on one",
@@ -48,14 +49,14 @@ pub fn check_meaning(db: &Connection, sql: &str) -> Result<()> {
 
 /// SQLite takes a double-quoted name that matches no column for a string, so a typo would give wrong rows.
 /// A name in backticks gets no such leniency: the statement must also compile when written that way.
-pub fn check_quoted_names(db: &Connection, sql: &str) -> Result<()> {
-    let Some(strict) = requote_with_backticks(sql) else {
+pub fn check_quoted_names(db: &Connection, query: &Query<'_>) -> Result<()> {
+    let Some(strict) = requote_with_backticks(query.sql) else {
         return Ok(());
     };
     let Err(error) = db.prepare(&strict) else {
         return Ok(());
     };
-    let message = errors::describe(&error);
+    let message = errors::describe(&error, query.clearance.as_deref());
     match Fault::parse(&message) {
         Some(Fault::UnknownColumn(name)) => Err(Error {
             unknown_column: Some(name.to_owned()),

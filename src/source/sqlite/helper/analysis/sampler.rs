@@ -1,14 +1,15 @@
 //! What a statement's columns hold. In SQLite only the values can tell, so this looks at a table's first rows.
 
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, Row};
+use rusqlite::{Connection, ErrorCode, Row};
 
 use super::origin::Column;
+use super::source::write_source;
 use super::words::{contains_ignoring_case, is_decimal_type, quote_name, starts_like};
-use crate::query::Value;
+use crate::query::{Clearance, Value, VisiblePart};
 use crate::source::sqlite::helper::authorizer::{self, Action};
 use crate::source::sqlite::helper::bind::bind_used;
-use crate::source::sqlite::helper::wording;
+use crate::source::sqlite::helper::{cleared, wording};
 
 const SAMPLED_ROWS: usize = 100;
 /// How many columns one statement may sample. Other columns count as holding nothing.
@@ -52,16 +53,19 @@ pub enum Scope {
 pub struct Sampler<'a> {
     db: &'a Connection,
     sql: &'a str,
-    columns: Option<Vec<ReadColumn>>,
+    clearance: Option<&'a Clearance>,
+    columns: Option<Vec<ReadColumn<'a>>>,
     sampled: Vec<Sample>,
     searches: usize,
 }
 
 /// A column that the statement reads, as the authorizer names it.
 #[derive(PartialEq)]
-struct ReadColumn {
+struct ReadColumn<'a> {
     table: String,
     column: String,
+    /// Set if access rules hide a part of the table.
+    part: Option<&'a VisiblePart>,
 }
 
 /// What one look at a column has found.
@@ -75,10 +79,11 @@ struct Sample {
 
 impl<'a> Sampler<'a> {
     /// Makes a sampler, which reads nothing until it is asked.
-    pub fn new(db: &'a Connection, sql: &'a str) -> Self {
+    pub fn new(db: &'a Connection, sql: &'a str, clearance: Option<&'a Clearance>) -> Self {
         Self {
             db,
             sql,
+            clearance,
             columns: None,
             sampled: Vec::new(),
             searches: 0,
@@ -120,12 +125,16 @@ impl<'a> Sampler<'a> {
         if !has_row(&format!("SELECT {day}")) {
             return false;
         }
-        let ReadColumn { table, column } = &self.columns()[position];
-        let all = format!(
-            "SELECT {} AS t FROM {}",
-            quote_name(column),
-            quote_name(table)
-        );
+        let read = &self.columns()[position];
+        let select = format!("SELECT {} AS t FROM", quote_name(&read.column));
+        let all = match read.part {
+            None => format!("{select} {}", quote_name(&read.table)),
+            part => match write_source(db, &read.table, part) {
+                // The limit keeps the search off hidden rows, and off an index that has a hidden column.
+                Some(source) => format!("SELECT t FROM ({select} {source} LIMIT -1 OFFSET 0)"),
+                None => return false,
+            },
+        };
         let midnights = "WHERE length(t) > 10 AND rtrim(substr(t, 12), '0:.+Z') = ''";
         let of_day =
             format!("AND t BETWEEN {day} || '{separator}00:00' AND {day} || '{separator}00:01'");
@@ -150,7 +159,7 @@ impl<'a> Sampler<'a> {
         let mut found: Option<(usize, Kinds)> = None;
         for position in 0..self.columns().len() {
             let columns = self.columns();
-            let read @ ReadColumn { table, column } = &columns[position];
+            let read @ ReadColumn { table, column, .. } = &columns[position];
             if !column.eq_ignore_ascii_case(wanted.name) || columns[..position].contains(read) {
                 continue;
             }
@@ -176,9 +185,8 @@ impl<'a> Sampler<'a> {
             return Some(Kinds::default());
         }
         let db = self.db;
-        let ReadColumn { table, column } = &self.columns()[position];
         // What cannot be sampled tells nothing, and the statement will meet the same failure.
-        let kinds = Kinds::sample(db, table, column, scope).ok();
+        let kinds = Kinds::sample(db, &self.columns()[position], scope);
         self.sampled.push(Sample {
             position,
             scope,
@@ -187,15 +195,25 @@ impl<'a> Sampler<'a> {
         kinds
     }
 
-    /// The columns that the statement reads. Compiling it again makes the authorizer name them.
-    fn columns(&mut self) -> &[ReadColumn] {
+    /// The visible columns that the statement reads. Compiling it again makes the authorizer name them.
+    fn columns(&mut self) -> &[ReadColumn<'a>] {
         self.columns.get_or_insert_with(|| {
             let mut columns = Vec::new();
             for used in authorizer::note_uses(&mut || drop(self.db.prepare(self.sql))) {
+                let mut part = None;
+                if let Some(clearance) = self.clearance {
+                    part = cleared::find_table(clearance, &used.table)
+                        .and_then(|it| it.visible.as_ref());
+                    if part.is_none_or(|it| it.hidden_columns.contains(&used.column)) {
+                        continue;
+                    }
+                }
                 if used.action == Action::Read && columns.len() < MAX_NOTED_COLUMNS {
                     columns.push(ReadColumn {
                         table: used.table,
                         column: used.column,
+                        part: part
+                            .filter(|it| it.filter.is_some() || !it.hidden_columns.is_empty()),
                     });
                 }
             }
@@ -237,28 +255,42 @@ impl Kinds {
         }
     }
 
-    fn sample(db: &Connection, table: &str, column: &str, scope: Scope) -> rusqlite::Result<Self> {
+    fn sample(db: &Connection, read: &ReadColumn<'_>, scope: Scope) -> Option<Self> {
         // This fails for a view, whose first row can take as long as the whole query.
-        let (declared, ..) = db.column_metadata(None, table, column)?;
+        let (declared, ..) = db.column_metadata(None, &*read.table, &*read.column).ok()?;
         let declared = declared
             .as_ref()
             .and_then(|name| name.to_str().ok())
             .unwrap_or_default();
+        // A lookup by a number should not wait for a filter to find its first row.
+        let is_filtered = read.part.is_some_and(|part| part.filter.is_some());
+        if is_filtered && scope == Scope::OnlyTimes && contains_ignoring_case(declared, "int") {
+            return Some(Self::default());
+        }
         let is_decimal = is_decimal_type(declared);
         let mut kinds = Self {
             converts: has_numeric_affinity(declared),
             ..Self::default()
         };
-        let table = quote_name(table);
-        let column = quote_name(column);
+        let source = write_source(db, &read.table, read.part)?;
+        let column = quote_name(&read.column);
         // A long value is never read. Only its type counts.
         let mut statement = db.prepare(&format!(
             "SELECT CASE WHEN typeof({column}) = 'blob' THEN x'' WHEN octet_length({column}) > 40 THEN '-' \
-             ELSE {column} END FROM {table} NOT INDEXED LIMIT {SAMPLED_ROWS}"
-        ))?;
+             ELSE {column} END FROM {source} LIMIT {SAMPLED_ROWS}"
+        )).ok()?;
         let mut rows = statement.raw_query();
-        while let Some(row) = rows.next()? {
-            let value = row.get_ref(0)?;
+        loop {
+            let value = match rows.next() {
+                Ok(Some(row)) => row.get_ref(0).ok()?,
+                Err(error)
+                    if error.sqlite_error_code() != Some(ErrorCode::OperationInterrupted) =>
+                {
+                    return None;
+                }
+                // If the time is up, the rows so far have to do.
+                Ok(None) | Err(_) => break,
+            };
             let may_be_time = match value {
                 ValueRef::Null | ValueRef::Text(b"") => true,
                 ValueRef::Text(text) => {
@@ -267,7 +299,7 @@ impl Kinds {
                 _ => false,
             };
             match value {
-                _ if scope == Scope::OnlyTimes && !may_be_time => return Ok(Self::default()),
+                _ if scope == Scope::OnlyTimes && !may_be_time => return Some(Self::default()),
                 ValueRef::Null => {}
                 ValueRef::Integer(_) => kinds.integer = true,
                 ValueRef::Real(_) => kinds.real = true,
@@ -276,7 +308,7 @@ impl Kinds {
             }
         }
         kinds.decimal = is_decimal && kinds.integer;
-        Ok(kinds)
+        Some(kinds)
     }
 }
 

@@ -5,6 +5,8 @@ use super::sampler::{Kinds, Sampler, Scope};
 use super::terms::{self, Term};
 use super::words::starts_like;
 use crate::query::{Value, split_decimal};
+use crate::source::sqlite::helper::cleared;
+use crate::source::sqlite::message::Query;
 
 const TIME_ARITHMETIC: &str = "is a time stored as text, so arithmetic used only its first number, such as the \
     year. Write unixepoch(x) - unixepoch(y) for seconds, or datetime(x, '+1 hour').";
@@ -27,15 +29,30 @@ const WHOLE_DIVISION: &str = "drops the fraction if both sides are whole, as SQL
 const FIRST_YEAR: i64 = 1000;
 
 /// Passes a warning about each doubtful operator to `warn`.
-pub fn find(sql: &str, values: &[Value], sampler: &mut Sampler<'_>, warn: &mut dyn FnMut(&str)) {
+pub fn find(query: &Query<'_>, sampler: &mut Sampler<'_>, warn: &mut dyn FnMut(&str)) {
+    let sql = query.sql;
+    let values = &*query.values;
+    let replaced = cleared::list_replaced_spans(query);
     terms::walk(sql, &mut |left, operator, right| {
         if matches!(operator, "||" | "->" | "->>" | "&" | "|" | "<<" | ">>") {
+            return;
+        }
+        // What the access rules wrote is a row filter, or a copy of what the caller wrote elsewhere.
+        let next = replaced.partition_point(|span| span.end <= left.start);
+        if replaced
+            .get(next)
+            .is_some_and(|span| span.start <= left.start)
+        {
             return;
         }
         let both_sides = sql.get(left.start..right.end()).unwrap_or_default();
         let left = &substitute(left, values, sampler);
         let right = &substitute(right, values, sampler);
-        let mut warn_of = |subject: &str, problem: &str| warn(&format!("{subject:.80} {problem}"));
+        let mut warn_of = |subject: &str, problem: &str| {
+            let restored = query.clearance.as_ref().map(|it| it.restore_text(subject));
+            let subject = restored.as_deref().unwrap_or(subject);
+            warn(&format!("{subject:.80} {problem}"));
+        };
         if matches!(operator, "+" | "-" | "*" | "/" | "%") {
             let left_kinds = find_kinds(left, sampler, Scope::AllValues);
             let right_kinds = find_kinds(right, sampler, Scope::AllValues);
