@@ -6,7 +6,7 @@ use super::access::Access;
 use super::policy::Guarded;
 use crate::catalog::cut_name;
 use crate::error::{Error, Result};
-use crate::query::{Dialect, References, Role, Statement, Value, Write, to_key};
+use crate::query::{Dialect, References, Role, Statement, Value, Write};
 use crate::rules::{Author, Rewrite, Rewritten, Rules, VisibleTable, to_name};
 use crate::source::schema::{ForeignKey, Name};
 
@@ -161,10 +161,7 @@ impl Access<'_> {
         if let Some(problem) = target.write_problem {
             return Err(refuse(problem));
         }
-        let is_set = |key: &ForeignKey| {
-            let mut names = found.names.iter().filter(|name| name.is_in_set);
-            names.any(|name| key.columns.iter().any(|it| to_key(it) == name.key))
-        };
+        let is_set = |key: &ForeignKey| key.columns.iter().any(|it| found.may_set(it));
         for key in target
             .foreign_keys
             .iter()

@@ -57,7 +57,11 @@ impl<'a> Rewrite<'a> {
             selective: self.list_selective(select),
         });
         let is_needed = !block.is_plain || table.filter_has_query || table.has_hidden_order;
-        is_needed.then_some(&block.selective)
+        // For a join SQLite may build an index of all the columns that it reads, and give the rows in that order.
+        let may_be_sorted = self.found.tokens.dialect == Sqlite
+            && table.filter_has_hidden_column
+            && self.tables.len() > 1;
+        (is_needed || may_be_sorted).then_some(&block.selective)
     }
 
     /// The conditions that every row of a `SELECT` has to meet, and that may be copied into its derived tables.

@@ -19,6 +19,7 @@ pub struct VisibleTable {
     pub filter: Option<String>,
     /// Whether the filter reads a table. An engine may then apply it as late as a join.
     pub filter_has_query: bool,
+    pub filter_has_hidden_column: bool,
     /// The positions in `columns` of its primary key, if all of that is visible.
     pub key: Vec<usize>,
     /// Whether an index could put its rows in the order of a hidden column.
@@ -89,6 +90,11 @@ impl VisibleTable {
             false => Some("it may have a trigger, whose work the access rules cannot follow"),
             true => None,
         };
+        // Unless it is a column, a rowid counts the hidden rows too.
+        let is_rowid = |key: &[usize]| matches!(key, &[at] if columns[at].data_type.eq_ignore_ascii_case("integer"));
+        let shows_rowid = key
+            .as_ref()
+            .is_some_and(|key| filter.is_none() || is_rowid(key));
         let schema = relation.name.schema.iter();
         let parts = schema.chain([&relation.name.name]);
         let parts: Vec<_> = parts.map(|part| dialect.quote_always(part)).collect();
@@ -96,7 +102,7 @@ impl VisibleTable {
             path: parts.join("."),
             is_narrowed: hides_something || may_hide || has_hidden_order,
             has_hidden_order,
-            has_rowid: dialect == Dialect::Sqlite && is_table && key.is_some(),
+            has_rowid: dialect == Dialect::Sqlite && is_table && shows_rowid,
             key: key
                 .filter(|_| !relation.has_unordered_key)
                 .unwrap_or_default(),
@@ -104,6 +110,7 @@ impl VisibleTable {
             columns,
             filter,
             filter_has_query: false,
+            filter_has_hidden_column: false,
             cleared,
             write_problem,
             name: relation.name,
@@ -153,7 +160,9 @@ impl VisibleTable {
         }
         let is_used = |key: String| found.names.iter().any(|name| name.key == key);
         let hidden = &mut self.cleared[0].hidden_columns;
+        let count = hidden.len();
         hidden.retain(|column| !is_used(to_key(column)));
+        self.filter_has_hidden_column = hidden.len() < count;
         self.filter_has_query = found.selects.len() > 1;
         let paths = found.catalog_tables().map(|table| &table.path);
         Some(paths.map(|it| to_name(it.qualifier(), it.last())).collect())

@@ -167,6 +167,19 @@ impl References<'_> {
         Some(keys)
     }
 
+    /// Whether the SET clause of a write may name this column, or the rowid that it could stand for.
+    pub fn may_set(&self, column: &str) -> bool {
+        let key = to_key(column);
+        let tokens = &self.tokens;
+        // SQLite takes a string for a column's name there.
+        let is_in_quotes = |at| {
+            tokens.can_be_name(at) && !tokens.get(at).is_name() && to_key(&tokens.spell(at)) == key
+        };
+        let mut names = self.names.iter().filter(|name| name.is_in_set);
+        names.any(|name| [&*key, "ROWID", "OID", "_ROWID_", "_ROWID"].contains(&&*name.key))
+            || (0..tokens.count()).any(is_in_quotes)
+    }
+
     /// Whether a call is of something built in that looks at nothing but its arguments.
     pub fn is_harmless(&self, call: &CallReference) -> bool {
         let dialect = self.tokens.dialect;

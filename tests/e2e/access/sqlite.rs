@@ -129,11 +129,11 @@ fn honest_queries_answer_alike() {
             r#"[[1,"Ada",null,"ADA"],[2,"Bo",null,"BO"]]"#,
         ),
         ("SELECT count(*) FROM staff", "[[2]]"),
+        ("SELECT * FROM names", r#"[["Ada"],["Bo"]]"#),
         (
             "SELECT name FROM [staff] INDEXED BY by_wage",
             r#"[["Ada"],["Bo"]]"#,
         ),
-        ("SELECT * FROM names", r#"[["Ada"],["Bo"]]"#),
         (
             "SELECT main.staff.name FROM main.`staff` WHERE rowid = 2",
             r#"[["Bo"]]"#,
@@ -186,7 +186,9 @@ fn honest_queries_answer_alike() {
             .call("describe_table", json!({"table_name": table}))
             .ok();
     }
-    twins.call("list_tables", json!({})).ok();
+    let list = |server: &mut Mcp| server.call("list_tables", json!({})).json()["tables"].take();
+    let [first, second] = twins.servers.each_mut().map(list);
+    assert_eq!(first, second);
 }
 
 fn warnings_come_from_visible_rows_alone() {
