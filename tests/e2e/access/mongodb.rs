@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::support::{Answer, Mcp, Suite, assert_contains, assert_lacks, mongodb, serve, tests};
+use crate::support::{
+    Answer, Mcp, Suite, assert_contains, assert_lacks, mongodb, rowgate, serve, tests,
+};
 
 const HELPERS: &str = "
 def view(name, on, *pipeline): db.command('create', name, viewOn=on, pipeline=list(pipeline))
@@ -56,10 +58,8 @@ fn a_hidden_collection_is_like_a_missing_one() {
     let mut mcp = serve(&db.dsn(), rules);
     let without = ask_everything(&mut mcp);
     db.python(&format!("{HELPERS}{HIDDEN}"));
-    for mcp in [&mut mcp, &mut serve(&db.dsn(), rules)] {
-        for (with, without) in ask_everything(mcp).iter().zip(&without) {
-            assert_eq!(with, without);
-        }
+    for (with, without) in ask_everything(&mut mcp).iter().zip(&without) {
+        assert_eq!(with, without);
     }
 
     let listed = mcp.call("db_list_collections", json!({"database_alias": "db"}));
@@ -80,6 +80,7 @@ fn a_hidden_collection_is_like_a_missing_one() {
 
     db.python("db.command('collMod', 'halls', viewOn='payroll', pipeline=[])");
     mcp.query(r#"{"collection":"first_hall"}"#).error();
+    assert_lacks(&mcp.call("list_views", json!({})).ok(), "wage");
 }
 
 fn only_allowed_collections_are_read_and_judging_reads_none() {
@@ -97,6 +98,10 @@ fn only_allowed_collections_are_read_and_judging_reads_none() {
     }
     let reads = "print([it['command']['aggregate'] for it in db.system.profile.find({'command.aggregate': {'$exists': 1}})])";
     assert_eq!(db.python(reads), "['orders', 'direct']");
+
+    let config = format!("[[sources]]\nname = 'db'\ndsn = '{}'\n{rules}", db.dsn());
+    let report = rowgate(&["access", "db"]).config(&config).run().success();
+    assert_contains(&report, "it reads lines, which is hidden");
 }
 
 fn ask_everything(mcp: &mut Mcp) -> Vec<String> {

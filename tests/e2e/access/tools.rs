@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Mcp, Need, Scratch, Suite, assert_contains, assert_lacks, rowgate, serve, tests,
+    Mcp, Need, Scratch, Suite, assert_contains, assert_lacks, postgres, rowgate, serve, tests,
 };
 
 const OPEN: &str = "
@@ -128,6 +128,10 @@ pub fn register(suite: &mut Suite) {
             nothing_offers_what_the_rules_close_on_sqlite
         ],
     );
+    suite.add(
+        postgres::NEEDS,
+        tests![samples_and_routines_follow_the_rules_on_postgres],
+    );
 }
 
 fn no_tool_tells_of_what_is_hidden_on_sqlite() {
@@ -244,6 +248,40 @@ fn nothing_offers_what_the_rules_close_on_sqlite() {
         );
         let status = mcp.call("db_security_status", json!({})).json();
         assert_eq!(status["allow_ddl"], has_ddl, "{rules}");
+    }
+}
+
+fn samples_and_routines_follow_the_rules_on_postgres() {
+    let db = postgres::database(&format!(
+        "{OPEN}
+         INSERT INTO orders SELECT i, 5, 'Ankara', 9 FROM generate_series(1, 4000) i;
+         CREATE FUNCTION net_price(int) RETURNS int LANGUAGE sql AS 'SELECT $1';
+         CREATE FUNCTION wage_of(int) RETURNS int LANGUAGE sql AS 'SELECT 4100';
+         ANALYZE;"
+    ));
+    let rules = "readonly = false\n[[access]]\nrow_filters = { orders = 'branch = 3' }";
+    for (functions, count) in [("[]", 0), ("['net_price']", 1)] {
+        let mut mcp = serve(
+            &db.dsn(),
+            &format!("{rules}\nallow_functions = {functions}"),
+        );
+        assert_eq!(
+            mcp.call("list_procedures", json!({})).json()["total"],
+            count
+        );
+        let tools = mcp.result("tools/list", json!({})).to_string();
+        assert_eq!(tools.contains("execute_procedure"), count > 0);
+        let status = mcp.call("db_security_status", json!({})).json();
+        assert_eq!(status["readonly"], count == 0);
+        let prompt = mcp.result("prompts/get", json!({"name": "database_schema"}));
+        assert_lacks(&prompt.to_string(), "wage_of");
+
+        let orders = describe(&mut mcp, "orders");
+        assert_eq!(orders["sample"]["rows_read"], 3, "{orders}");
+        assert_eq!(orders["row_estimate"], Value::Null);
+        let found = mcp.call("find_value", json!({"value": "Ankara"})).json();
+        assert_eq!(found["matches"], json!([]));
+        assert_eq!(found["truncated"], false);
     }
 }
 
