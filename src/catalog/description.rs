@@ -219,6 +219,7 @@ impl Reader for Fetcher {
     fn selection(&self) -> Selection {
         Selection::Relations(Scan {
             is_for_rules: false,
+            is_for_write: false,
             tables: true,
             views: true,
             only: Some(self.name.clone()),

@@ -33,6 +33,7 @@ impl Selection {
     pub fn all_relations(depth: Depth) -> Self {
         Self::Relations(Scan {
             is_for_rules: false,
+            is_for_write: false,
             tables: true,
             views: true,
             only: None,

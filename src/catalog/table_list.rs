@@ -208,6 +208,7 @@ impl Reader for TableList {
     fn selection(&self) -> Selection {
         Selection::Relations(Scan {
             is_for_rules: false,
+            is_for_write: false,
             tables: !self.of_views,
             views: self.of_views,
             only: None,

@@ -26,6 +26,8 @@ pub struct Access<'a> {
     pub(super) is_optional: bool,
     /// Whether a probe may evaluate a view, which only a caller who names it can ask for.
     pub(super) may_read_views: bool,
+    /// Whether the access rules are judging a write.
+    pub(super) is_writing: bool,
 }
 
 /// Asks a connection what `rowgate check` should say of it.
@@ -125,6 +127,7 @@ impl<'a> Access<'a> {
             deadline: Instant::now() + limits.query_timeout,
             is_optional: false,
             may_read_views: false,
+            is_writing: false,
         })
     }
 

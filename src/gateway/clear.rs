@@ -63,6 +63,10 @@ impl Access<'_> {
         if write.effects().changes_schema {
             return Err(Error::refused("the access rules close DDL and grants"));
         }
+        let writing = Self {
+            is_writing: true,
+            ..*self
+        };
         let draft = Draft {
             text: write.text(),
             values: write.values(),
@@ -70,7 +74,7 @@ impl Access<'_> {
             author: Author::Caller,
             may_write: true,
         };
-        let rewritten = Box::pin(self.rewrite(&rules, draft, Recall::Forbidden)).await?;
+        let rewritten = Box::pin(writing.rewrite(&rules, draft, Recall::Forbidden)).await?;
         write.replace(rewritten.text, rewritten.values, rewritten.clearance)
     }
 

@@ -27,6 +27,7 @@ pub(super) struct Judged {
 struct LookUp {
     name: Name,
     depth: Depth,
+    is_for_write: bool,
     found: Option<Relation>,
 }
 
@@ -142,6 +143,7 @@ impl Access<'_> {
         let look_up = LookUp {
             name: name.clone(),
             depth,
+            is_for_write: self.is_writing,
             found: None,
         };
         Ok(self.scan_without_rules(look_up).await?.found)
@@ -183,6 +185,7 @@ impl Reader for LookUp {
             only: Some(self.name.clone()),
             depth: self.depth,
             is_for_rules: true,
+            is_for_write: self.is_for_write,
         })
     }
 

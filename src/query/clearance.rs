@@ -17,6 +17,11 @@ pub struct Clearance {
     pub possible_calls: Vec<String>,
     /// The patterns in `allow_functions` of each entry, for the calls that only the engine can find.
     pub allowed_functions: Vec<Vec<String>>,
+    /// On MySQL and Firebird, whether a row filter or a computed column could fail or warn on a hidden row, in words
+    /// that quote it.
+    pub may_quote_hidden_rows: bool,
+    /// Whether the caller has written more than names and comparisons that cannot warn. Set only beside the above.
+    pub has_expressions: bool,
     /// The parts of the caller's text that were replaced, in their order.
     pub replacements: Vec<Replacement>,
 }

@@ -194,6 +194,7 @@ impl Reader for PatternCheck {
             only: None,
             depth: Depth::Keys,
             is_for_rules: true,
+            is_for_write: false,
         })
     }
 

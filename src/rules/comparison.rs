@@ -7,8 +7,8 @@ use chrono::NaiveDate;
 use super::rewrite::Rewrite;
 use super::visible::VisibleColumn;
 use crate::catalog::Class;
-use crate::query::Dialect::{Firebird, Oracle, Postgres, Sqlite};
-use crate::query::{TokenKind, Value};
+use crate::query::Dialect::{Firebird, MySql, Oracle, Postgres, Sqlite};
+use crate::query::{Token, TokenKind, Value};
 
 /// A longer number could overflow a conversion, and a longer pattern a limit of the engine's.
 const LONGEST_NUMBER: usize = 18;
@@ -146,7 +146,10 @@ impl<'a> Rewrite<'a> {
     fn skip_value(&self, start: usize, column: &VisibleColumn) -> Option<usize> {
         let tokens = &self.found.tokens;
         let dialect = tokens.dialect;
-        let is_time = column.class == Class::Time;
+        // MySQL warns of a day that meets a TIME or a YEAR.
+        let has_day =
+            column.data_type.starts_with("date") || column.data_type.starts_with("timestamp");
+        let is_time = column.class == Class::Time && (has_day || dialect != MySql);
         if (is_time || dialect == Sqlite)
             && let Some(end) = self.skip_clock(start)
         {
@@ -204,7 +207,7 @@ impl<'a> Rewrite<'a> {
                 }
                 _ => token.is_any(&["(", "+", "-"]) || (depth > 0 && token.is_any(&[")", ","])),
             };
-            if !fits {
+            if !fits || (tokens.dialect == MySql && may_warn_in_clock(previous, token)) {
                 break;
             }
             depth += i32::from(token.is("(")) - i32::from(token.is(")"));
@@ -229,6 +232,16 @@ impl<'a> Rewrite<'a> {
             }
             _ => self.find_bound_value(at).cloned(),
         }
+    }
+}
+
+/// MySQL takes any value for a date or a count, and warns once a row gets that far. So only whole intervals may be
+/// added to its clock.
+fn may_warn_in_clock(previous: Token<'_>, token: Token<'_>) -> bool {
+    let is_count = previous.is("interval") && token.text.bytes().all(|it| it.is_ascii_digit());
+    match token.kind {
+        TokenKind::Number | TokenKind::String => !is_count,
+        _ => previous.is_any(&["+", "-"]) && !token.is("interval"),
     }
 }
 

@@ -56,12 +56,31 @@ impl<'a> Rewrite<'a> {
             is_plain: self.is_plain(select),
             selective: self.list_selective(select),
         });
-        let is_needed = !block.is_plain || table.filter_has_query || table.has_hidden_order;
+        // MySQL 5.7 may test such a filter with a row already in hand, and then give that row beside an aggregate.
+        let may_come_late =
+            table.filter_has_query || (table.may_quote_hidden_rows && !self.is_bare());
+        let is_needed = !block.is_plain || may_come_late || table.has_hidden_order;
         // For a join SQLite may build an index of all the columns that it reads, and give the rows in that order.
         let may_be_sorted = self.found.tokens.dialect == Sqlite
             && table.filter_has_hidden_column
             && self.tables.len() > 1;
         (is_needed || may_be_sorted).then_some(&block.selective)
+    }
+
+    /// Whether the statement has only safe comparisons, and gives columns as they are or a count of its rows.
+    pub(super) fn is_bare(&self) -> bool {
+        let tokens = &self.found.tokens;
+        let is_single = self.found.selects.len() == 1 && tokens.get(0).is("select");
+        let Some(conditions) = is_single.then(|| self.find_conditions(0)).flatten() else {
+            return false;
+        };
+        let has_only_names = |mut range: Range<usize>| {
+            self.only_lists(range.clone()) && range.all(|at| !tokens.get(at).is("("))
+        };
+        let list = tokens.text(&(1..conditions.start - 1));
+        (list.eq_ignore_ascii_case("count(*)") || has_only_names(0..conditions.start))
+            && has_only_names(conditions.end..tokens.count())
+            && self.has_safe_conditions(0)
     }
 
     /// The conditions that every row of a `SELECT` has to meet, and that may be copied into its derived tables.

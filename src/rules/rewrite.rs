@@ -81,6 +81,11 @@ impl<'a> Rewrite<'a> {
             edits.add(cte.position..cte.position + 1, name_cte(position))?;
         }
         let has_counter = self.names_system_counter();
+        let mut tables = self.tables.iter().flatten();
+        if tables.any(|table| table.may_quote_hidden_rows) {
+            clearance.may_quote_hidden_rows = true;
+            clearance.has_expressions = author == Author::Caller && !self.is_bare();
+        }
         let mut blocks = Vec::new();
         blocks.resize_with(self.found.selects.len(), || None);
         for (position, reference) in self.found.tables.iter().enumerate() {
@@ -181,6 +186,11 @@ impl<'a> Rewrite<'a> {
         let (columns, list) = self.choose_columns(reference, table, is_fenced);
         let mut values = Vec::new();
         let mut conditions: Vec<String> = table.filter.iter().cloned().collect();
+        if let Some(filter) = table.filter.as_ref().filter(|_| tokens.dialect == Firebird) {
+            // Firebird goes on to the next condition unless one is false, and a filter may be null. An index serves
+            // only the plain form.
+            conditions.push(format!("({filter}) IS TRUE"));
+        }
         for comparison in fence.unwrap_or_default() {
             if comparison.table == position {
                 let rest = disarm_hints(tokens.text(&comparison.rest));
@@ -244,7 +254,10 @@ impl<'a> Rewrite<'a> {
             });
         let keys = self.found.find_columns(reference).filter(|_| !takes_row);
         let is_used = |key: &str| keys.as_ref().is_none_or(|keys| keys.contains(key));
-        let columns: Vec<_> = table.columns.iter().filter(|it| is_used(&it.key)).collect();
+        let is_named = |key: &str| self.found.names.iter().any(|name| name.key == key);
+        let is_chosen =
+            |it: &&VisibleColumn| is_used(&it.key) && (!it.is_invisible || is_named(&it.key));
+        let columns: Vec<_> = table.columns.iter().filter(is_chosen).collect();
         let mut items = Vec::new();
         for VisibleColumn { quoted, class, .. } in &columns {
             // The planner tries a caller's patterns on a plain column's statistics, which cover the hidden rows.

@@ -70,6 +70,7 @@ impl Reader for Listing {
             only: None,
             depth: self.graph.rules.limit_depth(depth),
             is_for_rules: true,
+            is_for_write: false,
         })
     }
 

@@ -1,13 +1,16 @@
 //! A table that the rules let a caller see, in the terms that a statement is rewritten in.
 
+use std::rc::Rc;
+
 use super::graph::{Graph, is_same_database};
 use super::restriction::Restriction;
-use super::to_name;
+use super::{Rewrite, Rules, to_name};
 use crate::catalog::Class;
 use crate::query::{ClearedTable, Dialect, Path, References, TokenKind, VisiblePart, to_key};
-use crate::source::schema::{ForeignKey, Name, Relation, RelationKind};
+use crate::source::schema::{Column, ForeignKey, Name, Relation, RelationKind};
 
 /// What one caller may see of one table or view.
+#[derive(Default)]
 pub struct VisibleTable {
     pub name: Name,
     /// The quoted name with its schema, which can stand for nothing else.
@@ -20,6 +23,8 @@ pub struct VisibleTable {
     /// Whether the filter reads a table. An engine may then apply it as late as a join.
     pub filter_has_query: bool,
     pub filter_has_hidden_column: bool,
+    /// Whether the engine works out anything on a hidden row that could fail or warn. Only for MySQL and Firebird.
+    pub may_quote_hidden_rows: bool,
     /// The positions in `columns` of its primary key, if all of that is visible.
     pub key: Vec<usize>,
     /// Whether an index could put its rows in the order of a hidden column.
@@ -47,6 +52,22 @@ pub struct VisibleColumn {
     pub data_type: String,
     pub class: Class,
     pub is_computed: bool,
+    /// Whether `SELECT *` leaves it out.
+    pub is_invisible: bool,
+}
+
+impl VisibleColumn {
+    fn new(column: &Column, relation: &Relation, dialect: Dialect) -> Self {
+        Self {
+            name: column.name.clone(),
+            quoted: dialect.quote_always(&column.name),
+            key: to_key(&column.name),
+            data_type: column.data_type.clone(),
+            class: Class::of(&column.data_type),
+            is_computed: column.formula.is_some() || relation.kind == RelationKind::View,
+            is_invisible: column.is_invisible,
+        }
+    }
 }
 
 impl VisibleTable {
@@ -59,14 +80,7 @@ impl VisibleTable {
             if is_hidden(&column.name) {
                 continue;
             }
-            columns.push(VisibleColumn {
-                name: column.name.clone(),
-                quoted: dialect.quote_always(&column.name),
-                key: to_key(&column.name),
-                data_type: column.data_type.clone(),
-                class: Class::of(&column.data_type),
-                is_computed: column.formula.is_some() || relation.kind == RelationKind::View,
-            });
+            columns.push(VisibleColumn::new(column, &relation, dialect));
         }
         let filter = join_filters(restrictions);
         let hides_something = filter.is_some() || columns.len() < relation.columns.len();
@@ -95,6 +109,14 @@ impl VisibleTable {
         let shows_rowid = key
             .as_ref()
             .is_some_and(|key| filter.is_none() || is_rowid(key));
+        // MySQL works out a computed column before it filters.
+        let computes_early = dialect == Dialect::MySql && columns.iter().any(|it| it.is_computed);
+        let may_quote_hidden_rows = matches!(dialect, Dialect::MySql | Dialect::Firebird)
+            && filter.as_ref().is_some_and(|filter| {
+                !is_table
+                    || computes_early
+                    || !is_plain_filter(&graph.rules, dialect, &relation, filter)
+            });
         let schema = relation.name.schema.iter();
         let parts = schema.chain([&relation.name.name]);
         let parts: Vec<_> = parts.map(|part| dialect.quote_always(part)).collect();
@@ -111,6 +133,7 @@ impl VisibleTable {
             filter,
             filter_has_query: false,
             filter_has_hidden_column: false,
+            may_quote_hidden_rows,
             cleared,
             write_problem,
             name: relation.name,
@@ -188,6 +211,22 @@ impl VisibleTable {
         let keys = self.foreign_keys.len() + self.referrers.len();
         400 + 200 * self.columns.len() + 150 * self.cleared.len() + 300 * keys
     }
+}
+
+/// Whether a filter has only the comparisons that a caller too may make of hidden rows.
+fn is_plain_filter(rules: &Rules, dialect: Dialect, relation: &Relation, filter: &str) -> bool {
+    let columns = relation.columns.iter();
+    let whole = VisibleTable {
+        columns: columns
+            .map(|it| VisibleColumn::new(it, relation, dialect))
+            .collect(),
+        ..VisibleTable::default()
+    };
+    let tables = [Some(Rc::new(whole))];
+    let name = dialect.quote_always(&relation.name.name);
+    let sql = format!("SELECT 1 FROM {name} WHERE {filter}");
+    References::find(dialect, &sql, false)
+        .is_ok_and(|found| Rewrite::new(rules, &found, &[], &tables).is_bare())
 }
 
 impl Graph {

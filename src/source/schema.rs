@@ -16,6 +16,8 @@ pub struct Scan {
     /// Whether the scan is for access rules. Only then are [`Ties`] and formulas filled, synonyms visited as views,
     /// and the engine's own catalogs found by `only`.
     pub is_for_rules: bool,
+    /// Whether the rules are judging a write. If not, a driver may leave out triggers and referrers.
+    pub is_for_write: bool,
 }
 
 /// How much a scan says of each relation. Each depth includes those before it. A driver may give more than was asked.
@@ -112,6 +114,8 @@ pub struct Column {
     pub enum_labels: Vec<String>,
     /// The whole expression of a computed column, in a scan for rules. It is empty if it cannot be read.
     pub formula: Option<String>,
+    /// Whether `SELECT *` leaves it out.
+    pub is_invisible: bool,
 }
 
 /// A reference to another table. `columns` and `target_columns` pair up by position.

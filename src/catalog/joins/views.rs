@@ -49,6 +49,7 @@ impl Reader for ViewReader {
     fn selection(&self) -> Selection {
         Selection::Relations(Scan {
             is_for_rules: false,
+            is_for_write: false,
             tables: false,
             views: true,
             only: None,

@@ -72,6 +72,7 @@ impl Reader for Export {
     fn selection(&self) -> Selection {
         Selection::Relations(Scan {
             is_for_rules: false,
+            is_for_write: false,
             tables: true,
             views: false,
             only: None,

@@ -138,17 +138,21 @@ impl Walk<'_> {
                 table.cte = fitting.min_by_key(|(_, cte)| cte.scope.end).map(|it| it.0);
             }
         }
-        let tokens = &found.tokens;
-        found.tables.retain(|table| {
-            let written = tokens.text(&table.path.span);
+        let mut tables = std::mem::take(&mut found.tables);
+        tables.retain(|table| {
+            let written = found.tokens.text(&table.path.span);
             let is_one_row = match dialect {
                 MySql => written.eq_ignore_ascii_case("dual"),
                 Oracle => table.path.parts == ["DUAL"] || table.path.parts == ["SYS", "DUAL"],
-                Firebird => table.path.parts == ["RDB$DATABASE"],
+                // Its own columns are part of the catalog, and one of them counts the tables.
+                Firebird if table.path.parts == ["RDB$DATABASE"] => found
+                    .find_columns(table)
+                    .is_some_and(|keys| keys.iter().all(|key| !key.starts_with("RDB$"))),
                 _ => false,
             };
             !is_one_row || table.cte.is_some() || table.role == Role::Target
         });
+        found.tables = tables;
         if dialect == TSql {
             self.resolve_aliased_target();
         }

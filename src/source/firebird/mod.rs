@@ -35,6 +35,7 @@ use async_trait::async_trait;
 use self::describe::Description;
 use self::limits::FetchLimits;
 use self::message::Argument;
+use self::response::Omission;
 use self::reuse::Reuse;
 use self::session::{Access, Session};
 use super::Call;
@@ -43,7 +44,7 @@ use super::product;
 use super::schema::{Relation, Routine, Scan, Survey};
 use crate::engine;
 use crate::error::{Error, Result};
-use crate::query::{Statement, Value, Write};
+use crate::query::{Clearance, Statement, Value, Write};
 use crate::rows::Sink;
 
 pub static DRIVER: Driver = Driver {
@@ -99,10 +100,12 @@ impl Connection for Firebird {
         deadline: Instant,
     ) -> Result<()> {
         self.session.begin(Access::Read, deadline)?;
-        if let Some(clearance) = statement.clearance() {
-            clearance::check(&mut self.session, clearance)?;
-        }
-        let (description, arguments) = self.prepare(statement.text(), statement.values(), sink)?;
+        let (description, arguments) = self.prepare(
+            statement.text(),
+            statement.values(),
+            statement.clearance(),
+            sink,
+        )?;
         if !description.is_select() {
             return Err(Error::invalid("Firebird reads with SELECT or WITH only"));
         }
@@ -126,11 +129,9 @@ impl Connection for Firebird {
 
     async fn write(&mut self, write: &Write, sink: &mut Sink, deadline: Instant) -> Result<u64> {
         self.session.begin(Access::Write, deadline)?;
-        if let Some(clearance) = write.clearance() {
-            clearance::check(&mut self.session, clearance)?;
-        }
         let earlier_changes = self.session.count_all_changes()?;
-        let (description, arguments) = self.prepare(write.text(), write.values(), sink)?;
+        let (description, arguments) =
+            self.prepare(write.text(), write.values(), write.clearance(), sink)?;
         // Before Firebird 5 it fails on a second row, and gives a row of NULLs where there is none.
         if !description.columns.is_empty() {
             return Err(Error::invalid(
@@ -181,7 +182,7 @@ impl Connection for Firebird {
     ) -> Result<()> {
         let (sql, values) = call::build_statement(call)?;
         self.session.begin(Access::Write, deadline)?;
-        let (description, arguments) = self.prepare(&sql, &values, rows)?;
+        let (description, arguments) = self.prepare(&sql, &values, None, rows)?;
         let sink = if call.routine.returns.is_some() {
             rows
         } else {
@@ -238,15 +239,25 @@ impl Firebird {
         &mut self,
         sql: &str,
         values: &[Value],
+        clearance: Option<&Clearance>,
         sink: &mut Sink,
     ) -> Result<(Description, Vec<Argument>)> {
+        self.session.omission = Omission::Nothing;
+        if let Some(clearance) = clearance {
+            clearance::check(&mut self.session, clearance)?;
+            self.session.omission = Omission::Positions;
+        }
         let has_accents = |value: &Value| matches!(value, Value::Text(text) if !text.is_ascii());
         if (!sql.is_ascii() || values.iter().any(has_accents)) && self.is_encoding_unknown()? {
             sink.warn(&format!(
                 "letters outside ASCII were sent as UTF-8 and may not match: {UNLABELLED_ADVICE}"
             ));
         }
-        parameters::prepare(&mut self.session, sql, values)
+        let prepared = parameters::prepare(&mut self.session, sql, values)?;
+        if clearance.is_some_and(|it| it.may_quote_hidden_rows) {
+            self.session.omission = Omission::Values;
+        }
+        Ok(prepared)
     }
 
     /// Runs the prepared statement, and hands its rows and the server's warnings to `sink`.

@@ -15,6 +15,10 @@ const DSQL_ERROR: u32 = 335_544_569;
 const COLUMN_UNKNOWN: u32 = 335_544_578;
 const TABLE_UNKNOWN: u32 = 335_544_580;
 const DATA_TYPE_UNKNOWN: u32 = 335_544_573;
+/// "At line 1, column 8".
+const POSITION: u32 = 336_397_208;
+/// "Token unknown" and "Unexpected end of command", which end with a position.
+const WITH_POSITION: [u32; 2] = [335_544_634, 335_544_851];
 /// "Cannot transliterate character" and "Malformed string".
 const CHARACTER_SET_ERRORS: [u32; 2] = [335_544_565, 335_544_849];
 /// The database or this attachment has been shut down.
@@ -28,6 +32,16 @@ pub struct Response {
     /// One for each level of detail. Empty on success.
     pub errors: Vec<StatusLine>,
     pub warnings: Vec<StatusLine>,
+}
+
+/// What access rules take out of the server's messages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Omission {
+    Nothing,
+    /// They would count in a text that the caller has not written.
+    Positions,
+    /// Any value may be that of a hidden row.
+    Values,
 }
 
 /// One message of a status. The code 0 marks text that the server has worded itself.
@@ -83,6 +97,22 @@ impl Response {
             }
         }
         Err(wire.fail("the server's status has no end"))
+    }
+
+    pub fn omit(&mut self, omission: Omission) {
+        if omission == Omission::Nothing {
+            return;
+        }
+        self.errors.retain(|line| line.code != POSITION);
+        for line in self.errors.iter_mut().chain(&mut self.warnings) {
+            if omission == Omission::Values {
+                line.arguments.fill("…".into());
+            } else if WITH_POSITION.contains(&line.code) {
+                let text = format_line(line);
+                line.arguments = Vec::from_iter(text.split(" - ").take(1).map(String::from));
+                line.code = 0;
+            }
+        }
     }
 
     pub fn has_error(&self, codes: &[u32]) -> bool {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rsfbclient_core::ibase;
 
 use super::describe::{self, Description};
-use super::response::{MAX_DATA_BYTES, Response, format_lines, info_items, info_number};
+use super::response::{MAX_DATA_BYTES, Omission, Response, format_lines, info_items, info_number};
 use super::settings::Settings;
 use super::wire::{CANCEL_INTERVAL, STOP_TIME, Wire};
 use super::{login, op};
@@ -53,6 +53,7 @@ pub struct Session {
     pub has_unread_rows: bool,
     /// The server's warnings since the transaction began.
     pub warnings: Vec<String>,
+    pub omission: Omission,
     database: u32,
     transaction: Option<u32>,
     /// What the open transaction may do.
@@ -113,6 +114,7 @@ impl Session {
             has_wide_types: false,
             has_unread_rows: false,
             warnings: Vec::new(),
+            omission: Omission::Nothing,
             transaction: None,
             access: Access::Read,
             statement: None,
@@ -264,7 +266,8 @@ impl Session {
         if operation != op::RESPONSE {
             return Err(self.wire.fail_unexpected(operation));
         }
-        let response = Response::read(&mut self.wire, self.settings.charset.encoding)?;
+        let mut response = Response::read(&mut self.wire, self.settings.charset.encoding)?;
+        response.omit(self.omission);
         if !response.warnings.is_empty() && self.warnings.len() < Sink::MAX_WARNINGS {
             self.warnings.push(format_lines(&response.warnings));
         }
@@ -303,6 +306,7 @@ impl Session {
     /// Rolls the call back. Gives false if the attachment must not serve another.
     pub fn end_call(&mut self) -> bool {
         self.is_reused = true;
+        self.omission = Omission::Nothing;
         let has_unread_rows = std::mem::take(&mut self.has_unread_rows);
         self.set_waits(WaitLimits {
             cancel_after: has_unread_rows.then_some(DRAIN_TIME),

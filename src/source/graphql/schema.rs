@@ -312,6 +312,7 @@ impl Schema {
             .unwrap_or_default();
         Column {
             formula: None,
+            is_invisible: false,
             name: field.name.clone(),
             data_type: field.data_type.trim_end_matches('!').into(),
             nullable: !field.data_type.ends_with('!'),

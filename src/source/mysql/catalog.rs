@@ -405,6 +405,7 @@ fn to_column(details: Details, recode: impl Fn(String) -> String + Copy) -> Colu
     };
     Column {
         formula: None,
+        is_invisible: extra.as_ref().is_some_and(|it| it.contains("INVISIBLE")),
         name: name.unwrap_or_default(),
         // The type of an ENUM or SET lists its labels.
         data_type: recode(data_type.unwrap_or_default()),

@@ -20,6 +20,10 @@ const ALWAYS_BUILT_IN: &str = "abs all and as avg between by case cast ceil ceil
     lower lpad max min minute month not now nullif on or quarter replace right round select set stddev str_to_date \
     substr substring sum then timestampdiff trim union unix_timestamp upper using values week when where year";
 
+/// The settings that may be read. Some other variables count warnings or transactions, those of hidden rows too.
+const OPEN_VARIABLES: &str = "character_set_database collation_connection collation_database default_week_format \
+    group_concat_max_len lc_time_names sql_mode system_time_zone time_zone version version_comment";
+
 /// Refuses the syntax with which this engine reads more than a statement names.
 pub fn refuse_side_doors(sql: &str) -> Result<()> {
     for (token, next) in pair_tokens(sql) {
@@ -27,15 +31,23 @@ pub fn refuse_side_doors(sql: &str) -> Result<()> {
         // sql_mode MSSQL, square brackets quote a name.
         let reads_more = (token.is("default") && next.is("("))
             || (token.is("rows") && next.is("examined"))
-            || token.is("[");
+            || token.is("[")
+            || (token.text.starts_with("@@") && !is_open_variable(token.text));
         if reads_more {
             return Err(Error::refused(format!(
-                "the access rules close `{} {}`",
+                "the access rules close `{:.64} {:.8}`",
                 token.text, next.text
             )));
         }
     }
     Ok(())
+}
+
+fn is_open_variable(written: &str) -> bool {
+    let name = written.rsplit(['@', '.']).next().unwrap_or_default();
+    OPEN_VARIABLES
+        .split(' ')
+        .any(|it| it.eq_ignore_ascii_case(name))
 }
 
 /// Opens a statement's transaction. Fails if a table has changed since it was judged, or if a stored function would
@@ -153,5 +165,5 @@ fn format_doubtful_calls(sql: &str, clearance: &Clearance) -> String {
 /// Each token with the one after it.
 fn pair_tokens(sql: &str) -> impl Iterator<Item = (Token<'_>, Token<'_>)> {
     let mut tokens = names::tokens(sql).peekable();
-    std::iter::from_fn(move || Some((tokens.next()?, *tokens.peek()?)))
+    std::iter::from_fn(move || Some((tokens.next()?, *tokens.peek().unwrap_or(&Token::NONE))))
 }

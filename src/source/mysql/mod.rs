@@ -75,7 +75,6 @@ struct MySql {
     /// The DSN's database. With one, the catalog shows no other.
     database: Option<String>,
     blocked_keywords: Vec<String>,
-    allow_writes: bool,
     allow_cascades: bool,
     max_affected_rows: u64,
     /// What is known of the coming write, if the gateway has asked about its effects.
@@ -94,7 +93,6 @@ async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
         session: Session::open(connector, target).await?,
         database,
         blocked_keywords: target.config.blocked_keywords.clone(),
-        allow_writes: target.config.allow_writes,
         allow_cascades: target.config.allow_cascades,
         max_affected_rows: target.config.max_affected_rows as u64,
         context: None,
@@ -111,7 +109,7 @@ impl MySql {
         effects: Effects,
         clearance: Option<&Clearance>,
     ) -> Result<Cow<'a, str>> {
-        self.session.screen = clearance.map(|clearance| Screen::new(clearance, sql));
+        self.session.screen = clearance.map(Screen::new);
         if clearance.is_some() {
             clearance::refuse_side_doors(sql)?;
         }
@@ -199,7 +197,7 @@ impl MySql {
         if let Some(relation) = &mut found {
             relation.name.visible = visible;
             relation.ties.version = version;
-            if self.allow_writes
+            if scan.is_for_write
                 && scan.depth > Depth::Names
                 && relation.kind == RelationKind::Table
             {
@@ -220,8 +218,14 @@ impl Connection for MySql {
     ) -> Result<()> {
         let sql =
             self.check_statement(statement.text(), Effects::default(), statement.clearance())?;
+        let clearance = statement.clearance();
+        // Without the server's warnings, nothing would show that a date has been lost.
+        let partial_dates = match clearance.is_some_and(|it| it.may_quote_hidden_rows) {
+            true => PartialDates::Keep,
+            false => PartialDates::AsConfigured,
+        };
         let mut warnings = self
-            .fetch(&sql, statement, sink, PartialDates::AsConfigured, deadline)
+            .fetch(&sql, statement, sink, partial_dates, deadline)
             .await?;
         // Under NO_ZERO_IN_DATE, a stored 2020-07-00 becomes 0000-00-00 in a UNION, a window or a cursor.
         if warnings.has_partial_date
@@ -237,10 +241,22 @@ impl Connection for MySql {
             );
         }
         warnings.pass_on(sink);
+        if clearance.is_some_and(|it| it.has_expressions) {
+            sink.warn(
+                "The access rules withhold the server's warnings about this query, so a value that it \
+                 misread would go unnoticed. Compare each column with a value of its own type.",
+            );
+        }
         Ok(())
     }
 
     async fn write(&mut self, write: &Write, sink: &mut Sink, deadline: Instant) -> Result<u64> {
+        if write.clearance().is_some_and(|it| it.may_quote_hidden_rows) {
+            return Err(Error::refused(
+                "under the access rules a write cannot read this table, since the server's warnings about it are \
+                 withheld. Read the rows first, and write their values",
+            ));
+        }
         let effects = write.effects();
         let sql = self.check_statement(write.text(), effects, write.clearance())?;
         let defines_program =

@@ -192,6 +192,9 @@ impl Session {
                 .await?;
         }
 
+        if let Some(screen) = &mut self.screen {
+            screen.has_met_rows = true;
+        }
         let request = if wants_cursor {
             Request::Cursor
         } else {
@@ -313,9 +316,11 @@ impl Session {
             warnings.add(row, screen.as_ref());
         };
         let fetched = self.for_each_row(Warnings::QUERY, &mut add).await;
+        if !screen.as_ref().is_some_and(Screen::withholds_values) {
+            warnings.note_unlisted(usize::from(count).saturating_sub(listed));
+        }
         self.screen = screen;
         fetched?;
-        warnings.note_unlisted(usize::from(count).saturating_sub(listed));
         Ok(())
     }
 

@@ -33,6 +33,9 @@ impl Warnings {
         let code = code.parse().unwrap_or_default();
         code::hide_secrets(code, &mut message);
         if let Some(screen) = screen {
+            if screen.withholds_values() && !LOSSES.contains(&code) {
+                return;
+            }
             screen.clean(code, &mut message);
         }
         self.has_partial_date |=

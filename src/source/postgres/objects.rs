@@ -157,6 +157,7 @@ fn to_name((schema, name, visible): NameRow) -> Name {
 fn to_column((name, data_type, nullable, comment, default, labels): ColumnRow) -> Column {
     Column {
         formula: None,
+        is_invisible: false,
         name,
         data_type,
         nullable,

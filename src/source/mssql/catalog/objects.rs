@@ -70,6 +70,7 @@ impl Relations {
             }
             Some(Detail::Column) => relation.columns.push(Column {
                 formula: None,
+                is_invisible: false,
                 name: fields.text(Field::Name).into(),
                 data_type: fields.data_type(),
                 nullable: fields.flag(Field::IsNullable),

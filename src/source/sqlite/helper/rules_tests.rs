@@ -221,6 +221,7 @@ fn look_up(db: &Connection, schema: Option<&str>, name: &str) -> Option<Relation
         }),
         depth: Depth::Full,
         is_for_rules: true,
+        is_for_write: false,
     };
     let mut found = None;
     catalog::scan(db, &scan, &mut |relation| {

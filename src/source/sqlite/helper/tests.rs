@@ -326,6 +326,7 @@ fn relations(sqlite: &Connection, only: Option<&str>) -> Vec<Relation> {
     let mut found = Vec::new();
     let scan = Scan {
         is_for_rules: false,
+        is_for_write: false,
         tables: true,
         views: true,
         only,
