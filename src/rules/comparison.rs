@@ -133,8 +133,22 @@ impl<'a> Rewrite<'a> {
             .filter(|_| !is_call && path.parts.len() <= 2 && owners.next().is_none())
     }
 
+    /// Firebird tests the conditions of a join before a row filter, and converts a value only when a row meets it.
+    /// So there a value must need no conversion at all.
+    fn is_firebird_join(&self) -> bool {
+        self.found.tokens.dialect == Firebird && self.found.tables.len() > 1
+    }
+
     /// Whether two columns compare without a conversion that could fail.
     fn can_meet(&self, one: &VisibleColumn, other: &VisibleColumn) -> bool {
+        if self.is_firebird_join() {
+            let has_charset = |it: &VisibleColumn| it.data_type.contains("CHARACTER SET");
+            let is_alike = one.class == Class::Integer
+                || (one.class == Class::Text && !has_charset(one) && !has_charset(other));
+            return one.class == other.class
+                && (is_alike || one.data_type == other.data_type)
+                && one.class != Class::Bulky;
+        }
         let is_exact = |class| matches!(class, Class::Integer | Class::Decimal);
         self.found.tokens.dialect == Sqlite
             || (one.class != Class::Bulky && one.data_type == other.data_type)
@@ -146,10 +160,11 @@ impl<'a> Rewrite<'a> {
     fn skip_value(&self, start: usize, column: &VisibleColumn) -> Option<usize> {
         let tokens = &self.found.tokens;
         let dialect = tokens.dialect;
-        // MySQL warns of a day that meets a TIME or a YEAR.
-        let has_day =
-            column.data_type.starts_with("date") || column.data_type.starts_with("timestamp");
-        let is_time = column.class == Class::Time && (has_day || dialect != MySql);
+        // These two engines warn or fail when a day meets a TIME or a YEAR.
+        let data_type = column.data_type.to_ascii_lowercase();
+        let has_day = data_type.starts_with("date") || data_type.starts_with("timestamp");
+        let is_time =
+            column.class == Class::Time && (has_day || !matches!(dialect, MySql | Firebird));
         if (is_time || dialect == Sqlite)
             && let Some(end) = self.skip_clock(start)
         {
@@ -160,6 +175,7 @@ impl<'a> Rewrite<'a> {
         let is_negative = tokens.get(start).is("-");
         let at = start + usize::from(has_type || is_negative);
         let fits = match self.find_value(at)? {
+            value if self.is_firebird_join() && !has_type_of(&value, column) => false,
             Value::Integer(_) | Value::Number(_) if has_type => false,
             Value::Integer(_) => column.class.is_number() || dialect == Sqlite,
             Value::Number(digits) => {
@@ -207,7 +223,13 @@ impl<'a> Rewrite<'a> {
                 }
                 _ => token.is_any(&["(", "+", "-"]) || (depth > 0 && token.is_any(&[")", ","])),
             };
-            if !fits || (tokens.dialect == MySql && may_warn_in_clock(previous, token)) {
+            let may_be_no_time = match tokens.dialect {
+                MySql => may_warn_in_clock(previous, token),
+                // The difference of two clocks is a number.
+                Firebird => previous.is_any(&["+", "-"]) && token.kind != TokenKind::Number,
+                _ => false,
+            };
+            if !fits || may_be_no_time {
                 break;
             }
             depth += i32::from(token.is("(")) - i32::from(token.is(")"));
@@ -242,6 +264,20 @@ fn may_warn_in_clock(previous: Token<'_>, token: Token<'_>) -> bool {
     match token.kind {
         TokenKind::Number | TokenKind::String => !is_count,
         _ => previous.is_any(&["+", "-"]) && !token.is("interval"),
+    }
+}
+
+/// Whether Firebird compares a value with a column without a change of scale, of character set or of form.
+fn has_type_of(value: &Value, column: &VisibleColumn) -> bool {
+    match (value, column.class) {
+        (Value::Integer(_), Class::Integer) | (_, Class::Float) => true,
+        (Value::Number(digits), Class::Integer) => !digits.contains('.'),
+        (Value::Text(text), Class::Text) => text.is_ascii(),
+        (Value::Text(text), Class::Time) => {
+            let form = text.replace(|letter: char| letter.is_ascii_digit(), "0");
+            form == "0000-00-00" || (form == "0000-00-00 00:00:00" && column.data_type != "DATE")
+        }
+        _ => false,
     }
 }
 

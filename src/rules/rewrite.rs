@@ -207,7 +207,7 @@ impl<'a> Rewrite<'a> {
             Sqlite => (String::new(), " LIMIT -1 OFFSET 0".into()),
             MySql => (String::new(), format!(" LIMIT {ALL_ROWS}")),
             TSql => (format!("TOP {ALL_ROWS} "), String::new()),
-            Firebird => (format!("FIRST {ALL_ROWS} "), String::new()),
+            Firebird => (String::new(), format!(" ROWS {ALL_ROWS}")),
             Oracle => Default::default(),
         };
         let name = write_name(reference, table);

@@ -13,7 +13,17 @@ use crate::query::lexer::Kind;
 const MOST_TABLES: usize = 256;
 const MOST_NAMES: usize = 10_000;
 /// The functions among whose arguments FROM leads to no table.
-const TAKE_FROM: &[&str] = &["extract", "mid", "overlay", "substr", "substring", "trim"];
+const TAKE_FROM: &[&str] = &[
+    "datediff",
+    "extract",
+    "first_day",
+    "last_day",
+    "mid",
+    "overlay",
+    "substr",
+    "substring",
+    "trim",
+];
 const USE_ALL_COLUMNS: &[&str] = &["natural", "pivot", "unpivot", "match_recognize"];
 /// Any other word before a string is a type to PostgreSQL, unless it is reserved.
 const BEFORE_STRINGS: &[&str] = &[

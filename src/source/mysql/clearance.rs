@@ -27,16 +27,15 @@ const OPEN_VARIABLES: &str = "character_set_database collation_connection collat
 /// Refuses the syntax with which this engine reads more than a statement names.
 pub fn refuse_side_doors(sql: &str) -> Result<()> {
     for (token, next) in pair_tokens(sql) {
-        // On MariaDB a default may be computed from other columns, and hidden rows count as examined. Under its
-        // sql_mode MSSQL, square brackets quote a name.
+        // On MariaDB a default may be computed from other columns, and hidden rows count as examined.
+        // The lexer gives the first `@` of a system variable as a token of its own.
         let reads_more = (token.is("default") && next.is("("))
             || (token.is("rows") && next.is("examined"))
-            || token.is("[")
-            || (token.text.starts_with("@@") && !is_open_variable(token.text));
+            || (token.text == "@" && next.text.starts_with('@') && !is_open_variable(next.text));
         if reads_more {
+            let words = &sql[token.start..next.end().max(token.end())];
             return Err(Error::refused(format!(
-                "the access rules close `{:.64} {:.8}`",
-                token.text, next.text
+                "the access rules close `{words:.64}`"
             )));
         }
     }
