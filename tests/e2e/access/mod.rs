@@ -2,8 +2,10 @@
 
 mod command;
 mod config;
+mod firebird;
 mod fleet;
 mod mongodb;
+mod mysql;
 mod postgres;
 mod sqlite;
 mod tools;
@@ -18,4 +20,6 @@ pub fn register(suite: &mut Suite) {
     sqlite::register(suite);
     tools::register(suite);
     postgres::register(suite);
+    firebird::register(suite);
+    mysql::register(suite);
 }
