@@ -103,6 +103,12 @@ impl Clearance {
         for Replacement { old, new, .. } in &self.replacements {
             if !new.trim().is_empty() {
                 text = text.replace(new, old);
+                // A column's name that ends with a derived table has lost the last space.
+                if new.contains(Self::MARK)
+                    && let Some(start) = text.strip_suffix(new.trim_end())
+                {
+                    text = format!("{start}{old}");
+                }
             }
         }
         if let Some(mark) = text.to_ascii_lowercase().find(Self::MARK.trim_end()) {

@@ -68,6 +68,13 @@ pub struct Query<'a> {
     pub bytes_wanted: usize,
 }
 
+impl Query<'_> {
+    pub fn has_row_filter(&self) -> bool {
+        let mut tables = self.clearance.iter().flat_map(|it| &it.tables);
+        tables.any(|table| table.is_filtered)
+    }
+}
+
 /// A write, and what the guard has learnt about it.
 #[derive(Serialize, Deserialize)]
 pub struct WriteRequest<'a> {

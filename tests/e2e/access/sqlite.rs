@@ -16,6 +16,7 @@ const RULES: &str = r#"
     events = "EXISTS (SELECT 1 FROM secret_grants g WHERE g.id = events.id AND g.due + 0 > 0)"
     visits = "rank > 0"
     lots = "is_open"
+    stops = "time_bucket('1 day', began) > '2026'"
 "#;
 
 /// All that the caller sees, and a place for what is hidden.
@@ -35,6 +36,7 @@ const PLANT: &str = "
     CREATE TABLE badges (pin INTEGER PRIMARY KEY, issued);
     CREATE TABLE visits (rank, line INT, guest); INSERT INTO visits VALUES (1, 1, 'a'), (2, 1, 'b');
     CREATE TABLE lots (is_open, code);
+    CREATE TABLE stops AS SELECT 'no time' AS began;
     CREATE VIEW n AS WITH RECURSIVE c(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM c LIMIT 200) SELECT i FROM c;
     INSERT INTO shifts SELECT i, iif(i > 100, 5, '2026-01-01 06:00:00'), '', i FROM n;
     INSERT INTO badges SELECT i, iif(i > 100, 5, '2026-01-01') FROM n;
@@ -55,6 +57,7 @@ const SECOND_SECRETS: &str = "
     UPDATE orders SET stamp = '2026-01-01';
     INSERT INTO orders SELECT i, 4, '2026-01-02T00:00:00', 0.5, 'not JSON', 1 FROM n;
     INSERT INTO orders VALUES (900, 4, '2026-01-02 00:00:00', 1, 1, 1), (901, 4, hex(zeroblob(600000)), 1, 1, 1);
+    UPDATE stops SET began = 'none either';
     INSERT INTO events VALUES (2, 'not JSON');
     UPDATE secret_grants SET due = '2026-01-01';
     UPDATE shifts SET rank = -rank; UPDATE badges SET pin = -pin; UPDATE visits SET rank = 3 - rank;
@@ -179,8 +182,13 @@ fn honest_queries_answer_alike() {
     }
     let by_blob = json!({"query": "SELECT id FROM orders WHERE code = :c AND abs(id)", "params": {"c": "0x31"}});
     assert_eq!(twins.call("query_database", by_blob).rows(), "[[1002]]");
-    let unnamed = twins.query("SELECT (SELECT max(id) FROM orders)").json();
-    assert_eq!(unnamed["columns"], json!(["(SELECT max(id) FROM orders)"]));
+    let unnamed = twins
+        .query("SELECT (SELECT max(id) FROM orders), (1, 2) IN lots")
+        .json();
+    assert_eq!(
+        unnamed["columns"],
+        json!(["(SELECT max(id) FROM orders)", "(1, 2) IN lots"])
+    );
     for table in ["staff", "parts", "orders"] {
         twins
             .call("describe_table", json!({"table_name": table}))
@@ -277,6 +285,7 @@ fn side_doors_are_closed() {
         "SELECT yearly FROM staff",
         "SELECT rowid FROM badges",
         "SELECT rowid FROM lots",
+        "SELECT * FROM stops",
         "SELECT last_insert_rowid()",
         "SELECT * FROM pragma_table_info('staff')",
         "PRAGMA table_info(staff)",

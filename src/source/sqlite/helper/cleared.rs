@@ -10,7 +10,7 @@ use rusqlite::{Connection, Statement};
 
 use super::analysis::{is_among, quote_name};
 use super::authorizer::{self, Action, Use};
-use super::errors;
+use super::{errors, functions};
 use crate::error::{Error, Result};
 use crate::query::{Clearance, ClearedTable};
 use crate::source::sqlite::message::{Query, Settings};
@@ -41,6 +41,7 @@ pub fn prepare<'db>(
     db: &'db Connection,
     query: &Query<'_>,
 ) -> Result<rusqlite::Result<Statement<'db>>> {
+    functions::HIDES_VALUES.set(query.has_row_filter());
     let Some(clearance) = &query.clearance else {
         return Ok(db.prepare(query.sql));
     };
@@ -65,7 +66,7 @@ pub fn prepare_write<'db>(
     query: &Query<'_>,
 ) -> Result<rusqlite::Result<Statement<'db>>> {
     if query.clearance.is_none() {
-        return Ok(db.prepare(query.sql));
+        return prepare(db, query);
     }
     let enforce_keys = |is_on| {
         db.set_db_config(FOREIGN_KEYS, is_on)

@@ -39,10 +39,8 @@ pub fn adapt(
     warn: &mut dyn FnMut(&str),
 ) -> Result<Option<String>> {
     let sql = query.sql;
-    let clearance = query.clearance.as_deref();
-    let has_filter = clearance.is_some_and(|it| it.tables.iter().any(|table| table.is_filtered));
-    deadline::set_early_stop(has_filter.then_some(FILTERED_SAMPLING_TIME));
-    let mut sampler = Sampler::new(db, sql, clearance);
+    deadline::set_early_stop(query.has_row_filter().then_some(FILTERED_SAMPLING_TIME));
+    let mut sampler = Sampler::new(db, sql, query.clearance.as_deref());
     warnings::find(query, &mut sampler, warn);
     let rewritten = printed::rewrite(sql, &query.values, &mut sampler, warn);
     deadline::set_early_stop(None);

@@ -20,6 +20,7 @@ mod variance;
 mod wide;
 mod width;
 
+use std::cell::Cell;
 use std::panic::AssertUnwindSafe;
 
 use rusqlite::functions::{Aggregate, Context, FunctionFlags, WindowAggregate};
@@ -30,6 +31,11 @@ use self::budget::Budget;
 use self::math::Formula;
 use super::encoding;
 use super::spill::TempFile;
+
+thread_local! {
+    /// Whether errors leave values out, since a row filter may call a function on a hidden row.
+    pub static HIDES_VALUES: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Adds the functions to a connection. Call it before the schema is read, which may use them.
 pub fn register(db: &Connection) -> Result<()> {
@@ -159,6 +165,7 @@ fn failure(message: String) -> Error {
 /// Names a value in an error. Long text is left out rather than cut, since a mask would not match half a secret.
 fn describe(value: ValueRef<'_>) -> String {
     match value {
+        _ if HIDES_VALUES.get() => "a value".to_owned(),
         ValueRef::Null => "NULL".to_owned(),
         ValueRef::Integer(integer) => integer.to_string(),
         ValueRef::Real(real) => zmij::Buffer::new().format(real).to_owned(),
