@@ -119,9 +119,10 @@ impl Access<'_> {
         let found = References::find(dialect, draft.text, draft.may_write)?;
         let mut tables: Vec<Option<Rc<VisibleTable>>> = Vec::new();
         let mut names: Vec<Name> = Vec::new();
+        let schema = draft.schema.map(str::to_uppercase);
         for reference in &found.tables {
             let path = &reference.path;
-            let name = to_name(path.qualifier().or(draft.schema), path.last());
+            let name = to_name(path.qualifier().or(schema.as_deref()), path.last());
             let is_usable =
                 |table: &Rc<VisibleTable>| table.is_lasting && recall == Recall::Allowed;
             let is_same = |&at: &usize| names[at] == name && tables[at].is_some();

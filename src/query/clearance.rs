@@ -13,8 +13,10 @@ pub struct Clearance {
     /// Names that the rules took for built-in functions. None may stand for one of the database's own.
     pub built_in_calls: Vec<String>,
     /// Names that the rules could not account for as columns, in places where the engine calls a function without
-    /// parentheses. None may stand for a function.
+    /// parentheses. None may stand for a function. On Oracle, one may have a schema and a dot before it.
     pub possible_calls: Vec<String>,
+    /// On Oracle, the name and type of each visible column of the tables that the statement names.
+    pub column_types: Vec<(String, String)>,
     /// The patterns in `allow_functions` of each entry, for the calls that only the engine can find.
     pub allowed_functions: Vec<Vec<String>>,
     /// On MySQL and Firebird, whether a row filter or a computed column could fail or warn on a hidden row, in words

@@ -10,6 +10,15 @@ use crate::error::{Error, Result};
 use crate::pattern::fold;
 use crate::query::{Clearance, Dialect, NameReference, Path, TableReference, to_key};
 
+/// The variables of SQL Server that count nothing.
+const PLAIN_VARIABLES: &[&str] = &[
+    "@@datefirst",
+    "@@language",
+    "@@servername",
+    "@@spid",
+    "@@version",
+];
+
 impl Rewrite<'_> {
     /// Refuses what could reach something hidden, and notes the names that only the engine can judge.
     pub(super) fn account_for_names(&self, clearance: &mut Clearance) -> Result<()> {
@@ -19,6 +28,7 @@ impl Rewrite<'_> {
                 "the access rules close EXPLAIN. Send the query itself",
             ));
         }
+        self.refuse_traces_of_storage()?;
         for call in &found.calls {
             let path = &call.path;
             if self.allows(path) {
@@ -43,6 +53,9 @@ impl Rewrite<'_> {
         let columns: HashSet<&str> = columns.map(|column| &*column.key).collect();
         let selected = found.names.iter().filter(|name| name.is_selected);
         let selected: HashSet<&str> = selected.map(|name| &*name.key).collect();
+        if found.tokens.dialect == Dialect::Oracle {
+            self.note_oracle_names(clearance);
+        }
         let sure_tables = self.list_sure_tables();
         for name in found.names.iter().filter(|name| name.key != "*") {
             let is_column = columns.contains(&*name.key);
@@ -96,6 +109,51 @@ impl Rewrite<'_> {
                 reference.called == called
                     && (reference.renames_columns || !table.as_deref().is_some_and(has_column))
             })
+    }
+
+    /// Refuses the words for a row's place, for a counter and for the optimizer's traces. Hidden data moves them all.
+    fn refuse_traces_of_storage(&self) -> Result<()> {
+        let tokens = &self.found.tokens;
+        let is_trace = |&at: &usize| {
+            let token = tokens.get(at);
+            match tokens.dialect {
+                Dialect::TSql => {
+                    (token.text.starts_with("@@") && !token.is_any(PLAIN_VARIABLES))
+                        || (tokens.before(at, 1).is("%") && tokens.before(at, 2).is("%"))
+                        || token.is_any(&["querytraceon", "queryruleoff"])
+                }
+                Dialect::Oracle => matches!(
+                    &*to_key(token.text.trim_matches('"')),
+                    "ROWID" | "ORA_ROWSCN"
+                ),
+                _ => false,
+            }
+        };
+        match (0..tokens.count()).find(is_trace) {
+            Some(at) => Err(Error::refused(format!(
+                "the access rules close {}. Leave it out",
+                cut_name(tokens.get(at).text)
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Oracle calls a function without parentheses wherever no column of its name is in scope. A call starts with a
+    /// name of the current schema, or with a schema and a name.
+    fn note_oracle_names(&self, clearance: &mut Clearance) {
+        for NameReference { path, .. } in &self.found.names {
+            if !self.found.tokens.is_reserved(path.span.start) && !self.allows(path) {
+                clearance.possible_calls.push(path.parts[0].clone());
+                clearance
+                    .possible_calls
+                    .extend(path.parts.get(..2).map(|it| it.join(".")));
+            }
+        }
+        for column in self.tables.iter().flatten().flat_map(|it| &it.columns) {
+            clearance
+                .column_types
+                .push((column.name.clone(), column.data_type.clone()));
+        }
     }
 
     fn allows(&self, path: &Path) -> bool {
@@ -165,25 +223,19 @@ impl Rewrite<'_> {
         Ok(())
     }
 
-    /// PostgreSQL reads `t.f` as `f(t)`, and Oracle needs no parentheses at all.
+    /// PostgreSQL reads `t.f` as `f(t)`.
     fn note_possible_call(&self, name: &NameReference, clearance: &mut Clearance) {
         let tokens = &self.found.tokens;
         let path = &name.path;
-        match tokens.dialect {
-            Dialect::Postgres if name.is_member => {
-                // After a value, each part may be a call. Otherwise the first is a table.
-                let follows_value = tokens.before(path.span.start, 1).is(".");
-                for part in &path.parts[usize::from(!follows_value)..] {
-                    match Dialect::Postgres.is_harmless(part) {
-                        true => clearance.built_in_calls.push(part.clone()),
-                        false => clearance.possible_calls.push(part.clone()),
-                    }
+        if tokens.dialect == Dialect::Postgres && name.is_member {
+            // After a value, each part may be a call. Otherwise the first is a table.
+            let follows_value = tokens.before(path.span.start, 1).is(".");
+            for part in &path.parts[usize::from(!follows_value)..] {
+                match Dialect::Postgres.is_harmless(part) {
+                    true => clearance.built_in_calls.push(part.clone()),
+                    false => clearance.possible_calls.push(part.clone()),
                 }
             }
-            Dialect::Oracle if !tokens.is_reserved(path.span.start) && !self.allows(path) => {
-                clearance.possible_calls.extend_from_slice(&path.parts);
-            }
-            _ => {}
         }
     }
 }

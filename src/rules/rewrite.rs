@@ -11,7 +11,7 @@ use super::comparison::Comparison;
 use super::edits::{Edit, Edits, disarm_hints};
 use super::visible::{VisibleColumn, VisibleTable};
 use crate::catalog::Class;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::query::Dialect::{Firebird, MySql, Oracle, Postgres, Sqlite, TSql};
 use crate::query::{
     Clearance, ClearedTable, References, Role, TableReference, TokenKind, Value, to_key,
@@ -168,6 +168,8 @@ impl<'a> Rewrite<'a> {
         let tokens = &self.found.tokens;
         let is_dirty = |at| tokens.get(at).is_any(&["nolock", "readuncommitted"]);
         match tokens.dialect == TSql && reference.hints.clone().any(is_dirty) {
+            // Only in its old form can a hint stand before the alias.
+            true if reference.alias > Some(reference.hints.start) => " (NOLOCK)",
             true => " WITH (NOLOCK)",
             false => "",
         }
@@ -183,6 +185,11 @@ impl<'a> Rewrite<'a> {
         let is_fenced = fence.is_some();
         let tokens = &self.found.tokens;
         let reference = &self.found.tables[position];
+        if tokens.get(reference.hints.end).is("tablesample") {
+            return Err(Error::refused(
+                "the access rules close TABLESAMPLE on this table. Limit the rows instead",
+            ));
+        }
         let (columns, list) = self.choose_columns(reference, table, is_fenced);
         let mut values = Vec::new();
         let mut conditions: Vec<String> = table.filter.iter().cloned().collect();

@@ -184,9 +184,16 @@ impl References<'_> {
     pub fn is_harmless(&self, call: &CallReference) -> bool {
         let dialect = self.tokens.dialect;
         let is_postgres = dialect == Dialect::Postgres;
+        let start = call.path.span.start;
+        // Without FROM, Oracle's EXTRACT takes an XPath, which can read any table.
+        let takes_xpath = dialect == Dialect::Oracle
+            && self.tokens.get(start).is("extract")
+            && !self.tokens.get(start + 3).is("from");
+        let is_method = !is_postgres && self.tokens.before(start, 1).is_any(&[".", "::"]);
         let is_built_in = match &call.path.parts[..] {
+            _ if takes_xpath || is_method => false,
             // Other engines take a quoted name for one of the database's own functions.
-            [_] => is_postgres || self.tokens.is_word(call.path.span.start),
+            [_] => is_postgres || self.tokens.is_word(start),
             [schema, _] => is_postgres && schema == "pg_catalog",
             _ => false,
         };

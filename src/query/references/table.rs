@@ -35,6 +35,10 @@ const WRITE_MODIFIERS: &[&str] = &[
 impl Walk<'_> {
     /// Reads a table, a function or a parenthesis, with its alias. Anything else is refused.
     pub fn read_table(&mut self, group: &mut Group, role: Role) -> Result<()> {
+        // ODBC's `{oj …}` only encloses a join.
+        if self.dialect == TSql && self.is_ahead(0, &["{"]) && self.is_ahead(1, &["oj"]) {
+            self.at += 2;
+        }
         let start = self.at - usize::from(role == Role::WholeQuery);
         let is_postgres = self.dialect == Postgres;
         if is_postgres || (self.dialect != Sqlite && self.is_ahead(1, &["("])) {
@@ -66,6 +70,9 @@ impl Walk<'_> {
             alias = self.read_alias(role);
             hints = self.at..self.skip_hints(role);
             self.at = hints.end;
+            if self.dialect == TSql && alias.is_none() && !hints.is_empty() {
+                alias = self.read_alias(role);
+            }
             renames_columns = alias.is_some() && self.is_ahead(0, &["("]);
         }
         let called = alias.map(|at| self.tokens().spell(at));
@@ -99,6 +106,7 @@ impl Walk<'_> {
         while self.dialect == MySql && self.take(WRITE_MODIFIERS) {}
         if self.dialect == TSql && self.take(&["top"]) && self.is_ahead(0, &["("]) {
             self.read_group(self.open_group(group))?;
+            self.take(&["percent"]);
         }
         // MySQL's other forms of DELETE name their tables twice, and the first time perhaps by an alias.
         let has_preposition = self.take(&["into", "from"]);

@@ -42,7 +42,8 @@ impl<'a> Tokens<'a> {
             } else if token.is_any(&[")", "]"]) {
                 let opener = open.pop().ok_or_else(|| tokens.refuse(at))?;
                 tokens.ends[opener] = at + 1;
-            } else if is_doubtful(token) {
+            } else if is_doubtful(token) || (dialect == Oracle && token.is("@")) {
+                // Before a link's `@` stands the name of another database's table.
                 return Err(tokens.refuse(at));
             }
             if at >= MOST_TOKENS || open.len() > DEEPEST {

@@ -257,6 +257,10 @@ impl<'a> Walk<'a> {
             group.expects = Some(Role::WholeQuery);
         } else if tokens.is_keyword(at, &["table", "into", "plan"]) && tokens.is_reserved(at) {
             return Err(tokens.refuse(at));
+        } else if token.is("for") && next.is("system_time") && self.dialect == TSql {
+            return Err(Error::refused(
+                "the access rules close FOR SYSTEM_TIME. Query the history table by its own name",
+            ));
         } else if (token.is("type") && next.is("of")) || (token.is("value") && next.is("for")) {
             // These name a table's column for its type, and a sequence.
             let is_substring = tokens.before(group.start, 2).is_any(TAKE_FROM);

@@ -304,6 +304,8 @@ fn read_column(row: &Row) -> Column {
         data_type: read_data_type(row),
         nullable: text(row, "item").as_deref() == Some("Y"),
         comment: text(row, "t3"),
+        // An invisible column has no position.
+        is_invisible: number(row, "seq").is_none(),
         ..Column::default()
     }
 }

@@ -37,7 +37,7 @@ use super::product;
 use super::schema::{Relation, Routine, Scan, Survey};
 use crate::engine;
 use crate::error::{Error, Kind, Result, Step};
-use crate::query::{Dialect, Statement, Write};
+use crate::query::{Clearance, Dialect, Statement, Write};
 use crate::rows::Sink;
 
 pub static DRIVER: Driver = Driver {
@@ -103,6 +103,13 @@ async fn connect(target: &Target<'_>) -> Result<Box<dyn Connection>> {
     }))
 }
 
+/// Oracle names a column after its expression, without spaces. A derived table in that may quote a row filter.
+fn cut_at_derived_table(name: &str) -> &str {
+    let mut selects = name.match_indices("SELECT").skip(1);
+    let inner = selects.find(|&(at, _)| name[..at].ends_with('('));
+    inner.map_or(name, |(at, _)| &name[..at])
+}
+
 /// Applies the settings, and gives the row of [`FACTS`].
 fn prepare(session: &Session, deadline: Instant) -> Result<Option<Row>> {
     let failed = |error| session.explain(&error, Kind::Disconnected);
@@ -129,7 +136,11 @@ impl Connection for Oracle {
             self.enter(statement.schema())?;
             session.execute("SET TRANSACTION READ ONLY", &[]).map(drop)
         })?;
-        versions::check(session, statement.clearance())?;
+        versions::check(
+            session,
+            statement.clearance(),
+            &self.name_schema(statement.schema()),
+        )?;
         let rows_wanted = sink.rows_wanted();
         // A parameter that does not convert may show only at the first fetch.
         let open = |sql: &str, binds: &Binds| {
@@ -141,11 +152,12 @@ impl Connection for Oracle {
             session,
             statement.text(),
             statement.values(),
+            statement.clearance(),
             Access::Read,
             sink,
             open,
         )?;
-        self.stream(cursor, first, sink)?;
+        self.stream(cursor, first, statement.clearance(), sink)?;
         self.pass_on_warning(sink);
         Ok(())
     }
@@ -156,9 +168,7 @@ impl Connection for Oracle {
         deadline: Instant,
     ) -> Result<Option<String>> {
         self.session.begin(deadline)?;
-        let schema = write
-            .schema()
-            .map_or_else(|| self.home.clone(), str::to_uppercase);
+        let schema = self.name_schema(write.schema());
         effects::find_uncounted(&self.session, write.text(), &schema)
     }
 
@@ -171,13 +181,18 @@ impl Connection for Oracle {
                 .ping()
                 .and_then(|()| self.enter(write.schema()))
         })?;
-        versions::check(session, write.clearance())?;
+        versions::check(
+            session,
+            write.clearance(),
+            &self.name_schema(write.schema()),
+        )?;
         sink.set_columns([])?;
         let execute = |sql: &str, binds: &Binds| session.execute(sql, binds);
         let done = parameters::run_with_binds(
             session,
             write.text(),
             write.values(),
+            write.clearance(),
             Access::Write,
             sink,
             execute,
@@ -251,7 +266,7 @@ impl Connection for Oracle {
         if let Some(position) = values.iter().position(|(_, value)| is_cursor(value)) {
             let (_, Selected { index, .. }) = values.remove(position);
             match returned.take::<Option<Cursor>>(index).map_err(failed)? {
-                Some(cursor) => self.stream(Guarded::new(cursor), None, rows)?,
+                Some(cursor) => self.stream(Guarded::new(cursor), None, None, rows)?,
                 None => rows.set_columns([])?,
             }
         } else {
@@ -307,6 +322,11 @@ impl Connection for Oracle {
 }
 
 impl Oracle {
+    /// The catalog's name for the schema that a statement runs in.
+    fn name_schema(&self, asked: Option<&str>) -> String {
+        asked.map_or_else(|| self.home.clone(), str::to_uppercase)
+    }
+
     /// Makes `schema` current.
     fn enter(&self, schema: Option<&str>) -> Result<(), oracledb::Error> {
         schema.map_or(Ok(()), |schema| self.switch_schema(&schema.to_uppercase()))
@@ -365,9 +385,13 @@ impl Oracle {
         &self,
         mut cursor: Guarded<Cursor>,
         first: Option<Row>,
+        clearance: Option<&Clearance>,
         sink: &mut Sink,
     ) -> Result<()> {
-        sink.set_columns(cursor.columns().iter().map(|column| column.name()))?;
+        sink.set_columns(cursor.columns().iter().map(|column| match clearance {
+            Some(_) => cut_at_derived_table(column.name()),
+            None => column.name(),
+        }))?;
         let columns = cursor.columns().iter().cloned().enumerate();
         let columns: Vec<_> = columns
             .map(|(index, column)| Selected { index, column })
@@ -403,6 +427,23 @@ impl Oracle {
         Encoder {
             sink,
             local_offset: &self.local_offset,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_column_is_not_named_after_a_row_filter() {
+        for (name, shown) in [
+            (
+                r#"(SELECTMAX(A)FROM(SELECT"A"FROM"S"."T"WHERE(B=3"#,
+                "(SELECTMAX(A)FROM(",
+            ),
+            ("(SELECTMAX(A)FROMT)", "(SELECTMAX(A)FROMT)"),
+            ("SELECTED_OR_UNSELECTED", "SELECTED_OR_UNSELECTED"),
+        ] {
+            assert_eq!(super::cut_at_derived_table(name), shown);
         }
     }
 }

@@ -11,7 +11,7 @@ use super::places::{self, Place};
 use super::session::{Access, Binds, Session};
 use super::{dates, spellings};
 use crate::error::Result;
-use crate::query::{Token, Value, parse_binary};
+use crate::query::{Clearance, Token, Value, parse_binary};
 use crate::rows::Sink;
 
 /// Within NUMBER's precision and range. The crate panics on a number outside them.
@@ -48,6 +48,7 @@ pub fn run_with_binds<T>(
     session: &Session,
     sql: &str,
     values: &[Value],
+    clearance: Option<&Clearance>,
     access: Access,
     sink: &mut Sink,
     mut attempt: impl FnMut(&str, &Binds) -> Result<T, oracledb::Error>,
@@ -55,15 +56,28 @@ pub fn run_with_binds<T>(
     let tokens = places::tokenize(sql);
     let has_text = values.iter().any(|value| matches!(value, Value::Text(_)));
     let is_typed = |token: &Token<'_>| has_text && places::is_placeholder(token);
-    let places = places::find(session, sql, &tokens, |token| {
-        is_typed(token) || dates::is_suspect(token, values)
+    // Advice about a date would quote the row filter that has it.
+    let is_callers = |token: &Token<'_>| {
+        clearance.is_none_or(|clearance| {
+            let start = sql[..token.start].chars().count();
+            clearance.restore_position(start) != clearance.restore_position(start + 1)
+        })
+    };
+    let places = places::find(session, sql, &tokens, clearance, |token| {
+        is_typed(token) || (dates::is_suspect(token, values) && is_callers(token))
     })?;
     dates::check(&tokens, &places, values, access, sink)?;
     let mut places = places
         .into_iter()
         .filter(|place| is_typed(&tokens[place.at]));
+    // Oracle takes a value for each placeholder in turn, whatever its number, and access rules repeat some.
+    let find_value = |token| values.get(places::placeholder_number(token)?.checked_sub(1)?);
+    let values: Vec<_> = match clearance {
+        Some(_) => tokens.iter().filter_map(find_value).collect(),
+        None => values.iter().collect(),
+    };
     let mut parameters: Vec<_> = values
-        .iter()
+        .into_iter()
         .map(|value| Parameter::new(value, places.next()))
         .collect();
     loop {
@@ -88,7 +102,7 @@ pub fn run_with_binds<T>(
         let remedy = "give each its type, as in TO_TIMESTAMP(:name, 'YYYY-MM-DD\"T\"HH24:MI:SS.FF') or \
                       HEXTORAW(SUBSTR(:name, 3))";
         if suspects.is_empty() || (suspects.len() > 1 && access == Access::Write) {
-            let mut error = session.explain_statement(&failure, sql, &sent);
+            let mut error = session.explain_statement(&failure, sql, &sent, clearance);
             if !suspects.is_empty() {
                 error.message += &format!("\nHint: {doubt}; {remedy}.");
             }

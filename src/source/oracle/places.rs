@@ -9,7 +9,7 @@ use oracledb::ToDbValue;
 
 use super::session::{Session, texts};
 use crate::error::Result;
-use crate::query::{Defined, Dialect, Lexer, Token, TokenKind};
+use crate::query::{Clearance, Defined, Dialect, Lexer, Token, TokenKind};
 
 /// The most that Oracle takes after IN.
 const MAX_NAMES: usize = 1000;
@@ -32,12 +32,23 @@ pub fn find(
     session: &Session,
     sql: &str,
     tokens: &[Token<'_>],
+    clearance: Option<&Clearance>,
     is_wanted: impl Fn(&Token<'_>) -> bool,
 ) -> Result<Vec<Place>> {
     if !tokens.iter().any(&is_wanted) {
         return Ok(Vec::new());
     }
-    let columns = fetch_named_columns(session, tokens)?;
+    let names = tokens.iter().filter(|token| token.is_name());
+    let names: BTreeSet<_> = names.map(stored_name).collect();
+    let mut columns = match clearance {
+        // The catalog would give the types of hidden columns too.
+        Some(clearance) => clearance.column_types.clone(),
+        None => fetch_named_columns(session, &names)?,
+    };
+    columns.retain(|(name, _)| names.contains(name));
+    for (_, data_type) in &mut columns {
+        data_type.truncate(data_type.find([' ', '(']).unwrap_or(data_type.len()));
+    }
     let all_types: BTreeSet<_> = columns
         .iter()
         .map(|(_, data_type)| data_type.clone())
@@ -94,13 +105,11 @@ pub fn placeholder_number(token: &Token<'_>) -> Option<usize> {
     token.text.strip_prefix(':')?.parse().ok()
 }
 
-/// Gives each column whose name is in the statement along with its table's, and the first word of its type.
-fn fetch_named_columns(session: &Session, tokens: &[Token<'_>]) -> Result<Vec<(String, String)>> {
-    let names: BTreeSet<_> = tokens
-        .iter()
-        .filter(|token| token.is_name())
-        .map(stored_name)
-        .collect();
+/// Gives each column whose name is in the statement along with its table's, and its type.
+fn fetch_named_columns(
+    session: &Session,
+    names: &BTreeSet<String>,
+) -> Result<Vec<(String, String)>> {
     let mut binds: Vec<Box<dyn ToDbValue>> = Vec::new();
     // Each list in the query has placeholders of its own.
     let mut bind_names = || {
@@ -123,8 +132,7 @@ fn fetch_named_columns(session: &Session, tokens: &[Token<'_>]) -> Result<Vec<(S
     );
     let rows = session.rows(&sql, &binds)?.map(|row| {
         let [name, data_type] = texts(&row?).map(Option::unwrap_or_default);
-        let first_word = data_type.split([' ', '(']).next().unwrap_or_default();
-        Ok((name, first_word.to_owned()))
+        Ok((name, data_type))
     });
     rows.collect()
 }

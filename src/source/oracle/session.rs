@@ -10,6 +10,7 @@ use super::settings::Settings;
 use super::tunnel::Tunnel;
 use super::verifier::Verifier;
 use crate::error::{Error, Kind, Result, Step};
+use crate::query::Clearance;
 use crate::source::driver::{FIRST_ANSWER, Target};
 
 /// The most rows in one fetch, and about the most bytes, since the crate holds several copies of each.
@@ -172,7 +173,13 @@ impl Session {
     }
 
     /// Words the failure of the statement that the caller had `written`, which went to the server as `sent`.
-    pub fn explain_statement(&self, error: &oracledb::Error, written: &str, sent: &str) -> Error {
+    pub fn explain_statement(
+        &self,
+        error: &oracledb::Error,
+        written: &str,
+        sent: &str,
+        clearance: Option<&Clearance>,
+    ) -> Error {
         let Some(rejection) = as_rejection(error) else {
             return self.explain(error, Kind::Disconnected);
         };
@@ -181,7 +188,8 @@ impl Session {
         // A position would count any casts too, which the caller never wrote.
         let position = split
             .filter(|_| sent == written)
-            .map(|(before, _)| before.chars().count() + 1);
+            .map(|(before, _)| before.chars().count())
+            .map(|at| 1 + clearance.map_or(at, |clearance| clearance.restore_position(at)));
         let mut error = explain_rejection(rejection, position);
         if rejection.code() == NO_SUCH_TABLE {
             error.unknown_table = find_table_name(rejection, split.map(|(_, after)| after));

@@ -5,7 +5,9 @@ mod config;
 mod firebird;
 mod fleet;
 mod mongodb;
+pub mod mssql;
 mod mysql;
+mod oracle;
 mod postgres;
 mod sqlite;
 mod tools;
@@ -22,4 +24,6 @@ pub fn register(suite: &mut Suite) {
     postgres::register(suite);
     firebird::register(suite);
     mysql::register(suite);
+    mssql::register(suite);
+    oracle::register(suite);
 }

@@ -39,7 +39,7 @@ macro_rules! on_both {
         $suite.case($crate::mssql::fixture::NEEDS_2000, &format!("{name}_on_2000"), || $test(Fixture::start_2000));
     )+};
 }
-use on_both;
+pub(crate) use on_both;
 
 fn query(dsn: &str, sql: &str) -> Rowgate {
     rowgate(&["query", "--json", dsn, sql])

@@ -27,7 +27,7 @@ const INTRUDERS: &str = "SELECT 2|( SELECT 2 )|( ( SELECT 2 ) )|WITH d AS ( SELE
     GET CONVERSATION GROUP @n FROM q|MOVE CONVERSATION @n TO @n|DISABLE TRIGGER ALL ON t|DUMP LOG d WITH NO_LOG|\
     LOAD LOG d FROM e|LOAD HEADERONLY FROM e|DISK INIT NAME = 'x'|lbl:|~:|FETCH ~|FETCH NEXT FROM c|FETCH next ( SELECT 2 )|\
     USE d|CHECKPOINT|RETURN|DECLARE @z int|DECLARE @t TABLE ( a int )|DECLARE c CURSOR FOR|SET @n = 1|\nGO\n p";
-const SPACES: &[&str] = &[
+pub const SPACES: &[&str] = &[
     "",
     "",
     "\t",

@@ -85,7 +85,9 @@ impl Relations {
                 self.text_bytes = fields.text(Field::TextBytes).parse().ok();
             }
             Some(Detail::External) => relation.is_foreign = true,
-            Some(Detail::Formula) => add_formula(&mut relation.columns, fields),
+            Some(detail @ (Detail::Formula | Detail::Invisible)) => {
+                mark_column(&mut relation.columns, detail, fields)
+            }
             Some(Detail::Ancestor) => relation.ties.ancestors.push(fields.target()),
             Some(Detail::Referrer) => add_foreign_key_column(&mut relation.ties.referrers, fields),
             Some(Detail::Ties) => add_ties(&mut relation.ties, fields),
@@ -114,10 +116,13 @@ fn complete(mut relation: Relation, text_bytes: Option<usize>) -> Relation {
     relation
 }
 
-fn add_formula(columns: &mut [Column], fields: Fields<'_>) {
+fn mark_column(columns: &mut [Column], detail: Detail, fields: Fields<'_>) {
     let name = fields.text(Field::KeyColumn);
     if let Some(column) = columns.iter_mut().find(|column| column.name == name) {
-        column.formula = Some(fields.text(Field::Text).into());
+        match detail {
+            Detail::Formula => column.formula = Some(fields.text(Field::Text).into()),
+            _ => column.is_invisible = true,
+        }
     }
 }
 

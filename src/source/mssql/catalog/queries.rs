@@ -38,6 +38,8 @@ pub enum Detail {
     External,
     /// From here on they are for access rules. This one gives the expression of a computed column.
     Formula,
+    /// Names a column that `SELECT *` leaves out.
+    Invisible,
     Ancestor,
     /// A foreign key that refers to the object.
     Referrer,
@@ -60,6 +62,7 @@ impl Detail {
             Self::Definition,
             Self::External,
             Self::Formula,
+            Self::Invisible,
             Self::Ancestor,
             Self::Referrer,
             Self::Ties,

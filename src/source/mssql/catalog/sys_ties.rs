@@ -31,7 +31,11 @@ pub fn select_all(scan: &Scan, major: u32) -> Vec<Part> {
         select_formulas(&of_synonyms, "y.object_id"),
     ];
     if major >= SQL_SERVER_2014 {
-        parts.push(select_ancestors());
+        parts.extend([
+            select_invisible("sys.columns c", "c.object_id"),
+            select_invisible(&of_synonyms, "y.object_id"),
+            select_ancestors(),
+        ]);
     }
     if scan.depth == Depth::Full {
         parts.push(select_synonym_definitions());
@@ -70,6 +74,12 @@ fn select_formulas(columns: &str, id: &str) -> Part {
          WHERE c.is_computed = 1 OR COLUMNPROPERTY(c.object_id, c.name, 'IsColumnSet') = 1"
     );
     select_formula(id, "k.definition", &from)
+}
+
+/// Selects the columns that are declared HIDDEN, as those of a period often are.
+fn select_invisible(columns: &str, id: &str) -> Part {
+    let from = format!("{columns} WHERE COLUMNPROPERTY(c.object_id, c.name, 'IsHidden') = 1");
+    Part::new(Detail::Invisible, [id, "0", "0"], &from).with(Field::KeyColumn, "c.name")
 }
 
 /// Selects the temporal or ledger table of each history table. Azure has `history_table_id`, and SQL Server 2014
