@@ -27,11 +27,20 @@ const OPEN_VARIABLES: &str = "character_set_database collation_connection collat
 /// Refuses the syntax with which this engine reads more than a statement names.
 pub fn refuse_side_doors(sql: &str) -> Result<()> {
     for (token, next) in pair_tokens(sql) {
-        // On MariaDB a default may be computed from other columns, and hidden rows count as examined.
+        // On MariaDB a default may be computed from other columns, hidden rows count as examined, and in the mode
+        // ORACLE any table may be asked for a sequence's value.
+        let is_sequence = || {
+            matches!(
+                next.text.trim_matches(['`', '"']).to_lowercase().as_str(),
+                "currval" | "nextval"
+            )
+        };
         // The lexer gives the first `@` of a system variable as a token of its own.
+        let is_variable = token.text == "@" && next.text.starts_with('@');
         let reads_more = (token.is("default") && next.is("("))
             || (token.is("rows") && next.is("examined"))
-            || (token.text == "@" && next.text.starts_with('@') && !is_open_variable(next.text));
+            || (token.is(".") && is_sequence())
+            || (is_variable && !is_open_variable(next.text));
         if reads_more {
             let words = &sql[token.start..next.end().max(token.end())];
             return Err(Error::refused(format!(

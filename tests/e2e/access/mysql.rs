@@ -73,7 +73,12 @@ pub fn register(suite: &mut Suite) {
 /// An answer without its hint, which a busy machine may have no time for.
 pub fn describe(query: &str, answer: &Answer) -> String {
     let text = answer.text.split(r#","hint":"#).next().unwrap();
-    format!("{query}: {}", text.trim_end_matches('}'))
+    // A warning may quote the clock.
+    let is_clock = |letter: char| query.contains("now()") && letter.is_ascii_digit();
+    format!(
+        "{query}: {}",
+        text.trim_end_matches('}').replace(is_clock, "")
+    )
 }
 
 fn create_plant(flavor: Flavor) -> Database {
@@ -269,6 +274,15 @@ fn a_change_of_schema_counts_at_once(flavor: Flavor) {
     db.sql("ALTER VIEW names AS SELECT id, wage name FROM staff; DROP TABLE notes; CREATE VIEW notes AS SELECT * FROM secret");
     for query in ["SELECT * FROM names", "SELECT * FROM notes"] {
         assert_contains(&mcp.query(query).error(), "not found");
+    }
+
+    if flavor == Flavor::MariaDb {
+        // The server would say whether there is a table of this name.
+        let oracle = &mut serve(&format!("{}?sql_mode=ORACLE", db.dsn()), RULES);
+        assert_contains(
+            &oracle.query("SELECT secret.currval").error(),
+            "access rules close",
+        );
     }
 
     // Such an account gets no version of the table.
