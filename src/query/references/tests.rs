@@ -137,7 +137,7 @@ fn a_write_has_its_target_and_the_tables_that_it_reads() {
         (
             TSql,
             "MERGE a WITH (HOLDLOCK) AS x USING b ON 1 = 1 WHEN MATCHED THEN DELETE",
-            "!a b",
+            "!a:x b",
         ),
         (
             TSql,
