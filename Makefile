@@ -70,18 +70,18 @@ fuzz:
 # OTHERS="old=/path/to/rowgate ..." adds more builds to the comparison over stdio.
 # PARTS picks some parts, LOAD_SECONDS shortens each run of wrk, and READINGS sets the rows of the logger's file.
 # SETS="folder file.sqlite ..." are what the part `knowing` scores; tests/bench/sets.rs has their layout.
-PARTS ?= speed aggregate schema knowing memory growth readings http
+PARTS ?= speed aggregate schema knowing memory growth readings access http
 bench:
-ifneq ($(filter-out knowing,$(PARTS)),)
+ifneq ($(filter-out knowing access,$(PARTS)),)
 	tests/bench/install-peers.sh
 endif
-ifneq ($(filter-out http,$(PARTS)),)
-	binary=$$($(call static,default)) && for part in $(filter-out http,$(PARTS)); do \
+ifneq ($(filter-out access http,$(PARTS)),)
+	binary=$$($(call static,default)) && for part in $(filter-out access http,$(PARTS)); do \
 	cargo test --locked --features full --test bench -- $$part rowgate="$$binary" $(OTHERS) || exit; done
 endif
-ifneq ($(filter http,$(PARTS)),)
-	binary=$$($(call static,full)) && \
-	cargo test --locked --features full --test bench -- http rowgate="$$binary"
+ifneq ($(filter access http,$(PARTS)),)
+	binary=$$($(call static,full)) && for part in $(filter access http,$(PARTS)); do \
+	cargo test --locked --features full --test bench -- $$part rowgate="$$binary" || exit; done
 endif
 
 AGENTS ?= 5000

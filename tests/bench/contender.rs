@@ -117,6 +117,15 @@ impl Contender {
         Client::connect(command, home)
     }
 
+    /// Starts a rowgate with nothing but this config.
+    pub fn start_with(&self, config: &str) -> Client {
+        let Self::Rowgate { binary, .. } = self else {
+            unreachable!("a peer has a config of its own")
+        };
+        let home = Scratch::new();
+        Client::connect(rowgate(binary, &home, config), home)
+    }
+
     /// The command that serves HTTP. Only rowgate checks the token.
     pub fn listening(
         &self,

@@ -1,12 +1,13 @@
 //! `make bench`: rowgate, MCP Toolbox and DBHub take turns on the same databases. docs/performance.md has the method.
 //!
-//! The first argument is the part, `speed`, `aggregate`, `schema`, `knowing`, `memory`, `growth`, `readings` or `http`.
-//! Each other is `NAME=PATH` of a rowgate binary. The first of those is the static one, which the budgets are for.
-//! A wrong answer fails the run; a missed budget is only shown.
+//! The first argument is the part, `speed`, `aggregate`, `schema`, `knowing`, `memory`, `growth`, `readings`,
+//! `access` or `http`. Each other is `NAME=PATH` of a rowgate binary. The first of those is the static one, which the
+//! budgets are for. A wrong answer fails the run; a missed budget is only shown.
 
 #[path = "../e2e/support/mod.rs"]
 pub mod support;
 
+mod access;
 mod activity;
 mod aggregate;
 mod client;
@@ -79,13 +80,14 @@ fn main() {
         }
         "memory" => memory::measure(&builds, &files, &server),
         "growth" => growth::measure(&builds[0], &files, &Database::sqlite(&files)),
+        "access" => access::measure(&builds[0], &files, &server),
         "http" => {
             for database in both_engines() {
                 load::compare(&builds, &database);
             }
         }
         _ => panic!(
-            "the parts are speed, aggregate, schema, knowing, memory, growth, readings and http"
+            "the parts are speed, aggregate, schema, knowing, memory, growth, readings, access and http"
         ),
     }
 }
