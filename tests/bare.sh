@@ -64,7 +64,7 @@ for program in $BUILD_TOOLS $COREUTILS; do
 done
 
 (
-  unset ROWGATE_REQUIRE_ALL ROWGATE_CHINOOK ROWGATE_MCP_CLIENTS ROWGATE_MCP_SCHEMAS
+  unset ROWGATE_REQUIRE_ALL ROWGATE_CHINOOK ROWGATE_DEFOG ROWGATE_MCP_CLIENTS ROWGATE_MCP_SCHEMAS
   export PATH="$folder/bin" ROWGATE_TOOLS="$folder/no-tools" ROWGATE_PATH_ONLY=1
   # A pipeline has the status of its last command, so success leaves a file.
   { make test TEST_FLAGS="--color never$flags" && touch "$folder/passed"; } | tee "$folder/log"

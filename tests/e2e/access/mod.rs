@@ -2,6 +2,7 @@
 
 mod command;
 mod config;
+mod defog;
 mod firebird;
 mod fleet;
 mod mongodb;
@@ -11,12 +12,14 @@ mod oracle;
 mod postgres;
 mod sqlite;
 mod tools;
+mod twins;
 
 use crate::support::Suite;
 
 pub fn register(suite: &mut Suite) {
     command::register(suite);
     config::register(suite);
+    defog::register(suite);
     fleet::register(suite);
     mongodb::register(suite);
     sqlite::register(suite);
@@ -26,4 +29,5 @@ pub fn register(suite: &mut Suite) {
     mysql::register(suite);
     mssql::register(suite);
     oracle::register(suite);
+    twins::register(suite);
 }

@@ -367,6 +367,14 @@ impl Answer {
     }
 }
 
+impl Table {
+    /// The JSON text of each row, as sent.
+    pub fn split_rows(&self) -> Vec<String> {
+        let rows: Vec<&RawValue> = serde_json::from_str(self.rows.get()).unwrap();
+        rows.iter().map(|row| row.get().into()).collect()
+    }
+}
+
 #[track_caller]
 fn parse(text: &str) -> Value {
     match serde_json::from_str(text) {
