@@ -41,7 +41,7 @@ struct Found {
     kind: FoundKind,
     /// Its parts without quotes, with dots between them.
     name: String,
-    /// The query of the innermost derived table around it, or empty.
+    /// The query of the innermost derived table around it, without comments, or empty.
     within: String,
 }
 

@@ -157,10 +157,9 @@ fn is_cleared(found: &Found, all: &[Found]) -> bool {
     }
 }
 
-/// Whether a derived table's select list, past any comment, has this part.
+/// Whether a derived table's select list has this part.
 fn lists(query: &str, part: &str) -> bool {
-    let list = query.split(" FROM ").next().unwrap();
-    list.rsplit("*/").next().unwrap().contains(part)
+    query.split(" FROM ").next().unwrap().contains(part)
 }
 
 /// The catalog's queries, the check of versions, the fence, and the probes that a day-first login brings.
