@@ -111,7 +111,7 @@ impl Access {
             return Ok(());
         }
         say(
-            "Not listed: databases other than the DSN's. They are open too, unless allow_tables names the database",
+            "Not listed: databases other than the DSN's. One is closed unless allow_tables names it",
         )
     }
 

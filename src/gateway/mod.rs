@@ -34,6 +34,7 @@ mod process;
 mod read;
 mod recent_hints;
 mod report;
+mod routine_rules;
 mod rule_memory;
 mod run;
 mod sample;

@@ -1,23 +1,25 @@
 //! The one policy: what a caller may do at a source, and what it may see of the outcome. No I/O.
 //!
-//! Every read, write, routine and catalog scan is judged here, and nowhere else.
+//! Every read, write, routine and catalog scan is judged here. `clear` then applies the access rules, which need the
+//! catalog.
 
 use std::borrow::Cow;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::routine_rules::RoutineRules;
 use super::transaction::CommitRule;
-use crate::catalog::{Class, Probe, Style, cut_name, holds_credential};
+use crate::catalog::{Class, Probe, Style, holds_credential};
 use crate::compat;
 use crate::config::{AccessRule, Limits, SourceConfig};
 use crate::engine;
 use crate::error::{Error, Result};
-use crate::pattern::{self, fold};
+use crate::pattern::fold;
 use crate::query::{self, Dialect, Language, Params, Statement, Write};
 use crate::rows::{self, Layout, Masker, Sink};
 use crate::rules::{self, Rules};
 use crate::source::Source;
-use crate::source::schema::{Column, Routine};
+use crate::source::schema::Column;
 
 /// Clients cut an error near 11,000 characters.
 const ERROR_BYTES: usize = 8000;
@@ -91,14 +93,6 @@ pub struct Offer {
     pub samples: bool,
     pub calls: bool,
     pub writes: bool,
-}
-
-/// The part of a policy that judges routines. It can move to a connection's thread with a scan.
-pub(super) struct RoutineRules {
-    /// Why no routine that may write can run, if none can.
-    closed: Option<Error>,
-    /// The folded patterns of `procedures`, if the source has that key.
-    patterns: Option<Vec<String>>,
 }
 
 impl<'a> Policy<'a> {
@@ -434,33 +428,5 @@ impl Offer {
             calls: self.calls || other.calls,
             writes: self.writes || other.writes,
         }
-    }
-}
-
-impl RoutineRules {
-    /// Passes a routine that the source's settings let run.
-    pub fn check(&self, routine: &Routine) -> Result<()> {
-        if let Some(refusal) = self.closed.as_ref().filter(|_| !routine.only_reads) {
-            return Err(refusal.clone());
-        }
-        let Some(patterns) = &self.patterns else {
-            return Ok(());
-        };
-        let name = &routine.name;
-        let qualified = name
-            .schema
-            .as_ref()
-            .map(|schema| fold(&format!("{schema}.{}", name.name)));
-        // A bare pattern must not reach a namesake in another schema.
-        let bare = (name.visible || name.schema.is_none()).then(|| fold(&name.name));
-        let is_listed =
-            |spelling: &String| patterns.iter().any(|it| pattern::matches(it, spelling));
-        if qualified.iter().chain(&bare).any(is_listed) {
-            return Ok(());
-        }
-        Err(Error::refused(format!(
-            "{} is not among this source's `procedures`",
-            cut_name(&name.name)
-        )))
     }
 }

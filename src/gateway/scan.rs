@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 
 use super::access::Access;
-use super::policy::RoutineRules;
+use super::routine_rules::RoutineRules;
 use crate::catalog::{Fetcher, Reader, Selection, Style, TableFinder, hint};
 use crate::error::{Error, Kind, Result};
 use crate::query::{Language, Mentions, Rows, TableMention};

@@ -110,7 +110,15 @@ impl PatternCheck {
             it.schemas.clear();
             let written = &it.name.written;
             if it.is_active && rules.dialect() == Some(Dialect::MySql) && written.contains('*') {
-                it.other_database = written.split_once('.').map(|(database, _)| fold(database));
+                let database = written.split_once('.').map(|(database, _)| fold(database));
+                // Nothing can be hidden in a database that no pattern opens, so such a name is a typo.
+                let is_opened = |database: &String| {
+                    let mut allowed = it.entry.allow_tables.iter();
+                    allowed.any(|it| {
+                        it.has_dot() && fold(&it.written).starts_with(&format!("{database}."))
+                    })
+                };
+                it.other_database = database.filter(is_opened);
             }
         }
         self.rules = rules;

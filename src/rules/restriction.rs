@@ -69,6 +69,13 @@ impl Restriction {
         if ties.is_system && !vouches.everything {
             closed = closed.or(Some(Reason::new(entry, "it is the engine's own")));
         }
+        let names_database = |pattern: &Caseless| pattern.has_dot() && names[0].fits(pattern);
+        if ties.is_elsewhere && !entry.allow_tables.iter().any(names_database) {
+            closed = closed.or(Some(Reason::new(
+                entry,
+                "allow_tables does not name its database",
+            )));
+        }
         let filters = entry.row_filters.iter();
         let (own, others): (Vec<_>, Vec<_>) = filters.partition(|it| fits_any(&names, &it.table));
         for heir in &ties.heirs {

@@ -85,6 +85,8 @@ pub struct Relation {
 pub struct Ties {
     /// Whether it is the engine's or an extension's own: a catalog, statistics, a log or an index's storage.
     pub is_system: bool,
+    /// Whether it is in another database of the server than the source's, so that no list shows it.
+    pub is_elsewhere: bool,
     /// The database that it is in, where a name can have that before its schema.
     pub database: Option<String>,
     /// The tables whose rules it follows, at any distance: those that it is a partition, an heir or the history of.

@@ -4,6 +4,7 @@
 //! table could is taken for a table, and whatever stands before a parenthesis for a call. A mistake then costs a
 //! "not found" or a refusal, and never lets a table pass unseen.
 
+mod names;
 mod select;
 mod table;
 #[cfg(test)]

@@ -196,6 +196,7 @@ impl MySql {
         catalog::scan_relations(session, database, &scan, &mut keep).await?;
         if let Some(relation) = &mut found {
             relation.name.visible = visible;
+            relation.ties.is_elsewhere = database.is_some() && !visible;
             relation.ties.version = version;
             if scan.is_for_write
                 && scan.depth > Depth::Names

@@ -137,6 +137,7 @@ fn add_ties(relation: &mut Relation, row: TiesRow) {
             ancestors.is_some() || heirs.is_some(),
         )),
         is_system,
+        is_elsewhere: false,
         database: Some(database),
         ancestors: convert_all(ancestors, to_name),
         heirs: convert_all(heirs, to_name),

@@ -247,10 +247,12 @@ fn other_databases_of_a_mariadb_are_not_passed_over_in_silence() {
     let database = Flavor::MariaDb.database("CREATE TABLE staff (id int, branch int)");
     let run_with =
         |args: &[&str], keys: &str| run(args, &database.dsn(), &format!("[[access]]\n{keys}"));
-    let keys = "hide_tables = ['payroll.*', 'mysql.user']\nrow_filters.staff = 'branch = 3'";
+    let closed = run_with(&["check"], "hide_tables = ['payroll.*']");
+    assert_contains(&closed.stdout, "no table fits payroll.*");
+    let keys = "allow_tables = ['*', 'payroll.*']\nhide_tables = ['payroll.w*', 'mysql.user']\nrow_filters.staff = 'branch = 3'";
     assert_contains(
         &run_with(&["check"], keys).success(),
-        "payroll.* is not checked",
+        "payroll.w* is not checked",
     );
     let report = run_with(&["access", "db"], keys).success();
     assert_contains(

@@ -192,11 +192,13 @@ fn honest_queries_work(flavor: Flavor) {
     let mcp = &mut serve(&db.dsn(), RULES);
     db.sql("INSERT INTO notes VALUES (1, 'x')");
     let far = format!("SELECT id FROM {}.far", other.name);
+    assert_contains(&mcp.query(&far).error(), "Table not found");
+    let opened = format!("{RULES}\nallow_tables = ['*', '{}.*']", other.name);
+    assert_eq!(serve(&db.dsn(), &opened).rows(&far), "[[8]]");
     let qualified = format!("SELECT {0}.staff.name FROM {0}.staff WHERE id = 1", db.name);
     for (query, rows) in [
         ("SELECT * FROM staff WHERE id = 1", r#"[[1,"Ada","Ada's"]]"#),
         ("SELECT * FROM names", r#"[[1,"Ada\\"]]"#),
-        (&far, "[[8]]"),
         (&qualified, r#"[["Ada"]]"#),
         (
             "SELECT flags FROM orders WHERE id + 0 < 4 ORDER BY id",
