@@ -48,9 +48,12 @@ impl Plant {
         match engine {
             Engine::Sqlite => Self::Sqlite(Scratch::new()),
             Engine::Postgres => {
-                let builder = postgres::Server::builder().setting("autovacuum", "off");
-                // Compiling one of the larger queries would take seconds.
-                Self::Postgres(builder.setting("jit", "off").start())
+                // Compiling a large query would take seconds, and so would a debug build's many SCRAM logins.
+                let builder = postgres::Server::builder()
+                    .setting("autovacuum", "off")
+                    .setting("jit", "off")
+                    .hba("host all all 127.0.0.1/32 trust");
+                Self::Postgres(builder.start())
             }
             Engine::MariaDb => {
                 let options = ["--innodb-stats-auto-recalc=0"];
