@@ -107,12 +107,12 @@ impl Access {
             .await
             .map_err(|error| Failure::Failed(error.to_string()))?;
         terminal::print(|out| self.write_report(out, &entries, &report))?;
-        if language != Language::Sql(Dialect::MySql) {
-            return Ok(());
+        if language == Language::Sql(Dialect::MySql) {
+            say(
+                "Not listed: databases other than the DSN's. One is closed unless allow_tables names it",
+            )?;
         }
-        say(
-            "Not listed: databases other than the DSN's. One is closed unless allow_tables names it",
-        )
+        say("A misspelt pattern hides nothing, and does not show here: run `rowgate check`")
     }
 
     fn write_report(

@@ -102,6 +102,8 @@ fn is_as_strict(new: &AccessRule, old: &AccessRule) -> bool {
         && includes(&new.clients, &old.clients)
         && includes(&old.except_clients, &new.except_clients)
         && includes(&old.allow_tables, &new.allow_tables)
+        // An exact name opens a view or a catalog that `*` does not.
+&& (new.allow_tables.iter()).all(|it| it.written.contains('*') || old.allow_tables.contains(it))
         && includes(&new.hide_tables, &old.hide_tables)
         && includes(&old.allow_functions, &new.allow_functions)
         && (old.hide_columns.iter()).all(|column| new.hide_columns.contains(column))

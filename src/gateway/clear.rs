@@ -8,10 +8,7 @@ use crate::catalog::cut_name;
 use crate::error::{Error, Result};
 use crate::query::{Dialect, References, Role, Statement, Value, Write};
 use crate::rules::{Author, Rewrite, Rewritten, Rules, VisibleTable, to_name};
-use crate::source::schema::{ForeignKey, Name};
-
-/// The most tables that a write is followed to through foreign keys.
-const MOST_TIED_TABLES: usize = 64;
+use crate::source::schema::Name;
 
 /// Whether the tables of a statement may come from memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -139,7 +136,7 @@ impl Access<'_> {
                 return Err(report_missing(&name.name, &path.parts.join(".")));
             }
             if let Some(table) = table.as_ref().filter(|_| reference.role == Role::Target) {
-                self.check_target(rules, dialect, table, &found).await?;
+                Box::pin(self.check_target(rules, dialect, table, &found)).await?;
             }
             tables.push(table);
             names.push(name);
@@ -148,55 +145,6 @@ impl Access<'_> {
             return Err(found.tokens.refuse(0));
         }
         Rewrite::new(rules, &found, draft.values, &tables).finish(draft.author)
-    }
-
-    /// Refuses a write whose count or failure could depend on something hidden, or that could change something hidden.
-    async fn check_target(
-        &self,
-        rules: &Rules,
-        dialect: Dialect,
-        target: &VisibleTable,
-        found: &References<'_>,
-    ) -> Result<()> {
-        let refuse = |problem: &str| {
-            let name = cut_name(&target.name.name);
-            Error::refused(format!("{name} takes no such write: {problem}"))
-        };
-        let tied = || refuse("a foreign key ties it to something that the access rules restrict");
-        if let Some(problem) = target.write_problem {
-            return Err(refuse(problem));
-        }
-        let is_set = |key: &ForeignKey| key.columns.iter().any(|it| found.may_set(it));
-        for key in target
-            .foreign_keys
-            .iter()
-            .filter(|it| found.inserts || is_set(it))
-        {
-            let parent = self.learn_table(rules, dialect, &key.target).await?;
-            let parent = parent.filter(|it| it.filter.is_none()).ok_or_else(tied)?;
-            let is_visible = |name: &String| parent.columns.iter().any(|it| it.name == *name);
-            if !key.target_columns.iter().all(is_visible) {
-                return Err(tied());
-            }
-        }
-        let touched = target
-            .referrers
-            .iter()
-            .filter(|it| found.deletes || is_set(it));
-        let mut children: Vec<Name> = touched.map(|key| key.target.clone()).collect();
-        let mut next = 0;
-        while let Some(name) = children.get(next) {
-            let child = self.learn_table(rules, dialect, name).await?;
-            let is_open =
-                |it: &Rc<VisibleTable>| it.write_problem.is_none() && next < MOST_TIED_TABLES;
-            for key in &child.filter(is_open).ok_or_else(tied)?.referrers {
-                if !children.contains(&key.target) {
-                    children.push(key.target.clone());
-                }
-            }
-            next += 1;
-        }
-        Ok(())
     }
 }
 

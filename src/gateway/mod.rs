@@ -46,6 +46,7 @@ mod sources;
 mod transaction;
 mod turns;
 mod write;
+mod write_target;
 
 pub use access::Access;
 pub use backlog::Backlog;

@@ -8,7 +8,7 @@ use super::visible::VisibleTable;
 use crate::catalog::cut_name;
 use crate::error::{Error, Result};
 use crate::pattern::fold;
-use crate::query::{Clearance, Dialect, NameReference, Path, TableReference, to_key};
+use crate::query::{Clearance, Dialect, NameReference, Path, TableReference, TokenKind, to_key};
 
 /// The variables of SQL Server that count nothing.
 const PLAIN_VARIABLES: &[&str] = &[
@@ -29,6 +29,7 @@ impl Rewrite<'_> {
             ));
         }
         self.refuse_traces_of_storage()?;
+        self.refuse_redefined_truth()?;
         for call in &found.calls {
             let path = &call.path;
             if self.allows(path) {
@@ -55,6 +56,16 @@ impl Rewrite<'_> {
         let selected: HashSet<&str> = selected.map(|name| &*name.key).collect();
         if found.tokens.dialect == Dialect::Oracle {
             self.note_oracle_names(clearance);
+        }
+        if found.tokens.dialect == Dialect::Firebird {
+            // A word that one version reserves can be a function's name on another.
+            let called = found
+                .names
+                .iter()
+                .filter(|it| found.tokens.get(it.path.span.end).is("("));
+            clearance
+                .built_in_calls
+                .extend(called.map(|it| it.path.last().into()));
         }
         let sure_tables = self.list_sure_tables();
         for name in found.names.iter().filter(|name| name.key != "*") {
@@ -136,6 +147,31 @@ impl Rewrite<'_> {
             ))),
             None => Ok(()),
         }
+    }
+
+    /// SQLite looks `true` and `false` up as names first, so an alias of the caller's could change a filter's meaning.
+    fn refuse_redefined_truth(&self) -> Result<()> {
+        let tokens = &self.found.tokens;
+        let before_values = [
+            "and", "else", "glob", "is", "like", "not", "on", "or", "select", "then", "when",
+            "where",
+        ];
+        let may_be_alias = |&at: &usize| {
+            let previous = tokens.before(at, 1);
+            let follows_operator = previous.kind == TokenKind::Symbol && !previous.is(")");
+            tokens.can_be_name(at)
+                && !follows_operator
+                && !previous.is_any(&before_values)
+                && matches!(&*to_key(&tokens.spell(at)), "TRUE" | "FALSE")
+        };
+        let has_filter = self.tables.iter().flatten().any(|it| it.filter.is_some());
+        if tokens.dialect == Dialect::Sqlite
+            && has_filter
+            && let Some(at) = (0..tokens.count()).find(may_be_alias)
+        {
+            return Err(tokens.refuse(at));
+        }
+        Ok(())
     }
 
     /// Oracle calls a function without parentheses wherever no column of its name is in scope. A call starts with a

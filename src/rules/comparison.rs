@@ -35,6 +35,8 @@ pub struct Comparison<'a> {
     pub column: &'a VisibleColumn,
     /// The operator and what follows it.
     pub rest: Range<usize>,
+    /// Whether `rest` is what comes before the column instead.
+    pub is_reversed: bool,
     /// Whether it is compared with values, in a way that no null passes.
     pub is_selective: bool,
 }
@@ -82,12 +84,13 @@ impl<'a> Rewrite<'a> {
             table,
             column,
             rest: operator..end,
+            is_reversed: false,
             is_selective,
         })
     }
 
     /// The column may be of the `SELECT` around this one too. A computed one could fail by itself.
-    fn read_stored_column(
+    pub(super) fn read_stored_column(
         &self,
         at: usize,
         select: usize,

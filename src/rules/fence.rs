@@ -10,7 +10,7 @@ use super::comparison::Comparison;
 use super::rewrite::Rewrite;
 use super::visible::VisibleTable;
 use crate::query::Dialect::{MySql, Postgres, Sqlite};
-use crate::query::{Place, Role, TableReference, TokenKind, Value};
+use crate::query::{Place, Role, TableReference, TokenKind, Value, to_key};
 
 /// Bounds the work for one `SELECT`. Further conditions are left outside the fence.
 const MOST_COMPARISONS: usize = 64;
@@ -30,6 +30,9 @@ const JOINING_WORDS: &[&str] = &[
     "(", ")", ",", "and", "or", "not", "on", "where", "join", "inner", "left", "right", "full",
     "outer", "cross",
 ];
+
+const AGGREGATES: &str = "avg bit_and bit_or bit_xor count group_concat json_arrayagg json_objectagg max min st_collect \
+    std stddev stddev_pop stddev_samp sum var_pop var_samp variance";
 
 /// What holds for all the tables of one `SELECT`.
 pub struct Block<'a> {
@@ -106,8 +109,11 @@ impl<'a> Rewrite<'a> {
             if starts && let Some(comparison) = self.read_comparison(at, select) {
                 let end = comparison.rest.end;
                 let is_last = end == clause.end || tokens.get(end).is_any(AFTER_CONDITIONS);
-                if comparison.is_selective && (is_last || tokens.get(end).is("and")) {
-                    comparisons.push(comparison);
+                if is_last || tokens.get(end).is("and") {
+                    comparisons.extend(match comparison.is_selective {
+                        true => Some(comparison),
+                        false => self.correlate(at, comparison, select),
+                    });
                 }
             }
             let is_and = tokens.is_keyword(at, &["and"]);
@@ -116,6 +122,49 @@ impl<'a> Rewrite<'a> {
             is_in_between = token.is("between") || (is_in_between && !is_and);
         }
         comparisons
+    }
+
+    /// Takes `own = outer.column` in a subquery, in either order. Without it behind the fence, the table would be read
+    /// whole for each outer row. Only SQLite and PostgreSQL let a derived table see that row and convert nothing.
+    fn correlate(
+        &self,
+        start: usize,
+        comparison: Comparison<'a>,
+        select: usize,
+    ) -> Option<Comparison<'a>> {
+        let found = self.found;
+        let tokens = &found.tokens;
+        let operator = comparison.rest.start;
+        if !matches!(tokens.dialect, Sqlite | Postgres) || !tokens.get(operator).is("=") {
+            return None;
+        }
+        let is_own = |table: usize| found.tables[table].select == Some(select);
+        let (table, column, _) = self.read_stored_column(operator + 1, select)?;
+        let (outer, own) = match (is_own(comparison.table), is_own(table)) {
+            (true, false) => (operator + 1, comparison),
+            (false, true) => (
+                start,
+                Comparison {
+                    table,
+                    column,
+                    rest: start..operator + 1,
+                    is_reversed: true,
+                    ..comparison
+                },
+            ),
+            _ => return None,
+        };
+        // Behind the fence the qualifier must stand for the same table as outside.
+        let qualifier = to_key(&tokens.spell(outer));
+        let is_taken = |it: &TableReference| {
+            it.select == Some(select)
+                && [it.path.last(), &it.called]
+                    .map(to_key)
+                    .contains(&qualifier)
+        };
+        let is_shadowed =
+            found.tables.iter().any(is_taken) || found.subquery_aliases.contains(&qualifier);
+        (!is_shadowed).then_some(own)
     }
 
     /// Whether nothing but safe comparisons can meet the rows of this `SELECT` before their filter.
@@ -131,7 +180,7 @@ impl<'a> Rewrite<'a> {
                 conditions.contains(&own.position) && self.is_plain(parent)
             }
             (Place::Statement | Place::Scalar, _) if filters_first => {
-                self.has_safe_conditions(select)
+                self.has_safe_conditions(select) && !self.may_keep_rejected_row(select)
             }
             (Place::Statement, _) if found.selects.len() == 1 => {
                 let Some(conditions) = self.find_conditions(select) else {
@@ -143,6 +192,49 @@ impl<'a> Rewrite<'a> {
             }
             _ => false,
         }
+    }
+
+    /// MySQL reads a row by its key before it tests the filter. An aggregate over no rows still gives one, and a
+    /// plain column or a window beside it may then show what was read.
+    fn may_keep_rejected_row(&self, select: usize) -> bool {
+        let found = self.found;
+        let tokens = &found.tokens;
+        let own = &found.selects[select];
+        let is_aggregate = |at: usize| {
+            AGGREGATES.split(' ').any(|it| tokens.get(at).is(it)) && tokens.get(at + 1).is("(")
+        };
+        if tokens.dialect != MySql
+            || !found
+                .calls
+                .iter()
+                .any(|it| is_aggregate(it.path.span.start))
+        {
+            return false;
+        }
+        if found.names.iter().any(|name| name.key == "OVER")
+            || found
+                .calls
+                .iter()
+                .any(|it| tokens.get(it.path.span.start).is("over"))
+        {
+            return true;
+        }
+        let list = found.find_clause(own, "select").unwrap_or_default();
+        let is_bare = |item: &Range<usize>| {
+            let mut at = item.start;
+            while at < item.end
+                && !tokens.get(at).is_any(&["select", "."])
+                && self.read_column(at, select).is_none()
+            {
+                at = if is_aggregate(at) {
+                    tokens.skip(at + 1)
+                } else {
+                    at + 1 + usize::from(tokens.get(at).is("as"))
+                };
+            }
+            at < item.end || tokens.before(item.end, 1).is("*")
+        };
+        found.find_clause(own, "group").is_none() && tokens.split_list(list).iter().any(is_bare)
     }
 
     /// The FROM and WHERE clauses together. There is none for a `SELECT` that has other conditions, as in HAVING.

@@ -36,6 +36,8 @@ pub(super) struct Node {
     /// Whether an index could put its rows in the order of a hidden column.
     pub has_hidden_order: bool,
     pub reads: Vec<Read>,
+    /// Its ancestors and heirs.
+    relatives: Vec<Name>,
     database: Option<String>,
 }
 
@@ -92,6 +94,15 @@ impl Graph {
 
     pub fn has_asked(&self, name: &Name) -> bool {
         self.index.contains_key(&self.to_index_key(name))
+    }
+
+    /// Whether a relation here is this table, or shares rows with it.
+    pub fn has_rows_of(&self, table: &Name) -> bool {
+        let mut names = self
+            .nodes
+            .iter()
+            .flat_map(|node| node.relatives.iter().chain([&node.name]));
+        names.any(|name| name.name == table.name && name.schema == table.schema)
     }
 
     /// Says for each node why it is hidden, if it is.
@@ -178,6 +189,7 @@ impl Node {
             is_derived: relation.kind != RelationKind::Table || relation.is_foreign,
             has_hidden_order: false,
             reads: Vec::new(),
+            relatives: [&relation.ties.ancestors[..], &relation.ties.heirs].concat(),
             database: relation.ties.database.clone(),
         };
         let mut restrictions = node.restrictions.iter();
@@ -314,13 +326,30 @@ impl Judge<'_> {
         if self.judge(position, depth + 1).is_some() {
             return Some(format!("it reads {name}, which is hidden"));
         }
-        if !table.filters.is_empty() && !view.vouches.rows {
+        // A rule for the view itself opens it only if it hides the same, so that one more rule never shows more.
+        let is_repeated = |filter: &String| {
+            view.vouches.rows && view.filters.iter().any(|it| is_same_text(it, filter))
+        };
+        if !table.filters.iter().all(is_repeated) {
             return Some(format!("it reads {name}, which has a row filter"));
         }
         let mut hidden = table.hidden_columns.iter();
-        let (column, _) = hidden.find(|(column, _)| read.may_use(column))?;
-        (!view.vouches.columns).then(|| format!("it reads {name}.{column}, which is hidden"))
+        let is_repeated = |column: &str| {
+            view.vouches.columns
+                && view
+                    .hidden_columns
+                    .iter()
+                    .any(|(it, _)| is_same_text(it, column))
+        };
+        let (column, _) =
+            hidden.find(|(column, _)| read.may_use(column) && !is_repeated(column))?;
+        Some(format!("it reads {name}.{column}, which is hidden"))
     }
+}
+
+fn is_same_text(one: &str, other: &str) -> bool {
+    let squeeze = |text: &str| to_key(text).replace(char::is_whitespace, "");
+    squeeze(one) == squeeze(other)
 }
 
 /// Whether the database in a table's name, if it has one, is the one that the table was found in.

@@ -46,7 +46,7 @@ pub use self::sieve::{Listing, Shown};
 pub use self::visible::VisibleTable;
 use crate::catalog::FoldedName;
 use crate::config::AccessRule;
-use crate::query::{Dialect, Language};
+use crate::query::{Dialect, Language, References};
 use crate::source::schema::{Depth, Name, Relation};
 
 /// The entries that apply to one caller at one source. There is at least one.
@@ -124,6 +124,19 @@ impl Rules {
             let mut patterns = entry.allow_functions.iter();
             patterns.any(|pattern| pattern.written.eq_ignore_ascii_case("explain"))
         })
+    }
+
+    /// The names of the tables that the row filters read.
+    pub fn list_filter_tables(&self) -> Vec<Name> {
+        let mut names = Vec::new();
+        for filter in self.entries.iter().flat_map(|entry| &entry.row_filters) {
+            let sql = format!("SELECT {}", filter.condition);
+            if let Some(Ok(found)) = self.dialect().map(|it| References::find_in_view(it, &sql)) {
+                let paths = found.catalog_tables().map(|table| &table.path);
+                names.extend(paths.map(|it| to_name(it.qualifier(), it.last())));
+            }
+        }
+        names
     }
 
     /// Whether a table's name alone shows it to be hidden.

@@ -190,7 +190,7 @@ impl<'a> Rewrite<'a> {
                 "the access rules close TABLESAMPLE on this table. Limit the rows instead",
             ));
         }
-        let (columns, list) = self.choose_columns(reference, table, is_fenced);
+        let (columns, list) = self.choose_columns(reference, table, is_fenced)?;
         let mut values = Vec::new();
         let mut conditions: Vec<String> = table.filter.iter().cloned().collect();
         if let Some(filter) = table.filter.as_ref().filter(|_| tokens.dialect == Firebird) {
@@ -201,7 +201,11 @@ impl<'a> Rewrite<'a> {
         for comparison in fence.unwrap_or_default() {
             if comparison.table == position {
                 let rest = disarm_hints(tokens.text(&comparison.rest));
-                conditions.push(format!("{} {rest}", comparison.column.quoted));
+                let column = &comparison.column.quoted;
+                conditions.push(match comparison.is_reversed {
+                    true => format!("{rest} {column}"),
+                    false => format!("{column} {rest}"),
+                });
                 values.extend_from_slice(self.list_marked_values(&comparison.rest));
             }
         }
@@ -251,7 +255,7 @@ impl<'a> Rewrite<'a> {
         reference: &TableReference,
         table: &'t VisibleTable,
         is_fenced: bool,
-    ) -> (Vec<&'t VisibleColumn>, String) {
+    ) -> Result<(Vec<&'t VisibleColumn>, String)> {
         let is_postgres = self.found.tokens.dialect == Postgres;
         let is_column = |key: &str| table.columns.iter().any(|it| it.key == key);
         // PostgreSQL's `t.row_to_json` takes the whole row.
@@ -274,15 +278,23 @@ impl<'a> Rewrite<'a> {
                 false => quoted.clone(),
             });
         }
-        for key in ["ROWID", "_ROWID_"] {
-            if table.has_rowid && keys.is_some() && is_used(key) && !is_column(key) {
-                items.push(format!("_rowid_ AS {}", key.to_lowercase()));
+        for key in ["ROWID", "_ROWID_", "OID"] {
+            let mut all = self.tables.iter().flatten().flat_map(|it| &it.columns);
+            if !table.has_rowid || !is_used(key) || !is_named(key) || all.any(|it| it.key == key) {
+                continue;
             }
+            // A star would show it as one more column, and without it the name could stand for an outer table's.
+            if keys.is_none() {
+                return Err(Error::refused(
+                    "under access rules, rowid does not go with * here. Name the columns",
+                ));
+            }
+            items.push(format!("_rowid_ AS {}", key.to_lowercase()));
         }
         if items.is_empty() {
             items.push("1 AS rowgate_row".into());
         }
-        (columns, items.join(", "))
+        Ok((columns, items.join(", ")))
     }
 
     /// In `schema.table.column`, the table is now a derived one, which has no schema.

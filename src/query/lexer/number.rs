@@ -16,7 +16,7 @@ pub fn scan(dialect: Dialect, text: &str) -> Scan {
     let digits_end =
         |at: usize| at + run_length(&text[at..], |c| c.is_ascii_digit() || is_separator(c));
 
-    if text.starts_with("0x") || text.starts_with("0X") {
+    if text.starts_with("0x") || (text.starts_with("0X") && dialect != MySql) {
         let end = 2 + run_length(&text[2..], |c| c.is_ascii_hexdigit() || is_separator(c));
         return if dialect == MySql && is_joined(end) {
             Ok((Kind::Word, word_length(dialect, text)))

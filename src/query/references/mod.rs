@@ -33,7 +33,7 @@ pub struct References<'a> {
     /// All other names: columns, aliases and the keywords that are not reserved.
     pub names: Vec<NameReference>,
     /// What it calls its subqueries and table functions, after [`to_key`].
-    subquery_aliases: Vec<String>,
+    pub subquery_aliases: Vec<String>,
     pub is_explained: bool,
     /// Whether it can use columns that it does not name, as a natural join or a pivot does.
     pub reads_all_columns: bool,

@@ -62,6 +62,7 @@ fn a_list_of_tables_ends_only_at_a_word_that_cannot_be_a_name() {
             "SELECT 1 FROM a PARTITION (p) USE INDEX FOR ORDER BY (), b",
             "refused",
         ),
+        (MySql, "SELECT 1 FROM a, 0X1", "a 0x1"),
         (MySql, "SELECT 1 FROM { OJ a LEFT JOIN b ON 1 }", "refused"),
         (
             TSql,

@@ -226,7 +226,8 @@ impl<'a> Walk<'a> {
             || (token.is("straight_join") && self.dialect == MySql && group.clause != Clause::List)
             || (token.is("apply") && tokens.before(at, 1).is_any(&["cross", "outer"]));
         // MySQL's `LIMIT 1, 2` may follow the tables.
-        let is_count = matches!(next.kind, Kind::Number | Kind::Positional | Kind::Parameter);
+        let is_count = tokens.before(at, 2).is("limit")
+            && matches!(next.kind, Kind::Number | Kind::Positional | Kind::Parameter);
         let lists_tables = matches!(group.clause, Clause::From | Clause::Targets);
         let goes_on = token.is(",") && lists_tables && !is_count;
         let uses = token.is("using") && group.clause == Clause::BeforeUsing;

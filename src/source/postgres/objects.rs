@@ -128,7 +128,11 @@ fn add_ties(relation: &mut Relation, row: TiesRow) {
     relation.is_foreign |= has_foreign_heir;
     for (name, formula) in formulas.unwrap_or_default() {
         if let Some(column) = relation.columns.iter_mut().find(|it| it.name == name) {
-            column.formula = Some(formula);
+            // A column may have both an expression and a domain's calls.
+            column.formula = Some(match column.formula.take() {
+                Some(calls) if !formula.is_empty() => format!("{calls}, {formula}"),
+                _ => formula,
+            });
         }
     }
     relation.ties = Ties {

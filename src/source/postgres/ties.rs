@@ -134,14 +134,36 @@ fn referrers() -> String {
 ///
 /// To print an expression the server locks its table, for which a scan of all tables must not wait.
 fn formulas(scan: &Scan, version: u32) -> String {
-    if version < 120_000 {
-        return "NULL".to_owned();
+    let mut rows = domain_calls();
+    if version >= 120_000 {
+        rows += &format!(
+            " UNION ALL SELECT attname,
+               CASE WHEN {is_list} AND c.oid {IS_LOCKED} THEN '' ELSE coalesce(pg_get_expr(adbin, adrelid), '') END
+             FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_attrdef ON adrelid = c.oid AND adnum = attnum
+             WHERE attrelid = c.oid AND attgenerated <> ''",
+            is_list = scan.only.is_none(),
+        );
     }
+    format!("(SELECT json_agg(json_build_array(name, formula)) FROM ({rows}) f(name, formula))")
+}
+
+/// Each column of `c` whose type has a domain in it that calls one of the database's own functions, with that call.
+///
+/// Any value that a caller turns into that type is passed to the function, so the column counts as computed by it.
+fn domain_calls() -> String {
+    let calls = own_functions(
+        "pg_catalog.pg_depend d WHERE d.classid IN ('pg_catalog.pg_type'::regclass, 'pg_catalog.pg_constraint'::regclass)
+           AND d.objid = ANY (ARRAY(WITH RECURSIVE part(id) AS (SELECT a.atttypid
+               UNION SELECT unnest(ARRAY[t.typbasetype, t.typelem]
+                 || ARRAY(SELECT atttypid FROM pg_catalog.pg_attribute WHERE attrelid = t.typrelid))
+               FROM part JOIN pg_catalog.pg_type t ON t.oid = id WHERE id >= 16384)
+             SELECT unnest(t.oid || ARRAY(SELECT oid FROM pg_catalog.pg_constraint WHERE contypid = t.oid))
+             FROM part JOIN pg_catalog.pg_type t ON t.oid = id WHERE t.typtype = 'd'))",
+    );
     format!(
-        "(SELECT json_agg(json_build_array(attname,
-             CASE WHEN {is_list} AND c.oid {IS_LOCKED} THEN '' ELSE coalesce(pg_get_expr(adbin, adrelid), '') END))
-           FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_attrdef ON adrelid = c.oid AND adnum = attnum
-           WHERE attrelid = c.oid AND attgenerated <> '')",
-        is_list = scan.only.is_none(),
+        "SELECT a.attname, string_agg(f.call, ', ') FROM pg_catalog.pg_attribute a,
+           LATERAL (SELECT format('%s.%I()', p.pronamespace::regnamespace, p.proname) AS call
+             FROM {calls} AND p.provolatile <> 'i' AND p.prolang NOT IN (12, 13)) f
+         WHERE a.attrelid = c.oid AND a.atttypid >= 16384 GROUP BY 1"
     )
 }

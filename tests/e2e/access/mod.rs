@@ -5,6 +5,7 @@ mod config;
 mod defog;
 mod firebird;
 mod fleet;
+mod indirect;
 mod mongodb;
 pub mod mssql;
 mod mysql;
@@ -21,6 +22,7 @@ pub fn register(suite: &mut Suite) {
     config::register(suite);
     defog::register(suite);
     fleet::register(suite);
+    indirect::register(suite);
     mongodb::register(suite);
     sqlite::register(suite);
     tools::register(suite);
