@@ -47,7 +47,7 @@ const LOOKUPS: [Pair; 3] = [
     },
 ];
 
-const QUERIES: [Pair; 5] = [
+const QUERIES: [Pair; 6] = [
     Pair {
         label: "lookup",
         ..LOOKUPS[2]
@@ -68,6 +68,13 @@ const QUERIES: [Pair; 5] = [
             WHERE p.name = 'shop KEY'",
         by_hand: "SELECT count(*), sum(s.amount) FROM shop p JOIN sale s ON s.shop_id = p.id \
             WHERE p.name = 'shop KEY' AND s.branch = 3",
+    },
+    Pair {
+        label: "the same join behind a fence",
+        under_rules: "SELECT count(*), sum(s.amount) FROM shop p JOIN sale s ON s.shop_id = p.id \
+            WHERE lower(p.name) = 'shop KEY'",
+        by_hand: "SELECT count(*), sum(s.amount) FROM shop p JOIN sale s ON s.shop_id = p.id \
+            WHERE lower(p.name) = 'shop KEY' AND s.branch = 3",
     },
     Pair {
         label: "correlated subquery for 20 shops",

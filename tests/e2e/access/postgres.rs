@@ -293,7 +293,7 @@ fn own_functions_are_closed_however_they_are_called() {
 fn the_locks_show_what_the_text_does_not() {
     let db = postgres::database(&format!(
         "{VISIBLE}{HIDDEN};
-         CREATE FUNCTION is_pin(int) RETURNS bool LANGUAGE sql AS 'SELECT count(*) >= 0 FROM secret WHERE pin = $1';
+         CREATE FUNCTION is_pin(int) RETURNS bool IMMUTABLE LANGUAGE sql AS 'SELECT count(*) >= 0 FROM secret WHERE pin = $1';
          CREATE DOMAIN pin AS int CHECK (is_pin(VALUE)); CREATE TABLE doors (pins pin[]);
          CREATE VIEW pin_count AS SELECT count(*) FROM wages, pg_class WHERE relname = 'secret';
          CREATE ROLE access_reader LOGIN PASSWORD 'pw'; GRANT SELECT ON plain, secret TO access_reader;
@@ -303,7 +303,7 @@ fn the_locks_show_what_the_text_does_not() {
         &db.dsn(),
         &format!("{RULES}allow_tables = ['*', 'pin_count']"),
     );
-    // To read the literal, the server runs the domain's check while it parses.
+    // To read the literal, the server runs the domain's check while it parses. The function only claims to be immutable.
     let error = mcp.query("SELECT * FROM doors WHERE pins = '{1}'").error();
     assert_contains(&error, "close something that this statement uses");
     assert_eq!(mcp.rows("SELECT * FROM doors"), "[]");
