@@ -89,7 +89,7 @@ pub struct WriteRequest<'a> {
 pub enum Reply<'a> {
     Columns(#[serde(borrow)] Vec<&'a str>),
     Row(Vec<Field<'a>>),
-    Relation(Relation),
+    Relation(Box<Relation>),
     Warning(&'a str),
     /// The file changed under the query, so its columns and rows so far do not count.
     StartsAgain,

@@ -322,7 +322,7 @@ impl Receiver<'_, '_> {
                     .iter()
                     .for_each(|field| push_field(row, field, *encoding))
             }),
-            (Self::Relations(visit), Reply::Relation(relation)) => visit(relation),
+            (Self::Relations(visit), Reply::Relation(relation)) => visit(*relation),
             _ => ControlFlow::Continue(()),
         })
     }

@@ -85,7 +85,7 @@ impl Listing {
             }
             met.add(&relation);
             self.add(&relation);
-            parent::offer(&Reply::Relation(relation))
+            parent::offer(&Reply::Relation(Box::new(relation)))
         });
         match outcome {
             Ok(()) if met.is_same_as(self) => Ok(()),
