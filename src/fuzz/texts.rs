@@ -31,6 +31,8 @@ pub fn guard(input: &[u8]) -> bool {
         let _ = query::refuse_blocked(dialect, text, &["group by".into()]);
         let _ = placeholders::name_placeholders(dialect, text, &params, style);
         query::Mentions::find(dialect, text);
+        let _ = query::References::find(dialect, text, true);
+        let _ = query::References::find_in_view(dialect, text);
         let is_write = Write::new(dialect, text, &params).is_ok();
         let Ok(statement) = Statement::read(dialect, text, &params) else {
             continue;
