@@ -8,4 +8,7 @@ grep -q 'mkbuildinf.pl "zig cc' crypto/build.info || {
   echo "error: OpenSSL records its compiler in a new way; mend $0" >&2
   exit 1
 }
+# Zig's compiler rejects OpenSSL's AVX-512 code for AES on x86-64. The AES-NI code takes its place.
+# shellcheck disable=SC2016 # for Perl to expand
+perl -pi -e 's/(#define VAES_CBC_ELIGIBLE) 1/$1 0/' include/crypto/aes_platform.h
 exec perl "$@"
