@@ -209,8 +209,12 @@ fn the_search_has_an_order() {
     installed.write("coremcp.yaml", dummy("installed"));
     assert_eq!(found(&[]), ("installed".into(), true));
     assert_eq!(found(&by_name), ("cwd".into(), false));
-    let with_dsn = check(&["-c", "coremcp.yaml", "dummy://x"]);
-    assert_contains(&with_dsn.failure(2), "takes no DSN beside it");
+    let with_dsn = ["-c", "coremcp.yaml", "dummy://x"];
+    check(&with_dsn).success();
+    let rules = "\naccess:\n  - hide_tables: [staff]\n";
+    cwd.write("coremcp.yml", dummy("cwd") + rules);
+    assert_contains(&check(&with_dsn).failure(2), "take no DSN beside it");
+    cwd.write("coremcp.yml", dummy("cwd"));
     assert_eq!(found(&["-c", "."]), ("cwd".into(), true));
     fs::rename(cwd.file("coremcp.yml"), cwd.file("settings")).unwrap();
     assert_eq!(found(&by_name), ("installed".into(), true));
