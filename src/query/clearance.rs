@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::error::Error;
 use crate::pattern::{fold, matches};
 
+/// How much longer a quotation may become when the caller's words are put back.
+const MOST_GROWTH: usize = 1024;
+
 /// Goes with each statement that has passed access rules. Without rules there is none, and nothing is checked.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Clearance {
@@ -103,14 +106,17 @@ impl Clearance {
     pub fn restore_text(&self, quoted: &str) -> String {
         let mut text = quoted.to_owned();
         for Replacement { old, new, .. } in &self.replacements {
-            if !new.trim().is_empty() {
-                text = text.replace(new, old);
+            // The caller chooses both a column's name and the old text, which a comment can make long.
+            if new.trim().is_empty() || text.len() + old.len() > quoted.len() + MOST_GROWTH {
+                continue;
+            }
+            if text.contains(new) {
+                text = text.replacen(new, old, 1);
+            } else if new.contains(Self::MARK)
+                && let Some(start) = text.strip_suffix(new.trim_end())
+            {
                 // A column's name that ends with a derived table has lost the last space.
-                if new.contains(Self::MARK)
-                    && let Some(start) = text.strip_suffix(new.trim_end())
-                {
-                    text = format!("{start}{old}");
-                }
+                text = format!("{start}{old}");
             }
         }
         if let Some(mark) = text.to_ascii_lowercase().find(Self::MARK.trim_end()) {
@@ -140,5 +146,31 @@ impl Clearance {
             position = position - new_length + replacement.old.chars().count();
         }
         position
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn restore(old: &str, quoted: &str) -> String {
+        let replacement = Replacement {
+            start: 0,
+            old: old.into(),
+            new: " (SELECT /*rules*/ a FROM t) t ".into(),
+        };
+        let clearance = Clearance {
+            replacements: vec![replacement; 2],
+            ..Clearance::default()
+        };
+        clearance.restore_text(quoted)
+    }
+
+    #[test]
+    fn a_quotation_gets_the_callers_words_back_within_a_bound() {
+        let sent = " (SELECT /*rules*/ a FROM t) t ";
+        assert_eq!(restore("t", &format!("{sent}+{sent}")), "t+t");
+        let long = format!("main./*{}*/t", "x".repeat(100_000));
+        assert_eq!(restore(&long, &sent.repeat(1000)), " (SELECT …");
     }
 }
